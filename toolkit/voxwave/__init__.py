@@ -1,0 +1,73 @@
+"""Fast filtering of volumes and signals, on NumPy arrays, CuPy arrays and files.
+
+Only the names in ``__all__`` are public. They load on first use, so that importing
+voxwave costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from voxwave.core.array import Array
+    from voxwave.core.errors import (
+        DeviceError,
+        DTypeError,
+        FileError,
+        FormatError,
+        ParameterError,
+        ShapeError,
+        VoxwaveError,
+        VoxwaveWarning,
+    )
+    from voxwave.core.units import Quantity
+    from voxwave.formats.api import read, write
+    from voxwave.ops.filters.api import log, separable, smooth
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "DTypeError",
+    "DeviceError",
+    "FileError",
+    "FormatError",
+    "ParameterError",
+    "Quantity",
+    "ShapeError",
+    "VoxwaveError",
+    "VoxwaveWarning",
+    "log",
+    "read",
+    "separable",
+    "smooth",
+    "write",
+]
+
+_HOMES = {
+    "Array": "core.array",
+    "DTypeError": "core.errors",
+    "DeviceError": "core.errors",
+    "FileError": "core.errors",
+    "FormatError": "core.errors",
+    "ParameterError": "core.errors",
+    "Quantity": "core.units",
+    "ShapeError": "core.errors",
+    "VoxwaveError": "core.errors",
+    "VoxwaveWarning": "core.errors",
+    "log": "ops.filters.api",
+    "read": "formats.api",
+    "separable": "ops.filters.api",
+    "smooth": "ops.filters.api",
+    "write": "formats.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'voxwave' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"voxwave.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""What every other layer shares: errors, units, descriptions, regions and the Step contract."""

@@ -1,0 +1,114 @@
+"""Everything that is known about an array apart from its values."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from voxwave.core.axes import UNLABELLED, PerAxis, axis_names, parse_layout
+from voxwave.core.dtypes import DType
+from voxwave.core.errors import ShapeError
+from voxwave.core.regions import Shape
+from voxwave.core.units import Quantity
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where an image lies on the earth: the GeoTIFF tags, each None where the file has none."""
+
+    pixel_scale: tuple[float, ...] | None
+    tiepoints: tuple[float, ...] | None
+    transformation: tuple[float, ...] | None
+    keys: tuple[int, ...] | None
+    double_params: tuple[float, ...] | None
+    ascii_params: str | None
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a file said that its result should say too."""
+
+    #: The kind of TIFF that the data came from: plain, imagej or ome.
+    dialect: str = "plain"
+    channel_names: tuple[str, ...] = ()
+    #: ImageJ's display table for each channel, 3 × 256 bytes.
+    channel_luts: tuple[bytes, ...] = ()
+    #: ImageJ's display mode and its free-text "Info" property.
+    imagej_mode: str | None = None
+    imagej_info: str | None = None
+    #: TIFF's PhotometricInterpretation and ExtraSamples, where they still apply.
+    photometric: int | None = None
+    extra_samples: tuple[int, ...] = ()
+    orientation: int | None = None
+    placement: Placement | None = None
+    #: The value that marks missing samples in the data as it is now.
+    nodata: float | None = None
+    #: The type and the marker that the input was stored with, for ``--dtype same``.
+    stored_dtype: DType | None = None
+    stored_nodata: float | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    shape: Shape
+    dtype: DType
+    #: One upper-case letter an axis.
+    axes: str
+    #: The distance between samples on each axis, or None where it is unknown.
+    spacing: tuple[Quantity | None, ...]
+    metadata: Metadata = field(default_factory=Metadata)
+
+    @classmethod
+    def bare(cls, shape: Shape, dtype: DType) -> Self:
+        """An array without labels or spacing."""
+        return cls(shape, dtype.newbyteorder("="), UNLABELLED * len(shape), (None,) * len(shape))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def names(self) -> str:
+        """The letter by which options refer to each axis."""
+        return axis_names(self.axes)
+
+    @property
+    def named_spacing(self) -> dict[str, Quantity]:
+        """The known spacings, by axis name; axes that share a letter go by their number."""
+        names = self.names
+        return {
+            name if names.count(name) == 1 else str(axis): step
+            for axis, (name, step) in enumerate(zip(names, self.spacing, strict=True))
+            if step
+        }
+
+    def relabelled(self, layout: str | None, spacing: PerAxis[Quantity] | None) -> Self:
+        """Apply ``--layout``, then ``--spacing``."""
+        result = self if layout is None else self._with_layout(parse_layout(layout))
+        if spacing is None:
+            return result
+        given = spacing.assign(result.axes)
+        steps = tuple(given.get(axis, step) for axis, step in enumerate(result.spacing))
+        return replace(result, spacing=steps)
+
+    def _with_layout(self, labels: str) -> Self:
+        if len(labels) != len(self.shape):
+            raise ShapeError(
+                f"layout {labels} has {len(labels)} letters for an array of shape {self.shape}"
+            )
+        # A z step says nothing about an axis that turns out to be time, nor the reverse.
+        spacing = tuple(
+            step if old == new or {old, new} <= set("zyx") else None
+            for old, new, step in zip(self.names, axis_names(labels), self.spacing, strict=True)
+        )
+        metadata = self.metadata
+        if labels.find("C") != self.axes.find("C"):
+            metadata = replace(metadata, channel_names=(), channel_luts=())
+        if labels.find("S") != self.axes.find("S"):
+            metadata = replace(metadata, photometric=None, extra_samples=())
+        if any(axis_names(labels).find(name) != self.names.find(name) for name in "yx"):
+            metadata = replace(metadata, placement=None)
+        return replace(self, axes=labels, spacing=spacing, metadata=metadata)

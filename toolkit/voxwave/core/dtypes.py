@@ -1,0 +1,50 @@
+"""The type rule: which type an operation computes in."""
+
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.errors import DTypeError, ParameterError
+
+DType = np.dtype[Any]
+
+
+def require_numbers(dtype: DType) -> None:
+    if dtype.kind not in "biufc":
+        raise DTypeError(f"the data must be numbers, not {dtype}")
+
+
+def real_type(dtype: DType, precision: str | None = None) -> DType:
+    """float32 for the types that it holds exactly, and float64 for wider ones."""
+    require_numbers(dtype)
+    exact_bytes = {"f": 4, "c": 8}.get(dtype.kind, 2)
+    return np.dtype(precision or ("float32" if dtype.itemsize <= exact_bytes else "float64"))
+
+
+def result_type(dtype: DType, precision: str | None = None) -> DType:
+    """``real_type``, or its complex form for complex data."""
+    real = real_type(dtype, precision)
+    return np.result_type(real, np.complex64) if dtype.kind == "c" else real
+
+
+def parse_dtype(name: Any) -> DType:
+    try:
+        dtype: DType = np.dtype(name)
+        require_numbers(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        raise ParameterError(
+            f"{name!r} is not a numeric type; use a name such as uint16 or float32"
+        ) from None
+    return dtype.newbyteorder("=")
+
+
+def holds(dtype: DType, value: float) -> bool:
+    """Whether ``value`` is within the type's range, and whole if the type is an integer."""
+    if dtype.kind in "fc":
+        return not np.isfinite(value) or abs(value) <= float(np.finfo(dtype).max)
+    low, high = integer_range(dtype)
+    return low <= value <= high and value == int(value)
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -1,0 +1,65 @@
+"""The cores and the memory of this machine, as far as this process may use them."""
+
+import math
+import os
+import resource
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@cache
+def cores() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # no control group, or "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(count or 1, math.ceil(quota / period))
+    return count or 1
+
+
+def free_memory() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError, IndexError):
+        available = Path("/proc/meminfo").read_text().split("MemAvailable:")[1]
+        limits.append(int(available.split()[0]) * 1024)
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space // 2)  # libraries and thread stacks map the rest
+    return min(limits)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), thread_name_prefix="voxwave")
+
+
+# A forked child has the pool but none of its threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map on all cores. ``function`` should release the GIL, and must not call this itself."""
+    work = list(items)
+    lanes = min(cores(), len(work))
+    if lanes < 2:
+        return [function(item) for item in work]
+    queue = iter(list(enumerate(work)))
+    results: dict[int, R] = {}
+
+    def drain() -> None:
+        for index, item in queue:
+            results[index] = function(item)
+
+    futures = [_pool().submit(drain) for _ in range(lanes)]
+    wait(futures)
+    for future in futures:
+        future.result()
+    return [results[index] for index in range(len(work))]

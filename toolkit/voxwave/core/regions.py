@@ -1,0 +1,77 @@
+"""Rectangular parts of an array."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+Shape = tuple[int, ...]
+#: One range of indices, with step 1, for each axis.
+Box = tuple[range, ...]
+#: For each axis, ranges of indices that are joined end to end.
+Selection = tuple[tuple[range, ...], ...]
+
+
+def whole(shape: Sequence[int]) -> Box:
+    return tuple(map(range, shape))
+
+
+def shape_of(box: Box) -> Shape:
+    return tuple(map(len, box))
+
+
+def size_of(box: Box) -> int:
+    return math.prod(map(len, box))
+
+
+def selection_of(box: Box) -> Selection:
+    return tuple((span,) for span in box)
+
+
+def joined_shape(selection: Selection) -> Shape:
+    return tuple(sum(map(len, spans)) for spans in selection)
+
+
+def intersect(first: Box, second: Box) -> Box:
+    return tuple(
+        range(max(a.start, b.start), max(a.start, b.start, min(a.stop, b.stop)))
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def index_of(box: Box, within: Box | None = None) -> tuple[slice, ...]:
+    """The index that takes ``box`` from an array that holds ``within``, or else everything."""
+    origin = [span.start for span in within] if within else [0] * len(box)
+    return tuple(
+        slice(span.start - start, span.stop - start)
+        for span, start in zip(box, origin, strict=True)
+    )
+
+
+def parts_of(selection: Selection) -> Iterator[tuple[Box, Box]]:
+    """Each box of a selection, and the place where it lies in the joined array."""
+    placed = []
+    for spans in selection:
+        ends = itertools.accumulate(map(len, spans))
+        placed.append([(s, range(end - len(s), end)) for s, end in zip(spans, ends, strict=True)])
+    for part in itertools.product(*placed):
+        yield tuple(span for span, _ in part), tuple(place for _, place in part)
+
+
+def tiles(box: Box, tile: Sequence[int]) -> Iterator[Box]:
+    """Cut a box into tiles of at most the given shape, in C order."""
+    if not box:
+        yield ()
+        return
+    for start in box[0][:: max(tile[0], 1)]:
+        span = range(start, min(start + tile[0], box[0].stop))
+        for rest in tiles(box[1:], tile[1:]):
+            yield (span, *rest)
+
+
+def slabs(box: Box, samples: int) -> Iterator[Box]:
+    """Cut a box into consecutive runs of its C order, each of at most ``samples`` elements."""
+    tile = []
+    for length in reversed(shape_of(box)):
+        tile.append(max(1, min(length, samples)))
+        samples //= max(length, 1)
+    return tiles(box, tile[::-1])

@@ -1,0 +1,93 @@
+"""The contract between operations and the engine."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from voxwave.core.blocks import Block
+from voxwave.core.description import Description
+from voxwave.core.regions import Box, Selection, selection_of
+
+Counts = Counter[str]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Where a step adds up what it noticed in one block."""
+
+    #: The part of the output region to count in. Regions overlap in a chain; shares never do.
+    share: Box
+    counts: Counts
+
+
+class Step(ABC):
+    """An operation with its parameters: a picklable, hashable value that knows no input yet."""
+
+    @abstractmethod
+    def bind(self, source: Description) -> "BoundStep":
+        """Settle everything that depends on the input, or raise if the two do not fit."""
+
+
+class BoundStep(ABC):
+    """A step fitted to one input. The defaults are those of an element-wise operation.
+
+    Blocks run concurrently, so no method may change the step.
+    """
+
+    source: Description
+    output: Description
+
+    def can_cut(self, axis: int) -> bool:
+        """Whether the output may be computed in parts along this axis."""
+        return True
+
+    def needs(self, region: Box) -> Selection:
+        """The indices of the input that this region of the output is computed from."""
+        return selection_of(region)
+
+    def share_of_input(self, share: Box) -> Box:
+        """Map shares that tile the output to shares that tile the input."""
+        return share
+
+    @abstractmethod
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        """The most memory that ``apply`` takes for a region, beside its block and its result."""
+
+    @abstractmethod
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one CPU core spends on one output sample."""
+
+    @abstractmethod
+    def apply(
+        self, block: Block, region: Box, tally: Tally | None = None, out: Block | None = None
+    ) -> Block:
+        """Compute a region, on the device that holds ``block``.
+
+        ``block`` is C-contiguous, holds ``needs(region)``, and is left unchanged. The result
+        is C-contiguous. ``out`` is offered as a place for it; a step is free to return another.
+        """
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        """What the user should know, by topic, given the counts of all blocks."""
+        return {}
+
+
+def bind_chain(steps: Iterable[Step], source: Description) -> list[BoundStep]:
+    """Bind each step to the output of the one before."""
+    if source.metadata.stored_dtype is None:
+        source = replace(source, metadata=replace(source.metadata, stored_dtype=source.dtype))
+    chain = []
+    for step in steps:
+        chain.append(step.bind(source))
+        source = chain[-1].output
+    return chain
+
+
+def chain_warnings(chain: Sequence[BoundStep], counts: Sequence[Counts]) -> dict[str, str]:
+    """The warnings of a chain. On each topic the first step speaks: the later ones echo it."""
+    warnings: dict[str, str] = {}
+    for step, step_counts in zip(chain, counts, strict=True):
+        for topic, message in step.warnings(step_counts).items():
+            warnings.setdefault(topic, message)
+    return warnings

@@ -1,0 +1,121 @@
+"""Physical quantities and sizes in bytes, as people and files spell them."""
+
+import math
+import re
+from typing import NamedTuple
+
+from voxwave.core.errors import ParameterError
+
+# unit: (what it measures, size in metres, seconds or degrees, other spellings)
+_UNITS: dict[str, tuple[str, float, str]] = {
+    "pm": ("length", 1e-12, "picometer"),
+    "angstrom": ("length", 1e-10, "å ångström"),
+    "nm": ("length", 1e-9, "nanometer"),
+    "um": ("length", 1e-6, "μm micron micrometer"),
+    "mm": ("length", 1e-3, "millimeter"),
+    "cm": ("length", 1e-2, "centimeter"),
+    "m": ("length", 1.0, "meter"),
+    "km": ("length", 1e3, "kilometer"),
+    "in": ("length", 0.0254, "inch inches"),
+    "ft": ("length", 0.3048, "foot feet"),
+    "ns": ("time", 1e-9, "nsec nanosecond"),
+    "us": ("time", 1e-6, "μs μsec usec microsecond"),
+    "ms": ("time", 1e-3, "msec millisecond"),
+    "s": ("time", 1.0, "sec second"),
+    "min": ("time", 60.0, "minute"),
+    "h": ("time", 3600.0, "hr hour"),
+    "d": ("time", 86400.0, "day"),
+    "deg": ("angle", 1.0, "° degree"),
+}
+_SPELLINGS = {
+    spelling: unit for unit, (*_, others) in _UNITS.items() for spelling in (unit, *others.split())
+}
+_NUMBER_AND_UNIT = re.compile(
+    r"\s*([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf))\s*(\S*)\s*", re.IGNORECASE
+)
+
+
+class Quantity(NamedTuple):
+    """A number with a unit. The empty unit means samples."""
+
+    value: float
+    unit: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.value:g}{self.unit}"
+
+    @property
+    def measures(self) -> str:
+        """One of length, time, angle and samples."""
+        return _UNITS[self.unit][0] if self.unit else "samples"
+
+    def to(self, unit: str) -> float:
+        """The value in another unit of the same kind."""
+        if unit == self.unit:
+            return self.value
+        target = Quantity(1, _known_unit(unit))
+        if target.measures != self.measures:
+            raise ParameterError(f"{self} measures {self.measures} and cannot be given in {unit}")
+        # Fifteen digits drop the binary noise of the factors: 300 nm is 0.3 um, exactly.
+        return float(f"{self.value * _UNITS[self.unit][1] / _UNITS[target.unit][1]:.15g}")
+
+
+def canonical_unit(spelling: str) -> str | None:
+    """The short ASCII name of a unit, or None if it is not one that voxwave knows."""
+    unescaped = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), spelling)
+    # casefold also maps the micro sign to mu, and the angstrom sign to a letter.
+    name = unescaped.strip().casefold().replace("metre", "meter")
+    singular = name.removesuffix("s") if len(name) > 3 else name
+    return _SPELLINGS.get(name) or _SPELLINGS.get(singular)
+
+
+def _known_unit(spelling: str) -> str:
+    unit = canonical_unit(spelling)
+    if unit is None:
+        raise ParameterError(f"unknown unit {spelling!r}; use one of {', '.join(_UNITS)}")
+    return unit
+
+
+def parse_quantity(given: object) -> Quantity:
+    """Read 2, "2", "0.3um" or a Quantity."""
+    if isinstance(given, Quantity):
+        return Quantity(float(given.value), given.unit and _known_unit(given.unit))
+    if isinstance(given, str):
+        if match := _NUMBER_AND_UNIT.fullmatch(given):
+            return Quantity(float(match[1]), match[2] and _known_unit(match[2]))
+    elif hasattr(given, "__float__"):
+        return Quantity(float(given))
+    raise ParameterError(f"{given!r} is not a number or a length such as 0.3um")
+
+
+def parse_spacing(given: object) -> Quantity:
+    """Read the distance between samples, which must be positive and have a unit."""
+    spacing = parse_quantity(given)
+    if not spacing.unit or not 0 < spacing.value < math.inf:
+        raise ParameterError(f"a spacing must be positive and have a unit, as in 0.1um: {spacing}")
+    return spacing
+
+
+def declared_spacing(value: object, unit: object, measures: str) -> Quantity | None:
+    """A spacing that a file declares, or None if it is absent, malformed or a placeholder."""
+    try:
+        spacing = parse_spacing(Quantity(float(str(value)), str(unit)))
+    except ValueError:
+        return None
+    too_small_to_be_real = spacing.measures == "length" and spacing.to("m") < 1e-14
+    return None if too_small_to_be_real or spacing.measures != measures else spacing
+
+
+def parse_bytes(text: str) -> int:
+    """Read a size such as 512M or 1.5GiB. K, M, G and T are powers of 1024."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?)?b?\s*", text.lower())
+    size = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    if size < 1:
+        raise ParameterError(f"{text!r} is not a size such as 512M or 2G")
+    return size
+
+
+def format_bytes(size: int) -> str:
+    """A size as ``parse_bytes`` reads it, rounded up so that it can be offered as a remedy."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    return f"{math.ceil(size / 1024**power * 10) / 10:g}{'BKMGT'[power]}"

@@ -1,0 +1,48 @@
+"""What the NVIDIA driver says, asked through ctypes: much quicker than importing CuPy.
+
+Run as a script, this prints the extra that fits the driver, or nothing. It must therefore
+import only the standard library.
+"""
+
+import ctypes
+from functools import cache
+
+_NO_DEVICE = 100
+
+
+@cache
+def _library() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def cuda_version() -> tuple[int, int] | None:
+    """The newest CUDA version that the driver supports, or None without a driver."""
+    library, version = _library(), ctypes.c_int()
+    if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
+        return None
+    return version.value // 1000, version.value % 1000 // 10
+
+
+def fitting_extra() -> str | None:
+    version = cuda_version()
+    return None if version is None or version[0] < 12 else f"cuda{min(version[0], 13)}"
+
+
+def gpu_is_there() -> bool:
+    """Whether a driver is installed and has a card to show us, usable or not."""
+    library = _library()
+    return library is not None and library.cuInit(0) != _NO_DEVICE
+
+
+def start_context(index: int) -> None:
+    """Create the context that CuPy will use. Failures are left for CuPy to meet and explain."""
+    library, device, context = _library(), ctypes.c_int(), ctypes.c_void_p()
+    if library and not library.cuInit(0) and not library.cuDeviceGet(ctypes.byref(device), index):
+        library.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+
+
+if __name__ == "__main__":
+    print(fitting_extra() or "")

@@ -1,0 +1,88 @@
+"""Kernels specialised from ``.cu`` templates, compiled by NVRTC and cached on disk by CuPy."""
+
+import re
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from voxwave.cuda.runtime import load_cupy
+
+COMPILE_OPTIONS = ("--std=c++17",)
+#: Shared memory that every card gives a block without being asked.
+DEFAULT_SHARED_MEMORY = 48 * 1024
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One specialisation of a template, whose entry point is named like its file."""
+
+    template: Path
+    macros: tuple[tuple[str, str | int], ...]
+
+    @property
+    def name(self) -> str:
+        return self.template.stem
+
+    def source(self) -> str:
+        # CuPy leaves included files out of its cache key, so they are pasted in.
+        body = _INCLUDE.sub(
+            lambda line: self.template.with_name(line[1]).read_text("utf-8"),
+            self.template.read_text("utf-8"),
+        )
+        return "".join(f"#define {name} {value}\n" for name, value in self.macros) + body
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel with its geometry, and the arguments that follow the arrays.
+
+    CuPy checks no argument, so each must be a NumPy value of the type that the kernel declares.
+    """
+
+    kernel: Kernel
+    blocks: int
+    threads: tuple[int, ...]
+    shared_bytes: int
+    arguments: tuple[Any, ...]
+
+    def __call__(self, device: int, *arrays: Any) -> None:
+        function = _loaded.get((self.kernel, device)) or _load(self.kernel, device)
+        if self.shared_bytes > DEFAULT_SHARED_MEMORY:
+            _allow_shared_memory(function, self.shared_bytes)
+        function(
+            (self.blocks,), self.threads, (*arrays, *self.arguments), shared_mem=self.shared_bytes
+        )
+
+
+class _Loading(threading.local):
+    seconds = 0.0
+
+
+_loaded: dict[tuple[Kernel, int], Any] = {}
+_lock = threading.Lock()
+_loading = _Loading()
+
+
+def loading_seconds() -> float:
+    """How long this thread has waited for kernels to compile or load, in all."""
+    return _loading.seconds
+
+
+def _load(kernel: Kernel, device: int) -> Any:
+    start = time.perf_counter()
+    with _lock:
+        if (kernel, device) not in _loaded:
+            function = load_cupy().RawKernel(kernel.source(), kernel.name, COMPILE_OPTIONS)
+            function.compile()
+            _loaded[kernel, device] = function
+    _loading.seconds += time.perf_counter() - start
+    return _loaded[kernel, device]
+
+
+def _allow_shared_memory(function: Any, size: int) -> None:
+    with _lock:
+        if function.max_dynamic_shared_size_bytes < size:
+            function.max_dynamic_shared_size_bytes = size

@@ -1,0 +1,46 @@
+"""Timing and table printing, shared by the benchmarks."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from voxwave.cuda.runtime import load_cupy
+
+
+def gpu_milliseconds(
+    function: Callable[[], object], repeats: int = 25, idle: bool = False
+) -> float:
+    """The median time between events around each call, after a warm-up.
+
+    Calls are queued back to back, as in a loop over images. With ``idle`` each starts on an
+    idle GPU instead, so the time that Python takes to reach the first kernel counts too.
+    """
+    cuda = load_cupy().cuda
+    for _ in range(2):
+        function()
+    events = [(cuda.Event(), cuda.Event()) for _ in range(repeats)]
+    for start, stop in events:
+        if idle:
+            cuda.Device().synchronize()
+        start.record()
+        function()
+        stop.record()
+    cuda.Device().synchronize()
+    return float(statistics.median(cuda.get_elapsed_time(*pair) for pair in events))
+
+
+def wall_seconds(function: Callable[[], object], repeats: int = 5) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def print_table(title: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    """In Markdown, ready for docs/performance.md."""
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)

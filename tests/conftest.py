@@ -1,0 +1,50 @@
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import Device
+
+from voxwave import DeviceError
+from voxwave.cuda.runtime import open_gpu
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="fail the GPU tests instead of skipping them"
+    )
+
+
+@cache
+def gpu_problem():
+    try:
+        open_gpu()
+    except DeviceError as error:
+        return str(error)
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (problem := gpu_problem()):
+        (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(problem)
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return Device(request.param)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,111 @@
+"""Helpers that several test files share."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from voxwave.cuda.runtime import load_cupy
+
+ROOT = Path(__file__).resolve().parents[1]
+CORPUS = ROOT.parent / "shared" / "corpus"
+COMMAND = [sys.executable, "-m", "voxwave_cli"]
+SCIPY_MODES = ["reflect", "mirror", "nearest", "wrap", "constant"]
+ALL_MODES = [*SCIPY_MODES, "normalize"]
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+
+    def put(self, array):
+        return load_cupy().asarray(array) if self.name == "gpu" else array
+
+    def get(self, array):
+        assert isinstance(array, np.ndarray) == (self.name == "cpu")
+        return array.get() if self.name == "gpu" else array
+
+    def run(self, function, array, *args, **options):
+        return self.get(function(self.put(np.asarray(array)), *args, **options))
+
+
+CPU, GPU = Device("cpu"), Device("gpu")
+
+
+def noise(shape, dtype="float32", seed=0):
+    """Floats in [0, 1), or integers over the type's range."""
+    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        native = dtype.newbyteorder("=")
+        return random.integers(limits.min, limits.max, shape, native, endpoint=True).astype(dtype)
+    values = np.asarray(random.random(shape))
+    if dtype.kind == "c":
+        values = values + 1j * random.random(shape)
+    return np.asarray(values > 0.5 if dtype.kind == "b" else values.astype(dtype))
+
+
+def assert_close(actual, expected, span=1.0):
+    """Within the documented bound, as a fraction of the data's range."""
+    assert actual.shape == np.shape(expected)
+    bound = 1e-5 if actual.real.dtype == np.float32 else 1e-12
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=bound * span)
+
+
+def corpus(name):
+    if not (CORPUS / name).exists():
+        pytest.skip("the corpus of public files is absent")
+    return CORPUS / name
+
+
+def environment(**changes):
+    env = {k: v for k, v in os.environ.items() if k not in ("PYTHONUNBUFFERED", "VOXWAVE_DEVICE")}
+    roots = [str(ROOT / "toolkit"), str(ROOT / "cli"), *filter(None, [env.get("PYTHONPATH")])]
+    return {**env, "PYTHONPATH": os.pathsep.join(roots), **changes}
+
+
+def voxwave_command(line, *paths, status=0, env=None, **options):
+    """Run the real command. Its stderr comes back as text, its stdout as bytes."""
+    options = {"stdout": subprocess.PIPE, **options}
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run(
+        [*COMMAND, *shlex.split(line), *map(str, paths)],
+        stderr=subprocess.PIPE,
+        env=environment(**(env or {})),
+        timeout=300,
+        **options,
+    )
+    done.stderr = done.stderr.decode(errors="replace")
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr or "--debug" in line
+    return done
+
+
+def shell(script, status=0, **env):
+    """Run a bash script in which `voxwave` is the real command."""
+    prelude = f'set -eo pipefail; voxwave() {{ {shlex.join(COMMAND)} "$@"; }}; '
+    done = subprocess.run(
+        ["bash", "-c", prelude + script],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env=environment(**env),
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def records(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def info(path, options=""):
+    return json.loads(voxwave_command(f"info --json {options}", path).stdout)

@@ -1,0 +1,1 @@
+"""The operations. Each is a Step, and most have a public function."""

@@ -1,0 +1,108 @@
+"""Running a step on an array in memory: what all the library's functions have in common."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import lru_cache
+from typing import Any
+
+from voxwave.core.array import Array
+from voxwave.core.axes import PerAxis
+from voxwave.core.blocks import Block, array_module, as_block, on_gpu, to_host
+from voxwave.core.description import Description
+from voxwave.core.errors import VoxwaveWarning
+from voxwave.core.regions import whole
+from voxwave.core.step import BoundStep, Counts, Step, Tally, bind_chain, chain_warnings
+from voxwave.core.units import parse_spacing
+from voxwave.ops.cast import cast_steps
+from voxwave.ops.operands import as_output, as_plain, common_gpu, is_plain
+
+_CONSTANT_TYPES = {type(None), bool, int, float, str, type}
+_bare_description = lru_cache(maxsize=64)(Description.bare)
+
+
+def call(
+    make_step: Callable[..., Step],
+    options: dict[str, Any],
+    x: Any,
+    out: Any,
+    dtype: Any,
+    layout: str | None,
+    spacing: Any,
+    operands: Sequence[Any] = (),
+) -> Any:
+    """Apply ``make_step(**options)`` to ``x``. Arrays in ``operands`` help choose the device."""
+    labelled = isinstance(x, Array)
+    block = as_block(x.data if labelled else x)
+    source = x._describe(block) if labelled else _bare_description(block.shape, block.dtype)
+    arguments = (dtype, layout, spacing, *options.values())
+    bind = _bind if _is_constant(arguments) else _bind.__wrapped__
+    chain = bind(make_step, tuple(options), source, *arguments)
+    output = chain[-1].output
+    given = out.data if isinstance(out, Array) else out
+    target = None if given is None else as_output(given, output)
+
+    device = common_gpu([block, target, *operands])
+    counts: list[Counts] = [Counter() for _ in chain]
+    with device or nullcontext():
+        result = _run(chain, as_plain(block, device is not None), target, counts)
+
+    for topic, message in chain_warnings(chain, counts).items():
+        # On a bare array every axis is a signal axis, so there is no layout to doubt.
+        if labelled or topic != "layout":
+            warnings.warn(message, VoxwaveWarning, stacklevel=3)
+    if labelled:
+        return Array._described(result, output)
+    return result if out is None else out
+
+
+def _is_constant(value: Any) -> bool:
+    if type(value) in _CONSTANT_TYPES:
+        return True
+    return isinstance(value, tuple) and all(map(_is_constant, value))
+
+
+# Binding takes longer than a kernel on a small image, so a loop over images shares it.
+@lru_cache(maxsize=64, typed=True)
+def _bind(
+    make_step: Callable[..., Step],
+    names: tuple[str, ...],
+    source: Description,
+    dtype: Any,
+    layout: str | None,
+    spacing: Any,
+    *values: Any,
+) -> list[BoundStep]:
+    steps = [make_step(**dict(zip(names, values, strict=True))), *cast_steps(dtype)]
+    spacings = None if spacing is None else PerAxis.parse("spacing", spacing, parse_spacing)
+    return bind_chain(steps, source.relabelled(layout, spacings))
+
+
+def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Counts]) -> Block:
+    xp, gpu = array_module(block), on_gpu(block)
+    direct = (
+        target is not None
+        and on_gpu(target) == gpu
+        and is_plain(target)
+        and not _overlap(block, target)
+    )
+    for step, step_counts in zip(chain, counts, strict=True):
+        region = whole(step.output.shape)
+        if not step.output.size:
+            block = xp.empty(step.output.shape, step.output.dtype)
+            continue
+        # Reading a count would make the caller wait for the GPU; only a conversion is worth that.
+        tally = None if gpu and step is chain[0] else Tally(region, step_counts)
+        block = step.apply(block, region, tally, target if direct and step is chain[-1] else None)
+    if target is None:
+        return block
+    if block is not target:
+        target[...] = block if on_gpu(target) else to_host(block)
+    return target
+
+
+def _overlap(first: Block, second: Block) -> bool:
+    """For two C-contiguous blocks on one device."""
+    a, b = (x.data.ptr if on_gpu(x) else x.ctypes.data for x in (first, second))
+    return bool(a < b + second.nbytes and b < a + first.nbytes)

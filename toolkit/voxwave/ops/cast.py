@@ -1,0 +1,132 @@
+"""``--dtype``: one conversion at the end, which rounds and clips and never wraps around."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType, holds, integer_range, parse_dtype, require_numbers
+from voxwave.core.errors import DTypeError
+from voxwave.core.regions import Box, index_of, size_of
+from voxwave.core.step import BoundStep, Counts, Step, Tally
+
+
+def cast_steps(dtype: Any) -> list[Step]:
+    """The step for a type's name or "same"; none for None."""
+    if dtype is None:
+        return []
+    return [Cast(None if isinstance(dtype, str) and dtype == "same" else parse_dtype(dtype))]
+
+
+@dataclass(frozen=True)
+class Cast(Step):
+    #: None stands for the type that the input was stored in.
+    dtype: DType | None
+
+    def bind(self, source: Description) -> "BoundCast":
+        target = source.metadata.stored_dtype if self.dtype is None else self.dtype
+        assert target is not None
+        require_numbers(source.dtype)
+        if source.dtype.kind == "c" and target.kind != "c":
+            raise DTypeError(f"{target} would drop the imaginary part; choose a complex type")
+        metadata = replace(source.metadata, nodata=_nodata_marker(source, target))
+        return BoundCast(source, replace(source, dtype=target, metadata=metadata))
+
+
+def _nodata_marker(source: Description, target: DType) -> float | None:
+    if source.metadata.nodata is None or target.kind == "b":
+        return None
+    for marker in source.metadata.nodata, source.metadata.stored_nodata, math.nan:
+        if marker is not None and holds(target, marker):
+            return marker
+    low, high = integer_range(target)
+    return low or high
+
+
+@dataclass(frozen=True)
+class BoundCast(BoundStep):
+    source: Description
+    output: Description
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return size_of(region) * (2 * max(self.source.dtype.itemsize, 4) + 4)
+
+    def cost(self) -> float:
+        return 0.0 if self.source.dtype == self.output.dtype else 1.5
+
+    def apply(
+        self, block: Block, region: Box, tally: Tally | None = None, out: Block | None = None
+    ) -> Block:
+        xp, target = array_module(block), self.output.dtype
+        if block.dtype == target:
+            return block
+
+        def count(topic: str, mask: Block) -> None:
+            if tally is not None:
+                shared = mask.reshape(block.shape)[index_of(tally.share, region)]
+                tally.counts[topic] += int(xp.count_nonzero(shared))
+
+        values = block.reshape(-1)
+        old, new = self.source.metadata.nodata, self.output.metadata.nodata
+        missing = None
+        with np.errstate(all="ignore"):
+            if old is not None and new is not None:
+                missing = xp.isnan(values) if math.isnan(old) else values == block.dtype.type(old)
+                values = xp.where(missing, block.dtype.type(0), values)
+            if np.can_cast(block.dtype, target):
+                result = values.astype(target)
+            elif target.kind in "fc":
+                result, clipped = _to_float(values, target)
+                count("clipped", clipped)
+            else:
+                if block.dtype.kind == "f":
+                    values = xp.rint(values, dtype=np.promote_types(block.dtype, np.float32))
+                    count("nan", nan := xp.isnan(values))
+                    xp.copyto(values, values.dtype.type(0), where=nan)
+                result, clipped = _to_integer(values, target)
+                count("clipped", clipped)
+            if missing is not None:
+                count("taken for nodata", (result == target.type(new)) & ~missing)
+                xp.copyto(result, target.type(new), where=missing)
+        return result.reshape(block.shape)
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        target, nodata = self.output.dtype, self.output.metadata.nodata
+        effects = {
+            "clipped": f"were beyond the range of {target} and were clipped",
+            "nan": f"were NaN, which {target} cannot hold, and became 0",
+            "taken for nodata": f"became {nodata}, which marks missing data",
+        }
+        remedy = "float64" if target.kind in "fc" else "float32"
+        return {
+            topic: f"{counts[topic]} values {effect}; --dtype {remedy} keeps them"
+            for topic, effect in effects.items()
+            if counts[topic]
+        }
+
+
+def _to_float(values: Block, target: DType) -> tuple[Block, Block]:
+    xp, result = array_module(values), values.astype(target)
+    clipped = xp.isinf(result) & xp.isfinite(values)
+    largest = np.finfo(target).max
+    for part in (result.real, result.imag) if target.kind == "c" else (result,):
+        xp.copyto(part, xp.clip(part, -largest, largest), where=clipped)
+    return result, clipped
+
+
+def _to_integer(whole_numbers: Block, target: DType) -> tuple[Block, Block]:
+    xp, source = array_module(whole_numbers), whole_numbers.dtype
+    low, high = integer_range(target)
+    if source.kind == "f":
+        # The largest integer may not be a float, but the power of two above it is.
+        below, above = whole_numbers < float(low), whole_numbers >= float(high + 1)
+    else:
+        least, most = integer_range(source)
+        below, above = whole_numbers < max(low, least), whole_numbers > min(high, most)
+    result = whole_numbers.astype(target)
+    xp.copyto(result, target.type(low), where=below)
+    xp.copyto(result, target.type(high), where=above)
+    return result, below | above

@@ -1,0 +1,1 @@
+"""Separable convolution, and the Gaussian filters built on it."""

@@ -1,0 +1,203 @@
+"""A separable filter fitted to one input: halos, missing values and complex parts."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from voxwave.core.axes import ALL_UNLABELLED
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType
+from voxwave.core.host import in_parallel
+from voxwave.core.regions import (
+    Box,
+    Selection,
+    index_of,
+    joined_shape,
+    shape_of,
+    size_of,
+    slabs,
+    whole,
+)
+from voxwave.core.step import BoundStep, Counts, Tally
+from voxwave.ops.filters import gpu, spectral
+from voxwave.ops.filters.stage import Stage, plan_passes
+
+_cached_passes = lru_cache(maxsize=256)(plan_passes)
+
+
+@dataclass(frozen=True, eq=False)
+class BoundFilter(BoundStep):
+    source: Description
+    output: Description
+    stages: tuple[Stage, ...]
+    #: The type to compute in.
+    real: DType
+    cval: float
+    nan: str
+    #: What was already worth a warning when the step was bound, by topic.
+    notes: dict[str, str]
+
+    def needs(self, region: Box) -> Selection:
+        spans: list[tuple[range, ...]] = [(span,) for span in region]
+        for stage in self.stages:
+            spans[stage.axis] = stage.needs(region[stage.axis])
+        return tuple(spans)
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        shape = list(joined_shape(self.needs(region)))
+        block, result, size = math.prod(shape), size_of(region), self.real.itemsize
+        padded = list(shape_of(region))
+        carried = peak = tiles = 0
+        for stage in self.stages:
+            shape[stage.axis] = outputs = len(region[stage.axis])
+            padded[stage.axis] += 2 * stage.radius
+            # Beside its smooth, a Laplacian has a total and, under normalize, an edge term.
+            extra = 0 if stage.curvature is None else 1 + (stage.mode == "normalize")
+            made = (extra + (stage is not self.stages[-1])) * math.prod(shape) * size
+            carried, peak = made, max(peak, carried + made)
+            if stage.radius > spectral.LONGEST_DIRECT:
+                lines = math.prod(shape) // outputs
+                tiles = max(tiles, spectral.scratch_bytes(lines, outputs, stage.radius, gpu))
+        if not gpu:
+            from voxwave.ops.filters import cpu
+
+            tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real))
+        if self.source.dtype.kind == "c":
+            peak += block * self.source.dtype.itemsize // 2 + result * size
+        if self.nan != "propagate":
+            peak += block * (self.source.dtype.itemsize + 1) + result * (size + 2)
+        return peak + tiles + (result if self.source.dtype.kind in "fc" else 0)
+
+    def cost(self) -> float:
+        total = 0.0
+        for stage in self.stages:
+            taps = min(len(stage.taps), 2 * spectral.LONGEST_DIRECT)
+            total += (0.8 + 0.08 * taps) * (1 if stage.curvature is None else 2.3)
+        parts = self.output.dtype.itemsize / 4
+        return total * parts * (1 if self.nan == "propagate" else 3)
+
+    def apply(
+        self, block: Block, region: Box, tally: Tally | None = None, out: Block | None = None
+    ) -> Block:
+        xp = array_module(block)
+        if out is None:
+            out = xp.empty(shape_of(region), self.output.dtype)
+        valid = None if self.nan == "propagate" else xp.isfinite(block)
+        if block.dtype.kind == "c":
+            part = xp.empty(out.shape, self.real)
+            for source, target, cval in (
+                (block.real, out.real, self.cval),
+                (block.imag, out.imag, 0),
+            ):
+                self._filter(xp.ascontiguousarray(source), valid, region, cval, part)
+                target[...] = part
+        else:
+            self._filter(block, valid, region, self.cval, out)
+        if tally is not None and block.dtype.kind in "fc":
+            if valid is None:
+                shared = block[index_of(tally.share, self._held(region))]
+                tally.counts["not finite"] += _count_not_finite(shared)
+            elif self.nan == "fill":
+                tally.counts["unfilled"] += _count_not_finite(out[index_of(tally.share, region)])
+        return out
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        warnings = dict(self.notes)
+        if count := counts["not finite"]:
+            warnings["not finite"] = (
+                f"{count} input values are NaN or infinite, and spread as far as the kernel "
+                "reaches; smooth --nan fill fills them in, and --nan ignore works around them"
+            )
+        if count := counts["unfilled"]:
+            warnings["not finite"] = (
+                f"{count} values have no valid sample within reach and stay NaN; "
+                "a larger --sigma fills them"
+            )
+        return warnings
+
+    def _held(self, region: Box) -> Box:
+        """The region, moved so that ``index_of(box, held)`` finds a box of it in the block."""
+        held = list(region)
+        for stage in self.stages:
+            span = region[stage.axis]
+            held[stage.axis] = range(span.start - stage.offset(span), span.stop)
+        return tuple(held)
+
+    def _filter(self, block: Block, valid: Block, region: Box, cval: float, out: Block) -> None:
+        if valid is None:
+            self._convolve(block, region, cval, out)
+            return
+        xp = array_module(block)
+        outside_is_valid = math.isfinite(self.cval) and self._mode == "constant"
+        weight = xp.empty_like(out)
+        zeroed = xp.where(valid, block, block.dtype.type(0))
+        self._convolve(zeroed, region, cval if outside_is_valid else 0.0, out)
+        self._convolve(valid, region, float(outside_is_valid), weight)
+        with np.errstate(all="ignore"):
+            out /= weight
+        if self._mode != "normalize":
+            out *= math.prod(math.fsum(stage.taps) for stage in self.stages)
+        if self.nan == "ignore":
+            xp.copyto(
+                out, self.real.type(np.nan), where=~valid[index_of(region, self._held(region))]
+            )
+
+    @property
+    def _mode(self) -> str | None:
+        return self.stages[0].mode if self.stages else None
+
+    def _convolve(self, block: Block, region: Box, cval: float, out: Block) -> None:
+        passes = _cached_passes(self.stages, region, cval)
+        if not passes:
+            with np.errstate(over="ignore"):
+                out[...] = block
+        elif on_gpu(block):
+            gpu.convolve(block, passes, out)
+        else:
+            from voxwave.ops.filters import cpu  # OpenCV is slow to import
+
+            cpu.convolve(block, passes, out)
+
+
+def _count_not_finite(values: Block) -> int:
+    if on_gpu(values) or values.ndim == 0:
+        xp = array_module(values)
+        return int(values.size - xp.count_nonzero(xp.isfinite(values)))
+
+    def count_finite(box: Box) -> int:
+        return int(np.count_nonzero(np.isfinite(values[index_of(box)])))
+
+    return int(values.size - sum(in_parallel(count_finite, slabs(whole(values.shape), 2**19))))
+
+
+def bind_stages(
+    source: Description,
+    output_dtype: DType,
+    stages: list[Stage],
+    cval: float,
+    nan: str,
+    notes: dict[str, str],
+) -> BoundFilter:
+    """Wrap up the stages that a filter step worked out."""
+    last = len(source.shape) - 1
+    if (
+        last > 0
+        and source.axes[last] in ALL_UNLABELLED
+        and source.shape[last] in (3, 4)
+        and any(stage.axis == last for stage in stages)
+    ):
+        layout = "ZYX".rjust(last, "Q")[-last:] + "S"
+        notes["layout"] = (
+            f"the last axis has {source.shape[last]} samples and no label, and is filtered like "
+            f"the others; if it holds colours, say so with --layout {layout}"
+        )
+    mode = stages[0].mode if stages else None
+    cval = cval if mode == "constant" else 0.0
+    if source.dtype.kind not in "fc" and math.isfinite(cval):
+        nan = "propagate"  # integers have no missing values to work around
+    real = np.empty(0, output_dtype).real.dtype
+    output = replace(source, dtype=output_dtype)
+    return BoundFilter(source, output, tuple(stages), real, cval, nan, notes)

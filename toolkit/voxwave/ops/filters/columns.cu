@@ -1,0 +1,45 @@
+// The first stage of a filter along a strided axis, such as z: [outer][length][inner].
+//
+// A thread owns one column and ROWS outputs. It reads ROWS + 2 * REACH_DOWN samples into registers,
+// coalesced across the warp, and uses no shared memory for data. Blocks that follow each other
+// along the axis are launched together, so the halo comes from L2 and device memory sees one
+// read and one write of each sample (two writes for a Laplacian).
+//
+// Macros: REACH_DOWN, ROWS, THREADS, MIN_BLOCKS.
+
+#include "common.cuh"
+#include "registers.cuh"
+
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
+columns(const Input* __restrict__ source, Real* __restrict__ smooth_out, Real* __restrict__ total_out,
+        const __grid_constant__ Axis<REACH_DOWN> axis, const unsigned inner) {
+    constexpr int WINDOW = ROWS + 2 * REACH_DOWN;
+    __shared__ __align__(16) int rows[WINDOW];
+
+    const unsigned runs = (axis.outputs + ROWS - 1) / ROWS;
+    const unsigned strips = (inner + blockDim.x - 1) / blockDim.x;
+    const int first = blockIdx.x % runs * ROWS;
+    const unsigned column = blockIdx.x / runs % strips * blockDim.x + threadIdx.x;
+    const long long outer = blockIdx.x / runs / strips;
+
+    find_rows(rows, axis, first);
+    if (column >= inner) return;
+
+    const Input* top = source + outer * axis.length * inner + column;
+    const auto read = [&](Real(&window)[WINDOW]) {
+        read_column(window, top, rows, inner, axis.smooth_fill);
+    };
+    Real smooth[ROWS], total[ROWS];
+    filter_run<false>(axis, first, read, read, smooth, total);
+
+    const long long start = (outer * axis.outputs + first) * inner + column;
+    const unsigned pitch = inner * sizeof(Real);
+    const auto write = [&](Real* out, const Real(&values)[ROWS]) {
+#pragma unroll
+        for (int i = 0; i < ROWS; ++i)
+            if (i < axis.outputs - first)
+                *(Real*)((char*)(out + start) + (unsigned long long)i * pitch) = values[i];
+    };
+    write(smooth_out, smooth);
+    if constexpr (LAPLACIAN) write(total_out, total);
+}

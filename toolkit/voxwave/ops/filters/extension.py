@@ -1,0 +1,41 @@
+"""Copying a tile out of a block, extended past the block's ends by a boundary mode."""
+
+import itertools
+from collections.abc import Sequence
+
+from voxwave.core.blocks import Block
+
+
+def copy_extended(
+    tile: Block, source: Block, spans: Sequence[range], mode: str, fill: float
+) -> None:
+    """Fill ``tile`` with ``source[spans]``, where spans may overhang by up to one reflection."""
+    runs = [_runs(span, length, mode) for span, length in zip(spans, source.shape, strict=True)]
+    for part in itertools.product(*runs):
+        places, origins = zip(*part, strict=True)
+        tile[places] = fill if None in origins else source[origins]
+
+
+def _runs(span: range, length: int, mode: str) -> list[tuple[slice, slice | None]]:
+    """The runs before, inside and after the axis: where each goes, and where it comes from."""
+    before, after = max(-span.start, 0), max(span.stop - length, 0)
+    runs: list[tuple[slice, slice | None]] = [
+        (slice(before, len(span) - after), slice(span.start + before, span.stop - after))
+    ]
+    if before:
+        origin = {
+            "reflect": slice(before - 1, None, -1),
+            "mirror": slice(before, 0, -1),
+            "nearest": slice(0, 1),
+            "wrap": slice(length - before, length),
+        }
+        runs.append((slice(0, before), origin.get(mode)))
+    if after:
+        origin = {
+            "reflect": slice(-1, -1 - after, -1),
+            "mirror": slice(-2, -2 - after, -1),
+            "nearest": slice(length - 1, length),
+            "wrap": slice(0, after),
+        }
+        runs.append((slice(len(span) - after, len(span)), origin.get(mode)))
+    return runs

@@ -1,0 +1,196 @@
+"""Which filter kernel fits a pass, and with what tiles. Needs no GPU, only its limits."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.choices import MODES
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Shape
+from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch
+from voxwave.ops.filters.stage import Pass, Stage
+
+#: The types that the kernels read, by NumPy's kind and size.
+C_TYPES = {
+    "b1": "bool",
+    "u1": "unsigned char",
+    "i1": "signed char",
+    "u2": "unsigned short",
+    "i2": "short",
+    "u4": "unsigned",
+    "i4": "int",
+    "u8": "unsigned long long",
+    "i8": "long long",
+    "f2": "Half",
+    "f4": "float",
+    "f8": "double",
+}
+_WARP = 32
+_REACH_STEP = 4
+# By the size of the real type. A longer window would no longer fit in registers.
+_LONGEST_REACH = {4: 32, 8: 16}
+# The register kernels index within a row, and count rows, in 32 bits.
+_LONGEST_AXIS = 2**28
+_LINE_RUN = 17
+
+
+class Tiling(NamedTuple):
+    #: Outputs of a thread down the strided axis.
+    rows: int
+    #: Output columns of a block.
+    width: int
+    #: Blocks that should fit on a multiprocessor together, which caps the registers.
+    min_blocks: int
+    #: Outputs of a thread across x.
+    run: int = 4
+
+
+def column_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
+    if real.itemsize == 8:
+        return Tiling(16, 128, 2)
+    return Tiling(16 if laplacian else 32, 256, 2)
+
+
+def plane_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
+    if real.itemsize == 8:
+        return Tiling(16, 128, 2)
+    return Tiling(16 if laplacian else 32, 256, 2, 4 if reach <= 8 else 8)
+
+
+def column_launch(one: Pass, shape: Shape, source: DType, real: DType) -> Launch | None:
+    """columns.cu for this first pass, if it can take it."""
+    stage, inner = one.stage, math.prod(shape[one.stage.axis + 1 :])
+    if not _fits_registers(stage, real) or not _WARP <= stage.inner < _LONGEST_AXIS:
+        return None
+    tiling = column_tiling(_reach(stage), stage.curvature is not None, real)
+    rows = 8 if stage.length <= 8 else tiling.rows
+    threads = _round_up(_even_part(inner, tiling.width), _WARP)
+    kernel = _kernel(
+        "columns",
+        source,
+        real,
+        **_stage_macros(stage),
+        REACH_DOWN=_reach(stage),
+        ROWS=rows,
+        THREADS=tiling.width,
+        MIN_BLOCKS=tiling.min_blocks,
+    )
+    blocks = math.prod(shape[: stage.axis]) * _parts(inner, threads) * _parts(one.outputs, rows)
+    return Launch(kernel, blocks, (threads,), 0, (_axis(one, shape, real), np.uint32(inner)))
+
+
+def plane_launch(
+    down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, shared: int
+) -> Launch | None:
+    """planes.cu for these last two passes, if it can take them in ``shared`` bytes."""
+    y, x = down.stage, across.stage
+    if x.axis != y.axis + 1 or x.inner != 1 or not all(_fits_registers(s, real) for s in (y, x)):
+        return None
+    laplacian, halo = y.curvature is not None, 2 * _reach(x)
+    rows, most_width, min_blocks, run = plane_tiling(max(_reach(y), _reach(x)), laplacian, real)
+    lanes = 16 // real.itemsize
+    pitch = ((most_width + run + halo) // lanes | 1) * lanes
+    row_bytes = pitch * real.itemsize * (1 + laplacian)
+    while rows * row_bytes + 1024 > shared:  # the table of rows takes under 1 KiB
+        rows //= 2
+    width = _round_up(_even_part(across.outputs, most_width), 8)
+    kernel = _kernel(
+        "planes",
+        source,
+        real,
+        **_stage_macros(y),
+        READS_TOTAL=int(laplacian and not first),
+        REACH_DOWN=_reach(y),
+        REACH_ACROSS=_reach(x),
+        ROWS=rows,
+        RUN=run,
+        PITCH=pitch,
+        THREADS=_round_up(most_width + halo, _WARP),
+        MIN_BLOCKS=min_blocks,
+    )
+    blocks = math.prod(shape[: y.axis]) * _parts(down.outputs, rows) * _parts(across.outputs, width)
+    arguments = (_axis(down, shape, real), _axis(across, shape, real), np.int32(width))
+    return Launch(
+        kernel, blocks, (_round_up(width + 2 * x.radius, _WARP),), rows * row_bytes, arguments
+    )
+
+
+def line_launch(
+    one: Pass, shape: Shape, source: DType, real: DType, fill: float, add: bool
+) -> Launch:
+    """lines.cu for one correlation of any pass."""
+    stage = one.stage
+    inner, lines = math.prod(shape[stage.axis + 1 :]), math.prod(shape) // shape[stage.axis]
+    # Threads go side by side over lines as far as those are neighbours in memory.
+    runs = _even_part(_parts(one.outputs, _LINE_RUN), 256 // min(inner, 16))
+    lanes = min(lines, max(min(inner, 16), 128 // runs))
+
+    def shared_bytes() -> int:
+        staged = runs * _LINE_RUN + len(stage.taps)
+        return (len(stage.taps) + lanes * staged) * real.itemsize
+
+    while shared_bytes() > DEFAULT_SHARED_MEMORY:
+        lanes //= 2
+    blocks = _parts(lines, lanes) * _parts(one.outputs, runs * _LINE_RUN)
+    arguments = (
+        *map(np.int64, (lines, inner, shape[stage.axis], one.offset, one.outputs)),
+        *map(np.int32, (stage.radius, MODES.index(stage.mode))),
+        real.type(fill),
+        np.int32(add),
+    )
+    kernel = _kernel("lines", source, real, RUN=_LINE_RUN)
+    return Launch(kernel, blocks, (lanes, runs), shared_bytes(), arguments)
+
+
+def _kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:
+    types = (("INPUT", C_TYPES[source.str[1:]]), ("REAL", C_TYPES[real.str[1:]]))
+    return Kernel(Path(__file__).with_name(f"{name}.cu"), (*types, *macros.items()))
+
+
+def _stage_macros(stage: Stage) -> dict[str, int]:
+    return {
+        "LAPLACIAN": int(stage.curvature is not None),
+        "FILLED": int(stage.mode in ("constant", "normalize")),
+        "NORMALIZED": int(stage.mode == "normalize"),
+    }
+
+
+def _axis(one: Pass, shape: Shape, real: DType) -> Any:
+    """The bytes of ``Axis`` in registers.cuh."""
+    stage, reach = one.stage, _reach(one.stage)
+    tables = np.zeros((4, 2 * reach + 1), real)
+    entries = len(stage.edge_scale) if stage.mode == "normalize" else 0
+    tables[0, : len(stage.taps)] = stage.taps
+    if entries:
+        tables[2, :entries] = stage.edge_scale
+    if stage.curvature is not None:
+        tables[1, : len(stage.taps)] = stage.curvature
+        tables[3, :entries] = stage.edge_curvature if entries else 0
+    fills = np.array([one.smooth_fill, one.total_fill], real)
+    sizes = (stage.radius, entries, MODES.index(stage.mode), shape[stage.axis], one.offset)
+    packed = tables.tobytes() + fills.tobytes() + np.array([*sizes, one.outputs], "i4").tobytes()
+    # CuPy passes an array of one element by value.
+    return np.frombuffer(bytearray(packed), f"V{len(packed)}")
+
+
+def _fits_registers(stage: Stage, real: DType) -> bool:
+    return stage.radius <= _LONGEST_REACH[real.itemsize] and stage.length < _LONGEST_AXIS
+
+
+def _reach(stage: Stage) -> int:
+    return _round_up(max(stage.radius, 1), _REACH_STEP)
+
+
+def _parts(length: int, part: int) -> int:
+    return -(-length // part)
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return _parts(value, multiple) * multiple
+
+
+def _even_part(length: int, most: int) -> int:
+    """The size of the fewest equal parts, of at most ``most``, that cover ``length``."""
+    return _parts(length, _parts(length, most))

@@ -1,0 +1,125 @@
+// The last two stages of a filter, fused: y and x of [planes][y][x].
+//
+// A block owns ROWS rows and up to WIDTH columns of one plane.
+//   1. A thread takes one column of the tile or of its x halo, filters it down y in registers,
+//      and leaves the ROWS results in shared memory.
+//   2. A thread takes RUN neighbouring outputs of one row, and filters them across x, with
+//      16-byte reads of shared memory and 16-byte writes of the result.
+// Halos come from L2, so device memory sees one read and one write of each sample (two reads for
+// a Laplacian that has a total from earlier axes).
+//
+// Each row is shifted in shared memory by as much as its output is off a 16-byte boundary. That
+// keeps both kinds of access aligned at any width of the image.
+//
+// Macros: REACH_DOWN, REACH_ACROSS, ROWS, RUN, PITCH, THREADS, MIN_BLOCKS, READS_TOTAL.
+
+#include "common.cuh"
+#include "registers.cuh"
+
+constexpr int LANES = 16 / sizeof(Real);
+struct __align__(16) Vector {
+    Real lane[LANES];
+};
+
+// Runs of two vectors would collide in the banks. Neighbouring threads therefore take
+// neighbouring rows, which PITCH sets an odd number of vectors apart.
+constexpr int INTERLEAVE = RUN / LANES;
+
+template <int COUNT>
+__device__ __forceinline__ void read_row(Real (&window)[COUNT], const Real* start) {
+#pragma unroll
+    for (int v = 0; v < COUNT / LANES; ++v) {
+        const Vector vector = ((const Vector*)start)[v];
+#pragma unroll
+        for (int i = 0; i < LANES; ++i) window[v * LANES + i] = vector.lane[i];
+    }
+}
+
+// Intrinsics, because the compiler would split a plain vector store to match the other branch.
+__device__ __forceinline__ void write_vector(float* to, const float* v) {
+    __stwb((float4*)to, make_float4(v[0], v[1], v[2], v[3]));
+}
+__device__ __forceinline__ void write_vector(double* to, const double* v) {
+    __stwb((double2*)to, make_double2(v[0], v[1]));
+}
+
+// Writes those values of a run whose columns, counted from `first`, are in [0, width).
+__device__ __forceinline__ void write_run(Real* start, const Real (&values)[RUN], int first, int width) {
+    if (first >= 0 && first + RUN <= width) {
+#pragma unroll
+        for (int i = 0; i < RUN; i += LANES) write_vector(start + i, values + i);
+    } else {
+#pragma unroll
+        for (int i = 0; i < RUN; ++i)
+            if (first + i >= 0 && first + i < width) start[i] = values[i];
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
+planes(const Input* __restrict__ smooth_in, const Real* __restrict__ total_in, Real* __restrict__ out,
+       const __grid_constant__ Axis<REACH_DOWN> y, const __grid_constant__ Axis<REACH_ACROSS> x,
+       const int tile_width) {
+    constexpr int WINDOW = ROWS + 2 * REACH_DOWN;
+    __shared__ __align__(16) int rows[WINDOW];
+    extern __shared__ Vector shared[];
+    Real* const smooth_tile = (Real*)shared;
+    Real* const total_tile = smooth_tile + ROWS * PITCH;
+
+    const unsigned tiles_across = (x.outputs + tile_width - 1) / tile_width;
+    const unsigned tiles_down = (y.outputs + ROWS - 1) / ROWS;
+    const int left = blockIdx.x % tiles_across * tile_width;
+    const int top = blockIdx.x / tiles_across % tiles_down * ROWS;
+    const long long plane = blockIdx.x / tiles_across / tiles_down;
+    const int width = min(tile_width, x.outputs - left), height = min(ROWS, y.outputs - top);
+
+    Real* const corner = out + (plane * y.outputs + top) * x.outputs + left;
+    const unsigned corner_shift = (unsigned long long)corner / sizeof(Real) % LANES;
+    const unsigned row_shift = x.outputs % LANES;
+    const auto shift = [&](int row) -> int { return (corner_shift + row % LANES * row_shift) % LANES; };
+
+    find_rows(rows, y, top);
+
+    const int columns = width + 2 * x.radius;
+    if (threadIdx.x < columns) {
+        // The left halo goes to the last threads, so that the other warps read aligned lines.
+        int column = threadIdx.x + x.radius;
+        if (column >= columns) column -= columns;
+        const int source = source_index(x.offset + left - x.radius + column, x.length, x.mode);
+
+        Real smooth[ROWS], total[ROWS];
+        if (FILLED && source < 0) {
+#pragma unroll
+            for (int i = 0; i < ROWS; ++i) smooth[i] = x.smooth_fill, total[i] = x.total_fill;
+        } else {
+            const long long start = plane * y.length * x.length + source;
+            filter_run<READS_TOTAL>(
+                y, top,
+                [&](Real(&w)[WINDOW]) { read_column(w, smooth_in + start, rows, x.length, y.smooth_fill); },
+                [&](Real(&w)[WINDOW]) { read_column(w, total_in + start, rows, x.length, y.total_fill); },
+                smooth, total);
+        }
+#pragma unroll
+        for (int i = 0; i < ROWS; ++i) {
+            smooth_tile[i * PITCH + shift(i) + column] = smooth[i];
+            if constexpr (LAPLACIAN) total_tile[i * PITCH + shift(i) + column] = total[i];
+        }
+    }
+    __syncthreads();
+
+    const int runs = (width + (corner_shift | row_shift ? LANES - 1 : 0) + RUN - 1) / RUN;
+    const int slot = threadIdx.x / INTERLEAVE, slots = blockDim.x / INTERLEAVE;
+    const int row_step = slots / runs * INTERLEAVE, run_step = slots % runs;
+    int row = slot / runs * INTERLEAVE + threadIdx.x % INTERLEAVE, run = slot % runs;
+    while (row < height) {
+        constexpr int SPAN = RUN + 2 * REACH_ACROSS;
+        const int first = run * RUN - shift(row), start = row * PITCH + run * RUN;
+        Real smooth[RUN], total[RUN];
+        filter_run<LAPLACIAN>(
+            x, left + first, [&](Real(&w)[SPAN]) { read_row(w, smooth_tile + start); },
+            [&](Real(&w)[SPAN]) { read_row(w, total_tile + start); }, smooth, total);
+        write_run(corner + (long long)row * x.outputs + first, LAPLACIAN ? total : smooth, first, width);
+
+        row += row_step, run += run_step;
+        if (run >= runs) run -= runs, row += INTERLEAVE;
+    }
+}

@@ -1,0 +1,109 @@
+// One stage of a filter (see stage.py) on a run of samples that a thread holds in registers.
+//
+// Macros: LAPLACIAN, whether there is a total as well; FILLED, whether a constant stands outside
+// the array; NORMALIZED, whether the mode is `normalize`.
+
+// A kernel's REACH is the radius rounded up to a multiple of this, so that it serves several sigmas.
+constexpr int REACH_STEP = 4;
+
+// Passed by value: the taps sit in constant memory and cost no load. Mirrored in launches.py.
+template <int REACH>
+struct Axis {
+    Real taps[2 * REACH + 1];  // the first 2 * radius + 1 are used
+    Real curvature[2 * REACH + 1];
+    Real edge_scale[2 * REACH + 1];
+    Real edge_curvature[2 * REACH + 1];
+    Real smooth_fill, total_fill;
+    int radius, edge_entries, mode;
+    int length, offset, outputs;
+};
+
+template <int REACH, int COUNT>
+__device__ __forceinline__ void accumulate(Real (&sums)[COUNT], const Real (&window)[COUNT + 2 * REACH],
+                                           const Real (&taps)[2 * REACH + 1], int radius) {
+    // Sample by sample, so that each register is free again soon after its load.
+    constexpr int CERTAIN = 2 * (REACH - REACH_STEP) + 1;
+#pragma unroll
+    for (int j = 0; j < COUNT + CERTAIN - 1; ++j) {
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i)
+            if (j - i >= 0 && j - i < CERTAIN) sums[i] = fma(taps[j - i], window[j], sums[i]);
+    }
+    // Taps beyond the radius are skipped, not zeroed: 0 times NaN would spread a NaN too far.
+#pragma unroll
+    for (int k = CERTAIN; k < 2 * REACH; k += 2) {
+        if (k > 2 * radius) break;
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i)
+            sums[i] = fma(taps[k + 1], window[i + k + 1], fma(taps[k], window[i + k], sums[i]));
+    }
+}
+
+template <int REACH>
+__device__ __forceinline__ int edge_entry(const Axis<REACH>& axis, int output) {
+    const int position = axis.offset + output, to_end = axis.length - position;
+    const int entry = position < axis.radius  ? position
+                      : to_end <= axis.radius ? axis.edge_entries - to_end
+                                              : axis.radius;
+    return min(max(entry, 0), 2 * REACH);
+}
+
+// Computes outputs first .. first + COUNT - 1. A reader fills a window that starts `radius` samples
+// before the first of them. Whichever result the caller ignores is compiled away.
+template <bool HAS_TOTAL, int REACH, int COUNT, typename ReadSmooth, typename ReadTotal>
+__device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
+                                           ReadSmooth read_smooth, ReadTotal read_total,
+                                           Real (&smooth)[COUNT], Real (&total)[COUNT]) {
+    const bool at_edge = NORMALIZED && (axis.offset + first < axis.radius ||
+                                        axis.offset + first + COUNT + axis.radius > axis.length);
+    const auto normalize = [&](Real(&values)[COUNT]) {
+        if (at_edge) {
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i)
+                values[i] = product(values[i], axis.edge_scale[edge_entry(axis, first + i)]);
+        } else if (NORMALIZED) {
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i) values[i] = product(values[i], axis.edge_scale[axis.radius]);
+        }
+    };
+
+    Real window[COUNT + 2 * REACH];
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) smooth[i] = total[i] = 0;
+    if constexpr (HAS_TOTAL) {
+        read_total(window);
+        accumulate<REACH>(total, window, axis.taps, axis.radius);
+        normalize(total);
+    }
+    read_smooth(window);
+    if constexpr (LAPLACIAN) accumulate<REACH>(total, window, axis.curvature, axis.radius);
+    accumulate<REACH>(smooth, window, axis.taps, axis.radius);
+    normalize(smooth);
+    if (LAPLACIAN && at_edge) {
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i) {
+            const Real outside = axis.edge_curvature[edge_entry(axis, first + i)];
+            if (outside != 0) total[i] = sum(total[i], product(outside, smooth[i]));
+        }
+    }
+}
+
+// Resolves the boundary once a block: which row of the input each row of the window is.
+template <int COUNT, int REACH>
+__device__ __forceinline__ void find_rows(int (&rows)[COUNT], const Axis<REACH>& axis, int first) {
+    for (int j = threadIdx.x; j < COUNT; j += blockDim.x)
+        rows[j] = source_index(axis.offset + first - axis.radius + j, axis.length, axis.mode);
+    __syncthreads();
+}
+
+// Reads down one column. All loads are independent, so they are in flight together.
+template <int COUNT, typename T>
+__device__ __forceinline__ void read_column(Real (&window)[COUNT], const T* __restrict__ top,
+                                            const int (&rows)[COUNT], unsigned row_length, Real fill) {
+    const unsigned pitch = row_length * sizeof(T);
+#pragma unroll
+    for (int j = 0; j < COUNT; ++j) {
+        const char* address = (const char*)top + (unsigned long long)(unsigned)rows[j] * pitch;
+        window[j] = FILLED && rows[j] < 0 ? fill : (Real) * (const T*)address;
+    }
+}

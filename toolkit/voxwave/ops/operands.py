@@ -1,0 +1,57 @@
+"""The arrays that library functions are given: what they are, and on which device."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, as_block, is_foreign_cuda, on_gpu
+from voxwave.core.description import Description
+from voxwave.core.errors import DeviceError, DTypeError, ParameterError, ShapeError
+from voxwave.cuda.runtime import load_cupy
+
+
+def as_output(out: Any, expected: Description) -> Block:
+    if not (on_gpu(out) or isinstance(out, np.ndarray) or is_foreign_cuda(out)):
+        raise ParameterError(f"out must be a NumPy or CUDA array, not {type(out).__name__}")
+    block = np.asarray(out) if isinstance(out, np.ndarray) else as_block(out)
+    if block.shape != expected.shape:
+        raise ShapeError(f"out has shape {block.shape}, but the result has {expected.shape}")
+    if block.dtype != expected.dtype and block.dtype.newbyteorder("=") != expected.dtype:
+        raise DTypeError(
+            f"out is {block.dtype}, but the result is {expected.dtype}; "
+            f"pass dtype='{block.dtype}' to convert it"
+        )
+    if isinstance(block, np.ndarray) and not block.flags.writeable:
+        raise ParameterError("out is read-only")
+    return block
+
+
+def common_gpu(operands: Iterable[Any]) -> Any:
+    """The CuPy device of those operands that are on a GPU, or None if none is."""
+    device = None
+    for operand in operands:
+        if operand is not None and (on_gpu(operand) or is_foreign_cuda(operand)):
+            here = as_block(operand).device
+            if device is not None and here.id != device.id:
+                raise DeviceError(
+                    f"the operands are on GPUs {device.id} and {here.id}; move them to one"
+                )
+            device = here
+    return device
+
+
+def is_plain(block: Block) -> bool:
+    """Whether kernels can address the block: C order, native byte order, and aligned."""
+    aligned = block.data.ptr % block.itemsize == 0 if on_gpu(block) else block.flags.aligned
+    return bool(aligned and block.flags.c_contiguous and block.dtype.isnative)
+
+
+def as_plain(block: Block, gpu: bool) -> Block:
+    """The block in a form that kernels can address, uploaded if ``gpu``."""
+    if on_gpu(block) and block.data.ptr % block.itemsize:
+        # No kernel may load a misaligned element, so it is copied as bytes.
+        block = block[..., None].view(np.uint8).copy().view(block.dtype)[..., 0]
+    if not is_plain(block):
+        block = array_module(block).array(block, dtype=block.dtype.newbyteorder("="), order="C")
+    return load_cupy().asarray(block) if gpu and not on_gpu(block) else block

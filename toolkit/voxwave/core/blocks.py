@@ -46,7 +46,7 @@ def as_block(x: Any) -> Block:
             ) from error
         return cupy.from_dlpack(x)
     if np.ma.isMaskedArray(x):  # masked samples are missing ones, not whatever lies beneath
-        return x.astype(result_type(x.dtype)).filled(np.nan)
+        return np.ma.filled(x.astype(result_type(x.dtype)), np.nan)
     try:
         return np.asarray(x)
     except ValueError as error:

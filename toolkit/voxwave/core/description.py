@@ -22,6 +22,14 @@ class Placement:
     double_params: tuple[float, ...] | None
     ascii_params: str | None
 
+    def key(self, number: int) -> int | None:
+        """The value of a GeoKey that is stored in the directory itself."""
+        keys = self.keys or ()
+        entries = (keys[start : start + 4] for start in range(4, len(keys) - 3, 4))
+        return next(
+            (value for key, where, _, value in entries if (key, where) == (number, 0)), None
+        )
+
 
 @dataclass(frozen=True)
 class Metadata:

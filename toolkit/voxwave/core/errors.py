@@ -57,3 +57,16 @@ def file_errors(action: str) -> Iterator[None]:
     except OSError as error:
         cause = f"{error.strerror or error}{_REMEDIES.get(error.errno or 0, '')}"
         raise FileError(error.errno, f"cannot {action}: {cause}") from error
+
+
+@contextmanager
+def errors_about(name: str) -> Iterator[None]:
+    """Put a file's name in front of the message of any voxwave error."""
+    try:
+        yield
+    except FileError as error:
+        error.strerror = f"{name}: {error}"
+        raise
+    except VoxwaveError as error:
+        error.args = (f"{name}: {error}",)
+        raise

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 Shape = tuple[int, ...]
 #: One range of indices, with step 1, for each axis.
@@ -38,13 +39,14 @@ def intersect(first: Box, second: Box) -> Box:
     )
 
 
-def index_of(box: Box, within: Box | None = None) -> tuple[slice, ...]:
-    """The index that takes ``box`` from an array that holds ``within``, or else everything."""
+def index_of(box: Box, within: Box | None = None) -> Any:
+    """The index that takes ``box`` from an array that holds ``within``, or else everything.
+
+    It gives a view even of a 0-d array.
+    """
     origin = [span.start for span in within] if within else [0] * len(box)
-    return tuple(
-        slice(span.start - start, span.stop - start)
-        for span, start in zip(box, origin, strict=True)
-    )
+    pairs = zip(box, origin, strict=True)
+    return tuple(slice(span.start - start, span.stop - start) for span, start in pairs) or ...
 
 
 def parts_of(selection: Selection) -> Iterator[tuple[Box, Box]]:

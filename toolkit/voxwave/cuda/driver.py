@@ -5,6 +5,7 @@ import only the standard library.
 """
 
 import ctypes
+import threading
 from functools import cache
 
 _NO_DEVICE = 100
@@ -37,8 +38,21 @@ def gpu_is_there() -> bool:
     return library is not None and library.cuInit(0) != _NO_DEVICE
 
 
+def device_count() -> int:
+    library, count = _library(), ctypes.c_int()
+    if library is None or library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count)):
+        return 0
+    return count.value
+
+
+@cache
 def start_context(index: int) -> None:
-    """Create the context that CuPy will use. Failures are left for CuPy to meet and explain."""
+    """Create CuPy's context in the background: that takes about as long as the imports do."""
+    threading.Thread(target=_create_context, args=(index,), daemon=True).start()
+
+
+def _create_context(index: int) -> None:
+    # Failures are left for CuPy to meet and explain.
     library, device, context = _library(), ctypes.c_int(), ctypes.c_void_p()
     if library and not library.cuInit(0) and not library.cuDeviceGet(ctypes.byref(device), index):
         library.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)

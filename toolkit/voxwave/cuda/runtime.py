@@ -4,7 +4,6 @@ import os
 import stat
 import sys
 import tempfile
-import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -96,8 +95,7 @@ def open_gpu(index: int = 0) -> Gpu:
             f"the NVIDIA driver supports only CUDA {version[0]}.{version[1]}; "
             "update it to version 525 or later"
         )
-    # Creating the context takes about as long as importing CuPy, and needs no GIL.
-    threading.Thread(target=driver.start_context, args=(index,), daemon=True).start()
+    driver.start_context(index)
     cupy = load_cupy()
     try:
         count = cupy.cuda.runtime.getDeviceCount()

@@ -66,7 +66,7 @@ def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
     fuse = len(passes) > 1 and _can_fuse(passes[-2].stage, passes[-1].stage)
     smooth, total = block, None
     for one in passes[:-2] if fuse else passes:
-        target = out if one is passes[-1] else None
+        target = out if one == passes[-1] else None
         smooth, total = sweep(_correlate, smooth, total, one, out.dtype, target)
     if fuse:
         _filter_planes(smooth, total, passes[-2], passes[-1], out)

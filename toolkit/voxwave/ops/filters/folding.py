@@ -14,17 +14,17 @@ Taps = NDArray[np.float64]
 
 
 class Comb(NamedTuple):
-    """For each folded tap, the offsets ``first + k·step``, k < count, that add up to it."""
+    """For each folded tap, the offsets ``first + k·step``, k < teeth, that add up to it."""
 
     first: NDArray[np.int64]
-    count: NDArray[np.int64]
+    teeth: NDArray[np.int64]
     step: int
     #: The part of that sum which the tap gets: a half where two taps meet the same sample.
     share: Taps
 
     @property
     def last(self) -> NDArray[np.int64]:
-        return self.first + (self.count - 1) * self.step
+        return self.first + (self.teeth - 1) * self.step
 
 
 def folded_combs(radius: int, length: int, mode: str) -> Comb:
@@ -50,4 +50,5 @@ def fold(taps: Taps, length: int, mode: str) -> Taps:
     if len(comb.first) == len(taps):
         return taps
     ends = zip(comb.first + radius, comb.last + radius + 1, strict=True)
-    return comb.share * np.array([taps[start : stop : comb.step].sum() for start, stop in ends])
+    sums: Taps = np.array([taps[start : stop : comb.step].sum() for start, stop in ends])
+    return comb.share * sums

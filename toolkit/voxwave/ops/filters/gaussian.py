@@ -61,8 +61,8 @@ def _total(power: int, sigma: float, radius: int) -> float:
 def _comb_sums(power: int, sigma: float, comb: Comb) -> Taps:
     """The sum of u**power · exp(−u²/2), with u = offset / σ, over the offsets of each comb."""
     step = comb.step / sigma
-    dense = (comb.count > 64) & (step < 1 / 8)
-    count = np.where(dense, 0, comb.count)
+    dense = (comb.teeth > 64) & (step < 1 / 8)
+    count = np.where(dense, 0, comb.teeth)
     longest, sums = int(count.max()), np.zeros(len(count))
     if dense.any():
         first, last = comb.first[dense] / sigma, comb.last[dense] / sigma

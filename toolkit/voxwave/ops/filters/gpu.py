@@ -22,7 +22,7 @@ def convolve(block: Block, passes: tuple[Pass, ...], out: Block) -> None:
     singles, planes = _plan(passes, block.shape, block.dtype, real, device)
     smooth, total = block, None
     for one, columns in singles:
-        target = out if one is passes[-1] else None
+        target = out if one == passes[-1] else None
         if columns is None:
             smooth, total = sweep(_correlate, smooth, total, one, real, target)
             continue

@@ -47,16 +47,29 @@ class Tiling(NamedTuple):
     run: int = 4
 
 
+# The quickest float32 tilings on an H100, from benchmarks/tune_filters.py: by whether the filter
+# is a Laplacian, and by the longest reach that each serves.
+_COLUMN_TILINGS = {
+    False: {8: Tiling(16, 256, 4), 32: Tiling(32, 256, 2)},
+    True: {8: Tiling(8, 256, 4), 16: Tiling(32, 128, 4), 32: Tiling(16, 128, 4)},
+}
+_PLANE_TILINGS = {
+    False: {8: Tiling(32, 128, 3, 4), 16: Tiling(32, 128, 3, 8), 32: Tiling(32, 256, 2, 8)},
+    True: {4: Tiling(16, 256, 3, 4), 8: Tiling(16, 256, 3, 8), 32: Tiling(16, 128, 3, 8)},
+}
+_FLOAT64_TILING = Tiling(16, 128, 2)
+
+
 def column_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
-    if real.itemsize == 8:
-        return Tiling(16, 128, 2)
-    return Tiling(16 if laplacian else 32, 256, 2)
+    return _look_up(_COLUMN_TILINGS[laplacian], reach, real)
 
 
 def plane_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
-    if real.itemsize == 8:
-        return Tiling(16, 128, 2)
-    return Tiling(16 if laplacian else 32, 256, 2, 4 if reach <= 8 else 8)
+    return _look_up(_PLANE_TILINGS[laplacian], reach, real)
+
+
+def _look_up(tilings: dict[int, Tiling], reach: int, real: DType) -> Tiling:
+    return _FLOAT64_TILING if real.itemsize == 8 else tilings[min(r for r in tilings if r >= reach)]
 
 
 def column_launch(one: Pass, shape: Shape, source: DType, real: DType) -> Launch | None:

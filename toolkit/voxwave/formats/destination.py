@@ -1,0 +1,154 @@
+"""Where an output goes. Its name only ever holds the old file or the whole new one."""
+
+import errno
+import fcntl
+import itertools
+import os
+import re
+import shutil
+import stat
+import tempfile
+import threading
+import zlib
+from contextlib import suppress
+from typing import IO, Self
+
+from voxwave.core.errors import ParameterError
+from voxwave.formats.base import SCRATCH_BYTES
+
+STDOUT = "-"
+# These may lead to a regular file, but one that the shell opened, perhaps for appending.
+_DESCRIPTOR = re.compile(r"/dev/stdout|/dev/fd/(\d+)|/proc/self/fd/(\d+)")
+
+_unfinished: set[str] = set()
+_unfinished_lock = threading.RLock()
+
+
+def discard_unfinished() -> None:
+    """Remove every partial file and block new ones for good. For a process about to exit."""
+    _unfinished_lock.acquire()
+    for path in _unfinished:
+        with suppress(OSError):
+            os.unlink(path)
+
+
+def _descriptor(name: str) -> int | None:
+    match = _DESCRIPTOR.fullmatch(name)
+    return int(match[1] or match[2] or 1) if match else 1 if name == STDOUT else None
+
+
+def is_stream(name: str) -> bool:
+    """Whether the output is stdout, a device or a FIFO, which are written through."""
+    if _descriptor(name) is not None:
+        return True
+    try:
+        mode = os.stat(name).st_mode
+    except (OSError, ValueError):
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def refuse_terminal(name: str) -> None:
+    fd = _descriptor(name)
+    if fd is not None and os.isatty(fd):
+        raise ParameterError("binary data is not written to a terminal; give -o FILE, or a pipe")
+
+
+class Destination:
+    """A seekable file to build the output in, which ``commit`` then publishes.
+
+    For a file, that is a hidden one beside it. For a stream it is an unnamed temporary file,
+    so that a reader gets nothing from a run that fails.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._partial: str | None = None
+        #: The folder for further temporary files; None for the system's.
+        self.folder: str | None = None
+        if is_stream(name):
+            refuse_terminal(name)
+            self.file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+            return
+        self._path = os.path.realpath(name)
+        if os.path.isdir(self._path):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        self.folder = os.path.dirname(self._path)
+        os.makedirs(self.folder, exist_ok=True)
+        with _unfinished_lock:
+            self._partial, fd = _create_partial(self._path)
+            _unfinished.add(self._partial)
+        self.file = open(fd, "r+b")  # noqa: SIM115
+        with suppress(OSError):  # a file that was private stays so
+            os.fchmod(fd, os.stat(self._path).st_mode & 0o777)
+
+    def commit(self) -> None:
+        self.file.flush()
+        if self._partial is None:
+            self._copy_to_stream()
+            return
+        # Network file systems report a failed write on close. A duplicate keeps the lock held.
+        os.close(os.dup(self.file.fileno()))
+        with _unfinished_lock:
+            os.replace(self._partial, self._path)
+            _unfinished.discard(self._partial)
+            self._partial = None
+
+    def _copy_to_stream(self) -> None:
+        fd = _descriptor(self._name)
+        with open(self._name if fd is None else os.dup(fd), "wb") as stream:
+            refuse_terminal(f"/dev/fd/{stream.fileno()}")
+            self.file.seek(0)
+            shutil.copyfileobj(self.file, stream, SCRATCH_BYTES)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._partial is not None:
+            with _unfinished_lock, suppress(OSError):
+                _unfinished.discard(self._partial)
+                os.unlink(self._partial)
+        with suppress(OSError):
+            self.file.close()
+
+
+def _create_partial(path: str) -> tuple[str, int]:
+    """A new, locked file beside ``path``.
+
+    Names are predictable, so that the next run finds what a killed one left: a file whose lock
+    is free. They include the host, because not every shared file system shares its locks.
+    """
+    folder, name = os.path.split(path)
+    tag = zlib.crc32(os.fsencode(os.uname().nodename + name))
+    for slot in itertools.count():
+        partial = os.path.join(folder, f".{name[:40]}.{tag:08x}-{slot}.partial")
+        _remove_if_abandoned(partial)
+        try:
+            fd = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        except FileExistsError:
+            continue
+        with suppress(OSError):  # without locks, nobody can take it for abandoned either
+            fcntl.flock(fd, fcntl.LOCK_EX)
+        if _is_still_named(fd, partial):
+            return partial, fd
+        os.close(fd)
+    raise AssertionError("unreachable")
+
+
+def _remove_if_abandoned(partial: str) -> None:
+    with suppress(OSError):
+        fd = os.open(partial, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if _is_still_named(fd, partial):
+                os.unlink(partial)
+        finally:
+            os.close(fd)
+
+
+def _is_still_named(fd: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(fd), os.lstat(path))
+    except FileNotFoundError:
+        return False

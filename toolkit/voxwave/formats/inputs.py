@@ -1,0 +1,102 @@
+"""An input by name, which may be a file, a pipe or stdin, and the format of its content."""
+
+import os
+import shutil
+import stat
+import tempfile
+from contextlib import ExitStack
+from typing import IO
+
+from voxwave.core.errors import FormatError, file_errors
+from voxwave.formats.base import SCRATCH_BYTES
+
+STDIN = "-"
+_SIGNATURES = {
+    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "npy": (b"\x93NUMPY",),
+    "npz": (b"PK\3\4", b"PK\5\6"),
+}
+_SIGNATURE_BYTES = 8
+
+
+def _format_of(start: bytes) -> str:
+    for name, signatures in _SIGNATURES.items():
+        if start.startswith(signatures):
+            return name
+    if not start:
+        raise FormatError("the input is empty")
+    raise FormatError("this is not a TIFF, NPY or NPZ file; convert it to one of those first")
+
+
+class InputFile:
+    """Can be opened again and again: a pipe is spooled to an unnamed temporary file, once."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._spool: IO[bytes] | None = None
+        self._failure: Exception | None = None
+
+    def status(self) -> os.stat_result | None:
+        try:
+            return os.fstat(0) if self.name == STDIN else os.stat(self.name)
+        except (OSError, ValueError):
+            return None
+
+    def size(self) -> int:
+        """In bytes. For a pipe it is 0 until that has been opened."""
+        status = os.fstat(self._spool.fileno()) if self._spool else self.status()
+        return status.st_size if status and stat.S_ISREG(status.st_mode) else 0
+
+    @property
+    def path(self) -> str | None:
+        """Where the file lies among its companions, once opened; None for a stream."""
+        return None if self._spool else self.name
+
+    def open(self) -> tuple[IO[bytes], str]:
+        """A seekable file at its start, for the caller to close, and its format."""
+        if self._failure:
+            raise self._failure
+        with file_errors("read it"), ExitStack() as cleanup:
+            file = cleanup.enter_context(
+                self._open_original() if self._spool is None else self._copy()
+            )
+            regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+            if regular and self.name == STDIN and not self._spool and file.tell() == 0:
+                self._spool = open(os.dup(0), "rb")  # noqa: SIM115
+            elif not regular or file.tell():
+                with file:
+                    self._spool_from(file)
+                file = cleanup.enter_context(self._copy())
+            format_name = _format_of(os.pread(file.fileno(), _SIGNATURE_BYTES, 0))
+            cleanup.pop_all()
+        return file, format_name
+
+    def close(self) -> None:
+        if self._spool:
+            self._spool.close()
+            self._spool = None
+
+    def _open_original(self) -> IO[bytes]:
+        if self.name != STDIN:
+            return open(self.name, "rb")
+        if os.isatty(0):
+            raise FormatError("stdin is a terminal; pipe a file in, or name one")
+        return open(os.dup(0), "rb")
+
+    def _copy(self) -> IO[bytes]:
+        assert self._spool
+        os.lseek(self._spool.fileno(), 0, os.SEEK_SET)
+        return open(os.dup(self._spool.fileno()), "rb")
+
+    def _spool_from(self, stream: IO[bytes]) -> None:
+        try:
+            start = stream.read(_SIGNATURE_BYTES)
+            _format_of(start)  # before an endless stream of something else fills the disk
+            with file_errors("keep a temporary copy of the pipe (TMPDIR says where)"):
+                self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+                self._spool.write(start)
+                shutil.copyfileobj(stream, self._spool, SCRATCH_BYTES)
+                self._spool.flush()
+        except Exception as error:
+            self._failure = error  # a second attempt would find the stream half consumed
+            raise

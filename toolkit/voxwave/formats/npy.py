@@ -1,0 +1,165 @@
+"""NumPy's NPY files and NPZ archives. Pickles are never loaded."""
+
+import io
+import math
+import os
+import shutil
+import tempfile
+import threading
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType
+from voxwave.core.errors import FormatError, file_errors
+from voxwave.core.regions import Box, Shape, index_of, shape_of, tiles, whole
+from voxwave.formats.base import SCRATCH_BYTES, HostArray, SeveralArrays, Sink, Source
+from voxwave.formats.raw import RawArray, require_bytes, write_exactly
+
+
+class _Header(NamedTuple):
+    shape: Shape
+    fortran_order: bool
+    dtype: DType
+    data_offset: int
+
+
+def _read_header(file: IO[bytes], size: int) -> _Header:
+    try:
+        old = npy_format.read_magic(file) == (1, 0)
+        read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
+        header = _Header(*read(file), file.tell())
+    except Exception as error:  # the header is parsed as Python, so anything may come
+        raise FormatError(f"the NPY header is damaged ({error})") from error
+    if header.dtype.hasobject:
+        raise FormatError("the array holds pickled objects, which are never loaded; save numbers")
+    if min(header.shape, default=0) < 0 or header.dtype.shape:
+        raise FormatError(f"the NPY header is damaged: shape {header.shape} of {header.dtype}")
+    require_bytes(header.data_offset + math.prod(header.shape) * header.dtype.itemsize, size)
+    return header
+
+
+class NpySource(Source):
+    format = "npy"
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._start(_read_header(file, os.fstat(file.fileno()).st_size))
+
+    def _start(self, header: _Header) -> None:
+        self._header = header
+        self.description = Description.bare(header.shape, header.dtype)
+        self.grain = (1,) * len(header.shape)
+        self._spools = ExitStack()
+        self._lock = threading.Lock()
+        self._raw: RawArray | None = None
+
+    def _data_file(self) -> IO[bytes]:
+        return self._file
+
+    def _new_spool(self) -> IO[bytes]:
+        return self._spools.enter_context(tempfile.TemporaryFile())
+
+    def read(self, box: Box, out: HostArray) -> None:
+        shape, fortran, dtype, offset = self._header
+        with self._lock:
+            if self._raw is None and not fortran:
+                self._raw = RawArray(self._data_file().fileno(), offset, shape, dtype)
+            if self._raw is None:
+                stored = RawArray(self._data_file().fileno(), offset, shape[::-1], dtype)
+                if box == whole(shape):
+                    _transpose(stored, out)
+                    return
+                # Every slab of a Fortran array is spread over the whole file, so turn it once.
+                with file_errors("write a temporary copy (TMPDIR says where)"):
+                    turned = RawArray(self._new_spool().fileno(), 0, shape, out.dtype)
+                    _transpose(stored, turned)
+                self._raw = turned
+        self._raw.read(box, out)
+
+    def close(self) -> None:
+        self._spools.close()
+        self._file.close()
+
+
+def _transpose(stored: RawArray, target: HostArray | RawArray) -> None:
+    # Tiles grow from both ends, so that runs are long in the file and in the target alike.
+    tile = [1] * len(stored.shape)
+    for axes in range(len(tile)), reversed(range(len(tile))):
+        room = math.isqrt(8 * SCRATCH_BYTES // stored.stored.itemsize)
+        for axis in axes:
+            factor = max(1, min(room, -(-stored.shape[axis] // tile[axis])))
+            tile[axis], room = tile[axis] * factor, room // factor
+    for box in tiles(whole(stored.shape), tile):
+        data = np.empty(shape_of(box), stored.stored)
+        stored.read(box, data)
+        if isinstance(target, RawArray):
+            target.write(box[::-1], data.T)
+        else:
+            target[index_of(box[::-1])] = data.T
+
+
+@contextmanager
+def _zip_errors() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        raise FormatError(f"the NPZ archive is damaged ({error})") from error
+
+
+class NpzSource(NpySource):
+    """One array of an archive, unpacked to a temporary file on first use."""
+
+    format = "npz"
+
+    def __init__(self, file: IO[bytes], select: str | None) -> None:
+        self._file = file
+        with _zip_errors():
+            self._archive = zipfile.ZipFile(file)
+            members = {
+                member.filename.removesuffix(".npy"): member
+                for member in self._archive.infolist()
+                if member.filename.endswith(".npy")
+            }
+            if not members:
+                raise FormatError("this ZIP archive holds no NPY array")
+            key = next(iter(members)) if select is None and len(members) == 1 else select
+            contents = {name: self._summary(member) for name, member in members.items()}
+            if key not in members:
+                raise SeveralArrays(select, contents)
+            self._member = members[key]
+            with self._archive.open(self._member) as member:
+                self._start(_read_header(member, self._member.file_size))
+        if len(members) > 1:
+            self.contents, self.selected = contents, key
+
+    def _summary(self, member: zipfile.ZipInfo) -> str:
+        try:
+            with self._archive.open(member) as file:
+                header = _read_header(file, member.file_size)
+        except FormatError:
+            return "unreadable"
+        return f"{'x'.join(map(str, header.shape)) or 'scalar'} {header.dtype}"
+
+    def _data_file(self) -> IO[bytes]:
+        with _zip_errors(), file_errors("unpack the array (TMPDIR says where)"):
+            spool = self._new_spool()
+            with self._archive.open(self._member) as member:
+                shutil.copyfileobj(member, spool, SCRATCH_BYTES)
+            spool.flush()
+        return spool
+
+
+def npy_sink(fd: int, description: Description) -> Sink:
+    header = io.BytesIO()
+    fields = {"shape": description.shape, "fortran_order": False}
+    descr = npy_format.dtype_to_descr(description.dtype)
+    npy_format.write_array_header_1_0(header, {"descr": descr, **fields})
+    write_exactly(fd, header.getbuffer(), 0)
+    return RawArray(fd, header.tell(), description.shape, description.dtype)

@@ -1,0 +1,134 @@
+"""``--slice``: a part of a source, with the metadata that holds for that part."""
+
+import math
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from voxwave.core.axes import PerAxis
+from voxwave.core.description import Description, Metadata, Placement
+from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.regions import Box, index_of, slabs
+from voxwave.core.units import Quantity
+from voxwave.formats.base import SCRATCH_BYTES, HostArray, Source
+from voxwave.formats.views import View
+
+T = TypeVar("T")
+#: An index, which drops its axis; or start, stop and step.
+Cut = int | tuple[int | None, ...]
+
+
+def parse_slice(given: Any) -> PerAxis[Cut]:
+    """Read "c=0,z=10:20", or a mapping of axes to indices and slices."""
+    cuts = PerAxis.parse("slice", given, _parse_cut)
+    if cuts.keys is None:
+        raise ParameterError(f"a slice names its axes, as in c=0,z=10:20, not {given}")
+    return cuts
+
+
+def _parse_cut(given: Any) -> Cut:
+    parts = [given.start, given.stop, given.step] if isinstance(given, slice) else None
+    try:
+        cut = tuple(None if p in (None, "") else int(p) for p in parts or str(given).split(":"))
+    except ValueError:
+        cut = ()
+    if len(cut) == 1 and cut[0] is not None:
+        return cut[0]
+    if len(cut) == 2 or (len(cut) == 3 and (cut[2] is None or cut[2] > 0)):
+        return cut
+    raise ParameterError(f"{given!r} is not an index, START:STOP, or START:STOP:STEP with STEP > 0")
+
+
+class Sliced(View):
+    def __init__(self, base: Source, cuts: PerAxis[Cut]) -> None:
+        super().__init__(base)
+        full = base.description
+        chosen = cuts.assign(full.axes)
+        self._spans = [
+            _span(chosen.get(axis, (None, None)), length, full.names[axis])
+            for axis, length in enumerate(full.shape)
+        ]
+        self._dropped = tuple(axis for axis, cut in chosen.items() if isinstance(cut, int))
+        steps = [span.step for span in self._spans]
+        self.grain = self._kept([-(-g // step) for g, step in zip(base.grain, steps, strict=True)])
+        spacing = [
+            distance and Quantity(distance.value * step, distance.unit)
+            for distance, step in zip(full.spacing, steps, strict=True)
+        ]
+        self.description = replace(
+            full,
+            shape=self._kept([len(span) for span in self._spans]),
+            axes="".join(self._kept(list(full.axes))),
+            spacing=self._kept(spacing),
+            metadata=self._metadata(full),
+        )
+
+    def read(self, box: Box, out: HostArray) -> None:
+        positions = list(box)
+        for axis in self._dropped:
+            positions.insert(axis, range(1))
+        box, out = tuple(positions), np.expand_dims(out, self._dropped)
+        stride = tuple(slice(None, None, span.step) for span in self._spans)
+        sparseness = math.prod(span.step for span in self._spans)
+        if sparseness == 1:
+            self.base.read(self._covering(box), out)
+            return
+        # Small pieces keep the samples that are skipped from filling memory.
+        for piece in slabs(box, max(1, SCRATCH_BYTES // sparseness)):
+            out[index_of(piece, box)] = self.base.load(self._covering(piece))[stride]
+
+    def _covering(self, box: Box) -> Box:
+        pairs = zip(self._spans, box, strict=True)
+        return tuple(range(span[part.start], span[part.stop - 1] + 1) for span, part in pairs)
+
+    def _kept(self, values: list[T]) -> tuple[T, ...]:
+        return tuple(value for axis, value in enumerate(values) if axis not in self._dropped)
+
+    def _metadata(self, full: Description) -> Metadata:
+        metadata, spans = full.metadata, dict(zip(full.names, self._spans, strict=True))
+        if "c" in spans:
+            channels = slice(spans["c"].start, spans["c"].stop, spans["c"].step)
+            metadata = replace(
+                metadata,
+                channel_names=metadata.channel_names[channels],
+                channel_luts=metadata.channel_luts[channels],
+            )
+        if "s" in spans and len(spans["s"]) < full.shape[full.names.index("s")]:
+            metadata = replace(metadata, photometric=1, extra_samples=())
+        if metadata.placement:
+            is_image = not any(full.names[axis] in "yx" for axis in self._dropped)
+            moved = _moved(metadata.placement, spans["x"], spans["y"]) if is_image else None
+            metadata = replace(metadata, placement=moved)
+        return metadata
+
+
+def _span(cut: Cut, length: int, name: str) -> range:
+    if isinstance(cut, int):
+        span = range(cut % length, cut % length + 1) if -length <= cut < length else range(0)
+    else:
+        span = range(length)[slice(*cut)]
+    if not span and (length or isinstance(cut, int)):
+        raise ShapeError(f"--slice takes nothing from axis {name}, whose indices are 0:{length}")
+    return span
+
+
+def _moved(placement: Placement, x: range, y: range) -> Placement:
+    """The placement in which every kept sample stays where it was on the ground."""
+    # Raster coordinates count from a pixel's corner, unless GTRasterTypeGeoKey says its centre.
+    corner = 0.0 if placement.key(1025) == 2 else 0.5
+    left, top = (span.start + corner * (1 - span.step) for span in (x, y))
+    scale, points, matrix = placement.pixel_scale, placement.tiepoints, placement.transformation
+    if points and scale and len(points) == 6:
+        i, j, k, east, north, height = points
+        points = (0, 0, k, east + (left - i) * scale[0], north - (top - j) * scale[1], height)
+    elif points:
+        table = np.reshape(points, (-1, 6)) - (left, top, 0, 0, 0, 0)
+        points = tuple((table / (x.step, y.step, 1, 1, 1, 1)).ravel().tolist())
+    if scale:
+        scale = (scale[0] * x.step, scale[1] * y.step, *scale[2:])
+    if matrix:
+        raster = np.diag([x.step, y.step, 1.0, 1.0])
+        raster[:2, 3] = left, top
+        matrix = tuple((np.reshape(matrix, (4, 4)) @ raster).ravel().tolist())
+    return replace(placement, pixel_scale=scale, tiepoints=points, transformation=matrix)

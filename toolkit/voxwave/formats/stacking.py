@@ -1,0 +1,76 @@
+"""``--stack``: many inputs of one shape as one source, along a new first axis."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from voxwave.core.axes import UNLABELLED
+from voxwave.core.description import Description
+from voxwave.core.errors import DTypeError, FormatError, ShapeError, errors_about
+from voxwave.core.regions import Box
+from voxwave.formats.base import HostArray, Source
+from voxwave.formats.inputs import InputFile
+
+
+def natural_key(name: str) -> tuple[list[int | str], str]:
+    """Sorts plane2 before plane10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+class Stacked(Source):
+    """Opens a file only while reading it, since there may be more than a process can hold open."""
+
+    def __init__(self, files: Sequence[InputFile], open_one: Callable[[InputFile], Source]) -> None:
+        self._files, self._open_one = files, open_one
+        # Two readers of one spooled pipe would share a file position.
+        self._locks = [threading.Lock() for _ in files]
+        with self._opened(0) as first:
+            self._layer = layer = first.description
+            self.format, self.grain = first.format, (1, *first.grain)
+        spacing = layer.spacing
+        for index in range(len(files)):
+            with self._opened(index) as source:
+                self._check(source.description)
+                self.grain_bytes = max(self.grain_bytes, source.grain_bytes)
+                pairs = zip(spacing, source.description.spacing, strict=True)
+                spacing = tuple(ours if ours == theirs else None for ours, theirs in pairs)
+        label = "T" if "z" in layer.names else "Z"
+        self.description = replace(
+            layer,
+            shape=(len(files), *layer.shape),
+            axes=(label if label not in layer.axes and "X" in layer.axes else UNLABELLED)
+            + layer.axes,
+            spacing=(None, *spacing),
+        )
+
+    def read(self, box: Box, out: HostArray) -> None:
+        for position, index in enumerate(box[0]):
+            with self._opened(index) as source:
+                self._check(source.description)
+                source.read(box[1:], out[position, ...])
+
+    def close(self) -> None:
+        """Nothing stays open between reads."""
+
+    @contextmanager
+    def _opened(self, index: int) -> Iterator[Source]:
+        file = self._files[index]
+        with errors_about(file.name), self._locks[index], self._open_one(file) as source:
+            yield source
+
+    def _check(self, found: Description) -> None:
+        layer, first = self._layer, self._files[0].name
+        if (found.shape, found.names) != (layer.shape, layer.names):
+            raise ShapeError(
+                f"it is {found.shape} {found.axes} but {first} is {layer.shape} {layer.axes}; "
+                "only inputs of one shape can be stacked"
+            )
+        if found.dtype != layer.dtype:
+            raise DTypeError(
+                f"it is {found.dtype} but {first} is {layer.dtype}; convert them to one type first"
+            )
+        if str(found.metadata.nodata) != str(layer.metadata.nodata):
+            raise FormatError(f"it marks missing data differently from {first}")

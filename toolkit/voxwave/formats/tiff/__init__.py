@@ -1,0 +1,1 @@
+"""TIFF in its plain, ImageJ, OME and GeoTIFF dialects."""

@@ -1,0 +1,236 @@
+"""What a TIFF says about its axes, spacing and channels, in each of its dialects."""
+
+import json
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
+from voxwave.core.description import Description, Metadata, Placement
+from voxwave.core.dtypes import holds
+from voxwave.core.errors import FormatError
+from voxwave.core.units import Quantity, declared_spacing, parse_spacing
+from voxwave.formats.base import HostArray
+from voxwave.formats.tiff import tags
+
+Spacings = dict[str, Quantity | None]
+
+# What programs write when they know no resolution, in pixels an inch or a centimetre.
+_PLACEHOLDER_RESOLUTIONS = (1, 72, 96, 72 / 2.54, 96 / 2.54)
+_MICRONS_IN_RESOLUTION_UNIT = {2: 25400, 3: 10000, 4: 1000, 5: 1}
+_JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
+
+
+def describe(tiff: Any, series: Any) -> Description:
+    keyframe, shape = series.keyframe, tuple(map(int, series.shape))
+    if keyframe.dtype is None:
+        raise FormatError(f"samples of {keyframe.bitspersample} bits in this form cannot be read")
+    axes = "".join(
+        label if label in ALL_UNLABELLED or label not in series.axes[:axis] else UNLABELLED
+        for axis, label in enumerate(series.axes.upper())
+    )
+    dtype, placement = np.dtype(series.dtype).newbyteorder("="), _placement(keyframe)
+    orientation = keyframe.tags.valueof(tags.ORIENTATION)
+    metadata = Metadata(
+        photometric=_photometric(keyframe),
+        extra_samples=tuple(map(int, keyframe.extrasamples)),
+        orientation=int(orientation) if orientation in range(2, 9) else None,
+        placement=placement,
+        nodata=_nodata(keyframe, dtype),
+    )
+    channels = shape[axes.index("C")] if "C" in axes else 1
+
+    spacings = _geo_spacing(placement) if placement else _resolution(keyframe)
+    if tiff.is_lsm:
+        spacings, metadata = _lsm(tiff.lsm_metadata or {}, metadata)
+    if tiff.is_imagej:
+        spacings, metadata = _imagej(tiff.imagej_metadata or {}, keyframe, channels, metadata)
+    if tiff.is_ome and (pixels := _ome_pixels(tiff, series)) is not None:
+        declared, metadata = _ome(pixels, metadata)
+        spacings = {**spacings, **{name: step for name, step in declared.items() if step}}
+    # An axis that is only assumed to be z gets no z spacing: it may as well be time.
+    spacing = tuple(
+        spacings.get(name) if label not in ALL_UNLABELLED or tiff.is_imagej else None
+        for label, name in zip(axes, axis_names(axes), strict=True)
+    )
+    if own := _own_record(keyframe, len(shape)):
+        spacing, metadata = own[0], replace(metadata, channel_names=own[1])
+    if len(metadata.channel_names) != channels or not any(metadata.channel_names):
+        metadata = replace(metadata, channel_names=())
+    return Description(shape, dtype, axes, spacing, metadata)
+
+
+def true_colours(tiff: Any, series: Any) -> HostArray | None:
+    """The palette as (index, RGB), unless it is only a way to display intensities."""
+    keyframe = series.keyframe
+    if keyframe.photometric != tags.PALETTE or keyframe.colormap is None or "S" in series.axes:
+        return None
+    colours: HostArray = np.asarray(keyframe.colormap).T
+    if (
+        tiff.is_imagej
+        or tiff.is_ome
+        or tiff.is_lsm
+        or tiff.is_stk
+        or (colours == colours[:, :1]).all()
+    ):
+        return None
+    if colours.max() < 256:
+        return colours.astype(np.uint8)
+    high, low = np.divmod(colours, 256)
+    return high.astype(np.uint8) if (low == high).all() or not low.any() else colours
+
+
+def _photometric(keyframe: Any) -> int:
+    if keyframe.photometric == tags.YCBCR and keyframe.compression in _JPEG_COMPRESSIONS:
+        return tags.RGB  # as the decoder delivers it
+    kept = (tags.MIN_IS_WHITE, tags.RGB, tags.CMYK)
+    return int(keyframe.photometric) if keyframe.photometric in kept else tags.MIN_IS_BLACK
+
+
+def _nodata(keyframe: Any, dtype: Any) -> float | None:
+    try:
+        value = float(str(keyframe.tags.valueof(tags.GDAL_NODATA)).replace(",", "."))
+    except ValueError:
+        return None
+    if dtype.kind == "f" and math.isfinite(value):
+        # The largest float32 is often written with too few digits, and so just out of range.
+        largest = float(np.finfo(dtype).max)
+        if math.isclose(abs(value), largest, rel_tol=1e-5):
+            return math.copysign(largest, value)
+    return value if holds(dtype, value) else None
+
+
+def _pixel_size(keyframe: Any, tag: int) -> float:
+    """In resolution units; NaN where the file gives none."""
+    try:
+        pixels, units = keyframe.tags.valueof(tag)[:2]
+        return float(units / pixels)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return math.nan
+
+
+def _resolution(keyframe: Any) -> Spacings:
+    microns = _MICRONS_IN_RESOLUTION_UNIT.get(keyframe.tags.valueof(tags.RESOLUTION_UNIT, 2))
+    spacings: Spacings = {}
+    for name, tag in ("x", tags.X_RESOLUTION), ("y", tags.Y_RESOLUTION):
+        size = _pixel_size(keyframe, tag)
+        if microns and not any(abs(size * usual - 1) < 1e-3 for usual in _PLACEHOLDER_RESOLUTIONS):
+            spacings[name] = declared_spacing(f"{size * microns:.15g}", "um", "length")
+    return spacings
+
+
+def _imagej(
+    fields: dict[str, Any], keyframe: Any, channels: int, metadata: Metadata
+) -> tuple[Spacings, Metadata]:
+    unit = fields.get("unit", "")
+    sizes = {
+        "x": _pixel_size(keyframe, tags.X_RESOLUTION),
+        "y": _pixel_size(keyframe, tags.Y_RESOLUTION),
+        "z": fields.get("spacing"),
+    }
+    spacings = {
+        name: declared_spacing(size, fields.get(f"{name}unit", unit), "length")
+        for name, size in sizes.items()
+    }
+    spacings["t"] = declared_spacing(fields.get("finterval"), fields.get("tunit", "s"), "time")
+
+    def listed(key: str) -> list[Any]:
+        value = fields.get(key, [])
+        return value if isinstance(value, list) else [value]
+
+    # Labels belong to planes. They name channels if they repeat with the channels.
+    labels = list(map(str, listed("Labels")))
+    repeats = labels == labels[:channels] * (len(labels) // channels)
+    luts = tuple(np.asarray(lut, np.uint8).tobytes() for lut in listed("LUTs"))
+    return spacings, replace(
+        metadata,
+        dialect="imagej",
+        channel_names=tuple(labels[:channels]) if repeats else (),
+        channel_luts=luts if [len(lut) for lut in luts] == [768] * channels else (),
+        imagej_mode=fields["mode"]
+        if fields.get("mode") in ("composite", "color", "grayscale")
+        else None,
+        imagej_info=fields["Info"] if isinstance(fields.get("Info"), str) else None,
+    )
+
+
+def _ome_pixels(tiff: Any, series: Any) -> ElementTree.Element | None:
+    images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image")
+    named = [image for image in images if image.get("Name") == series.name]
+    if len(named) != 1 and len(images) == len(tiff.series):
+        named = [images[next(i for i, one in enumerate(tiff.series) if one is series)]]
+    chosen = named or images
+    return chosen[0].find("{*}Pixels") if chosen else None
+
+
+def _ome(pixels: ElementTree.Element, metadata: Metadata) -> tuple[Spacings, Metadata]:
+    def declared(field: str, default_unit: str, measures: str) -> Quantity | None:
+        return declared_spacing(
+            pixels.get(field), pixels.get(f"{field}Unit", default_unit), measures
+        )
+
+    spacings = {name: declared(f"PhysicalSize{name.upper()}", "um", "length") for name in "xyz"}
+    spacings["t"] = declared("TimeIncrement", "s", "time")
+    names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
+    return spacings, replace(metadata, dialect="ome", channel_names=names)
+
+
+def _lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata]:
+    spacings: Spacings = {"t": declared_spacing(fields.get("TimeIntervall"), "s", "time")}
+    for name in "xyz":
+        metres = declared_spacing(fields.get(f"VoxelSize{name.upper()}"), "m", "length")
+        spacings[name] = metres and Quantity(metres.to("um"), "um")
+    names = tuple((fields.get("ChannelColors") or {}).get("ColorNames", ()))
+    return spacings, replace(metadata, channel_names=names)
+
+
+def _placement(keyframe: Any) -> Placement | None:
+    fields: dict[str, Any] = {}
+    for field, (tag, kind) in tags.GEOTIFF.items():
+        value = keyframe.tags.valueof(tag)
+        fields[field] = value if value is None or kind == "s" else tuple(np.ravel(value).tolist())
+    placement = Placement(**fields)
+    well_formed = (
+        len(placement.tiepoints or ()) % 6 == 0
+        and len(placement.transformation or ()) in (0, 16)
+        and len(placement.pixel_scale or ()) != 1
+    )
+    return placement if well_formed and any(fields.values()) else None
+
+
+def _geo_spacing(placement: Placement) -> Spacings:
+    if placement.pixel_scale:
+        x, y = placement.pixel_scale[:2]
+    elif matrix := placement.transformation:
+        x, y = math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5])
+    else:
+        return {}
+    system = placement.key(3072) or 0  # ProjectedCSTypeGeoKey, an EPSG code
+    if placement.key(1024) == 2:  # GTModelTypeGeoKey: latitude and longitude
+        unit, measures = "deg" if placement.key(2054) in (None, 9102) else "", "angle"
+    else:
+        # Without ProjLinearUnitsGeoKey, only UTM and Web Mercator are known to be in metres.
+        implied = "m" if system == 3857 or 32601 <= system <= 32760 else ""
+        unit, measures = (
+            {9001: "m", 9002: "ft", None: implied}.get(placement.key(3076), ""),
+            "length",
+        )
+    return {
+        name: declared_spacing(abs(size), unit, measures) for name, size in (("x", x), ("y", y))
+    }
+
+
+def _own_record(
+    keyframe: Any, ndim: int
+) -> tuple[tuple[Quantity | None, ...], tuple[str, ...]] | None:
+    """The spacing and channel names that voxwave adds to tifffile's JSON description."""
+    with suppress(KeyError, TypeError, ValueError):
+        record = json.loads(keyframe.shaped_description)["voxwave"]
+        spacing = tuple(step and parse_spacing(Quantity(*step)) for step in record["spacing"])
+        if len(spacing) == ndim:
+            return spacing, tuple(map(str, record["channel_names"]))
+    return None

@@ -1,0 +1,226 @@
+"""Reading one series of a TIFF by region. tifffile finds the pages and decodes their segments."""
+
+import itertools
+import math
+import os
+from contextlib import ExitStack, nullcontext
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import tifffile
+
+from voxwave.core.errors import FormatError
+from voxwave.core.host import in_parallel
+from voxwave.core.regions import Box, index_of, intersect, shape_of
+from voxwave.formats.base import HostArray, SeveralArrays, Source
+from voxwave.formats.cache import SegmentCache
+from voxwave.formats.raw import RawArray, read_exactly, require_bytes
+from voxwave.formats.tiff.damage import damage_as_errors, damaged
+from voxwave.formats.tiff.metadata import describe, true_colours
+from voxwave.formats.views import Paletted
+
+# A page is (separate samples, depth, rows, columns, interleaved samples), as in tifffile.
+_PAGE_DIMENSIONS = 5
+# Segments go to the threads in batches, so that their list stays short however many there are.
+_BATCH = 4096
+
+
+def open_tiff(file: IO[bytes], path: str | None, select: str | None, cache: SegmentCache) -> Source:
+    with ExitStack() as cleanup:
+        with damage_as_errors():
+            # With a path, tifffile can find the other files of a set.
+            opened = tifffile.TiffFile(path) if path else tifffile.TiffFile(file, name="pipe.tif")
+            tiff = cleanup.enter_context(opened)
+            index, contents = _choose_series(tiff.series, select)
+            series = tiff.series[index]
+            source: Source = TiffSource(file, tiff, series, cache)
+            if len(contents) > 1:
+                source.contents, source.selected = contents, str(index)
+            if (colours := true_colours(tiff, series)) is not None:
+                source = Paletted(source, colours)
+        cleanup.pop_all()
+    return source
+
+
+def _choose_series(all_series: list[Any], select: str | None) -> tuple[int, dict[str, str]]:
+    if not all_series:
+        raise damaged("it holds no image")
+    roles = [_role(series) for series in all_series]
+    contents = {
+        str(index): f"{'x'.join(map(str, series.shape))} {series.axes} {series.dtype}{role}"
+        for index, (series, role) in enumerate(zip(all_series, roles, strict=True))
+    }
+    if select is None:
+        candidates = [index for index, role in enumerate(roles) if not role or len(roles) == 1]
+    else:
+        candidates = [index for index in range(len(roles)) if str(index) == select]
+    if len(candidates) != 1:
+        raise SeveralArrays(select, contents)
+    return candidates[0], contents
+
+
+def _role(series: Any) -> str:
+    """What a series is, if it is clearly not the data."""
+    if series.keyframe.is_mask:
+        return ", a mask"
+    if series.keyframe.is_reduced or series.name.lower() in ("thumbnail", "label", "macro"):
+        return ", a thumbnail"
+    return ""
+
+
+class _Page(NamedTuple):
+    #: None for the input itself; otherwise another file of its set.
+    path: str | None
+    offsets: tuple[int, ...]
+    sizes: tuple[int, ...]
+    keyframe: Any
+    jpeg_tables: bytes | None
+    #: Stored as a plain array, at the first offset.
+    is_raw: bool
+
+
+class TiffSource(Source):
+    format = "tiff"
+
+    def __init__(self, file: IO[bytes], tiff: Any, series: Any, cache: SegmentCache) -> None:
+        self._file, self._tiff, self._cache = file, tiff, cache
+        self._identity = object()
+        self.description = describe(tiff, series)
+        shape, keyframe = self.description.shape, series.keyframe
+        if not self.description.size:
+            raise damaged("its image is empty")
+        self.grain = (1,) * len(shape)
+        self._stored = self.description.dtype.newbyteorder(keyframe.parent.byteorder)
+        self._transform = series.transform
+        self._whole: RawArray | None = None
+        if keyframe.parent is tiff and not self._transform and series.dataoffset is not None:
+            size = os.fstat(file.fileno()).st_size
+            require_bytes(series.dataoffset + self.description.nbytes, size)
+            self._whole = RawArray(file.fileno(), series.dataoffset, shape, self._stored)
+            return
+        self._page_shape = tuple(keyframe.shaped)
+        self._pages = [self._checked(page) for page in series]
+        self._leading, self._page_axes = self._match_axes()
+        if keyframe.is_tiled:
+            segment = (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
+        else:
+            segment = (
+                1,
+                min(keyframe.rowsperstrip or 2**32, keyframe.imagelength),
+                keyframe.imagewidth,
+            )
+        self._segment_shape = (1, *segment, self._page_shape[-1])
+        self._grid = [
+            -(-n // s) for n, s in zip(self._page_shape, self._segment_shape, strict=True)
+        ]
+        if not all(page.is_raw for page in self._pages):
+            if any(len(page.offsets) < math.prod(self._grid) for page in self._pages):
+                raise damaged("a page has too few strips or tiles")
+            self.grain_bytes = math.prod(self._segment_shape) * self._stored.itemsize
+            grain = {axis: self._segment_shape[part] for part, axis in self._page_axes.items()}
+            self.grain = tuple(grain.get(axis, 1) for axis in range(len(shape)))
+
+    def _checked(self, page: Any) -> _Page:
+        if page is None:
+            raise damaged("some of its planes are missing")
+        keyframe, handle = page.keyframe, page.parent.filehandle
+        if tuple(keyframe.shaped) != self._page_shape:
+            raise damaged("its planes differ in shape")
+        offsets, sizes = page.dataoffsets, page.databytecounts
+        is_raw = page.is_final and not self._transform and page.dtype == self.description.dtype
+        is_raw = is_raw and page.parent.byteorder == self._tiff.byteorder
+        ends = [offsets[0] + page.nbytes] if is_raw else map(sum, zip(offsets, sizes, strict=True))
+        require_bytes(max(ends), handle.size)
+        # GDAL leaves out tiles that hold only nodata. Anywhere else, a gap is a failed write.
+        if not (all(offsets) and (is_raw or all(sizes))):
+            if not (keyframe.is_geotiff or "GDAL_NODATA" in keyframe.tags):
+                raise damaged("some strips or tiles were never written")
+            is_raw = False
+        path = None if page.parent is self._tiff else handle.path
+        return _Page(path, offsets, sizes, keyframe, page.jpegtables, is_raw)
+
+    def _match_axes(self) -> tuple[int, dict[int, int]]:
+        """How many leading axes count pages, and the array's axis for each dimension of a page."""
+        shape = self.description.shape
+        parts = [part for part, length in enumerate(self._page_shape) if length > 1]
+        axes = [axis for axis, length in enumerate(shape) if length > 1]
+        axes = axes[len(axes) - len(parts) :]
+        leading = axes[0] if axes else len(shape)
+        if [shape[axis] for axis in axes] != [self._page_shape[part] for part in parts]:
+            raise FormatError(f"pages of {self._page_shape} do not make an array of {shape}")
+        if math.prod(shape[:leading]) != len(self._pages):
+            raise damaged(f"it has {len(self._pages)} of {math.prod(shape[:leading])} planes")
+        return leading, dict(zip(parts, axes, strict=True))
+
+    def read(self, box: Box, out: HostArray) -> None:
+        if self._whole:
+            self._whole.read(box, out)
+            return
+        axes = self._page_axes
+        part = tuple(box[axes[p]] if p in axes else range(1) for p in range(_PAGE_DIMENSIONS))
+        cells = [
+            range(span.start // size, (span.stop - 1) // size + 1)
+            for span, size in zip(part, self._segment_shape, strict=True)
+        ]
+
+        def pieces() -> Any:
+            for index in itertools.product(*box[: self._leading]):
+                number = 0
+                for position, length in zip(index, self.description.shape, strict=False):
+                    number = number * length + position
+                place: Any = (*(i - span.start for i, span in zip(index, box, strict=False)), ...)
+                # Only axes of length 1 come and go, so this is a view.
+                target = out[place].reshape(shape_of(part))
+                for cell in [None] if self._pages[number].is_raw else itertools.product(*cells):
+                    yield number, cell, part, target
+
+        remaining = pieces()
+        while batch := list(itertools.islice(remaining, _BATCH)):
+            in_parallel(lambda piece: self._read_piece(*piece), batch)
+
+    def _read_piece(
+        self, number: int, cell: tuple[int, ...] | None, part: Box, out: HostArray
+    ) -> None:
+        """Copy what one segment, or a whole raw page, holds of ``part``."""
+        page = self._pages[number]
+        if cell is None:
+            with self._opened(page) as file:
+                RawArray(file.fileno(), page.offsets[0], self._page_shape, self._stored).read(
+                    part, out
+                )
+            return
+        held = tuple(
+            range(c * n, (c + 1) * n) for c, n in zip(cell, self._segment_shape, strict=True)
+        )
+        index = int(np.ravel_multi_index(cell, self._grid))
+        key = (self._identity, number, index)
+        segment = self._cache.get(key, self.grain_bytes, lambda: self._decode(page, index))
+        common = intersect(held, part)
+        values = segment[index_of(common, held)]
+        if values.shape != shape_of(common):
+            raise damaged("a strip or tile is too small")
+        out[index_of(common, part)] = values
+
+    def _decode(self, page: _Page, index: int) -> HostArray:
+        if not (page.offsets[index] and page.sizes[index]):
+            fill = self.description.metadata.nodata or 0
+            return np.full(self._segment_shape, fill, self.description.dtype)
+        encoded = bytearray(page.sizes[index])
+        with self._opened(page) as file:
+            read_exactly(file.fileno(), memoryview(encoded), page.offsets[index])
+        keyframe = page.keyframe
+        try:
+            options = {"jpegtables": page.jpeg_tables, "jpegheader": keyframe.jpegheader}
+            segment = keyframe.decode(encoded, index, **options)[0]
+        except Exception as error:  # each codec has its own
+            if "imagecodecs" in str(error) and "require" in str(error):
+                raise FormatError(f"{error}; run pip install imagecodecs") from error
+            raise damaged(f"cannot decode it: {error}") from error
+        return np.asarray(self._transform(segment) if self._transform else segment)[None]
+
+    def _opened(self, page: _Page) -> Any:
+        return nullcontext(self._file) if page.path is None else open(page.path, "rb", buffering=0)
+
+    def close(self) -> None:
+        self._tiff.close()
+        self._file.close()

@@ -1,0 +1,19 @@
+"""The numbers of the TIFF tags and values that voxwave reads and writes itself."""
+
+ORIENTATION = 274
+X_RESOLUTION = 282
+Y_RESOLUTION = 283
+RESOLUTION_UNIT = 296
+GDAL_NODATA = 42113
+
+#: Each field of a Placement: its tag, and its type in tifffile's notation.
+GEOTIFF = {
+    "pixel_scale": (33550, "d"),
+    "tiepoints": (33922, "d"),
+    "transformation": (34264, "d"),
+    "keys": (34735, "H"),
+    "double_params": (34736, "d"),
+    "ascii_params": (34737, "s"),
+}
+
+MIN_IS_WHITE, MIN_IS_BLACK, RGB, PALETTE, CMYK, YCBCR = 0, 1, 2, 3, 5, 6

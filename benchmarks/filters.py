@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from measuring import gpu_milliseconds, print_table, wall_seconds
 from scipy import ndimage
 
 import voxwave
+from measuring import gpu_milliseconds, print_table, wall_seconds
 from voxwave.core.choices import MODES
 from voxwave.core.host import cores
 from voxwave.cuda.runtime import load_cupy, open_gpu

@@ -42,5 +42,11 @@ def print_table(title: str, header: Sequence[object], rows: Iterable[Sequence[ob
     """In Markdown, ready for docs/performance.md."""
     print(f"\n{title}\n")
     for row in (header, ["---"] * len(header), *rows):
-        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+        cells = (_cell(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

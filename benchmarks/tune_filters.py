@@ -7,8 +7,8 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from measuring import gpu_milliseconds
 
+from measuring import gpu_milliseconds
 from voxwave.core.regions import whole
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Launch
 from voxwave.cuda.runtime import load_cupy, open_gpu

@@ -2,8 +2,8 @@ from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import Device
 
+from support import Device
 from voxwave import DeviceError
 from voxwave.cuda.runtime import open_gpu
 

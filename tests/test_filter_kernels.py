@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ALL_MODES, GPU, ROOT, assert_close, noise
 
 import voxwave
+from support import ALL_MODES, GPU, ROOT, assert_close, noise
 from voxwave.cuda.kernels import COMPILE_OPTIONS
 from voxwave.cuda.runtime import describe_gpu
 from voxwave.ops.filters import gpu, launches

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
-from support import ALL_MODES, CPU, SCIPY_MODES, assert_close, noise
 
+import reference
 import voxwave
+from support import ALL_MODES, CPU, SCIPY_MODES, assert_close, noise
 from voxwave import ParameterError, VoxwaveWarning
 
 

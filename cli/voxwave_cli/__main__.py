@@ -1,0 +1,3 @@
+from voxwave_cli.main import main
+
+main()

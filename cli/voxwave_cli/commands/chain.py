@@ -1,0 +1,50 @@
+import shlex
+from typing import TYPE_CHECKING
+
+import click
+
+from voxwave_cli.options import precision_option
+from voxwave_cli.step_command import StepCommand
+
+if TYPE_CHECKING:
+    from voxwave.core.step import Step
+
+
+@click.command(cls=StepCommand)
+@click.option(
+    "--do",
+    "lines",
+    multiple=True,
+    required=True,
+    metavar="'COMMAND OPTIONS'",
+    help="A command with its own options. Repeat it for each step.",
+)
+@precision_option
+def chain(lines: tuple[str, ...], precision: str | None) -> list["Step"]:
+    """Run several commands in one pass, with no file in between.
+
+    On the GPU, the data stays there from the first step to the last.
+
+    \b
+    Example:
+      voxwave chain sample_data/beads.tif -o out.tif --do 'smooth --sigma 1' --do 'log --sigma 2'
+    """
+    group = click.get_current_context().find_root().command
+    assert isinstance(group, click.Group)
+    commands = {
+        name: command
+        for name, command in group.commands.items()
+        if isinstance(command, StepCommand) and command is not chain
+    }
+    steps = []
+    for line in lines:
+        try:
+            name, *arguments = shlex.split(line) or [""]
+        except ValueError as error:
+            raise click.UsageError(f'in --do "{line}": {error}') from error
+        if name not in commands:
+            raise click.UsageError(f"--do takes one of {', '.join(commands)}, not {name!r}")
+        steps += commands[name].steps_from_line(
+            arguments, {"precision": precision} if precision else {}
+        )
+    return steps

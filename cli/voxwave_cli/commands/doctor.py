@@ -1,0 +1,73 @@
+import click
+
+from voxwave.core.errors import DeviceError
+from voxwave_cli.options import verbosity_options
+
+# The distribution names that each library is published under.
+_PACKAGES = {
+    "numpy": ["numpy"],
+    "tifffile": ["tifffile"],
+    "imagecodecs": ["imagecodecs"],
+    "opencv": ["opencv-python-headless", "opencv-python", "opencv-contrib-python", "opencv"],
+    "click": ["click"],
+    "rich": ["rich"],
+    "cupy": ["cupy-cuda13x", "cupy-cuda12x", "cupy"],
+}
+
+
+@click.command()
+@verbosity_options
+def doctor() -> None:
+    """Show versions and GPUs, and the fix if a GPU is unusable.
+
+    \b
+    Example:
+      voxwave doctor
+    """
+    import platform
+
+    import voxwave
+    from voxwave.core.host import cores, processor_name
+    from voxwave.cuda import driver
+
+    _show("voxwave", voxwave.__version__)
+    _show("python", platform.python_version())
+    for name, distributions in _PACKAGES.items():
+        _show(name, _version(name, distributions))
+    _show("CPU", f"{processor_name()}, {cores()} cores")
+    cuda = driver.cuda_version()
+    _show("driver", f"supports CUDA {cuda[0]}.{cuda[1]}" if cuda else "none")
+    _show_gpus()
+
+
+def _show_gpus() -> None:
+    from voxwave.core.units import format_bytes
+    from voxwave.cuda import driver
+    from voxwave.cuda.runtime import kernel_cache, open_gpu
+
+    for index in range(max(driver.device_count(), 1)):
+        try:
+            gpu = open_gpu(index)
+        except DeviceError as error:
+            _show(f"GPU {index}", f"unusable: {error}")
+        else:
+            capability = ".".join(map(str, gpu.capability))
+            memory = format_bytes(gpu.memory)
+            _show(f"GPU {index}", f"ready: {gpu.name}, {memory}, compute capability {capability}")
+    if driver.device_count():
+        _show("kernel cache", str(kernel_cache()))
+
+
+def _version(name: str, distributions: list[str]) -> str:
+    from contextlib import suppress
+    from importlib.metadata import PackageNotFoundError, version
+
+    found = []
+    for distribution in distributions:
+        with suppress(PackageNotFoundError):
+            found.append(version(distribution) + f" ({distribution})" * (distribution != name))
+    return ", ".join(found) or "not installed"
+
+
+def _show(name: str, value: str) -> None:
+    click.echo(f"{name:<14}{value}")

@@ -1,0 +1,102 @@
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from voxwave.core.errors import VoxwaveError, errors_about
+from voxwave_cli.options import PATH, reading_options, verbosity_options
+from voxwave_cli.terminal import describe_shape, printable, terminal
+
+if TYPE_CHECKING:
+    from voxwave.formats.opening import ReadOptions
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@reading_options
+@verbosity_options
+def info(files: Sequence[str], as_json: bool, **reading: Any) -> None:
+    """Show each file's shape, type, axes and spacing.
+
+    \b
+    Examples:
+      voxwave info sample_data/
+      voxwave info --json sample_data/beads.tif
+    """
+    import json
+
+    from voxwave.engine.tasks import list_inputs
+    from voxwave.formats.opening import ReadOptions
+
+    options, failed = ReadOptions.parse(**reading, nodata_as_nan=False), False
+    for name in list_inputs(files):
+        try:
+            with errors_about(name):
+                facts = _facts(name, options)
+        except VoxwaveError as error:
+            terminal.error(error)
+            failed = True
+        else:
+            click.echo(json.dumps(facts) if as_json else _as_text(facts))
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def _facts(name: str, options: "ReadOptions") -> dict[str, Any]:
+    import math
+    from contextlib import closing
+    from dataclasses import replace
+
+    from voxwave.formats.base import SeveralArrays
+    from voxwave.formats.cache import SegmentCache
+    from voxwave.formats.inputs import InputFile
+    from voxwave.formats.opening import open_source
+
+    with closing(InputFile(name)) as file:
+        try:
+            source = open_source(file, options, SegmentCache())
+        except SeveralArrays as several:
+            if options.select is not None:
+                raise
+            source = open_source(
+                file, replace(options, select=next(iter(several.contents))), SegmentCache()
+            )
+        source.close()
+    description, metadata = source.description, source.description.metadata
+    facts: dict[str, Any] = {
+        "file": name,
+        "format": source.format,
+        "shape": list(description.shape),
+        "dtype": str(description.dtype),
+        "axes": description.axes,
+        "spacing": {axis: step._asdict() for axis, step in description.named_spacing.items()},
+    }
+    if source.format == "tiff":
+        facts["dialect"] = "geotiff" if metadata.placement else metadata.dialect
+    if metadata.channel_names:
+        facts["channel_names"] = list(metadata.channel_names)
+    if metadata.nodata is not None:  # JSON has no NaN
+        facts["nodata"] = (
+            metadata.nodata if math.isfinite(metadata.nodata) else str(metadata.nodata)
+        )
+    if source.contents:
+        facts |= {"selected": source.selected, "series": source.contents}
+    return facts
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    steps = (f"{axis}={s['value']:g}{s['unit']}" for axis, s in facts["spacing"].items())
+    rows = {
+        "format": facts["format"] + (f" ({facts['dialect']})" if "dialect" in facts else ""),
+        "shape": describe_shape(facts["shape"]),
+        "dtype": facts["dtype"],
+        "axes": facts["axes"] + (" (unlabelled)" if set(facts["axes"]) == {"Q"} else ""),
+        "spacing": ",".join(steps) or "unknown",
+        "channels": ", ".join(facts.get("channel_names", ())),
+        "nodata": str(facts.get("nodata", "")),
+    }
+    lines = [facts["file"], *(f"  {key:<9}{value}" for key, value in rows.items() if value)]
+    for key, summary in facts.get("series", {}).items():
+        lines.append(f"  --select {key}: {summary}{'  (shown above)' * (key == facts['selected'])}")
+    return "\n".join(map(printable, lines))

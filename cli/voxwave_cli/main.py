@@ -1,0 +1,109 @@
+"""The group of commands, and the one place where errors and signals become an exit status."""
+
+import os
+import signal
+import sys
+import warnings
+from contextlib import suppress
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+import voxwave
+from voxwave.core.errors import ParameterError
+from voxwave_cli.commands.chain import chain
+from voxwave_cli.commands.convert import convert
+from voxwave_cli.commands.doctor import doctor
+from voxwave_cli.commands.info import info
+from voxwave_cli.commands.log import log
+from voxwave_cli.commands.smooth import smooth
+from voxwave_cli.options import verbosity_options
+from voxwave_cli.terminal import terminal
+
+FAILED, BAD_USAGE = 1, 2
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class _Stopped(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would make it status 1
+            raise _Stopped(signal.SIGPIPE) from None
+
+
+@click.group(
+    cls=_Group,
+    commands=[smooth, log, convert, chain, info, doctor],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")
+@verbosity_options
+def cli() -> None:
+    """Filter TIFF and NPY volumes of any size, from file to file, on the GPU or the CPU.
+
+    \b
+    Examples:
+      voxwave info sample_data/beads.tif
+      voxwave smooth sample_data/beads.tif -o smooth.tif --sigma 0.3um
+    """
+
+
+def _stop(number: int, _frame: FrameType | None) -> NoReturn:
+    _ignore_signals()
+    raise _Stopped(number)
+
+
+def _ignore_signals() -> None:
+    """So that a second Ctrl-C cannot interrupt the cleaning up."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _run() -> int:
+    try:
+        return int(cli.main(prog_name="voxwave", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return BAD_USAGE
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "voxwave"
+        terminal.usage_error(error.format_message(), command)
+        return BAD_USAGE
+    except SystemExit as stop:  # shell completion ends this way
+        return int(stop.code or 0)
+    except Exception as error:
+        terminal.error(error)
+        # A parameter that only fails on some input never gets here: it is that input's failure.
+        return BAD_USAGE if isinstance(error, ParameterError) else FAILED
+
+
+def main() -> NoReturn:
+    # NumPy's BLAS is never used, and would start a thread for every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if not sys.warnoptions:  # what libraries warn their programmers of is no use to our users
+        warnings.simplefilter("ignore")
+    try:
+        for number in _STOP_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, _stop)
+        status = _run()
+        _ignore_signals()
+    except _Stopped as stopped:
+        status = 128 + stopped.number
+    except BrokenPipeError:
+        status = 128 + signal.SIGPIPE
+    if destination := sys.modules.get("voxwave.formats.destination"):
+        with suppress(AttributeError):  # stopped while importing it
+            destination.discard_unfinished()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    # Workers may be stuck on a pipe, and Python's own teardown of CuPy is slow and of no use.
+    os._exit(status)

@@ -1,0 +1,113 @@
+"""Options that several commands share. Each is defined once, so it means the same everywhere."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from voxwave.core.choices import COMPRESSIONS, FORMATS, KERNELS, MODES, PRECISIONS
+from voxwave_cli.terminal import terminal
+
+F = TypeVar("F", bound=Callable[..., Any])
+#: Completes as a path, and is left to the engine to check: one bad input must not stop a batch.
+PATH = click.Path(readable=False, allow_dash=True)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def choice_option(name: str, choices: tuple[str, ...], text: str) -> Callable[[F], F]:
+    """An option whose default is its first choice."""
+    kind = click.Choice(choices)
+    return click.option(name, type=kind, default=choices[0], show_default=True, help=text)
+
+
+def _set_verbosity(_context: click.Context, option: click.Parameter, value: int) -> None:
+    if option.name == "debug":
+        terminal.debug |= bool(value)
+    else:
+        terminal.verbosity += value if option.name == "verbose" else -value
+
+
+def _verbosity(*names: str, **settings: Any) -> Callable[[F], F]:
+    return click.option(*names, expose_value=False, callback=_set_verbosity, **settings)
+
+
+verbosity_options = together(
+    _verbosity("-q", "--quiet", count=True, help="No progress or summary; twice, no warnings."),
+    _verbosity("-v", "--verbose", count=True, help="Explain the device and the blocks."),
+    _verbosity("--debug", is_flag=True, help="Show a traceback with each error."),
+)
+
+reading_options = together(
+    click.option("--select", metavar="N|KEY", help="The TIFF series (from 0) or NPZ key to read."),
+    click.option("--slice", "cuts", metavar="CUTS", help="Read a part, as in c=0,z=10:20."),
+    click.option("--layout", metavar="LETTERS", help="Relabel the input's axes, as in TZCYX."),
+    click.option("--spacing", metavar="LENGTHS", help="Set spacings, as in z=0.5um,x=0.1um."),
+)
+
+file_options = together(
+    click.argument("inputs", nargs=-1, type=PATH, metavar="INPUT..."),
+    click.option(
+        "-o",
+        "--output",
+        type=PATH,
+        help="A file, DIR/, a template such as 'out/{stem}_s2.tif', or - for stdout.",
+    ),
+    click.option("--from-list", type=PATH, help="Read more input names, one a line; - is stdin."),
+    reading_options,
+    click.option(
+        "--format",
+        "format_name",
+        metavar=f"[{'|'.join(FORMATS)}]",
+        help="The output's format, if not its extension's or the input's.",
+    ),
+    choice_option("--compress", COMPRESSIONS, "For TIFF output."),
+    click.option("--skip-existing", is_flag=True, help="Leave out inputs whose output exists."),
+    click.option("--force", is_flag=True, help="Allow an output to replace its own input."),
+    click.option(
+        "--device",
+        default="auto",
+        envvar="VOXWAVE_DEVICE",
+        show_default=True,
+        show_envvar=True,
+        metavar="[auto|cpu|gpu|gpu:N]",
+        help="Where to compute. gpu never falls back.",
+    ),
+    click.option("--memory", metavar="SIZE", help="Bound the working memory, as in 512M."),
+    click.option(
+        "--timings", type=PATH, help="Append a JSON line an input; CSV for .csv; - is stderr."
+    ),
+    verbosity_options,
+)
+
+dtype_option = click.option(
+    "--dtype", metavar="NAME|same", help="Round and clip the result to this type, or the input's."
+)
+
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    help="The type to compute in.  [default: float32, or float64 for wider input]",
+)
+
+
+def sigma_option(required: bool) -> Callable[[F], F]:
+    text = "In samples or physical, for all axes or each: 2, 0.3um, 1,2,2 or z=1,y=2,x=2."
+    return click.option("--sigma", metavar="LENGTHS", required=required, help=text)
+
+
+filter_options = together(
+    click.option("--axes", metavar="AXES", help="As in yx or 0,-1.  [default: the signal axes]"),
+    click.option("--truncate", default=4.0, show_default=True, help="The radius, in sigmas."),
+    choice_option("--mode", MODES, "What lies outside the array."),
+    click.option("--cval", default=0.0, show_default=True, help="The value for --mode constant."),
+    choice_option("--kernel", KERNELS, "Derivative taps: right at any sigma, or SciPy's."),
+    precision_option,
+)

@@ -1,0 +1,116 @@
+"""Handing a batch to the engine, and telling the user how each input went."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+import click
+
+from voxwave.core.errors import DeviceError
+from voxwave.core.step import Step
+from voxwave.core.units import format_bytes, parse_bytes
+from voxwave.cuda.request import DeviceRequest
+from voxwave.engine.batch import Batch
+from voxwave.engine.device_choice import choose_device
+from voxwave.engine.results import Result
+from voxwave.engine.tasks import check_collisions, list_inputs, make_tasks
+from voxwave.engine.timings import STAGES, TimingsLog
+from voxwave.formats.opening import ReadOptions
+from voxwave_cli import STARTED
+from voxwave_cli.progress import ProgressBar
+from voxwave_cli.terminal import describe_shape, terminal
+
+
+def run_batch(
+    command: str,
+    steps: Sequence[Step],
+    *,
+    inputs: Sequence[str],
+    output: str | None,
+    from_list: str | None,
+    select: str | None,
+    cuts: str | None,
+    layout: str | None,
+    spacing: str | None,
+    format_name: str | None,
+    compress: str,
+    skip_existing: bool,
+    force: bool,
+    device: DeviceRequest,
+    memory: str | None,
+    timings: str | None,
+    stack: bool = False,
+) -> None:
+    if not inputs and not from_list:
+        raise click.UsageError("name at least one INPUT: a file, a folder, or - for stdin")
+    # Copying a file is no reason to turn its nodata marker into NaN.
+    reading = ReadOptions.parse(select, layout, spacing, cuts, nodata_as_nan=command != "convert")
+    limit = None if memory is None else parse_bytes(memory)
+    tasks = make_tasks(list_inputs(inputs, from_list), output, format_name, compress, stack)
+    check_collisions(tasks, force, timings)
+    if not tasks:
+        terminal.warning("the list of inputs is empty")
+        return
+    batch = Batch(tasks, steps, reading, compress, limit, skip_existing)
+
+    with ExitStack() as cleanup:
+        log = cleanup.enter_context(closing(TimingsLog(timings))) if timings else None
+        try:
+            choice = choose_device(device, batch.core_seconds)
+        except DeviceError as error:
+            if log:
+                for task in tasks:
+                    log.append(Result(task, "gpu", None, error=error).record(command))
+            raise
+        if choice.warning:
+            terminal.warning(choice.warning)
+        terminal.detail(
+            f"device: {'gpu, ' + choice.gpu.name if choice.gpu else 'cpu'} ({choice.reason})"
+        )
+
+        statuses: Counter[str] = Counter()
+        startup = time.perf_counter() - STARTED
+        with (
+            ProgressBar(command, tasks) as bar,
+            closing(batch.run(choice.gpu, bar.advance)) as results,
+        ):
+            for result in results:
+                result.seconds["startup"] += startup
+                result.seconds["total"] += startup
+                startup = 0.0
+                statuses[result.status] += 1
+                if log:
+                    log.append(result.record(command))
+                if isinstance(result.error, BrokenPipeError):
+                    raise result.error
+                bar.finish(result.task)
+                _report(result, alone=len(tasks) == 1)
+    if len(tasks) > 1:
+        counts = ", ".join(f"{statuses[s]} {s}" for s in ("ok", "skipped", "failed") if statuses[s])
+        where = "GPU" if choice.gpu else "CPU"
+        terminal.summary(f"{counts}, in {time.perf_counter() - STARTED:.2f} s on the {where}")
+    if statuses["failed"]:
+        raise click.exceptions.Exit(1)
+
+
+def _report(result: Result, alone: bool) -> None:
+    task, say = result.task, terminal.summary if alone else terminal.detail
+    for warning in result.warnings:
+        terminal.warning(f"{task.label}: {warning}")
+    if result.error:
+        terminal.error(result.error, task.label)
+    elif result.output is None or result.plan is None:
+        say(f"{task.label}: skipped, since {task.output} exists")
+    else:
+        plan, seconds = result.plan, result.seconds
+        terminal.detail(
+            f"{task.label}: {plan.blocks} block{'s' * (plan.blocks != 1)} of "
+            f"{describe_shape(plan.block)}, taking up to {format_bytes(plan.memory)} each"
+        )
+        stages = ", ".join(f"{stage} {seconds[stage]:.3f}" for stage in STAGES if seconds[stage])
+        say(
+            f"{task.label} -> {task.output}: {describe_shape(result.output.shape)} "
+            f"{result.output.dtype}, {seconds['total']:.2f} s on the {result.device.upper()} "
+            f"({stages})"
+        )

@@ -1,0 +1,66 @@
+"""A command that turns its options into steps, and leaves the files to the engine."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from voxwave_cli.options import dtype_option, file_options
+
+if TYPE_CHECKING:
+    from voxwave.core.step import Step
+
+
+class StepCommand(click.Command):
+    """The decorated function takes the command's own options and returns its steps.
+
+    ``--dtype`` and the options about files are added here. ``batch_options`` adds further
+    options that are for ``run_batch`` and not for the function.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        callback: Callable[..., list["Step"]],
+        batch_options: Sequence[click.Option] = (),
+        **settings: Any,
+    ) -> None:
+        self._own_steps = callback
+        self._step_options = [*settings.pop("params"), *_parameters(dtype_option)]
+        self._file_options = [*batch_options, *_parameters(file_options)]
+        parameters = [*self._step_options, *self._file_options]
+        super().__init__(name, callback=self._run, params=parameters, **settings)
+
+    def steps_from_line(self, arguments: list[str], defaults: dict[str, Any]) -> list["Step"]:
+        """The steps for this command's own options, as ``chain --do`` gives them."""
+        parser = click.Command(self.name, params=self._step_options, add_help_option=False)
+        try:
+            context = parser.make_context(self.name, list(arguments), default_map=defaults)
+            return self._steps(**context.params)
+        except click.UsageError as error:
+            misplaced = getattr(error, "option_name", None) in {
+                flag for option in self._file_options for flag in option.opts
+            }
+            hint = " It belongs outside the quotes." if misplaced else ""
+            line = shlex.join([str(self.name), *arguments])
+            raise click.UsageError(f'in --do "{line}": {error.format_message()}{hint}') from error
+
+    def _steps(self, dtype: str | None, **options: Any) -> list["Step"]:
+        from voxwave.ops.cast import cast_steps
+
+        return [*self._own_steps(**options), *cast_steps(dtype)]
+
+    def _run(self, **options: Any) -> None:
+        from voxwave.cuda.request import request_device
+
+        options["device"] = request_device(options["device"])
+
+        from voxwave_cli.running import run_batch
+
+        own = {name: options.pop(name) for name in (str(o.name) for o in self._step_options)}
+        run_batch(str(self.name), self._steps(**own), **options)
+
+
+def _parameters(decorator: Callable[[Any], Any]) -> list[click.Parameter]:
+    return click.command()(decorator(lambda: None)).params

@@ -1,0 +1,54 @@
+"""Make the sample files beside this script. They are synthetic, and the same on every run."""
+
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+HERE = Path(__file__).parent
+random = np.random.default_rng(2026)
+
+
+def blobs(shape: tuple[int, ...], sigma: tuple[float, ...], count: int) -> NDArray[np.float64]:
+    """Gaussian blobs of height about 1, at random places."""
+    grid, image = np.indices(shape, sparse=True), np.zeros(shape)
+    for _ in range(count):
+        centre = random.uniform(0.1, 0.9, len(shape)) * shape
+        distance = sum(((i - c) / s) ** 2 for i, c, s in zip(grid, centre, sigma, strict=True))
+        image += random.uniform(0.6, 1.4) * np.exp(-distance / 2)
+    return image
+
+
+def photons(expected: NDArray[np.float64]) -> NDArray[np.uint16]:
+    return random.poisson(expected).astype(np.uint16)
+
+
+def main() -> None:
+    beads = photons(40 + 300 * blobs((24, 128, 128), (1.2, 3, 3), 40))
+    fields = {"axes": "ZYX", "unit": "um", "spacing": 0.25}
+    tifffile.imwrite(HERE / "beads.tif", beads, imagej=True, resolution=(10, 10), metadata=fields)
+
+    nuclei, spots = blobs((96, 96), (7, 7), 5), blobs((96, 96), (1.5, 1.5), 30)
+    cells = photons(np.array([[20 + 200 * nuclei, 20 + 400 * spots * 0.7**t] for t in range(4)]))
+    fields = {
+        "axes": "TCYX",
+        "PhysicalSizeX": 0.2,
+        "PhysicalSizeY": 0.2,
+        "TimeIncrement": 30,
+        "Channel": {"Name": ["nuclei", "spots"]},
+        "UUID": "00000000-0000-4000-8000-000000000000",
+    }
+    tifffile.imwrite(HERE / "cells.ome.tif", cells, metadata=fields)
+
+    terrain = (500 * blobs((120, 160), (20, 20), 12)).astype(np.float32)
+    terrain[random.random(terrain.shape) < 0.02] = np.nan
+    np.save(HERE / "terrain_with_gaps.npy", terrain)
+
+    (HERE / "planes").mkdir(exist_ok=True)
+    for number, plane in enumerate(beads[:12, :64, :64], start=1):
+        tifffile.imwrite(HERE / "planes" / f"plane{number}.tif", plane, metadata=None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""An output's name holds the old file or the whole new one, and memory stays bounded."""
+
+import os
+import resource
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import COMMAND, environment, noise, shell
+from support import voxwave_command as run
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full or /proc")
+
+
+@pytest.fixture(autouse=True)
+def files(here):
+    np.save("in.npy", noise((40, 200, 200), "uint8"))
+    Path("out.npy").write_text("old")
+
+
+def hidden_files():
+    return [name for name in os.listdir() if name.startswith(".")]
+
+
+def start_writing():
+    """A run that takes a while, returned once its hidden file exists."""
+    line = [
+        "smooth",
+        "in.npy",
+        "-o",
+        "out.npy",
+        "--sigma",
+        "3",
+        "--memory",
+        "600K",
+        "--device",
+        "cpu",
+    ]
+    process = subprocess.Popen([*COMMAND, *line], env=environment(), stderr=subprocess.PIPE)
+    while not hidden_files():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.002)
+    return process
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_keeps_the_old_file_and_leaves_nothing_else(number):
+    process = start_writing()
+    process.send_signal(number)
+    assert (process.communicate()[1], process.returncode) == (b"", 128 + number)
+    assert Path("out.npy").read_text() == "old" and not hidden_files()
+
+
+def test_a_signal_ends_a_wait_for_stdin():
+    with subprocess.Popen(
+        [*COMMAND, "convert", "-", "-o", "b.npy", "-v"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment(VOXWAVE_DEVICE="cpu"),
+    ) as process:
+        assert process.stderr.readline().startswith(b"device")
+        process.terminate()
+        assert process.wait(timeout=30) == 143
+
+
+def test_after_a_kill_the_old_file_is_whole_and_the_next_run_clears_up():
+    process = start_writing()
+    process.kill()
+    process.communicate()
+    assert Path("out.npy").read_text() == "old" and hidden_files()
+    run("convert in.npy -o out.npy")
+    assert not hidden_files()
+
+
+def test_a_second_writer_leaves_the_first_one_its_file():
+    process = start_writing()
+    process.send_signal(signal.SIGSTOP)
+    try:
+        run("convert in.npy -o out.npy")
+        assert np.load("out.npy").dtype == np.uint8 and len(hidden_files()) == 1
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize("options", ["", "--format tiff", "--format tiff --compress zlib"])
+def test_a_write_that_fails_half_way_keeps_the_old_file(options):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+
+    done = run(f"convert in.npy -o out.npy {options}", status=1, preexec_fn=limit)
+    assert "cannot write out.npy" in done.stderr
+    assert Path("out.npy").read_text() == "old" and not hidden_files()
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "line",
+    [
+        "convert in.npy -o /dev/full",
+        "convert in.npy > /dev/full",
+        "info in.npy > /dev/full",
+        "convert in.npy -o b.npy --timings /dev/full",
+    ],
+)
+def test_a_full_device_is_an_error(line):
+    assert "No space left" in shell(f"voxwave {line}", status=1).stderr
+
+
+def test_replacing_honours_symlinks_permissions_and_the_umask():
+    os.symlink("out.npy", "link.npy")
+    os.chmod("out.npy", 0o600)
+    shell("umask 027; voxwave convert in.npy -o link.npy; voxwave convert in.npy -o new.npy")
+    assert os.path.islink("link.npy") and np.load("out.npy").shape == (40, 200, 200)
+    assert [os.stat(name).st_mode & 0o777 for name in ("out.npy", "new.npy")] == [0o600, 0o640]
+
+
+def test_force_replaces_the_input_with_its_result():
+    x = np.load("in.npy")
+    run("smooth in.npy -o in.npy --taps 2 --axes x --force --memory 1M")
+    np.testing.assert_array_equal(np.load("in.npy"), 2.0 * x)
+
+
+def peak_megabytes(script):
+    """Of the largest process in the script. A small parent is needed: a child inherits the peak."""
+    probe = "import os,resource,sys; assert not os.system(sys.argv[1]); print(resource.getrusage(-1).ru_maxrss)"
+    line = script.replace("voxwave", shlex.join(COMMAND))
+    output = subprocess.check_output([sys.executable, "-c", probe, line], env=environment())
+    return int(output) / 1024
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "script",
+    [
+        "voxwave log {} -o out.tif --sigma 1 {}",
+        "cat {} | voxwave smooth - --sigma 1 --dtype same --format tiff --compress zlib {} > out.tif",
+    ],
+)
+def test_memory_is_bounded_whatever_the_size(script):
+    np.save("tiny.npy", np.zeros((9, 9), "u2"))
+    np.lib.format.open_memmap("large.npy", "w+", "u2", (100, 1000, 1000)).flush()
+    tiny, large = (
+        peak_megabytes(script.format(name, "--memory 64M --device cpu"))
+        for name in ("tiny.npy", "large.npy")
+    )
+    os.remove("out.tif")
+    assert large - tiny < 64

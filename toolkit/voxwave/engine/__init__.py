@@ -1,0 +1,1 @@
+"""Runs steps from file to file: block plans, workers, batches, device choice and timings."""

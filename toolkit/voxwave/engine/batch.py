@@ -1,0 +1,126 @@
+"""Running the same steps on many inputs, in one process, with the files overlapped."""
+
+import os
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+
+from voxwave.core.errors import DeviceError, VoxwaveError, errors_about
+from voxwave.core.host import processor_name
+from voxwave.core.step import Step, chain_warnings
+from voxwave.cuda.runtime import Gpu, first_line
+from voxwave.engine.lanes import Route
+from voxwave.engine.pipeline import Pipeline
+from voxwave.engine.results import Result
+from voxwave.engine.tasks import Task
+from voxwave.engine.timings import Stopwatch
+from voxwave.engine.workers import Workers
+from voxwave.formats.cache import SegmentCache
+from voxwave.formats.destination import is_stream
+from voxwave.formats.opening import ReadOptions, open_sink, open_source
+
+# How many of the largest inputs are tried for one that can stand for the batch.
+_SAMPLE_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Batch:
+    tasks: Sequence[Task]
+    steps: Sequence[Step]
+    reading: ReadOptions
+    compress: str = "none"
+    memory: int | None = None
+    skip_existing: bool = False
+
+    def is_skipped(self, task: Task) -> bool:
+        return self.skip_existing and not is_stream(task.output) and os.path.isfile(task.output)
+
+    def core_seconds(self) -> float:
+        """The computing of the whole batch on one core, scaled up from its largest input."""
+        pending = [task for task in self.tasks if not self.is_skipped(task)] if self.steps else []
+        for task in sorted(pending, key=Task.size, reverse=True)[:_SAMPLE_ATTEMPTS]:
+            # A bad input is reported when its turn comes.
+            with (
+                suppress(VoxwaveError),
+                open_source(task.input, self.reading, SegmentCache()) as source,
+            ):
+                chain = Pipeline(source.description, self.steps).chain
+                nanoseconds = sum(step.cost() * step.output.size for step in chain)
+                return nanoseconds / 1e9 * sum(map(Task.size, pending)) / max(task.size(), 1)
+        return 0.0
+
+    def run(
+        self, gpu: Gpu | None, progress: Callable[[Task, float], None] = lambda *_: None
+    ) -> Generator[Result, None, None]:
+        """Each input's result, as it finishes. ``progress`` hears fractions of a task done."""
+        with closing(Workers(gpu, self.memory)) as workers:
+            files = ThreadPoolExecutor(workers.count, thread_name_prefix="voxwave-file")
+            try:
+                futures = [
+                    files.submit(self._result, task, workers, progress) for task in self.tasks
+                ]
+                for future in as_completed(futures):
+                    yield future.result()
+            finally:
+                workers.cancel()
+                files.shutdown(wait=False, cancel_futures=True)
+
+    def _result(
+        self, task: Task, workers: Workers, progress: Callable[[Task, float], None]
+    ) -> Result:
+        device = ("gpu", workers.gpu.name) if workers.gpu else ("cpu", processor_name())
+        result, stopwatch, start = Result(task, *device), Stopwatch(), time.perf_counter()
+        if self.is_skipped(task):
+            result.status = "skipped"
+            return result
+        try:
+            # A stack names the file at fault itself.
+            with nullcontext() if isinstance(task.input, tuple) else errors_about(task.label):
+                self._process(result, workers, stopwatch, progress)
+            result.status = "ok"
+        except Exception as error:
+            result.error = error
+        result.seconds = {**stopwatch.seconds(), "total": time.perf_counter() - start}
+        return result
+
+    def _process(
+        self,
+        result: Result,
+        workers: Workers,
+        stopwatch: Stopwatch,
+        progress: Callable[[Task, float], None],
+    ) -> None:
+        task = result.task
+        with _device_errors(), ExitStack() as reading:
+            for file in task.files:
+                reading.callback(file.close)
+            with stopwatch.timing("read"):
+                source = reading.enter_context(open_source(task.input, self.reading, workers.cache))
+            result.source = source.description
+            pipeline = Pipeline(source.description, self.steps)
+            result.output, result.plan = pipeline.output, workers.plan(source, pipeline)
+            format_name = task.format or ("tiff" if source.format == "tiff" else "npy")
+            with ExitStack() as writing:
+                with stopwatch.timing("write"):
+                    opening = open_sink(task.output, format_name, pipeline.output, self.compress)
+                    route = Route(source, pipeline, writing.enter_context(opening), stopwatch)
+                size = pipeline.output.size
+                counts = workers.run(route, result.plan, lambda done: progress(task, done / size))
+                with stopwatch.timing("write"):
+                    writing.close()
+            result.warnings = list(chain_warnings(pipeline.chain, counts).values())
+
+
+@contextmanager
+def _device_errors() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise DeviceError("the memory ran out; give a smaller --memory") from error
+    except Exception as error:
+        if type(error).__module__.startswith("cupy"):
+            message = f"the GPU failed ({first_line(error)}); try voxwave doctor, or --device cpu"
+            raise DeviceError(message) from error
+        raise

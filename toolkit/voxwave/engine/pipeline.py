@@ -1,0 +1,93 @@
+"""A chain of steps on one input: computing a region of its output, and what that takes."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from voxwave.core.blocks import Block, array_module
+from voxwave.core.description import Description
+from voxwave.core.regions import (
+    Box,
+    Selection,
+    Shape,
+    index_of,
+    intersect,
+    joined_shape,
+    parts_of,
+    selection_of,
+)
+from voxwave.core.step import Counts, Step, Tally, bind_chain
+
+
+class Demand(NamedTuple):
+    """What one block takes, at the most."""
+
+    input_shape: Shape
+    memory: int
+    #: The time in the steps, on one CPU core.
+    nanoseconds: float
+
+
+class Pipeline:
+    def __init__(self, source: Description, steps: Iterable[Step]) -> None:
+        self.source = source
+        self.chain = bind_chain(steps, source)
+        self.output = self.chain[-1].output if self.chain else source
+
+    def new_counts(self) -> list[Counts]:
+        return [Counter() for _ in self.chain]
+
+    def compute(
+        self, region: Box, load: Callable[[Selection], Block], counts: list[Counts]
+    ) -> Block:
+        """Pull a region through the steps. ``load`` gives input, on the device to compute on."""
+
+        def gather(level: int, selection: Selection, share: Box) -> Block:
+            if level < 0:
+                return load(selection)
+            step, joined = self.chain[level], None
+            # A selection has several parts where a later step wraps around.
+            for box, place in parts_of(selection):
+                counted = intersect(box, share)
+                result = step.apply(
+                    gather(level - 1, step.needs(box), step.share_of_input(counted)),
+                    box,
+                    Tally(counted, counts[level]),
+                )
+                if result.shape == joined_shape(selection):
+                    return result
+                if joined is None:
+                    joined = array_module(result).empty(joined_shape(selection), result.dtype)
+                joined[index_of(place)] = result
+                del result
+            return joined
+
+        return gather(len(self.chain) - 1, selection_of(region), region)
+
+    @cached_property
+    def cuttable_axes(self) -> list[int]:
+        axes = range(len(self.output.shape))
+        return [axis for axis in axes if all(step.can_cut(axis) for step in self.chain)]
+
+    def demand(self, shape: Shape, gpu: bool) -> Demand:
+        """For a block in the middle of the output, where halos are widest."""
+        memory = math.prod(shape) * self.output.dtype.itemsize
+        nanoseconds, joining = 0.0, 0
+        for step in reversed(self.chain):
+            starts = (
+                (full - part) // 2 for full, part in zip(step.output.shape, shape, strict=True)
+            )
+            region = tuple(range(a, a + n) for a, n in zip(starts, shape, strict=True))
+            result_bytes = math.prod(shape) * step.output.dtype.itemsize
+            produced, shape = math.prod(shape), joined_shape(step.needs(region))
+            block_bytes = math.prod(shape) * step.source.dtype.itemsize
+            needed = block_bytes + result_bytes + step.scratch_bytes(region, gpu)
+            memory = max(memory, joining + needed)
+            # Only a step's first pass sees the whole halo.
+            nanoseconds += step.cost() * (math.prod(shape) + 2 * produced) / 3
+            corner = tuple(range(len(span)) for span in region)
+            if any(len(spans) > 1 for spans in step.needs(corner)):
+                joining += block_bytes
+        return Demand(shape, memory, nanoseconds)

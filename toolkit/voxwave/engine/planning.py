@@ -1,0 +1,93 @@
+"""Choosing the shape of the blocks.
+
+Starting from the whole output, the axis that is cheapest to cut is halved, again and again.
+Of the shapes on that way that fit in memory, the one predicted to finish first is taken.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from voxwave.core.host import cores
+from voxwave.core.regions import Shape
+from voxwave.engine.pipeline import Pipeline
+
+# Rough costs in nanoseconds. Only their proportions matter.
+_READ_BYTE, _DECODE_BYTE, _WRITE_BYTE = 0.2, 2.0, 0.35
+_READ_CALL, _WRITE_CALL, _BLOCK = 4e3, 2e4, 1e6
+_GPU_IN_CORES = 500
+# Each further block in flight hides part of the others' reading and writing, not all of it.
+_GAIN_PER_WORKER = 0.25
+# Blocks with less output than this overlap no better than larger ones.
+_SMALL_BLOCK_BYTES = 2**23
+
+
+class Plan(NamedTuple):
+    block: Shape
+    blocks: int
+    #: The working memory of one block.
+    memory: int
+    #: The predicted nanoseconds of all blocks, one after another.
+    work: float
+
+
+class Planner:
+    def __init__(self, pipeline: Pipeline, grain: Shape, gpu: bool) -> None:
+        self._pipeline, self._grain, self._gpu = pipeline, grain, gpu
+        self.uncut = self.plan(pipeline.output.shape)
+
+    def best(self, budget: int, workers: int) -> Plan:
+        """The quickest plan that fits the budget; if none does, the one that needs the least."""
+        itemsize, plans = self._pipeline.output.dtype.itemsize, []
+        for plan in self.halvings(self._pipeline.output.shape):
+            plans.append(plan)
+            is_small = math.prod(plan.block) * itemsize <= _SMALL_BLOCK_BYTES
+            if is_small and plan.memory * workers <= budget:
+                break
+
+        def finish_time(plan: Plan) -> float:
+            in_flight = min(workers, plan.blocks, budget // max(plan.memory, 1))
+            # The first block's reading and the last one's writing overlap with nothing.
+            return plan.work * (1 / (1 + _GAIN_PER_WORKER * (in_flight - 1)) + 0.5 / plan.blocks)
+
+        fitting = [plan for plan in plans if plan.memory <= budget]
+        return min(fitting, key=finish_time) if fitting else min(plans, key=lambda p: p.memory)
+
+    def halvings(self, block: Shape) -> Iterator[Plan]:
+        """This shape of block, then ever smaller ones."""
+        plan: Plan | None = self.plan(block)
+        while plan:
+            yield plan
+            block = plan.block
+            halves = (
+                self.plan((*block[:axis], -(-block[axis] // 2), *block[axis + 1 :]))
+                for axis in self._pipeline.cuttable_axes
+                if block[axis] > 1
+            )
+            plan = min(halves, key=lambda half: half.work * half.memory**0.1, default=None)
+
+    def plan(self, block: Shape) -> Plan:
+        source, output = self._pipeline.source, self._pipeline.output
+        needed, memory, computing = self._pipeline.demand(block, self._gpu)
+        blocks = math.prod(-(-full // part) for full, part in zip(output.shape, block, strict=True))
+        touched = math.prod(
+            min(full, part + grain - 1)
+            for full, part, grain in zip(source.shape, needed, self._grain, strict=True)
+        )
+        per_byte = _DECODE_BYTE if math.prod(self._grain) > 1 else _READ_BYTE
+        work = (
+            _BLOCK
+            + touched * source.dtype.itemsize * per_byte
+            + _runs(needed, source.shape) * _READ_CALL
+            + computing / (_GPU_IN_CORES if self._gpu else cores())
+            + math.prod(block) * output.dtype.itemsize * _WRITE_BYTE
+            + _runs(block, output.shape) * _WRITE_CALL
+        )
+        # The last block on an axis may be a short one.
+        return Plan(block, blocks, memory, work * output.size / math.prod(block))
+
+
+def _runs(part: Shape, full: Shape) -> int:
+    """The number of separate stretches that a part makes in a C-order file."""
+    last_cut = max((axis for axis, length in enumerate(part) if length < full[axis]), default=0)
+    return math.prod(part[:last_cut])

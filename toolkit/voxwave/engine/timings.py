@@ -1,0 +1,108 @@
+"""Where the time goes, and the log that ``--timings`` appends to."""
+
+import csv
+import fcntl
+import io
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from voxwave.core.errors import file_errors
+
+SCHEMA = 1
+STAGES = ("startup", "read", "upload", "compute", "download", "write")
+STDERR = "-"
+
+
+class Stopwatch:
+    """For each stage, the time during which at least one thread was in it."""
+
+    def __init__(self) -> None:
+        self._intervals: dict[str, list[tuple[float, float]]] = {stage: [] for stage in STAGES}
+        self._lock = threading.Lock()
+
+    def add(self, stage: str, seconds: float) -> None:
+        """Record a stretch that has just ended."""
+        with self._lock:
+            stop = time.perf_counter()
+            start, intervals = stop - seconds, self._intervals[stage]
+            while intervals and intervals[-1][1] >= start:
+                start = min(start, intervals.pop()[0])
+            intervals.append((start, stop))
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.add(stage, time.perf_counter() - start)
+
+    def seconds(self) -> dict[str, float]:
+        with self._lock:
+            return {
+                stage: sum((stop - start for start, stop in intervals), 0.0)
+                for stage, intervals in self._intervals.items()
+            }
+
+
+class TimingsLog:
+    """JSON lines, or CSV. Each record is one locked append, so processes can share the file."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        with file_errors(f"write {path}"):
+            if path != STDERR:
+                os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+            self._fd = os.dup(2) if path == STDERR else os.open(path, flags, 0o666)
+
+    def append(self, record: dict[str, Any]) -> None:
+        with file_errors(f"write {self._path}"), self._locked():
+            size = os.fstat(self._fd).st_size
+            is_csv = self._path.lower().endswith(".csv")
+            text = _csv_lines(record, header=not size) if is_csv else json.dumps(record) + "\n"
+            data = text.encode(errors="backslashreplace")
+            try:
+                while data:
+                    data = data[os.write(self._fd, data) :]
+            except OSError:
+                if self._path != STDERR:
+                    with suppress(OSError):  # half a line would spoil the next record too
+                        os.ftruncate(self._fd, size)
+                raise
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with suppress(OSError):  # not every file system has locks
+            fcntl.flock(self._fd, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                fcntl.flock(self._fd, fcntl.LOCK_UN)
+
+
+def _csv_lines(record: dict[str, Any], header: bool) -> str:
+    cells = {name: value for name, value in record.items() if name != "seconds"} | record["seconds"]
+    lines = io.StringIO()
+    writer = csv.writer(lines)
+    if header:
+        writer.writerow(cells)
+    writer.writerow(map(_csv_cell, cells.values()))
+    return lines.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, list):
+        return "x".join(map(str, value))
+    # A spreadsheet would run a file name such as =cmd() as a formula.
+    is_formula = isinstance(value, str) and len(value) > 1 and value[0] in "=+-@\t\r"
+    return f"'{value}" if is_formula else value

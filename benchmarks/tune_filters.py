@@ -1,4 +1,7 @@
-"""Time every tiling of the two register kernels, to fill the tables in filters/launches.py."""
+"""Time every tiling of the two register kernels, to fill the tables in filters/launches.py.
+
+Arguments such as plane-smooth-4 or column-log-32 limit the run to those kernels and reaches.
+"""
 
 import itertools
 import sys
@@ -24,8 +27,8 @@ SHOWN = 6
 def tilings(kernel: str, reach: int, laplacian: bool) -> list[Tiling]:
     """Those whose registers and shared memory can fit a multiprocessor."""
     fused, found = kernel == "plane", []
-    all_rows = (8, 16, 32) if reach <= 8 else (16, 32) if laplacian else (16, 32, 48)
-    runs = (4,) if not fused or reach == 4 else (4, 8) if reach < 32 else (8, 16)
+    all_rows = (8, 16, 24, 32) if reach <= 8 else (16, 32) if laplacian else (16, 32, 48)
+    runs = (4,) if not fused else (4, 8) if reach < 32 else (8, 16)
     for rows, width, run in itertools.product(all_rows, (128, 256, 512), runs):
         warps = -(-(width + 2 * reach * fused) // 32)
         shared = rows * (warps * 32 + 12) * 4 * (1 + laplacian) * fused + 2048
@@ -49,7 +52,7 @@ def launch(kernel: str, tiling: Tiling, reach: int, laplacian: bool, shape: Any)
     return found
 
 
-def main(reaches: list[int]) -> None:
+def main(names: list[str]) -> None:
     cupy = load_cupy()
     arrays = [cupy.random.default_rng(seed).random(2**27, dtype=REAL) for seed in range(3)]
     floor = gpu_milliseconds(lambda: arrays[2].data.copy_from_device_async(arrays[1].data, 2**29))
@@ -58,7 +61,12 @@ def main(reaches: list[int]) -> None:
     def compile_kernel(one: Launch) -> None:
         cupy.RawKernel(one.kernel.source(), one.kernel.name, COMPILE_OPTIONS).compile()
 
-    for kernel, laplacian, reach in itertools.product(("column", "plane"), (False, True), reaches):
+    for kernel, laplacian, reach in itertools.product(
+        ("column", "plane"), (False, True), (4, 8, 16, 32)
+    ):
+        name = f"{kernel}-{'log' if laplacian else 'smooth'}-{reach}"
+        if names and name not in names:
+            continue
         shapes = SHAPES[: 2 if kernel == "column" else 3]
         trials = {
             tiling: [launch(kernel, tiling, reach, laplacian, shape) for shape in shapes]
@@ -70,11 +78,11 @@ def main(reaches: list[int]) -> None:
             tiling: [gpu_milliseconds(lambda f=f: f(0, *arrays), 5) / floor for f in trial]
             for tiling, trial in trials.items()
         }
-        print(kernel, "log" if laplacian else "smooth", "reach", reach)
+        print(name)
         for tiling in sorted(times, key=lambda tiling: sum(times[tiling]))[:SHOWN]:
             print("   ", tuple(tiling), *(f"{time:.2f}" for time in times[tiling]), flush=True)
 
 
 if __name__ == "__main__":
     GPU = open_gpu()
-    main([int(reach) for reach in sys.argv[1:]] or [4, 8, 16, 32])
+    main(sys.argv[1:])

@@ -19,7 +19,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full
 
 @pytest.fixture(autouse=True)
 def files(here):
-    np.save("in.npy", noise((40, 200, 200), "uint8"))
+    np.save("in.npy", noise((40, 400, 400), "uint8"))
     Path("out.npy").write_text("old")
 
 
@@ -37,7 +37,7 @@ def start_writing():
         "--sigma",
         "3",
         "--memory",
-        "600K",
+        "2M",
         "--device",
         "cpu",
     ]
@@ -116,7 +116,7 @@ def test_replacing_honours_symlinks_permissions_and_the_umask():
     os.symlink("out.npy", "link.npy")
     os.chmod("out.npy", 0o600)
     shell("umask 027; voxwave convert in.npy -o link.npy; voxwave convert in.npy -o new.npy")
-    assert os.path.islink("link.npy") and np.load("out.npy").shape == (40, 200, 200)
+    assert os.path.islink("link.npy") and np.load("out.npy").shape == (40, 400, 400)
     assert [os.stat(name).st_mode & 0o777 for name in ("out.npy", "new.npy")] == [0o600, 0o640]
 
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 import click
 
 from voxwave.core.errors import DeviceError
+from voxwave.core.host import share_one_heap
 from voxwave.core.step import Step
 from voxwave.core.units import format_bytes, parse_bytes
 from voxwave.cuda.request import DeviceRequest
@@ -52,6 +53,7 @@ def run_batch(
     if not tasks:
         terminal.warning("the list of inputs is empty")
         return
+    share_one_heap()
     batch = Batch(tasks, steps, reading, compress, limit, skip_existing)
 
     with ExitStack() as cleanup:

@@ -1,5 +1,6 @@
 """The cores and the memory of this machine, as far as this process may use them."""
 
+import ctypes
 import math
 import os
 import resource
@@ -43,6 +44,13 @@ def free_memory() -> int:
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space // 2)  # libraries and thread stacks map the rest
     return min(limits)
+
+
+def share_one_heap() -> None:
+    """Let threads reuse each other's freed memory. glibc would keep a heap for each."""
+    arena_max = -8
+    with suppress(AttributeError):  # not glibc
+        ctypes.CDLL(None).mallopt(arena_max, 1)
 
 
 @cache

@@ -1,7 +1,7 @@
 """Choosing the shape of the blocks.
 
 Starting from the whole output, the axis that is cheapest to cut is halved, again and again.
-Of the shapes on that way that fit in memory, the one predicted to finish first is taken.
+Of the shapes on the way that fit in memory, the one predicted to finish first is taken.
 """
 
 import math
@@ -20,6 +20,9 @@ _GPU_IN_CORES = 500
 _GAIN_PER_WORKER = 0.25
 # Blocks with less output than this overlap no better than larger ones.
 _SMALL_BLOCK_BYTES = 2**23
+# How much a halving's saving of memory counts against its cost. The first keeps rows whole,
+# which suits files; the second leads to cubes, which suit a tight budget.
+_THRIFTS = (0.1, 2.0)
 
 
 class Plan(NamedTuple):
@@ -39,11 +42,12 @@ class Planner:
     def best(self, budget: int, workers: int) -> Plan:
         """The quickest plan that fits the budget; if none does, the one that needs the least."""
         itemsize, plans = self._pipeline.output.dtype.itemsize, []
-        for plan in self.halvings(self._pipeline.output.shape):
-            plans.append(plan)
-            is_small = math.prod(plan.block) * itemsize <= _SMALL_BLOCK_BYTES
-            if is_small and plan.memory * workers <= budget:
-                break
+        for thrift in _THRIFTS:
+            for plan in self.halvings(self.uncut.block, thrift):
+                plans.append(plan)
+                is_small = math.prod(plan.block) * itemsize <= _SMALL_BLOCK_BYTES
+                if is_small and plan.memory * workers <= budget:
+                    break
 
         def finish_time(plan: Plan) -> float:
             in_flight = min(workers, plan.blocks, budget // max(plan.memory, 1))
@@ -53,7 +57,7 @@ class Planner:
         fitting = [plan for plan in plans if plan.memory <= budget]
         return min(fitting, key=finish_time) if fitting else min(plans, key=lambda p: p.memory)
 
-    def halvings(self, block: Shape) -> Iterator[Plan]:
+    def halvings(self, block: Shape, thrift: float = _THRIFTS[-1]) -> Iterator[Plan]:
         """This shape of block, then ever smaller ones."""
         plan: Plan | None = self.plan(block)
         while plan:
@@ -64,7 +68,7 @@ class Planner:
                 for axis in self._pipeline.cuttable_axes
                 if block[axis] > 1
             )
-            plan = min(halves, key=lambda half: half.work * half.memory**0.1, default=None)
+            plan = min(halves, key=lambda half: half.work * half.memory**thrift, default=None)
 
     def plan(self, block: Shape) -> Plan:
         source, output = self._pipeline.source, self._pipeline.output

@@ -24,7 +24,7 @@ DEFAULT_MEMORY = 2**30
 # Without --memory, a plan this many times dearer than one block would be asks for more.
 _TOLERABLE_OVERHEAD = 8
 # Blocks that are nearly all halo may fit, but a refusal serves the user better than that wait.
-_HOPELESS_OVERHEAD, _HOPELESS_NANOSECONDS = 1000, 60e9
+_HOPELESS_OVERHEAD, _HOPELESS_NANOSECONDS = 1000, 120e9
 _STAGING_BYTES = 2**23
 # Buffers and strips of up to this size are not held against a tiny --memory.
 _NEGLIGIBLE_BYTES = 2**23
@@ -68,7 +68,8 @@ class Workers:
         planner = Planner(pipeline, source.grain, self.gpu is not None)
         budget = self._budget.capacity
         plan = planner.best(budget, self.count)
-        if plan.memory <= budget and plan.work <= _TOLERABLE_OVERHEAD * planner.uncut.work:
+        tolerable = _TOLERABLE_OVERHEAD * planner.uncut.work + 1e9
+        if plan.memory <= budget and plan.work <= tolerable:
             return plan
         if not self._limit:
             budget = max(budget, self._free_memory() * 3 // 4)
@@ -76,7 +77,7 @@ class Workers:
         endless = plan.work > max(_HOPELESS_OVERHEAD * planner.uncut.work, _HOPELESS_NANOSECONDS)
         if plan.memory > budget or endless:
             plans = planner.halvings(pipeline.output.shape)
-            useful = [p.memory for p in plans if p.work <= _TOLERABLE_OVERHEAD * planner.uncut.work]
+            useful = [p.memory for p in plans if p.work <= tolerable]
             raise self._refusal(min(useful) * 4 // 3 + 2, "for a block with its halo")
         return plan
 

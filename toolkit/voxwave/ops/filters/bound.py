@@ -64,7 +64,8 @@ class BoundFilter(BoundStep):
         if not gpu:
             from voxwave.ops.filters import cpu
 
-            tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real))
+            laplacian = any(stage.curvature is not None for stage in self.stages)
+            tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real, laplacian))
         if self.source.dtype.kind == "c":
             peak += block * self.source.dtype.itemsize // 2 + result * size
         if self.nan != "propagate":

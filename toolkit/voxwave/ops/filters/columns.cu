@@ -12,27 +12,24 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 columns(const Input* __restrict__ source, Real* __restrict__ smooth_out, Real* __restrict__ total_out,
-        const __grid_constant__ Axis<REACH_DOWN> axis, const unsigned inner) {
+        const __grid_constant__ Axis<REACH_DOWN> axis, const unsigned inner,
+        const Divisor runs, const Divisor strips) {
     constexpr int WINDOW = ROWS + 2 * REACH_DOWN;
-    __shared__ __align__(16) int rows[WINDOW];
+    unsigned outer = blockIdx.x;
+    const int first = runs.split(outer) * ROWS;
+    const unsigned column = strips.split(outer) * blockDim.x + threadIdx.x;
 
-    const unsigned runs = (axis.outputs + ROWS - 1) / ROWS;
-    const unsigned strips = (inner + blockDim.x - 1) / blockDim.x;
-    const int first = blockIdx.x % runs * ROWS;
-    const unsigned column = blockIdx.x / runs % strips * blockDim.x + threadIdx.x;
-    const long long outer = blockIdx.x / runs / strips;
-
-    find_rows(rows, axis, first);
+    const Rows<WINDOW> rows(axis, first);
     if (column >= inner) return;
 
-    const Input* top = source + outer * axis.length * inner + column;
+    const Input* top = source + (long long)outer * axis.length * inner + column;
     const auto read = [&](Real(&window)[WINDOW]) {
-        read_column(window, top, rows, inner, axis.smooth_fill);
+        rows.read(window, top, inner, axis.smooth_fill);
     };
     Real smooth[ROWS], total[ROWS];
-    filter_run<false>(axis, first, read, read, smooth, total);
+    filter_run<false, true>(axis, first, read, read, smooth, total);
 
-    const long long start = (outer * axis.outputs + first) * inner + column;
+    const long long start = ((long long)outer * axis.outputs + first) * inner + column;
     const unsigned pitch = inner * sizeof(Real);
     const auto write = [&](Real* out, const Real(&values)[ROWS]) {
 #pragma unroll

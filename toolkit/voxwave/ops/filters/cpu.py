@@ -5,8 +5,8 @@ zero. The same copy converts the type. Tiles also keep images within OpenCV's 32
 """
 
 import math
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import cv2
@@ -15,13 +15,14 @@ import numpy as np
 from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
 from voxwave.core.host import cores, in_parallel
-from voxwave.core.regions import Box, Shape, index_of, tiles, whole
+from voxwave.core.regions import Box, Shape, index_of, intersect, shape_of, tiles, whole
 from voxwave.ops.filters.extension import copy_extended
 from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass, Stage
 from voxwave.ops.filters.sweep import sweep
 
-_TILE_SAMPLES = 300_000
+_TILE_SAMPLES = 340_000
+_RING_SAMPLES = 2**17
 # An axis followed by at most this many samples is filtered along rows, with those as channels.
 _MOST_CHANNELS = 16
 # OpenCV rounds differently in the scalar tail of a row. Rows padded to whole vectors have no
@@ -30,11 +31,13 @@ _VECTOR = 16
 # Beyond this radius, filtering the halo of both axes at once costs more than a second pass.
 _LONGEST_FUSED = 32
 _IDENTITY = np.ones(1)
+_DEPTHS = {"float32": cv2.CV_32F, "float64": cv2.CV_64F}
 _BORDERS = {
     "reflect": cv2.BORDER_REFLECT,
     "mirror": cv2.BORDER_REFLECT_101,
     "nearest": cv2.BORDER_REPLICATE,
 }
+_spare_memory: list[Block] = []
 
 
 class _Term(NamedTuple):
@@ -46,19 +49,18 @@ class _Term(NamedTuple):
     across: Taps
 
 
-class _Workspace(threading.local):
-    """A thread's tiles. Fresh ones would cost more in page faults than filtering them does."""
-
-    memory = np.empty(0, np.uint8)
-
-    def arrays(self, shape: Shape, dtype: DType) -> Block:
-        size = 3 * math.prod(shape) * dtype.itemsize
-        if self.memory.size < size:
-            self.memory = np.empty(size, np.uint8)
-        return self.memory[:size].view(dtype).reshape(3, *shape)
-
-
-_workspace = _Workspace()
+@contextmanager
+def _workspace(count: int, shape: Shape, dtype: DType) -> Iterator[Block]:
+    """Arrays for one tile. Fresh ones would cost more in page faults than filtering them does."""
+    size = count * math.prod(shape) * dtype.itemsize
+    try:
+        memory = _spare_memory.pop()
+    except IndexError:
+        memory = None
+    if memory is None or memory.size < size:
+        memory = np.empty(size, np.uint8)
+    yield memory[:size].view(dtype).reshape(count, *shape)
+    _spare_memory.append(memory)
 
 
 def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
@@ -72,9 +74,9 @@ def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
         _filter_planes(smooth, total, passes[-2], passes[-1], out)
 
 
-def scratch_bytes(padded_shape: Shape, real: DType) -> int:
-    """Each core holds a tile and two results."""
-    return 3 * real.itemsize * min(math.prod(padded_shape), 2 * _TILE_SAMPLES * cores())
+def scratch_bytes(padded_shape: Shape, real: DType, laplacian: bool) -> int:
+    """Each core holds a tile and its result, and for a Laplacian a term to add."""
+    return (2 + laplacian) * real.itemsize * min(math.prod(padded_shape), _TILE_SAMPLES * 5 // 4 * cores())
 
 
 def _can_fuse(down: Stage, across: Stage) -> bool:
@@ -120,72 +122,90 @@ def _sum_terms(
 ) -> None:
     radii = len(terms[0].down) // 2, len(terms[0].across) // 2
     kernels = [(term.across.astype(out.dtype), term.down.astype(out.dtype)) for term in terms]
-    tile_shape = _tile_shape(out.shape, radii)
-    # A tile that spans the filtered axes needs no halo, and so no copy, if OpenCV has the mode.
-    direct = (
-        mode in _BORDERS
-        and tile_shape[0] == 1
-        and all(term.source.dtype == out.dtype for term in terms)
-        and terms[0].source.shape == out.shape
-        and out.strides[1] < 2**31
-        and all(tile_shape[axis] >= out.shape[axis] or not radii[axis - 1] for axis in (1, 2))
+    depth, count = _DEPTHS[out.dtype.name], min(len(terms), 2)
+    _, height, width, _ = terms[0].source.shape
+    # OpenCV converts integers in its pass across, which is exact only where that does nothing.
+    readable = (out.dtype,) if radii[1] else (out.dtype, np.uint8, np.uint16, np.int16)
+    needs_no_copy = mode in _BORDERS and all(
+        term.source.dtype in readable and term.source.strides[1] < 2**31 for term in terms
     )
 
-    def filter_directly(box: Box) -> None:
-        index = (box[0].start, *index_of(box[1:]))
-        target = out[index]
-        addend = _workspace.arrays(target.shape, out.dtype)[0]
-        for number, (term, kernel) in enumerate(zip(terms, kernels, strict=True)):
-            result = addend if add or number else target
-            cv2.sepFilter2D(term.source[index], -1, *kernel, result, borderType=_BORDERS[mode])
-            if result is addend:
-                target += addend
-
-    def filter_copy(box: Box) -> None:
-        rows, columns = (
-            range(offset + span.start - radius, offset + span.stop + radius)
-            for span, offset, radius in zip(box[1:3], offsets, radii, strict=True)
-        )
-        # An odd number of vectors also keeps rows from competing for the same cache sets.
-        width = (-(-len(columns) // _VECTOR) | 1) * _VECTOR
-        buffers = _workspace.arrays((len(box[0]), len(rows), width, len(box[3])), out.dtype)
-        tile, result, addend = buffers
-        # Each plane has its own halo, so a stack of small ones passes as one tall image.
-        images = buffers.reshape(3, -1, width, len(box[3]))
-        tile[:, :, len(columns) :] = 0
-        for number, (term, kernel) in enumerate(zip(terms, kernels, strict=True)):
-            if not number or term.source is not terms[number - 1].source:
-                spans = (box[0], rows, columns, box[3])
-                copy_extended(tile[:, :, : len(columns)], term.source, spans, mode, term.fill)
-            cv2.sepFilter2D(images[0], -1, *kernel, images[2 if number else 1])
+    def filter_images(images: Iterable[Block], result: Block, addend: Block) -> None:
+        for number, (image, kernel) in enumerate(zip(images, kernels, strict=True)):
+            border = _BORDERS.get(mode, cv2.BORDER_REPLICATE)
+            cv2.sepFilter2D(image, depth, *kernel, addend if number else result, borderType=border)
             if number:
                 result += addend
-        kept = result[:, radii[0] :, radii[1] :][:, : len(box[1]), : len(box[2])]
+
+    def store(box: Box, result: Block, top: int, left: int) -> None:
+        kept = result[:, top : top + len(box[1]), left : left + len(box[2])]
         if add:
             out[index_of(box)] += kept
         else:
             out[index_of(box)] = kept
 
-    def filter_tile(box: Box) -> None:
-        with np.errstate(all="ignore"):
-            (filter_directly if direct and len(box[2]) % _VECTOR == 0 else filter_copy)(box)
+    def filter_view(box: Box, held: Box, halo: Box) -> None:
+        """Where the halo leaves the block, OpenCV's own border is the right one."""
+        images = (term.source[index_of(held)][0] for term in terms)
+        with _workspace(count, shape_of(held), out.dtype) as buffers:
+            if shape_of(held) == shape_of(box) and not add and out.strides[1] < 2**31:
+                filter_images(images, out[index_of(box)][0], buffers[-1, 0])
+                return
+            filter_images(images, buffers[0, 0], buffers[-1, 0])
+            top, left = (halo[a].start + radii[a - 1] - held[a].start for a in (1, 2))
+            store(box, buffers[0], top, left)
 
-    in_parallel(filter_tile, tiles(whole(out.shape), tile_shape))
+    def filter_copy(box: Box, halo: Box) -> None:
+        planes, rows, columns, channels = shape_of(halo)
+        # An odd number of vectors also keeps rows from competing for the same cache sets.
+        padded = (-(-columns // _VECTOR) | 1) * _VECTOR
+        with _workspace(count + 1, (planes, rows, padded, channels), out.dtype) as buffers:
+            # Each plane has its own halo, so a stack of small ones passes as one tall image.
+            tall = buffers.reshape(count + 1, -1, padded, channels)
+            buffers[0, :, :, columns:] = 0
+
+            def images() -> Iterator[Block]:
+                for number, term in enumerate(terms):
+                    if not number or term.source is not terms[number - 1].source:
+                        copy_extended(
+                            buffers[0, :, :, :columns], term.source, halo, mode, term.fill
+                        )
+                    yield tall[0]
+
+            filter_images(images(), tall[1], tall[-1])
+            store(box, buffers[1], *radii)
+
+    def filter_tile(box: Box) -> None:
+        rows, columns = (
+            range(offset + span.start - radius, offset + span.stop + radius)
+            for span, offset, radius in zip(box[1:3], offsets, radii, strict=True)
+        )
+        halo = (box[0], rows, columns, box[3])
+        held = intersect(halo, (box[0], range(height), range(width), box[3]))
+        with np.errstate(all="ignore"):
+            if needs_no_copy and len(box[0]) == 1 and len(held[2]) % _VECTOR == 0:
+                filter_view(box, held, halo)
+            else:
+                filter_copy(box, halo)
+
+    in_parallel(filter_tile, tiles(whole(out.shape), _tile_shape(out.shape, radii)))
 
 
 def _tile_shape(shape: Shape, radii: tuple[int, int]) -> Shape:
     _, rows, columns, channels = shape
+    samples = _TILE_SAMPLES // channels
 
     def even(length: int, most: int, multiple: int) -> int:
         part = math.ceil(length / math.ceil(length / max(most, 1)))
         return min(length, math.ceil(part / multiple) * multiple)
 
     # OpenCV keeps a kernel's height of rows in a ring, which should stay in the nearest caches.
-    widest = max(36000 // ((2 * radii[0] + 1) * channels), 512, 8 * radii[1])
+    widest = _RING_SAMPLES // ((2 * radii[0] + 1) * channels)
     if not radii[1]:
-        widest = max(min(widest, _TILE_SAMPLES // rows), 256)
-    columns = even(columns, widest if rows > 1 else _TILE_SAMPLES // channels, _VECTOR)
-    row_samples = (columns + 2 * radii[1]) * channels
-    rows = even(rows, max(_TILE_SAMPLES * 9 // 8 // row_samples, 2 * radii[0]), 1)
-    planes = _TILE_SAMPLES // ((row_samples + 2 * _VECTOR * channels) * (rows + 2 * radii[0]))
-    return max(1, planes), rows, columns, channels
+        widest = min(widest, samples // (rows + 2 * radii[0]))
+    columns = even(columns, max(widest, 256, 8 * radii[1]), _VECTOR)
+    row_samples = columns + 2 * radii[1]
+    rows = even(rows, max(samples // row_samples, 2 * radii[0]), 1)
+    planes = samples // ((row_samples + 2 * _VECTOR) * (rows + 2 * radii[0]))
+    # Only small planes gain from being stacked, which takes a copy.
+    return planes if planes >= 4 else 1, rows, columns, channels

@@ -55,7 +55,12 @@ _COLUMN_TILINGS = {
 }
 _PLANE_TILINGS = {
     False: {8: Tiling(32, 128, 3, 4), 16: Tiling(32, 128, 3, 8), 32: Tiling(32, 256, 2, 8)},
-    True: {4: Tiling(16, 256, 3, 4), 8: Tiling(16, 256, 3, 8), 32: Tiling(16, 128, 3, 8)},
+    True: {
+        4: Tiling(16, 256, 3, 4),
+        8: Tiling(16, 256, 3, 8),
+        16: Tiling(16, 128, 3, 8),
+        32: Tiling(16, 128, 2, 8),
+    },
 }
 _FLOAT64_TILING = Tiling(16, 128, 2)
 
@@ -90,8 +95,9 @@ def column_launch(one: Pass, shape: Shape, source: DType, real: DType) -> Launch
         THREADS=tiling.width,
         MIN_BLOCKS=tiling.min_blocks,
     )
-    blocks = math.prod(shape[: stage.axis]) * _parts(inner, threads) * _parts(one.outputs, rows)
-    return Launch(kernel, blocks, (threads,), 0, (_axis(one, shape, real), np.uint32(inner)))
+    runs, strips = _parts(one.outputs, rows), _parts(inner, threads)
+    arguments = (_axis(one, shape, real), np.uint32(inner), _divisor(runs), _divisor(strips))
+    return Launch(kernel, math.prod(shape[: stage.axis]) * runs * strips, (threads,), 0, arguments)
 
 
 def plane_launch(
@@ -123,8 +129,10 @@ def plane_launch(
         THREADS=_round_up(most_width + halo, _WARP),
         MIN_BLOCKS=min_blocks,
     )
-    blocks = math.prod(shape[: y.axis]) * _parts(down.outputs, rows) * _parts(across.outputs, width)
-    arguments = (_axis(down, shape, real), _axis(across, shape, real), np.int32(width))
+    tiles = _parts(across.outputs, width), _parts(down.outputs, rows)
+    blocks = math.prod(shape[: y.axis]) * math.prod(tiles)
+    axes = _axis(down, shape, real), _axis(across, shape, real)
+    arguments = (*axes, np.int32(width), *map(_divisor, tiles))
     return Launch(
         kernel, blocks, (_round_up(width + 2 * x.radius, _WARP),), rows * row_bytes, arguments
     )
@@ -183,9 +191,19 @@ def _axis(one: Pass, shape: Shape, real: DType) -> Any:
         tables[3, :entries] = stage.edge_curvature if entries else 0
     fills = np.array([one.smooth_fill, one.total_fill], real)
     sizes = (stage.radius, entries, MODES.index(stage.mode), shape[stage.axis], one.offset)
-    packed = tables.tobytes() + fills.tobytes() + np.array([*sizes, one.outputs], "i4").tobytes()
+    return _struct(tables, fills, np.array([*sizes, one.outputs], np.int32))
+
+
+def _divisor(value: int) -> Any:
+    """The bytes of ``Divisor`` in registers.cuh."""
+    shift = 31 + (value - 1).bit_length()
+    return _struct(np.array([value, _parts(2**shift, value), shift], np.uint32))
+
+
+def _struct(*fields: Any) -> Any:
+    packed = bytearray().join(field.tobytes() for field in fields)
     # CuPy passes an array of one element by value.
-    return np.frombuffer(bytearray(packed), f"V{len(packed)}")
+    return np.frombuffer(packed, f"V{len(packed)}")
 
 
 def _fits_registers(stage: Stage, real: DType) -> bool:

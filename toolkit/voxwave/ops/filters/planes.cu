@@ -58,26 +58,24 @@ __device__ __forceinline__ void write_run(Real* start, const Real (&values)[RUN]
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 planes(const Input* __restrict__ smooth_in, const Real* __restrict__ total_in, Real* __restrict__ out,
        const __grid_constant__ Axis<REACH_DOWN> y, const __grid_constant__ Axis<REACH_ACROSS> x,
-       const int tile_width) {
+       const int tile_width, const Divisor tiles_across, const Divisor tiles_down) {
     constexpr int WINDOW = ROWS + 2 * REACH_DOWN;
-    __shared__ __align__(16) int rows[WINDOW];
     extern __shared__ Vector shared[];
     Real* const smooth_tile = (Real*)shared;
     Real* const total_tile = smooth_tile + ROWS * PITCH;
 
-    const unsigned tiles_across = (x.outputs + tile_width - 1) / tile_width;
-    const unsigned tiles_down = (y.outputs + ROWS - 1) / ROWS;
-    const int left = blockIdx.x % tiles_across * tile_width;
-    const int top = blockIdx.x / tiles_across % tiles_down * ROWS;
-    const long long plane = blockIdx.x / tiles_across / tiles_down;
+    unsigned block = blockIdx.x;
+    const int left = tiles_across.split(block) * tile_width;
+    const int top = tiles_down.split(block) * ROWS;
+    const long long plane = block;
     const int width = min(tile_width, x.outputs - left), height = min(ROWS, y.outputs - top);
 
     Real* const corner = out + (plane * y.outputs + top) * x.outputs + left;
     const unsigned corner_shift = (unsigned long long)corner / sizeof(Real) % LANES;
     const unsigned row_shift = x.outputs % LANES;
-    const auto shift = [&](int row) -> int { return (corner_shift + row % LANES * row_shift) % LANES; };
+    const auto shift = [&](unsigned row) -> int { return (corner_shift + row * row_shift) % LANES; };
 
-    find_rows(rows, y, top);
+    const Rows<WINDOW> rows(y, top);
 
     const int columns = width + 2 * x.radius;
     if (threadIdx.x < columns) {
@@ -92,10 +90,10 @@ planes(const Input* __restrict__ smooth_in, const Real* __restrict__ total_in, R
             for (int i = 0; i < ROWS; ++i) smooth[i] = x.smooth_fill, total[i] = x.total_fill;
         } else {
             const long long start = plane * y.length * x.length + source;
-            filter_run<READS_TOTAL>(
+            filter_run<READS_TOTAL, true>(
                 y, top,
-                [&](Real(&w)[WINDOW]) { read_column(w, smooth_in + start, rows, x.length, y.smooth_fill); },
-                [&](Real(&w)[WINDOW]) { read_column(w, total_in + start, rows, x.length, y.total_fill); },
+                [&](Real(&w)[WINDOW]) { rows.read(w, smooth_in + start, x.length, y.smooth_fill); },
+                [&](Real(&w)[WINDOW]) { rows.read(w, total_in + start, x.length, y.total_fill); },
                 smooth, total);
         }
 #pragma unroll
@@ -106,18 +104,22 @@ planes(const Input* __restrict__ smooth_in, const Real* __restrict__ total_in, R
     }
     __syncthreads();
 
-    const int runs = (width + (corner_shift | row_shift ? LANES - 1 : 0) + RUN - 1) / RUN;
-    const int slot = threadIdx.x / INTERLEAVE, slots = blockDim.x / INTERLEAVE;
-    const int row_step = slots / runs * INTERLEAVE, run_step = slots % runs;
-    int row = slot / runs * INTERLEAVE + threadIdx.x % INTERLEAVE, run = slot % runs;
+    const unsigned runs = (width + (corner_shift | row_shift ? LANES - 1u : 0u) + RUN - 1) / RUN;
+    // Exact for numbers this small, and far quicker than an integer division.
+    const float per_run = __fdividef(1, runs);
+    const auto row_of = [&](unsigned slot) -> unsigned { return (slot + 0.5f) * per_run; };
+    const unsigned slot = threadIdx.x / INTERLEAVE, slots = blockDim.x / INTERLEAVE;
+    const unsigned row_step = row_of(slots) * INTERLEAVE, run_step = slots - row_of(slots) * runs;
+    unsigned row = row_of(slot) * INTERLEAVE + threadIdx.x % INTERLEAVE;
+    unsigned run = slot - row_of(slot) * runs;
     while (row < height) {
         constexpr int SPAN = RUN + 2 * REACH_ACROSS;
         const int first = run * RUN - shift(row), start = row * PITCH + run * RUN;
         Real smooth[RUN], total[RUN];
-        filter_run<LAPLACIAN>(
+        filter_run<LAPLACIAN, !LAPLACIAN>(
             x, left + first, [&](Real(&w)[SPAN]) { read_row(w, smooth_tile + start); },
             [&](Real(&w)[SPAN]) { read_row(w, total_tile + start); }, smooth, total);
-        write_run(corner + (long long)row * x.outputs + first, LAPLACIAN ? total : smooth, first, width);
+        write_run(corner + first + (unsigned long long)row * (unsigned)x.outputs, LAPLACIAN ? total : smooth, first, width);
 
         row += row_step, run += run_step;
         if (run >= runs) run -= runs, row += INTERLEAVE;

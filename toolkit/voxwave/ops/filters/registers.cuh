@@ -49,8 +49,8 @@ __device__ __forceinline__ int edge_entry(const Axis<REACH>& axis, int output) {
 }
 
 // Computes outputs first .. first + COUNT - 1. A reader fills a window that starts `radius` samples
-// before the first of them. Whichever result the caller ignores is compiled away.
-template <bool HAS_TOTAL, int REACH, int COUNT, typename ReadSmooth, typename ReadTotal>
+// before the first of them.
+template <bool HAS_TOTAL, bool KEEPS_SMOOTH, int REACH, int COUNT, typename ReadSmooth, typename ReadTotal>
 __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
                                            ReadSmooth read_smooth, ReadTotal read_total,
                                            Real (&smooth)[COUNT], Real (&total)[COUNT]) {
@@ -77,6 +77,7 @@ __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
     }
     read_smooth(window);
     if constexpr (LAPLACIAN) accumulate<REACH>(total, window, axis.curvature, axis.radius);
+    if (!KEEPS_SMOOTH && !at_edge) return;
     accumulate<REACH>(smooth, window, axis.taps, axis.radius);
     normalize(smooth);
     if (LAPLACIAN && at_edge) {
@@ -88,22 +89,56 @@ __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
     }
 }
 
-// Resolves the boundary once a block: which row of the input each row of the window is.
-template <int COUNT, int REACH>
-__device__ __forceinline__ void find_rows(int (&rows)[COUNT], const Axis<REACH>& axis, int first) {
-    for (int j = threadIdx.x; j < COUNT; j += blockDim.x)
-        rows[j] = source_index(axis.offset + first - axis.radius + j, axis.length, axis.mode);
-    __syncthreads();
-}
+// Division by a number known at launch, as one multiplication. Mirrored in launches.py.
+struct Divisor {
+    unsigned value, multiplier, shift;
 
-// Reads down one column. All loads are independent, so they are in flight together.
-template <int COUNT, typename T>
-__device__ __forceinline__ void read_column(Real (&window)[COUNT], const T* __restrict__ top,
-                                            const int (&rows)[COUNT], unsigned row_length, Real fill) {
-    const unsigned pitch = row_length * sizeof(T);
-#pragma unroll
-    for (int j = 0; j < COUNT; ++j) {
-        const char* address = (const char*)top + (unsigned long long)(unsigned)rows[j] * pitch;
-        window[j] = FILLED && rows[j] < 0 ? fill : (Real) * (const T*)address;
+    // Returns n % value, and leaves n / value in n. For n < 2^31.
+    __device__ __forceinline__ unsigned split(unsigned& n) const {
+        const unsigned whole = n;
+        n = (unsigned long long)n * multiplier >> shift;
+        return whole - n * value;
     }
-}
+};
+
+// The COUNT rows of the input under a block's window. Only a block at the boundary needs a table.
+template <int COUNT>
+struct Rows {
+    // With a longer window, the branch would hold all of it in registers at once.
+    static constexpr bool HAS_SHORTCUT = COUNT <= 48;
+    int first;
+    const int* table;
+
+    // Every thread of the block must construct it.
+    template <int REACH>
+    __device__ __forceinline__ Rows(const Axis<REACH>& axis, int first_output) {
+        __shared__ __align__(16) int sources[COUNT];
+        first = axis.offset + first_output - axis.radius;
+        table = sources;
+        if (HAS_SHORTCUT && first >= 0 && first + COUNT <= axis.length) return;
+        for (int j = threadIdx.x; j < COUNT; j += blockDim.x)
+            sources[j] = source_index(first + j, axis.length, axis.mode);
+        first = -1;
+        __syncthreads();
+    }
+
+    // Reads down one column. All loads are independent, so they are in flight together.
+    template <typename T>
+    __device__ __forceinline__ void read(Real (&window)[COUNT], const T* __restrict__ top,
+                                         unsigned row_length, Real fill) const {
+        const unsigned pitch = row_length * sizeof(T);
+        const auto at = [&](const T* start, unsigned row) {
+            return (Real) * (const T*)((const char*)start + (unsigned long long)row * pitch);
+        };
+        if (HAS_SHORTCUT && first >= 0) {
+            top += (long long)first * row_length;
+#pragma unroll
+            for (int j = 0; j < COUNT; ++j) window[j] = at(top, j);
+            asm volatile("");  // or the compiler merges the branches and keeps every address live
+        } else {
+#pragma unroll
+            for (int j = 0; j < COUNT; ++j)
+                window[j] = FILLED && table[j] < 0 ? fill : at(top, table[j]);
+        }
+    }
+};

@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 import tifffile
-from measuring import print_table
 from scipy import ndimage
+
+from measuring import print_table
 
 VOXWAVE = [sys.executable, "-m", "voxwave_cli"]
 PEER = [sys.executable, str(Path(__file__).with_name("peer_script.py"))]

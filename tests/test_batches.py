@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from scipy import ndimage
+
 from support import ROOT, assert_close, info, noise, records, shell
 from support import voxwave_command as run
 
@@ -131,7 +132,8 @@ def test_npy_goes_through_a_pipe_as_npy():
 
 def test_fifos_substitutions_and_redirections_work(planes):
     shell(
-        """mkfifo fifo; cat fifo > a.tif & voxwave convert <(cat in/p1.tif) -o fifo; wait; test -p fifo
+        """mkfifo fifo; cat fifo > a.tif & voxwave convert <(cat in/p1.tif) -o fifo; wait
+        test -p fifo
         voxwave convert - --format npy < in/p1.tif > b.npy
         echo -n kept > c; voxwave convert in/p1.tif -o /dev/stdout >> c
         voxwave convert in/p1.tif -o /dev/null; test -c /dev/null"""

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 import tifffile
 from scipy import ndimage
-from support import COMMAND, assert_close, corpus, environment, info, noise, records, shell
-from support import voxwave_command as run
 
 import voxwave
+from support import COMMAND, assert_close, corpus, environment, info, noise, records, shell
+from support import voxwave_command as run
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -68,7 +68,8 @@ def test_a_public_bead_stack_is_smoothed_as_scipy_does(device):
 
 def test_every_filter_option_reaches_the_library(stack):
     run(
-        "log a.tif -o b.npy --sigma 1,2 --axes zx --mode constant --cval -3 --truncate 5 --kernel sampled --scale-normalize --precision float64"
+        "log a.tif -o b.npy --sigma 1,2 --axes zx --mode constant --cval -3 --truncate 5 "
+        "--kernel sampled --scale-normalize --precision float64"
     )
     options = {"mode": "constant", "cval": -3, "truncate": 5, "kernel": "sampled"}
     assert_close(
@@ -82,7 +83,8 @@ def test_a_chain_equals_its_commands_and_same_means_the_input_type(device):
     shell(
         """voxwave smooth a.tif -o b.tif --sigma 1 --mode wrap
         voxwave smooth b.tif -o c.tif --sigma 1um --dtype uint16
-        voxwave chain a.tif -o d.tif --do 'smooth --sigma 1 --mode wrap' --do 'smooth --sigma 1um' --dtype same""",
+        voxwave chain a.tif -o d.tif --do 'smooth --sigma 1 --mode wrap' \
+            --do 'smooth --sigma 1um' --dtype same""",
         VOXWAVE_DEVICE=device.name,
     )
     assert Path("c.tif").read_bytes() == Path("d.tif").read_bytes()

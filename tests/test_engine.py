@@ -5,9 +5,9 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ALL_MODES, GPU, assert_close, noise
 
 import voxwave
+from support import ALL_MODES, GPU, assert_close, noise
 from voxwave.core.description import Description
 from voxwave.core.units import parse_bytes
 from voxwave.cuda.request import DeviceRequest

@@ -9,9 +9,9 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CORPUS, corpus, noise
 
 import voxwave
+from support import CORPUS, corpus, noise
 from voxwave import Array, FileError, FormatError, Quantity, ShapeError
 from voxwave.core.description import Description
 from voxwave.core.regions import index_of, tiles, whole
@@ -288,13 +288,16 @@ def test_a_file_cut_short_is_an_error(options, kept):
 def test_an_ome_set_reads_whole_and_names_a_missing_file():
     x = noise((2, 8, 9), "uint8")
     planes = "".join(
-        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="z{z}.ome.tif">urn:uuid:{z}</UUID></TiffData>'
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="z{z}.ome.tif">urn:uuid:{z}</UUID></TiffData>'
         for z in range(2)
     )
     for z in range(2):
         xml = (
-            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{z}">'
-            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="uint8" SizeX="9" '
+            '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+            f'UUID="urn:uuid:{z}">'
+            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" '
+            'Type="uint8" SizeX="9" '
             f'SizeY="8" SizeZ="2" SizeC="1" SizeT="1">{planes}</Pixels></Image></OME>'
         )
         tifffile.imwrite(f"z{z}.ome.tif", x[z], description=xml, metadata=None, ome=False)

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 from scipy import ndimage
-from support import CPU, GPU, assert_close, environment, noise
 
 import voxwave
+from support import CPU, GPU, assert_close, environment, noise
 from voxwave import Array, DTypeError, ParameterError, ShapeError, VoxwaveWarning
 from voxwave.ops.cast import cast_steps
 from voxwave.ops.filters.arguments import log_step

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from support import COMMAND, environment, noise, shell
 from support import voxwave_command as run
 
@@ -128,7 +129,8 @@ def test_force_replaces_the_input_with_its_result():
 
 def peak_megabytes(script):
     """Of the largest process in the script. A small parent is needed: a child inherits the peak."""
-    probe = "import os,resource,sys; assert not os.system(sys.argv[1]); print(resource.getrusage(-1).ru_maxrss)"
+    probe = "import os, resource, sys; assert not os.system(sys.argv[1]); "
+    probe += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     line = script.replace("voxwave", shlex.join(COMMAND))
     output = subprocess.check_output([sys.executable, "-c", probe, line], env=environment())
     return int(output) / 1024
@@ -139,7 +141,7 @@ def peak_megabytes(script):
     "script",
     [
         "voxwave log {} -o out.tif --sigma 1 {}",
-        "cat {} | voxwave smooth - --sigma 1 --dtype same --format tiff --compress zlib {} > out.tif",
+        "cat {} | voxwave smooth - --sigma 1 --dtype same --compress zlib -o out.tif {}",
     ],
 )
 def test_memory_is_bounded_whatever_the_size(script):

@@ -76,7 +76,11 @@ def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
 
 def scratch_bytes(padded_shape: Shape, real: DType, laplacian: bool) -> int:
     """Each core holds a tile and its result, and for a Laplacian a term to add."""
-    return (2 + laplacian) * real.itemsize * min(math.prod(padded_shape), _TILE_SAMPLES * 5 // 4 * cores())
+    return (
+        (2 + laplacian)
+        * real.itemsize
+        * min(math.prod(padded_shape), _TILE_SAMPLES * 5 // 4 * cores())
+    )
 
 
 def _can_fuse(down: Stage, across: Stage) -> bool:

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+OUT := demo_output
+# cuda12 or cuda13 where there is an NVIDIA driver, and nothing elsewhere.
+CUDA_EXTRA = $(shell $(PYTHON) -I toolkit/voxwave/cuda/driver.py)
+
+.PHONY: demo test test-gpu lint clean
+
+demo: $(VENV)/.installed
+	$(BIN)/voxwave doctor
+	rm -f $(OUT)/timings.csv
+	$(BIN)/voxwave smooth sample_data/beads.tif -o $(OUT)/smooth.tif --sigma 0.3um $(REPORT)
+	$(BIN)/voxwave log sample_data/cells.ome.tif -o $(OUT)/log.ome.tif --sigma 0.3um $(REPORT)
+	$(BIN)/voxwave smooth sample_data/terrain_with_gaps.npy -o $(OUT)/filled.npy --sigma 1 --nan fill $(REPORT)
+	$(BIN)/voxwave convert sample_data/planes --stack -o $(OUT)/stack.tif --spacing z=0.25um $(REPORT)
+	@if $(BIN)/voxwave doctor | grep -q '^GPU 0 *ready'; then set -x; \
+	    $(BIN)/voxwave smooth sample_data/beads.tif -o $(OUT)/smooth.tif --sigma 0.3um --device gpu $(REPORT); fi
+	$(BIN)/voxwave info $(OUT)
+	@echo "The results are in $(OUT)/, and the timings in $(OUT)/timings.csv."
+demo: REPORT = -v --timings $(OUT)/timings.csv
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -n auto $(PYTEST_FLAGS)
+
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -n auto -m gpu --require-gpu $(PYTEST_FLAGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf $(VENV) $(OUT) build
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("voxwave needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.$(addprefix [,$(addsuffix ],$(CUDA_EXTRA)))'
+	touch $@
+
+# With a GPU, the GPU tests compile the kernels, and CuPy brings the NVRTC that fits the driver.
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/python -m pip install -q -e '.[test,lint$(if $(CUDA_EXTRA),,$(comma)nvrtc)]'
+	touch $@
+
+comma := ,

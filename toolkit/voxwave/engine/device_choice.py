@@ -10,9 +10,10 @@ from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import Gpu, open_gpu
 
 #: What the GPU must save to be worth starting: importing CuPy, the context, and their teardown.
-GPU_STARTUP_SECONDS = 1.0
-#: More cores than this add little, since the filters are then bound by memory.
-USEFUL_CORES = 8
+GPU_STARTUP_SECONDS = 0.7
+#: Measured from file to file, many cores do the work of about this many: halos, memory
+#: bandwidth and the threads that read and write take the rest.
+USEFUL_CORES = 4
 
 
 class DeviceChoice(NamedTuple):

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -41,6 +42,7 @@ def require_bytes(promised: int, present: int) -> None:
 class RawArray(Sink):
     def __init__(self, fd: int, offset: int, shape: Shape, stored: DType) -> None:
         self.fd, self.offset, self.shape, self.stored = fd, offset, shape, stored
+        self._writing = threading.Lock()
         self._strides = [math.prod(shape[a + 1 :]) * stored.itemsize for a in range(len(shape))]
 
     def read(self, box: Box, out: HostArray) -> None:
@@ -57,8 +59,11 @@ class RawArray(Sink):
             out[index_of(kept, box)] = scratch[index_of(kept, piece)]
 
     def write(self, box: Box, data: HostArray) -> None:
-        for offset, run in self._runs(box, np.ascontiguousarray(data, self.stored)):
-            write_exactly(self.fd, run, offset)
+        plain = np.ascontiguousarray(data, self.stored)
+        # The kernel takes one writer a file at a time, and lets the others spin.
+        with self._writing:
+            for offset, run in self._runs(box, plain):
+                write_exactly(self.fd, run, offset)
 
     def _widened(self, box: Box) -> Box:
         """The box, grown to whole rows where those are short."""

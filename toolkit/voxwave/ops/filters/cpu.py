@@ -21,8 +21,9 @@ from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass, Stage
 from voxwave.ops.filters.sweep import sweep
 
-_TILE_SAMPLES = 340_000
-_RING_SAMPLES = 2**17
+# Small tiles suit the caches, but with many cores the Python between tiles becomes the limit.
+_TILE_SAMPLES = 170_000 * min(max(cores(), 2), 7)
+_RING_SAMPLES = 2**18
 # An axis followed by at most this many samples is filtered along rows, with those as channels.
 _MOST_CHANNELS = 16
 # OpenCV rounds differently in the scalar tail of a row. Rows padded to whole vectors have no

@@ -50,17 +50,17 @@ class Tiling(NamedTuple):
 # The quickest float32 tilings on an H100, from benchmarks/tune_filters.py: by whether the filter
 # is a Laplacian, and by the longest reach that each serves.
 _COLUMN_TILINGS = {
-    False: {8: Tiling(16, 256, 4), 32: Tiling(32, 256, 2)},
-    True: {8: Tiling(8, 256, 4), 16: Tiling(32, 128, 4), 32: Tiling(16, 128, 4)},
+    False: {8: Tiling(16, 512, 2), 32: Tiling(32, 256, 2)},
+    True: {8: Tiling(16, 512, 1), 16: Tiling(32, 128, 4), 32: Tiling(16, 128, 4)},
 }
 _PLANE_TILINGS = {
-    False: {8: Tiling(32, 128, 3, 4), 16: Tiling(32, 128, 3, 8), 32: Tiling(32, 256, 2, 8)},
-    True: {
+    False: {
         4: Tiling(16, 256, 3, 4),
-        8: Tiling(16, 256, 3, 8),
-        16: Tiling(16, 128, 3, 8),
-        32: Tiling(16, 128, 2, 8),
+        8: Tiling(24, 256, 2, 8),
+        16: Tiling(32, 128, 3, 8),
+        32: Tiling(32, 256, 2, 8),
     },
+    True: {8: Tiling(16, 256, 2, 8), 16: Tiling(16, 128, 3, 8), 32: Tiling(16, 128, 2, 8)},
 }
 _FLOAT64_TILING = Tiling(16, 128, 2)
 

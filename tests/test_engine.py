@@ -109,6 +109,22 @@ def test_missing_values_are_filled_across_seams(device):
     assert not result.warnings
 
 
+def test_a_nodata_marker_within_a_chain_is_still_missing(device):
+    x = np.full((20, 40), 100, np.int16)
+    x[5, 5] = -9999
+    tifffile.imwrite("in.tif", x, extratags=[(42113, "s", 0, "-9999")])
+    steps = [smooth(1), *cast_steps("same"), smooth(1)]
+    batch = Batch(make_tasks(["in.tif"], "out.npy", None, "none", False), steps, ReadOptions())
+    (result,) = batch.run(open_gpu() if device == GPU else None)
+    assert_close(np.load(result.task.output), np.where(x < 0, np.nan, x), 100)
+
+
+def test_an_axis_that_some_step_needs_whole_is_not_cut():
+    pipeline = Pipeline(Description.bare((50, 60, 70), np.dtype("f4")), [smooth(1), smooth(1)])
+    vars(pipeline.chain[0])["can_cut"] = lambda axis: axis != 1
+    assert pipeline.cuttable_axes == [0, 2]
+
+
 @pytest.mark.parametrize("shape", [(), (0, 5), (1,)])
 def test_degenerate_arrays_pass_through(device, shape):
     assert_close(run(np.ones(shape, "u1"), [smooth(1)], device)[0], np.ones(shape))

@@ -9,6 +9,7 @@ import voxwave
 from support import ALL_MODES, GPU, ROOT, assert_close, noise
 from voxwave.cuda.kernels import COMPILE_OPTIONS
 from voxwave.cuda.runtime import describe_gpu
+from voxwave.ops import calling
 from voxwave.ops.filters import gpu, launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 
@@ -23,10 +24,10 @@ def force(monkeypatch):
     def without(*names):
         for name in names:
             monkeypatch.setattr(launches, name, lambda *_: None)
-        gpu._plan.cache_clear()
+        calling._bind.cache_clear()
 
     yield without
-    gpu._plan.cache_clear()
+    calling._bind.cache_clear()
 
 
 @pytest.mark.gpu
@@ -137,6 +138,17 @@ def test_every_kernel_compiles_for_the_oldest_card(variant):
         nvrtc.nvrtcGetProgramLog(program, log)
         nvrtc.nvrtcDestroyProgram(program)
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+
+
+@pytest.mark.parametrize("real", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(10**6,), (4096, 3), (4096, 4096), (600,)])
+def test_lines_of_any_radius_fit_every_card(shape, real):
+    real = np.dtype(real)
+    for radius in range(0, 513, 8):
+        stage = Stage(shape, 0, "reflect", np.ones(2 * radius + 1))
+        (one,) = plan_passes([stage], tuple(map(range, shape)), 0.0)
+        launch = launches.line_launch(one, shape, real, real, 0.0, False)
+        assert launch.shared_bytes <= 48 * 1024 and 0 < np.prod(launch.threads) <= 1024
 
 
 def test_no_template_escapes_the_compile_test():

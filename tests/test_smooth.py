@@ -29,6 +29,7 @@ def test_a_vanishing_sigma_changes_nothing(device, sigma):
     ("shape", "sigma"),
     [
         ((5000,), 3),
+        ((9000,), 125),
         ((45, 301), 1.5),
         ((19, 37, 41), (1, 2, 2)),
         ((9, 35, 3), (0.7, 1, 0)),

@@ -5,7 +5,6 @@ import signal
 import sys
 import warnings
 from contextlib import suppress
-from types import FrameType
 from typing import NoReturn
 
 import click
@@ -25,17 +24,12 @@ FAILED, BAD_USAGE = 1, 2
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class _Stopped(BaseException):
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # click would make it status 1
-            raise _Stopped(signal.SIGPIPE) from None
+            _exit(128 + signal.SIGPIPE)
 
 
 @click.group(
@@ -55,15 +49,17 @@ def cli() -> None:
     """
 
 
-def _stop(number: int, _frame: FrameType | None) -> NoReturn:
-    _ignore_signals()
-    raise _Stopped(number)
+def _exit(status: int) -> NoReturn:
+    """Leave at once, from anywhere: also from a signal handler, where an exception can get lost.
 
-
-def _ignore_signals() -> None:
-    """So that a second Ctrl-C cannot interrupt the cleaning up."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+    Workers may be stuck on a pipe, and Python's own teardown of CuPy is slow and of no use.
+    """
+    # A run that never got as far as importing it has no partial files.
+    destination = sys.modules.get("voxwave.formats.destination")
+    if destination and hasattr(destination, "discard_unfinished"):
+        destination.discard_unfinished()
+    terminal.restore()
+    os._exit(status)
 
 
 def _run() -> int:
@@ -89,21 +85,14 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not sys.warnoptions:  # what libraries warn their programmers of is no use to our users
         warnings.simplefilter("ignore")
+    for number in _STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda received, _frame: _exit(128 + received))
     try:
-        for number in _STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, _stop)
         status = _run()
-        _ignore_signals()
-    except _Stopped as stopped:
-        status = 128 + stopped.number
     except BrokenPipeError:
         status = 128 + signal.SIGPIPE
-    if destination := sys.modules.get("voxwave.formats.destination"):
-        with suppress(AttributeError):  # stopped while importing it
-            destination.discard_unfinished()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
-    # Workers may be stuck on a pipe, and Python's own teardown of CuPy is slow and of no use.
-    os._exit(status)
+    _exit(status)

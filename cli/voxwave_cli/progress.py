@@ -42,12 +42,14 @@ class ProgressBar:
 
     def __enter__(self) -> Self:
         if self._bar:
+            terminal.shows_bar = True
             self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._bar:
             self._bar.stop()
+            terminal.shows_bar = False
 
 
 def _rich_bar() -> "Progress":

@@ -1,6 +1,8 @@
 """Messages on stderr. They are plain text, so a file's name is never taken for markup."""
 
+import os
 import sys
+from contextlib import suppress
 
 from voxwave.core.errors import VoxwaveError
 
@@ -19,6 +21,7 @@ class Terminal:
         #: 0 by default; each -v adds one and each -q takes one away.
         self.verbosity = 0
         self.debug = False
+        self.shows_bar = False
 
     @property
     def is_watched(self) -> bool:
@@ -55,6 +58,12 @@ class Terminal:
     def usage_error(self, message: str, command: str) -> None:
         self._say(f"voxwave: error: {' '.join(message.split())}")
         self._say(f"See '{command} --help'.")
+
+    def restore(self) -> None:
+        """Erase a progress bar that was interrupted, and show the cursor that it hid."""
+        if self.shows_bar:
+            with suppress(OSError):
+                os.write(2, b"\r\x1b[2K\x1b[?25h")
 
     def _say(self, message: str) -> None:
         if sys.stderr is not None:

@@ -124,7 +124,18 @@ def _remedy(cause: str) -> str:
     return f"remove other CuPy builds, then {_install_command()}"
 
 
+def can_hold(dtype: Any) -> bool:
+    """CuPy has neither text nor long doubles."""
+    return dtype.kind in "biufc" and dtype.char not in "gG"
+
+
+def is_cupy_error(error: BaseException) -> bool:
+    return type(error).__module__.startswith("cupy")
+
+
 def is_out_of_memory(error: BaseException) -> bool:
-    """CuPy's pool raises a MemoryError; the driver and the runtime raise errors of their own."""
-    text = str(error)
-    return isinstance(error, MemoryError) or "OUT_OF_MEMORY" in text or "MemoryAllocation" in text
+    """CuPy's pool raises a MemoryError; the driver, the runtime and cuFFT raise their own."""
+    codes = ("OUT_OF_MEMORY", "MemoryAllocation", "ALLOC_FAILED")
+    return is_cupy_error(error) and (
+        isinstance(error, MemoryError) or any(code in str(error) for code in codes)
+    )

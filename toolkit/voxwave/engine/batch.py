@@ -2,6 +2,7 @@
 
 import os
 import time
+import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from voxwave.core.errors import DeviceError, VoxwaveError, errors_about
 from voxwave.core.host import processor_name
 from voxwave.core.step import Step, chain_warnings
-from voxwave.cuda.runtime import Gpu, first_line
+from voxwave.cuda.runtime import Gpu, can_hold, first_line, is_cupy_error
 from voxwave.engine.lanes import Route
 from voxwave.engine.pipeline import Pipeline
 from voxwave.engine.results import Result
@@ -46,6 +47,8 @@ class Batch:
                 suppress(VoxwaveError),
                 open_source(task.input, self.reading, SegmentCache()) as source,
             ):
+                if not can_hold(source.description.dtype):
+                    break
                 chain = Pipeline(source.description, self.steps).chain
                 nanoseconds = sum(step.cost() * step.output.size for step in chain)
                 return nanoseconds / 1e9 * sum(map(Task.size, pending)) / max(task.size(), 1)
@@ -81,7 +84,7 @@ class Batch:
                 self._process(result, workers, stopwatch, progress)
             result.status = "ok"
         except Exception as error:
-            result.error = error
+            result.error = _without_locals(error)
         result.seconds = {**stopwatch.seconds(), "total": time.perf_counter() - start}
         return result
 
@@ -113,6 +116,15 @@ class Batch:
             result.warnings = list(chain_warnings(pipeline.chain, counts).values())
 
 
+def _without_locals(error: Exception) -> Exception:
+    """A traceback holds its frames' blocks, and a result is kept until the batch ends."""
+    link: BaseException | None = error
+    while link:
+        traceback.clear_frames(link.__traceback__)
+        link = link.__cause__ or link.__context__
+    return error
+
+
 @contextmanager
 def _device_errors() -> Iterator[None]:
     try:
@@ -120,7 +132,7 @@ def _device_errors() -> Iterator[None]:
     except MemoryError as error:
         raise DeviceError("the memory ran out; give a smaller --memory") from error
     except Exception as error:
-        if type(error).__module__.startswith("cupy"):
+        if is_cupy_error(error):
             message = f"the GPU failed ({first_line(error)}); try voxwave doctor, or --device cpu"
             raise DeviceError(message) from error
         raise

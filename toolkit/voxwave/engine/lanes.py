@@ -59,21 +59,20 @@ class Route(NamedTuple):
             self.sink.write(box, data)
 
 
-class CpuLane:
-    def run(self, route: Route, region: Box, counts: list[Counts]) -> None:
-        resumed = time.perf_counter()
+def run_on_cpu(route: Route, region: Box, counts: list[Counts]) -> None:
+    resumed = time.perf_counter()
 
-        def load(selection: Selection) -> Block:
-            nonlocal resumed
-            route.stopwatch.add("compute", time.perf_counter() - resumed)
-            block = np.empty(joined_shape(selection), route.source.description.dtype)
-            route.read(selection, whole(block.shape), block)
-            resumed = time.perf_counter()
-            return block
-
-        result = route.pipeline.compute(region, load, counts)
+    def load(selection: Selection) -> Block:
+        nonlocal resumed
         route.stopwatch.add("compute", time.perf_counter() - resumed)
-        route.write(region, result)
+        block = np.empty(joined_shape(selection), route.source.description.dtype)
+        route.read(selection, whole(block.shape), block)
+        resumed = time.perf_counter()
+        return block
+
+    result = route.pipeline.compute(region, load, counts)
+    route.stopwatch.add("compute", time.perf_counter() - resumed)
+    route.write(region, result)
 
 
 class GpuLane:

@@ -17,6 +17,8 @@ from voxwave.core.regions import (
     joined_shape,
     parts_of,
     selection_of,
+    shape_of,
+    whole,
 )
 from voxwave.core.step import Counts, Step, Tally, bind_chain
 
@@ -68,8 +70,23 @@ class Pipeline:
 
     @cached_property
     def cuttable_axes(self) -> list[int]:
-        axes = range(len(self.output.shape))
-        return [axis for axis in axes if all(step.can_cut(axis) for step in self.chain)]
+        """The output's axes along which a cut asks no step for part of an axis it needs whole."""
+
+        def allows(cut: int) -> bool:
+            shape = self.output.shape
+            region = whole((*shape[:cut], shape[cut] // 2, *shape[cut + 1 :]))
+            for step in reversed(self.chain):
+                lengths = zip(shape_of(region), step.output.shape, strict=True)
+                if any(
+                    part < full and not step.can_cut(a) for a, (part, full) in enumerate(lengths)
+                ):
+                    return False
+                region = whole(joined_shape(step.needs(region)))
+            return True
+
+        return [
+            axis for axis, length in enumerate(self.output.shape) if length > 1 and allows(axis)
+        ]
 
     def demand(self, shape: Shape, gpu: bool) -> Demand:
         """For a block in the middle of the output, where halos are widest."""

@@ -38,6 +38,8 @@ class Planner:
     def __init__(self, pipeline: Pipeline, grain: Shape, gpu: bool) -> None:
         self._pipeline, self._grain, self._gpu = pipeline, grain, gpu
         self.uncut = self.plan(pipeline.output.shape)
+        #: Beyond this, blocks are mostly halo, and more memory is the better answer.
+        self.tolerable_work = 8 * self.uncut.work + 1e9
 
     def best(self, budget: int, workers: int) -> Plan:
         """The quickest plan that fits the budget; if none does, the one that needs the least."""

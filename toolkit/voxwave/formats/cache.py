@@ -16,7 +16,7 @@ class SegmentCache:
     """Two thirds of ``capacity`` hold recent segments, and one third those being decoded."""
 
     def __init__(self, capacity: int = 48 * 2**20) -> None:
-        self._capacity = capacity * 2 // 3
+        self.capacity = capacity * 2 // 3
         self._decoding = Budget(capacity // 3)
         self._segments: OrderedDict[Hashable, tuple[Future[HostArray], int]] = OrderedDict()
         self._size = 0
@@ -40,7 +40,7 @@ class SegmentCache:
                 self._segments.move_to_end(key)
                 return self._segments[key][0], False
             self._size += size + _ENTRY_BYTES
-            while self._segments and self._size > self._capacity:
+            while self._segments and self._size > self.capacity:
                 self._size -= self._segments.popitem(last=False)[1][1]
             future: Future[HostArray] = Future()
             self._segments[key] = future, size + _ENTRY_BYTES

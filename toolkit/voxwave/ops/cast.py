@@ -18,16 +18,16 @@ def cast_steps(dtype: Any) -> list[Step]:
     """The step for a type's name or "same"; none for None."""
     if dtype is None:
         return []
-    return [Cast(None if isinstance(dtype, str) and dtype == "same" else parse_dtype(dtype))]
+    return [Cast(dtype if str(dtype) == "same" else parse_dtype(dtype).name)]
 
 
 @dataclass(frozen=True)
 class Cast(Step):
-    #: None stands for the type that the input was stored in.
-    dtype: DType | None
+    #: A type's name, or "same" for the type that the input was stored in.
+    dtype: str
 
     def bind(self, source: Description) -> "BoundCast":
-        target = source.metadata.stored_dtype if self.dtype is None else self.dtype
+        target = source.metadata.stored_dtype if self.dtype == "same" else np.dtype(self.dtype)
         assert target is not None
         require_numbers(source.dtype)
         if source.dtype.kind == "c" and target.kind != "c":

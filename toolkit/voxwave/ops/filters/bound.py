@@ -1,8 +1,9 @@
 """A separable filter fitted to one input: halos, missing values and complex parts."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -23,9 +24,7 @@ from voxwave.core.regions import (
 )
 from voxwave.core.step import BoundStep, Counts, Tally
 from voxwave.ops.filters import gpu, spectral
-from voxwave.ops.filters.stage import Stage, plan_passes
-
-_cached_passes = lru_cache(maxsize=256)(plan_passes)
+from voxwave.ops.filters.stage import Pass, Stage, plan_passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +67,8 @@ class BoundFilter(BoundStep):
             tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real, laplacian))
         if self.source.dtype.kind == "c":
             peak += block * self.source.dtype.itemsize // 2 + result * size
+        if _marker(self.source) is not None:
+            peak += block * (self.output.dtype.itemsize + 1)
         if self.nan != "propagate":
             peak += block * (self.source.dtype.itemsize + 1) + result * (size + 2)
         return peak + tiles + (result if self.source.dtype.kind in "fc" else 0)
@@ -86,6 +87,10 @@ class BoundFilter(BoundStep):
         xp = array_module(block)
         if out is None:
             out = xp.empty(shape_of(region), self.output.dtype)
+        if (marker := _marker(self.source)) is not None:
+            missing = block == block.dtype.type(marker)
+            block = block.astype(self.output.dtype)
+            xp.copyto(block, self.real.type(np.nan), where=missing)
         valid = None if self.nan == "propagate" else xp.isfinite(block)
         if block.dtype.kind == "c":
             part = xp.empty(out.shape, self.real)
@@ -150,17 +155,32 @@ class BoundFilter(BoundStep):
     def _mode(self) -> str | None:
         return self.stages[0].mode if self.stages else None
 
+    # Planning takes longer than a kernel on a small image. These caches go with the filter.
+    @cached_property
+    def _passes(self) -> Callable[[Box, float], tuple[Pass, ...]]:
+        return lru_cache(maxsize=32)(partial(plan_passes, self.stages))
+
+    @cached_property
+    def _gpu_plan(self) -> gpu.Planner:
+        return lru_cache(maxsize=32)(gpu.plan)
+
     def _convolve(self, block: Block, region: Box, cval: float, out: Block) -> None:
-        passes = _cached_passes(self.stages, region, cval)
+        passes = self._passes(region, cval)
         if not passes:
             with np.errstate(over="ignore"):
                 out[...] = block
         elif on_gpu(block):
-            gpu.convolve(block, passes, out)
+            gpu.convolve(block, passes, out, self._gpu_plan)
         else:
             from voxwave.ops.filters import cpu  # OpenCV is slow to import
 
             cpu.convolve(block, passes, out)
+
+
+def _marker(source: Description) -> float | None:
+    """The number that stands for missing samples, as after ``--dtype same`` within a chain."""
+    nodata = source.metadata.nodata
+    return None if nodata is None or math.isnan(nodata) else nodata
 
 
 def _count_not_finite(values: Block) -> int:
@@ -197,8 +217,10 @@ def bind_stages(
         )
     mode = stages[0].mode if stages else None
     cval = cval if mode == "constant" else 0.0
-    if source.dtype.kind not in "fc" and math.isfinite(cval):
+    if source.dtype.kind not in "fc" and math.isfinite(cval) and _marker(source) is None:
         nan = "propagate"  # integers have no missing values to work around
     real = np.empty(0, output_dtype).real.dtype
     output = replace(source, dtype=output_dtype)
+    if _marker(source) is not None:
+        output = replace(output, metadata=replace(source.metadata, nodata=math.nan))
     return BoundFilter(source, output, tuple(stages), real, cval, nan, notes)

@@ -3,7 +3,7 @@
 Every kernel adds its taps in the same order, so the choice of kernel changes no bit.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
 
 from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
@@ -15,11 +15,16 @@ from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass
 from voxwave.ops.filters.sweep import sweep
 
+#: The passes that run alone, each with its launch of columns.cu if any, and the fused pair.
+Plan = tuple[list[tuple[Pass, Launch | None]], Launch | None]
+#: ``plan``, or a cache in front of it.
+Planner = Callable[[tuple[Pass, ...], Shape, DType, DType, int], Plan]
 
-def convolve(block: Block, passes: tuple[Pass, ...], out: Block) -> None:
+
+def convolve(block: Block, passes: tuple[Pass, ...], out: Block, planner: Planner) -> None:
     """Filter ``block`` into ``out``, whose type is the one to compute in."""
     cupy, device, real = load_cupy(), block.device.id, out.dtype
-    singles, planes = _plan(passes, block.shape, block.dtype, real, device)
+    singles, planes = planner(passes, block.shape, block.dtype, real, device)
     smooth, total = block, None
     for one, columns in singles:
         target = out if one == passes[-1] else None
@@ -34,11 +39,7 @@ def convolve(block: Block, passes: tuple[Pass, ...], out: Block) -> None:
         planes(device, smooth, total, out)
 
 
-@lru_cache(maxsize=256)
-def _plan(
-    passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, device: int
-) -> tuple[list[tuple[Pass, Launch | None]], Launch | None]:
-    """The passes that run alone, each with its launch of columns.cu if any, and the fused pair."""
+def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, device: int) -> Plan:
     singles: list[tuple[Pass, Launch | None]] = []
     for index, one in enumerate(passes):
         if index == len(passes) - 2:

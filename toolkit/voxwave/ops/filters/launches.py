@@ -153,7 +153,7 @@ def line_launch(
         return (len(stage.taps) + lanes * staged) * real.itemsize
 
     while shared_bytes() > DEFAULT_SHARED_MEMORY:
-        lanes //= 2
+        lanes, runs = (lanes // 2, runs) if lanes > 1 else (1, runs // 2)
     blocks = _parts(lines, lanes) * _parts(one.outputs, runs * _LINE_RUN)
     arguments = (
         *map(np.int64, (lines, inner, shape[stage.axis], one.offset, one.outputs)),

@@ -156,7 +156,7 @@ def auto(folder: Path) -> None:
                     device,
                     sigma=sigma,
                     repeats=1,
-                    warm_up=shape[0] < 512,
+                    warm_up=shape[1] < 1024,
                 ).seconds
                 for device in ("cpu", "gpu", "auto")
             )

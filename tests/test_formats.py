@@ -1,5 +1,6 @@
 """Reading and writing, checked against tifffile and NumPy."""
 
+import logging
 import math
 import os
 from dataclasses import replace
@@ -283,6 +284,24 @@ def test_a_file_cut_short_is_an_error(options, kept):
     os.truncate(name, int(os.path.getsize(name) * kept))
     with pytest.raises(FormatError, match=name):
         voxwave.read(name)
+
+
+def test_damage_is_an_error_even_with_logging_silenced():
+    tifffile.imwrite("a.tif", noise((6, 50, 60), "uint16"), imagej=True)
+    os.truncate("a.tif", 20000)
+    logging.disable()
+    try:
+        with pytest.raises(FormatError):
+            voxwave.read("a.tif")
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def test_pages_that_an_imagej_header_leaves_out_get_a_warning():
+    header = "ImageJ=1.53\nimages=3\nslices=3\n"
+    tifffile.imwrite("a.tif", noise((5, 8, 9)), description=header, metadata=None)
+    with pytest.warns(voxwave.VoxwaveWarning, match="3 of its 5"):
+        voxwave.read("a.tif")
 
 
 def test_an_ome_set_reads_whole_and_names_a_missing_file():

@@ -39,6 +39,7 @@ def start_writing():
         "3",
         "--memory",
         "2M",
+        "-qq",
         "--device",
         "cpu",
     ]

@@ -142,6 +142,11 @@ def test_a_physical_derivative_is_per_unit_of_sigma():
     assert voxwave.smooth(ramp, 2, derivative=1).data[30] == pytest.approx(1)
 
 
+def test_an_unsmoothed_axis_is_derived_in_the_unit_of_the_others():
+    ramp = voxwave.Array(np.tile(np.arange(9.0), (5, 1)), "YX", {"y": (1, "um"), "x": "0.5um"})
+    assert voxwave.smooth(ramp, "y=1um", derivative="x=1").data[2, 4] == pytest.approx(2)
+
+
 @pytest.mark.parametrize("orders", [(0, 1), (2, 0), (1, 2)])
 @pytest.mark.parametrize("sigma", [0.6, 2, 90])
 def test_sampled_derivatives_equal_scipy(device, orders, sigma):

@@ -1,10 +1,13 @@
-"""The progress bar. rich takes a while to import, so a job that is over in a moment has none."""
+"""Work under way. rich takes a while to import, so a job that is over in a moment gets no bar."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
+from voxwave.core.units import format_bytes
+from voxwave.engine.batch import Observer
+from voxwave.engine.planning import Plan
 from voxwave.engine.tasks import Task
-from voxwave_cli.terminal import terminal
+from voxwave_cli.terminal import describe_shape, terminal
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -12,8 +15,8 @@ if TYPE_CHECKING:
 _SMALL_JOB_BYTES = 2**24
 
 
-class ProgressBar:
-    """Counts bytes of input, which are known before any file is opened."""
+class ProgressReport(Observer):
+    """The bar counts bytes of input, which are known before any file is opened."""
 
     def __init__(self, command: str, tasks: Sequence[Task]) -> None:
         self._bar: Progress | None = None
@@ -26,7 +29,15 @@ class ProgressBar:
             self._bar = _rich_bar()
             self._row = self._bar.add_task(command, total=total, files=self._files_done())
 
-    def advance(self, task: Task, fraction: float) -> None:
+    def planned(self, task: Task, plan: Plan) -> None:
+        terminal.detail(
+            f"{task.label}: {plan.blocks} block{'s' * (plan.blocks != 1)} of "
+            f"{describe_shape(plan.block)}, taking up to {format_bytes(plan.memory)} each"
+        )
+        if plan.advice:
+            terminal.warning(f"{task.label}: {plan.advice}")
+
+    def advanced(self, task: Task, fraction: float) -> None:
         if self._bar:
             done = int(fraction * self._sizes[task])
             self._left[task] -= done

@@ -10,7 +10,7 @@ import click
 from voxwave.core.errors import DeviceError
 from voxwave.core.host import share_one_heap
 from voxwave.core.step import Step
-from voxwave.core.units import format_bytes, parse_bytes
+from voxwave.core.units import parse_bytes
 from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.batch import Batch
 from voxwave.engine.device_choice import choose_device
@@ -19,7 +19,7 @@ from voxwave.engine.tasks import check_collisions, list_inputs, make_tasks
 from voxwave.engine.timings import STAGES, TimingsLog
 from voxwave.formats.opening import ReadOptions
 from voxwave_cli import STARTED
-from voxwave_cli.progress import ProgressBar
+from voxwave_cli.progress import ProgressReport
 from voxwave_cli.terminal import describe_shape, terminal
 
 
@@ -74,8 +74,8 @@ def run_batch(
         statuses: Counter[str] = Counter()
         startup = time.perf_counter() - STARTED
         with (
-            ProgressBar(command, tasks) as bar,
-            closing(batch.run(choice.gpu, bar.advance)) as results,
+            ProgressReport(command, tasks) as progress,
+            closing(batch.run(choice.gpu, progress)) as results,
         ):
             for result in results:
                 result.seconds["startup"] += startup
@@ -86,7 +86,7 @@ def run_batch(
                     log.append(result.record(command))
                 if isinstance(result.error, BrokenPipeError):
                     raise result.error
-                bar.finish(result.task)
+                progress.finish(result.task)
                 _report(result, alone=len(tasks) == 1)
     if len(tasks) > 1:
         counts = ", ".join(f"{statuses[s]} {s}" for s in ("ok", "skipped", "failed") if statuses[s])
@@ -102,14 +102,10 @@ def _report(result: Result, alone: bool) -> None:
         terminal.warning(f"{task.label}: {warning}")
     if result.error:
         terminal.error(result.error, task.label)
-    elif result.output is None or result.plan is None:
+    elif result.output is None:
         say(f"{task.label}: skipped, since {task.output} exists")
     else:
-        plan, seconds = result.plan, result.seconds
-        terminal.detail(
-            f"{task.label}: {plan.blocks} block{'s' * (plan.blocks != 1)} of "
-            f"{describe_shape(plan.block)}, taking up to {format_bytes(plan.memory)} each"
-        )
+        seconds = result.seconds
         stages = ", ".join(f"{stage} {seconds[stage]:.3f}" for stage in STAGES if seconds[stage])
         say(
             f"{task.label} -> {task.output}: {describe_shape(result.output.shape)} "

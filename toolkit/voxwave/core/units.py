@@ -2,6 +2,7 @@
 
 import math
 import re
+from numbers import Real
 from typing import NamedTuple
 
 from voxwave.core.errors import ParameterError
@@ -77,9 +78,10 @@ def _known_unit(spelling: str) -> str:
 
 
 def parse_quantity(given: object) -> Quantity:
-    """Read 2, "2", "0.3um" or a Quantity."""
-    if isinstance(given, Quantity):
-        return Quantity(float(given.value), given.unit and _known_unit(given.unit))
+    """Read 2, "2", "0.3um", or a pair of value and unit."""
+    match given:
+        case (Real() as value, str() as unit):
+            return Quantity(float(value), unit and _known_unit(unit))
     if isinstance(given, str):
         if match := _NUMBER_AND_UNIT.fullmatch(given):
             return Quantity(float(match[1]), match[2] and _known_unit(match[2]))

@@ -3,7 +3,7 @@
 import os
 import time
 import traceback
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from voxwave.core.step import Step, chain_warnings
 from voxwave.cuda.runtime import Gpu, can_hold, first_line, is_cupy_error
 from voxwave.engine.lanes import Route
 from voxwave.engine.pipeline import Pipeline
+from voxwave.engine.planning import Plan
 from voxwave.engine.results import Result
 from voxwave.engine.tasks import Task
 from voxwave.engine.timings import Stopwatch
@@ -24,6 +25,14 @@ from voxwave.formats.opening import ReadOptions, open_sink, open_source
 
 # How many of the largest inputs are tried for one that can stand for the batch.
 _SAMPLE_ATTEMPTS = 3
+
+
+class Observer:
+    """Hears of work under way, from any thread."""
+
+    def planned(self, task: Task, plan: Plan) -> None: ...
+
+    def advanced(self, task: Task, fraction: float) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -55,14 +64,15 @@ class Batch:
         return 0.0
 
     def run(
-        self, gpu: Gpu | None, progress: Callable[[Task, float], None] = lambda *_: None
+        self, gpu: Gpu | None, observer: Observer | None = None
     ) -> Generator[Result, None, None]:
-        """Each input's result, as it finishes. ``progress`` hears fractions of a task done."""
+        """Each input's result, as it finishes."""
+        observer = observer or Observer()
         with closing(Workers(gpu, self.memory)) as workers:
             files = ThreadPoolExecutor(workers.count, thread_name_prefix="voxwave-file")
             try:
                 futures = [
-                    files.submit(self._result, task, workers, progress) for task in self.tasks
+                    files.submit(self._result, task, workers, observer) for task in self.tasks
                 ]
                 for future in as_completed(futures):
                     yield future.result()
@@ -70,9 +80,7 @@ class Batch:
                 workers.cancel()
                 files.shutdown(wait=False, cancel_futures=True)
 
-    def _result(
-        self, task: Task, workers: Workers, progress: Callable[[Task, float], None]
-    ) -> Result:
+    def _result(self, task: Task, workers: Workers, observer: Observer) -> Result:
         device = ("gpu", workers.gpu.name) if workers.gpu else ("cpu", processor_name())
         result, stopwatch, start = Result(task, *device), Stopwatch(), time.perf_counter()
         if self.is_skipped(task):
@@ -81,7 +89,7 @@ class Batch:
         try:
             # A stack names the file at fault itself.
             with nullcontext() if isinstance(task.input, tuple) else errors_about(task.label):
-                self._process(result, workers, stopwatch, progress)
+                self._process(result, workers, stopwatch, observer)
             result.status = "ok"
         except Exception as error:
             result.error = _without_locals(error)
@@ -93,7 +101,7 @@ class Batch:
         result: Result,
         workers: Workers,
         stopwatch: Stopwatch,
-        progress: Callable[[Task, float], None],
+        observer: Observer,
     ) -> None:
         task = result.task
         with _device_errors(), ExitStack() as reading:
@@ -104,16 +112,19 @@ class Batch:
             result.source = source.description
             pipeline = Pipeline(source.description, self.steps)
             result.output, result.plan = pipeline.output, workers.plan(source, pipeline)
+            observer.planned(task, result.plan)
             format_name = task.format or ("tiff" if source.format == "tiff" else "npy")
             with ExitStack() as writing:
                 with stopwatch.timing("write"):
                     opening = open_sink(task.output, format_name, pipeline.output, self.compress)
                     route = Route(source, pipeline, writing.enter_context(opening), stopwatch)
                 size = pipeline.output.size
-                counts = workers.run(route, result.plan, lambda done: progress(task, done / size))
+                counts = workers.run(
+                    route, result.plan, lambda done: observer.advanced(task, done / size)
+                )
                 with stopwatch.timing("write"):
                     writing.close()
-            result.warnings = list(chain_warnings(pipeline.chain, counts).values())
+            result.warnings = [*source.warnings, *chain_warnings(pipeline.chain, counts).values()]
 
 
 def _without_locals(error: Exception) -> Exception:

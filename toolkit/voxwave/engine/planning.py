@@ -32,6 +32,8 @@ class Plan(NamedTuple):
     memory: int
     #: The predicted nanoseconds of all blocks, one after another.
     work: float
+    #: What the user should hear before the work begins.
+    advice: str | None = None
 
 
 class Planner:

@@ -23,6 +23,7 @@ from voxwave.formats.cache import SegmentCache
 DEFAULT_MEMORY = 2**30
 # Blocks that are nearly all halo may fit, but a refusal serves the user better than that wait.
 _HOPELESS_OVERHEAD, _HOPELESS_NANOSECONDS = 1000, 120e9
+_SLOW_NANOSECONDS = 10e9
 _STAGING_BYTES = 2**23
 # Buffers and strips of up to this size are not held against a tiny --memory.
 _NEGLIGIBLE_BYTES = 2**23
@@ -62,11 +63,17 @@ class Workers:
             free = self._gpu_lanes.free_memory() if self._gpu_lanes else free_memory()
             budget = max(budget, free * 3 // 4)
             plan = planner.best(budget, 1)
+        plans = planner.halvings(pipeline.output.shape)
+        enough = min(p.memory for p in plans if p.work <= planner.tolerable_work) * 4 // 3 + 2
         endless = plan.work > max(_HOPELESS_OVERHEAD * planner.uncut.work, _HOPELESS_NANOSECONDS)
         if plan.memory > budget or endless:
-            plans = planner.halvings(pipeline.output.shape)
-            useful = [p.memory for p in plans if p.work <= planner.tolerable_work]
-            raise self._refusal(min(useful) * 4 // 3 + 2, "for a block with its halo")
+            raise self._refusal(enough, "for a block with its halo")
+        if plan.work > max(planner.tolerable_work, _SLOW_NANOSECONDS):
+            advice = (
+                "the blocks that fit are mostly halo, so this will be slow; "
+                f"--memory {format_bytes(enough)} or more is much quicker"
+            )
+            return plan._replace(advice=advice)
         return plan
 
     def run(self, route: Route, plan: Plan, advance: Callable[[int], None]) -> list[Counts]:

@@ -1,12 +1,13 @@
 """The public functions that read and write whole files."""
 
 import os
+import warnings
 from contextlib import closing
 from typing import Any
 
 from voxwave.core.array import Array
 from voxwave.core.blocks import as_block, to_host
-from voxwave.core.errors import DTypeError, errors_about, file_errors
+from voxwave.core.errors import DTypeError, VoxwaveWarning, errors_about, file_errors
 from voxwave.core.regions import index_of, slabs, whole
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
@@ -46,6 +47,8 @@ def read(
         open_source(file, options, SegmentCache()) as source,
         file_errors("read it"),
     ):
+        for message in source.warnings:
+            warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
         return Array._described(source.load(whole(source.description.shape)), source.description)
 
 

@@ -42,6 +42,8 @@ class Source(ABC):
     #: If the file holds several arrays: a summary of each by its key, and which of them this is.
     contents: dict[str, str] | None = None
     selected: str | None = None
+    #: What is odd about the input, without being an error.
+    warnings: tuple[str, ...] = ()
 
     @abstractmethod
     def read(self, box: Box, out: HostArray) -> None:

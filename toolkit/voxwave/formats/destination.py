@@ -74,7 +74,8 @@ class Destination:
         if os.path.isdir(self._path):
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         self.folder = os.path.dirname(self._path)
-        os.makedirs(self.folder, exist_ok=True)
+        with suppress(FileExistsError):  # a file in the way is reported below, as what it is
+            os.makedirs(self.folder)
         with _unfinished_lock:
             self._partial, fd = _create_partial(self._path)
             _unfinished.add(self._partial)

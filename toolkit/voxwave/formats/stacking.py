@@ -1,5 +1,6 @@
 """``--stack``: many inputs of one shape as one source, along a new first axis."""
 
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +17,22 @@ from voxwave.formats.inputs import InputFile
 
 def natural_key(name: str) -> tuple[list[int | str], str]:
     """Sorts plane2 before plane10."""
-    parts = re.split(r"([0-9]+)", name.casefold())
+    parts = re.split(r"([0-9]+)", os.path.splitext(name)[0].casefold())
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+def _order_is_doubtful(names: list[str]) -> bool:
+    """Whether the names differ in one signed or decimal number, which is not in order."""
+    parts = [re.split(r"(-?[0-9]+(?:\.[0-9]+)?)", os.path.splitext(name)[0]) for name in names]
+    if any(one[::2] != parts[0][::2] for one in parts):
+        return False
+    varying = [field for field in zip(*parts, strict=True) if len(set(field)) > 1]
+    if len(varying) != 1:
+        return False
+    # A minus that every name has is a hyphen.
+    sign = -1 if all(text.startswith("-") for text in varying[0]) else 1
+    values = [sign * float(text) for text in varying[0]]
+    return values != sorted(values)
 
 
 class Stacked(Source):
@@ -30,13 +45,26 @@ class Stacked(Source):
         with self._opened(0) as first:
             self._layer = layer = first.description
             self.format, self.grain = first.format, (1, *first.grain)
-        spacing = layer.spacing
+        spacing, metadata, warnings = layer.spacing, layer.metadata, []
         for index in range(len(files)):
             with self._opened(index) as source:
                 self._check(source.description)
                 self.grain_bytes = max(self.grain_bytes, source.grain_bytes)
                 pairs = zip(spacing, source.description.spacing, strict=True)
                 spacing = tuple(ours if ours == theirs else None for ours, theirs in pairs)
+                if source.description.metadata.channel_names != metadata.channel_names:
+                    metadata = replace(metadata, channel_names=())
+                warnings += [f"{files[index].name}: {message}" for message in source.warnings]
+        if spacing != layer.spacing:
+            warnings.append(
+                "the inputs differ in spacing, so the stack has none; --spacing sets it"
+            )
+        if _order_is_doubtful([file.name for file in files]):
+            warnings.append(
+                "natural order reads no signs or decimals, so these inputs are not stacked by "
+                "the value in their names; number them 1, 2, 3"
+            )
+        self.warnings = tuple(warnings)
         label = "T" if "z" in layer.names else "Z"
         self.description = replace(
             layer,
@@ -44,6 +72,7 @@ class Stacked(Source):
             axes=(label if label not in layer.axes and "X" in layer.axes else UNLABELLED)
             + layer.axes,
             spacing=(None, *spacing),
+            metadata=metadata,
         )
 
     def read(self, box: Box, out: HostArray) -> None:

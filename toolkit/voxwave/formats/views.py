@@ -15,7 +15,7 @@ class View(Source):
         self.base = base
         self.description, self.format = base.description, base.format
         self.grain, self.grain_bytes = base.grain, base.grain_bytes
-        self.contents, self.selected = base.contents, base.selected
+        self.contents, self.selected, self.warnings = base.contents, base.selected, base.warnings
 
     def close(self) -> None:
         self.base.close()

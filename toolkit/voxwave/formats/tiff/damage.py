@@ -3,9 +3,12 @@
 import errno
 import logging
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib import import_module
+
+import tifffile
 
 from voxwave.core.errors import FormatError, VoxwaveError
 
@@ -17,22 +20,25 @@ _HARMLESS = re.compile(
 _MISSING_COMPANION = re.compile(r"failed to read (['\"].+?['\"]), raised")
 
 
-class _Complaints(threading.local):
-    messages: list[str] | None = None
+class _Complaints(logging.Logger):
+    """Takes the place of tifffile's logger, which the application may have silenced."""
+
+    def __init__(self) -> None:
+        super().__init__("tifffile")
+        self.messages: list[str] = []
+
+    def isEnabledFor(self, level: int) -> bool:
+        return level >= logging.WARNING
+
+    def handle(self, record: logging.LogRecord) -> None:
+        if not _HARMLESS.search(record.getMessage()):
+            self.messages.append(record.getMessage())
 
 
-_complaints = _Complaints()
-
-
-def _intercept(record: logging.LogRecord) -> bool:
-    if _complaints.messages is None:
-        return True
-    if record.levelno >= logging.WARNING and not _HARMLESS.search(record.getMessage()):
-        _complaints.messages.append(record.getMessage())
-    return False
-
-
-logging.getLogger("tifffile").addFilter(_intercept)
+# tifffile calls this function for every message. Outside our own reads, it answers as before.
+_listener: ContextVar[_Complaints | None] = ContextVar("listener", default=None)
+_usual_logger = tifffile.logger
+vars(import_module("tifffile.tifffile"))["logger"] = lambda: _listener.get() or _usual_logger()
 
 
 def damaged(cause: object) -> FormatError:
@@ -42,7 +48,8 @@ def damaged(cause: object) -> FormatError:
 @contextmanager
 def damage_as_errors() -> Iterator[None]:
     """Raise a FormatError for whatever tifffile raises, or logs as damage, in this thread."""
-    messages = _complaints.messages = []
+    complaints = _Complaints()
+    messages, token = complaints.messages, _listener.set(complaints)
     try:
         yield
     except Exception as error:  # a parser fed bad bytes can raise anything
@@ -54,7 +61,7 @@ def damage_as_errors() -> Iterator[None]:
             raise
         raise damaged(str(error)[:200] or type(error).__name__) from error
     finally:
-        _complaints.messages = None
+        _listener.reset(token)
     if messages:
         raise _explained(messages[0])
 

@@ -36,10 +36,21 @@ def open_tiff(file: IO[bytes], path: str | None, select: str | None, cache: Segm
             source: Source = TiffSource(file, tiff, series, cache)
             if len(contents) > 1:
                 source.contents, source.selected = contents, str(index)
+            source.warnings = _unread_pages(tiff, series)
             if (colours := true_colours(tiff, series)) is not None:
                 source = Paletted(source, colours)
         cleanup.pop_all()
     return source
+
+
+def _unread_pages(tiff: Any, series: Any) -> tuple[str, ...]:
+    # Beyond 4 GB, ImageJ's chain of pages is not valid, and the header is all there is.
+    if series.kind != "imagej" or tiff.filehandle.size >= 2**32:
+        return ()
+    declared, pages = series.size // series.keyframe.size, len(tiff.pages)
+    if pages <= declared:
+        return ()
+    return (f"its ImageJ header describes {declared} of its {pages} pages; only those are read",)
 
 
 def _choose_series(all_series: list[Any], select: str | None) -> tuple[int, dict[str, str]]:

@@ -204,15 +204,12 @@ def bind_stages(
 ) -> BoundFilter:
     """Wrap up the stages that a filter step worked out."""
     last = len(source.shape) - 1
-    if (
-        last > 0
-        and source.axes[last] in ALL_UNLABELLED
-        and source.shape[last] in (3, 4)
-        and any(stage.axis == last for stage in stages)
-    ):
+    # tifffile labels any array's last two axes Y and X, whatever they hold.
+    unlabelled = any(label in ALL_UNLABELLED for label in source.axes[-1::-2][:2])
+    if last > 0 and unlabelled and source.shape[-1] in (3, 4) and last in (s.axis for s in stages):
         layout = "ZYX".rjust(last, "Q")[-last:] + "S"
         notes["layout"] = (
-            f"the last axis has {source.shape[last]} samples and no label, and is filtered like "
+            f"the last axis has {source.shape[last]} samples and is filtered like "
             f"the others; if it holds colours, say so with --layout {layout}"
         )
     mode = stages[0].mode if stages else None

@@ -123,10 +123,14 @@ class Smooth(_Gaussian):
     def _stages(self, source: Description, notes: dict[str, str]) -> list[Stage]:
         sigmas = self.sigma.assign(source.axes, self.axes)
         orders = self.derivative.assign(source.axes, self.axes) if self.derivative else {}
+        units = {sigma.unit for sigma in sigmas.values() if sigma.value}
         stages = []
         for axis in sorted(sigmas | orders):
             order = orders.get(axis, 0)
-            sigma, step = _in_samples(sigmas.get(axis, Quantity(0)), source, axis, order > 0)
+            given = sigmas.get(axis, Quantity(0))
+            if given == Quantity(0) and len(units) == 1:  # a derivative follows the other axes
+                given = Quantity(0, *units)
+            sigma, step = _in_samples(given, source, axis, order > 0)
             (taps,) = self._taps(source, axis, sigma, (order,))
             if order:
                 self._note_truncation(notes)

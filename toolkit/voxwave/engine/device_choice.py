@@ -10,7 +10,7 @@ from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import Gpu, open_gpu
 
 #: What the GPU must save to be worth starting: importing CuPy, the context, and their teardown.
-GPU_STARTUP_SECONDS = 0.7
+GPU_STARTUP_SECONDS = 0.4
 #: Measured from file to file, many cores do the work of about this many: halos, memory
 #: bandwidth and the threads that read and write take the rest.
 USEFUL_CORES = 4

@@ -60,7 +60,7 @@ _PLANE_TILINGS = {
         16: Tiling(32, 128, 3, 8),
         32: Tiling(32, 256, 2, 8),
     },
-    True: {8: Tiling(16, 256, 2, 8), 16: Tiling(16, 128, 3, 8), 32: Tiling(16, 128, 2, 8)},
+    True: {8: Tiling(16, 256, 2, 8), 16: Tiling(16, 128, 3, 8), 32: Tiling(16, 512, 1, 8)},
 }
 _FLOAT64_TILING = Tiling(16, 128, 2)
 

@@ -22,8 +22,9 @@ struct __align__(16) Vector {
 };
 
 // Runs of two vectors would collide in the banks. Neighbouring threads therefore take
-// neighbouring rows, which PITCH sets an odd number of vectors apart.
-constexpr int INTERLEAVE = RUN / LANES;
+// neighbouring rows, which PITCH sets an odd number of vectors apart. Under `normalize` a warp
+// takes more rows and fewer columns, so that few warps meet the extra work at the edges.
+constexpr int INTERLEAVE = NORMALIZED && RUN > LANES ? 8 : RUN / LANES;
 
 template <int COUNT>
 __device__ __forceinline__ void read_row(Real (&window)[COUNT], const Real* start) {

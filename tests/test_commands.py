@@ -149,7 +149,7 @@ def test_nan_gets_one_warning_with_its_count_even_when_quiet():
     x[10, 10] = np.nan
     np.save("n.npy", x)
     (warning,) = run("smooth n.npy -o b.npy --sigma 1 -q").stderr.splitlines()
-    assert re.search(r"n\.npy: 1 input .*--nan fill", warning)
+    assert re.search(r"n\.npy: 1 of the input.*--nan fill", warning)
     assert np.isnan(np.load("b.npy")).sum() == 81
     assert run("smooth n.npy -o b.npy --sigma 1 -qq").stderr == ""
 

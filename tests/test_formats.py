@@ -62,6 +62,13 @@ def test_every_tiff_layout_reads_by_region(options):
     assert_reads_by_region("a.tif", x, (2, 19, 33))
 
 
+def test_many_small_strips_read_by_region():
+    x = noise((2, 3, 700, 300), "uint16")
+    options = {"photometric": "rgb", "planarconfig": "separate", "rowsperstrip": 3}
+    tifffile.imwrite("a.tif", x, compression="zlib", **options)
+    assert_reads_by_region("a.tif", x, (1, 2, 333, 200))
+
+
 @pytest.mark.parametrize("compression", [None, "zlib"])
 @pytest.mark.parametrize("planar", ["contig", "separate"])
 def test_colour_pages_written_one_by_one_read_by_region(planar, compression):

@@ -43,7 +43,12 @@ def start_writing():
         "--device",
         "cpu",
     ]
-    process = subprocess.Popen([*COMMAND, *line], env=environment(), stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [*COMMAND, *line],
+        env=environment(),
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # in case of nohup
+    )
     while not hidden_files():
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.002)

@@ -11,7 +11,7 @@ import tifffile
 
 from voxwave.core.errors import FormatError
 from voxwave.core.host import in_parallel
-from voxwave.core.regions import Box, index_of, intersect, shape_of
+from voxwave.core.regions import Box, Shape, index_of, intersect, shape_of
 from voxwave.formats.base import HostArray, SeveralArrays, Source
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.raw import RawArray, read_exactly, require_bytes
@@ -23,6 +23,7 @@ from voxwave.formats.views import Paletted
 _PAGE_DIMENSIONS = 5
 # Segments go to the threads in batches, so that their list stays short however many there are.
 _BATCH = 4096
+_BAND_BYTES = 2**18
 
 
 def open_tiff(file: IO[bytes], path: str | None, select: str | None, cache: SegmentCache) -> Source:
@@ -79,6 +80,15 @@ def _role(series: Any) -> str:
     return ""
 
 
+def _segment_shape(keyframe: Any) -> Shape:
+    if keyframe.is_tiled:
+        extent = (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
+    else:
+        rows = min(keyframe.rowsperstrip or keyframe.imagelength, keyframe.imagelength)
+        extent = (1, rows, keyframe.imagewidth)
+    return (1, *extent, keyframe.shaped[-1])
+
+
 class _Page(NamedTuple):
     #: None for the input itself; otherwise another file of its set.
     path: str | None
@@ -112,23 +122,21 @@ class TiffSource(Source):
         self._page_shape = tuple(keyframe.shaped)
         self._pages = [self._checked(page) for page in series]
         self._leading, self._page_axes = self._match_axes()
-        if keyframe.is_tiled:
-            segment = (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
-        else:
-            segment = (
-                1,
-                min(keyframe.rowsperstrip or 2**32, keyframe.imagelength),
-                keyframe.imagewidth,
-            )
-        self._segment_shape = (1, *segment, self._page_shape[-1])
-        self._grid = [
-            -(-n // s) for n, s in zip(self._page_shape, self._segment_shape, strict=True)
-        ]
-        if not all(page.is_raw for page in self._pages):
-            if any(len(page.offsets) < math.prod(self._grid) for page in self._pages):
+        segment = _segment_shape(keyframe)
+        self._grid = [-(-n // s) for n, s in zip(self._page_shape, segment, strict=True)]
+        # Small strips are decoded and cached in bands, or Python would take longer than the codec.
+        segment_bytes = math.prod(segment) * self._stored.itemsize
+        self._band = (
+            1 if keyframe.is_tiled else min(_BAND_BYTES // segment_bytes, self._grid[2]) or 1
+        )
+        self._cell_shape = (*segment[:2], segment[2] * self._band, *segment[3:])
+        if coded := [page for page in self._pages if not page.is_raw]:
+            if any(len(page.offsets) < math.prod(self._grid) for page in coded):
                 raise damaged("a page has too few strips or tiles")
-            self.grain_bytes = math.prod(self._segment_shape) * self._stored.itemsize
-            grain = {axis: self._segment_shape[part] for part, axis in self._page_axes.items()}
+            if any(_segment_shape(page.keyframe) != segment for page in coded):
+                raise FormatError("its planes are cut into strips or tiles of different sizes")
+            self.grain_bytes = math.prod(self._cell_shape) * self._stored.itemsize
+            grain = {axis: self._cell_shape[part] for part, axis in self._page_axes.items()}
             self.grain = tuple(grain.get(axis, 1) for axis in range(len(shape)))
 
     def _checked(self, page: Any) -> _Page:
@@ -171,7 +179,7 @@ class TiffSource(Source):
         part = tuple(box[axes[p]] if p in axes else range(1) for p in range(_PAGE_DIMENSIONS))
         cells = [
             range(span.start // size, (span.stop - 1) // size + 1)
-            for span, size in zip(part, self._segment_shape, strict=True)
+            for span, size in zip(part, self._cell_shape, strict=True)
         ]
 
         def pieces() -> Any:
@@ -192,7 +200,7 @@ class TiffSource(Source):
     def _read_piece(
         self, number: int, cell: tuple[int, ...] | None, part: Box, out: HostArray
     ) -> None:
-        """Copy what one segment, or a whole raw page, holds of ``part``."""
+        """Copy what one cell, or a whole raw page, holds of ``part``."""
         page = self._pages[number]
         if cell is None:
             with self._opened(page) as file:
@@ -200,25 +208,30 @@ class TiffSource(Source):
                     part, out
                 )
             return
-        held = tuple(
-            range(c * n, (c + 1) * n) for c, n in zip(cell, self._segment_shape, strict=True)
-        )
-        index = int(np.ravel_multi_index(cell, self._grid))
-        key = (self._identity, number, index)
-        segment = self._cache.get(key, self.grain_bytes, lambda: self._decode(page, index))
+        held = tuple(range(c * n, (c + 1) * n) for c, n in zip(cell, self._cell_shape, strict=True))
+        key = (self._identity, number, cell)
+        segment = self._cache.get(key, self.grain_bytes, lambda: self._decode_cell(page, cell))
         common = intersect(held, part)
         values = segment[index_of(common, held)]
         if values.shape != shape_of(common):
             raise damaged("a strip or tile is too small")
         out[index_of(common, part)] = values
 
-    def _decode(self, page: _Page, index: int) -> HostArray:
+    def _decode_cell(self, page: _Page, cell: tuple[int, ...]) -> HostArray:
+        """A tile, or a band of strips."""
+        row = cell[2] * self._band
+        first = int(np.ravel_multi_index((*cell[:2], row, *cell[3:]), self._grid))
+        indices = range(first, first + min(self._band, self._grid[2] - row))
+        with self._opened(page) as file:
+            segments = [self._decode(page, index, file.fileno()) for index in indices]
+        return segments[0] if len(segments) == 1 else np.concatenate(segments, axis=2)
+
+    def _decode(self, page: _Page, index: int, fd: int) -> HostArray:
         if not (page.offsets[index] and page.sizes[index]):
             fill = self.description.metadata.nodata or 0
-            return np.full(self._segment_shape, fill, self.description.dtype)
+            return np.full(_segment_shape(page.keyframe), fill, self.description.dtype)
         encoded = bytearray(page.sizes[index])
-        with self._opened(page) as file:
-            read_exactly(file.fileno(), memoryview(encoded), page.offsets[index])
+        read_exactly(fd, memoryview(encoded), page.offsets[index])
         keyframe = page.keyframe
         try:
             options = {"jpegtables": page.jpeg_tables, "jpegheader": keyframe.jpegheader}

@@ -114,8 +114,8 @@ class BoundFilter(BoundStep):
         warnings = dict(self.notes)
         if count := counts["not finite"]:
             warnings["not finite"] = (
-                f"{count} input values are NaN or infinite, and spread as far as the kernel "
-                "reaches; smooth --nan fill fills them in, and --nan ignore works around them"
+                f"{count} of the input's samples held NaN or Inf, which spreads as far as the "
+                "kernel reaches; smooth --nan fill fills them in, --nan ignore works around them"
             )
         if count := counts["unfilled"]:
             warnings["not finite"] = (

@@ -76,12 +76,11 @@ def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
 
 
 def scratch_bytes(padded_shape: Shape, real: DType, laplacian: bool) -> int:
-    """Each core holds a tile and its result, and for a Laplacian a term to add."""
-    return (
-        (2 + laplacian)
-        * real.itemsize
-        * min(math.prod(padded_shape), _TILE_SAMPLES * 5 // 4 * cores())
-    )
+    """Each core holds a tile, its result, a Laplacian's next term, and OpenCV's ring of rows."""
+    tiles = min(math.prod(padded_shape), _TILE_SAMPLES * 5 // 4 * cores())
+    rings = 2 * min(math.prod(padded_shape), _RING_SAMPLES * cores())
+    # One core's ring is too small to hold against a tight budget; those of many are not.
+    return ((2 + laplacian) * tiles + max(rings - 2 * _RING_SAMPLES, 0)) * real.itemsize
 
 
 def _can_fuse(down: Stage, across: Stage) -> bool:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
+from voxwave.core.regions import format_shape
 from voxwave.core.units import format_bytes
 from voxwave.engine.batch import Observer
 from voxwave.engine.planning import Plan
 from voxwave.engine.tasks import Task
-from voxwave_cli.terminal import describe_shape, terminal
+from voxwave_cli.terminal import terminal
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -32,7 +33,7 @@ class ProgressReport(Observer):
     def planned(self, task: Task, plan: Plan) -> None:
         terminal.detail(
             f"{task.label}: {plan.blocks} block{'s' * (plan.blocks != 1)} of "
-            f"{describe_shape(plan.block)}, taking up to {format_bytes(plan.memory)} each"
+            f"{format_shape(plan.block)}, taking up to {format_bytes(plan.memory)} each"
         )
         if plan.advice:
             terminal.warning(f"{task.label}: {plan.advice}")

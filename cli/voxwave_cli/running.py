@@ -9,6 +9,7 @@ import click
 
 from voxwave.core.errors import DeviceError
 from voxwave.core.host import share_one_heap
+from voxwave.core.regions import format_shape
 from voxwave.core.step import Step
 from voxwave.core.units import parse_bytes
 from voxwave.cuda.request import DeviceRequest
@@ -20,7 +21,7 @@ from voxwave.engine.timings import STAGES, TimingsLog
 from voxwave.formats.opening import ReadOptions
 from voxwave_cli import STARTED
 from voxwave_cli.progress import ProgressReport
-from voxwave_cli.terminal import describe_shape, terminal
+from voxwave_cli.terminal import terminal
 
 
 def run_batch(
@@ -108,7 +109,7 @@ def _report(result: Result, alone: bool) -> None:
         seconds = result.seconds
         stages = ", ".join(f"{stage} {seconds[stage]:.3f}" for stage in STAGES if seconds[stage])
         say(
-            f"{task.label} -> {task.output}: {describe_shape(result.output.shape)} "
+            f"{task.label} -> {task.output}: {format_shape(result.output.shape)} "
             f"{result.output.dtype}, {seconds['total']:.2f} s on the {result.device.upper()} "
             f"({stages})"
         )

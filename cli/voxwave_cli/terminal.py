@@ -12,10 +12,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def describe_shape(shape: tuple[int, ...]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
-
-
 class Terminal:
     def __init__(self) -> None:
         #: 0 by default; each -v adds one and each -q takes one away.

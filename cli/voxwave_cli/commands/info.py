@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voxwave.core.errors import VoxwaveError, errors_about
+from voxwave.core.regions import format_shape
 from voxwave_cli.options import PATH, reading_options, verbosity_options
-from voxwave_cli.terminal import describe_shape, printable, terminal
+from voxwave_cli.terminal import printable, terminal
 
 if TYPE_CHECKING:
     from voxwave.formats.opening import ReadOptions
@@ -89,7 +90,7 @@ def _as_text(facts: dict[str, Any]) -> str:
     steps = (f"{axis}={s['value']:g}{s['unit']}" for axis, s in facts["spacing"].items())
     rows = {
         "format": facts["format"] + (f" ({facts['dialect']})" if "dialect" in facts else ""),
-        "shape": describe_shape(facts["shape"]),
+        "shape": format_shape(facts["shape"]),
         "dtype": facts["dtype"],
         "axes": facts["axes"] + (" (unlabelled)" if set(facts["axes"]) == {"Q"} else ""),
         "spacing": ",".join(steps) or "unknown",

@@ -20,6 +20,10 @@ def shape_of(box: Box) -> Shape:
     return tuple(map(len, box))
 
 
+def format_shape(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
 def size_of(box: Box) -> int:
     return math.prod(map(len, box))
 

@@ -18,7 +18,7 @@ from numpy.lib import format as npy_format
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError, file_errors
-from voxwave.core.regions import Box, Shape, index_of, shape_of, tiles, whole
+from voxwave.core.regions import Box, Shape, format_shape, index_of, shape_of, tiles, whole
 from voxwave.formats.base import SCRATCH_BYTES, HostArray, SeveralArrays, Sink, Source
 from voxwave.formats.raw import RawArray, require_bytes, write_exactly
 
@@ -145,7 +145,7 @@ class NpzSource(NpySource):
                 header = _read_header(file, member.file_size)
         except FormatError:
             return "unreadable"
-        return f"{'x'.join(map(str, header.shape)) or 'scalar'} {header.dtype}"
+        return f"{format_shape(header.shape)} {header.dtype}"
 
     def _data_file(self) -> IO[bytes]:
         with _zip_errors(), file_errors("unpack the array (TMPDIR says where)"):

@@ -11,7 +11,7 @@ import tifffile
 
 from voxwave.core.errors import FormatError
 from voxwave.core.host import in_parallel
-from voxwave.core.regions import Box, Shape, index_of, intersect, shape_of
+from voxwave.core.regions import Box, Shape, format_shape, index_of, intersect, shape_of
 from voxwave.formats.base import HostArray, SeveralArrays, Source
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.raw import RawArray, read_exactly, require_bytes
@@ -59,7 +59,7 @@ def _choose_series(all_series: list[Any], select: str | None) -> tuple[int, dict
         raise damaged("it holds no image")
     roles = [_role(series) for series in all_series]
     contents = {
-        str(index): f"{'x'.join(map(str, series.shape))} {series.axes} {series.dtype}{role}"
+        str(index): f"{format_shape(series.shape)} {series.axes} {series.dtype}{role}"
         for index, (series, role) in enumerate(zip(all_series, roles, strict=True))
     }
     if select is None:

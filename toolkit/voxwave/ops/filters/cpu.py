@@ -1,7 +1,8 @@
 """Separable filters on the CPU: OpenCV's sepFilter2D on cache-sized tiles, on all cores.
 
-Most tiles are extended here and not by OpenCV, which lacks ``wrap`` and a constant other than
-zero. The same copy converts the type. Tiles also keep images within OpenCV's 32-bit sizes.
+OpenCV reads a tile where it lies if it has the mode and the type. Other tiles are copied first,
+which extends and converts them: OpenCV lacks ``wrap`` and a constant other than zero. Tiles also
+keep images within its 32-bit sizes.
 """
 
 import math

@@ -1,5 +1,6 @@
 """An output's name holds the old file or the whole new one, and memory stays bounded."""
 
+import ctypes
 import os
 import resource
 import shlex
@@ -61,6 +62,19 @@ def test_a_signal_keeps_the_old_file_and_leaves_nothing_else(number):
     process.send_signal(number)
     assert (process.communicate()[1], process.returncode) == (b"", 128 + number)
     assert Path("out.npy").read_text() == "old" and not hidden_files()
+
+
+@linux_only
+def test_a_signal_that_lands_on_a_worker_thread_stops_the_run_too():
+    process = start_writing()
+    worker = max(map(int, os.listdir(f"/proc/{process.pid}/task")))
+    assert ctypes.CDLL(None).tgkill(process.pid, worker, signal.SIGTERM) == 0
+    assert (process.communicate()[1], process.returncode) == (b"", 143)
+    assert Path("out.npy").read_bytes() == b"old" and not hidden_files()
+
+
+def test_a_closed_stdin_is_an_error():
+    assert "stdin: cannot read" in shell("voxwave convert - -o b.npy <&-", status=1).stderr
 
 
 def test_a_signal_ends_a_wait_for_stdin():

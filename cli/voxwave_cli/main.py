@@ -1,8 +1,10 @@
 """The group of commands, and the one place where errors and signals become an exit status."""
 
+import fcntl
 import os
 import signal
 import sys
+import threading
 import warnings
 from contextlib import suppress
 from typing import NoReturn
@@ -50,7 +52,7 @@ def cli() -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """Leave at once, from anywhere: also from a signal handler, where an exception can get lost.
+    """Leave at once, from any thread.
 
     Workers may be stuck on a pipe, and Python's own teardown of CuPy is slow and of no use.
     """
@@ -60,6 +62,21 @@ def _exit(status: int) -> NoReturn:
         destination.discard_unfinished()
     terminal.restore()
     os._exit(status)
+
+
+def _exit_on_signals() -> None:
+    """A thread of its own listens, because Python's handlers wait for the main thread to wake."""
+    # Above 2, or the pipe could pass for a standard stream that the caller has closed.
+    ends = os.pipe()
+    reader, writer = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in ends)
+    for end in ends:
+        os.close(end)
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    for number in _STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda *_: None)
+    threading.Thread(target=lambda: _exit(128 + os.read(reader, 1)[0]), daemon=True).start()
 
 
 def _run() -> int:
@@ -85,9 +102,7 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not sys.warnoptions:  # what libraries warn their programmers of is no use to our users
         warnings.simplefilter("ignore")
-    for number in _STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda received, _frame: _exit(128 + received))
+    _exit_on_signals()
     try:
         status = _run()
     except BrokenPipeError:

@@ -3,6 +3,8 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import Any
 
 from voxwave.cuda.runtime import load_cupy
 
@@ -27,6 +29,21 @@ def gpu_milliseconds(
         stop.record()
     cuda.Device().synchronize()
     return float(statistics.median(cuda.get_elapsed_time(*pair) for pair in events))
+
+
+@cache
+def _copy_rate() -> float:
+    """Bytes read and written in a millisecond by a device-to-device copy of 512 MiB."""
+    cupy = load_cupy()
+    source = cupy.random.default_rng(0).random(2**27, dtype="float32")
+    target = cupy.empty_like(source)
+    copy = partial(target.data.copy_from_device_async, source.data, source.nbytes)
+    return 2 * source.nbytes / gpu_milliseconds(copy)
+
+
+def floor_milliseconds(*arrays: Any) -> float:
+    """The time to read or write each of these once, at the speed of a copy."""
+    return float(sum(array.nbytes for array in arrays) / _copy_rate())
 
 
 def wall_seconds(function: Callable[[], object], repeats: int = 5) -> float:

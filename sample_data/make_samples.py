@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
+from scipy.io import wavfile
 
 HERE = Path(__file__).parent
 random = np.random.default_rng(2026)
@@ -48,6 +49,26 @@ def main() -> None:
     (HERE / "planes").mkdir(exist_ok=True)
     for number, plane in enumerate(beads[:12, :64, :64], start=1):
         tifffile.imwrite(HERE / "planes" / f"plane{number}.tif", plane, metadata=None)
+
+    signals(HERE / "signals")
+
+
+def signals(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    # A tide gauge that reports about every 90 minutes for a month, and sometimes not at all.
+    minutes = np.cumsum(random.integers(60, 120, 480))
+    level = 1.2 * np.sin(2 * np.pi * minutes / 745.2) + 0.4 * np.sin(2 * np.pi * minutes / 1436.1)
+    levels = [f"{value:.3f}" for value in level + random.normal(0, 0.03, level.size)]
+    for row in random.choice(np.arange(1, level.size - 1), 12):
+        levels[row] = ""
+    times = np.datetime64("2026-03-01T00:00:00") + minutes.astype("m8[m]")
+    rows = "".join(f"{time},{value}\n" for time, value in zip(times, levels, strict=True))
+    (folder / "gauge.csv").write_text("time,level\n" + rows)
+
+    # One second: a sweep from 200 to 3000 Hz over a steady 440 Hz.
+    t = np.arange(8000) / 8000
+    sound = 0.5 * np.sin(2 * np.pi * (200 + 1400 * t) * t) + 0.25 * np.sin(2 * np.pi * 440 * t)
+    wavfile.write(folder / "chirp.wav", 8000, np.rint(sound * 32767).astype(np.int16))
 
 
 if __name__ == "__main__":

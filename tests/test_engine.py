@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voxwave
+from engine_runs import run
 from support import ALL_MODES, GPU, assert_close, noise
 from voxwave.core.description import Description
 from voxwave.core.units import parse_bytes
@@ -33,21 +34,6 @@ def smooth(sigma, mode="reflect", nan=None):
 
 def log(sigma, mode="reflect"):
     return log_step(sigma=sigma, mode=mode, scale_normalize=False, **SHARED)
-
-
-def run(x, steps, device=None, block=None, memory=None):
-    """The engine's output for x, in blocks of the given shape or of its own choice."""
-    np.save("in.npy", x)
-    batch = Batch(
-        make_tasks(["in.npy"], "out.npy", None, "none", False), steps, ReadOptions(), memory=memory
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        if block:
-            patch.setattr(Planner, "best", lambda planner, *_: planner.plan(block))
-        (result,) = batch.run(open_gpu() if device == GPU else None)
-    if result.error:
-        raise result.error
-    return np.load("out.npy"), result
 
 
 def test_wrap_goes_around_the_array_and_not_the_block(device):
@@ -203,7 +189,7 @@ def test_auto_takes_the_gpu_only_where_it_pays_and_works(monkeypatch, seconds, c
     def open_card():
         if card != "usable":
             raise voxwave.DeviceError("no")
-        return Gpu(0, "card", (9, 0), 1, 1)
+        return Gpu(0, "card", (9, 0), 1, 1, 1)
 
     monkeypatch.setattr(device_choice, "open_gpu", open_card)
     monkeypatch.setattr(device_choice.driver, "cuda_version", lambda: (13, 0))

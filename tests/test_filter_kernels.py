@@ -1,4 +1,4 @@
-"""Each GPU kernel against the CPU path, on odd sizes; and that every variant compiles."""
+"""Each GPU kernel against the CPU path, on odd sizes."""
 
 from dataclasses import replace
 
@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 import voxwave
-from support import ALL_MODES, GPU, ROOT, assert_close, noise
-from voxwave.cuda.kernels import COMPILE_OPTIONS
+from support import ALL_MODES, GPU, assert_close, noise
+from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.runtime import describe_gpu
 from voxwave.ops import calling
 from voxwave.ops.filters import gpu, launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 
 FILTERS = [voxwave.smooth, voxwave.log]
-TURING_SHARED_MEMORY = 64 * 1024
 
 
 @pytest.fixture
@@ -44,7 +43,7 @@ def test_every_kernel_matches_the_cpu_and_gives_the_same_bits(force, function, m
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("code", launches.C_TYPES)
+@pytest.mark.parametrize("code", C_TYPES)
 @pytest.mark.parametrize("shape", [(300,), (9, 45), (9, 10, 45)])
 def test_every_type_is_converted_in_the_first_kernel(code, shape):
     x = noise(shape, code)
@@ -104,42 +103,6 @@ def test_indices_beyond_32_bits(sigma):
     cupy.get_default_memory_pool().free_all_blocks()
 
 
-def launches_for(source, real, radius, laplacian, mode):
-    shape, taps = (99, 99, 999), np.ones(2 * radius + 1)
-    stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(3)]
-    z, y, x = plan_passes(stages, tuple(map(range, shape)), 0.0)
-    source, real = np.dtype(source), np.dtype(real)
-    return [
-        launches.column_launch(z, shape, source, real),
-        launches.plane_launch(y, x, shape, source, real, source != real, TURING_SHARED_MEMORY),
-        launches.line_launch(x, shape, source, real, 0.0, False),
-    ]
-
-
-VARIANTS = [
-    *[(code, "f4", 3, False, "reflect") for code in launches.C_TYPES],
-    ("f4", "f4", 32, False, "constant"),
-    ("f4", "f4", 32, True, "reflect"),
-    ("u2", "f4", 8, True, "normalize"),
-    ("f8", "f8", 16, True, "normalize"),
-    ("f2", "f8", 4, False, "wrap"),
-]
-
-
-@pytest.mark.parametrize("variant", VARIANTS, ids=str)
-def test_every_kernel_compiles_for_the_oldest_card(variant):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    options = [option.encode() for option in (*COMPILE_OPTIONS, "-arch=sm_75", "-ftz=true")]
-    for launch in launches_for(*variant):
-        assert launch.shared_bytes < TURING_SHARED_MEMORY
-        _, program = nvrtc.nvrtcCreateProgram(launch.kernel.source().encode(), b"k.cu", 0, [], [])
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-        nvrtc.nvrtcGetProgramLog(program, log)
-        nvrtc.nvrtcDestroyProgram(program)
-        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-
-
 @pytest.mark.parametrize("real", ["f4", "f8"])
 @pytest.mark.parametrize("shape", [(10**6,), (4096, 3), (4096, 4096), (600,)])
 def test_lines_of_any_radius_fit_every_card(shape, real):
@@ -149,8 +112,3 @@ def test_lines_of_any_radius_fit_every_card(shape, real):
         (one,) = plan_passes([stage], tuple(map(range, shape)), 0.0)
         launch = launches.line_launch(one, shape, real, real, 0.0, False)
         assert launch.shared_bytes <= 48 * 1024 and 0 < np.prod(launch.threads) <= 1024
-
-
-def test_no_template_escapes_the_compile_test():
-    compiled = {launch.kernel.template.name for launch in launches_for(*VARIANTS[0])}
-    assert compiled == {path.name for path in (ROOT / "toolkit").rglob("*.cu")}

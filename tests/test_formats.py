@@ -19,7 +19,8 @@ from voxwave.core.regions import index_of, tiles, whole
 from voxwave.core.units import canonical_unit, parse_bytes
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
-from voxwave.formats.opening import ReadOptions, open_sink, open_source
+from voxwave.formats.opening import ReadOptions, open_source
+from voxwave.formats.writing import open_sink
 
 pytestmark = pytest.mark.usefixtures("here")
 UM = {"z": Quantity(0.5, "um"), "y": Quantity(0.1, "um"), "x": Quantity(0.125, "um")}

@@ -14,9 +14,11 @@ import click
 import voxwave
 from voxwave.core.errors import ParameterError
 from voxwave_cli.commands.chain import chain
+from voxwave_cli.commands.compare import compare
 from voxwave_cli.commands.convert import convert
 from voxwave_cli.commands.doctor import doctor
 from voxwave_cli.commands.info import info
+from voxwave_cli.commands.interp import interp
 from voxwave_cli.commands.log import log
 from voxwave_cli.commands.smooth import smooth
 from voxwave_cli.options import verbosity_options
@@ -36,13 +38,13 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[smooth, log, convert, chain, info, doctor],
+    commands=[smooth, log, interp, compare, convert, chain, info, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")
 @verbosity_options
 def cli() -> None:
-    """Filter TIFF and NPY volumes of any size, from file to file, on the GPU or the CPU.
+    """Filter and resample volumes, tables and sound, from file to file, on the GPU or the CPU.
 
     \b
     Examples:

@@ -5,7 +5,15 @@ from typing import Any, TypeVar
 
 import click
 
-from voxwave.core.choices import COMPRESSIONS, FORMATS, KERNELS, MODES, PRECISIONS
+from voxwave.core.choices import (
+    COMPRESSIONS,
+    DATE_ORDERS,
+    DECIMAL_MARKS,
+    FORMATS,
+    KERNELS,
+    MODES,
+    PRECISIONS,
+)
 from voxwave_cli.terminal import terminal
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,6 +58,14 @@ reading_options = together(
     click.option("--slice", "cuts", metavar="CUTS", help="Read a part, as in c=0,z=10:20."),
     click.option("--layout", metavar="LETTERS", help="Relabel the input's axes, as in TZCYX."),
     click.option("--spacing", metavar="LENGTHS", help="Set spacings, as in z=0.5um,x=0.1um."),
+    click.option("--columns", metavar="NAMES", help="Read these columns of a table, as in a,b."),
+    click.option(
+        "--coordinate", metavar="NAME|none", help="The column that gives the rows' positions."
+    ),
+    click.option("--header", metavar="LINE|none", help="The line that names a table's columns."),
+    click.option("--delimiter", metavar="SIGN|tab|space", help="What lies between its cells."),
+    click.option("--decimal", type=click.Choice(DECIMAL_MARKS), help="Its decimal mark."),
+    click.option("--dates", type=click.Choice(DATE_ORDERS), help="How to read 01/02/2024 in it."),
 )
 
 file_options = together(

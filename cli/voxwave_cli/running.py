@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from typing import Any
 
 import click
 
@@ -17,9 +18,10 @@ from voxwave.engine.batch import Batch
 from voxwave.engine.device_choice import choose_device
 from voxwave.engine.results import Result
 from voxwave.engine.tasks import check_collisions, list_inputs, make_tasks
-from voxwave.engine.timings import STAGES, TimingsLog
+from voxwave.engine.timings import STAGES, STDERR, TimingsLog
 from voxwave.formats.opening import ReadOptions
 from voxwave_cli import STARTED
+from voxwave_cli.operands import operand_names
 from voxwave_cli.progress import ProgressReport
 from voxwave_cli.terminal import terminal
 
@@ -31,10 +33,6 @@ def run_batch(
     inputs: Sequence[str],
     output: str | None,
     from_list: str | None,
-    select: str | None,
-    cuts: str | None,
-    layout: str | None,
-    spacing: str | None,
     format_name: str | None,
     compress: str,
     skip_existing: bool,
@@ -43,14 +41,20 @@ def run_batch(
     memory: str | None,
     timings: str | None,
     stack: bool = False,
+    **reading_options: Any,
 ) -> None:
     if not inputs and not from_list:
         raise click.UsageError("name at least one INPUT: a file, a folder, or - for stdin")
-    # Copying a file is no reason to turn its nodata marker into NaN.
-    reading = ReadOptions.parse(select, layout, spacing, cuts, nodata_as_nan=command != "convert")
+    reading = ReadOptions.parse(
+        **reading_options,
+        # Copying a file is no reason to turn its nodata marker into NaN.
+        nodata_as_nan=command != "convert",
+        first_column=next((step.first_column for step in steps if step.first_column), None),
+    )
     limit = None if memory is None else parse_bytes(memory)
-    tasks = make_tasks(list_inputs(inputs, from_list), output, format_name, compress, stack)
-    check_collisions(tasks, force, timings)
+    others = [*operand_names(), *([timings] if timings and timings != STDERR else [])]
+    tasks = make_tasks(list_inputs(inputs, from_list, others), output, format_name, compress, stack)
+    check_collisions(tasks, force, timings, operand_names())
     if not tasks:
         terminal.warning("the list of inputs is empty")
         return

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from voxwave.core.array import Array
     from voxwave.core.errors import (
+        ComplexOrderError,
         DeviceError,
         DTypeError,
         FileError,
@@ -19,14 +20,18 @@ if TYPE_CHECKING:
         VoxwaveError,
         VoxwaveWarning,
     )
+    from voxwave.core.table import Table
     from voxwave.core.units import Quantity
     from voxwave.formats.api import read, write
+    from voxwave.ops.compare.api import compare
     from voxwave.ops.filters.api import log, separable, smooth
+    from voxwave.ops.interp.api import interp
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Array",
+    "ComplexOrderError",
     "DTypeError",
     "DeviceError",
     "FileError",
@@ -34,8 +39,11 @@ __all__ = [
     "ParameterError",
     "Quantity",
     "ShapeError",
+    "Table",
     "VoxwaveError",
     "VoxwaveWarning",
+    "compare",
+    "interp",
     "log",
     "read",
     "separable",
@@ -45,6 +53,7 @@ __all__ = [
 
 _HOMES = {
     "Array": "core.array",
+    "ComplexOrderError": "core.errors",
     "DTypeError": "core.errors",
     "DeviceError": "core.errors",
     "FileError": "core.errors",
@@ -52,8 +61,11 @@ _HOMES = {
     "ParameterError": "core.errors",
     "Quantity": "core.units",
     "ShapeError": "core.errors",
+    "Table": "core.table",
     "VoxwaveError": "core.errors",
     "VoxwaveWarning": "core.errors",
+    "compare": "ops.compare.api",
+    "interp": "ops.interp.api",
     "log": "ops.filters.api",
     "read": "formats.api",
     "separable": "ops.filters.api",

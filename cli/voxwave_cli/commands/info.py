@@ -64,6 +64,8 @@ def _facts(name: str, options: "ReadOptions") -> dict[str, Any]:
                 file, replace(options, select=next(iter(several.contents))), SegmentCache()
             )
         source.close()
+    for warning in source.warnings:
+        terminal.warning(f"{name}: {warning}")
     description, metadata = source.description, source.description.metadata
     facts: dict[str, Any] = {
         "file": name,
@@ -75,8 +77,18 @@ def _facts(name: str, options: "ReadOptions") -> dict[str, Any]:
     }
     if source.format == "tiff":
         facts["dialect"] = "geotiff" if metadata.placement else metadata.dialect
-    if metadata.channel_names:
+    if metadata.table:
+        coordinate = metadata.table.coordinate
+        facts |= {
+            "columns": list(metadata.channel_names),
+            "coordinate": coordinate and (coordinate.name or str(coordinate.place)),
+            "evenly_spaced": coordinate and coordinate.is_even,
+            "text_columns": [column.name or str(column.place) for column in metadata.table.text],
+        }
+    elif metadata.channel_names:
         facts["channel_names"] = list(metadata.channel_names)
+    if metadata.encoding and (step := description.spacing[0] if description.shape else None):
+        facts |= {"encoding": metadata.encoding, "sample_rate": round(1 / step.value, 6)}
     if metadata.nodata is not None:  # JSON has no NaN
         facts["nodata"] = (
             metadata.nodata if math.isfinite(metadata.nodata) else str(metadata.nodata)
@@ -95,6 +107,11 @@ def _as_text(facts: dict[str, Any]) -> str:
         "axes": facts["axes"] + (" (unlabelled)" if set(facts["axes"]) == {"Q"} else ""),
         "spacing": ",".join(steps) or "unknown",
         "channels": ", ".join(facts.get("channel_names", ())),
+        "series": ", ".join(facts.get("columns", ())),
+        "along": (facts.get("coordinate") or "")
+        + " (uneven)" * (facts.get("evenly_spaced") is False),
+        "text": ", ".join(facts.get("text_columns", ())),
+        "sound": f"{facts['sample_rate']:g} Hz, {facts['encoding']}" if "encoding" in facts else "",
         "nodata": str(facts.get("nodata", "")),
     }
     lines = [facts["file"], *(f"  {key:<9}{value}" for key, value in rows.items() if value)]

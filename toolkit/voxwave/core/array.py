@@ -28,8 +28,8 @@ class Array:
 
     @classmethod
     def _described(cls, data: Block, description: Description) -> Self:
-        array = cls(data)
-        array._description = description
+        array = cls.__new__(cls)
+        array.data, array._description = data, description
         return array
 
     def _describe(self, block: Block) -> Description:

@@ -82,7 +82,9 @@ def chosen_axes(keys: tuple[AxisKey, ...] | None, labels: str) -> list[int]:
     """The axes to act on, in array order: those named, or else the signal axes."""
     if keys is not None:
         return sorted(find_axes(keys, labels))
-    signal = [axis for axis, label in enumerate(labels) if label in _SIGNAL]
+    # Where there is no image, as in a table or a sound, time is the signal.
+    kinds = _SIGNAL if set(labels) & set(_SIGNAL) else "T"
+    signal = [axis for axis, label in enumerate(labels) if label in kinds]
     if labels and not signal:
         raise ShapeError(f"none of the axes {labels} is a signal axis; choose some with --axes")
     return signal

@@ -7,7 +7,24 @@ NAN_POLICIES = ("propagate", "ignore", "fill")
 KERNELS = ("corrected", "sampled")
 PRECISIONS = ("float32", "float64")
 COMPRESSIONS = ("none", "zlib", "zstd", "lzw")
-FORMATS = ("tiff", "npy")
+TEXT_FORMATS = ("csv", "tsv", "txt")
+FORMATS = ("tiff", "npy", "wav", *TEXT_FORMATS)
+DECIMAL_MARKS = ("point", "comma")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+METHODS = ("linear", "nearest", "nearest-up", "previous", "next", "pchip", "spline")
+EXTRAPOLATIONS = ("nan", "extrapolate", "clamp", "error")
+GAP_POLICIES = ("propagate", "fill")
+RELATIONS = ("le", "lt", "ge", "gt", "eq", "ne")
+BROADCASTS = ("numpy", "matlab")
+
+
+def precision_name(precision: object) -> str | None:
+    """float32, float64 or None, from a name or a NumPy type."""
+    if precision is None:
+        return None
+    name = getattr(precision, "__name__", str(precision))
+    check_choice("precision", name, PRECISIONS)
+    return name
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

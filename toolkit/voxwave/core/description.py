@@ -1,10 +1,14 @@
 """Everything that is known about an array apart from its values."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
+
 from voxwave.core.axes import UNLABELLED, PerAxis, axis_names, parse_layout
+from voxwave.core.columns import Column, Columns
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ShapeError
 from voxwave.core.regions import Shape
@@ -30,6 +34,26 @@ class Placement:
             (value for key, where, _, value in entries if (key, where) == (number, 0)), None
         )
 
+    def resampled(self, x: tuple[float, float] = (0, 1), y: tuple[float, float] = (0, 1)) -> Self:
+        """For samples taken from a (start, step) on each axis: each stays where it is on earth."""
+        # Raster coordinates count from a pixel's corner, unless GTRasterTypeGeoKey says its centre.
+        corner = 0.0 if self.key(1025) == 2 else 0.5
+        left, top = (start + corner * (1 - step) for start, step in (x, y))
+        scale, points, matrix = self.pixel_scale, self.tiepoints, self.transformation
+        if points and scale and len(points) == 6:
+            i, j, k, east, north, height = points
+            points = (0, 0, k, east + (left - i) * scale[0], north - (top - j) * scale[1], height)
+        elif points:
+            table = np.reshape(points, (-1, 6)) - (left, top, 0, 0, 0, 0)
+            points = tuple((table / (x[1], y[1], 1, 1, 1, 1)).ravel().tolist())
+        if scale:
+            scale = (scale[0] * x[1], scale[1] * y[1], *scale[2:])
+        if matrix:
+            raster = np.diag([x[1], y[1], 1.0, 1.0])
+            raster[:2, 3] = left, top
+            matrix = tuple((np.reshape(matrix, (4, 4)) @ raster).ravel().tolist())
+        return replace(self, pixel_scale=scale, tiepoints=points, transformation=matrix)
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -53,6 +77,13 @@ class Metadata:
     #: The type and the marker that the input was stored with, for ``--dtype same``.
     stored_dtype: DType | None = None
     stored_nodata: float | None = None
+    table: Columns | None = None
+    #: Where the data itself is dates: as in ``Column``.
+    utc_offset: int | None = None
+    #: For sound, whose full scale is 1: how it was stored, as u8, i16, i24, i32, f32 or f64.
+    encoding: str | None = None
+    #: WAV's mask of the speakers that the channels feed.
+    speakers: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,6 +122,24 @@ class Description:
             name if names.count(name) == 1 else str(axis): step
             for axis, (name, step) in enumerate(zip(names, self.spacing, strict=True))
             if step
+        }
+
+    def coordinate(self, axis: int) -> Column | None:
+        return self.metadata.table.coordinate if self.metadata.table and axis == 0 else None
+
+    def distance(self, axis: int) -> Quantity | None:
+        """The spacing of an axis, or else the mean step of its coordinate."""
+        coordinate = self.coordinate(axis)
+        return self.spacing[axis] or (coordinate.spacing if coordinate else None)
+
+    def unevenness(self, axes: Iterable[int]) -> dict[str, str]:
+        """The warning, by topic, for an operation that takes these axes as evenly spaced."""
+        coordinate = self.coordinate(0) if 0 in axes else None
+        if coordinate is None or coordinate.is_even:
+            return {}
+        return {
+            "uneven": f"the coordinate {coordinate.label} is unevenly spaced, but the rows are "
+            "treated as if it were even; resample them first with interp --step"
         }
 
     def relabelled(self, layout: str | None, spacing: PerAxis[Quantity] | None) -> Self:

@@ -48,3 +48,9 @@ def holds(dtype: DType, value: float) -> bool:
 
 def integer_range(dtype: DType) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def to_full_scale(sound: Any, bits: int, unsigned: bool) -> Any:
+    """Samples in [−1, 1) on the scale of an integer type, not yet rounded."""
+    half = 2.0 ** (bits - 1)
+    return sound.astype(np.float64) * half + half * unsigned

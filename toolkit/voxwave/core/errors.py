@@ -17,6 +17,10 @@ class DTypeError(VoxwaveError, TypeError):
     """The operation is not defined for this element type."""
 
 
+class ComplexOrderError(DTypeError):
+    """Complex values were asked which is the greater."""
+
+
 class ParameterError(VoxwaveError, ValueError):
     """An argument is out of range, malformed, or at odds with another."""
 

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
-from voxwave.core.regions import Box, Selection, selection_of
+from voxwave.core.regions import Box, Selection, Shape, selection_of
 
 Counts = Counter[str]
 
@@ -19,10 +20,26 @@ class Tally:
     #: The part of the output region to count in. Regions overlap in a chain; shares never do.
     share: Box
     counts: Counts
+    #: False where counting makes a caller wait for the GPU. Then only harm is counted.
+    is_thorough: bool = True
+
+
+class Operand(Protocol):
+    """An array that a step reads beside its input. Any thread may read from it."""
+
+    @property
+    def description(self) -> Description: ...
+
+    def read(self, box: Box, out: Any) -> None: ...
 
 
 class Step(ABC):
     """An operation with its parameters: a picklable, hashable value that knows no input yet."""
+
+    @property
+    def first_column(self) -> str | None:
+        """When a table's first column is its coordinate, if not as usual; see ``Tabulation``."""
+        return None
 
     @abstractmethod
     def bind(self, source: Description) -> "BoundStep":
@@ -37,6 +54,9 @@ class BoundStep(ABC):
 
     source: Description
     output: Description
+    operands: Sequence[Operand] = ()
+    #: Whether the data is of a kind that no GPU holds, such as text.
+    on_host: bool = False
 
     def can_cut(self, axis: int) -> bool:
         """Whether the output may be computed in parts along this axis."""
@@ -45,6 +65,15 @@ class BoundStep(ABC):
     def needs(self, region: Box) -> Selection:
         """The indices of the input that this region of the output is computed from."""
         return selection_of(region)
+
+    def operand_needs(self, region: Box) -> Sequence[Box]:
+        """The same, for each operand."""
+        return ()
+
+    def hardest_region(self, shape: Shape) -> Box:
+        """The region of this shape that needs the most: in the middle, where halos are whole."""
+        starts = ((full - part) // 2 for full, part in zip(self.output.shape, shape, strict=True))
+        return tuple(range(start, start + n) for start, n in zip(starts, shape, strict=True))
 
     def share_of_input(self, share: Box) -> Box:
         """Map shares that tile the output to shares that tile the input."""
@@ -60,12 +89,13 @@ class BoundStep(ABC):
 
     @abstractmethod
     def apply(
-        self, block: Block, region: Box, tally: Tally | None = None, out: Block | None = None
+        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
     ) -> Block:
         """Compute a region, on the device that holds ``block``.
 
-        ``block`` is C-contiguous, holds ``needs(region)``, and is left unchanged. The result
-        is C-contiguous. ``out`` is offered as a place for it; a step is free to return another.
+        ``block`` is C-contiguous, holds ``needs(region)`` or else the whole input, and is left
+        unchanged; so are the operands. The result is C-contiguous. ``out`` is offered as a place
+        for it; a step is free to return another.
         """
 
     def warnings(self, counts: Counts) -> dict[str, str]:

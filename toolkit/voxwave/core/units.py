@@ -2,6 +2,8 @@
 
 import math
 import re
+from contextlib import suppress
+from fractions import Fraction
 from numbers import Real
 from typing import NamedTuple
 
@@ -28,6 +30,7 @@ _UNITS: dict[str, tuple[str, float, str]] = {
     "d": ("time", 86400.0, "day"),
     "deg": ("angle", 1.0, "° degree"),
 }
+_HERTZ = {"hz": 1.0, "khz": 1e3}
 _SPELLINGS = {
     spelling: unit for unit, (*_, others) in _UNITS.items() for spelling in (unit, *others.split())
 }
@@ -90,9 +93,31 @@ def parse_quantity(given: object) -> Quantity:
     raise ParameterError(f"{given!r} is not a number or a length such as 0.3um")
 
 
+def parse_number(text: str) -> int | float | complex | None:
+    """The number that text spells, if any. Integers of up to 64 bits stay exact."""
+    if "_" in text or not re.search(r"\d|nan|inf", text, re.IGNORECASE):
+        return None
+    with suppress(ValueError):
+        value = float(text)
+        is_whole = 2**53 <= abs(value) <= 2**64 and Fraction(text).denominator == 1
+        return int(Fraction(text)) if is_whole else value
+    with suppress(ValueError):
+        return complex(text)
+    return None
+
+
+def parse_interval(given: object) -> Quantity:
+    """As ``parse_quantity``; a rate such as 48kHz stands for the time between its samples."""
+    match = _NUMBER_AND_UNIT.fullmatch(given) if isinstance(given, str) else None
+    if match and match[2].lower() in _HERTZ:
+        rate = float(match[1]) * _HERTZ[match[2].lower()]
+        return Quantity(1 / rate if rate else math.inf, "s")
+    return parse_quantity(given)
+
+
 def parse_spacing(given: object) -> Quantity:
     """Read the distance between samples, which must be positive and have a unit."""
-    spacing = parse_quantity(given)
+    spacing = parse_interval(given)
     if not spacing.unit or not 0 < spacing.value < math.inf:
         raise ParameterError(f"a spacing must be positive and have a unit, as in 0.1um: {spacing}")
     return spacing

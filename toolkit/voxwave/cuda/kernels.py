@@ -27,12 +27,18 @@ class Kernel:
         return self.template.stem
 
     def source(self) -> str:
-        # CuPy leaves included files out of its cache key, so they are pasted in.
-        body = _INCLUDE.sub(
-            lambda line: self.template.with_name(line[1]).read_text("utf-8"),
-            self.template.read_text("utf-8"),
-        )
-        return "".join(f"#define {name} {value}\n" for name, value in self.macros) + body
+        macros = "".join(f"#define {name} {value}\n" for name, value in self.macros)
+        return macros + _with_includes(self.template)
+
+
+def _with_includes(path: Path) -> str:
+    """CuPy leaves included files out of its cache key, so they are pasted in."""
+
+    def included(line: re.Match[str]) -> str:
+        beside = path.with_name(line[1])
+        return _with_includes(beside if beside.exists() else Path(__file__).with_name(line[1]))
+
+    return _INCLUDE.sub(included, path.read_text("utf-8"))
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Gpu:
     memory: int
     #: The most shared memory that one block can ask for, in bytes.
     shared_memory: int
+    multiprocessors: int
 
 
 def _install_command() -> str:
@@ -82,6 +83,7 @@ def describe_gpu(index: int) -> Gpu:
         (properties["major"], properties["minor"]),
         properties["totalGlobalMem"],
         properties["sharedMemPerBlockOptin"],
+        properties["multiProcessorCount"],
     )
 
 

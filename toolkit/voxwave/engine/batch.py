@@ -21,7 +21,8 @@ from voxwave.engine.timings import Stopwatch
 from voxwave.engine.workers import Workers
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.destination import is_stream
-from voxwave.formats.opening import ReadOptions, open_sink, open_source
+from voxwave.formats.opening import ReadOptions, open_source
+from voxwave.formats.writing import following_format, left_out, open_sink
 
 # How many of the largest inputs are tried for one that can stand for the batch.
 _SAMPLE_ATTEMPTS = 3
@@ -52,14 +53,15 @@ class Batch:
         pending = [task for task in self.tasks if not self.is_skipped(task)] if self.steps else []
         for task in sorted(pending, key=Task.size, reverse=True)[:_SAMPLE_ATTEMPTS]:
             # A bad input is reported when its turn comes.
-            with (
-                suppress(VoxwaveError),
-                open_source(task.input, self.reading, SegmentCache()) as source,
-            ):
-                if not can_hold(source.description.dtype):
+            with suppress(VoxwaveError), ExitStack() as opened:
+                # Parsing a table takes longer than any computing on it.
+                if task.files[0].format() == "text":
                     break
-                chain = Pipeline(source.description, self.steps).chain
-                nanoseconds = sum(step.cost() * step.output.size for step in chain)
+                source = opened.enter_context(open_source(task.input, self.reading, SegmentCache()))
+                pipeline = Pipeline(source.description, self.steps)
+                if pipeline.on_host or not can_hold(source.description.dtype):
+                    break
+                nanoseconds = sum(step.cost() * step.output.size for step in pipeline.chain)
                 return nanoseconds / 1e9 * sum(map(Task.size, pending)) / max(task.size(), 1)
         return 0.0
 
@@ -111,9 +113,11 @@ class Batch:
                 source = reading.enter_context(open_source(task.input, self.reading, workers.cache))
             result.source = source.description
             pipeline = Pipeline(source.description, self.steps)
+            if pipeline.on_host:
+                result.device, result.device_name = "cpu", processor_name()
             result.output, result.plan = pipeline.output, workers.plan(source, pipeline)
             observer.planned(task, result.plan)
-            format_name = task.format or ("tiff" if source.format == "tiff" else "npy")
+            format_name = task.format or following_format(source.format, pipeline.output)
             with ExitStack() as writing:
                 with stopwatch.timing("write"):
                     opening = open_sink(task.output, format_name, pipeline.output, self.compress)
@@ -124,7 +128,12 @@ class Batch:
                 )
                 with stopwatch.timing("write"):
                     writing.close()
-            result.warnings = [*source.warnings, *chain_warnings(pipeline.chain, counts).values()]
+            result.warnings = [
+                *source.warnings,
+                *chain_warnings(pipeline.chain, counts).values(),
+                *route.sink.warnings,
+                *left_out(pipeline.output, format_name, is_copy=not self.steps),
+            ]
 
 
 def _without_locals(error: Exception) -> Exception:

@@ -25,7 +25,7 @@ from voxwave.core.regions import (
     slabs,
     whole,
 )
-from voxwave.core.step import Counts
+from voxwave.core.step import Counts, Operand
 from voxwave.cuda.kernels import loading_seconds
 from voxwave.cuda.pinned import pinned_bytes
 from voxwave.cuda.runtime import Gpu, load_cupy
@@ -42,7 +42,7 @@ class Route(NamedTuple):
     sink: Sink
     stopwatch: Stopwatch
 
-    def read(self, selection: Selection, window: Box, out: HostArray) -> None:
+    def read(self, source: Operand, selection: Selection, window: Box, out: HostArray) -> None:
         """Fill ``out`` with a window of the selection's joined array."""
         with self.stopwatch.timing("read"), file_errors("read it"):
             for box, place in parts_of(selection):
@@ -52,7 +52,7 @@ class Route(NamedTuple):
                         span[part.start - at.start : part.stop - at.start]
                         for span, at, part in zip(box, place, common, strict=True)
                     )
-                    self.source.read(wanted, out[index_of(common, window)])
+                    source.read(wanted, out[index_of(common, window)])
 
     def write(self, box: Box, data: HostArray) -> None:
         with self.stopwatch.timing("write"):
@@ -62,15 +62,15 @@ class Route(NamedTuple):
 def run_on_cpu(route: Route, region: Box, counts: list[Counts]) -> None:
     resumed = time.perf_counter()
 
-    def load(selection: Selection) -> Block:
+    def load(source: Operand, selection: Selection) -> Block:
         nonlocal resumed
         route.stopwatch.add("compute", time.perf_counter() - resumed)
-        block = np.empty(joined_shape(selection), route.source.description.dtype)
-        route.read(selection, whole(block.shape), block)
+        block = np.empty(joined_shape(selection), source.description.dtype)
+        route.read(source, selection, whole(block.shape), block)
         resumed = time.perf_counter()
         return block
 
-    result = route.pipeline.compute(region, load, counts)
+    result = route.pipeline.compute(region, route.source, load, counts)
     route.stopwatch.add("compute", time.perf_counter() - resumed)
     route.write(region, result)
 
@@ -91,11 +91,11 @@ class GpuLane:
         self._loading = loading_seconds()
 
     def run(self, route: Route, region: Box, counts: list[Counts]) -> None:
-        def load(selection: Selection) -> Block:
+        def load(source: Operand, selection: Selection) -> Block:
             self._finish("compute", route)
-            block = self._cupy.empty(joined_shape(selection), route.source.description.dtype)
+            block = self._cupy.empty(joined_shape(selection), source.description.dtype)
             for slab, staged in self._slabs(whole(block.shape), block.dtype):
-                route.read(selection, slab, staged)
+                route.read(source, selection, slab, staged)
                 with self._timing("upload", route):
                     block[index_of(slab)].set(staged, self._stream)
             self._start.record(self._stream)
@@ -103,7 +103,7 @@ class GpuLane:
 
         with self._stream, self._cupy.cuda.using_allocator(self._pool.malloc):
             with self._timing("compute", route):
-                result = route.pipeline.compute(region, load, counts)
+                result = route.pipeline.compute(region, route.source, load, counts)
             for slab, staged in self._slabs(region, result.dtype):
                 with self._timing("download", route):
                     result[index_of(slab, region)].get(self._stream, out=staged, blocking=False)

@@ -18,9 +18,11 @@ from voxwave.core.regions import (
     parts_of,
     selection_of,
     shape_of,
+    size_of,
     whole,
 )
-from voxwave.core.step import Counts, Step, Tally, bind_chain
+from voxwave.core.step import Counts, Operand, Step, Tally, bind_chain
+from voxwave.cuda.runtime import can_hold
 
 
 class Demand(NamedTuple):
@@ -37,18 +39,25 @@ class Pipeline:
         self.source = source
         self.chain = bind_chain(steps, source)
         self.output = self.chain[-1].output if self.chain else source
+        # A table of huge integers and fractions is held in long doubles.
+        wide_table = source.metadata.table is not None and not can_hold(source.dtype)
+        self.on_host = wide_table or any(step.on_host for step in self.chain)
 
     def new_counts(self) -> list[Counts]:
         return [Counter() for _ in self.chain]
 
     def compute(
-        self, region: Box, load: Callable[[Selection], Block], counts: list[Counts]
+        self,
+        region: Box,
+        source: Operand,
+        load: Callable[[Operand, Selection], Block],
+        counts: list[Counts],
     ) -> Block:
-        """Pull a region through the steps. ``load`` gives input, on the device to compute on."""
+        """Pull a region through the steps. ``load`` reads, onto the device to compute on."""
 
         def gather(level: int, selection: Selection, share: Box) -> Block:
             if level < 0:
-                return load(selection)
+                return load(source, selection)
             step, joined = self.chain[level], None
             # A selection has several parts where a later step wraps around.
             for box, place in parts_of(selection):
@@ -57,6 +66,8 @@ class Pipeline:
                     gather(level - 1, step.needs(box), step.share_of_input(counted)),
                     box,
                     Tally(counted, counts[level]),
+                    None,
+                    *map(load, step.operands, map(selection_of, step.operand_needs(box))),
                 )
                 if result.shape == joined_shape(selection):
                     return result
@@ -89,18 +100,16 @@ class Pipeline:
         ]
 
     def demand(self, shape: Shape, gpu: bool) -> Demand:
-        """For a block in the middle of the output, where halos are widest."""
         memory = math.prod(shape) * self.output.dtype.itemsize
         nanoseconds, joining = 0.0, 0
         for step in reversed(self.chain):
-            starts = (
-                (full - part) // 2 for full, part in zip(step.output.shape, shape, strict=True)
-            )
-            region = tuple(range(a, a + n) for a, n in zip(starts, shape, strict=True))
+            region = step.hardest_region(shape)
             result_bytes = math.prod(shape) * step.output.dtype.itemsize
             produced, shape = math.prod(shape), joined_shape(step.needs(region))
             block_bytes = math.prod(shape) * step.source.dtype.itemsize
             needed = block_bytes + result_bytes + step.scratch_bytes(region, gpu)
+            for operand, box in zip(step.operands, step.operand_needs(region), strict=True):
+                needed += size_of(box) * operand.description.dtype.itemsize
             memory = max(memory, joining + needed)
             # Only a step's first pass sees the whole halo.
             nanoseconds += step.cost() * (math.prod(shape) + 2 * produced) / 3

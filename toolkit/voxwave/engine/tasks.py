@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from voxwave.core.choices import TEXT_FORMATS
 from voxwave.core.errors import FormatError, ParameterError, file_errors
 from voxwave.formats.destination import STDOUT, is_stream, refuse_terminal
 from voxwave.formats.inputs import STDIN, InputFile
-from voxwave.formats.opening import (
+from voxwave.formats.names import (
     INPUT_EXTENSIONS,
     OUTPUT_EXTENSIONS,
-    check_compression,
     extension_of,
     output_format,
     unknown_format,
 )
 from voxwave.formats.stacking import natural_key
+from voxwave.formats.writing import check_compression
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([a-z_]+)\}")
 
@@ -49,13 +50,21 @@ class Task:
         return sum(file.size() for file in self.files)
 
 
-def list_inputs(names: Sequence[str], from_list: str | None = None) -> list[str]:
-    """The named files, those in the list, and those of known types in any folder among them."""
-    if [*names, from_list].count(STDIN) > 1:
+def list_inputs(
+    names: Sequence[str], from_list: str | None = None, others: Sequence[str] = ()
+) -> list[str]:
+    """The named files, those in the list, and those of known types in any folder among them.
+
+    ``others`` are the run's operands and its timings, which a folder does not stand for.
+    """
+    if [*names, from_list, *others].count(STDIN) > 1:
         raise ParameterError("stdin can be read only once; name - at most once")
-    found = []
+    found, taken = [], set(map(os.path.abspath, others))
     for name in [*names, *(_read_list(from_list) if from_list else [])]:
-        found += _folder_contents(name) if name != STDIN and os.path.isdir(name) else [name]
+        if name != STDIN and os.path.isdir(name):
+            found += [one for one in _folder_contents(name) if os.path.abspath(one) not in taken]
+        else:
+            found.append(name)
     return found
 
 
@@ -106,7 +115,8 @@ def make_tasks(
         )
     if output == "":
         raise ParameterError("the output's name is empty")
-    refuse_terminal(output or STDOUT)
+    if output is None:
+        refuse_terminal(STDOUT)
     tasks = []
     for group in groups:
         first = group if isinstance(group, InputFile) else group[0]
@@ -117,6 +127,9 @@ def make_tasks(
         if chosen is None and not (is_stream(name) or follows_input):
             raise unknown_format(name)
         check_compression(compress, chosen)
+        # Where the name does not tell, the destination refuses once the format is known.
+        if (chosen or INPUT_EXTENSIONS.get(extension_of(first.name), "csv")) not in TEXT_FORMATS:
+            refuse_terminal(name)
         tasks.append(Task(group, name, chosen))
     return tasks
 
@@ -150,17 +163,20 @@ def _output_name(output: str, input_name: str, format_name: str | None) -> str:
         return name
     extension = extension_of(input_name)
     wanted = output_format("", format_name) or INPUT_EXTENSIONS.get(extension)
-    if wanted == OUTPUT_EXTENSIONS.get(extension):
+    if wanted in (None, OUTPUT_EXTENSIONS.get(extension)):
         return os.path.join(name, field("name"))
     usual = next(ending for ending, kind in OUTPUT_EXTENSIONS.items() if kind == wanted)
     return os.path.join(name, field("stem") + usual)
 
 
-def check_collisions(tasks: Sequence[Task], force: bool, log: str | None) -> None:
-    """Refuse outputs that would overwrite each other, an input, or the timings."""
+def check_collisions(
+    tasks: Sequence[Task], force: bool, log: str | None, operands: Sequence[str] = ()
+) -> None:
+    """Refuse outputs that would overwrite each other, an input, an operand, or the timings."""
     readers: dict[tuple[int, int], list[Task]] = {}
+    shared = [InputFile(name) for name in operands]
     for task in tasks:
-        for file in task.files:
+        for file in (*task.files, *shared):
             if status := file.status():
                 readers.setdefault((status.st_dev, status.st_ino), []).append(task)
 

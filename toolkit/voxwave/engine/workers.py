@@ -54,13 +54,14 @@ class Workers:
         decoding = 3 * source.grain_bytes
         if source.grain_bytes > _NEGLIGIBLE_BYTES and decoding > (self._limit or free_memory()):
             raise self._refusal(decoding, "to decode one strip or tile of this file")
-        planner = Planner(pipeline, source.grain, self.gpu is not None)
+        gpu_lanes = None if pipeline.on_host else self._gpu_lanes
+        planner = Planner(pipeline, source.grain, gpu_lanes is not None)
         budget = self._budget.capacity
         plan = planner.best(budget, self.count)
         if plan.memory <= budget and plan.work <= planner.tolerable_work:
             return plan
         if not self._limit:
-            free = self._gpu_lanes.free_memory() if self._gpu_lanes else free_memory()
+            free = gpu_lanes.free_memory() if gpu_lanes else free_memory()
             budget = max(budget, free * 3 // 4)
             plan = planner.best(budget, 1)
         plans = planner.halvings(pipeline.output.shape)
@@ -123,7 +124,7 @@ class Workers:
     ) -> Iterable[tuple[Box, list[Counts]]]:
         if self._cancelled.is_set():
             raise Cancelled
-        if self._gpu_lanes:
+        if self._gpu_lanes and not route.pipeline.on_host:
             return self._gpu_lanes.run(route, region, plan)
         counts = route.pipeline.new_counts()
         run_on_cpu(route, region, counts)

@@ -9,15 +9,12 @@ from voxwave.core.array import Array
 from voxwave.core.blocks import as_block, to_host
 from voxwave.core.errors import DTypeError, VoxwaveWarning, errors_about, file_errors
 from voxwave.core.regions import index_of, slabs, whole
+from voxwave.core.table import container
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
-from voxwave.formats.opening import (
-    ReadOptions,
-    open_sink,
-    open_source,
-    output_format,
-    unknown_format,
-)
+from voxwave.formats.names import output_format, unknown_format
+from voxwave.formats.opening import ReadOptions, open_source
+from voxwave.formats.writing import left_out, open_sink
 
 # Data that is strided, or on the GPU, is copied this many samples at a time.
 _SLAB_SAMPLES = 2**24
@@ -30,8 +27,16 @@ def read(
     slice: Any = None,
     layout: str | None = None,
     spacing: Any = None,
+    columns: Any = None,
+    coordinate: int | str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    header: int | str | None = None,
 ) -> Array:
-    """Read a TIFF, NPY or NPZ file with its metadata. A declared nodata value becomes NaN.
+    """Read a file with its metadata: a ``Table`` from a table, and an ``Array`` from the rest.
+
+    A declared nodata value becomes NaN.
 
     Args:
         path: The file, whose content gives the format.
@@ -39,8 +44,23 @@ def read(
         slice: The part to read, such as ``"c=0,z=10:20"``.
         layout: New labels for the axes, such as "TZCYX".
         spacing: Distances between samples that overrule the file's, such as ``"z=0.5um"``.
+        columns: The names or numbers of the columns of a table to read.
+        coordinate: The column that is the table's coordinate, or "none".
+        delimiter: The character between cells, "tab" or "space".
+        decimal: point or comma.
+        dates: dmy, mdy or ymd, for dates such as 01/02/2024.
+        header: The line that names the columns, counted from 1, or "none".
     """
-    name, options = os.fsdecode(path), ReadOptions.parse(select, layout, spacing, slice)
+    text: dict[str, Any] = {
+        "delimiter": delimiter,
+        "decimal": decimal,
+        "dates": dates,
+        "header": header,
+    }
+    name = os.fsdecode(path)
+    options = ReadOptions.parse(
+        select, layout, spacing, slice, columns=columns, coordinate=coordinate, **text
+    )
     with (
         errors_about(name),
         closing(InputFile(name)) as file,
@@ -49,18 +69,18 @@ def read(
     ):
         for message in source.warnings:
             warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
-        return Array._described(source.load(whole(source.description.shape)), source.description)
+        return container(source.load(whole(source.description.shape)), source.description)
 
 
 def write(
     path: str | os.PathLike[str], data: Any, *, format: str | None = None, compress: str = "none"
 ) -> None:
-    """Write an array or an ``Array``. An existing file is replaced only by a complete one.
+    """Write an array, an ``Array`` or a ``Table``. A file is replaced only by a complete one.
 
     Args:
         path: The file. Missing folders are made.
-        data: A NumPy array, a CUDA array or an ``Array``.
-        format: tiff or npy; by default, what the extension says.
+        data: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
+        format: tiff, npy, wav, csv, tsv or txt; by default, what the extension says.
         compress: none, zlib, zstd or lzw, for TIFF.
     """
     name = os.fsdecode(path)
@@ -71,6 +91,9 @@ def write(
     block = as_block(array.data)
     if block.dtype.hasobject:
         raise DTypeError("Python objects cannot be written; convert them to numbers")
-    with open_sink(name, format_name, array._describe(block), compress) as sink:
+    description = array._describe(block)
+    with open_sink(name, format_name, description, compress) as sink:
         for box in slabs(whole(block.shape), _SLAB_SAMPLES):
             sink.write(box, to_host(block[index_of(box)]))
+    for message in (*sink.warnings, *left_out(description, format_name, is_copy=True)):
+        warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)

@@ -34,7 +34,7 @@ class Source(ABC):
     """An open input. Any number of threads may read from it at once."""
 
     description: Description
-    #: The format of the file: tiff, npy or npz.
+    #: The format of the file: one of ``FORMATS``, or npz.
     format: str
     #: The shape of the parts that can only be decoded whole, and their size; 0 if there are none.
     grain: Shape
@@ -67,6 +67,9 @@ class Source(ABC):
 
 class Sink(ABC):
     """An array being written. Boxes come from any thread, in any order, each sample once."""
+
+    #: What the format made of the data, once it is finished.
+    warnings: tuple[str, ...] = ()
 
     @abstractmethod
     def write(self, box: Box, data: HostArray) -> None: ...

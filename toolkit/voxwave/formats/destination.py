@@ -61,13 +61,14 @@ class Destination:
     so that a reader gets nothing from a run that fails.
     """
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, is_text: bool = False) -> None:
+        self._name, self._is_text = name, is_text
         self._partial: str | None = None
         #: The folder for further temporary files; None for the system's.
         self.folder: str | None = None
         if is_stream(name):
-            refuse_terminal(name)
+            if not is_text:
+                refuse_terminal(name)
             self.file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
             return
         self._path = os.path.realpath(name)
@@ -98,7 +99,8 @@ class Destination:
     def _copy_to_stream(self) -> None:
         fd = _descriptor(self._name)
         with open(self._name if fd is None else os.dup(fd), "wb") as stream:
-            refuse_terminal(f"/dev/fd/{stream.fileno()}")
+            if not self._is_text:
+                refuse_terminal(f"/dev/fd/{stream.fileno()}")
             self.file.seek(0)
             shutil.copyfileobj(self.file, stream, SCRATCH_BYTES)
 

@@ -1,6 +1,7 @@
 """An input by name, which may be a file, a pipe or stdin, and the format of its content."""
 
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -16,7 +17,11 @@ _SIGNATURES = {
     "npy": (b"\x93NUMPY",),
     "npz": (b"PK\3\4", b"PK\5\6"),
 }
-_SIGNATURE_BYTES = 8
+_SOUND = re.compile(rb"(RIFF|RIFX|RF64|BW64)....WAVE", re.DOTALL)
+_UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+_NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")
+_SIGNATURE_BYTES = 512
+UNKNOWN_CONTENT = "this is not a TIFF, NPY, NPZ or WAV file, nor a table"
 
 
 def _format_of(start: bytes) -> str:
@@ -25,7 +30,11 @@ def _format_of(start: bytes) -> str:
             return name
     if not start:
         raise FormatError("the input is empty")
-    raise FormatError("this is not a TIFF, NPY or NPZ file; convert it to one of those first")
+    if _SOUND.match(start):
+        return "wav"
+    if start.startswith(_UNICODE_MARKS) or not _NOT_TEXT.search(start):
+        return "text"
+    raise FormatError(f"{UNKNOWN_CONTENT}; convert it to one of those first")
 
 
 class InputFile:
@@ -70,6 +79,11 @@ class InputFile:
             format_name = _format_of(os.pread(file.fileno(), _SIGNATURE_BYTES, 0))
             cleanup.pop_all()
         return file, format_name
+
+    def format(self) -> str:
+        file, format_name = self.open()
+        file.close()
+        return format_name
 
     def close(self) -> None:
         if self._spool:

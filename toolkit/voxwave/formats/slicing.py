@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.description import Description, Metadata, Placement
+from voxwave.core.description import Description, Metadata
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.regions import Box, index_of, slabs
 from voxwave.core.units import Quantity
@@ -94,11 +94,17 @@ class Sliced(View):
                 channel_names=metadata.channel_names[channels],
                 channel_luts=metadata.channel_luts[channels],
             )
+            if len(spans["c"]) < full.shape[full.names.index("c")]:
+                metadata = replace(metadata, speakers=0)
+        if metadata.table:
+            rows = None if 0 in self._dropped else metadata.table.rows(self._spans[0])
+            metadata = replace(metadata, table=rows)
         if "s" in spans and len(spans["s"]) < full.shape[full.names.index("s")]:
             metadata = replace(metadata, photometric=1, extra_samples=())
         if metadata.placement:
             is_image = not any(full.names[axis] in "yx" for axis in self._dropped)
-            moved = _moved(metadata.placement, spans["x"], spans["y"]) if is_image else None
+            grid = {name: (spans[name].start, spans[name].step) for name in "yx" if is_image}
+            moved = metadata.placement.resampled(**grid) if is_image else None
             metadata = replace(metadata, placement=moved)
         return metadata
 
@@ -111,24 +117,3 @@ def _span(cut: Cut, length: int, name: str) -> range:
     if not span and (length or isinstance(cut, int)):
         raise ShapeError(f"--slice takes nothing from axis {name}, whose indices are 0:{length}")
     return span
-
-
-def _moved(placement: Placement, x: range, y: range) -> Placement:
-    """The placement in which every kept sample stays where it was on the ground."""
-    # Raster coordinates count from a pixel's corner, unless GTRasterTypeGeoKey says its centre.
-    corner = 0.0 if placement.key(1025) == 2 else 0.5
-    left, top = (span.start + corner * (1 - span.step) for span in (x, y))
-    scale, points, matrix = placement.pixel_scale, placement.tiepoints, placement.transformation
-    if points and scale and len(points) == 6:
-        i, j, k, east, north, height = points
-        points = (0, 0, k, east + (left - i) * scale[0], north - (top - j) * scale[1], height)
-    elif points:
-        table = np.reshape(points, (-1, 6)) - (left, top, 0, 0, 0, 0)
-        points = tuple((table / (x.step, y.step, 1, 1, 1, 1)).ravel().tolist())
-    if scale:
-        scale = (scale[0] * x.step, scale[1] * y.step, *scale[2:])
-    if matrix:
-        raster = np.diag([x.step, y.step, 1.0, 1.0])
-        raster[:2, 3] = left, top
-        matrix = tuple((np.reshape(matrix, (4, 4)) @ raster).ravel().tolist())
-    return replace(placement, pixel_scale=scale, tiepoints=points, transformation=matrix)

@@ -64,6 +64,8 @@ class Stacked(Source):
                 "natural order reads no signs or decimals, so these inputs are not stacked by "
                 "the value in their names; number them 1, 2, 3"
             )
+        if metadata.table and (metadata.table.coordinate or metadata.table.text):
+            warnings.append("a stack of tables holds only their series")
         self.warnings = tuple(warnings)
         label = "T" if "z" in layer.names else "Z"
         self.description = replace(
@@ -72,7 +74,7 @@ class Stacked(Source):
             axes=(label if label not in layer.axes and "X" in layer.axes else UNLABELLED)
             + layer.axes,
             spacing=(None, *spacing),
-            metadata=metadata,
+            metadata=replace(metadata, table=None),
         )
 
     def read(self, box: Box, out: HostArray) -> None:

@@ -5,20 +5,23 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from voxwave.core.array import Array
 from voxwave.core.axes import PerAxis
-from voxwave.core.blocks import Block, array_module, as_block, on_gpu, to_host
+from voxwave.core.blocks import Block, array_module, as_block, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveWarning
 from voxwave.core.regions import whole
 from voxwave.core.step import BoundStep, Counts, Step, Tally, bind_chain, chain_warnings
+from voxwave.core.table import container
 from voxwave.core.units import parse_spacing
 from voxwave.ops.cast import cast_steps
-from voxwave.ops.operands import as_output, as_plain, common_gpu, is_plain
+from voxwave.ops.operands import HeldArray, as_output, as_plain, common_gpu, is_plain
 
 _CONSTANT_TYPES = {type(None), bool, int, float, str, type}
+# A bare array has no layout to doubt, and need not be a signal that could alias.
+_LABELLED_TOPICS = ("layout", "aliasing")
 _bare_description = lru_cache(maxsize=64)(Description.bare)
 
 
@@ -37,23 +40,24 @@ def call(
     block = as_block(x.data if labelled else x)
     source = x._describe(block) if labelled else _bare_description(block.shape, block.dtype)
     arguments = (dtype, layout, spacing, *options.values())
-    bind = _bind if _is_constant(arguments) else _bind.__wrapped__
-    chain = bind(make_step, tuple(options), source, *arguments)
-    output = chain[-1].output
+    bind = _bind if _is_constant(arguments) and not source.metadata.table else _bind.__wrapped__
     given = out.data if isinstance(out, Array) else out
-    target = None if given is None else as_output(given, output)
-
-    device = common_gpu([block, target, *operands])
-    counts: list[Counts] = [Counter() for _ in chain]
+    device = common_gpu([block, given, *operands])
     with device or nullcontext():
-        result = _run(chain, as_plain(block, device is not None), target, counts)
+        chain = bind(make_step, tuple(options), source, *arguments)
+        output = chain[-1].output
+        target = None if given is None else as_output(given, output)
+        counts: list[Counts] = [Counter() for _ in chain]
+        gpu = device is not None and not chain[0].on_host
+        result = _run(chain, as_plain(block, gpu), target, counts)
+        if device is not None and not gpu and target is None:
+            result = as_plain(result, True)
 
     for topic, message in chain_warnings(chain, counts).items():
-        # On a bare array every axis is a signal axis, so there is no layout to doubt.
-        if labelled or topic != "layout":
+        if labelled or topic not in _LABELLED_TOPICS:
             warnings.warn(message, VoxwaveWarning, stacklevel=3)
     if labelled:
-        return Array._described(result, output)
+        return container(result, output)
     return result if out is None else out
 
 
@@ -92,13 +96,14 @@ def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Count
         if not step.output.size:
             block = xp.empty(step.output.shape, step.output.dtype)
             continue
-        # Reading a count would make the caller wait for the GPU; only a conversion is worth that.
-        tally = None if gpu and step is chain[0] else Tally(region, step_counts)
-        block = step.apply(block, region, tally, target if direct and step is chain[-1] else None)
+        operands = [as_plain(cast(HeldArray, one).block, gpu) for one in step.operands]
+        offered = direct and step is chain[-1] and not any(_overlap(o, target) for o in operands)
+        tally = Tally(region, step_counts, is_thorough=not gpu)
+        block = step.apply(block, region, tally, target if offered else None, *operands)
     if target is None:
         return block
     if block is not target:
-        target[...] = block if on_gpu(target) else to_host(block)
+        target[...] = as_plain(block, on_gpu(target))
     return target
 
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.description import Description
-from voxwave.core.dtypes import DType, holds, integer_range, parse_dtype, require_numbers
+from voxwave.core.dtypes import (
+    DType,
+    holds,
+    integer_range,
+    parse_dtype,
+    require_numbers,
+    to_full_scale,
+)
 from voxwave.core.errors import DTypeError
 from voxwave.core.regions import Box, index_of, size_of
 from voxwave.core.step import BoundStep, Counts, Step, Tally
@@ -33,6 +40,9 @@ class Cast(Step):
         if source.dtype.kind == "c" and target.kind != "c":
             raise DTypeError(f"{target} would drop the imaginary part; choose a complex type")
         metadata = replace(source.metadata, nodata=_nodata_marker(source, target))
+        if metadata.encoding and self.dtype != "same":
+            floats = "f64" if target.itemsize > 4 else "f32"
+            metadata = replace(metadata, encoding=floats if target.kind in "fc" else None)
         return BoundCast(source, replace(source, dtype=target, metadata=metadata))
 
 
@@ -58,18 +68,19 @@ class BoundCast(BoundStep):
         return 0.0 if self.source.dtype == self.output.dtype else 1.5
 
     def apply(
-        self, block: Block, region: Box, tally: Tally | None = None, out: Block | None = None
+        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
     ) -> Block:
         xp, target = array_module(block), self.output.dtype
         if block.dtype == target:
             return block
 
         def count(topic: str, mask: Block) -> None:
-            if tally is not None:
-                shared = mask.reshape(block.shape)[index_of(tally.share, region)]
-                tally.counts[topic] += int(xp.count_nonzero(shared))
+            shared = mask.reshape(block.shape)[index_of(tally.share, region)]
+            tally.counts[topic] += int(xp.count_nonzero(shared))
 
         values = block.reshape(-1)
+        if self.source.metadata.encoding and target.kind in "iu":
+            values = to_full_scale(values, 8 * target.itemsize, target.kind == "u")
         old, new = self.source.metadata.nodata, self.output.metadata.nodata
         missing = None
         with np.errstate(all="ignore"):

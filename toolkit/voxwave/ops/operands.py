@@ -5,10 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module, as_block, is_foreign_cuda, on_gpu
+from voxwave.core.blocks import Block, array_module, as_block, is_foreign_cuda, on_gpu, to_host
 from voxwave.core.description import Description
 from voxwave.core.errors import DeviceError, DTypeError, ParameterError, ShapeError
+from voxwave.core.regions import Box, index_of
 from voxwave.cuda.runtime import load_cupy
+
+
+class HeldArray:
+    """An operand that is in memory already, on either device."""
+
+    def __init__(self, block: Block) -> None:
+        self.block, self.description = block, Description.bare(block.shape, block.dtype)
+
+    def read(self, box: Box, out: Any) -> None:
+        out[...] = to_host(self.block[index_of(box)])
+
+
+def as_exact_block(given: Any) -> Block:
+    """As ``as_block``, but without rounding the large integers of a list that holds floats too."""
+    block = as_block(given)
+    is_rounded_list = isinstance(given, list | tuple) and block.dtype == np.float64
+    if is_rounded_list and (np.isfinite(block) & (abs(block) >= 2**53)).any():
+        wide = np.array(given, np.longdouble)
+        return block if np.array_equal(wide, block, equal_nan=True) else wide
+    return block
 
 
 def as_output(out: Any, expected: Description) -> Block:
@@ -48,7 +69,8 @@ def is_plain(block: Block) -> bool:
 
 
 def as_plain(block: Block, gpu: bool) -> Block:
-    """The block in a form that kernels can address, uploaded if ``gpu``."""
+    """The block in a form that kernels can address, on the GPU or else on the host."""
+    block = block if gpu else to_host(block)
     if on_gpu(block) and block.data.ptr % block.itemsize:
         # No kernel may load a misaligned element, so it is copied as bytes.
         block = block[..., None].view(np.uint8).copy().view(block.dtype)[..., 0]

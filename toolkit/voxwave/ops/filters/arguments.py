@@ -8,6 +8,7 @@ import numpy as np
 
 from voxwave.core.axes import PerAxis, parse_axes
 from voxwave.core.blocks import to_host
+from voxwave.core.choices import precision_name
 from voxwave.core.errors import ParameterError
 from voxwave.core.step import Step
 from voxwave.core.units import Quantity, parse_quantity
@@ -58,14 +59,12 @@ def separable_step(*, taps_per_axis: Any, **shared: Any) -> Step:
 
 
 def _shared(*, axes: Any, mode: str, cval: Any, nan: str | None, precision: Any) -> dict[str, Any]:
-    if precision is not None and not isinstance(precision, str):
-        precision = getattr(precision, "__name__", str(precision))
     return {
         "axes": parse_axes(axes),
         "mode": mode,
         "cval": _number("cval", cval),
         "nan": nan,
-        "precision": precision,
+        "precision": precision_name(precision),
     }
 
 

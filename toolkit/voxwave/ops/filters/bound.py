@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
@@ -11,7 +11,6 @@ from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
-from voxwave.core.host import in_parallel
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -19,12 +18,11 @@ from voxwave.core.regions import (
     joined_shape,
     shape_of,
     size_of,
-    slabs,
-    whole,
 )
 from voxwave.core.step import BoundStep, Counts, Tally
 from voxwave.ops.filters import gpu, spectral
 from voxwave.ops.filters.stage import Pass, Stage, plan_passes
+from voxwave.ops.missing import computed_from, count_not_finite, marker_to_nan, nodata_marker
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +65,7 @@ class BoundFilter(BoundStep):
             tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real, laplacian))
         if self.source.dtype.kind == "c":
             peak += block * self.source.dtype.itemsize // 2 + result * size
-        if _marker(self.source) is not None:
+        if nodata_marker(self.source) is not None:
             peak += block * (self.output.dtype.itemsize + 1)
         if self.nan != "propagate":
             peak += block * (self.source.dtype.itemsize + 1) + result * (size + 2)
@@ -82,15 +80,12 @@ class BoundFilter(BoundStep):
         return total * parts * (1 if self.nan == "propagate" else 3)
 
     def apply(
-        self, block: Block, region: Box, tally: Tally | None = None, out: Block | None = None
+        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
     ) -> Block:
         xp = array_module(block)
         if out is None:
             out = xp.empty(shape_of(region), self.output.dtype)
-        if (marker := _marker(self.source)) is not None:
-            missing = block == block.dtype.type(marker)
-            block = block.astype(self.output.dtype)
-            xp.copyto(block, self.real.type(np.nan), where=missing)
+        block = marker_to_nan(block, self.source)
         valid = None if self.nan == "propagate" else xp.isfinite(block)
         if block.dtype.kind == "c":
             part = xp.empty(out.shape, self.real)
@@ -102,12 +97,12 @@ class BoundFilter(BoundStep):
                 target[...] = part
         else:
             self._filter(block, valid, region, self.cval, out)
-        if tally is not None and block.dtype.kind in "fc":
+        if tally.is_thorough and block.dtype.kind in "fc":
             if valid is None:
                 shared = block[index_of(tally.share, self._held(region))]
-                tally.counts["not finite"] += _count_not_finite(shared)
+                tally.counts["not finite"] += count_not_finite(shared)
             elif self.nan == "fill":
-                tally.counts["unfilled"] += _count_not_finite(out[index_of(tally.share, region)])
+                tally.counts["unfilled"] += count_not_finite(out[index_of(tally.share, region)])
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
@@ -177,23 +172,6 @@ class BoundFilter(BoundStep):
             cpu.convolve(block, passes, out)
 
 
-def _marker(source: Description) -> float | None:
-    """The number that stands for missing samples, as after ``--dtype same`` within a chain."""
-    nodata = source.metadata.nodata
-    return None if nodata is None or math.isnan(nodata) else nodata
-
-
-def _count_not_finite(values: Block) -> int:
-    if on_gpu(values) or values.ndim == 0:
-        xp = array_module(values)
-        return int(values.size - xp.count_nonzero(xp.isfinite(values)))
-
-    def count_finite(box: Box) -> int:
-        return int(np.count_nonzero(np.isfinite(values[index_of(box)])))
-
-    return int(values.size - sum(in_parallel(count_finite, slabs(whole(values.shape), 2**19))))
-
-
 def bind_stages(
     source: Description,
     output_dtype: DType,
@@ -214,10 +192,8 @@ def bind_stages(
         )
     mode = stages[0].mode if stages else None
     cval = cval if mode == "constant" else 0.0
-    if source.dtype.kind not in "fc" and math.isfinite(cval) and _marker(source) is None:
+    if source.dtype.kind not in "fc" and math.isfinite(cval) and nodata_marker(source) is None:
         nan = "propagate"  # integers have no missing values to work around
     real = np.empty(0, output_dtype).real.dtype
-    output = replace(source, dtype=output_dtype)
-    if _marker(source) is not None:
-        output = replace(output, metadata=replace(source.metadata, nodata=math.nan))
+    output = computed_from(source, output_dtype)
     return BoundFilter(source, output, tuple(stages), real, cval, nan, notes)

@@ -2,14 +2,7 @@
 //
 // Macros: INPUT, the type that is read; REAL, the type that is computed in and written.
 
-struct Half {
-    unsigned short bits;
-    __device__ __forceinline__ operator float() const {
-        float value;
-        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-        return value;
-    }
-};
+#include "elements.cuh"
 
 typedef INPUT Input;
 typedef REAL Real;

@@ -9,24 +9,10 @@ import numpy as np
 from voxwave.core.choices import MODES
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape
+from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch
 from voxwave.ops.filters.stage import Pass, Stage
 
-#: The types that the kernels read, by NumPy's kind and size.
-C_TYPES = {
-    "b1": "bool",
-    "u1": "unsigned char",
-    "i1": "signed char",
-    "u2": "unsigned short",
-    "i2": "short",
-    "u4": "unsigned",
-    "i4": "int",
-    "u8": "unsigned long long",
-    "i8": "long long",
-    "f2": "Half",
-    "f4": "float",
-    "f8": "double",
-}
 _WARP = 32
 _REACH_STEP = 4
 # By the size of the real type. A longer window would no longer fit in registers.
@@ -166,7 +152,7 @@ def line_launch(
 
 
 def _kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:
-    types = (("INPUT", C_TYPES[source.str[1:]]), ("REAL", C_TYPES[real.str[1:]]))
+    types = (("INPUT", c_type(source)), ("REAL", c_type(real)))
     return Kernel(Path(__file__).with_name(f"{name}.cu"), (*types, *macros.items()))
 
 

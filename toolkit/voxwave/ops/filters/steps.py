@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.axes import AxisKey, PerAxis
-from voxwave.core.choices import KERNELS, MODES, NAN_POLICIES, PRECISIONS, check_choice
+from voxwave.core.choices import KERNELS, MODES, NAN_POLICIES, check_choice
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.errors import ParameterError
@@ -38,8 +38,6 @@ class _Filter(Step):
         check_choice("mode", self.mode, MODES)
         if self.nan is not None:
             check_choice("nan", self.nan, NAN_POLICIES)
-        if self.precision is not None:
-            check_choice("precision", self.precision, PRECISIONS)
         if self._weightless() and (self.mode == "normalize" or self.nan in ("ignore", "fill")):
             option = "--mode normalize" if self.mode == "normalize" else f"--nan {self.nan}"
             raise ParameterError(
@@ -60,6 +58,7 @@ class _Filter(Step):
         nan = self.nan or ("ignore" if has_nodata else "propagate")
         notes: dict[str, str] = {}
         stages = self._stages(source, notes) if source.size else []
+        notes |= source.unevenness(stage.axis for stage in stages)
         return bind_stages(source, dtype, stages, self.cval, nan, notes)
 
 
@@ -178,7 +177,7 @@ def _in_samples(
     """σ in samples, and the distance between samples in σ's unit."""
     step, name = 1.0, source.names[axis]
     if sigma.unit and (sigma.value or derive):
-        spacing = source.spacing[axis]
+        spacing = source.distance(axis)
         if spacing is None:
             raise ParameterError(
                 f"sigma {sigma} needs the spacing of axis {name}, which is unknown; "

@@ -1,0 +1,59 @@
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from voxwave.core.choices import BROADCASTS, RELATIONS
+from voxwave.core.errors import FileError
+from voxwave.core.units import parse_number
+from voxwave_cli.operands import open_operand
+from voxwave_cli.options import choice_option, together
+from voxwave_cli.step_command import StepCommand
+
+if TYPE_CHECKING:
+    from voxwave.core.step import Step
+
+_MEANINGS = ("At most", "Less than", "At least", "Greater than", "Equal to", "Not equal to")
+
+
+@click.command(cls=StepCommand)
+@together(
+    *(
+        click.option(f"--{relation}", multiple=True, metavar="V", help=f"{meaning} V.")
+        for relation, meaning in zip(RELATIONS, _MEANINGS, strict=True)
+    )
+)
+@click.option("--text", is_flag=True, help="V is a string, not a number or a file.")
+@click.option("--chars", is_flag=True, help="Take strings as the codes of their characters.")
+@choice_option("--broadcast", BROADCASTS, "Align shapes at their last axes, or at their first.")
+def compare(text: bool, chars: bool, broadcast: str, **values: tuple[str, ...]) -> list["Step"]:
+    """Make a mask of where the input meets every condition.
+
+    V is a number or a file. Values are compared exactly, whatever their types.
+
+    \b
+    Examples:
+      voxwave compare sample_data/beads.tif -o mask.tif --ge 100 --lt 300
+      voxwave compare sample_data/planes -o brighter/ --gt sample_data/planes/plane1.tif
+    """
+    from voxwave.ops.compare.step import compare_step
+
+    conditions = [
+        (relation, value if text else _number_or_file(value))
+        for relation in RELATIONS
+        for value in values[relation]
+    ]
+    return [compare_step(conditions=conditions, broadcast=broadcast, chars=chars)]
+
+
+def _number_or_file(value: str) -> Any:
+    if (number := parse_number(value)) is not None:
+        return number
+    # A table is compared with another series by series.
+    coordinate = "none" if click.get_current_context().params["coordinate"] == "none" else None
+    try:
+        return open_operand(value, None, coordinate)
+    except FileError as error:
+        if not os.path.lexists(value):
+            error.strerror = f"{error}; to compare with a string, add --text"
+        raise

@@ -1,0 +1,80 @@
+"""Every kernel compiles for the oldest card that is supported, which takes no GPU."""
+
+import numpy as np
+import pytest
+
+from support import ROOT
+from voxwave.core.choices import METHODS
+from voxwave.cuda.elements import C_TYPES
+from voxwave.cuda.kernels import COMPILE_OPTIONS
+from voxwave.ops.compare import gpu as compare
+from voxwave.ops.filters import launches
+from voxwave.ops.filters.stage import Stage, plan_passes
+from voxwave.ops.interp import gpu as interp
+
+TURING_SHARED_MEMORY = 64 * 1024
+
+
+def filter_launches(source, real, radius, laplacian, mode):
+    shape, taps = (99, 99, 999), np.ones(2 * radius + 1)
+    stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(3)]
+    z, y, x = plan_passes(stages, tuple(map(range, shape)), 0.0)
+    source, real = np.dtype(source), np.dtype(real)
+    return [
+        launches.column_launch(z, shape, source, real),
+        launches.plane_launch(y, x, shape, source, real, source != real, TURING_SHARED_MEMORY),
+        launches.line_launch(x, shape, source, real, 0.0, False),
+    ]
+
+
+FILTERS = [
+    *[(code, "f4", 3, False, "reflect") for code in C_TYPES],
+    ("f4", "f4", 32, False, "constant"),
+    ("f4", "f4", 32, True, "reflect"),
+    ("u2", "f4", 8, True, "normalize"),
+    ("f8", "f8", 16, True, "normalize"),
+    ("f2", "f8", 4, False, "wrap"),
+]
+
+
+def interp_kernels():
+    yield interp.kernel("ascending")
+    for phase in range(3):
+        yield interp.kernel("slopes", REAL="float", PHASE=phase, RUN=8, REACH=4)
+    for method in range(len(METHODS)):
+        real, index = ("float", "int") if method % 2 else ("double", "long long")
+        shared = {"REAL": real, "INDEX": index, "METHOD": method, "THREADS": 256}
+        yield interp.kernel("points", BATCH=4, STAGED=method % 2, **shared)
+        yield interp.kernel("series", WIDTH=1, REPEATS=1, GAPS=method % 2, **shared)
+    yield interp.kernel("buckets", **shared)
+
+
+def compare_kernels():
+    types = list(map(np.dtype, C_TYPES))
+    for number, first in enumerate(types):
+        yield compare.kernel(first, types[-number], False, 1 + number % 2, 3 - 3 * (number % 2))
+    yield compare.kernel(np.dtype("f4"), np.dtype("f4"), True, 4, 0)
+
+
+LAUNCHES = [launch for variant in FILTERS for launch in filter_launches(*variant)]
+KERNELS = [*(launch.kernel for launch in LAUNCHES), *interp_kernels(), *compare_kernels()]
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_it_compiles(kernel):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    options = [option.encode() for option in (*COMPILE_OPTIONS, "-arch=sm_75", "-ftz=true")]
+    _, program = nvrtc.nvrtcCreateProgram(kernel.source().encode(), b"k.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+
+
+def test_tiles_fit_its_shared_memory():
+    assert max(launch.shared_bytes for launch in LAUNCHES) < TURING_SHARED_MEMORY
+
+
+def test_no_template_escapes():
+    assert {kernel.template for kernel in KERNELS} == set((ROOT / "toolkit").rglob("*.cu"))

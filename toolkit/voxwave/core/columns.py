@@ -1,0 +1,118 @@
+"""The columns of a table that are not series: its coordinate, and its text."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from voxwave.core.units import Quantity
+
+#: The name of a spectrum's coordinate.
+FREQUENCY = "frequency"
+# How far a row may lie from an even grid, in steps. Rounded times stay within it.
+_EVEN_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    #: Empty in a table without a header.
+    name: str
+    #: Numbers, strings, dates (datetime64) or times of day (timedelta64).
+    values: Any
+    #: Its position among all the table's columns.
+    place: int = 0
+    #: The unit of numbers, where the header gives one that voxwave knows.
+    unit: str = ""
+    #: For dates with a time zone: the values are UTC, and are shown this many minutes ahead.
+    utc_offset: int | None = None
+
+    @property
+    def label(self) -> str:
+        """The column as messages name it."""
+        return repr(self.name) if self.name else str(self.place)
+
+    @property
+    def holds_times(self) -> bool:
+        return self.values.dtype.kind in "mM"
+
+    @cached_property
+    def _offsets(self) -> Any:
+        """From the first row, in the column's own unit; for times, in seconds."""
+        values = self.values
+        if self.holds_times:
+            return (values - values[0]) / np.timedelta64(1, "s")
+        # Subtracting first keeps the digits of large integers.
+        wide = values if values.dtype.kind == "f" else values.astype(np.longdouble)
+        with np.errstate(all="ignore"):
+            return (wide - wide[0]).astype(np.float64)
+
+    @cached_property
+    def mean_step(self) -> float | None:
+        """The mean distance between rows, negative if they descend."""
+        step = float(self._offsets[-1]) / (len(self.values) - 1) if len(self.values) > 1 else 0.0
+        return step if step and math.isfinite(step) else None
+
+    @property
+    def spacing(self) -> Quantity | None:
+        """``mean_step`` as a length. Numbers without a unit are taken as seconds."""
+        if self.mean_step is None:
+            return None
+        step = abs(self.mean_step)
+        if self.holds_times and step >= 86400:
+            return Quantity(step / 86400, "d")
+        return Quantity(step, "s" if self.holds_times else self.unit or "s")
+
+    @cached_property
+    def is_even(self) -> bool:
+        """Calendar months and years count as even, though their lengths differ."""
+        if self.mean_step is None:
+            return len(self.values) < 2
+        drift = self._offsets / self.mean_step - np.arange(len(self.values))
+        if np.abs(drift).max() <= _EVEN_TOLERANCE:
+            return True
+        if self.values.dtype.kind != "M":
+            return False
+        months = np.diff(self.values.astype("M8[M]").astype(np.int64))
+        return bool(months[0] and (months == months[0]).all() and np.abs(drift).max() < 0.15)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """They run along the first axis. The series' names are the description's channel names."""
+
+    coordinate: Column | None = None
+    text: tuple[Column, ...] = ()
+
+    def rows(self, span: range) -> Self:
+        def cut(column: Column) -> Column:
+            return replace(column, values=column.values[span.start : span.stop : span.step])
+
+        coordinate = self.coordinate and cut(self.coordinate)
+        return replace(self, coordinate=coordinate, text=tuple(map(cut, self.text)))
+
+    def dropped_text(self, reason: str) -> dict[str, str]:
+        """The warning, by topic, for a result that has no place for the text."""
+        if not self.text:
+            return {}
+        labels = ", ".join(column.label for column in self.text)
+        subject = f"columns {labels} are" if self.text[1:] else f"column {labels} is"
+        return {"text": f"the text {subject} dropped, since {reason}"}
+
+
+def civil_dates(year: Any, month: Any, day: Any) -> Any:
+    """Dates from arrays of integers; NaT where the calendar has no such day."""
+    first = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    dates = first.astype("M8[D]") + (day - 1).astype("m8[D]")
+    exists = (month >= 1) & (month <= 12) & (dates.astype("M8[M]") == first)
+    return np.where(exists, dates, np.datetime64("NaT", "D"))
+
+
+def compact_dates(numbers: Any) -> Any:
+    """The dates that numbers such as 19580329 spell; None unless all of them do."""
+    if not numbers.size or not 1600_00_00 < numbers.min() <= numbers.max() < 2300_00_00:
+        return None
+    whole = numbers.astype(np.int64)
+    dates = civil_dates(whole // 10000, whole // 100 % 100, whole % 100)
+    return None if (whole != numbers).any() or np.isnat(dates).any() else dates

@@ -1,0 +1,94 @@
+"""What an option gives in place of a file or beside one: operands, and lists of positions."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.columns import Column
+from voxwave.core.description import Description
+from voxwave.core.errors import ParameterError, errors_about, file_errors
+from voxwave.core.regions import Box, whole
+from voxwave.core.units import parse_number, parse_quantity
+from voxwave.formats.base import HostArray, Source
+from voxwave.formats.cache import SegmentCache
+from voxwave.formats.inputs import STDIN, InputFile
+from voxwave.formats.opening import ReadOptions, open_source
+from voxwave.formats.text.spelling import is_clock, is_date
+
+
+@dataclass(eq=False)
+class FileOperand:
+    """A file that is read by region. It is opened once, and again wherever it is unpickled."""
+
+    name: str
+    options: ReadOptions
+    _source: Source = field(init=False)
+
+    def __post_init__(self) -> None:
+        with errors_about(self.label):
+            self._source = open_source(InputFile(self.name), self.options, SegmentCache())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileOperand, (self.name, self.options)
+
+    @property
+    def label(self) -> str:
+        return "stdin" if self.name == STDIN else self.name
+
+    @property
+    def description(self) -> Description:
+        return self._source.description
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{self.label}: {message}" for message in self._source.warnings]
+
+    def read(self, box: Box, out: HostArray) -> None:
+        with errors_about(self.label), file_errors("read it"):
+            self._source.read(box, out)
+
+    def positions(self) -> Column:
+        """The file's coordinate if it has one, or else all of its values."""
+        if coordinate := self.description.coordinate(0):
+            return coordinate
+        values = np.empty(self.description.shape, self.description.dtype)
+        if values.size:
+            self.read(whole(values.shape), values)
+        return Column("", values, utc_offset=self.description.metadata.utc_offset)
+
+
+def listed_positions(text: str, date_order: str | None) -> Column | None:
+    """Numbers, lengths or dates between commas. None if the text is rather a file's name."""
+    items = [item.strip() for item in text.split(",")] if text.strip() else []
+    numbers = [parse_number(item) for item in items]
+    if all(isinstance(number, int | float) for number in numbers):
+        values = np.array(numbers, np.longdouble)
+        doubles = values.astype(np.float64)
+        return Column("", doubles if np.array_equal(doubles, values, equal_nan=True) else values)
+    if os.path.lexists(text):
+        return None
+    with suppress(ParameterError):
+        lengths = [parse_quantity(item) for item in items]
+        unit = next(length.unit for length in lengths if length.unit)
+        in_unit = [length.to(unit) if length.value else 0.0 for length in lengths]
+        return Column("", np.array(in_unit), unit=unit)
+    if all(map(is_date, items)) or all(map(is_clock, items)):
+        return _times(items, date_order)
+    return None
+
+
+def _times(items: list[str], date_order: str | None) -> Column:
+    import pyarrow as pa  # slow to import
+
+    from voxwave.formats.text.dates import parse_times
+    from voxwave.formats.text.numbers import BadCell
+
+    try:
+        times = parse_times(pa.array(items, pa.large_string()), date_order)
+    except BadCell as bad:
+        raise ParameterError(f"{items[bad.row]!r} {bad.problem}") from None
+    assert times
+    return Column("", times.values, utc_offset=times.utc_offset)

@@ -1,0 +1,1 @@
+"""Tables in text: CSV, TSV and columns between spaces."""

@@ -1,0 +1,135 @@
+"""A column of cells as dates, or as times of day."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from voxwave.core.columns import civil_dates
+from voxwave.formats.text.numbers import BadCell, Cells, as_numpy
+from voxwave.formats.text.spelling import CLOCK, DATE, MONTHS, is_clock, is_date
+
+# As POSIX reads two digits: 69 to 99 are in the 1900s.
+_FIRST_SHORT_YEAR = 69
+_SAMPLE_CELLS = 32
+
+
+class Times(NamedTuple):
+    values: Any
+    #: In minutes, where the cells name a zone. The values are then UTC.
+    utc_offset: int | None = None
+
+
+def parse_times(cells: Cells, order: str | None) -> Times | None:
+    """None unless most of the cells are dates, or times of day. Missing cells are null."""
+    sample = cells[:4096].drop_null()[:_SAMPLE_CELLS].to_pylist()
+    if 2 * sum(map(is_clock, sample)) > len(sample):
+        return Times(_time_of_day(_Fields(cells, CLOCK)))
+    if not sample or 2 * sum(map(is_date, sample)) < len(sample):
+        return None
+    if (iso := _iso_dates(cells, sample[0])) is not None:
+        return Times(iso)
+    fields = _Fields(cells, DATE)
+    values = _days(fields, order, is_dotted=sample[0].partition(" ")[0].count(".") == 2)
+    clock = _time_of_day(fields)
+    fields.require(clock <= np.timedelta64(1, "D"))
+    values = values + clock
+    zone = fields.text("zone")
+    has_zone = as_numpy(pc.not_equal(zone, ""))
+    if not has_zone.any():
+        return Times(values)
+    fields.require(has_zone, "names no time zone, though other cells do")
+    zones = zone.dictionary_encode()
+    minutes = np.array(list(map(_zone_minutes, zones.dictionary.to_pylist())))
+    minutes = minutes[as_numpy(zones.indices)]
+    shared = set(minutes[fields.present].tolist()) if len(zones.dictionary) < 4 else set()
+    return Times(values - minutes.astype("m8[m]"), shared.pop() if len(shared) == 1 else 0)
+
+
+def _iso_dates(cells: Cells, first: str) -> Any:
+    for unit in ("us", "ns") if first[4:5] == "-" else ():
+        try:
+            pc.cast(cells[:_SAMPLE_CELLS], pa.timestamp(unit))
+            return as_numpy(pc.cast(cells, pa.timestamp(unit)))
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _zone_minutes(zone: str) -> int:
+    digits = zone[1:].replace(":", "")
+    if not digits.isdigit():
+        return 0
+    return (60 * int(digits[:2]) + int(digits[2:] or 0)) * (-1 if zone[0] == "-" else 1)
+
+
+class _Fields:
+    """The named groups of a pattern, in every cell."""
+
+    def __init__(self, cells: Cells, pattern: str) -> None:
+        self.present = as_numpy(cells.is_valid())
+        self._groups = pc.extract_regex(pc.utf8_lower(cells), f"^(?:{pattern})$")
+        self.require(as_numpy(self._groups.is_valid()))
+
+    def require(self, holds: Any, problem: str = "is not a date or time that exists") -> None:
+        bad = self.present & ~holds
+        if bad.any():
+            raise BadCell(int(bad.argmax()), problem)
+
+    def text(self, name: str) -> Cells:
+        return pc.fill_null(pc.struct_field(self._groups, name), "")
+
+    def length(self, name: str) -> Any:
+        return as_numpy(pc.binary_length(self.text(name)))
+
+    def month(self, name: str) -> Any:
+        """The number of the month that a field names, or 0."""
+        start = pc.utf8_slice_codeunits(self.text(name), 0, 3)
+        return as_numpy(pc.fill_null(pc.index_in(start, pa.array(MONTHS, start.type)), -1)) + 1
+
+    def number(self, name: str) -> Any:
+        """0 where the field is empty or a word."""
+        text = self.text(name)
+        digits = pc.if_else(pc.ascii_is_decimal(text), text, pa.scalar("0", text.type))
+        return as_numpy(pc.cast(digits, pa.int64()))
+
+
+def _time_of_day(fields: _Fields) -> Any:
+    hour, minute, second = map(fields.number, ("hour", "minute", "second"))
+    has_half = fields.length("half") > 0
+    fields.require((minute < 60) & (second <= 60) & (~has_half | (hour <= 12)))
+    hour = np.where(has_half, hour % 12 + 12 * as_numpy(pc.equal(fields.text("half"), "pm")), hour)
+    digits = fields.length("fraction").astype(np.int64)
+    places, unit = (9, "ns") if digits.max() > 6 else (6, "us")
+    ticks = ((hour * 60 + minute) * 60 + second) * 10**places
+    ticks += fields.number("fraction") * 10 ** (places - digits)
+    return np.where(fields.present, ticks.astype(f"m8[{unit}]"), np.array("NaT", f"m8[{unit}]"))
+
+
+def _days(fields: _Fields, order: str | None, is_dotted: bool) -> Any:
+    first, middle, last = map(fields.number, ("first", "middle", "last"))
+    first_month, middle_month = fields.month("first"), fields.month("middle")
+    has_day, year_leads = fields.length("last") > 0, fields.length("first") == 4
+    year_leads &= first_month == 0
+    first, middle = first + first_month, middle + middle_month
+
+    def read_as(order: str) -> Any:
+        ymd = year_leads | ((order == "ymd") & (first_month == 0) & (fields.length("last") == 2))
+        month_leads = ~ymd & (
+            (first_month > 0) | ~has_day | ((order == "mdy") & (middle_month == 0))
+        )
+        year = np.where(ymd, first, np.where(has_day, last, middle))
+        year = np.where(year < 100, year + np.where(year < _FIRST_SHORT_YEAR, 2000, 1900), year)
+        day = np.where(has_day, np.where(ymd, last, np.where(month_leads, middle, first)), 1)
+        return civil_dates(year, np.where(month_leads, first, middle), day)
+
+    # Nobody who writes dots puts the month first.
+    readings = [read_as(one) for one in ([order] if order else ["dmy", "mdy"][: 2 - is_dotted])]
+    faults = [int((np.isnat(days) & fields.present).sum()) for days in readings]
+    best = readings[faults.index(min(faults))]
+    fields.require(~np.isnat(best))
+    if not max(faults):
+        problem = "may give the day or the month first; say which with --dates dmy or --dates mdy"
+        fields.require(readings[0] == readings[-1], problem)
+    return best

@@ -1,0 +1,116 @@
+"""A column of cells as numbers."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from voxwave.formats.text.spelling import MISSING, NUMBER
+
+#: A pyarrow array of strings.
+Cells = Any
+_PLAIN = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
+_MARKS = {"point": ".", "comma": ","}
+
+
+class BadCell(Exception):
+    """The reader knows which column and line a cell is from, and makes the message."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        self.row, self.problem = row, problem
+
+
+def matches(cells: Cells, pattern: str) -> Any:
+    """Which cells the whole pattern matches, as NumPy bools."""
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
+    return as_numpy(pc.fill_null(found, False))
+
+
+def as_numpy(array: Any) -> Any:
+    return array.to_numpy(zero_copy_only=False)
+
+
+def without_missing(cells: Cells) -> Cells:
+    """Trimmed, and null where they hold a mark for a missing value."""
+    cells = pc.utf8_trim_whitespace(cells)
+    missing = pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type))
+    return pc.if_else(missing, pa.scalar(None, cells.type), cells)
+
+
+def plain_numbers(cells: Cells) -> Any:
+    """The numbers, if all are spelled as programs write them; integers stay exact."""
+    # The cast takes NaN for a number, and takes long to fail on a whole column.
+    try:
+        pc.cast(cells[:64], pa.float64())
+        values = as_numpy(pc.cast(cells, pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    if len(values) and not cells.null_count and (values == np.rint(values)).all():
+        if (np.abs(values) < 2**53).all():
+            return values if np.signbit(values[values == 0]).any() else values.astype(np.int64)
+        for integer in pa.int64(), pa.uint64():
+            try:
+                return as_numpy(pc.cast(cells, integer))
+            except pa.ArrowInvalid:
+                continue
+    elif (np.abs(values) >= 2**53).any():
+        return _with_exact_integers(cells, values)
+    return values
+
+
+def _with_exact_integers(cells: Cells, values: Any) -> Any:
+    huge = np.flatnonzero((np.abs(values) >= 2**53) & matches(cells, r"[-+]?\d{1,20}"))
+    exact = np.array(cells.take(huge).to_pylist(), np.longdouble)
+    if (exact == values[huge]).all():
+        return values
+    wide = values.astype(np.longdouble)
+    wide[huge] = exact
+    return wide
+
+
+def spelled_numbers(cells: Cells, decimal: str | None, is_european: bool) -> Any:
+    """Numbers with decimal commas, grouped thousands and the like; None for a column of text.
+
+    ``cells`` come from ``without_missing``. ``is_european`` settles 1,234 as a decimal.
+    """
+    present = as_numpy(cells.is_valid())
+    if decimal != "comma" and (values := plain_numbers(cells)) is not None:
+        return values
+    numeric = matches(cells, NUMBER)
+    if 2 * numeric.sum() < present.sum():
+        return None
+    mark = _MARKS[decimal or _decimal_mark(cells, is_european)]
+    group = "[.'\xa0]" if mark == "," else "[,'\xa0]"
+    grouped = matches(cells, rf"[-+−]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{mark}]\d*)?")
+    if grouped.any():
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, group, ""), cells)
+    stray = matches(cells, f".*{group}.*")
+    for old, new in {mark: ".", "−": "-", "∞": "inf", "d": "e", "D": "e"}.items():
+        cells = pc.replace_substring(cells, old, new)
+    bad = present & (stray | ~matches(cells, _PLAIN))
+    if 2 * (bad & ~stray).sum() > present.sum():
+        return None  # such as 1.2.3
+    if bad.any():
+        raise BadCell(int(bad.argmax()), "is not a number; mend it, or leave it empty")
+    return plain_numbers(cells)
+
+
+def _decimal_mark(cells: Cells, is_european: bool) -> str:
+    commas = matches(cells, r".*,.*")
+    if not commas.any():
+        return "comma" if matches(cells, r"[-+−]?[1-9]\d{0,2}(\.\d{3}){2,}").any() else "point"
+    if matches(cells, r".*,.*\..*|.*,.*,.*").any():
+        return "point"
+    maybe_thousands = matches(cells, r"[-+−]?[1-9]\d{0,2},\d{3}")
+    points = matches(cells, r"[^,]*\.[^,]*") & ~matches(cells, r"[-+−]?[1-9]\d{0,2}(\.\d{3})+")
+    if points.sum() >= commas.sum():
+        return "point"
+    if is_european or (commas & ~maybe_thousands).any():
+        return "comma"
+    if points.any():
+        return "point"
+    raise BadCell(
+        int(commas.argmax()),
+        "may hold a decimal comma or a thousands mark; give --decimal comma or --decimal point",
+    )

@@ -1,0 +1,97 @@
+"""A file's text, and a walk through its records one by one: for its head, and for messages."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from voxwave.core.errors import FormatError
+from voxwave.formats.inputs import UNKNOWN_CONTENT
+
+SPACE = " "
+#: The delimiter of a table with one column: a character that text does not hold.
+UNDIVIDED = "\x1f"
+_MARKED_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_QUOTED_OR_BLANKS = re.compile(rb'("[^"\n]*")|[ \t]+')
+_DATE_THEN_CLOCK = re.compile(rb"(\d[-/.]\d{1,2}[-/.]\d{1,4}) (\d{1,2}:\d\d)")
+
+
+class Record(NamedTuple):
+    #: Its first and last line, counted from 1.
+    line: int
+    last_line: int
+    #: Without the blanks around them.
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def as_utf8(data: bytes) -> bytes:
+    """The text with plain newlines, each line ended by one."""
+    marked = next((name for mark, name in _MARKED_ENCODINGS.items() if data.startswith(mark)), None)
+    for encoding in () if data.isascii() else [marked] if marked else ["utf-8-sig", "cp1252"]:
+        try:
+            data = data.decode(encoding).encode()
+            break
+        except UnicodeError:
+            if encoding != "utf-8-sig":
+                raise FormatError(f"{UNKNOWN_CONTENT} in Unicode or Windows-1252") from None
+    if b"\0" in data:
+        raise FormatError("the text holds NUL bytes, so the file is damaged or not a table")
+    if b"\r" in data:
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") else data.removesuffix(b"\x1a") + b"\n"
+
+
+def single_spaced(text: bytes) -> bytes:
+    """Columns between any blanks, as columns between single spaces."""
+    if b'"' in text:
+        text = _QUOTED_OR_BLANKS.sub(lambda match: match[1] or b" ", text)
+    else:
+        text = text.replace(b"\t", b" ")
+        while b"  " in text:
+            text = text.replace(b"  ", b" ")
+    if b":" in text and _DATE_THEN_CLOCK.search(text[: 2**16]):
+        text = _DATE_THEN_CLOCK.sub(rb"\1T\2", text)
+    return text.replace(b" \n", b"\n").replace(b"\n ", b"\n").lstrip(b" ")
+
+
+def unpadded(text: bytes, delimiter: str) -> bytes:
+    """Without the space after each delimiter, which would hide a quote."""
+    mark = delimiter.encode()
+    if b'"' not in text:
+        return text.replace(mark + b" ", mark)
+    pattern = rb'("[^"\n]*")|' + re.escape(mark) + b" +"
+    return re.sub(pattern, lambda match: match[1] or mark, text)
+
+
+def records(text: bytes, delimiter: str) -> Iterator[Record]:
+    """Those that are not blank lines."""
+    lines = (line.decode(errors="replace") for line in io.BytesIO(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != SPACE)
+    line = 1
+    try:
+        for cells in reader:
+            if cells[1:] or "".join(cells).strip():
+                yield Record(line, reader.line_num, [cell.strip() for cell in cells])
+            line = reader.line_num + 1
+    except csv.Error:
+        raise FormatError(f"line {line} starts a cell that never ends; check its quotes") from None
+
+
+def offset_of_line(text: bytes, line: int) -> int:
+    offset = 0
+    for _ in range(line - 1):
+        offset = text.find(b"\n", offset) + 1 or len(text)
+        if offset == len(text):
+            break
+    return offset

@@ -1,0 +1,58 @@
+"""How cells are spelled. The patterns ignore case, and suit both Python's ``re`` and RE2."""
+
+import re
+
+MISSING = (
+    *("", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"),
+    *("null", "none", "missing", "#n/a", "#na", "#nv", "#div/0!", "#value!", "#num!"),
+)
+#: Where the mark between digits may be a decimal one or group thousands.
+NUMBER = r"[-+−]?(?:(?:\d[\d.,'\xa0]*|[.,]\d+)(?:[ed][-+−]?\d+)?|inf|infinity|∞)"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+_FIELD, _BETWEEN = rf"\d{{1,4}}|{_MONTH}", r"(?:st|nd|rd|th)?(?:[-/]|[.,] ?| )"
+CLOCK = (
+    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r" ?(?P<half>[ap]m)?"
+)
+DATE = (
+    rf"{_WEEKDAY}(?P<first>{_FIELD}){_BETWEEN}(?P<middle>{_FIELD})"
+    rf"(?:{_BETWEEN}(?P<last>\d{{1,4}}))?"
+    rf"(?:(?:t|,? +){CLOCK} ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+)
+
+_NUMBER, _DATE, _CLOCK = (re.compile(one, re.IGNORECASE) for one in (NUMBER, DATE, CLOCK))
+_COMMENT = re.compile(r"\s*(?:#|%|//)")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def is_date(cell: str) -> bool:
+    """A pair such as 10-20 or "1 2" is not one, and nor are three numbers between spaces."""
+    match = _DATE.fullmatch(cell)
+    if not match:
+        return False
+    fields = [field for field in match.group("first", "middle", "last") if field]
+    has_year = any(len(field) == 4 and field.isdigit() for field in fields)
+    if not all(field.isdigit() for field in fields):
+        return has_year or len(fields) == 3
+    marks = set(cell[match.start("first") : match.end("last" if fields[2:] else "middle")])
+    if len(fields) == 2:
+        return has_year and bool(marks & set("-/")) and min(map(len, fields)) <= 2
+    return bool(marks & set("-/.")) and "," not in marks and (has_year or len(fields[2]) == 2)
+
+
+def is_clock(cell: str) -> bool:
+    return bool(_CLOCK.fullmatch(cell))
+
+
+def is_value(cell: str) -> bool:
+    """Whether the cell is a number, a date or a time of day."""
+    return bool(_NUMBER.fullmatch(cell)) or is_date(cell) or is_clock(cell)
+
+
+def is_comment(first_cell: str) -> bool:
+    return bool(_COMMENT.match(first_cell)) and not is_missing(first_cell.strip())

@@ -1,0 +1,152 @@
+"""Writing WAV by region, at the level and in the encoding that the sound was read in."""
+
+import struct
+import threading
+
+import numpy as np
+
+from voxwave.core.columns import FREQUENCY
+from voxwave.core.description import Description
+from voxwave.core.dtypes import to_full_scale
+from voxwave.core.errors import FormatError
+from voxwave.core.regions import Box, index_of, slabs
+from voxwave.formats.base import SCRATCH_BYTES, HostArray, Sink
+from voxwave.formats.raw import RawArray, write_exactly
+from voxwave.formats.wav.encodings import (
+    ENCODINGS,
+    EXTENSIBLE,
+    FLOAT,
+    GUID_TAIL,
+    NO_SIZE,
+    Encoding,
+)
+
+_INTEGER_ENCODINGS = {"uint8": "u8", "int16": "i16", "int32": "i32"}
+
+
+def holds_sound(description: Description) -> bool:
+    try:
+        _rate(description)
+    except FormatError:
+        return False
+    return True
+
+
+def _rate(description: Description) -> float:
+    shape, coordinate = description.shape, description.coordinate(0)
+    if description.dtype.kind not in "biuf" or not shape or shape[2:] or 0 in shape[1:]:
+        raise FormatError(
+            f"a WAV file holds real samples as (time,) or (time, channel), not "
+            f"{description.dtype} of shape {shape}; write .npy or .csv"
+        )
+    if coordinate and (coordinate.name == FREQUENCY or not coordinate.is_even):
+        raise FormatError(
+            f"a WAV file needs evenly spaced times, which {coordinate.label} does not hold; "
+            "write .csv, or resample with interp --step"
+        )
+    step = description.distance(0)
+    if step is None or step.measures != "time":
+        raise FormatError(
+            f"a WAV file needs a sample rate; give it, as in --spacing {description.names[0]}=48kHz"
+        )
+    rate = 1 / step.to("s")
+    if not 1 <= round(rate) < 2**32:
+        raise FormatError(
+            f"a WAV file cannot have a sample rate of {rate:g} Hz; write .npy or .csv"
+        )
+    return rate
+
+
+class WavSink(Sink):
+    def __init__(self, fd: int, description: Description) -> None:
+        rate, metadata, dtype = _rate(description), description.metadata, description.dtype
+        frames, channels = (*description.shape, 1)[:2]
+        # Integers are samples as they stand, and stay so when they have been filtered.
+        integers = _INTEGER_ENCODINGS.get(
+            str(metadata.stored_dtype if dtype.kind == "f" else dtype)
+        )
+        self._is_scaled = metadata.encoding is not None and dtype.kind == "f"
+        name = metadata.encoding if self._is_scaled else integers
+        self._encoding = encoding = ENCODINGS[name or "f32"]
+        if channels * encoding.width >= 2**16 or (channels > 64 and channels > frames > 0):
+            raise FormatError(f"{channels} channels are too many for a WAV file; time comes first")
+        header = _header(encoding, frames, channels, round(rate), metadata.speakers)
+        write_exactly(fd, memoryview(header), 0)
+        size = frames * channels * encoding.width
+        write_exactly(fd, memoryview(bytes(size % 2)), len(header) + size)
+        self._samples = RawArray(
+            fd, len(header), (frames, channels, encoding.width), np.dtype("u1")
+        )
+        self._beyond = self._missing = 0
+        self._lock = threading.Lock()
+        if abs(rate - round(rate)) > 1e-6 * rate:
+            self.warnings = (
+                f"a WAV's sample rate is whole, so {rate:.9g} Hz became {round(rate)}",
+            )
+
+    def write(self, box: Box, data: HostArray) -> None:
+        box = (*box, range(1))[:2]
+        data, width = data.reshape(len(box[0]), len(box[1])), self._encoding.width
+        for slab in slabs(box, SCRATCH_BYTES // 8):
+            stored = np.ascontiguousarray(self._encoded(data[index_of(slab, box)]))
+            self._samples.write((*slab, range(width)), stored[..., None].view("u1")[..., :width])
+
+    def _encoded(self, values: HostArray) -> HostArray:
+        bits, dtype = 8 * self._encoding.width, np.dtype("<" + self._encoding.dtype)
+        with np.errstate(all="ignore"):
+            if self._encoding.code == FLOAT:
+                beyond, missing = np.count_nonzero(np.abs(values) > 1), 0
+            else:
+                unsigned = dtype.kind == "u"
+                if self._is_scaled:
+                    values = to_full_scale(values, bits, unsigned)
+                low = 0 if unsigned else -(2 ** (bits - 1))
+                values = np.rint(values, dtype=np.float64)
+                missing = int(np.count_nonzero(np.isnan(values)))
+                # Exactly full scale, 1.0, is one step too far, but no cause for a warning.
+                beyond = np.count_nonzero((values < low) | (values > low + 2**bits))
+                values = np.nan_to_num(values, nan=128 * unsigned).clip(low, low + 2**bits - 1)
+            with self._lock:
+                self._beyond += int(beyond)
+                self._missing += missing
+            return values.astype(dtype)
+
+    def finish(self) -> None:
+        if self._beyond:
+            effect = (
+                "and will be clipped when played"
+                if self._encoding.code == FLOAT
+                else "and were clipped; --dtype float32 keeps them"
+            )
+            self.warnings += (f"{self._beyond} samples are beyond full scale {effect}",)
+        if self._missing:
+            self.warnings += (f"{self._missing} samples were NaN, and became silence",)
+
+
+def _header(encoding: Encoding, frames: int, channels: int, rate: int, speakers: int) -> bytes:
+    def chunk(name: bytes, content: bytes) -> bytes:
+        return name + struct.pack("<I", len(content)) + content
+
+    frame, bits = channels * encoding.width, 8 * encoding.width
+    # Without a mask of speakers the plain header says as much, and more programs read it.
+    code = EXTENSIBLE if speakers else encoding.code
+    fields = struct.pack("<HHIIHH", code, channels, rate, min(rate * frame, NO_SIZE), frame, bits)
+    if speakers:
+        fields += struct.pack("<HHIH", 22, bits, speakers, encoding.code) + GUID_TAIL
+    elif code == FLOAT:
+        fields += bytes(2)
+    chunks = chunk(b"fmt ", fields)
+    if encoding.code == FLOAT:
+        chunks += chunk(b"fact", struct.pack("<I", min(frames, NO_SIZE)))
+    size = frames * frame
+    total = 12 + len(chunks) + size + size % 2
+    if total < NO_SIZE:
+        return (
+            struct.pack("<4sI4s", b"RIFF", total, b"WAVE")
+            + chunks
+            + b"data"
+            + struct.pack("<I", size)
+        )
+    sizes = chunk(b"ds64", struct.pack("<QQQI", total + 36, size, frames, 0))
+    start = struct.pack("<4sI4s", b"RF64", NO_SIZE, b"WAVE")
+    return start + sizes + chunks + b"data" + struct.pack("<I", NO_SIZE)

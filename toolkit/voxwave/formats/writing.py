@@ -1,0 +1,75 @@
+"""From a name and a description to a sink, of whichever format."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from voxwave.core.choices import COMPRESSIONS, TEXT_FORMATS, check_choice
+from voxwave.core.description import Description
+from voxwave.core.errors import ParameterError, file_errors
+from voxwave.formats.base import Sink
+from voxwave.formats.destination import STDOUT, Destination
+from voxwave.formats.npy import npy_sink
+from voxwave.formats.wav.writer import WavSink, holds_sound
+
+
+def check_compression(compress: str, format_name: str | None) -> None:
+    check_choice("compress", compress, COMPRESSIONS)
+    if compress != "none" and format_name not in (None, "tiff"):
+        raise ParameterError(
+            f"{str(format_name).upper()} files cannot be compressed; "
+            "write a TIFF, or drop --compress"
+        )
+
+
+def following_format(source_format: str, result: Description) -> str:
+    """The format of an output that names none: the input's, or the nearest that holds it."""
+    if source_format == "tiff" or (source_format == "wav" and holds_sound(result)):
+        return source_format
+    if source_format in ("wav", *TEXT_FORMATS) and len(result.shape) <= 2:
+        return "csv" if source_format == "wav" else source_format
+    return "npy"
+
+
+def left_out(description: Description, format_name: str, is_copy: bool) -> list[str]:
+    """Warnings about the columns of a table that a format has no place for."""
+    table = description.metadata.table
+    if table is None or format_name in TEXT_FORMATS:
+        return []
+    reason = f"{format_name.upper()} holds only the series"
+    warnings = list(table.dropped_text(reason).values())
+    if is_copy and table.coordinate and format_name != "wav":
+        warnings.append(
+            f"the coordinate {table.coordinate.label} is left out, since {reason}"
+            + ("" if table.coordinate.holds_times else "; --coordinate none makes it one of them")
+        )
+    return warnings
+
+
+@contextmanager
+def open_sink(
+    name: str, format_name: str, description: Description, compress: str
+) -> Iterator[Sink]:
+    """A sink whose file gets its name when the block ends without an error, and never otherwise."""
+    check_compression(compress, format_name)
+    with (
+        file_errors("write to stdout" if name == STDOUT else f"write {name}"),
+        Destination(name, is_text=format_name in TEXT_FORMATS) as destination,
+    ):
+        sink: Sink
+        # tifffile and pyarrow are slow to import.
+        if format_name == "tiff":
+            from voxwave.formats.tiff.writer import tiff_sink
+
+            sink = tiff_sink(destination, name, description, compress)
+        elif format_name in TEXT_FORMATS:
+            from voxwave.formats.text.writer import TextSink
+
+            sink = TextSink(destination, description, format_name)
+        elif format_name == "wav":
+            sink = WavSink(destination.file.fileno(), description)
+        else:
+            sink = npy_sink(destination.file.fileno(), description)
+        with closing(sink):
+            yield sink
+            sink.finish()
+        destination.commit()

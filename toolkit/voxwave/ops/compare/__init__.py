@@ -1,0 +1,1 @@
+"""Comparing by exact value."""

@@ -1,0 +1,146 @@
+"""compare fitted to one input: broadcasting by block, strings, and complex parts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType, result_type
+from voxwave.core.errors import ShapeError
+from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
+from voxwave.core.step import BoundStep, Tally
+from voxwave.cuda.runtime import can_hold
+from voxwave.ops.compare import cpu, gpu
+from voxwave.ops.compare.outcomes import EQUAL, in_own_type
+from voxwave.ops.missing import marker_to_nan, nodata_marker
+
+
+class Side(NamedTuple):
+    """An array as it is compared."""
+
+    shape: Shape
+    dtype: DType
+    #: Whether it holds strings, whose characters' codes make up the last axis.
+    is_spelled_out: bool = False
+
+
+class Condition(NamedTuple):
+    outcomes: int
+    #: A number; or an ``Operand``, which ``side`` then describes.
+    value: Any
+    side: Side | None
+
+
+@dataclass(eq=False)
+class BoundCompare(BoundStep):
+    source: Description
+    output: Description
+    own: Side
+    conditions: tuple[Condition, ...]
+    aligns_first_axes: bool
+
+    def __post_init__(self) -> None:
+        self.operands = [condition.value for condition in self.conditions if condition.side]
+        types = [self.source.dtype, *(operand.description.dtype for operand in self.operands)]
+        self.on_host = not all(map(can_hold, types))
+
+    def can_cut(self, axis: int) -> bool:
+        sides = [self.own, *(condition.side for condition in self.conditions if condition.side)]
+        return not any(side.is_spelled_out and self._axes(side)[-1] == axis for side in sides)
+
+    def needs(self, region: Box) -> Selection:
+        return selection_of(self._part(self.own, region))
+
+    def operand_needs(self, region: Box) -> list[Box]:
+        return [self._part(c.side, region) for c in self.conditions if c.side]
+
+    def share_of_input(self, share: Box) -> Box:
+        # A sample that is broadcast is counted with the first of its copies.
+        own = dict(zip(self._axes(self.own), self.own.shape, strict=True))
+        is_first = all(span and (own.get(a, 1) > 1 or not span[0]) for a, span in enumerate(share))
+        return tuple(span if is_first else span[:0] for span in self._part(self.own, share))
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        is_copied = self.source.dtype.kind in "cS" or nodata_marker(self.source) is not None
+        return size_of(region) * (1 + is_copied * (4 * self.source.dtype.itemsize + 2))
+
+    def cost(self) -> float:
+        return 0.05 * self.source.dtype.itemsize * len(self.conditions)
+
+    def apply(
+        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
+    ) -> Block:
+        xp, others = array_module(block), iter(operands)
+        if out is None:
+            out = xp.empty(shape_of(region), bool)
+        block = self._aligned(marker_to_nan(block, self.source), self.own)
+        relate = gpu.relate if on_gpu(block) else cpu.relate
+        for number, (outcomes, value, side) in enumerate(self._conditions_in_own_type):
+            other = self._aligned(next(others), side) if side else value
+            if block.dtype.kind != "c" and not isinstance(other, tuple) and other.dtype.kind != "c":
+                relate(block, other, outcomes, out, number > 0)
+                continue
+            # Complex values are equal where both of their parts are.
+            equal = xp.empty_like(out)
+            parts = other if isinstance(other, tuple) else [(EQUAL, p) for p in _parts(other)]
+            for index, (own, (part_outcomes, part)) in enumerate(
+                zip(_parts(block), parts, strict=True)
+            ):
+                relate(own, part, part_outcomes, equal, index > 0)
+            relate(equal, np.True_, outcomes, out, number > 0)
+        return out
+
+    @cached_property
+    def _conditions_in_own_type(self) -> list[Condition]:
+        """A number becomes a value of the data's type; for complex data, a condition a part."""
+        dtype = self.own.dtype
+        dtype = dtype if nodata_marker(self.source) is None else result_type(dtype)
+        real, conditions = np.empty(0, dtype).real.dtype, []
+        for outcomes, value, side in self.conditions:
+            if side is None and (dtype.kind == "c" or np.iscomplexobj(value)):
+                value = tuple(in_own_type(EQUAL, part, real) for part in (value.real, value.imag))
+            elif side is None:
+                outcomes, value = in_own_type(outcomes, value, dtype)
+            conditions.append(Condition(outcomes, value, side))
+        return conditions
+
+    def _axes(self, side: Side) -> range:
+        """The axes of the output that a side's own lie on."""
+        count, total = len(side.shape), len(self.output.shape)
+        return range(count) if self.aligns_first_axes else range(total - count, total)
+
+    def _part(self, side: Side, region: Box) -> Box:
+        pairs = zip(self._axes(side), side.shape, strict=True)
+        box = tuple(range(1) if length == 1 else region[axis] for axis, length in pairs)
+        return box[:-1] if side.is_spelled_out else box
+
+    def _aligned(self, block: Block, side: Side) -> Block:
+        """With as many axes as the output."""
+        if side.is_spelled_out:
+            block = _codes(block, side.shape[-1])
+        elif block.dtype.kind == "S":
+            block = np.asarray(np.strings.decode(block, "latin-1"))
+        padding = (1,) * (len(self.output.shape) - block.ndim)
+        if not padding:
+            return block
+        return block.reshape(
+            block.shape + padding if self.aligns_first_axes else padding + block.shape
+        )
+
+
+def _parts(block: Block) -> tuple[Block, Block]:
+    if block.dtype.kind == "c":
+        return block.real, block.imag
+    return block, array_module(block).zeros((1,) * block.ndim, block.dtype)
+
+
+def _codes(strings: Any, length: int) -> Any:
+    if (np.strings.str_len(strings) != length).any():
+        raise ShapeError(
+            f"--chars needs strings of one length, but not all have {length} characters"
+        )
+    unit = np.uint32 if strings.dtype.kind == "U" else np.uint8
+    return strings.reshape(-1).view(unit).astype(np.uint32).reshape(*strings.shape, length)

@@ -1,0 +1,68 @@
+"""compare on the GPU: one launch of relate.cu for each condition."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, on_gpu
+from voxwave.core.dtypes import DType
+from voxwave.cuda.elements import c_type
+from voxwave.cuda.kernels import Kernel, Launch
+
+_THREADS, _PACKS = 256, 4
+
+
+def relate(first: Block, second: Any, outcomes: int, out: Block, narrows: bool) -> None:
+    """As on the CPU. ``second`` may be a NumPy scalar."""
+    arrays = [first, second] if on_gpu(second) else [first]
+    width = 16 // max(first.itemsize, second.itemsize)
+    is_flat = all(
+        one.shape == out.shape
+        and one.flags.c_contiguous
+        and not one.data.ptr % (width * one.itemsize)
+        for one in (*arrays, out)
+    )
+    axes = [(1, 0, 0)] if is_flat else _merged_axes(out.shape, first, arrays[-1])
+    strides = np.array([(axes,)], _strides_type(len(axes)))
+    width, dimensions = (width, 0) if is_flat else (1, len(axes))
+    chosen = kernel(first.dtype, second.dtype, len(arrays) == 1, width, dimensions)
+    arguments = (np.int64(out.size), strides, np.int32(outcomes), np.int32(narrows))
+    blocks = -(-out.size // (_THREADS * _PACKS * width))
+    Launch(chosen, blocks, (_THREADS,), 0, arguments)(out.device.id, first, second, out)
+
+
+@cache
+def kernel(first: DType, second: DType, is_scalar: bool, width: int, dimensions: int) -> Kernel:
+    macros: dict[str, str | int] = {
+        "FIRST": c_type(first),
+        "SECOND": c_type(second),
+        "SCALAR": int(is_scalar),
+        "WIDTH": width,
+        "DIMENSIONS": dimensions,
+        "THREADS": _THREADS,
+        "PACKS": _PACKS,
+    }
+    return Kernel(Path(__file__).with_name("relate.cu"), tuple(macros.items()))
+
+
+@cache
+def _strides_type(dimensions: int) -> DType:
+    return np.dtype([("axes", np.int64, (dimensions, 3))])
+
+
+def _merged_axes(shape: tuple[int, ...], *arrays: Block) -> list[tuple[int, ...]]:
+    """From the last axis on: its length and each array's stride, in elements.
+
+    Axes that follow on from each other in both arrays are merged, since each costs a division.
+    """
+    axes: list[tuple[int, ...]] = []
+    for axis in reversed([axis for axis, length in enumerate(shape) if length > 1]):
+        strides = [one.strides[axis] // one.itemsize * (one.shape[axis] > 1) for one in arrays]
+        if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
+            axes[-1] = (axes[-1][0] * shape[axis], *axes[-1][1:])
+        else:
+            axes.append((shape[axis], *strides))
+    return axes or [(math.prod(shape), 0, 0)]

@@ -1,0 +1,139 @@
+// Compares two arrays, or an array and a scalar, by exact value. One read of each element and
+// one write of each result.
+//
+// With DIMENSIONS = 0 the arrays are contiguous and alike in shape, and a thread has PACKS loads
+// of WIDTH elements in flight. Otherwise they have strides over that many axes, 0 where they
+// are broadcast.
+//
+// Macros: FIRST, SECOND, SCALAR, WIDTH, DIMENSIONS, THREADS, PACKS.
+
+#include "elements.cuh"
+
+typedef FIRST First;
+typedef SECOND Second;
+typedef long long Signed;
+typedef unsigned long long Unsigned;
+
+// As in outcomes.py.
+enum Outcome { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
+
+// Each type is widened to one of four, exactly.
+template <typename T>
+__device__ __forceinline__ float widened(T value) { return value; }
+__device__ __forceinline__ double widened(int value) { return value; }
+__device__ __forceinline__ double widened(unsigned value) { return value; }
+__device__ __forceinline__ double widened(double value) { return value; }
+__device__ __forceinline__ Signed widened(Signed value) { return value; }
+__device__ __forceinline__ Unsigned widened(Unsigned value) { return value; }
+
+// CuPy has the compiler flush subnormal floats, in comparisons and conversions too; assembly
+// escapes that.
+__device__ __forceinline__ double promoted(float value) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+    return wide;
+}
+template <typename T>
+__device__ __forceinline__ T promoted(T value) { return value; }
+
+__device__ __forceinline__ bool at_most(float a, float b) {
+    unsigned holds;
+    asm("set.le.u32.f32 %0, %1, %2;" : "=r"(holds) : "f"(a), "f"(b));
+    return holds;
+}
+template <typename T>
+__device__ __forceinline__ bool at_most(T a, T b) { return a <= b; }
+
+template <typename T>
+__device__ __forceinline__ int order(T a, T b) {
+    const bool below = at_most(a, b), above = at_most(b, a);
+    return below ? above ? EQUAL : LESS : above ? GREATER : UNORDERED;
+}
+
+__device__ __forceinline__ int mirrored(int outcome) {
+    return outcome == LESS ? GREATER : outcome == GREATER ? LESS : outcome;
+}
+
+// Rounding keeps the order, so only a tie is in doubt. Then `b` is whole, and in the integer's
+// range unless it is the power of two just above.
+template <typename Integer>
+__device__ __forceinline__ int integer_order(Integer a, double b, double beyond) {
+    const int rounded = order((double)a, b);
+    return rounded != EQUAL ? rounded : b == beyond ? LESS : order(a, (Integer)b);
+}
+
+__device__ __forceinline__ int order(Signed a, double b) { return integer_order(a, b, 0x1p63); }
+__device__ __forceinline__ int order(Unsigned a, double b) { return integer_order(a, b, 0x1p64); }
+__device__ __forceinline__ int order(Signed a, Unsigned b) { return a < 0 ? LESS : order((Unsigned)a, b); }
+__device__ __forceinline__ int order(double a, Signed b) { return mirrored(order(b, a)); }
+__device__ __forceinline__ int order(double a, Unsigned b) { return mirrored(order(b, a)); }
+__device__ __forceinline__ int order(Unsigned a, Signed b) { return mirrored(order(b, a)); }
+
+template <typename A, typename B>
+__device__ __forceinline__ bool holds(A first, B second, int outcomes) {
+    const auto a = widened(first);
+    const auto b = widened(second);
+    if constexpr (sizeof(a) == 4 && sizeof(b) == 4) return order(a, b) & outcomes;
+    else return order(promoted(a), promoted(b)) & outcomes;
+}
+
+struct Axes {
+    struct { long long length, first, second; } at[DIMENSIONS ? DIMENSIONS : 1];
+};
+
+#if SCALAR
+typedef Second Operand;
+#else
+typedef const Second* __restrict__ Operand;
+#endif
+
+__device__ __forceinline__ Second element(Second scalar, long long) { return scalar; }
+__device__ __forceinline__ Second element(const Second* array, long long i) { return array[i]; }
+
+template <typename T>
+__device__ __forceinline__ Pack<T, WIDTH> pack(const T* array, long long i) {
+    return load_once((const Pack<T, WIDTH>*)(array + i));
+}
+__device__ __forceinline__ Pack<Second, WIDTH> pack(Second scalar, long long) {
+    Pack<Second, WIDTH> copies;
+#pragma unroll
+    for (int i = 0; i < WIDTH; ++i) copies.at[i] = scalar;
+    return copies;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+relate(const First* __restrict__ first, const Operand second, unsigned char* out,
+       const long long count, const Axes axes, const int outcomes, const int narrows) {
+    constexpr int TILE = THREADS * PACKS * WIDTH;
+    const long long start = (long long)blockIdx.x * TILE;
+    if (DIMENSIONS == 0 && start + TILE <= count) {
+        Pack<First, WIDTH> a[PACKS];
+        Pack<Second, WIDTH> b[PACKS];
+        const auto at = [&](int k) { return start + (k * THREADS + threadIdx.x) * WIDTH; };
+#pragma unroll
+        for (int k = 0; k < PACKS; ++k) a[k] = pack(first, at(k)), b[k] = pack(second, at(k));
+#pragma unroll
+        for (int k = 0; k < PACKS; ++k) {
+            Pack<unsigned char, WIDTH> result;
+#pragma unroll
+            for (int i = 0; i < WIDTH; ++i) result.at[i] = holds(a[k].at[i], b[k].at[i], outcomes);
+            if (narrows) {
+                const auto before = pack((const unsigned char*)out, at(k));
+#pragma unroll
+                for (int i = 0; i < WIDTH; ++i) result.at[i] &= before.at[i];
+            }
+            store_once((Pack<unsigned char, WIDTH>*)(out + at(k)), result);
+        }
+        return;
+    }
+    for (long long i = start + threadIdx.x; i < min(start + TILE, count); i += THREADS) {
+        long long rest = i, a = DIMENSIONS ? 0 : i, b = a;
+#pragma unroll
+        for (int axis = 0; axis < DIMENSIONS; ++axis) {
+            const long long above = axis + 1 < DIMENSIONS ? rest / axes.at[axis].length : 0;
+            const long long index = rest - above * axes.at[axis].length;
+            a += index * axes.at[axis].first, b += index * axes.at[axis].second, rest = above;
+        }
+        out[i] = holds(first[a], element(second, b), outcomes) && (!narrows || out[i]);
+    }
+}

@@ -1,0 +1,117 @@
+"""The compare step: its conditions, and the shape and metadata of their result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.axes import UNLABELLED
+from voxwave.core.choices import BROADCASTS, RELATIONS, check_choice
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType
+from voxwave.core.errors import ComplexOrderError, DTypeError, ParameterError, ShapeError
+from voxwave.core.regions import Shape
+from voxwave.core.step import Step
+from voxwave.ops.compare.bound import BoundCompare, Condition, Side
+from voxwave.ops.compare.outcomes import OUTCOMES
+from voxwave.ops.operands import HeldArray
+
+_CODES = np.dtype(np.uint32)
+
+
+def compare_step(*, conditions: Iterable[tuple[str, Any]], broadcast: str, chars: bool) -> Step:
+    """A condition is a relation with a number, a string or an ``Operand``."""
+    conditions = tuple(conditions)
+    if not conditions:
+        raise ParameterError("give at least one of " + ", ".join(f"--{r}" for r in RELATIONS))
+    for relation, _ in conditions:
+        check_choice("the relation", relation, RELATIONS)
+    check_choice("broadcast", broadcast, BROADCASTS)
+    return Compare(conditions, broadcast, bool(chars))
+
+
+@dataclass(frozen=True)
+class Compare(Step):
+    conditions: tuple[tuple[str, Any], ...]
+    broadcast: str
+    chars: bool
+
+    def bind(self, source: Description) -> BoundCompare:
+        own = self._side(source)
+        shape, conditions = own.shape, []
+        for relation, value in self.conditions:
+            if isinstance(value, str | bytes):
+                is_empty = self.chars and not value
+                value = HeldArray(np.empty(0, _CODES) if is_empty else np.array(value))
+            side = None if isinstance(value, Number | np.bool_) else self._side(value.description)
+            is_complex = np.iscomplexobj(value) if side is None else side.dtype.kind == "c"
+            other = side.dtype if side else np.dtype(complex if is_complex else float)
+            _check_types(own.dtype, relation, other, source)
+            if side:
+                shape = self._joined(shape, side.shape)
+            conditions.append(Condition(OUTCOMES[relation], value, side))
+        output = self._describe(source, own.shape, shape)
+        return BoundCompare(source, output, own, tuple(conditions), self.broadcast == "matlab")
+
+    def _side(self, description: Description) -> Side:
+        dtype = description.dtype
+        if self.chars and dtype.kind in "US":
+            length = dtype.itemsize // (4 if dtype.kind == "U" else 1)
+            return Side((*description.shape, length), _CODES, is_spelled_out=True)
+        return Side(description.shape, dtype)
+
+    def _padded(self, values: Any, filler: Any, length: int) -> Any:
+        padding = filler * (length - len(values))
+        return values + padding if self.broadcast == "matlab" else padding + values
+
+    def _joined(self, first: Shape, second: Shape) -> Shape:
+        length = max(len(first), len(second))
+        pairs = list(zip(*(self._padded(s, (1,), length) for s in (first, second)), strict=True))
+        if any(a != b and 1 not in (a, b) for a, b in pairs):
+            side, other = ("first", "numpy") if self.broadcast == "matlab" else ("last", "matlab")
+            raise ShapeError(
+                f"shapes {first} and {second} do not broadcast from their {side} axes; "
+                f"--broadcast {other} aligns them at the other end"
+            )
+        return tuple(b if a == 1 else a for a, b in pairs)
+
+    def _describe(self, source: Description, own: Shape, shape: Shape) -> Description:
+        spelled = len(own) - len(source.shape)
+        axes = self._padded(source.axes + UNLABELLED * spelled, UNLABELLED, len(shape))
+        spacing = self._padded(source.spacing + (None,) * spelled, (None,), len(shape))
+        before = self._padded(own, (1,), len(shape))
+        grown = {label for label, a, b in zip(axes, before, shape, strict=True) if a != b}
+        metadata = replace(source.metadata, nodata=None, encoding=None, utc_offset=None)
+        # With one series, a table has no axis for its name to belong to.
+        if "C" in grown or (metadata.table and shape[1:] != source.shape[1:]):
+            metadata = replace(metadata, channel_names=(), channel_luts=(), speakers=0)
+        if len(shape) > 2 or axes[:1] != source.axes[:1] or shape[:1] != source.shape[:1]:
+            metadata = replace(metadata, table=None)
+        if grown & set("YX") or (self.broadcast == "matlab" and len(shape) > len(own)):
+            metadata = replace(metadata, placement=None)
+        # 1 is true, and should look bright even where the input had white at 0.
+        if "S" in grown or metadata.photometric == 0:
+            metadata = replace(metadata, photometric=None, extra_samples=())
+        return Description(shape, np.dtype(bool), axes, spacing, metadata)
+
+
+def _check_types(own: DType, relation: str, other: DType, source: Description) -> None:
+    for dtype in own, other:
+        if dtype.kind not in "biufcUS":
+            raise DTypeError(f"compare takes numbers or strings, not {dtype}")
+    if (own.kind in "US") != (other.kind in "US"):
+        has_text = source.metadata.table and source.metadata.table.text
+        remedy = (
+            "choose a column of text with --columns"
+            if has_text
+            else "give a string with --text, or compare the characters' codes with --chars"
+            if own.kind in "US"
+            else "--chars compares the characters' codes"
+        )
+        raise DTypeError(f"strings cannot be compared with numbers; {remedy}")
+    if "c" in (own.kind, other.kind) and relation not in ("eq", "ne"):
+        raise ComplexOrderError(
+            f"complex values have no order, so --{relation} does not apply; use --eq or --ne"
+        )

@@ -1,0 +1,76 @@
+"""The public interp function."""
+
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.array import Array
+from voxwave.core.blocks import on_gpu
+from voxwave.core.columns import Column
+from voxwave.core.errors import DTypeError
+from voxwave.ops.calling import call
+from voxwave.ops.interp.step import interp_step
+from voxwave.ops.operands import as_exact_block, as_plain
+
+
+def interp(
+    x: Any,
+    y: Any,
+    xq: Any = None,
+    *,
+    method: str = "linear",
+    extrapolation: str | complex = "nan",
+    axis: int | str | None = None,
+    nan: str = "propagate",
+    step: Any = None,
+    num: int | None = None,
+    dtype: Any = None,
+    precision: Any = None,
+    layout: str | None = None,
+    spacing: Any = None,
+    out: Any = None,
+) -> Any:
+    """Interpolate along one axis. Every other axis holds series, which share one search.
+
+    Args:
+        x: The position of each sample, in any order: numbers or ``datetime64``. None stands for
+            a ``Table``'s coordinate, or else for index × spacing.
+        y: The samples: a NumPy array, a CUDA array, an ``Array`` or a ``Table``.
+        xq: The positions to interpolate at. Their shape takes the place of the axis.
+        method: linear, nearest (ties to the lower), nearest-up, previous, next, pchip or spline.
+        extrapolation: Outside the range of ``x``: nan, with a warning; extrapolate; clamp;
+            error; or a number.
+        axis: By default the first signal axis, which on a bare array is axis 0.
+        nan: propagate; or fill, which interpolates across NaN and Inf.
+        step: Instead of ``xq``, a grid with this step from the first position, as 2 or "0.2um".
+        num: Instead of ``xq``, this many points from the first position to the last.
+
+    The other arguments are those of ``smooth``.
+    """
+    knots, queries = _positions(x), _positions(xq)
+    options = {
+        "x": knots,
+        "at": queries,
+        "step": step,
+        "num": num,
+        "axis": axis,
+        "method": method,
+        "extrapolation": extrapolation,
+        "nan": nan,
+        "precision": precision,
+    }
+    operands = [column.values for column in (knots, queries) if column]
+    return call(interp_step, options, y, out, dtype, layout, spacing, operands)
+
+
+def _positions(given: Any) -> Column | None:
+    if given is None:
+        return None
+    values = as_exact_block(given.data if isinstance(given, Array) else given)
+    if values.dtype.kind in "UO":  # ISO dates, or Python's own
+        try:
+            is_dates = all(isinstance(v, str) or hasattr(v, "isoformat") for v in values.flat)
+            values = values.astype("M8" if is_dates else np.longdouble)
+        except (TypeError, ValueError):
+            raise DTypeError("positions must be real numbers or dates") from None
+    return Column("", as_plain(values, on_gpu(values)))

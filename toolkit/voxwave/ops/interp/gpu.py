@@ -1,0 +1,106 @@
+"""interp on the GPU: a table of buckets, slopes if the method is cubic, then one kernel."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block
+from voxwave.core.choices import METHODS
+from voxwave.core.dtypes import DType
+from voxwave.cuda.counter import zeroed_counter
+from voxwave.cuda.elements import c_type
+from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch
+from voxwave.cuda.runtime import describe_gpu, load_cupy
+from voxwave.ops.interp.rule import SPLINE_REACH, Rule, Series
+
+_BEYOND = {"extrapolate": 1, "clamp": 2}
+_THREADS = 256
+_POINT_THREADS, _POINT_BATCH, _POINT_BLOCKS = 512, 4, 2
+_REPEATS = 4
+_SLOPE_RUN = 128
+# More buckets shorten the search, until the table crowds the knots out of the cache.
+_STAGED_BUCKETS_A_KNOT, _BUCKETS_A_KNOT, _MOST_BUCKETS = 4, 1, 2**24
+_EXTENTS = np.dtype([("all", np.int64, 6)])
+
+
+@cache
+def kernel(name: str, **macros: str | int) -> Kernel:
+    return Kernel(Path(__file__).with_name(f"{name}.cu"), tuple(macros.items()))
+
+
+def ascends(x: Block) -> bool:
+    """Whether the knots are finite and rise strictly. Waits for the GPU."""
+    faults = zeroed_counter(x.device.id)
+    _run(kernel("ascending"), len(x), x, faults.address, np.int64(len(x)))
+    return not faults.read()
+
+
+def evaluate(series: Series, queries: Block, rule: Rule, out: Block, counts_outside: bool) -> int:
+    """Fill ``out``. Gives the number of queries outside if asked, and waits for the GPU then."""
+    x, y, knots, count = series.x, series.y, len(series.x), len(queries)
+    index: Any = np.int32 if knots < 2**31 else np.int64
+    is_alone = y.size == knots and series.ranks is None
+    buckets = min(_STAGED_BUCKETS_A_KNOT * knots, count)
+    shared = knots * (8 + y.itemsize) + 4 * (buckets + 1)
+    if not is_alone or shared > DEFAULT_SHARED_MEMORY:
+        buckets, shared = min(_BUCKETS_A_KNOT * knots, count, _MOST_BUCKETS), 0
+    table, sizes = load_cupy().empty(buckets + 1, index), (index(knots), np.int32(buckets))
+    _run(_piece_kernel("buckets", y.dtype, index, "linear"), buckets + 1, x, table, *sizes)
+
+    slopes = _slopes(series, rule) if rule.is_cubic else None
+    counter = zeroed_counter(y.device.id) if counts_outside else None
+    arrays = (x, y, slopes, table, queries, out, counter.address if counter else None)
+    with np.errstate(over="ignore"):
+        beyond = np.int32(_BEYOND.get(rule.beyond, 0)), y.dtype.type(rule.fill.real)
+    if is_alone:
+        macros = {"THREADS": _POINT_THREADS, "BATCH": _POINT_BATCH, "STAGED": int(shared > 0)}
+        points = _piece_kernel("points", y.dtype, index, rule.method, **macros)
+        resident = describe_gpu(y.device.id).multiprocessors * _POINT_BLOCKS
+        blocks = min(resident, -(-count // (_POINT_THREADS * _POINT_BATCH)))
+        arguments = (*sizes, np.int64(count), *beyond)
+        Launch(points, blocks, (_POINT_THREADS,), shared, arguments)(y.device.id, *arrays)
+    else:
+        macros, extents, threads = _series_geometry(y, out, series.ranks is not None)
+        many = _piece_kernel("series", y.dtype, index, rule.method, **macros)
+        _run(many, threads, *arrays, series.own_x, series.ranks, *sizes, extents, *beyond)
+    return counter.read() if counter else 0
+
+
+@cache
+def _piece_kernel(name: str, real: DType, index: Any, method: str, **macros: int) -> Kernel:
+    types = {"REAL": c_type(real), "INDEX": c_type(np.dtype(index))}
+    return kernel(name, METHOD=METHODS.index(method), **types, **macros)
+
+
+def _series_geometry(y: Block, out: Block, has_gaps: bool) -> tuple[dict[str, int], Any, int]:
+    outer, count, inner = out.shape
+    is_aligned = not (inner * y.itemsize | y.data.ptr | out.data.ptr) % 16
+    width, repeats = 16 // y.itemsize if is_aligned else 1, 1 if has_gaps else _REPEATS
+    inner //= width
+    along_inner = inner >= 32 * repeats
+    lanes = min(_THREADS, -(-inner // (32 * repeats)) * 32) if along_inner else inner
+    strips = -(-inner // (lanes * repeats)) if along_inner else 1
+    rows = outer if along_inner else -(-outer // repeats)
+    extents = np.array([((outer, count, inner, lanes, strips, along_inner),)], _EXTENTS)
+    macros = {"THREADS": _THREADS, "WIDTH": width, "REPEATS": repeats, "GAPS": int(has_gaps)}
+    return macros, extents, rows * strips * count * lanes
+
+
+def _slopes(series: Series, rule: Rule) -> Block:
+    cupy, (outer, knots, inner) = load_cupy(), series.y.shape
+    slopes, is_spline = cupy.empty(series.y.shape), rule.method == "spline"
+    ratios, partial = (cupy.empty_like(slopes) if is_spline else None for _ in range(2))
+    x = series.x if series.own_x is None else series.own_x
+    run = _SLOPE_RUN if is_spline else 1
+    for phase in (1, 2) if is_spline else (0,):
+        macros = {"REAL": c_type(series.y.dtype), "PHASE": phase, "RUN": run, "REACH": SPLINE_REACH}
+        arguments = (x, series.y, series.ranks, ratios, partial, slopes)
+        threads = outer * -(-knots // run) * inner
+        _run(kernel("slopes", **macros), threads, *arguments, *map(np.int64, series.y.shape))
+    return slopes
+
+
+def _run(chosen: Kernel, threads: int, first: Block, *arguments: Any) -> None:
+    Launch(chosen, -(-threads // _THREADS), (_THREADS,), 0, arguments)(first.device.id, first)

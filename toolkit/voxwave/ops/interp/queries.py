@@ -1,0 +1,138 @@
+"""The positions to interpolate at: a list, or an even grid that takes no memory."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, on_gpu
+from voxwave.core.errors import ParameterError
+from voxwave.core.host import in_parallel
+from voxwave.core.regions import Shape
+
+MOST_QUERIES = 2**40
+_CHUNK = 2**18
+
+
+class Queries(ABC):
+    """They are counted flat, in C order."""
+
+    shape: Shape
+
+    @abstractmethod
+    def take(self, span: range, xp: Any) -> Block:
+        """These queries, as an array of that module."""
+
+    @property
+    @abstractmethod
+    def direction(self) -> int:
+        """1 if they never fall, -1 if they never rise, or else 0."""
+
+    @property
+    @abstractmethod
+    def even_step(self) -> tuple[float, float] | None:
+        """The first one and the step, if they are evenly spaced."""
+
+    def count_outside(self, low: Any, high: Any) -> int:
+        return 0
+
+    def at(self, index: int) -> Any:
+        return self.take(range(index, index + 1), np)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Queries):
+    values: Block
+    shape: Shape
+
+    def take(self, span: range, xp: Any) -> Block:
+        whole = len(span) == len(self.values)
+        return xp.asarray(self.values if whole else self.values[span.start : span.stop])
+
+    @cached_property
+    def direction(self) -> int:
+        earlier, later = self.values[:-1], self.values[1:]
+        if np.isnan(self.values[:1]).any():
+            return 0
+        return 1 if (later >= earlier).all() else -1 if (later <= earlier).all() else 0
+
+    @cached_property
+    def even_step(self) -> tuple[float, float] | None:
+        values = self.values
+        if on_gpu(values) or len(self.shape) != 1 or len(values) < 2:
+            return None
+        with np.errstate(all="ignore"):
+            step = (values[-1] - values[0]) / (len(values) - 1)
+            # The first few settle it for most lists.
+            for part in values[:16], values:
+                if not step or not (abs(np.diff(part) - step) <= 1e-6 * abs(step)).all():
+                    return None
+        return float(values[0]), float(step)
+
+    def count_outside(self, low: Any, high: Any) -> int:
+        def count(start: int) -> int:
+            part = self.values[start : start + _CHUNK]
+            return int(np.count_nonzero(part < low) + np.count_nonzero(part > high))
+
+        if on_gpu(self.values):
+            return int(((self.values < low) | (self.values > high)).sum())
+        return sum(in_parallel(count, range(0, len(self.values), _CHUNK)))
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(Queries):
+    """Worked out in ratios of integers, so that three steps of 0.1 end on 0.3 itself."""
+
+    first: np.floating[Any]
+    #: No query passes it.
+    last: np.floating[Any]
+    step: Fraction
+    shape: Shape
+
+    @classmethod
+    def by_step(cls, first: Any, last: Any, step: Fraction, rounding: float) -> "Grid":
+        """``rounding`` is the relative error of the ends: it must not cost the last query."""
+        slack = min(
+            Fraction(rounding * float(max(abs(first), abs(last)))) / step, Fraction(1, 1000)
+        )
+        count = math.floor(abs(_decimal(last) - _decimal(first)) / step + slack) + 1
+        if count > MOST_QUERIES:
+            raise ParameterError(f"--step makes over {MOST_QUERIES:.0e} points; give a larger one")
+        return cls(first, last, step if last > first else -step, (count,))
+
+    @classmethod
+    def by_count(cls, first: Any, last: Any, count: int) -> "Grid":
+        return cls(first, last, (_decimal(last) - _decimal(first)) / max(count - 1, 1), (count,))
+
+    def take(self, span: range, xp: Any) -> Block:
+        dtype, start = np.asarray(self.first).dtype, _decimal(self.first)
+        divisor = math.lcm(start.denominator, self.step.denominator)
+        offset, stride = int(start * divisor), int(self.step * divisor)
+        values = xp.arange(span.start, span.stop).astype(dtype)
+        if max(abs(offset) + abs(stride) * self.shape[0], divisor) <= 2**53:
+            values = (values * float(stride) + float(offset)) / float(divisor)
+        else:
+            leading = float(self.step)
+            step = dtype.type(leading) + float(self.step - Fraction(leading))
+            values = values * step + self.first
+        final = start + self.step * (self.shape[0] - 1)
+        if span.stop == self.shape[0] and abs(final - _decimal(self.last)) < abs(self.step) / 10**9:
+            values[-1:] = self.last
+        return xp.clip(values, *sorted((self.first, self.last)))
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.step > 0 else -1
+
+    @property
+    def even_step(self) -> tuple[float, float] | None:
+        return (float(self.first), float(self.step)) if self.shape[0] > 1 else None
+
+
+def _decimal(value: Any) -> Fraction:
+    """The shortest decimal that reads as this float; a whole number as it is."""
+    return Fraction(int(value) if value == int(value) else str(value))

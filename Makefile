@@ -13,10 +13,14 @@ demo: $(VENV)/.installed
 	$(BIN)/voxwave smooth sample_data/beads.tif -o $(OUT)/smooth.tif --sigma 0.3um $(REPORT)
 	$(BIN)/voxwave log sample_data/cells.ome.tif -o $(OUT)/log.ome.tif --sigma 0.3um $(REPORT)
 	$(BIN)/voxwave smooth sample_data/terrain_with_gaps.npy -o $(OUT)/filled.npy --sigma 1 --nan fill $(REPORT)
+	$(BIN)/voxwave interp sample_data/beads.tif -o $(OUT)/isotropic.tif --axis z --step 0.1um $(REPORT)
+	$(BIN)/voxwave interp sample_data/signals/gauge.csv -o $(OUT)/hourly.csv --step 1h --nan fill $(REPORT)
+	$(BIN)/voxwave fft sample_data/signals/chirp.wav -o $(OUT)/spectrogram.tif --real --frame 256 --window hann --spectrum db $(REPORT)
+	$(BIN)/voxwave compare $(OUT)/smooth.tif -o $(OUT)/mask.tif --ge 100 $(REPORT)
 	$(BIN)/voxwave convert sample_data/planes --stack -o $(OUT)/stack.tif --spacing z=0.25um $(REPORT)
 	@if $(BIN)/voxwave doctor | grep -q '^GPU 0 *ready'; then set -x; \
 	    $(BIN)/voxwave smooth sample_data/beads.tif -o $(OUT)/smooth.tif --sigma 0.3um --device gpu $(REPORT); fi
-	$(BIN)/voxwave info $(OUT)
+	$(BIN)/voxwave info $(OUT)/*.tif $(OUT)/*.npy $(OUT)/hourly.csv
 	@echo "The results are in $(OUT)/, and the timings in $(OUT)/timings.csv."
 demo: REPORT = -v --timings $(OUT)/timings.csv
 

@@ -3,11 +3,16 @@
 import numpy as np
 import pytest
 
+from engine_runs import fft_with
 from support import ROOT
 from voxwave.core.choices import METHODS
+from voxwave.core.description import Description
+from voxwave.core.step import bind_chain
 from voxwave.cuda.elements import C_TYPES
-from voxwave.cuda.kernels import COMPILE_OPTIONS
+from voxwave.cuda.kernels import COMPILE_OPTIONS, Launch
+from voxwave.cuda.runtime import Gpu
 from voxwave.ops.compare import gpu as compare
+from voxwave.ops.fft import gpu as fft
 from voxwave.ops.filters import launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 from voxwave.ops.interp import gpu as interp
@@ -56,7 +61,22 @@ def compare_kernels():
     yield compare.kernel(np.dtype("f4"), np.dtype("f4"), True, 4, 0)
 
 
-LAUNCHES = [launch for variant in FILTERS for launch in filter_launches(*variant)]
+def fft_launches(shape, dtype, **options):
+    (bound,) = bind_chain([fft_with(**options)], Description.bare(shape, np.dtype(dtype)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fft, "describe_gpu", lambda _: Gpu(0, "", (7, 5), 0, TURING_SHARED_MEMORY, 1))
+        program = fft.plan(bound.transform, shape, np.dtype(dtype), bound.has_pairs, 0)
+    return [move.action for move in program.moves if isinstance(move.action, Launch)]
+
+
+LAUNCHES = [
+    *(launch for variant in FILTERS for launch in filter_launches(*variant)),
+    *fft_launches((4096, 143), "u2", real=True, spectrum="db", shift=True, window="hann"),
+    *fft_launches((30, 513), "c16", real=True, inverse=True, n=1024, shift=True),
+    *fft_launches((900, 2), "f2", frame=60, detrend=True, interleaved=True, storage="bfloat16"),
+    *fft_launches((4096,), "c16", radix=16, spectrum="phase"),
+    *fft_launches((97, 2), "f4", interleaved=True, storage="float16"),
+]
 KERNELS = [*(launch.kernel for launch in LAUNCHES), *interp_kernels(), *compare_kernels()]
 
 
@@ -66,14 +86,14 @@ def test_it_compiles(kernel):
     options = [option.encode() for option in (*COMPILE_OPTIONS, "-arch=sm_75", "-ftz=true")]
     _, program = nvrtc.nvrtcCreateProgram(kernel.source().encode(), b"k.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(program)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 
 
 def test_tiles_fit_its_shared_memory():
-    assert max(launch.shared_bytes for launch in LAUNCHES) < TURING_SHARED_MEMORY
+    assert max(launch.shared_bytes for launch in LAUNCHES) <= TURING_SHARED_MEMORY
 
 
 def test_no_template_escapes():

@@ -11,24 +11,15 @@ from hypothesis import strategies as st
 from scipy.io import wavfile
 
 import voxwave
-from engine_runs import run
+from engine_runs import interp_with, run
 from support import ROOT, corpus, info, noise, records, shell, voxwave_command
 from voxwave.core.choices import METHODS
-from voxwave.core.columns import Column
 from voxwave.formats.opening import ReadOptions
 from voxwave.formats.side_files import FileOperand
 from voxwave.ops.compare.step import compare_step
-from voxwave.ops.interp.step import interp_step
 
 pytestmark = pytest.mark.usefixtures("here")
 BEADS = ROOT / "sample_data" / "beads.tif"
-
-
-def interp(x=None, at=None, **options):
-    defaults = {"step": None, "num": None, "axis": 1, "method": "linear", "precision": None}
-    options = {**defaults, "extrapolation": "nan", "nan": "propagate", **options}
-    x, at = (None if values is None else Column("", values) for values in (x, at))
-    return interp_step(x=x, at=at, **options)
 
 
 @given(
@@ -50,7 +41,7 @@ def test_any_blocks_give_the_result_and_the_warnings_of_one(
     y[0, [7, 150, 151, 298], 1] = np.nan
     x = arranged(np.cumsum(noise(300, "f8") + 0.5), knots)
     at = arranged(np.sort(noise(count, "f8") * 320 - 10), queries)
-    steps = [interp(x, at, num=count if at is None else None, method=method, nan=nan)]
+    steps = [interp_with(x, at, num=count if at is None else None, method=method, nan=nan)]
     whole, first = run(y, steps, block=(2, count, 3))
     cut, second = run(y, pickle.loads(pickle.dumps(steps)), device, (1, -(-count // parts), 2))
     np.testing.assert_allclose(cut, whole, rtol=1e-11, atol=1e-11)
@@ -59,7 +50,7 @@ def test_any_blocks_give_the_result_and_the_warnings_of_one(
 
 def test_a_long_signal_streams_in_little_memory(device):
     y = noise(300_000, "f4")
-    out, result = run(y, [interp(axis=0, step=0.4, method="spline")], device, memory=2**23)
+    out, result = run(y, [interp_with(axis=0, step=0.4, method="spline")], device, memory=2**23)
     assert result.plan.blocks > 4
     np.testing.assert_allclose(out, voxwave.interp(None, y, step=0.4, method="spline"), atol=1e-5)
 

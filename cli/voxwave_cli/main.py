@@ -17,6 +17,7 @@ from voxwave_cli.commands.chain import chain
 from voxwave_cli.commands.compare import compare
 from voxwave_cli.commands.convert import convert
 from voxwave_cli.commands.doctor import doctor
+from voxwave_cli.commands.fft import fft
 from voxwave_cli.commands.info import info
 from voxwave_cli.commands.interp import interp
 from voxwave_cli.commands.log import log
@@ -38,13 +39,13 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[smooth, log, interp, compare, convert, chain, info, doctor],
+    commands=[smooth, log, fft, interp, compare, convert, chain, info, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")
 @verbosity_options
 def cli() -> None:
-    """Filter and resample volumes, tables and sound, from file to file, on the GPU or the CPU.
+    """Filter, transform and resample volumes, tables and sound, on the GPU or the CPU.
 
     \b
     Examples:

@@ -119,8 +119,12 @@ def sigma_option(required: bool) -> Callable[[F], F]:
     return click.option("--sigma", metavar="LENGTHS", required=required, help=text)
 
 
+axes_option = click.option(
+    "--axes", metavar="AXES", help="As in yx or 0,-1.  [default: the signal axes]"
+)
+
 filter_options = together(
-    click.option("--axes", metavar="AXES", help="As in yx or 0,-1.  [default: the signal axes]"),
+    axes_option,
     click.option("--truncate", default=4.0, show_default=True, help="The radius, in sigmas."),
     choice_option("--mode", MODES, "What lies outside the array."),
     click.option("--cval", default=0.0, show_default=True, help="The value for --mode constant."),

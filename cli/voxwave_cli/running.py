@@ -103,6 +103,8 @@ def run_batch(
 
 def _report(result: Result, alone: bool) -> None:
     task, say = result.task, terminal.summary if alone else terminal.detail
+    for line in (line for report in result.reports for line in report.lines):
+        terminal.detail(f"{task.label}: {line}")
     for warning in result.warnings:
         terminal.warning(f"{task.label}: {warning}")
     if result.error:
@@ -117,3 +119,6 @@ def _report(result: Result, alone: bool) -> None:
             f"{result.output.dtype}, {seconds['total']:.2f} s on the {result.device.upper()} "
             f"({stages})"
         )
+        is_spectrum = any("plan" in report.fields for report in result.reports)
+        if is_spectrum and result.format == "tiff" and result.output.dtype.kind == "c":
+            say("viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift")

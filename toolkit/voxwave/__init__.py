@@ -1,4 +1,4 @@
-"""Fast filtering of volumes and signals, on NumPy arrays, CuPy arrays and files.
+"""Fast filters, transforms and resampling, on NumPy arrays, CuPy arrays and files.
 
 Only the names in ``__all__`` are public. They load on first use, so that importing
 voxwave costs nothing.
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from voxwave.core.units import Quantity
     from voxwave.formats.api import read, write
     from voxwave.ops.compare.api import compare
+    from voxwave.ops.fft.api import fft
     from voxwave.ops.filters.api import log, separable, smooth
     from voxwave.ops.interp.api import interp
 
@@ -43,6 +44,7 @@ __all__ = [
     "VoxwaveError",
     "VoxwaveWarning",
     "compare",
+    "fft",
     "interp",
     "log",
     "read",
@@ -65,6 +67,7 @@ _HOMES = {
     "VoxwaveError": "core.errors",
     "VoxwaveWarning": "core.errors",
     "compare": "ops.compare.api",
+    "fft": "ops.fft.api",
     "interp": "ops.interp.api",
     "log": "ops.filters.api",
     "read": "formats.api",

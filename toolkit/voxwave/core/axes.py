@@ -107,16 +107,16 @@ class PerAxis(Generic[T]):
                 if not all("=" in item for item in given):
                     raise ParameterError(f"{name} must name every axis or none: {','.join(given)}")
                 pairs = [item.split("=", 1) for item in given]
-                return cls._named(name, pairs, parse_value)
+                return cls.named(name, pairs, parse_value)
         if isinstance(given, Mapping):
-            return cls._named(name, list(given.items()), parse_value)
+            return cls.named(name, list(given.items()), parse_value)
         if hasattr(given, "tolist"):
             given = given.tolist()
         is_list = isinstance(given, Iterable) and not hasattr(given, "unit")
         return cls(name, tuple(map(parse_value, given if is_list else [given])))
 
     @classmethod
-    def _named(cls, name: str, pairs: list[Any], parse_value: Callable[[Any], T]) -> Self:
+    def named(cls, name: str, pairs: list[Any], parse_value: Callable[[Any], T]) -> Self:
         keys = tuple(parse_axis(key) for key, _ in pairs)
         if len(set(keys)) < len(keys):
             raise ParameterError(f"{name} names an axis twice")

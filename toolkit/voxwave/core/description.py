@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from voxwave.core.axes import UNLABELLED, PerAxis, axis_names, parse_layout
+from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, PerAxis, axis_names, parse_layout
 from voxwave.core.columns import Column, Columns
 from voxwave.core.dtypes import DType
-from voxwave.core.errors import ShapeError
+from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.regions import Shape
 from voxwave.core.units import Quantity
 
@@ -126,6 +126,36 @@ class Description:
 
     def coordinate(self, axis: int) -> Column | None:
         return self.metadata.table.coordinate if self.metadata.table and axis == 0 else None
+
+    def step_in(self, length: Quantity, axis: int) -> float:
+        """The distance between the samples of an axis, in the unit of a length along it."""
+        if not length.unit:
+            return 1.0
+        spacing, name = self.distance(axis), self.names[axis]
+        if spacing is None:
+            raise ParameterError(
+                f"{length} needs the spacing of axis {name}, which is unknown; "
+                f"give it, as in --spacing {name}=1{length.unit}, or give the length in samples"
+            )
+        if spacing.measures != length.measures:
+            raise ParameterError(
+                f"{length} measures {length.measures}, but axis {name} is spaced in "
+                f"{spacing.unit}; give that axis a length such as 1{spacing.unit}, or set --spacing"
+            )
+        return spacing.to(length.unit)
+
+    def colour_doubt(self, axes: Iterable[int]) -> dict[str, str]:
+        """The warning, by topic, for an operation that would mix what may be colours."""
+        last = len(self.shape) - 1
+        # tifffile labels any array's last two axes Y and X, whatever they hold.
+        unlabelled = any(label in ALL_UNLABELLED for label in self.axes[-1::-2][:2])
+        if last < 1 or not unlabelled or self.shape[last] not in (3, 4) or last not in axes:
+            return {}
+        layout = "ZYX".rjust(last, "Q")[-last:] + "S"
+        return {
+            "layout": f"the last axis has {self.shape[last]} samples and is treated like "
+            f"the others; if it holds colours, say so with --layout {layout}"
+        }
 
     def distance(self, axis: int) -> Quantity | None:
         """The spacing of an axis, or else the mean step of its coordinate."""

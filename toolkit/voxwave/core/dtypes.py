@@ -27,6 +27,13 @@ def result_type(dtype: DType, precision: str | None = None) -> DType:
     return np.result_type(real, np.complex64) if dtype.kind == "c" else real
 
 
+def bfloat16() -> DType:
+    import ml_dtypes  # NumPy lacks the type
+
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
 def parse_dtype(name: Any) -> DType:
     try:
         dtype: DType = np.dtype(name)

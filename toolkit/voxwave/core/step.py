@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
@@ -22,6 +22,15 @@ class Tally:
     counts: Counts
     #: False where counting makes a caller wait for the GPU. Then only harm is counted.
     is_thorough: bool = True
+
+
+class Report(NamedTuple):
+    """How a step does its work."""
+
+    #: For the timings.
+    fields: Mapping[str, Any]
+    #: For ``-v``.
+    lines: tuple[str, ...]
 
 
 class Operand(Protocol):
@@ -101,6 +110,10 @@ class BoundStep(ABC):
     def warnings(self, counts: Counts) -> dict[str, str]:
         """What the user should know, by topic, given the counts of all blocks."""
         return {}
+
+    def report(self, device: int | None) -> Report:
+        """On the GPU of that index, or on the CPU."""
+        return Report({}, ())
 
 
 def bind_chain(steps: Iterable[Step], source: Description) -> list[BoundStep]:

@@ -93,6 +93,12 @@ def parse_quantity(given: object) -> Quantity:
     raise ParameterError(f"{given!r} is not a number or a length such as 0.3um")
 
 
+def simplest(value: float) -> Fraction:
+    """The ratio that a float was most likely rounded from: 1/10 for 0.1, 1/48000 for its float."""
+    ratio = Fraction(value).limit_denominator(10**6)
+    return ratio if abs(ratio - Fraction(value)) <= 4e-15 * abs(value) else Fraction(repr(value))
+
+
 def parse_number(text: str) -> int | float | complex | None:
     """The number that text spells, if any. Integers of up to 64 bits stay exact."""
     if "_" in text or not re.search(r"\d|nan|inf", text, re.IGNORECASE):

@@ -1,4 +1,7 @@
-"""A number that kernels add to and the host reads back, with as little delay as there can be."""
+"""What kernels tell the host, with as little delay as there can be. Reading waits for the stream.
+
+Each thread has its own flag and counter: read one before asking for it again.
+"""
 
 import threading
 
@@ -10,39 +13,54 @@ from voxwave.cuda.runtime import load_cupy
 _BYTES = 8
 
 
-class DeviceCounter:
+class Flag:
+    """A word of pinned host memory, which a kernel on any device may set."""
+
     def __init__(self) -> None:
-        self._cuda = load_cupy().cuda
-        # Outside any pool, since it outlives the run that first needed it.
-        self._pointer = self._cuda.MemoryPointer(self._cuda.Memory(_BYTES), 0)
-        self._landing = pinned_bytes(_BYTES).view(np.uint64)
-        self._landing_address = self._landing.ctypes.data
+        self._current_stream = load_cupy().cuda.get_current_stream
+        self.word = pinned_bytes(_BYTES).view(np.uint64)
         #: An ``unsigned long long*``, as a kernel's argument.
-        self.address = np.uint64(self._pointer.ptr)
+        self.address = np.uint64(self.word.ctypes.data)
 
     def read(self) -> int:
-        """Waits for the current stream."""
-        stream = self._cuda.get_current_stream()
-        self._pointer.copy_to_host_async(self._landing_address, _BYTES, stream)
-        stream.synchronize()
-        return int(self._landing[0])
-
-    def reset(self) -> None:
-        self._pointer.memset_async(0, _BYTES)
+        self._current_stream().synchronize()
+        return int(self.word[0])
 
 
-class _Counters(threading.local):
+class Counter:
+    """A word of device memory, since atomic sums do not reach the host's."""
+
     def __init__(self) -> None:
-        self.by_device: dict[int, DeviceCounter] = {}
+        cuda = load_cupy().cuda
+        # Outside any pool, since it outlives the run that first needed it.
+        self.pointer = cuda.MemoryPointer(cuda.Memory(_BYTES), 0)
+        self.address = np.uint64(self.pointer.ptr)
+
+    def read(self) -> int:
+        landing = lowered_flag()
+        stream = load_cupy().cuda.get_current_stream()
+        self.pointer.copy_to_host_async(int(landing.address), _BYTES, stream)
+        return landing.read()
 
 
-_counters = _Counters()
+class _Words(threading.local):
+    flag: Flag | None = None
+
+    def __init__(self) -> None:
+        self.counters: dict[int, Counter] = {}
 
 
-def zeroed_counter(device: int) -> DeviceCounter:
-    """This thread's counter on the current device. Read it before asking for it again."""
-    counter = _counters.by_device.get(device)
-    if counter is None:
-        counter = _counters.by_device[device] = DeviceCounter()
-    counter.reset()
+_words = _Words()
+
+
+def lowered_flag() -> Flag:
+    flag = _words.flag = _words.flag or Flag()
+    flag.word[0] = 0
+    return flag
+
+
+def zeroed_counter(device: int) -> Counter:
+    """``device`` must be the current one."""
+    counter = _words.counters[device] = _words.counters.get(device) or Counter()
+    counter.pointer.memset_async(0, _BYTES)
     return counter

@@ -40,17 +40,38 @@ template <> struct Word<4> { typedef unsigned type; };
 template <> struct Word<8> { typedef float2 type; };
 template <> struct Word<16> { typedef float4 type; };
 
-// For data that passes once. The compiler would split a plain copy of a Pack into its elements.
+// The compiler would split a plain copy of a Pack into its elements.
+template <typename T>
+union Whole {
+    typename Word<sizeof(T)>::type word;
+    T value;
+};
+
+template <typename T>
+__device__ __forceinline__ T load_pack(const T* from) {
+    Whole<T> both;
+    both.word = *(const typename Word<sizeof(T)>::type*)from;
+    return both.value;
+}
+
+template <typename T>
+__device__ __forceinline__ void store_pack(T* to, T value) {
+    Whole<T> both;
+    both.value = value;
+    __stwb((typename Word<sizeof(T)>::type*)to, both.word);
+}
+
+// The same, for data that passes once and should leave the caches to other data.
 template <typename T>
 __device__ __forceinline__ T load_once(const T* from) {
-    union { typename Word<sizeof(T)>::type word; T value; } both;
+    Whole<T> both;
     both.word = __ldcs((const typename Word<sizeof(T)>::type*)from);
     return both.value;
 }
 
 template <typename T>
 __device__ __forceinline__ void store_once(T* to, T value) {
-    union { typename Word<sizeof(T)>::type word; T value; } both;
+    Whole<T> both;
     both.value = value;
     __stcs((typename Word<sizeof(T)>::type*)to, both.word);
 }

@@ -118,6 +118,8 @@ class Batch:
             result.output, result.plan = pipeline.output, workers.plan(source, pipeline)
             observer.planned(task, result.plan)
             format_name = task.format or following_format(source.format, pipeline.output)
+            index = workers.gpu.index if workers.gpu and not pipeline.on_host else None
+            result.format, result.reports = format_name, [s.report(index) for s in pipeline.chain]
             with ExitStack() as writing:
                 with stopwatch.timing("write"):
                     opening = open_sink(task.output, format_name, pipeline.output, self.compress)

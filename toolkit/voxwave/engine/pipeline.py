@@ -21,7 +21,7 @@ from voxwave.core.regions import (
     size_of,
     whole,
 )
-from voxwave.core.step import Counts, Operand, Step, Tally, bind_chain
+from voxwave.core.step import BoundStep, Counts, Operand, Step, Tally, bind_chain
 from voxwave.cuda.runtime import can_hold
 
 
@@ -61,14 +61,16 @@ class Pipeline:
             step, joined = self.chain[level], None
             # A selection has several parts where a later step wraps around.
             for box, place in parts_of(selection):
-                counted = intersect(box, share)
+                counted, made = intersect(box, share), _completed(step, box)
                 result = step.apply(
-                    gather(level - 1, step.needs(box), step.share_of_input(counted)),
-                    box,
+                    gather(level - 1, step.needs(made), step.share_of_input(counted)),
+                    made,
                     Tally(counted, counts[level]),
                     None,
-                    *map(load, step.operands, map(selection_of, step.operand_needs(box))),
+                    *map(load, step.operands, map(selection_of, step.operand_needs(made))),
                 )
+                if made != box:
+                    result = result[index_of(box, made)].copy()
                 if result.shape == joined_shape(selection):
                     return result
                 if joined is None:
@@ -83,27 +85,28 @@ class Pipeline:
     def cuttable_axes(self) -> list[int]:
         """The output's axes along which a cut asks no step for part of an axis it needs whole."""
 
-        def allows(cut: int) -> bool:
-            shape = self.output.shape
-            region = whole((*shape[:cut], shape[cut] // 2, *shape[cut + 1 :]))
+        def asked_of_whole_axes(shape: Shape) -> list[int]:
+            region, lengths = whole(shape), []
             for step in reversed(self.chain):
-                lengths = zip(shape_of(region), step.output.shape, strict=True)
-                if any(
-                    part < full and not step.can_cut(a) for a, (part, full) in enumerate(lengths)
-                ):
-                    return False
-                region = whole(joined_shape(step.needs(region)))
-            return True
+                lengths += [len(span) for a, span in enumerate(region) if not step.can_cut(a)]
+                region = whole(joined_shape(step.needs(_completed(step, region))))
+            return lengths
 
+        shape = self.output.shape
+        uncut = asked_of_whole_axes(shape)
         return [
-            axis for axis, length in enumerate(self.output.shape) if length > 1 and allows(axis)
+            axis
+            for axis, length in enumerate(shape)
+            if length > 1
+            and asked_of_whole_axes((*shape[:axis], length // 2, *shape[axis + 1 :])) == uncut
         ]
 
     def demand(self, shape: Shape, gpu: bool) -> Demand:
         memory = math.prod(shape) * self.output.dtype.itemsize
         nanoseconds, joining = 0.0, 0
         for step in reversed(self.chain):
-            region = step.hardest_region(shape)
+            region = _completed(step, step.hardest_region(shape))
+            shape = shape_of(region)
             result_bytes = math.prod(shape) * step.output.dtype.itemsize
             produced, shape = math.prod(shape), joined_shape(step.needs(region))
             block_bytes = math.prod(shape) * step.source.dtype.itemsize
@@ -117,3 +120,9 @@ class Pipeline:
             if any(len(spans) > 1 for spans in step.needs(corner)):
                 joining += block_bytes
         return Demand(shape, memory, nanoseconds)
+
+
+def _completed(step: BoundStep, region: Box) -> Box:
+    """With all of each axis that the step cannot cut, though a later step may want only a part."""
+    pairs = enumerate(zip(region, step.output.shape, strict=True))
+    return tuple(span if step.can_cut(axis) else range(length) for axis, (span, length) in pairs)

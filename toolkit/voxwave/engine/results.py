@@ -5,6 +5,7 @@ from typing import Any
 
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveError
+from voxwave.core.step import Report
 from voxwave.engine.planning import Plan
 from voxwave.engine.tasks import Task
 from voxwave.engine.timings import SCHEMA, STAGES
@@ -21,6 +22,9 @@ class Result:
     source: Description | None = None
     output: Description | None = None
     plan: Plan | None = None
+    #: The output's format, once that is known.
+    format: str | None = None
+    reports: list[Report] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     error: Exception | None = None
     seconds: dict[str, float] = field(
@@ -44,6 +48,8 @@ class Result:
             "error": self.error and public_name(self.error),
             "message": self.error and str(self.error),
             "seconds": {stage: round(seconds, 6) for stage, seconds in self.seconds.items()},
+            "plan": [stages for one in self.reports for stages in one.fields.get("plan", ())]
+            or None,
         }
 
 

@@ -91,7 +91,10 @@ class TimingsLog:
 
 
 def _csv_lines(record: dict[str, Any], header: bool) -> str:
-    cells = {name: value for name, value in record.items() if name != "seconds"} | record["seconds"]
+    cells: dict[str, Any] = {}
+    for name, value in record.items():
+        cells |= value if name == "seconds" else {name: value}
+    cells["plan"] = cells["plan"] and json.dumps(cells["plan"])
     lines = io.StringIO()
     writer = csv.writer(lines)
     if header:

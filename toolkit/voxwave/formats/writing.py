@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
+
+import numpy as np
 
 from voxwave.core.choices import COMPRESSIONS, TEXT_FORMATS, check_choice
+from voxwave.core.columns import FREQUENCY
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, file_errors
 from voxwave.formats.base import Sink
@@ -37,7 +41,7 @@ def left_out(description: Description, format_name: str, is_copy: bool) -> list[
         return []
     reason = f"{format_name.upper()} holds only the series"
     warnings = list(table.dropped_text(reason).values())
-    if is_copy and table.coordinate and format_name != "wav":
+    if is_copy and table.coordinate and table.coordinate.name != FREQUENCY and format_name != "wav":
         warnings.append(
             f"the coordinate {table.coordinate.label} is left out, since {reason}"
             + ("" if table.coordinate.holds_times else "; --coordinate none makes it one of them")
@@ -51,6 +55,8 @@ def open_sink(
 ) -> Iterator[Sink]:
     """A sink whose file gets its name when the block ends without an error, and never otherwise."""
     check_compression(compress, format_name)
+    if description.dtype.name == "bfloat16":  # plain NumPy could not read it
+        description = replace(description, dtype=np.dtype(np.float32))
     with (
         file_errors("write to stdout" if name == STDOUT else f"write {name}"),
         Destination(name, is_text=format_name in TEXT_FORMATS) as destination,

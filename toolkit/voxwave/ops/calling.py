@@ -7,6 +7,8 @@ from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, cast
 
+import numpy as np
+
 from voxwave.core.array import Array
 from voxwave.core.axes import PerAxis
 from voxwave.core.blocks import Block, array_module, as_block, on_gpu
@@ -40,7 +42,7 @@ def call(
     block = as_block(x.data if labelled else x)
     source = x._describe(block) if labelled else _bare_description(block.shape, block.dtype)
     arguments = (dtype, layout, spacing, *options.values())
-    bind = _bind if _is_constant(arguments) and not source.metadata.table else _bind.__wrapped__
+    bind = _bind if _are_constant(arguments) and not source.metadata.table else _bind.__wrapped__
     given = out.data if isinstance(out, Array) else out
     device = common_gpu([block, given, *operands])
     with device or nullcontext():
@@ -61,10 +63,13 @@ def call(
     return result if out is None else out
 
 
-def _is_constant(value: Any) -> bool:
-    if type(value) in _CONSTANT_TYPES:
-        return True
-    return isinstance(value, tuple) and all(map(_is_constant, value))
+def _are_constant(values: tuple[Any, ...]) -> bool:
+    for value in values:
+        if type(value) not in _CONSTANT_TYPES and not (
+            isinstance(value, tuple) and _are_constant(value)
+        ):
+            return False
+    return True
 
 
 # Binding takes longer than a kernel on a small image, so a loop over images shares it.
@@ -84,20 +89,18 @@ def _bind(
 
 
 def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Counts]) -> Block:
-    xp, gpu = array_module(block), on_gpu(block)
-    direct = (
-        target is not None
-        and on_gpu(target) == gpu
-        and is_plain(target)
-        and not _overlap(block, target)
-    )
+    xp = array_module(block)
+    gpu = xp is not np
+    direct = isinstance(target, xp.ndarray) and is_plain(target) and not _overlap(block, target)
     for step, step_counts in zip(chain, counts, strict=True):
         region = whole(step.output.shape)
         if not step.output.size:
             block = xp.empty(step.output.shape, step.output.dtype)
             continue
         operands = [as_plain(cast(HeldArray, one).block, gpu) for one in step.operands]
-        offered = direct and step is chain[-1] and not any(_overlap(o, target) for o in operands)
+        offered = direct and step is chain[-1]
+        for operand in operands:
+            offered = offered and not _overlap(operand, target)
         tally = Tally(region, step_counts, is_thorough=not gpu)
         block = step.apply(block, region, tally, target if offered else None, *operands)
     if target is None:
@@ -109,5 +112,7 @@ def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Count
 
 def _overlap(first: Block, second: Block) -> bool:
     """For two C-contiguous blocks on one device."""
-    a, b = (x.data.ptr if on_gpu(x) else x.ctypes.data for x in (first, second))
+    if isinstance(first, np.ndarray):
+        return bool(np.may_share_memory(first, second))
+    a, b = first.data.ptr, second.data.ptr
     return bool(a < b + second.nbytes and b < a + first.nbytes)

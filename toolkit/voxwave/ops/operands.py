@@ -33,9 +33,14 @@ def as_exact_block(given: Any) -> Block:
 
 
 def as_output(out: Any, expected: Description) -> Block:
-    if not (on_gpu(out) or isinstance(out, np.ndarray) or is_foreign_cuda(out)):
+    if isinstance(out, np.ndarray):
+        block = np.asarray(out)
+    elif on_gpu(out):
+        block = out
+    elif is_foreign_cuda(out):
+        block = as_block(out)
+    else:
         raise ParameterError(f"out must be a NumPy or CUDA array, not {type(out).__name__}")
-    block = np.asarray(out) if isinstance(out, np.ndarray) else as_block(out)
     if block.shape != expected.shape:
         raise ShapeError(f"out has shape {block.shape}, but the result has {expected.shape}")
     if block.dtype != expected.dtype and block.dtype.newbyteorder("=") != expected.dtype:
@@ -52,8 +57,8 @@ def common_gpu(operands: Iterable[Any]) -> Any:
     """The CuPy device of those operands that are on a GPU, or None if none is."""
     device = None
     for operand in operands:
-        if operand is not None and (on_gpu(operand) or is_foreign_cuda(operand)):
-            here = as_block(operand).device
+        if (is_cupy := on_gpu(operand)) or is_foreign_cuda(operand):
+            here = (operand if is_cupy else as_block(operand)).device
             if device is not None and here.id != device.id:
                 raise DeviceError(
                     f"the operands are on GPUs {device.id} and {here.id}; move them to one"
@@ -64,12 +69,17 @@ def common_gpu(operands: Iterable[Any]) -> Any:
 
 def is_plain(block: Block) -> bool:
     """Whether kernels can address the block: C order, native byte order, and aligned."""
-    aligned = block.data.ptr % block.itemsize == 0 if on_gpu(block) else block.flags.aligned
-    return bool(aligned and block.flags.c_contiguous and block.dtype.isnative)
+    flags = block.flags
+    aligned = (
+        flags.aligned if isinstance(block, np.ndarray) else not block.data.ptr % block.itemsize
+    )
+    return bool(aligned and flags.c_contiguous and block.dtype.isnative)
 
 
 def as_plain(block: Block, gpu: bool) -> Block:
     """The block in a form that kernels can address, on the GPU or else on the host."""
+    if on_gpu(block) == gpu and is_plain(block):
+        return block
     block = block if gpu else to_host(block)
     if on_gpu(block) and block.data.ptr % block.itemsize:
         # No kernel may load a misaligned element, so it is copied as bytes.

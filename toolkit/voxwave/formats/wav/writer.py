@@ -38,6 +38,7 @@ def _rate(description: Description) -> float:
         raise FormatError(
             f"a WAV file holds real samples as (time,) or (time, channel), not "
             f"{description.dtype} of shape {shape}; write .npy or .csv"
+            + (", or give fft --inverse --real" if description.dtype.kind == "c" else "")
         )
     if coordinate and (coordinate.name == FREQUENCY or not coordinate.is_even):
         raise FormatError(

@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
@@ -181,15 +180,6 @@ def bind_stages(
     notes: dict[str, str],
 ) -> BoundFilter:
     """Wrap up the stages that a filter step worked out."""
-    last = len(source.shape) - 1
-    # tifffile labels any array's last two axes Y and X, whatever they hold.
-    unlabelled = any(label in ALL_UNLABELLED for label in source.axes[-1::-2][:2])
-    if last > 0 and unlabelled and source.shape[-1] in (3, 4) and last in (s.axis for s in stages):
-        layout = "ZYX".rjust(last, "Q")[-last:] + "S"
-        notes["layout"] = (
-            f"the last axis has {source.shape[last]} samples and is filtered like "
-            f"the others; if it holds colours, say so with --layout {layout}"
-        )
     mode = stages[0].mode if stages else None
     cval = cval if mode == "constant" else 0.0
     if source.dtype.kind not in "fc" and math.isfinite(cval) and nodata_marker(source) is None:

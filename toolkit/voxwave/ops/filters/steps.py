@@ -58,7 +58,8 @@ class _Filter(Step):
         nan = self.nan or ("ignore" if has_nodata else "propagate")
         notes: dict[str, str] = {}
         stages = self._stages(source, notes) if source.size else []
-        notes |= source.unevenness(stage.axis for stage in stages)
+        axes = [stage.axis for stage in stages]
+        notes |= source.unevenness(axes) | source.colour_doubt(axes)
         return bind_stages(source, dtype, stages, self.cval, nan, notes)
 
 
@@ -175,23 +176,11 @@ def _in_samples(
     sigma: Quantity, source: Description, axis: int, derive: bool
 ) -> tuple[float, float]:
     """σ in samples, and the distance between samples in σ's unit."""
-    step, name = 1.0, source.names[axis]
-    if sigma.unit and (sigma.value or derive):
-        spacing = source.distance(axis)
-        if spacing is None:
-            raise ParameterError(
-                f"sigma {sigma} needs the spacing of axis {name}, which is unknown; "
-                f"give it, as in --spacing {name}=1{sigma.unit}, or give sigma in samples"
-            )
-        if spacing.measures != sigma.measures:
-            raise ParameterError(
-                f"sigma {sigma} measures {sigma.measures}, but axis {name} is spaced in "
-                f"{spacing.unit}; give sigma per axis, as in {name}=1{spacing.unit}"
-            )
-        step = spacing.to(sigma.unit)
+    step = source.step_in(sigma, axis) if sigma.value or derive else 1.0
     samples = sigma.value / step
     if samples > WIDEST_SIGMA:
         raise ParameterError(
-            f"sigma is {samples:g} samples on axis {name}; {WIDEST_SIGMA:g} is the most"
+            f"sigma is {samples:g} samples on axis {source.names[axis]}; "
+            f"{WIDEST_SIGMA:g} is the most"
         )
     return samples, step

@@ -13,7 +13,7 @@ import numpy as np
 from voxwave.core.blocks import Block, on_gpu, to_host
 from voxwave.core.columns import Column, compact_dates
 from voxwave.core.errors import DTypeError, ParameterError
-from voxwave.core.units import Quantity
+from voxwave.core.units import Quantity, simplest
 
 _FINER_THAN_MICROSECONDS = ("ns", "ps", "fs", "as")
 
@@ -115,12 +115,6 @@ def ratio_to(length: Quantity, x: Column) -> Fraction:
         remedy = "give a time, such as 1d" if x.holds_times else "give a bare number in its unit"
         raise ParameterError(f"{length} does not fit the coordinate, which is {known}; {remedy}")
     return simplest(length.to(unit.unit))
-
-
-def simplest(value: float) -> Fraction:
-    """The ratio that a float was most likely rounded from: 1/10 for 0.1, 1/48000 for its float."""
-    ratio = Fraction(value).limit_denominator(10**6)
-    return ratio if abs(ratio - Fraction(value)) <= 4e-15 * abs(value) else Fraction(repr(value))
 
 
 def scaled(values: Block, factor: Fraction) -> Block:

@@ -9,7 +9,7 @@ import numpy as np
 from voxwave.core.blocks import Block
 from voxwave.core.choices import METHODS
 from voxwave.core.dtypes import DType
-from voxwave.cuda.counter import zeroed_counter
+from voxwave.cuda.counter import lowered_flag, zeroed_counter
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch
 from voxwave.cuda.runtime import describe_gpu, load_cupy
@@ -32,7 +32,7 @@ def kernel(name: str, **macros: str | int) -> Kernel:
 
 def ascends(x: Block) -> bool:
     """Whether the knots are finite and rise strictly. Waits for the GPU."""
-    faults = zeroed_counter(x.device.id)
+    faults = lowered_flag()
     _run(kernel("ascending"), len(x), x, faults.address, np.int64(len(x)))
     return not faults.read()
 

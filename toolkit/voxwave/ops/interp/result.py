@@ -10,8 +10,8 @@ from voxwave.core.axes import UNLABELLED
 from voxwave.core.blocks import on_gpu, to_host
 from voxwave.core.columns import Column, Columns
 from voxwave.core.description import Description, Metadata
-from voxwave.core.units import Quantity
-from voxwave.ops.interp.exact import Scale, exact_floats, simplest
+from voxwave.core.units import Quantity, simplest
+from voxwave.ops.interp.exact import Scale, exact_floats
 from voxwave.ops.interp.knots import Knots
 from voxwave.ops.interp.queries import Grid, Listed, Queries
 

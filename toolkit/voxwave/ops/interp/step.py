@@ -21,9 +21,9 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.step import Step
-from voxwave.core.units import Quantity, parse_interval
+from voxwave.core.units import Quantity, parse_interval, simplest
 from voxwave.ops.interp.bound import BoundInterp
-from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled, simplest
+from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled
 from voxwave.ops.interp.knots import Knots, checked_knots
 from voxwave.ops.interp.queries import MOST_QUERIES, Grid, Listed, Queries
 from voxwave.ops.interp.result import Resampling, describe_result
@@ -140,20 +140,13 @@ class Interp(Step):
 
     def _by_index(self, source: Description, axis: int) -> Resampling:
         """Knots and queries are counted in samples, so that no spacing's rounding moves them."""
-        knots, spacing, name = Knots(source.shape[axis]), source.spacing[axis], source.names[axis]
+        knots, spacing = Knots(source.shape[axis]), source.spacing[axis]
 
         def in_samples(length: Quantity) -> Fraction:
-            if spacing is None or spacing.measures != length.measures:
-                state = "unknown" if spacing is None else f"in {spacing.unit}"
-                raise ParameterError(
-                    f"a length in {length.unit} needs the spacing of axis {name}, which is "
-                    f"{state}; give it, as in --spacing {name}=1{length.unit}, or give bare numbers"
-                )
-            return simplest(length.to(spacing.unit) / spacing.value)
+            return simplest(length.value / source.step_in(length, axis))
 
         if self.at is None:
-            given = self.step
-            step = given and (in_samples(given) if given.unit else simplest(given.value))
+            step = self.step and in_samples(self.step)
             return Resampling(knots, self._grid(knots, step, 1e-12), spacing)
         ends = Column("", np.array(knots.ends))
         listed = exact_floats(ends, replace(self.at, unit=""))[1]

@@ -1,0 +1,53 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from voxwave.core.choices import NORMS, SPECTRA, STORAGES, WINDOWS
+from voxwave_cli.options import axes_option, choice_option, precision_option
+from voxwave_cli.step_command import StepCommand
+
+if TYPE_CHECKING:
+    from voxwave.core.step import Step
+
+
+@click.command(cls=StepCommand)
+@axes_option
+@click.option("--inverse", is_flag=True, help="From a spectrum to its signal.")
+@click.option("--real", is_flag=True, help="The signal is real: n/2+1 bins on the last axis.")
+@click.option("-n", "n", metavar="LENGTHS", help="Pad or crop; the length of a real inverse.")
+@choice_option("--norm", NORMS, "Which direction is divided by the length.")
+@choice_option("--spectrum", SPECTRA, "What to write of each value.")
+@click.option("--shift", is_flag=True, help="Frequency 0 lies in the middle of the spectrum.")
+@click.option("--window", type=click.Choice(WINDOWS), help="Taper the signal first.")
+@click.option("--detrend", is_flag=True, help="Remove the mean first.")
+@click.option("--frame", metavar="LENGTH", help="Make a spectrogram of such frames: 256 or 20ms.")
+@click.option(
+    "--hop", metavar="LENGTH", help="The distance between frames.  [default: half of one]"
+)
+@click.option("--rate", metavar="HZ", help="Samples a second, for a table's frequencies.")
+@click.option("--interleaved", is_flag=True, help="Complex values are a last axis of 2.")
+@click.option(
+    "--storage", type=click.Choice(STORAGES), help="With --interleaved, keep values in 16 bits."
+)
+@click.option(
+    "--radix",
+    multiple=True,
+    default=["auto"],
+    show_default=True,
+    metavar="PLAN",
+    help="One radix, as in 4; the stages in order, as in 4,5,6; or for each axis, y=4,4,8.",
+)
+@precision_option
+def fft(**options: Any) -> list["Step"]:
+    """Take the Fourier transform, of any length.
+
+    \b
+    Examples:
+      voxwave fft sample_data/beads.tif -o spectrum.tif --spectrum db --shift
+      voxwave fft sample_data/signals/chirp.wav -o spectrum.csv --real --spectrum magnitude
+      voxwave fft sample_data/signals/chirp.wav -o frames.npy --real --frame 256 --window hann
+      voxwave fft sample_data/beads.tif -o rows.npy --axes x --radix 4,4,8
+    """
+    from voxwave.ops.fft.step import fft_step
+
+    return [fft_step(**options, widens=True)]

@@ -1,0 +1,77 @@
+"""The public fft function."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from voxwave.ops.calling import call
+from voxwave.ops.fft.step import fft_step
+
+
+def fft(
+    x: Any,
+    *,
+    axes: int | str | Sequence[int | str] | None = None,
+    inverse: bool = False,
+    real: bool = False,
+    n: int | str | Sequence[int] | Mapping[str, int] | None = None,
+    norm: str | None = "backward",
+    spectrum: str = "complex",
+    shift: bool = False,
+    window: str | None = None,
+    detrend: bool = False,
+    frame: int | str | None = None,
+    hop: int | str | None = None,
+    rate: float | str | None = None,
+    interleaved: bool = False,
+    storage: Any = None,
+    radix: Any = "auto",
+    dtype: Any = None,
+    precision: Any = None,
+    layout: str | None = None,
+    spacing: Any = None,
+    out: Any = None,
+) -> Any:
+    """The discrete Fourier transform; by default equal to ``numpy.fft.fftn``.
+
+    Args:
+        x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
+        axes: The axes to transform. By default the signal axes, which on a bare array is all.
+        inverse: From a spectrum to its signal.
+        real: The signal is real, and its spectrum has n // 2 + 1 bins on the last of ``axes``.
+        n: Pad or crop to this length, or to one an axis. For a real inverse, the signal's length.
+        norm: Which direction is divided by the length: backward, forward, none; or ortho.
+        spectrum: complex, magnitude, power, db or phase.
+        shift: Frequency 0 lies in the middle of the spectrum.
+        window: hann, hamming or blackman; periodic, and applied before any padding.
+        detrend: Remove the mean of each transform's samples first.
+        frame: Transform frames of this length along one axis, which becomes (frames, bins).
+        hop: The distance between frames; by default half of one.
+        rate: Samples a second, for the frequencies of a ``Table``.
+        interleaved: Complex values are a last axis of 2, in the input and in the result.
+        storage: With ``interleaved``, float16 or bfloat16 as the type of the result.
+        radix: auto; one radix to use as often as it divides the length; the stages in order, as
+            ``(4, 5, 6)``; or a mapping from axes to those.
+
+    The other arguments are those of ``smooth``.
+    """
+    options = {
+        # As tuples they can be recognised, which saves planning each call anew.
+        "axes": tuple(axes) if isinstance(axes, list) else axes,
+        "inverse": bool(inverse),
+        "real": bool(real),
+        "n": tuple(n) if isinstance(n, list) else n,
+        "norm": "backward" if norm is None else norm,  # as in NumPy
+        "spectrum": spectrum,
+        "shift": bool(shift),
+        "window": window,
+        "detrend": bool(detrend),
+        "frame": frame,
+        "hop": hop,
+        "rate": rate,
+        "interleaved": bool(interleaved),
+        "storage": storage,
+        "radix": tuple(radix) if isinstance(radix, list) else radix,
+        "precision": precision,
+        "widens": dtype is not None,
+    }
+    return call(fft_step, options, x, out, dtype, layout, spacing)

@@ -1,0 +1,163 @@
+"""fft fitted to one input: which samples a block needs, and what is worth a warning."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.description import Description
+from voxwave.core.regions import (
+    Box,
+    Selection,
+    index_of,
+    joined_shape,
+    selection_of,
+    shape_of,
+    size_of,
+    whole,
+)
+from voxwave.core.step import BoundStep, Counts, Report, Tally
+from voxwave.cuda.runtime import describe_gpu
+from voxwave.ops.fft import gpu
+from voxwave.ops.fft.tiling import LONGEST_IN_TILE, auto_plan, has_kernel
+from voxwave.ops.fft.transform import Transform
+from voxwave.ops.missing import count_not_finite, marker_to_nan
+
+
+@dataclass(eq=False)
+class BoundFft(BoundStep):
+    source: Description
+    output: Description
+    transform: Transform
+    #: Whether the input, and the output, hold complex values as a last axis of 2.
+    has_pairs: bool
+    gives_pairs: bool
+    notes: dict[str, str]
+
+    def __post_init__(self) -> None:
+        self._axes = {one.axis: one for one in self.transform.axes}
+        #: The output's axis of frames, if it has one; that of their bins follows.
+        self._frames = self.transform.axes[0].axis if self.transform.framing else None
+        # Planning takes longer than the kernels on a small array.
+        self._program = lru_cache(maxsize=16)(partial(gpu.plan, self.transform))
+
+    def can_cut(self, axis: int) -> bool:
+        if self.gives_pairs and axis == len(self.output.shape) - 1:
+            return False
+        return axis not in self._axes if self._frames is None else axis != self._frames + 1
+
+    def needs(self, region: Box) -> Selection:
+        box = list(self._batch(region))
+        for axis, one in self._axes.items():
+            is_rolled = self.transform.is_inverse and self.transform.shifts
+            box[axis] = range(self.source.shape[axis] if is_rolled else one.taken)
+        if self.transform.framing and self._frames is not None:
+            (frame, hop), span = self.transform.framing, region[self._frames]
+            # Up to the next frame at least, so that no sample goes uncounted.
+            stop = min((span.stop - 1) * hop + max(frame, hop), self.source.shape[self._frames])
+            box[self._frames] = range(span.start * hop, stop)
+        return selection_of((*box, *[range(2)] * self.has_pairs))
+
+    def share_of_input(self, share: Box) -> Box:
+        box = [span for (span,) in self.needs(share)]
+        if self.transform.framing and self._frames is not None:
+            stop = share[self._frames].stop
+            if stop < self.output.shape[self._frames]:
+                box[self._frames] = range(box[self._frames].start, stop * self.transform.framing[1])
+        is_first = all(span and (self.can_cut(a) or not span[0]) for a, span in enumerate(share))
+        return tuple(span if is_first else span[:0] for span in box)
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        transform = self.transform
+        needed = math.prod(joined_shape(self.needs(region))) // (1 + self.has_pairs)
+        results = size_of(region) // (1 + self.gives_pairs)
+        largest = max(needed, results) * 2 * transform.real.itemsize
+        if gpu:
+            from_library = any(
+                not one.plan and not has_kernel(one.length) for one in transform.axes
+            )
+            is_long = any(one.length > LONGEST_IN_TILE for one in transform.axes)
+            # Between axes, between stages, and cuFFT's own, which is most for a large prime.
+            copies = min(len(transform.axes) - 1, 2) + 4 * is_long + 8 * from_library
+            return largest * copies + needed * (1 + 8 * transform.detrends)
+        longest = max(one.length for one in transform.axes) * 2 * transform.real.itemsize
+        return 4 * largest + 10 * longest
+
+    def cost(self) -> float:
+        stages = sum(
+            4 * len(one.plan) if one.plan else 0.5 * math.log2(one.length)
+            for one in self.transform.axes
+        )
+        return (3 + stages) * self.transform.real.itemsize / 4 / (1 + self.gives_pairs)
+
+    def apply(
+        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
+    ) -> Block:
+        block = marker_to_nan(block, self.source)
+        if tally.is_thorough and block.dtype.kind in "fc":
+            is_whole = block.shape == self.source.shape
+            held = whole(block.shape) if is_whole else tuple(s for (s,) in self.needs(region))
+            shared = block[index_of(self.share_of_input(tally.share), held)]
+            tally.counts["not finite"] += count_not_finite(shared)
+        job, shape = self.transform, shape_of(region)
+        is_widened = job.storage.itemsize == 2 and job.storage != self.output.dtype
+        dtype = job.storage if is_widened else self.output.dtype
+        out = None if is_widened else out
+        if on_gpu(block):
+            out = array_module(block).empty(shape, dtype) if out is None else out
+            program = self._program(block.shape, block.dtype, self.has_pairs, block.device.id)
+            tally.counts["overflow"] += program.run(block, out)
+        else:
+            from voxwave.ops.fft import cpu  # SciPy is slow to import
+
+            values = cpu.transform(job, block, self.has_pairs)
+            is_final = job.spectrum == "complex" and (values.shape, values.dtype) == (shape, dtype)
+            if out is None and is_final and values.flags.c_contiguous:
+                return values
+            out = np.empty(shape, dtype) if out is None else out
+            tally.counts["overflow"] += cpu.store(job, values, out)
+        return _widened(out) if is_widened else out
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        warnings = dict(self.notes)
+        if count := counts["not finite"]:
+            warnings["not finite"] = (
+                f"{count} of the input's samples held NaN or Inf, and one spoils its whole "
+                "transform; first fill them in with interp --nan fill or smooth --nan fill"
+            )
+        if counts["overflow"]:
+            warnings["overflow"] = (
+                "values overflow float16, whose largest is 65504, and became Inf or NaN; "
+                "use --storage bfloat16, or scale them down with --norm"
+            )
+        return warnings
+
+    def report(self, device: int | None) -> Report:
+        plans, phrases = [], []
+        for axis, one in sorted(self._axes.items()):
+            plan = one.plan
+            if device is not None and plan is None:
+                plan = auto_plan(one, self.transform, describe_gpu(device))
+            plans.append(None if plan is None else list(plan))
+            stages = "by scipy.fft" if device is None else "by cuFFT"
+            if plan is not None:
+                stages = f"in stages {','.join(map(str, plan))}" if plan else "needs no stage"
+            phrases.append(f"{self.source.names[axis]} of {one.length} {stages}")
+        return Report({"plan": plans}, (f"plan: {'; '.join(phrases)}",))
+
+    def _batch(self, region: Box) -> Box:
+        """A region of the output, with one span for each axis of the input's values."""
+        region = region[: len(region) - self.gives_pairs]
+        if self._frames is None:
+            return region
+        return region[: self._frames + 1] + region[self._frames + 2 :]
+
+
+def _widened(bfloats: Block) -> Any:
+    """A bfloat16 is the upper half of a float32."""
+    wide = bfloats.view(np.uint16).astype(np.uint32)
+    wide <<= 16
+    return wide.view(np.float32)

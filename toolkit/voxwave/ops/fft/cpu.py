@@ -1,0 +1,110 @@
+"""fft on the CPU: scipy.fft on all cores, or the stages of a given plan."""
+
+from typing import Any
+
+import numpy as np
+import scipy.fft
+
+from voxwave.core.host import cores, in_parallel
+from voxwave.core.regions import Box, index_of, slabs, whole
+from voxwave.ops.fft.stockham import run_stages
+from voxwave.ops.fft.transform import HALF_OVERFLOW, WINDOW_TERMS, AxisTransform, Transform
+
+_TILE = 2**18
+
+
+def transform(job: Transform, block: Any, has_pairs: bool) -> Any:
+    """The transform's values, scaled and in their order, with any strides."""
+    with np.errstate(all="ignore"):
+        values = _as_values(block, has_pairs, job.real)
+        # The bins of frames lie one axis further on.
+        axes = [(one, one.axis + bool(job.framing)) for one in job.axes]
+        if job.framing:
+            (frame, hop), axis = job.framing, job.axes[0].axis
+            windows = np.lib.stride_tricks.sliding_window_view(values, frame, axis)
+            values = np.moveaxis(
+                windows[(slice(None),) * axis + (slice(None, None, hop),)], -1, axis + 1
+            )
+        rolled = [axis for one, axis in axes if job.shifts and not one.is_real]
+        if job.is_inverse and rolled:
+            values = np.fft.ifftshift(values, rolled)
+        for one, axis in axes:
+            values = values[(slice(None),) * axis + (slice(one.taken),)]
+        values = _prepared(values, job, [axis for _, axis in axes])
+        for one, axis in axes:
+            is_own = not np.may_share_memory(values, block) and values.flags.writeable
+            values = _one_axis(values, one, axis, job.is_inverse, is_own)
+        if rolled and not job.is_inverse:
+            values = np.fft.fftshift(values, rolled)
+    return values
+
+
+def _as_values(block: Any, has_pairs: bool, real: Any) -> Any:
+    if block.dtype.kind == "c":
+        return block.astype(np.result_type(real, np.complex64), copy=False)
+    values = block.astype(real, copy=False)
+    return values.view(np.result_type(real, np.complex64))[..., 0] if has_pairs else values
+
+
+def _prepared(values: Any, job: Transform, axes: list[int]) -> Any:
+    if job.detrends:
+        wide = np.result_type(values, np.float64)
+        mean = values.mean(tuple(axes), wide, keepdims=True)
+        # In two parts, or the mean's own rounding would be left in every sample.
+        leading = mean.astype(values.dtype)
+        values = values - leading
+        values -= (mean - leading).astype(values.dtype)
+    for axis in axes if job.window else ():
+        if job.window and (length := values.shape[axis]) > 1:
+            angles = 2 * np.pi * np.arange(length) / length
+            terms = WINDOW_TERMS[job.window]
+            window = np.sum([term * np.cos(k * angles) for k, term in enumerate(terms)], axis=0)
+            values = values * window.astype(job.real).reshape(-1, *[1] * (values.ndim - axis - 1))
+    return values
+
+
+def _one_axis(values: Any, one: AxisTransform, axis: int, is_inverse: bool, is_own: bool) -> Any:
+    if one.plan is None:
+        name = "i" * is_inverse + "r" * one.is_real + "fft"
+        unscaled, divided = ("forward", "backward") if is_inverse else ("backward", "forward")
+        norm = {1 / one.length: divided, 1: unscaled}.get(one.scale, "ortho")
+        return getattr(scipy.fft, name)(values, one.length, axis, norm, is_own, cores())
+    given = np.moveaxis(values, axis, -1)
+    lines = np.zeros((*given.shape[:-1], one.length), np.result_type(values, np.complex64))
+    lines[..., : one.taken] = given
+    if one.is_real and is_inverse:
+        lines.imag[..., [0, one.length // 2 * (1 - one.length % 2)]] = 0
+        lines[..., one.bins :] = lines[..., 1 : one.length - one.bins + 1][..., ::-1].conj()
+    run_stages(lines.reshape(-1, one.length), one.plan, is_inverse)
+    if one.scale != 1:
+        lines *= one.scale
+    if one.is_real:
+        lines = lines.real if is_inverse else lines[..., : one.bins]
+    return np.moveaxis(lines, -1, axis)
+
+
+def store(job: Transform, values: Any, out: Any) -> bool:
+    """Fill ``out`` with what is wanted of the values. True if one overflows its float16."""
+
+    def store_tile(box: Box) -> bool:
+        index = index_of(box)
+        with np.errstate(all="ignore"):
+            part = _spectrum(values[index], job.spectrum)
+            if out.ndim > values.ndim:
+                part = np.stack([part.real, part.imag], axis=-1)
+            out[index] = part
+            if out.dtype != np.float16:
+                return False
+            return bool(((abs(part) >= HALF_OVERFLOW) & np.isfinite(part)).any())
+
+    return any(in_parallel(store_tile, slabs(whole(values.shape), _TILE)))
+
+
+def _spectrum(values: Any, kind: str) -> Any:
+    if kind == "phase":
+        return np.arctan2(values.imag + 0, values.real + 0)  # adding 0 drops the sign of a zero
+    if kind == "power":
+        return values.real**2 + values.imag**2
+    if kind == "complex":
+        return values
+    return np.abs(values) if kind == "magnitude" else 20 * np.log10(np.abs(values))

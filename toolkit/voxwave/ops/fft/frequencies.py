@@ -1,0 +1,85 @@
+"""The coordinate of a spectrum as a table: written by a transform, and read by its inverse."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.columns import FREQUENCY
+from voxwave.core.description import Description
+from voxwave.core.errors import ParameterError
+from voxwave.core.units import simplest
+from voxwave.ops.fft.transform import AxisTransform
+
+
+def sample_rate(source: Description) -> Fraction:
+    """Of the first axis: in Hz where it is known in time, or else per unit of the coordinate."""
+    coordinate, spacing = source.coordinate(0), source.spacing[0]
+    own = coordinate.spacing if coordinate else None
+    is_overruled = spacing and not (
+        own and own.unit == spacing.unit and math.isclose(own.value, spacing.value)
+    )
+    if coordinate and coordinate.mean_step and not is_overruled:
+        return simplest(1 / abs(coordinate.mean_step))
+    if spacing is None:
+        return Fraction(1)
+    return simplest(1 / (spacing.to("s") if spacing.measures == "time" else spacing.value))
+
+
+def frequencies(one: AxisTransform, rate: Fraction, shifts: bool) -> Any:
+    bins = np.arange(one.bins)
+    if not one.is_real:
+        bins -= one.length // 2
+        bins = bins if shifts else np.fft.ifftshift(bins)
+    return multiples(bins, rate / one.length)
+
+
+def multiples(counts: Any, step: Fraction) -> Any:
+    """Dividing last gives the float nearest to each, so that 3 × 0.1 is spelled 0.3."""
+    if max(step.numerator, step.denominator) > 2**53:
+        return counts * float(step)
+    return counts * float(step.numerator) / float(step.denominator)
+
+
+def _bins(source: Description) -> Any:
+    coordinate = source.coordinate(0)
+    is_spectrum = coordinate and coordinate.name.lower() == FREQUENCY and not coordinate.holds_times
+    return coordinate.values if coordinate and is_spectrum else None
+
+
+def check_spectrum_table(
+    source: Description, is_halved: bool, shifts: bool, notes: dict[str, str]
+) -> bool:
+    """Refuse options that a table's frequencies contradict. True if it has both signs."""
+    bins = _bins(source)
+    if bins is None or len(bins) < 2:
+        return False
+    is_whole, is_shifted = bool((bins < 0).any()), bool(bins[0] < 0)
+    for is_wrong, state, remedy in (
+        (not is_whole and not is_halved, "has no negative frequencies", "add --real"),
+        (is_shifted and is_halved, "is shifted and two-sided", "give --shift without --real"),
+        (is_shifted and not shifts, "starts below frequency 0", "add --shift"),
+        (shifts and not is_shifted and not is_halved, "starts at frequency 0", "leave --shift out"),
+    ):
+        if is_wrong:
+            raise ParameterError(f"the table {state}; {remedy}")
+    if source.dtype.kind != "c" and source.shape[1:] != (2,):
+        notes["phase"] = (
+            "the table has no pairs of real and imag columns, so every phase is taken as 0"
+        )
+    return is_whole
+
+
+def restored_rate(source: Description, length: int) -> Fraction:
+    """The sample rate of the signal that has this spectrum, given its length."""
+    bins = _bins(source)
+    if source.spacing[0] or not source.coordinate(0):
+        return sample_rate(source)
+    if bins is None:
+        return length / sample_rate(source)
+    sizes = np.abs(bins[np.isfinite(bins) & (bins != 0)]).astype(np.float64)
+    if not len(sizes):
+        return Fraction(1)
+    # The highest frequency holds the most digits of the step.
+    return simplest(float(sizes.max() * length / round(sizes.max() / sizes.min())))

@@ -1,0 +1,124 @@
+"""The description of a spectrum: its shape, and which metadata still holds."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.axes import UNLABELLED
+from voxwave.core.columns import FREQUENCY, Column, Columns
+from voxwave.core.description import Description, Metadata
+from voxwave.core.tabulating import COMPLEX_PARTS
+from voxwave.core.units import Quantity
+from voxwave.ops.fft.frequencies import frequencies, multiples, restored_rate, sample_rate
+from voxwave.ops.fft.transform import AxisTransform, Transform
+
+
+def describe_result(
+    source: Description, transform: Transform, gives_pairs: bool, notes: dict[str, str]
+) -> Description:
+    """``source`` has the result's type already, and no axis of pairs."""
+    axes = {one.axis: one for one in transform.axes}
+    notes |= source.colour_doubt(axes)
+    shape = tuple(
+        transform.results(axes[axis]) if axis in axes else length
+        for axis, length in enumerate(source.shape)
+    )
+    # A complex spectrum keeps the spacing of its signal, for the inverse to hand on.
+    is_reversible = transform.is_inverse or transform.spectrum == "complex"
+    spacing = tuple(
+        None if axis in axes and not is_reversible else step
+        for axis, step in enumerate(source.spacing)
+    )
+    metadata = _metadata(source, {source.names[axis] for axis in axes}, is_reversible)
+    result = replace(source, shape=shape, spacing=spacing, metadata=metadata)
+    if transform.framing:
+        result = _framed(result, source, transform, *transform.framing)
+    elif 0 in axes and _is_series(source):
+        result = _tabled(result, source, transform, axes[0])
+    if 0 in axes and source.metadata.table:
+        notes |= source.metadata.table.dropped_text("the rows are transformed")
+        notes |= {} if transform.is_inverse else source.unevenness([0])
+    return _with_pairs(result) if gives_pairs else result
+
+
+def _metadata(source: Description, names: set[str], is_reversible: bool) -> Metadata:
+    metadata = source.metadata
+    if "c" in names:
+        metadata = replace(metadata, channel_names=(), channel_luts=(), speakers=0)
+    if "s" in names or metadata.photometric == 0:
+        metadata = replace(metadata, photometric=None, extra_samples=())
+    if not is_reversible:
+        placement = None if names & set("yx") else metadata.placement
+        metadata = replace(metadata, placement=placement, encoding=None)
+    return metadata
+
+
+def _is_series(source: Description) -> bool:
+    """Whether it is a table or a sound, or has been given a rate like one."""
+    step = source.spacing[0]
+    has_rate = step is not None and step.measures == "time" and len(source.shape) <= 2
+    return source.metadata.table is not None or has_rate
+
+
+def _tabled(
+    result: Description, source: Description, transform: Transform, one: AxisTransform
+) -> Description:
+    metadata = result.metadata
+    if not transform.is_inverse:
+        coordinate = Column(FREQUENCY, frequencies(one, sample_rate(source), transform.shifts))
+        if not metadata.channel_names and result.shape[1:] == () and result.dtype.kind != "c":
+            metadata = replace(metadata, channel_names=(transform.spectrum,))
+    elif metadata.table:
+        period = 1 / restored_rate(source, one.length)
+        coordinate = Column("time", multiples(np.arange(one.length), period))
+    else:
+        return result
+    return replace(result, metadata=replace(metadata, table=Columns(coordinate)))
+
+
+def _framed(
+    result: Description, source: Description, transform: Transform, frame: int, hop: int
+) -> Description:
+    """The axis becomes two: frames, and their bins."""
+    (one,) = transform.axes
+    axis, step = one.axis, source.spacing[one.axis]
+    frames = (source.shape[axis] - frame) // hop + 1
+    metadata = replace(result.metadata, table=None, encoding=None, placement=None)
+    is_table = len(source.shape) == 1 and _is_series(source)
+    if is_table:
+        rate = sample_rate(source)
+        names = tuple(f"{value:.12g}" for value in frequencies(one, rate, transform.shifts))
+        middles = np.arange(frames) * hop + frame // 2
+        own = source.coordinate(0)
+        times = (
+            replace(own, values=own.values[middles], place=0)
+            if own
+            else Column("time", multiples(middles, 1 / rate))
+        )
+        metadata = replace(metadata, channel_names=names, table=Columns(times))
+
+    def spliced(values: Any, new: Any) -> Any:
+        return values[:axis] + new + values[axis + 1 :]
+
+    return Description(
+        spliced(result.shape, (frames, one.bins)),
+        result.dtype,
+        spliced(result.axes, result.axes[axis] + ("C" if is_table else UNLABELLED)),
+        spliced(result.spacing, (step and Quantity(step.value * hop, step.unit), None)),
+        metadata,
+    )
+
+
+def _with_pairs(result: Description) -> Description:
+    metadata = replace(result.metadata, photometric=None, extra_samples=())
+    is_table = metadata.table is not None and len(result.shape) == 1
+    metadata = (
+        replace(metadata, channel_names=COMPLEX_PARTS)
+        if is_table
+        else replace(metadata, table=None)
+    )
+    label = "C" if is_table else "S" if "S" not in result.axes else UNLABELLED
+    return Description(
+        (*result.shape, 2), result.dtype, result.axes + label, (*result.spacing, None), metadata
+    )

@@ -1,0 +1,236 @@
+"""The fft step: its parameters, and how they become a transform of one input."""
+
+import math
+import operator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.axes import AxisKey, PerAxis, chosen_axes, find_axes, parse_axes
+from voxwave.core.choices import NORMS, SPECTRA, STORAGES, WINDOWS, check_choice, precision_name
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType, bfloat16, real_type
+from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.step import Step
+from voxwave.core.units import Quantity, parse_interval
+from voxwave.ops.fft.bound import BoundFft
+from voxwave.ops.fft.frequencies import check_spectrum_table
+from voxwave.ops.fft.radices import Wish, parse_radix, wished_plan
+from voxwave.ops.fft.result import describe_result
+from voxwave.ops.fft.transform import AxisTransform, Transform
+from voxwave.ops.missing import computed_from
+
+LONGEST = 2**31 - 1
+
+
+def fft_step(
+    *,
+    axes: Any,
+    n: Any,
+    radix: Any,
+    frame: Any,
+    hop: Any,
+    rate: Any,
+    storage: Any,
+    precision: Any,
+    **plain: Any,
+) -> "Fft":
+    return Fft(
+        axes=parse_axes(axes),
+        n=None if n is None else PerAxis.parse("n", n, partial(_count, "n")),
+        radix=parse_radix(radix),
+        frame=None if frame is None else _span("frame", frame),
+        hop=None if hop is None else _span("hop", hop),
+        period=None if rate is None else _period(rate),
+        storage=None if storage is None else getattr(storage, "__name__", str(storage)),
+        precision=precision_name(precision),
+        **plain,
+    )
+
+
+def _count(name: str, given: Any) -> int:
+    try:
+        count = int(given) if isinstance(given, str) else operator.index(given)
+    except (TypeError, ValueError):
+        count = 0
+    if not 1 <= count <= LONGEST:
+        raise ParameterError(f"{name} must be a whole number from 1 to {LONGEST}, not {given!r}")
+    return count
+
+
+def _span(name: str, given: Any) -> Quantity:
+    span = parse_interval(given)
+    if not span.unit:
+        return Quantity(_count(name, given))
+    if not 0 < span.value < math.inf:
+        raise ParameterError(f"{name} must be positive and finite, not {span}")
+    return span
+
+
+def _period(rate: Any) -> Quantity:
+    period = parse_interval(rate if str(rate).lower().endswith("hz") else f"{rate}Hz")
+    if not 0 < period.value < math.inf:
+        raise ParameterError(f"rate must be positive and finite, not {rate}")
+    return period
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fft(Step):
+    axes: tuple[AxisKey, ...] | None
+    inverse: bool
+    real: bool
+    n: PerAxis[int] | None
+    norm: str
+    spectrum: str
+    shift: bool
+    window: str | None
+    detrend: bool
+    frame: Quantity | None
+    hop: Quantity | None
+    #: 1 / ``--rate``.
+    period: Quantity | None
+    interleaved: bool
+    storage: str | None
+    radix: PerAxis[Wish]
+    precision: str | None
+    #: Whether a bfloat16 result is handed on as float32, which files and other steps can hold.
+    widens: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("norm", self.norm, NORMS)
+        check_choice("spectrum", self.spectrum, SPECTRA)
+        if self.window is not None:
+            check_choice("window", self.window, WINDOWS)
+        if self.storage is not None:
+            check_choice("storage", self.storage, STORAGES)
+        for is_wrong, message in (
+            (self.axes == (), "fft needs at least one axis"),
+            (self.hop and not self.frame, "--hop needs --frame"),
+            (self.storage and not self.interleaved, "--storage needs --interleaved"),
+            (self.storage and self.precision == "float64", "--storage computes in float32 only"),
+            (
+                self.inverse and (self.window or self.detrend or self.frame),
+                "--window, --detrend and --frame prepare a signal, so --inverse cannot take them",
+            ),
+        ):
+            if is_wrong:
+                raise ParameterError(message)
+
+    def bind(self, source: Description) -> BoundFft:
+        narrowest = np.dtype("f2") if source.dtype.name == "bfloat16" else source.dtype
+        real = real_type(narrowest, "float32" if self.storage else self.precision)
+        has_pairs = (
+            self.interleaved and source.dtype.kind != "c" and (self.inverse or not self.real)
+        )
+        values = _without_pairs(source) if has_pairs else source
+        if self.real and not self.inverse and source.dtype.kind == "c":
+            raise DTypeError("--real needs real input; leave it out for complex values")
+        if not values.shape:
+            raise ShapeError("fft needs an axis, but the input is a single value")
+        chosen = find_axes(self.axes, values.axes) if self.axes else chosen_axes(None, values.axes)
+        if self.period:
+            spacing = (self.period if a in chosen else s for a, s in enumerate(values.spacing))
+            values = replace(values, spacing=tuple(spacing))
+        notes: dict[str, str] = {}
+        framing = self._framing(values, chosen)
+        transform = Transform(
+            self._axis_transforms(values, chosen, framing, notes),
+            self.inverse,
+            real,
+            self._storage_type(real),
+            self.spectrum,
+            self.shift,
+            self.window,
+            self.detrend,
+            framing,
+        )
+        dtype = np.dtype("f4") if self.widens and self.storage == "bfloat16" else transform.storage
+        gives_pairs = self.interleaved and transform.gives_complex
+        if transform.gives_complex and not gives_pairs:
+            dtype = np.result_type(real, np.complex64)
+        output = describe_result(computed_from(values, dtype), transform, gives_pairs, notes)
+        return BoundFft(source, output, transform, has_pairs, gives_pairs, notes)
+
+    def _storage_type(self, real: DType) -> DType:
+        return bfloat16() if self.storage == "bfloat16" else np.dtype(self.storage or real)
+
+    def _framing(self, source: Description, chosen: list[int]) -> tuple[int, int] | None:
+        if self.frame is None:
+            return None
+        if chosen[1:]:
+            raise ShapeError(f"--frame cuts one axis, not {len(chosen)}; choose it with --axes")
+        axis = chosen[0]
+
+        def in_samples(span: Quantity) -> int:
+            return max(1, round(span.value / source.step_in(span, axis)))
+
+        frame = in_samples(self.frame)
+        if frame > source.shape[axis]:
+            raise ShapeError(
+                f"a frame of {frame} is longer than the signal, which has {source.shape[axis]} "
+                "samples; give a shorter --frame, and pad it with -n"
+            )
+        return frame, in_samples(self.hop) if self.hop else max(1, frame // 2)
+
+    def _axis_transforms(
+        self, source: Description, chosen: list[int], framing: Any, notes: dict[str, str]
+    ) -> tuple[AxisTransform, ...]:
+        halved = chosen[-1] if self.real else None
+        lengths = self.n.assign(source.axes, tuple(chosen)) if self.n else {}
+        if (
+            self.inverse
+            and halved is not None
+            and self.n
+            and not self.n.keys
+            and not self.n.values[1:]
+        ):
+            lengths = {halved: self.n.values[0]}  # the other axes of a spectrum are whole
+        wishes = self.radix.assign(source.axes, tuple(chosen))
+        if (
+            self.inverse
+            and 0 in chosen
+            and check_spectrum_table(source, halved == 0, self.shift, notes)
+        ):
+            lengths.setdefault(0, source.shape[0])
+        transforms = []
+        for axis in sorted(chosen, key=lambda axis: ((axis == halved) == self.inverse, -axis)):
+            name, present = source.names[axis], framing[0] if framing else source.shape[axis]
+            is_halved_input = axis == halved and self.inverse
+            length = lengths.get(axis, 2 * (present - 1) if is_halved_input else present)
+            if not present or not length:
+                remedy = "give the length with -n" if present else "it needs at least one sample"
+                raise ShapeError(f"the transform of axis {name} would have length 0; {remedy}")
+            if is_halved_input and axis not in lengths:
+                notes["length"] = (
+                    f"the signal is assumed to have the even length {length}; "
+                    f"give -n {length}, or -n {length + 1} if it was odd"
+                )
+            wish = wishes.get(axis)
+            plan = None if wish is None else wished_plan(wish, length, name)
+            taken = min(present, length // 2 + 1 if is_halved_input else length)
+            scale, is_strided = self._scale(length), math.prod(source.shape[axis + 1 :]) > 1
+            transforms.append(
+                AxisTransform(axis, length, taken, axis == halved, plan, scale, is_strided)
+            )
+        return tuple(transforms)
+
+    def _scale(self, length: int) -> float:
+        if self.norm == "ortho":
+            return math.sqrt(1 / length)
+        return 1 / length if self.norm == ("backward" if self.inverse else "forward") else 1.0
+
+
+def _without_pairs(source: Description) -> Description:
+    if source.shape[-1:] != (2,):
+        raise ShapeError(
+            f"--interleaved needs a last axis of 2, real and imaginary, but the shape is "
+            f"{source.shape}; for a real signal add --real"
+        )
+    metadata = replace(source.metadata, photometric=None, extra_samples=())
+    if source.axes[-1] == "C":
+        metadata = replace(metadata, channel_names=(), channel_luts=(), speakers=0)
+    return Description(
+        source.shape[:-1], source.dtype, source.axes[:-1], source.spacing[:-1], metadata
+    )

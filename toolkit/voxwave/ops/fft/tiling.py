@@ -1,0 +1,118 @@
+"""Which plan runs on the GPU, and how tile.cu is laid out for it. Needs no GPU, only its limits."""
+
+import math
+from typing import NamedTuple
+
+from voxwave.cuda.runtime import Gpu
+from voxwave.ops.fft.passes import Pass
+from voxwave.ops.fft.radices import Plan, fewest_stages
+from voxwave.ops.fft.transform import AxisTransform, Transform
+
+LONGEST_IN_TILE = 4096
+# The figures below are the quickest on an H100, from benchmarks/tune_fft.py.
+# Up to here a tile has enough lines for neighbouring threads to work on one butterfly of each.
+_LONGEST_SHORT = 160
+_SHORT_THREADS, _LONG_THREADS = 128, 256
+_FEWEST_VALUES_A_THREAD = 8
+# A strided tile reads a piece of each row, and wide pieces waste less on misaligned ends.
+_STRIDED_LINES, _STRIDED_TILE_BYTES = 128, 80 * 1024
+# What a multiprocessor holds on every card.
+_RESIDENT_THREADS, _REGISTERS = 1024, 2**16
+# The narrowest piece of a row that device memory serves without waste.
+_SECTOR_BYTES = 32
+
+
+class Tiling(NamedTuple):
+    """A block takes ``lines`` lines, and gives each ``workers`` threads."""
+
+    lines: int
+    workers: int
+    #: Whether neighbouring threads work on neighbouring lines, rather than within one.
+    across: bool
+    #: Whether the ends pass through shared memory, to be read and written in the order they lie in.
+    stages_in: bool
+    stages_out: bool
+    min_blocks: int = 1
+
+
+def has_kernel(length: int) -> bool:
+    return length <= LONGEST_IN_TILE and fewest_stages(length) is not None
+
+
+def auto_plan(one: AxisTransform, job: Transform, gpu: Gpu) -> Plan | None:
+    """None leaves the axis to cuFFT."""
+    if not has_kernel(one.length):
+        return None
+    line_bytes = one.length * 2 * job.real.itemsize
+    lines = _SECTOR_BYTES // (2 * job.real.itemsize) if one.is_strided else 1
+    if lines * line_bytes * 17 // 16 > gpu.shared_memory:
+        return None
+    if one.is_real and one.length % 2 == 0 and one.length > 2:
+        half = fewest_stages(one.length // 2) or ()
+        return (2, *half) if job.is_inverse else (*half, 2)
+    return fewest_stages(one.length)
+
+
+def packed_plan(one: Pass, plan: Plan) -> Plan | None:
+    """The other stages, if the one next to a real signal's spectrum has radix 2.
+
+    They then work on the even and the odd samples together, as one complex line of half the length.
+    """
+    if plan[1:] and one.inlet.is_half and plan[0] == 2:
+        return plan[1:]
+    return plan[:-1] if plan[1:] and one.is_forward_real and plan[-1] == 2 else None
+
+
+def choose_tiling(one: Pass, stages: Plan, is_packed: bool, shared_memory: int) -> Tiling | None:
+    """None if not even one line fits in shared memory."""
+    size, largest = math.prod(stages), max(stages)
+    line_bytes, workers = size * 2 * one.real.itemsize, size // largest
+    while workers > _LONG_THREADS or (workers > 1 and size < workers * _FEWEST_VALUES_A_THREAD):
+        workers = -(-workers // 2)
+    splits_out = is_packed and not one.is_inverse
+    if one.inner > 1:
+        lines = _power_of_two(min(_STRIDED_LINES, _STRIDED_TILE_BYTES // line_bytes))
+        lines = max(lines, _SECTOR_BYTES // (2 * one.real.itemsize))
+        is_light = size <= _LONGEST_SHORT and one.real.itemsize == 4
+        while lines * workers > _RESIDENT_THREADS // (1 if is_light else 2):
+            workers = -(-workers // 2)
+        tiling = Tiling(lines, workers, True, False, splits_out)
+    elif size <= _LONGEST_SHORT:
+        lines = _power_of_two(max(16, _SHORT_THREADS // workers))
+        tiling = Tiling(lines, workers, True, True, True)
+    else:
+        tiling = Tiling(max(1, _LONG_THREADS // workers), workers, False, False, splits_out)
+    while shared_bytes(one, stages, tiling) > shared_memory:
+        if tiling.lines == 1:
+            return None
+        tiling = tiling._replace(lines=tiling.lines // 2)
+    # Left alone, the compiler takes so many registers that few loads are in flight.
+    values = max(-(-size // radix // workers) * radix for radix in stages)
+    for_addresses = 40 if tiling.across or one.inlet.is_half else 28
+    registers = 2 * values * one.real.itemsize // 4 + for_addresses
+    resident = min(_RESIDENT_THREADS, _REGISTERS // registers)
+    return tiling._replace(min_blocks=max(1, min(resident // (tiling.lines * workers), 16)))
+
+
+def pitch(one: Pass, stages: Plan, tiling: Tiling) -> int:
+    """The slots that a line takes in shared memory, with those that keep banks apart."""
+    slots = max(
+        math.prod(stages), one.length // 2 + 1 if one.inlet.is_half and tiling.stages_in else 0
+    )
+    if is_padded(one, tiling):
+        return slots + slots // 16
+    return slots if one.inner > 1 else slots | 1
+
+
+def is_padded(one: Pass, tiling: Tiling) -> bool:
+    """Whether a slot is left empty after every 16."""
+    return not tiling.across or (one.inner > 1 and tiling.lines * one.real.itemsize < 64)
+
+
+def shared_bytes(one: Pass, stages: Plan, tiling: Tiling) -> int:
+    is_used = stages[1:] or tiling.stages_in or tiling.stages_out
+    return tiling.lines * pitch(one, stages, tiling) * 2 * one.real.itemsize if is_used else 0
+
+
+def _power_of_two(limit: int) -> int:
+    return 1 << max(limit, 1).bit_length() - 1

@@ -17,6 +17,7 @@ demo: $(VENV)/.installed
 	$(BIN)/voxwave interp sample_data/signals/gauge.csv -o $(OUT)/hourly.csv --step 1h --nan fill $(REPORT)
 	$(BIN)/voxwave fft sample_data/signals/chirp.wav -o $(OUT)/spectrogram.tif --real --frame 256 --window hann --spectrum db $(REPORT)
 	$(BIN)/voxwave compare $(OUT)/smooth.tif -o $(OUT)/mask.tif --ge 100 $(REPORT)
+	$(BIN)/voxwave spmv sample_data/matrices/membrane.mtx sample_data/matrices/load.npy -o $(OUT)/force.npy $(REPORT)
 	$(BIN)/voxwave convert sample_data/planes --stack -o $(OUT)/stack.tif --spacing z=0.25um $(REPORT)
 	@if $(BIN)/voxwave doctor | grep -q '^GPU 0 *ready'; then set -x; \
 	    $(BIN)/voxwave smooth sample_data/beads.tif -o $(OUT)/smooth.tif --sigma 0.3um --device gpu $(REPORT); fi

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from scipy.io import wavfile
+from scipy import sparse
+from scipy.io import mmwrite, wavfile
 
 HERE = Path(__file__).parent
 random = np.random.default_rng(2026)
@@ -51,6 +52,15 @@ def main() -> None:
         tifffile.imwrite(HERE / "planes" / f"plane{number}.tif", plane, metadata=None)
 
     signals(HERE / "signals")
+    matrices(HERE / "matrices")
+
+
+def matrices(folder: Path) -> None:
+    """The five-point stiffness of a membrane of 24 × 25 nodes, and a push on it."""
+    folder.mkdir(exist_ok=True)
+    lines = [sparse.diags([-1.0, 2, -1], [-1, 0, 1], (length, length)) for length in (25, 24)]
+    mmwrite(folder / "membrane.mtx", sparse.kronsum(*lines), symmetry="symmetric")
+    np.save(folder / "load.npy", blobs((24, 25), (4, 4), 1).ravel())
 
 
 def signals(folder: Path) -> None:

@@ -16,6 +16,7 @@ from voxwave.ops.fft import gpu as fft
 from voxwave.ops.filters import launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 from voxwave.ops.interp import gpu as interp
+from voxwave.ops.sparse import gpu as sparse
 
 TURING_SHARED_MEMORY = 64 * 1024
 
@@ -61,10 +62,23 @@ def compare_kernels():
     yield compare.kernel(np.dtype("f4"), np.dtype("f4"), True, 4, 0)
 
 
+def sparse_kernels():
+    for names in ("i4", "i4", "f4", "f4"), ("i8", "i8", "f8", "c16"), ("i8", "i4", "c8", "c8"):
+        types = list(map(np.dtype, names))
+        for paged in 0, 1:
+            yield sparse.kernel("vector", *types, THREADS=256, DEPTH=4, MIN_BLOCKS=4, PAGED=paged)
+        yield sparse.kernel("pages", *types)
+        width = 16 // types[-1].itemsize
+        yield sparse.kernel("panel", *types, LANES=4, WIDTH=width, **sparse.PANEL_LAYOUT)
+        yield sparse.kernel("joins", *types, LANES=4)
+
+
 def fft_launches(shape, dtype, **options):
     (bound,) = bind_chain([fft_with(**options)], Description.bare(shape, np.dtype(dtype)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fft, "describe_gpu", lambda _: Gpu(0, "", (7, 5), 0, TURING_SHARED_MEMORY, 1))
+        patch.setattr(
+            fft, "describe_gpu", lambda _: Gpu(0, "", (7, 5), 0, TURING_SHARED_MEMORY, 1, 1024)
+        )
         program = fft.plan(bound.transform, shape, np.dtype(dtype), bound.has_pairs, 0)
     return [move.action for move in program.moves if isinstance(move.action, Launch)]
 
@@ -77,7 +91,12 @@ LAUNCHES = [
     *fft_launches((4096,), "c16", radix=16, spectrum="phase"),
     *fft_launches((97, 2), "f4", interleaved=True, storage="float16"),
 ]
-KERNELS = [*(launch.kernel for launch in LAUNCHES), *interp_kernels(), *compare_kernels()]
+KERNELS = [
+    *(launch.kernel for launch in LAUNCHES),
+    *interp_kernels(),
+    *compare_kernels(),
+    *sparse_kernels(),
+]
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)

@@ -189,7 +189,7 @@ def test_auto_takes_the_gpu_only_where_it_pays_and_works(monkeypatch, seconds, c
     def open_card():
         if card != "usable":
             raise voxwave.DeviceError("no")
-        return Gpu(0, "card", (9, 0), 1, 1, 1)
+        return Gpu(0, "card", (9, 0), 1, 1, 1, 1)
 
     monkeypatch.setattr(device_choice, "open_gpu", open_card)
     monkeypatch.setattr(device_choice.driver, "cuda_version", lambda: (13, 0))

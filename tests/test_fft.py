@@ -307,3 +307,20 @@ def test_bad_arguments(shape, options, error, message):
 def test_real_refuses_complex_input():
     with pytest.raises(DTypeError, match="real input"):
         fft(np.zeros(4, complex), real=True)
+
+
+def test_lengths_go_with_the_axes_as_they_are_named():
+    x = centred((4, 6), "f8")
+    assert_accurate(fft(x, axes=(1, 0), n=(8, 16)), np.fft.fftn(wide(x), (8, 16), (1, 0)))
+
+
+def test_decibels_fit_float16_where_their_values_do_not(device):
+    options = {"real": True, "interleaved": True, "storage": "float16", "spectrum": "db"}
+    result = device.run(fft, np.full((8, 256), 300, "f4"), **options)
+    assert result[0, 0] == pytest.approx(20 * np.log10(300 * 2048), abs=0.1)
+
+
+def test_more_bins_make_a_finer_spacing():
+    half = fft(voxwave.Array(noise(8), "X", "0.1um"), real=True)
+    steps = [fft(half, real=True, inverse=True, n=n).spacing["x"].value for n in (8, 16)]
+    assert steps == [0.1, 0.05]

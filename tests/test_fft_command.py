@@ -86,7 +86,8 @@ def test_the_first_column_is_frequency(first, cells, option, rate):
     values = noise(10, "f8")
     rows = "".join(f"{cell},{value}\n" for cell, value in zip(cells, values, strict=True))
     Path("in.csv").write_text(f"{first},v\n{rows}")
-    assert not voxwave_command(f"fft in.csv -o out.csv {option}").stderr
+    said = voxwave_command(f"fft in.csv -o out.csv {option}").stderr
+    assert "cycles per ms" in said if "ms" in first else not said
     found = table()
     assert list(found) == ["frequency", "v_real", "v_imag"]
     np.testing.assert_allclose(found["frequency"], np.fft.fftfreq(10, 1 / rate))
@@ -123,7 +124,7 @@ def test_sound_comes_back_at_its_rate_and_level():
 
 def test_a_spectrogram_as_a_table():
     wavfile.write("in.wav", 100, np.cos(2 * np.pi * 25 * np.arange(24) / 100))
-    voxwave_command("fft in.wav -o out.csv --frame 80ms --real --spectrum magnitude")
+    shell("voxwave fft in.wav --frame 80ms --real --spectrum magnitude > out.csv")
     found = table()
     assert list(found) == ["time", "0", "12.5", "25", "37.5", "50"]
     np.testing.assert_allclose([found["time"], found["25"]], [np.arange(1, 6) * 0.04, [4] * 5])

@@ -268,3 +268,28 @@ def test_indices_beyond_32_bits():
     assert GPU.get(voxwave.interp([0, 1], y, num=5)[:, -1]).tolist() == [0, 1, 2, 3, 4]
     del y
     cupy.get_default_memory_pool().free_all_blocks()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_grid_point_within_rounding_of_a_knot_is_on_it(device, dtype):
+    x, y = np.linspace(0, 1, 11).astype(dtype), np.arange(11.0)
+    for method in "previous", "next":
+        for grid in {"num": 11}, {"step": 0.1}:
+            assert run(device, x, y, method=method, **grid).tolist() == y.tolist()
+    assert run(device, x, y, step=1e300).tolist() == [0]
+
+
+def test_only_missing_samples_that_reach_a_result_are_counted():
+    y = np.ones(1000)
+    y[[530, 900]] = NAN
+    assert voxwave.interp(None, y, [500.5]).tolist() == [1]
+    with pytest.warns(VoxwaveWarning, match="1 of the samples"):
+        voxwave.interp(None, y, [500.5], method="spline")
+
+
+@pytest.mark.parametrize(
+    "options", [{"step": np.ones(2)}, {"num": np.ones(2)}, {"num": 2, "extrapolation": 10**400}]
+)
+def test_odd_arguments(options):
+    with pytest.raises(ParameterError):
+        voxwave.interp([0, 1], [0, 1], **options)

@@ -187,3 +187,33 @@ def test_errors_leave_the_old_output(line, status, message):
 
 def test_a_table_on_a_full_disk_is_an_error():
     assert "space" in text_of("convert - -o /dev/full", "t,v\n0,1\n", status=1)[1]
+
+
+def test_only_the_samples_near_the_queries_are_read():
+    y = np.arange(2_000_000, dtype="f4")
+    out, _ = run(y, [interp_with(axis=0, at=np.array([5.5, 1_900_000]))], memory=2**20)
+    assert out.tolist() == [5.5, 1_900_000]
+
+
+def test_the_plan_knows_its_hardest_block():
+    at = np.arange(40_000) / 4
+    at[12_345:] += 900_000
+    _, result = run(np.zeros(10**6, "f4"), [interp_with(axis=0, at=at)], block=(100,))
+    assert result.plan.memory > 4 * 900_000
+
+
+def test_queries_come_from_one_column_of_a_table():
+    table = "depth,v\n0,0\n1,10\n2,20\n"
+    for queries in "w,depth\n1,0.5\n2,1.5\n", "level,w\n0.5,1\n1.5,2\n", "0.5,1.5\n":
+        Path("q.csv").write_text(queries)
+        out, _ = text_of("interp - --at q.csv --coordinate depth", table)
+        assert out == "depth,v\n0.5,5\n1.5,15\n"
+
+
+def test_tables_are_compared_row_by_row():
+    table = "t,a,b\n0,1,5\n1,2,6\n"
+    Path("one.csv").write_text("t,a\n0,9\n1,0\n")
+    Path("swapped.csv").write_text("t,b,a\n0,9,0\n5,9,0\n")
+    assert text_of("compare - --gt one.csv", table) == ("t,a,b\n0,0,0\n1,1,1\n", "")
+    said = text_of("compare - --gt swapped.csv", table)[1]
+    assert "--columns b,a" in said and "coordinates differ" in said

@@ -131,6 +131,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it():
         ("t,v\n0,1,5\n1,2,5\n", "line 1 has 2 names for 3"),
         ("t,v\n2023-02-28,1\n2023-02-29,2\n", "line 3.*not a date"),
         ('t,v,s\n0,1,"a\n1,2,b\n', "line 2"),
+        ('t,v,s\n0,1,"a\n1,2,b\n2,3,"d"\n3,4,e\n', "line 2"),
         ("# nothing\n", "no table"),
     ],
 )
@@ -255,3 +256,30 @@ def test_public_tables(name, shape, first, missing):
         warnings.simplefilter("always")
         voxwave.smooth(table, 2, nan="fill", truncate=8)
     assert not caught
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("t;a;b\n0;1.234;2,5\n1;998;3,5\n", "t,a,b\n0,1234,2.5\n1,998,3.5\n"),
+        ('v\n""\n3\n""\n', "v\nnan\n3\nnan\n"),
+        ("v\n+9007199254740993\n2.0\n", "v\n9007199254740993\n2\n"),
+        ("t,v\n9999-12-31 00:00:00.0000000,1\n", "t,v\n9999-12-31,1\n"),
+        ("t,v\n23:59:59,1\n00:00:01,2\n", "t,v\n23:59:59,1\n24:00:01,2\n"),
+        ("Date,Time,v\n13.01.2024,10:00:00,1\n", "Date,v\n2024-01-13T10:00:00,1\n"),
+        ('t, s, v\n0, "a, b,\ne, f", 1\n', 't,s,v\n0,"a, b,\ne, f",1\n'),
+        ("%RH,T\n5,1\n5,2\n", "%RH,T\n5,1\n5,2\n"),
+    ],
+)
+def test_what_loggers_and_spreadsheets_write(text, expected):
+    assert copied(text) == expected
+
+
+def test_rows_of_words_below_a_given_header_are_skipped():
+    text = "TOA5,site\nTIMESTAMP,T\nTS,degC\n,Avg\n2024-01-01,1\n2024-01-02,2\n"
+    assert copied(text, header=2) == "TIMESTAMP,T\n2024-01-01,1\n2024-01-02,2\n"
+
+
+def test_two_fields_of_a_clock_may_mislead():
+    with pytest.warns(VoxwaveWarning, match="hours and minutes"):
+        read("t,v\n00:58,1\n00:59,2\n")

@@ -22,6 +22,7 @@ from voxwave_cli.commands.info import info
 from voxwave_cli.commands.interp import interp
 from voxwave_cli.commands.log import log
 from voxwave_cli.commands.smooth import smooth
+from voxwave_cli.commands.spmv import spmv
 from voxwave_cli.options import verbosity_options
 from voxwave_cli.terminal import terminal
 
@@ -39,13 +40,13 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[smooth, log, fft, interp, compare, convert, chain, info, doctor],
+    commands=[smooth, log, fft, interp, compare, spmv, convert, chain, info, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")
 @verbosity_options
 def cli() -> None:
-    """Filter, transform and resample volumes, tables and sound, on the GPU or the CPU.
+    """Filter, transform, resample and multiply arrays in files, on the GPU or the CPU.
 
     \b
     Examples:

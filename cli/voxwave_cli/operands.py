@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voxwave.core.errors import ParameterError
+from voxwave.core.errors import FileError, ParameterError
 from voxwave_cli.terminal import terminal
 
 if TYPE_CHECKING:
@@ -21,19 +21,16 @@ def operand_names() -> list[str]:
     return names
 
 
-def open_operand(
-    name: str, first_column: str | None, coordinate: str | None = None
-) -> "FileOperand":
+def open_operand(name: str, select: str | None = None, **reading: Any) -> "FileOperand":
+    """``reading`` is for ``ReadOptions``. How text is spelled comes from the command line."""
     from voxwave.formats.opening import ReadOptions
     from voxwave.formats.side_files import FileOperand
 
     given = click.get_current_context().params
     if name == "-" and "-" in (*operand_names(), *given["inputs"], given["from_list"]):
         raise ParameterError("stdin can be read only once; name - at most once")
-    spelling: dict[str, Any] = {option: given[option] for option in _SHARED_OPTIONS}
-    options = ReadOptions.parse(
-        None, None, None, None, True, first_column, None, coordinate, **spelling
-    )
+    reading |= {option: given[option] for option in _SHARED_OPTIONS}
+    options = ReadOptions.parse(select, None, None, None, **reading)
     operand = FileOperand(name, options)
     operand_names().append(name)
     for warning in operand.warnings:
@@ -46,5 +43,13 @@ def read_positions(text: str | None) -> "Column | None":
 
     if text is None:
         return None
-    listed = listed_positions(text, click.get_current_context().params["dates"])
-    return listed or replace(open_operand(text, "declared").positions(), name="")
+    given = click.get_current_context().params
+    if listed := listed_positions(text, given["dates"]):
+        return listed
+    try:
+        operand = open_operand(text, first_column="declared")
+    except FileError as error:
+        if text.isidentifier():
+            error.strerror = f"{error}; a column of the input is named with --coordinate"
+        raise
+    return replace(operand.positions(given["coordinate"]), name="")

@@ -12,6 +12,7 @@ from voxwave.core.choices import (
     FORMATS,
     KERNELS,
     MODES,
+    ORDERS,
     PRECISIONS,
 )
 from voxwave_cli.terminal import terminal
@@ -68,8 +69,9 @@ reading_options = together(
     click.option("--dates", type=click.Choice(DATE_ORDERS), help="How to read 01/02/2024 in it."),
 )
 
+inputs_argument = click.argument("inputs", nargs=-1, type=PATH, metavar="INPUT...")
+
 file_options = together(
-    click.argument("inputs", nargs=-1, type=PATH, metavar="INPUT..."),
     click.option(
         "-o",
         "--output",
@@ -101,6 +103,18 @@ file_options = together(
         "--timings", type=PATH, help="Append a JSON line an input; CSV for .csv; - is stderr."
     ),
     verbosity_options,
+)
+
+index_base_option = click.option(
+    "--index-base",
+    type=click.IntRange(0, 1),
+    default=0,
+    metavar="0|1",
+    help="What the bare CSR arrays of an NPZ count from.  [default: 0]",
+)
+
+order_option: Callable[[Any], Any] = choice_option(
+    "--order", ORDERS, "The memory order of an NPY output."
 )
 
 dtype_option = click.option(

@@ -2,14 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
 import click
 
-from voxwave.core.errors import DeviceError
+from voxwave.core.errors import VoxwaveError
 from voxwave.core.host import share_one_heap
+from voxwave.core.job import Job
 from voxwave.core.regions import format_shape
 from voxwave.core.step import Step
 from voxwave.core.units import parse_bytes
@@ -19,6 +20,7 @@ from voxwave.engine.device_choice import choose_device
 from voxwave.engine.results import Result
 from voxwave.engine.tasks import check_collisions, list_inputs, make_tasks
 from voxwave.engine.timings import STAGES, STDERR, TimingsLog
+from voxwave.engine.whole import WholeBatch
 from voxwave.formats.opening import ReadOptions
 from voxwave_cli import STARTED
 from voxwave_cli.operands import operand_names
@@ -41,8 +43,12 @@ def run_batch(
     memory: str | None,
     timings: str | None,
     stack: bool = False,
+    order: str = "C",
+    make_job: Callable[[], Job] | None = None,
+    operands: Sequence[str] = (),
     **reading_options: Any,
 ) -> None:
+    """``make_job`` stands in for steps. It opens ``operands``, once the names have been checked."""
     if not inputs and not from_list:
         raise click.UsageError("name at least one INPUT: a file, a folder, or - for stdin")
     reading = ReadOptions.parse(
@@ -52,23 +58,33 @@ def run_batch(
         first_column=next((step.first_column for step in steps if step.first_column), None),
     )
     limit = None if memory is None else parse_bytes(memory)
-    others = [*operand_names(), *([timings] if timings and timings != STDERR else [])]
+    operands = [*operands, *operand_names()]
+    others = [*operands, *([timings] if timings and timings != STDERR else [])]
     tasks = make_tasks(list_inputs(inputs, from_list, others), output, format_name, compress, stack)
-    check_collisions(tasks, force, timings, operand_names())
+    check_collisions(tasks, force, timings, operands)
     if not tasks:
         terminal.warning("the list of inputs is empty")
         return
     share_one_heap()
-    batch = Batch(tasks, steps, reading, compress, limit, skip_existing)
+    settings = (tasks, steps, reading, compress, limit, skip_existing, order)
+    batch, preparing = Batch(*settings), 0.0
 
     with ExitStack() as cleanup:
         log = cleanup.enter_context(closing(TimingsLog(timings))) if timings else None
         try:
+            if make_job and not all(map(batch.is_skipped, tasks)):
+                preparing = time.perf_counter()
+                batch = WholeBatch(*settings, job=make_job())
+                preparing = time.perf_counter() - preparing
             choice = choose_device(device, batch.core_seconds)
-        except DeviceError as error:
+        except VoxwaveError as error:
             if log:
                 for task in tasks:
-                    log.append(Result(task, "gpu", None, error=error).record(command))
+                    log.append(
+                        Result(
+                            task, "gpu" if device.kind == "gpu" else "cpu", None, error=error
+                        ).record(command)
+                    )
             raise
         if choice.warning:
             terminal.warning(choice.warning)
@@ -83,9 +99,10 @@ def run_batch(
             closing(batch.run(choice.gpu, progress)) as results,
         ):
             for result in results:
-                result.seconds["startup"] += startup
+                result.seconds["startup"] += startup - preparing
+                result.seconds["read"] += preparing
                 result.seconds["total"] += startup
-                startup = 0.0
+                startup = preparing = 0.0
                 statuses[result.status] += 1
                 if log:
                     log.append(result.record(command))
@@ -119,6 +136,8 @@ def _report(result: Result, alone: bool) -> None:
             f"{result.output.dtype}, {seconds['total']:.2f} s on the {result.device.upper()} "
             f"({stages})"
         )
+        for finding in (finding for report in result.reports for finding in report.findings):
+            terminal.summary(f"{task.label}: {finding}")
         is_spectrum = any("plan" in report.fields for report in result.reports)
         if is_spectrum and result.format == "tiff" and result.output.dtype.kind == "c":
             say("viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voxwave_cli.options import dtype_option, file_options
+from voxwave_cli.options import dtype_option, file_options, inputs_argument, together
 
 if TYPE_CHECKING:
     from voxwave.core.step import Step
@@ -23,12 +23,12 @@ class StepCommand(click.Command):
         self,
         name: str,
         callback: Callable[..., list["Step"]],
-        batch_options: Sequence[click.Option] = (),
+        batch_options: Sequence[Callable[[Any], Any]] = (),
         **settings: Any,
     ) -> None:
         self._own_steps = callback
         self._step_options = [*settings.pop("params"), *_parameters(dtype_option)]
-        self._file_options = [*batch_options, *_parameters(file_options)]
+        self._file_options = _parameters(together(inputs_argument, *batch_options, file_options))
         parameters = [*self._step_options, *self._file_options]
         super().__init__(name, callback=self._run, params=parameters, **settings)
 

@@ -1,4 +1,4 @@
-"""Fast filters, transforms and resampling, on NumPy arrays, CuPy arrays and files.
+"""Fast filters, transforms, resampling and sparse products, on NumPy, CuPy and files.
 
 Only the names in ``__all__`` are public. They load on first use, so that importing
 voxwave costs nothing.
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         VoxwaveError,
         VoxwaveWarning,
     )
+    from voxwave.core.sparse import SparseMatrix
     from voxwave.core.table import Table
     from voxwave.core.units import Quantity
     from voxwave.formats.api import read, write
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from voxwave.ops.fft.api import fft
     from voxwave.ops.filters.api import log, separable, smooth
     from voxwave.ops.interp.api import interp
+    from voxwave.ops.sparse.api import spmv
 
 __version__ = "0.1.0"
 
@@ -40,6 +42,7 @@ __all__ = [
     "ParameterError",
     "Quantity",
     "ShapeError",
+    "SparseMatrix",
     "Table",
     "VoxwaveError",
     "VoxwaveWarning",
@@ -50,6 +53,7 @@ __all__ = [
     "read",
     "separable",
     "smooth",
+    "spmv",
     "write",
 ]
 
@@ -63,6 +67,7 @@ _HOMES = {
     "ParameterError": "core.errors",
     "Quantity": "core.units",
     "ShapeError": "core.errors",
+    "SparseMatrix": "core.sparse",
     "Table": "core.table",
     "VoxwaveError": "core.errors",
     "VoxwaveWarning": "core.errors",
@@ -73,6 +78,7 @@ _HOMES = {
     "read": "formats.api",
     "separable": "ops.filters.api",
     "smooth": "ops.filters.api",
+    "spmv": "ops.sparse.api",
     "write": "formats.api",
 }
 

@@ -52,7 +52,7 @@ def _number_or_file(value: str) -> Any:
     # A table is compared with another series by series.
     coordinate = "none" if click.get_current_context().params["coordinate"] == "none" else None
     try:
-        return open_operand(value, None, coordinate)
+        return open_operand(value, coordinate=coordinate)
     except FileError as error:
         if not os.path.lexists(value):
             error.strerror = f"{error}; to compare with a string, add --text"

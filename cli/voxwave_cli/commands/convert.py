@@ -2,18 +2,25 @@ from typing import TYPE_CHECKING
 
 import click
 
+from voxwave.core.choices import DUPLICATES
+from voxwave_cli.options import choice_option, index_base_option, order_option
 from voxwave_cli.step_command import StepCommand
 
 if TYPE_CHECKING:
     from voxwave.core.step import Step
 
 
-_STACK = click.Option(
-    ["--stack"], is_flag=True, help="Join the inputs, in natural order, along a new first axis."
-)
+_BATCH_OPTIONS = [
+    click.option(
+        "--stack", is_flag=True, help="Join the inputs, in natural order, along a new first axis."
+    ),
+    order_option,
+    index_base_option,
+    choice_option("--duplicates", DUPLICATES, "For a sparse matrix's entries that share a cell."),
+]
 
 
-@click.command(cls=StepCommand, batch_options=[_STACK])
+@click.command(cls=StepCommand, batch_options=_BATCH_OPTIONS)
 def convert() -> list["Step"]:
     """Change the format, type or labels, take a part, or stack planes.
 
@@ -24,5 +31,6 @@ def convert() -> list["Step"]:
       voxwave convert sample_data/beads.tif -o beads.npy --slice z=10:20
       voxwave convert sample_data/planes/ --stack -o volume.tif --spacing z=0.5um
       voxwave convert sample_data/beads.tif -o beads.ome.tif --compress zlib
+      voxwave convert sample_data/matrices/membrane.mtx -o membrane.npz
     """
     return []

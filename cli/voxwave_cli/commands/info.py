@@ -5,7 +5,7 @@ import click
 
 from voxwave.core.errors import VoxwaveError, errors_about
 from voxwave.core.regions import format_shape
-from voxwave_cli.options import PATH, reading_options, verbosity_options
+from voxwave_cli.options import PATH, index_base_option, reading_options, verbosity_options
 from voxwave_cli.terminal import printable, terminal
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @reading_options
+@index_base_option
 @verbosity_options
 def info(files: Sequence[str], as_json: bool, **reading: Any) -> None:
     """Show each file's shape, type, axes and spacing.
@@ -75,6 +76,8 @@ def _facts(name: str, options: "ReadOptions") -> dict[str, Any]:
         "axes": description.axes,
         "spacing": {axis: step._asdict() for axis, step in description.named_spacing.items()},
     }
+    if source.matrix:
+        facts |= {"entries": source.matrix.nnz, "row_lengths": _spread(source.matrix.indptr)}
     if source.format == "tiff":
         facts["dialect"] = "geotiff" if metadata.placement else metadata.dialect
     if metadata.table:
@@ -98,12 +101,25 @@ def _facts(name: str, options: "ReadOptions") -> dict[str, Any]:
     return facts
 
 
+def _spread(offsets: Any) -> dict[str, float]:
+    import numpy as np
+
+    lengths = np.diff(offsets)
+    summaries: dict[str, Any] = {"min": np.min, "median": np.median, "mean": np.mean, "max": np.max}
+    spread = {name: find(lengths).item() if len(lengths) else 0 for name, find in summaries.items()}
+    return spread | {"empty": int(np.count_nonzero(lengths == 0))}
+
+
 def _as_text(facts: dict[str, Any]) -> str:
     steps = (f"{axis}={s['value']:g}{s['unit']}" for axis, s in facts["spacing"].items())
     rows = {
         "format": facts["format"] + (f" ({facts['dialect']})" if "dialect" in facts else ""),
         "shape": format_shape(facts["shape"]),
         "dtype": facts["dtype"],
+        "entries": str(facts.get("entries", "")),
+        "per row": ", ".join(
+            f"{k} {round(v, 2):.10g}" for k, v in facts.get("row_lengths", {}).items()
+        ),
         "axes": facts["axes"] + (" (unlabelled)" if set(facts["axes"]) == {"Q"} else ""),
         "spacing": ",".join(steps) or "unknown",
         "channels": ", ".join(facts.get("channel_names", ())),

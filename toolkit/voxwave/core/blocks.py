@@ -1,6 +1,7 @@
 """Arrays that may be NumPy's or CuPy's, told apart without importing CuPy."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -51,3 +52,17 @@ def as_block(x: Any) -> Block:
         return np.asarray(x)
     except ValueError as error:
         raise ShapeError(f"the input is not a rectangular array: {error}") from None
+
+
+def common_gpu(operands: Iterable[Any]) -> Any:
+    """The CuPy device of those operands that are on a GPU, or None if none is."""
+    device = None
+    for operand in operands:
+        if (is_cupy := on_gpu(operand)) or is_foreign_cuda(operand):
+            here = (operand if is_cupy else as_block(operand)).device
+            if device is not None and here.id != device.id:
+                raise DeviceError(
+                    f"the operands are on GPUs {device.id} and {here.id}; move them to one"
+                )
+            device = here
+    return device

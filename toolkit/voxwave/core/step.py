@@ -31,6 +31,8 @@ class Report(NamedTuple):
     fields: Mapping[str, Any]
     #: For ``-v``.
     lines: tuple[str, ...]
+    #: For the summary.
+    findings: tuple[str, ...] = ()
 
 
 class Operand(Protocol):
@@ -66,6 +68,8 @@ class BoundStep(ABC):
     operands: Sequence[Operand] = ()
     #: Whether the data is of a kind that no GPU holds, such as text.
     on_host: bool = False
+    #: Whether it works value by value and leaves 0 as it is, so that a matrix can stay sparse.
+    keeps_zeros: bool = False
 
     def can_cut(self, axis: int) -> bool:
         """Whether the output may be computed in parts along this axis."""

@@ -90,9 +90,10 @@ def _choose_coordinate(
         return None, []
     if rules.first_column != "always" and not is_monotonic(first.values):
         return None, []
+    likelier = next((column for column in columns[1:2] if _is_declared(column)), None)
     return first, [
         f"column {first.label} is taken as the coordinate; "
-        "--coordinate NAME or --coordinate none overrules that"
+        f"--coordinate {likelier.name if likelier else 'NAME'} or --coordinate none overrules that"
     ]
 
 

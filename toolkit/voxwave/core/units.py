@@ -28,6 +28,7 @@ _UNITS: dict[str, tuple[str, float, str]] = {
     "min": ("time", 60.0, "minute"),
     "h": ("time", 3600.0, "hr hour"),
     "d": ("time", 86400.0, "day"),
+    "yr": ("time", 31557600.0, "year"),
     "deg": ("angle", 1.0, "° degree"),
 }
 _HERTZ = {"hz": 1.0, "khz": 1e3}
@@ -88,7 +89,7 @@ def parse_quantity(given: object) -> Quantity:
     if isinstance(given, str):
         if match := _NUMBER_AND_UNIT.fullmatch(given):
             return Quantity(float(match[1]), match[2] and _known_unit(match[2]))
-    elif hasattr(given, "__float__"):
+    elif hasattr(given, "__float__") and not getattr(given, "ndim", 0):
         return Quantity(float(given))
     raise ParameterError(f"{given!r} is not a number or a length such as 0.3um")
 

@@ -5,9 +5,12 @@ import only the standard library.
 """
 
 import ctypes
+import os
+import sys
 import threading
 from functools import cache
 
+USUAL_KERNEL_CACHE = "~/.cupy/kernel_cache"
 _NO_DEVICE = 100
 
 
@@ -48,7 +51,19 @@ def device_count() -> int:
 @cache
 def start_context(index: int) -> None:
     """Create CuPy's context in the background: that takes about as long as the imports do."""
-    threading.Thread(target=_create_context, args=(index,), daemon=True).start()
+    # The driver reads the environment as it starts, and adding a variable meanwhile can crash it.
+    # So those that our imports set are added now, and any other has to wait.
+    os.environ.setdefault("CUPY_CACHE_DIR", os.path.expanduser(USUAL_KERNEL_CACHE))
+    os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
+    os.environ.setdefault("LD_LIBRARY_PATH", "")
+    starting = threading.Thread(target=_create_context, args=(index,), daemon=True)
+
+    def hold_new_variables(event: str, arguments: tuple[bytes, ...]) -> None:
+        if event == "os.putenv" and os.fsdecode(arguments[0]) not in os.environ:
+            starting.join()
+
+    starting.start()
+    sys.addaudithook(hold_new_variables)
 
 
 def _create_context(index: int) -> None:

@@ -25,6 +25,8 @@ class Gpu:
     #: The most shared memory that one block can ask for, in bytes.
     shared_memory: int
     multiprocessors: int
+    #: The most threads that one of them holds.
+    resident_threads: int
 
 
 def _install_command() -> str:
@@ -52,7 +54,7 @@ def _private_temporary_folder() -> Path:
 
 def kernel_cache() -> Path:
     """CuPy's kernel cache, or a stand-in where that cannot be written."""
-    usual = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"))
+    usual = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser(driver.USUAL_KERNEL_CACHE))
     return usual if _is_writable(usual) else _private_temporary_folder()
 
 
@@ -84,6 +86,7 @@ def describe_gpu(index: int) -> Gpu:
         properties["totalGlobalMem"],
         properties["sharedMemPerBlockOptin"],
         properties["multiProcessorCount"],
+        properties["maxThreadsPerMultiProcessor"],
     )
 
 

@@ -13,6 +13,7 @@ from voxwave.core.host import processor_name
 from voxwave.core.step import Step, chain_warnings
 from voxwave.cuda.runtime import Gpu, can_hold, first_line, is_cupy_error
 from voxwave.engine.lanes import Route
+from voxwave.engine.matrices import copy_matrix, require_dense_fit, stays_sparse
 from voxwave.engine.pipeline import Pipeline
 from voxwave.engine.planning import Plan
 from voxwave.engine.results import Result
@@ -44,6 +45,7 @@ class Batch:
     compress: str = "none"
     memory: int | None = None
     skip_existing: bool = False
+    order: str = "C"
 
     def is_skipped(self, task: Task) -> bool:
         return self.skip_existing and not is_stream(task.output) and os.path.isfile(task.output)
@@ -54,8 +56,8 @@ class Batch:
         for task in sorted(pending, key=Task.size, reverse=True)[:_SAMPLE_ATTEMPTS]:
             # A bad input is reported when its turn comes.
             with suppress(VoxwaveError), ExitStack() as opened:
-                # Parsing a table takes longer than any computing on it.
-                if task.files[0].format() == "text":
+                # Parsing text takes longer than any computing on it.
+                if task.files[0].format() in ("text", "mtx"):
                     break
                 source = opened.enter_context(open_source(task.input, self.reading, SegmentCache()))
                 pipeline = Pipeline(source.description, self.steps)
@@ -90,7 +92,10 @@ class Batch:
             return result
         try:
             # A stack names the file at fault itself.
-            with nullcontext() if isinstance(task.input, tuple) else errors_about(task.label):
+            with (
+                nullcontext() if isinstance(task.input, tuple) else errors_about(task.label),
+                _device_errors(),
+            ):
                 self._process(result, workers, stopwatch, observer)
             result.status = "ok"
         except Exception as error:
@@ -106,7 +111,7 @@ class Batch:
         observer: Observer,
     ) -> None:
         task = result.task
-        with _device_errors(), ExitStack() as reading:
+        with ExitStack() as reading:
             for file in task.files:
                 reading.callback(file.close)
             with stopwatch.timing("read"):
@@ -115,6 +120,18 @@ class Batch:
             pipeline = Pipeline(source.description, self.steps)
             if pipeline.on_host:
                 result.device, result.device_name = "cpu", processor_name()
+            if source.matrix and stays_sparse(pipeline, task.format or source.format):
+                copy_matrix(
+                    source.matrix,
+                    pipeline,
+                    task.format or source.format,
+                    self.compress,
+                    result,
+                    stopwatch,
+                )
+                return
+            if source.matrix:
+                require_dense_fit(source.description)
             result.output, result.plan = pipeline.output, workers.plan(source, pipeline)
             observer.planned(task, result.plan)
             format_name = task.format or following_format(source.format, pipeline.output)
@@ -122,7 +139,9 @@ class Batch:
             result.format, result.reports = format_name, [s.report(index) for s in pipeline.chain]
             with ExitStack() as writing:
                 with stopwatch.timing("write"):
-                    opening = open_sink(task.output, format_name, pipeline.output, self.compress)
+                    opening = open_sink(
+                        task.output, format_name, pipeline.output, self.compress, self.order
+                    )
                     route = Route(source, pipeline, writing.enter_context(opening), stopwatch)
                 size = pipeline.output.size
                 counts = workers.run(

@@ -33,6 +33,7 @@ class Result:
 
     def record(self, command: str) -> dict[str, Any]:
         """The line of ``--timings``. Every record has every field, in this order."""
+        reported = {name: value for one in self.reports for name, value in one.fields.items()}
         return {
             "schema": SCHEMA,
             "command": command,
@@ -50,6 +51,8 @@ class Result:
             "seconds": {stage: round(seconds, 6) for stage, seconds in self.seconds.items()},
             "plan": [stages for one in self.reports for stages in one.fields.get("plan", ())]
             or None,
+            "iterations": reported.get("iterations"),
+            "eigenvalue": reported.get("eigenvalue"),
         }
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from voxwave.core.choices import TEXT_FORMATS
 from voxwave.core.errors import FormatError, ParameterError, file_errors
 from voxwave.formats.destination import STDOUT, is_stream, refuse_terminal
 from voxwave.formats.inputs import STDIN, InputFile
@@ -19,7 +18,7 @@ from voxwave.formats.names import (
     unknown_format,
 )
 from voxwave.formats.stacking import natural_key
-from voxwave.formats.writing import check_compression
+from voxwave.formats.writing import PRINTABLE, check_compression
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([a-z_]+)\}")
 
@@ -128,7 +127,7 @@ def make_tasks(
             raise unknown_format(name)
         check_compression(compress, chosen)
         # Where the name does not tell, the destination refuses once the format is known.
-        if (chosen or INPUT_EXTENSIONS.get(extension_of(first.name), "csv")) not in TEXT_FORMATS:
+        if (chosen or INPUT_EXTENSIONS.get(extension_of(first.name), "csv")) not in PRINTABLE:
             refuse_terminal(name)
         tasks.append(Task(group, name, chosen))
     return tasks

@@ -94,7 +94,7 @@ def _csv_lines(record: dict[str, Any], header: bool) -> str:
     cells: dict[str, Any] = {}
     for name, value in record.items():
         cells |= value if name == "seconds" else {name: value}
-    cells["plan"] = cells["plan"] and json.dumps(cells["plan"])
+    cells |= {k: json.dumps(cells[k]) for k in ("plan", "eigenvalue") if isinstance(cells[k], list)}
     lines = io.StringIO()
     writer = csv.writer(lines)
     if header:

@@ -7,14 +7,16 @@ from typing import Any
 
 from voxwave.core.array import Array
 from voxwave.core.blocks import as_block, to_host
+from voxwave.core.choices import MATRIX_FORMATS
 from voxwave.core.errors import DTypeError, VoxwaveWarning, errors_about, file_errors
 from voxwave.core.regions import index_of, slabs, whole
+from voxwave.core.sparse import SparseMatrix, as_sparse
 from voxwave.core.table import container
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.names import output_format, unknown_format
 from voxwave.formats.opening import ReadOptions, open_source
-from voxwave.formats.writing import left_out, open_sink
+from voxwave.formats.writing import left_out, open_sink, write_matrix
 
 # Data that is strided, or on the GPU, is copied this many samples at a time.
 _SLAB_SAMPLES = 2**24
@@ -33,8 +35,9 @@ def read(
     decimal: str | None = None,
     dates: str | None = None,
     header: int | str | None = None,
-) -> Array:
-    """Read a file with its metadata: a ``Table`` from a table, and an ``Array`` from the rest.
+    index_base: int = 0,
+) -> Any:
+    """Read a file with its metadata, as an ``Array``, a ``Table`` or a ``SparseMatrix``.
 
     A declared nodata value becomes NaN.
 
@@ -50,6 +53,7 @@ def read(
         decimal: point or comma.
         dates: dmy, mdy or ymd, for dates such as 01/02/2024.
         header: The line that names the columns, counted from 1, or "none".
+        index_base: 0 or 1: what the bare CSR arrays of an NPZ count from.
     """
     text: dict[str, Any] = {
         "delimiter": delimiter,
@@ -59,7 +63,14 @@ def read(
     }
     name = os.fsdecode(path)
     options = ReadOptions.parse(
-        select, layout, spacing, slice, columns=columns, coordinate=coordinate, **text
+        select,
+        layout,
+        spacing,
+        slice,
+        columns=columns,
+        coordinate=coordinate,
+        index_base=index_base,
+        **text,
     )
     with (
         errors_about(name),
@@ -69,24 +80,32 @@ def read(
     ):
         for message in source.warnings:
             warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
+        if source.matrix:
+            return source.matrix
         return container(source.load(whole(source.description.shape)), source.description)
 
 
 def write(
     path: str | os.PathLike[str], data: Any, *, format: str | None = None, compress: str = "none"
 ) -> None:
-    """Write an array, an ``Array`` or a ``Table``. A file is replaced only by a complete one.
+    """Write an array, a table or a sparse matrix. A file is replaced only by a complete one.
 
     Args:
         path: The file. Missing folders are made.
-        data: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
-        format: tiff, npy, wav, csv, tsv or txt; by default, what the extension says.
-        compress: none, zlib, zstd or lzw, for TIFF.
+        data: A NumPy array, a CUDA array, an ``Array``, a ``Table`` or a ``SparseMatrix``.
+        format: tiff, npy, wav, csv, tsv, txt, mtx or npz; by default, what the extension says.
+        compress: none, zlib, zstd or lzw, for TIFF; zlib for NPZ.
     """
     name = os.fsdecode(path)
     format_name = output_format(name, format)
     if format_name is None:
         raise unknown_format(name)
+    if isinstance(data, SparseMatrix) or hasattr(data, "tocoo"):
+        matrix = as_sparse(data)
+        if format_name in MATRIX_FORMATS:
+            write_matrix(name, format_name, matrix._csr.moved(to_host), compress)
+            return
+        data = matrix.to_dense()
     array = data if isinstance(data, Array) else Array(data)
     block = as_block(array.data)
     if block.dtype.hasobject:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.regions import Box, Shape, shape_of
+from voxwave.core.sparse import SparseMatrix
 
 HostArray = NDArray[Any]
 
@@ -34,7 +35,7 @@ class Source(ABC):
     """An open input. Any number of threads may read from it at once."""
 
     description: Description
-    #: The format of the file: one of ``FORMATS``, or npz.
+    #: The format of the file, one of ``FORMATS``.
     format: str
     #: The shape of the parts that can only be decoded whole, and their size; 0 if there are none.
     grain: Shape
@@ -42,6 +43,8 @@ class Source(ABC):
     #: If the file holds several arrays: a summary of each by its key, and which of them this is.
     contents: dict[str, str] | None = None
     selected: str | None = None
+    #: For a sparse input: the matrix itself, beside the dense array that ``read`` gives.
+    matrix: SparseMatrix | None = None
     #: What is odd about the input, without being an error.
     warnings: tuple[str, ...] = ()
 

@@ -17,11 +17,18 @@ _SIGNATURES = {
     "npy": (b"\x93NUMPY",),
     "npz": (b"PK\3\4", b"PK\5\6"),
 }
+GZIP = b"\x1f\x8b"
+_BANNER = re.compile(rb"\s*%%?\s*MatrixMarket\s", re.IGNORECASE)
 _SOUND = re.compile(rb"(RIFF|RIFX|RF64|BW64)....WAVE", re.DOTALL)
 _UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")
 _SIGNATURE_BYTES = 512
-UNKNOWN_CONTENT = "this is not a TIFF, NPY, NPZ or WAV file, nor a table"
+UNKNOWN_CONTENT = "this is not a TIFF, NPY, NPZ, WAV or Matrix Market file, nor a table"
+
+
+def is_matrix_market(start: bytes) -> bool:
+    """In any encoding."""
+    return bool(_BANNER.match(start.translate(None, b"\0\xef\xbb\xbf\xfe\xff")))
 
 
 def _format_of(start: bytes) -> str:
@@ -32,6 +39,8 @@ def _format_of(start: bytes) -> str:
         raise FormatError("the input is empty")
     if _SOUND.match(start):
         return "wav"
+    if start.startswith(GZIP) or is_matrix_market(start):
+        return "mtx"
     if start.startswith(_UNICODE_MARKS) or not _NOT_TEXT.search(start):
         return "text"
     raise FormatError(f"{UNKNOWN_CONTENT}; convert it to one of those first")

@@ -7,10 +7,10 @@ from voxwave.core.errors import ParameterError
 
 _BOTH_WAYS = {
     **dict.fromkeys((".tif", ".tiff", ".btf", ".tf8"), "tiff"),
-    **{f".{name}": name for name in ("npy", "wav", "csv", "tsv")},
+    **{f".{name}": name for name in ("npy", "wav", "csv", "tsv", "mtx")},
 }
 #: The extensions that are written, and their formats. The first of a format is its usual one.
-OUTPUT_EXTENSIONS = {**_BOTH_WAYS, ".txt": "txt", ".dat": "txt"}
+OUTPUT_EXTENSIONS = {**_BOTH_WAYS, ".txt": "txt", ".dat": "txt", ".npz": "npz"}
 #: The extensions that are looked for in a folder, and the format that each is written back in.
 #: A .txt is more often a note than a table.
 INPUT_EXTENSIONS = {**_BOTH_WAYS, ".lsm": "tiff", ".stk": "tiff", ".npz": "npy"}
@@ -31,5 +31,5 @@ def output_format(name: str, given: str | None) -> str | None:
 
 def unknown_format(name: str) -> ParameterError:
     return ParameterError(
-        f"the name {name} gives no format; end it in .tif, .npy, .csv or .wav, or give --format"
+        f"the name {name} gives no format; end it in .tif, .npy or .csv, say, or give --format"
     )

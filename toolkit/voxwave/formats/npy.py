@@ -20,6 +20,7 @@ from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError, file_errors
 from voxwave.core.regions import Box, Shape, format_shape, index_of, shape_of, tiles, whole
 from voxwave.formats.base import SCRATCH_BYTES, HostArray, SeveralArrays, Sink, Source
+from voxwave.formats.destination import Destination
 from voxwave.formats.raw import RawArray, require_bytes, write_exactly
 
 
@@ -106,11 +107,23 @@ def _transpose(stored: RawArray, target: HostArray | RawArray) -> None:
 
 
 @contextmanager
-def _zip_errors() -> Iterator[None]:
+def zip_errors() -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
         raise FormatError(f"the NPZ archive is damaged ({error})") from error
+
+
+def load_member(archive: zipfile.ZipFile, name: str) -> HostArray:
+    """Memory is taken only as the bytes really come, whatever the header promises."""
+    with archive.open(name) as member:
+        shape, fortran, dtype, _ = _read_header(member, archive.getinfo(name).file_size)
+        data, size = bytearray(), math.prod(shape) * dtype.itemsize
+        while len(data) < size and (piece := member.read(min(size - len(data), 2**24))):
+            data += piece
+    require_bytes(size, len(data))
+    array = np.ndarray(shape, dtype, data, order="F" if fortran else "C")
+    return array.astype(dtype.newbyteorder("="), copy=False)
 
 
 class NpzSource(NpySource):
@@ -120,7 +133,7 @@ class NpzSource(NpySource):
 
     def __init__(self, file: IO[bytes], select: str | None) -> None:
         self._file = file
-        with _zip_errors():
+        with zip_errors():
             self._archive = zipfile.ZipFile(file)
             members = {
                 member.filename.removesuffix(".npy"): member
@@ -148,7 +161,7 @@ class NpzSource(NpySource):
         return f"{format_shape(header.shape)} {header.dtype}"
 
     def _data_file(self) -> IO[bytes]:
-        with _zip_errors(), file_errors("unpack the array (TMPDIR says where)"):
+        with zip_errors(), file_errors("unpack the array (TMPDIR says where)"):
             spool = self._new_spool()
             with self._archive.open(self._member) as member:
                 shutil.copyfileobj(member, spool, SCRATCH_BYTES)
@@ -156,10 +169,29 @@ class NpzSource(NpySource):
         return spool
 
 
-def npy_sink(fd: int, description: Description) -> Sink:
-    header = io.BytesIO()
-    fields = {"shape": description.shape, "fortran_order": False}
+def npy_sink(destination: Destination, description: Description, order: str) -> Sink:
+    fd, shape, header = destination.file.fileno(), description.shape, io.BytesIO()
+    is_turned = order == "F" and len(shape) > 1
     descr = npy_format.dtype_to_descr(description.dtype)
-    npy_format.write_array_header_1_0(header, {"descr": descr, **fields})
+    fields = {"descr": descr, "shape": shape, "fortran_order": is_turned}
+    npy_format.write_array_header_1_0(header, fields)
     write_exactly(fd, header.getbuffer(), 0)
-    return RawArray(fd, header.tell(), description.shape, description.dtype)
+    stored = RawArray(fd, header.tell(), shape[::-1] if is_turned else shape, description.dtype)
+    return _FortranSink(stored, destination.folder) if is_turned else stored
+
+
+class _FortranSink(Sink):
+    """Every block would be spread over the whole file, so they wait, to be turned once."""
+
+    def __init__(self, target: RawArray, folder: str | None) -> None:
+        self._target, self._spool = target, tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._waiting = RawArray(self._spool.fileno(), 0, target.shape[::-1], target.stored)
+
+    def write(self, box: Box, data: HostArray) -> None:
+        self._waiting.write(box, data)
+
+    def finish(self) -> None:
+        _transpose(self._waiting, self._target)
+
+    def close(self) -> None:
+        self._spool.close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any, Self
 
 from voxwave.core.axes import PerAxis, parse_layout
-from voxwave.core.errors import ShapeError, file_errors
+from voxwave.core.errors import ParameterError, ShapeError, file_errors
 from voxwave.core.tabulating import Tabulation
 from voxwave.core.units import Quantity, parse_spacing
 from voxwave.formats.base import Source
@@ -14,6 +14,8 @@ from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.npy import NpySource, NpzSource
 from voxwave.formats.slicing import Cut, Sliced, parse_slice
+from voxwave.formats.sparse.archives import read_archive
+from voxwave.formats.sparse.source import SparseSource
 from voxwave.formats.stacking import Stacked
 from voxwave.formats.tables import records_as_table
 from voxwave.formats.text.options import TextOptions
@@ -30,6 +32,8 @@ class ReadOptions:
     nodata_as_nan: bool = True
     table: Tabulation = field(default_factory=Tabulation)
     text: TextOptions = field(default_factory=TextOptions)
+    index_base: int = 0
+    duplicates: str = "sum"
 
     @classmethod
     def parse(
@@ -42,12 +46,16 @@ class ReadOptions:
         first_column: str | None = None,
         columns: Any = None,
         coordinate: Any = None,
+        index_base: int = 0,
+        duplicates: str = "sum",
         **text: Any,
     ) -> Self:
         if columns is not None:
             columns = columns.split(",") if isinstance(columns, str) else columns
             columns = tuple(map(str, columns if hasattr(columns, "__iter__") else [columns]))
         coordinate = None if coordinate is None else str(coordinate)
+        if index_base not in (0, 1):
+            raise ParameterError(f"index_base must be 0 or 1, not {index_base!r}")
         return cls(
             None if select is None else str(select),
             None if layout is None else parse_layout(layout),
@@ -56,6 +64,8 @@ class ReadOptions:
             nodata_as_nan,
             Tabulation(columns, coordinate, first_column or Tabulation.first_column),
             TextOptions.parse(**text),
+            int(index_base),
+            duplicates,
         )
 
 
@@ -103,5 +113,17 @@ def _open_format(
         return open_text(handle, file.path, options.text, options.table)
     if name == "wav":
         return WavSource(handle)
+    if name == "mtx":
+        from voxwave.formats.sparse.market import read_market
+
+        with handle:
+            return SparseSource(name, read_market(handle), 0, options.duplicates)
+    if (
+        name == "npz"
+        and options.select is None
+        and (csr := read_archive(handle, options.index_base))
+    ):
+        with handle:
+            return SparseSource(name, csr, options.index_base, options.duplicates)
     source = NpzSource(handle, options.select) if name == "npz" else NpySource(handle)
     return records_as_table(source, options.table) if source.description.dtype.names else source

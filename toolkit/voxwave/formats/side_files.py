@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.columns import Column
+from voxwave.core.csr import from_dense
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, errors_about, file_errors
 from voxwave.core.regions import Box, whole
+from voxwave.core.sparse import SparseMatrix
 from voxwave.core.units import parse_number, parse_quantity
 from voxwave.formats.base import HostArray, Source
 from voxwave.formats.cache import SegmentCache
@@ -50,14 +52,33 @@ class FileOperand:
         with errors_about(self.label), file_errors("read it"):
             self._source.read(box, out)
 
-    def positions(self) -> Column:
-        """The file's coordinate if it has one, or else all of its values."""
-        if coordinate := self.description.coordinate(0):
+    def load(self) -> HostArray:
+        with errors_about(self.label), file_errors("read it"):
+            return self._source.load(whole(self.description.shape))
+
+    def matrix(self) -> SparseMatrix:
+        """Of a dense array, the entries that are not zero."""
+        if self._source.matrix:
+            return self._source.matrix
+        dense = self.load()
+        with errors_about(self.label):
+            return SparseMatrix._of(from_dense(dense))
+
+    def positions(self, name: str | None) -> Column:
+        """All of its values; but of a table with a header, one column.
+
+        That is the one with this name, or else its coordinate, or else its first.
+        """
+        metadata, coordinate = self.description.metadata, self.description.coordinate(0)
+        names = metadata.channel_names if metadata.table else ()
+        if coordinate and name not in names:
             return coordinate
-        values = np.empty(self.description.shape, self.description.dtype)
-        if values.size:
-            self.read(whole(values.shape), values)
-        return Column("", values, utc_offset=self.description.metadata.utc_offset)
+        values = self.load()
+        if names[1:]:
+            values = values[:, names.index(name) if name in names else 0]
+        elif metadata.table and len(values) == 1:  # a list on one line
+            values = values.reshape(-1)
+        return Column("", values, utc_offset=metadata.utc_offset)
 
 
 def listed_positions(text: str, date_order: str | None) -> Column | None:

@@ -6,19 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxwave.core.choices import COMPRESSIONS, TEXT_FORMATS, check_choice
+from voxwave.core.choices import COMPRESSIONS, MATRIX_FORMATS, TEXT_FORMATS, check_choice
 from voxwave.core.columns import FREQUENCY
+from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, file_errors
 from voxwave.formats.base import Sink
 from voxwave.formats.destination import STDOUT, Destination
 from voxwave.formats.npy import npy_sink
+from voxwave.formats.sparse.writer import DenseMatrixSink, write_sparse
 from voxwave.formats.wav.writer import WavSink, holds_sound
+
+#: The formats that may go to a terminal.
+PRINTABLE = (*TEXT_FORMATS, "mtx")
 
 
 def check_compression(compress: str, format_name: str | None) -> None:
     check_choice("compress", compress, COMPRESSIONS)
-    if compress != "none" and format_name not in (None, "tiff"):
+    if compress not in ("none", "zlib") and format_name == "npz":
+        raise ParameterError("an NPZ archive can only be compressed with zlib")
+    if compress != "none" and format_name not in (None, "tiff", "npz"):
         raise ParameterError(
             f"{str(format_name).upper()} files cannot be compressed; "
             "write a TIFF, or drop --compress"
@@ -27,11 +34,12 @@ def check_compression(compress: str, format_name: str | None) -> None:
 
 def following_format(source_format: str, result: Description) -> str:
     """The format of an output that names none: the input's, or the nearest that holds it."""
-    if source_format == "tiff" or (source_format == "wav" and holds_sound(result)):
+    is_sound = source_format == "wav" and holds_sound(result) and not result.metadata.table
+    if source_format == "tiff" or is_sound:
         return source_format
     if source_format in ("wav", *TEXT_FORMATS) and len(result.shape) <= 2:
         return "csv" if source_format == "wav" else source_format
-    return "npy"
+    return "mtx" if source_format == "mtx" and len(result.shape) in (1, 2) else "npy"
 
 
 def left_out(description: Description, format_name: str, is_copy: bool) -> list[str]:
@@ -51,16 +59,13 @@ def left_out(description: Description, format_name: str, is_copy: bool) -> list[
 
 @contextmanager
 def open_sink(
-    name: str, format_name: str, description: Description, compress: str
+    name: str, format_name: str, description: Description, compress: str, order: str = "C"
 ) -> Iterator[Sink]:
     """A sink whose file gets its name when the block ends without an error, and never otherwise."""
     check_compression(compress, format_name)
     if description.dtype.name == "bfloat16":  # plain NumPy could not read it
         description = replace(description, dtype=np.dtype(np.float32))
-    with (
-        file_errors("write to stdout" if name == STDOUT else f"write {name}"),
-        Destination(name, is_text=format_name in TEXT_FORMATS) as destination,
-    ):
+    with _committed(name, format_name) as destination:
         sink: Sink
         # tifffile and pyarrow are slow to import.
         if format_name == "tiff":
@@ -71,11 +76,28 @@ def open_sink(
             from voxwave.formats.text.writer import TextSink
 
             sink = TextSink(destination, description, format_name)
+        elif format_name in MATRIX_FORMATS:
+            sink = DenseMatrixSink(destination.file, description, format_name, compress)
         elif format_name == "wav":
             sink = WavSink(destination.file.fileno(), description)
         else:
-            sink = npy_sink(destination.file.fileno(), description)
+            sink = npy_sink(destination, description, order)
         with closing(sink):
             yield sink
             sink.finish()
+
+
+def write_matrix(name: str, format_name: str, matrix: Csr, compress: str) -> None:
+    check_compression(compress, format_name)
+    with _committed(name, format_name) as destination:
+        write_sparse(destination.file, matrix, format_name, compress)
+
+
+@contextmanager
+def _committed(name: str, format_name: str) -> Iterator[Destination]:
+    with (
+        file_errors("write to stdout" if name == STDOUT else f"write {name}"),
+        Destination(name, is_text=format_name in PRINTABLE) as destination,
+    ):
+        yield destination
         destination.commit()

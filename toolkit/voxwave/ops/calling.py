@@ -11,7 +11,7 @@ import numpy as np
 
 from voxwave.core.array import Array
 from voxwave.core.axes import PerAxis
-from voxwave.core.blocks import Block, array_module, as_block, on_gpu
+from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveWarning
 from voxwave.core.regions import whole
@@ -19,7 +19,7 @@ from voxwave.core.step import BoundStep, Counts, Step, Tally, bind_chain, chain_
 from voxwave.core.table import container
 from voxwave.core.units import parse_spacing
 from voxwave.ops.cast import cast_steps
-from voxwave.ops.operands import HeldArray, as_output, as_plain, common_gpu, is_plain
+from voxwave.ops.operands import HeldArray, as_output, as_plain, is_plain, overlap
 
 _CONSTANT_TYPES = {type(None), bool, int, float, str, type}
 # A bare array has no layout to doubt, and need not be a signal that could alias.
@@ -91,7 +91,7 @@ def _bind(
 def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Counts]) -> Block:
     xp = array_module(block)
     gpu = xp is not np
-    direct = isinstance(target, xp.ndarray) and is_plain(target) and not _overlap(block, target)
+    direct = isinstance(target, xp.ndarray) and is_plain(target) and not overlap(block, target)
     for step, step_counts in zip(chain, counts, strict=True):
         region = whole(step.output.shape)
         if not step.output.size:
@@ -100,7 +100,7 @@ def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Count
         operands = [as_plain(cast(HeldArray, one).block, gpu) for one in step.operands]
         offered = direct and step is chain[-1]
         for operand in operands:
-            offered = offered and not _overlap(operand, target)
+            offered = offered and not overlap(operand, target)
         tally = Tally(region, step_counts, is_thorough=not gpu)
         block = step.apply(block, region, tally, target if offered else None, *operands)
     if target is None:
@@ -108,11 +108,3 @@ def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Count
     if block is not target:
         target[...] = as_plain(block, on_gpu(target))
     return target
-
-
-def _overlap(first: Block, second: Block) -> bool:
-    """For two C-contiguous blocks on one device."""
-    if isinstance(first, np.ndarray):
-        return bool(np.may_share_memory(first, second))
-    a, b = first.data.ptr, second.data.ptr
-    return bool(a < b + second.nbytes and b < a + first.nbytes)

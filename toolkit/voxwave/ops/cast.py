@@ -60,6 +60,7 @@ def _nodata_marker(source: Description, target: DType) -> float | None:
 class BoundCast(BoundStep):
     source: Description
     output: Description
+    keeps_zeros = True
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         return size_of(region) * (2 * max(self.source.dtype.itemsize, 4) + 4)

@@ -1,13 +1,12 @@
 """The arrays that library functions are given: what they are, and on which device."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, as_block, is_foreign_cuda, on_gpu, to_host
 from voxwave.core.description import Description
-from voxwave.core.errors import DeviceError, DTypeError, ParameterError, ShapeError
+from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.regions import Box, index_of
 from voxwave.cuda.runtime import load_cupy
 
@@ -15,8 +14,9 @@ from voxwave.cuda.runtime import load_cupy
 class HeldArray:
     """An operand that is in memory already, on either device."""
 
-    def __init__(self, block: Block) -> None:
-        self.block, self.description = block, Description.bare(block.shape, block.dtype)
+    def __init__(self, block: Block, description: Description | None = None) -> None:
+        self.block = block
+        self.description = description or Description.bare(block.shape, block.dtype)
 
     def read(self, box: Box, out: Any) -> None:
         out[...] = to_host(self.block[index_of(box)])
@@ -53,18 +53,12 @@ def as_output(out: Any, expected: Description) -> Block:
     return block
 
 
-def common_gpu(operands: Iterable[Any]) -> Any:
-    """The CuPy device of those operands that are on a GPU, or None if none is."""
-    device = None
-    for operand in operands:
-        if (is_cupy := on_gpu(operand)) or is_foreign_cuda(operand):
-            here = (operand if is_cupy else as_block(operand)).device
-            if device is not None and here.id != device.id:
-                raise DeviceError(
-                    f"the operands are on GPUs {device.id} and {here.id}; move them to one"
-                )
-            device = here
-    return device
+def overlap(first: Block, second: Block) -> bool:
+    """For two C-contiguous blocks on one device."""
+    if isinstance(first, np.ndarray):
+        return bool(np.may_share_memory(first, second))
+    a, b = first.data.ptr, second.data.ptr
+    return bool(a < b + second.nbytes and b < a + first.nbytes)
 
 
 def is_plain(block: Block) -> bool:

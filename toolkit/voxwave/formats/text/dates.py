@@ -13,19 +13,25 @@ from voxwave.formats.text.spelling import CLOCK, DATE, MONTHS, is_clock, is_date
 # As POSIX reads two digits: 69 to 99 are in the 1900s.
 _FIRST_SHORT_YEAR = 69
 _SAMPLE_CELLS = 32
+_NANOSECOND_DAYS = 106_749
 
 
 class Times(NamedTuple):
     values: Any
     #: In minutes, where the cells name a zone. The values are then UTC.
     utc_offset: int | None = None
+    notes: tuple[str, ...] = ()
 
 
 def parse_times(cells: Cells, order: str | None) -> Times | None:
     """None unless most of the cells are dates, or times of day. Missing cells are null."""
     sample = cells[:4096].drop_null()[:_SAMPLE_CELLS].to_pylist()
     if 2 * sum(map(is_clock, sample)) > len(sample):
-        return Times(_time_of_day(_Fields(cells, CLOCK)))
+        has_two_fields = all(cell.count(":") == 1 and cell[-1].isdigit() for cell in sample)
+        note = f"{sample[0]} is taken as hours and minutes; if it is not, write 00:{sample[0]}"
+        return Times(
+            _past_midnight(_time_of_day(_Fields(cells, CLOCK))), None, (note,) * has_two_fields
+        )
     if not sample or 2 * sum(map(is_date, sample)) < len(sample):
         return None
     if (iso := _iso_dates(cells, sample[0])) is not None:
@@ -34,6 +40,9 @@ def parse_times(cells: Cells, order: str | None) -> Times | None:
     values = _days(fields, order, is_dotted=sample[0].partition(" ")[0].count(".") == 2)
     clock = _time_of_day(fields)
     fields.require(clock <= np.timedelta64(1, "D"))
+    if clock.dtype == "m8[ns]":
+        is_near = abs(values - np.datetime64("1970-01-01")) < np.timedelta64(_NANOSECOND_DAYS, "D")
+        fields.require(is_near, "is too far from 1970 for times in nanoseconds")
     values = values + clock
     zone = fields.text("zone")
     has_zone = as_numpy(pc.not_equal(zone, ""))
@@ -45,6 +54,24 @@ def parse_times(cells: Cells, order: str | None) -> Times | None:
     minutes = minutes[as_numpy(zones.indices)]
     shared = set(minutes[fields.present].tolist()) if len(zones.dictionary) < 4 else set()
     return Times(values - minutes.astype("m8[m]"), shared.pop() if len(shared) == 1 else 0)
+
+
+def parse_clock(cells: Cells) -> Any:
+    """None unless all of the cells that are not null are times of day."""
+    if cells.null_count == len(cells) or not is_clock(cells.drop_null()[0].as_py()):
+        return None
+    try:
+        return _time_of_day(_Fields(cells, CLOCK))
+    except BadCell:
+        return None
+
+
+def _past_midnight(clock: Any) -> Any:
+    """A log that runs through the night goes on with hour 24."""
+    day = np.timedelta64(1, "D")
+    wraps = np.concatenate([[0], np.cumsum(np.diff(clock) < -np.timedelta64(12, "h"))])
+    unwrapped = clock + wraps * day
+    return unwrapped if (np.diff(unwrapped) >= np.timedelta64(0, "s")).all() else clock
 
 
 def _iso_dates(cells: Cells, first: str) -> Any:
@@ -100,10 +127,9 @@ def _time_of_day(fields: _Fields) -> Any:
     has_half = fields.length("half") > 0
     fields.require((minute < 60) & (second <= 60) & (~has_half | (hour <= 12)))
     hour = np.where(has_half, hour % 12 + 12 * as_numpy(pc.equal(fields.text("half"), "pm")), hour)
-    digits = fields.length("fraction").astype(np.int64)
-    places, unit = (9, "ns") if digits.max() > 6 else (6, "us")
-    ticks = ((hour * 60 + minute) * 60 + second) * 10**places
-    ticks += fields.number("fraction") * 10 ** (places - digits)
+    ticks = ((hour * 60 + minute) * 60 + second) * 10**9
+    ticks += fields.number("fraction") * 10 ** (9 - fields.length("fraction").astype(np.int64))
+    ticks, unit = (ticks, "ns") if (ticks % 1000).any() else (ticks // 1000, "us")
     return np.where(fields.present, ticks.astype(f"m8[{unit}]"), np.array("NaT", f"m8[{unit}]"))
 
 

@@ -19,6 +19,7 @@ _UNIT = re.compile(
     r"|(?i:yyyy.*|hh:mm.*)"
 )
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
+_SURE_DECIMAL_COMMA = re.compile(r"[-+−]?(0,\d+|\d{4,},\d+|[\d.]+,(\d\d?|\d{4,}))")
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Layout:
     units: list[str] = field(default_factory=list)
     #: Whether a space follows each delimiter, which is then no part of the text.
     is_padded: bool = False
+    #: Whether some number in the first rows can only be read with a decimal comma.
+    has_decimal_commas: bool = False
     #: The columns that hold numbers or dates in the first rows.
     typed: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -54,6 +57,8 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     # In a tie, a row that has lost cells is likelier than one that has gained some.
     layout = Layout(delimiter, max(widths, key=lambda width: (widths[width], width)))
     layout.typed = [place for place in range(layout.width) if _holds_values(body, place)]
+    numbers = (cell for row in body for p in layout.typed for cell in row.cells[p : p + 1])
+    layout.has_decimal_commas = any(map(_SURE_DECIMAL_COMMA.fullmatch, numbers))
     mark = delimiter.encode()
     layout.is_padded = 2 * head.count(mark + b" ") > head.count(mark)
     if options.header:
@@ -63,10 +68,8 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     else:
         data = (row for row in rows if not layout.typed or _is_data(row, layout))
         layout.first_line = next(data, rows[0]).line
-    if delimiter == UNDIVIDED and not options.decimal and any("," in r.cells[0] for r in body):
-        layout.notes += [
-            "the commas are taken as decimal marks; --delimiter , overrules that"
-        ] * bool(layout.typed)
+    if delimiter == UNDIVIDED and layout.has_decimal_commas and not options.decimal:
+        layout.notes.append("the commas are taken as decimal marks; --delimiter , overrules that")
     return layout
 
 
@@ -210,7 +213,8 @@ def _do_without_header(layout: Layout, above: list[Record], comments: list[Recor
 
 
 def _uncommented(cells: list[str]) -> list[str]:
-    first = cells[0].lstrip("#%/ ") if is_comment(cells[0]) else cells[0]
+    is_marked = is_comment(cells[0]) and not re.match(r"%\w", cells[0])  # %RH is a name
+    first = cells[0].lstrip("#%/ ") if is_marked else cells[0]
     return cells[1:] if cells[0] and not first else [first, *cells[1:]]
 
 
@@ -220,6 +224,8 @@ def _take_given_header(layout: Layout, rows: list[Record], line: int) -> None:
     if not header or not names:
         raise FormatError(f"line {line} does not hold a name for each of {layout.width} columns")
     layout.names, layout.first_line = names, header.last_line + 1
-    below = next((row for row in rows if row.line > line), None)
-    if below and not _is_data(below, layout) and layout.typed and _are_units(below.cells):
-        layout.units, layout.first_line = _fitted(below.cells, layout) or [], below.last_line + 1
+    for below in (row for row in rows if row.line > line and layout.typed):
+        if any(map(is_value, below.cells)) or _is_data(below, layout):
+            break
+        layout.units = layout.units or _fitted(below.cells, layout) or []
+        layout.first_line = below.last_line + 1

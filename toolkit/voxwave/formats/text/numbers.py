@@ -11,6 +11,7 @@ from voxwave.formats.text.spelling import MISSING, NUMBER
 #: A pyarrow array of strings.
 Cells = Any
 _PLAIN = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
+_POINT_GROUPS = r"[-+−]?[1-9]\d{0,2}(\.\d{3})+"
 _MARKS = {"point": ".", "comma": ","}
 
 
@@ -54,7 +55,7 @@ def plain_numbers(cells: Cells) -> Any:
                 return as_numpy(pc.cast(cells, integer))
             except pa.ArrowInvalid:
                 continue
-    elif (np.abs(values) >= 2**53).any():
+    if (np.abs(values) >= 2**53).any():
         return _with_exact_integers(cells, values)
     return values
 
@@ -96,6 +97,14 @@ def spelled_numbers(cells: Cells, decimal: str | None, is_european: bool) -> Any
     return plain_numbers(cells)
 
 
+def has_only_grouping_points(cells: Cells) -> bool:
+    """Whether there are points, and each could stand between thousands."""
+    pointed = matches(cells, r".*\..*")
+    return bool(
+        pointed.any() and (pointed == matches(cells, rf"\s*{_POINT_GROUPS}(,\d*)?\s*")).all()
+    )
+
+
 def _decimal_mark(cells: Cells, is_european: bool) -> str:
     commas = matches(cells, r".*,.*")
     if not commas.any():
@@ -103,7 +112,7 @@ def _decimal_mark(cells: Cells, is_european: bool) -> str:
     if matches(cells, r".*,.*\..*|.*,.*,.*").any():
         return "point"
     maybe_thousands = matches(cells, r"[-+−]?[1-9]\d{0,2},\d{3}")
-    points = matches(cells, r"[^,]*\.[^,]*") & ~matches(cells, r"[-+−]?[1-9]\d{0,2}(\.\d{3})+")
+    points = matches(cells, r"[^,]*\.[^,]*") & ~matches(cells, _POINT_GROUPS)
     if points.sum() >= commas.sum():
         return "point"
     if is_european or (commas & ~maybe_thousands).any():

@@ -1,7 +1,9 @@
 """Reading a text table. pyarrow splits it into cells, and each column is then given its type."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from voxwave.formats.inputs import UNKNOWN_CONTENT
 from voxwave.formats.names import OUTPUT_EXTENSIONS, extension_of
 from voxwave.formats.tables import TableSource
 from voxwave.formats.text import numbers
-from voxwave.formats.text.dates import parse_times
+from voxwave.formats.text.dates import parse_clock, parse_times
 from voxwave.formats.text.layout import Layout, find_layout
 from voxwave.formats.text.numbers import BadCell, Cells, as_numpy, matches
 from voxwave.formats.text.options import TextOptions
@@ -89,20 +91,25 @@ class _Body:
                 raise FormatError(f"{where}: {cell[:60]!r} {bad.problem}") from None
 
         columns = in_parallel(typed, range(len(kept)))
+        if rules.coordinate in (None, columns[0].name) and not rules.columns:
+            columns = _with_time_of_day(columns, cells[kept[1]]) if columns[1:] else columns
         is_all_text = all(column.values.dtype.kind == "O" for column in columns)
         if is_all_text and layout.names and self._options.header is None:
             layout.notes.append("the first row is taken as the header; --header none keeps it")
         return columns
 
     def _column(self, name: str, cells: Cells, place: int, may_be_coordinate: bool) -> Column:
-        decimal = self._options.decimal
+        decimal, layout = self._options.decimal, self._layout
+        if not decimal and layout.has_decimal_commas and numbers.has_only_grouping_points(cells):
+            decimal = "comma"
         values = None if decimal == "comma" else numbers.plain_numbers(cells)
         if values is None:
             tidy = numbers.without_missing(cells)
             # Other dates are only carried along, so they may stay as they are spelled.
             if may_be_coordinate and (times := parse_times(tidy, self._options.dates)):
+                layout.notes += times.notes
                 return Column(name, times.values, place, utc_offset=times.utc_offset)
-            is_european = self._layout.delimiter == ";"
+            is_european = layout.delimiter == ";" or layout.has_decimal_commas
             values = numbers.spelled_numbers(tidy, decimal, is_european)
         return Column(name, as_numpy(cells) if values is None else values, place)
 
@@ -142,10 +149,9 @@ class _Body:
         except pa.ArrowInvalid as error:
             raise self._ragged(error) from None
         cells = [column.combine_chunks() for column in table.columns]
-        ends_in_lines = has_quotes and len(table) and "\n" in cells[-1][-1].as_py()
-        if ends_in_lines and not text.rstrip().endswith(b'"'):
-            *_, last = self._rows()
-            raise FormatError(f"line {last.line} opens a quote that is never closed")
+        # A quote that is left open swallows rows, up to the next one.
+        if has_quotes and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in cells):
+            deque(records(text, layout.delimiter, strict=True), maxlen=0)
         return cells
 
     def _ragged(self, error: Exception) -> FormatError:
@@ -170,8 +176,14 @@ class _Body:
             empty = empty & _is_empty(column) if empty.any() else empty
         if empty.any():
             filled = np.flatnonzero(~empty & ~dropped)
-            if len(filled) and not _has_positions(first.take(filled), layout):
+            if layout.width == 1:  # where a row is blank, "" is a missing value
+                empty &= as_numpy(pc.binary_length(first)) > 0
+            elif len(filled) and not _has_positions(first.take(filled), layout):
                 empty[filled[0] : filled[-1]] = False
+                if empty[: filled[0]].any():
+                    layout.notes.append(
+                        "empty rows at the start are skipped; write nan to keep them"
+                    )
             dropped |= empty
         if (
             layout.delimiter == UNDIVIDED
@@ -182,6 +194,17 @@ class _Body:
         return [column.filter(~dropped) for column in cells] if dropped.any() else cells
 
 
+def _with_time_of_day(columns: list[Column], second: Cells) -> list[Column]:
+    """Loggers often give the day and the time of day a column each. They become one."""
+    days = columns[0].values
+    if days.dtype.kind != "M" or columns[1].values.dtype.kind != "O":
+        return columns
+    clock = parse_clock(numbers.without_missing(second))
+    if clock is None or (days != days.astype("M8[D]"))[~np.isnat(days)].any():
+        return columns
+    return [replace(columns[0], values=days + clock), *columns[2:]]
+
+
 def _is_empty(cells: Cells) -> Any:
     return as_numpy(pc.binary_length(pc.utf8_trim_whitespace(cells))) == 0
 
@@ -189,7 +212,7 @@ def _is_empty(cells: Cells) -> Any:
 def _has_positions(first_column: Cells, layout: Layout) -> bool:
     """Whether rows are told apart by their first cell, so that an empty row stands for none."""
     values = numbers.plain_numbers(pc.utf8_trim_whitespace(first_column))
-    if layout.width == 1 or values is None:
-        return layout.width > 1
+    if values is None:
+        return True
     is_named = bool(layout.names) and names_a_coordinate(layout.names[0])
     return is_named or is_monotonic(values)

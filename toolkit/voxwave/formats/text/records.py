@@ -70,14 +70,17 @@ def unpadded(text: bytes, delimiter: str) -> bytes:
     mark = delimiter.encode()
     if b'"' not in text:
         return text.replace(mark + b" ", mark)
-    pattern = rb'("[^"\n]*")|' + re.escape(mark) + b" +"
-    return re.sub(pattern, lambda match: match[1] or mark, text)
+    escaped = re.escape(mark)
+    pattern = rb'(?m)(^|%b) *("(?:[^"]|"")*")|%b +' % (escaped, escaped)
+    return re.sub(pattern, lambda match: match[1] + match[2] if match[2] else mark, text)
 
 
-def records(text: bytes, delimiter: str) -> Iterator[Record]:
-    """Those that are not blank lines."""
+def records(text: bytes, delimiter: str, strict: bool = False) -> Iterator[Record]:
+    """Those that are not blank lines. ``strict`` refuses text after a closing quote."""
     lines = (line.decode(errors="replace") for line in io.BytesIO(text))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != SPACE)
+    reader = csv.reader(
+        lines, delimiter=delimiter, skipinitialspace=delimiter != SPACE, strict=strict
+    )
     line = 1
     try:
         for cells in reader:

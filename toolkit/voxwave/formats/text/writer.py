@@ -22,11 +22,18 @@ from voxwave.formats.base import HostArray, Sink
 from voxwave.formats.destination import Destination
 from voxwave.formats.raw import RawArray
 from voxwave.formats.text.numbers import Cells, matches
+from voxwave.formats.text.spelled import (
+    TEXT,
+    clock_cell,
+    date_cells,
+    in_coarsest_unit,
+    joined_lines,
+    number_cells,
+)
 from voxwave.formats.text.spelling import NUMBER
 
 _DELIMITERS = {"csv": ",", "tsv": "\t", "txt": " "}
 _BATCH_CELLS = 2**17
-_TEXT = pa.large_string()
 #: Gives the cells of a range of rows.
 Spelling = Callable[[range], Cells]
 
@@ -74,7 +81,7 @@ class TextSink(Sink):
             ]
             for column, spelling in carried:
                 columns.insert(column.place, spelling(rows))
-            return self._joined(columns)
+            return joined_lines(columns, self._delimiter)
 
         length = max(1, _BATCH_CELLS // (self._series + len(carried)))
         batches = [range(self._rows)[row : row + length] for row in range(0, self._rows, length)]
@@ -98,14 +105,9 @@ class TextSink(Sink):
         for column in carried:
             names.insert(column.place, column.name)
         cells = self._text(np.array(names, object))
-        self._file.write(self._joined([cells[place : place + 1] for place in range(len(names))]))
-
-    def _joined(self, columns: list[Cells]) -> Any:
-        delimiter, newline, nothing = (pa.scalar(s, _TEXT) for s in (self._delimiter, "\n", ""))
-        columns[-1] = pc.binary_join_element_wise(columns[-1], nothing, newline)
-        lines = pc.binary_join_element_wise(*columns, delimiter)
-        _, offsets, data = lines.buffers()
-        return data[: np.frombuffer(offsets, np.int64)[len(lines)]]
+        self._file.write(
+            joined_lines([cells[place : place + 1] for place in range(len(names))], self._delimiter)
+        )
 
     def _spelling(self, column: Column) -> Spelling:
         if column.values.dtype.kind != "M":
@@ -115,23 +117,23 @@ class TextSink(Sink):
             hours, minutes = divmod(abs(offset), 60)
             zone = f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "Z"
             column = replace(column, values=column.values + np.timedelta64(offset, "m"))
-        values = _in_coarsest_unit(column.values, allows_days=not zone)
-        return lambda rows: _dates(values[rows.start : rows.stop], zone)
+        values = in_coarsest_unit(column.values, allows_days=not zone)
+        return lambda rows: date_cells(values[rows.start : rows.stop], zone)
 
     def _cells(self, values: HostArray) -> Cells:
         kind = values.dtype.kind
         if kind == "M":
-            return _dates(_in_coarsest_unit(values, allows_days=True), "")
+            return date_cells(in_coarsest_unit(values, allows_days=True), "")
         if kind == "m":
-            stamps = _in_coarsest_unit(np.datetime64(0, "s") + values, allows_days=False)
-            return pa.array(list(map(_clock, stamps, values.astype("m8[h]").tolist())), _TEXT)
-        return _numbers(values) if kind in "biuf" else self._text(values)
+            stamps = in_coarsest_unit(np.datetime64(0, "s") + values, allows_days=False)
+            return pa.array(list(map(clock_cell, stamps, values.astype("m8[h]").tolist())), TEXT)
+        return number_cells(values) if kind in "biuf" else self._text(values)
 
     def _text(self, values: HostArray) -> Cells:
         if values.dtype.kind == "S":
             values = np.strings.decode(values, "latin-1")
-        cells = pa.array(values.astype(object), _TEXT)
-        apostrophe, quote, nothing = (pa.scalar(s, _TEXT) for s in ("'", '"', ""))
+        cells = pa.array(values.astype(object), TEXT)
+        apostrophe, quote, nothing = (pa.scalar(s, TEXT) for s in ("'", '"', ""))
         # A spreadsheet would run such a cell as a formula.
         formulas = matches(cells, r"(?s)\s*[-=+@].+|[\t\r].*") & ~matches(cells, rf"\s*{NUMBER}\s*")
         cells = pc.if_else(formulas, pc.binary_join_element_wise(apostrophe, cells, nothing), cells)
@@ -146,22 +148,6 @@ class TextSink(Sink):
         )
 
 
-def _numbers(values: HostArray) -> Cells:
-    """The fewest digits that give each value back as a float64, or as an integer."""
-    if values.dtype.kind in "biu":
-        whole = values.view(np.uint8) if values.dtype.kind == "b" else values
-        return pc.cast(pa.array(whole.astype(whole.dtype.newbyteorder("="))), _TEXT)
-    with np.errstate(all="ignore"):
-        doubles = values.astype(np.float64)
-    cells = pc.cast(pa.array(doubles), _TEXT)
-    # Whole numbers are spelled in full, since they may be counts or times in an integer type.
-    whole = (np.abs(doubles) >= 1e10) & (np.abs(doubles) <= 2**64) & (values == np.rint(values))
-    if whole.any():
-        digits = pa.array([str(int(value)) for value in values[whole]], _TEXT)
-        cells = pc.replace_with_mask(cells, pa.array(whole), digits)
-    return cells
-
-
 def _axis_name(step: Quantity) -> str:
     name = "time" if step.measures == "time" else "x"
     return name if step.unit == "s" else f"{name} ({step.unit})"
@@ -169,24 +155,4 @@ def _axis_name(step: Quantity) -> str:
 
 def _positions(step: Quantity, rows: range) -> Cells:
     index, rate = np.arange(rows.start, rows.stop), round(1 / step.value)
-    return _numbers(index / rate if rate and 1 / rate == step.value else index * step.value)
-
-
-def _in_coarsest_unit(dates: HostArray, allows_days: bool) -> HostArray:
-    for unit in ("D", "s", "ms", "us")[not allows_days :]:
-        rounded = dates.astype(f"M8[{unit}]")
-        if ((rounded == dates) | np.isnat(dates)).all():
-            return rounded
-    return dates.astype("M8[ns]")
-
-
-def _dates(dates: HostArray, zone: str) -> Cells:
-    """ISO 8601."""
-    cells = pc.replace_substring(pc.cast(pa.array(dates), _TEXT), " ", "T")
-    cells = pc.binary_join_element_wise(cells, pa.scalar(zone, _TEXT), pa.scalar("", _TEXT))
-    return pc.fill_null(cells, "NaT")
-
-
-def _clock(stamp: np.datetime64, hours: Any) -> str:
-    """A time of day, whose hours may pass 24."""
-    return "NaT" if hours is None else f"{int(hours.total_seconds()) // 3600:02}{str(stamp)[13:]}"
+    return number_cells(index / rate if rate and 1 / rate == step.value else index * step.value)

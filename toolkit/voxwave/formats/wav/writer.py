@@ -40,7 +40,9 @@ def _rate(description: Description) -> float:
             f"{description.dtype} of shape {shape}; write .npy or .csv"
             + (", or give fft --inverse --real" if description.dtype.kind == "c" else "")
         )
-    if coordinate and (coordinate.name == FREQUENCY or not coordinate.is_even):
+    if coordinate and coordinate.name == FREQUENCY:
+        raise FormatError("a WAV file cannot hold a spectrum; write .csv, or give --format csv")
+    if coordinate and not coordinate.is_even:
         raise FormatError(
             f"a WAV file needs evenly spaced times, which {coordinate.label} does not hold; "
             "write .csv, or resample with interp --step"

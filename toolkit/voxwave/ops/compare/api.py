@@ -35,9 +35,10 @@ def compare(
     if not isinstance(a, Array):
         a = _as_array(a, chars)
     operands = []
-    if not isinstance(b, Number | np.bool_):
+    if not isinstance(b, Number | np.bool_) or isinstance(b, np.timedelta64):
         operands = [_as_array(b.data if isinstance(b, Array) else b, chars)]
-        b = HeldArray(operands[0])
+        described = b._describe(operands[0]) if isinstance(b, Array) else None
+        b = HeldArray(operands[0], described)
     options = {"conditions": ((relation, b),), "broadcast": broadcast, "chars": chars}
     return call(compare_step, options, a, out, dtype, None, None, operands)
 

@@ -11,7 +11,7 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ShapeError
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
-from voxwave.core.step import BoundStep, Tally
+from voxwave.core.step import BoundStep, Counts, Tally
 from voxwave.cuda.runtime import can_hold
 from voxwave.ops.compare import cpu, gpu
 from voxwave.ops.compare.outcomes import EQUAL, in_own_type
@@ -41,6 +41,7 @@ class BoundCompare(BoundStep):
     own: Side
     conditions: tuple[Condition, ...]
     aligns_first_axes: bool
+    notes: dict[str, str]
 
     def __post_init__(self) -> None:
         self.operands = [condition.value for condition in self.conditions if condition.side]
@@ -92,6 +93,9 @@ class BoundCompare(BoundStep):
                 relate(own, part, part_outcomes, equal, index > 0)
             relate(equal, np.True_, outcomes, out, number > 0)
         return out
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        return self.notes
 
     @cached_property
     def _conditions_in_own_type(self) -> list[Condition]:

@@ -1,6 +1,5 @@
 """compare on the GPU: one launch of relate.cu for each condition."""
 
-import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -65,4 +64,4 @@ def _merged_axes(shape: tuple[int, ...], *arrays: Block) -> list[tuple[int, ...]
             axes[-1] = (axes[-1][0] * shape[axis], *axes[-1][1:])
         else:
             axes.append((shape[axis], *strides))
-    return axes or [(math.prod(shape), 0, 0)]
+    return axes or [(1, 0, 0)]

@@ -39,6 +39,12 @@ class Compare(Step):
     chars: bool
 
     def bind(self, source: Description) -> BoundCompare:
+        others = [
+            value.description for _, value in self.conditions if hasattr(value, "description")
+        ]
+        are_tables = bool(others) and all(one.metadata.table for one in (source, *others))
+        if are_tables and self.broadcast != "matlab":  # rows go with rows, also for one series
+            return replace(self, broadcast="matlab").bind(source)
         own = self._side(source)
         shape, conditions = own.shape, []
         for relation, value in self.conditions:
@@ -53,7 +59,9 @@ class Compare(Step):
                 shape = self._joined(shape, side.shape)
             conditions.append(Condition(OUTCOMES[relation], value, side))
         output = self._describe(source, own.shape, shape)
-        return BoundCompare(source, output, own, tuple(conditions), self.broadcast == "matlab")
+        notes = _table_doubts(source, others) if are_tables else {}
+        aligns_first_axes = self.broadcast == "matlab"
+        return BoundCompare(source, output, own, tuple(conditions), aligns_first_axes, notes)
 
     def _side(self, description: Description) -> Side:
         dtype = description.dtype
@@ -95,6 +103,29 @@ class Compare(Step):
         if "S" in grown or metadata.photometric == 0:
             metadata = replace(metadata, photometric=None, extra_samples=())
         return Description(shape, np.dtype(bool), axes, spacing, metadata)
+
+
+def _table_doubts(source: Description, others: list[Description]) -> dict[str, str]:
+    """Tables are compared by position, which their names and coordinates may contradict."""
+    notes, names, own = {}, source.metadata.channel_names, source.coordinate(0)
+    for other in others:
+        theirs, coordinate = other.metadata.channel_names, other.coordinate(0)
+        if names != theirs and sorted(names) == sorted(theirs):
+            notes["names"] = (
+                "the tables have the same columns in another order, and are compared by position; "
+                f"--columns {','.join(theirs)} lines them up"
+            )
+        if (
+            own
+            and coordinate
+            and other.shape[0] > 1
+            and not np.array_equal(own.values, coordinate.values)
+        ):
+            notes["rows"] = (
+                "the tables' coordinates differ, and they are compared row by row; "
+                "interp --at puts one on the other's"
+            )
+    return notes
 
 
 def _check_types(own: DType, relation: str, other: DType, source: Description) -> None:

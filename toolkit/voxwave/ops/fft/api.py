@@ -38,7 +38,7 @@ def fft(
         axes: The axes to transform. By default the signal axes, which on a bare array is all.
         inverse: From a spectrum to its signal.
         real: The signal is real, and its spectrum has n // 2 + 1 bins on the last of ``axes``.
-        n: Pad or crop to this length, or to one an axis. For a real inverse, the signal's length.
+        n: Pad or crop to this length, or one for each of ``axes``. A real inverse gives that.
         norm: Which direction is divided by the length: backward, forward, none; or ortho.
         spectrum: complex, magnitude, power, db or phase.
         shift: Frequency 0 lies in the middle of the spectrum.

@@ -54,7 +54,7 @@ def _prepared(values: Any, job: Transform, axes: list[int]) -> Any:
         leading = mean.astype(values.dtype)
         values = values - leading
         values -= (mean - leading).astype(values.dtype)
-    for axis in axes if job.window else ():
+    for axis in axes:
         if job.window and (length := values.shape[axis]) > 1:
             angles = 2 * np.pi * np.arange(length) / length
             terms = WINDOW_TERMS[job.window]
@@ -73,7 +73,8 @@ def _one_axis(values: Any, one: AxisTransform, axis: int, is_inverse: bool, is_o
     lines = np.zeros((*given.shape[:-1], one.length), np.result_type(values, np.complex64))
     lines[..., : one.taken] = given
     if one.is_real and is_inverse:
-        lines.imag[..., [0, one.length // 2 * (1 - one.length % 2)]] = 0
+        own_mirrors = [0] if one.length % 2 else [0, one.length // 2]
+        lines.imag[..., own_mirrors] = 0
         lines[..., one.bins :] = lines[..., 1 : one.length - one.bins + 1][..., ::-1].conj()
     run_stages(lines.reshape(-1, one.length), one.plan, is_inverse)
     if one.scale != 1:

@@ -36,8 +36,9 @@ def execute(one: Pass, kind: str, source: Block, target: Block) -> None:
     rows = [array.size // outer for array in (source, target)]
 
     def run(row: int, column: int, count: int, distance: int) -> None:
-        layout = None if inner == 1 else (length,)
-        settings = (layout, inner, distance) * 2 + (getattr(cufft, f"CUFFT_{kind}"), count)
+        layout = (None if inner == 1 else (length,), inner, distance)
+        # The source and the target are laid out alike.
+        settings = (*layout, *layout, getattr(cufft, f"CUFFT_{kind}"), count)
         ends = (a[row * n + 2 * column :] for a, n in zip((source, target), rows, strict=True))
         _plan(cufft, length, settings, target.nbytes).fft(*ends, direction)
 

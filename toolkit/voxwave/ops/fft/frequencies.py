@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.columns import FREQUENCY
+from voxwave.core.columns import FREQUENCY, Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import simplest
@@ -20,11 +20,15 @@ def sample_rate(source: Description) -> Fraction:
     is_overruled = spacing and not (
         own and own.unit == spacing.unit and math.isclose(own.value, spacing.value)
     )
-    if coordinate and coordinate.mean_step and not is_overruled:
-        return simplest(1 / abs(coordinate.mean_step))
+    if coordinate and not is_overruled:
+        return own_rate(coordinate)
     if spacing is None:
         return Fraction(1)
     return simplest(1 / (spacing.to("s") if spacing.measures == "time" else spacing.value))
+
+
+def own_rate(coordinate: Column) -> Fraction:
+    return simplest(1 / abs(coordinate.mean_step or 1))
 
 
 def frequencies(one: AxisTransform, rate: Fraction, shifts: bool) -> Any:

@@ -15,8 +15,6 @@ from voxwave.core.regions import Shape
 from voxwave.cuda.elements import c_type
 from voxwave.ops.fft.transform import WINDOW_TERMS, AxisTransform, Transform
 
-_SIZES = ("lines", "inner", "frames", "hop", "present", "taken", "length", "results")
-
 
 class Inlet(NamedTuple):
     #: The type of a value, or of each of its two parts.
@@ -82,8 +80,8 @@ class Pass:
     @property
     def fits_in_place(self) -> bool:
         inlet, outlet = self.inlet, self.outlet
-        same = (inlet.part, inlet.is_complex, inlet.present) == outlet[:3]
-        return same and not inlet.hop
+        is_same_type = (inlet.part, inlet.is_complex) == (outlet.part, outlet.is_complex)
+        return is_same_type and inlet.present == outlet.results and not inlet.hop
 
     def into_work(self, is_complex: bool = True, count: int | None = None) -> "Pass":
         """The same, but into a work array, of whole complex lines unless told otherwise."""
@@ -121,24 +119,34 @@ class Pass:
     def geometry(self, conjugates: bool) -> Any:
         """The kernels' ``Geometry``. An inverse is a forward transform between two conjugations."""
         inlet, sign = self.inlet, -1 if conjugates else 1
-        sizes = (self.lines, self.inner, self.frames, inlet.hop, inlet.present, inlet.taken)
+        sizes: tuple[int, ...] = (
+            self.lines,
+            self.inner,
+            self.frames,
+            inlet.hop,
+            inlet.present,
+            inlet.taken,
+        )
+        sizes += (self.length, self.outlet.results)
         reals = (sign, self.outlet.scale, *WINDOW_TERMS.get(inlet.window or "", (1, 0, 0)), 0)
-        fields = [("sizes", np.int64, len(_SIZES)), ("reals", self.real, len(reals))]
-        return np.array([((*sizes, self.length, self.outlet.results), reals)], fields)
+        fields = [("sizes", np.int64, len(sizes)), ("reals", self.real, len(reals))]
+        return np.array([(sizes, reals)], fields)
 
 
 def make_passes(
     job: Transform, shape: Shape, part: DType, is_complex: bool
 ) -> list[tuple[AxisTransform, Pass]]:
-    """For an array of values of this shape. Between passes they have the storage type."""
+    """For an array of values of this shape."""
     lengths = list(shape)
+    # Decibels or a phase may fit in float16 where the values that they come from do not.
+    between = job.storage if job.spectrum == "complex" else job.real
     passes: list[tuple[AxisTransform, Pass]] = []
     for one in job.axes:
         is_first, is_last, axis = not passes, one is job.axes[-1], one.axis
         frame, hop = job.framing or (0, 0)
         shifts = job.shifts and not one.is_real
         inlet = Inlet(
-            part if is_first else job.storage,
+            part if is_first else between,
             is_complex or not is_first,
             lengths[axis],
             one.taken,
@@ -149,7 +157,7 @@ def make_passes(
             job.detrends and is_first,
         )
         outlet = Outlet(
-            job.storage,
+            job.storage if is_last else between,
             job.gives_complex or not is_last,
             job.results(one),
             one.is_real and job.is_inverse,

@@ -32,6 +32,7 @@ def parse_radix(given: Any) -> PerAxis[Wish]:
 
 
 def _wish(given: Any) -> Wish:
+    given = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(given, str):
         if given.strip() == "auto":
             return None

@@ -10,7 +10,7 @@ from voxwave.core.columns import FREQUENCY, Column, Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.tabulating import COMPLEX_PARTS
 from voxwave.core.units import Quantity
-from voxwave.ops.fft.frequencies import frequencies, multiples, restored_rate, sample_rate
+from voxwave.ops.fft.frequencies import frequencies, multiples, own_rate, restored_rate, sample_rate
 from voxwave.ops.fft.transform import AxisTransform, Transform
 
 
@@ -26,16 +26,25 @@ def describe_result(
     )
     # A complex spectrum keeps the spacing of its signal, for the inverse to hand on.
     is_reversible = transform.is_inverse or transform.spectrum == "complex"
-    spacing = tuple(
-        None if axis in axes and not is_reversible else step
-        for axis, step in enumerate(source.spacing)
-    )
+    spacing = list(source.spacing)
+    for axis, one in axes.items():
+        step = spacing[axis] if is_reversible else None
+        if step and transform.is_inverse and one.bins != source.shape[axis]:
+            # More bins than there were make finer samples, over the same stretch.
+            before = 2 * (source.shape[axis] - 1) if one.is_real else source.shape[axis]
+            step = Quantity(step.value * max(before, 1) / one.length, step.unit)
+        spacing[axis] = step
     metadata = _metadata(source, {source.names[axis] for axis in axes}, is_reversible)
-    result = replace(source, shape=shape, spacing=spacing, metadata=metadata)
+    result = replace(source, shape=shape, spacing=tuple(spacing), metadata=metadata)
     if transform.framing:
         result = _framed(result, source, transform, *transform.framing)
     elif 0 in axes and _is_series(source):
         result = _tabled(result, source, transform, axes[0])
+    own = source.coordinate(0) if 0 in axes and not transform.is_inverse else None
+    if own and own.unit not in ("", "s") and sample_rate(source) == own_rate(own):
+        notes["unit"] = (
+            f"the frequencies are in cycles per {own.unit}, as the coordinate is in {own.unit}"
+        )
     if 0 in axes and source.metadata.table:
         notes |= source.metadata.table.dropped_text("the rows are transformed")
         notes |= {} if transform.is_inverse else source.unevenness([0])
@@ -69,8 +78,10 @@ def _tabled(
         coordinate = Column(FREQUENCY, frequencies(one, sample_rate(source), transform.shifts))
         if not metadata.channel_names and result.shape[1:] == () and result.dtype.kind != "c":
             metadata = replace(metadata, channel_names=(transform.spectrum,))
+        if source.coordinate(0):  # the frequencies alone speak for it now, as after a pipe
+            result = replace(result, spacing=(None, *result.spacing[1:]))
     elif metadata.table:
-        period = 1 / restored_rate(source, one.length)
+        period = 1 / restored_rate(replace(source, spacing=result.spacing), one.length)
         coordinate = Column("time", multiples(np.arange(one.length), period))
     else:
         return result

@@ -164,7 +164,7 @@ class Fft(Step):
         axis = chosen[0]
 
         def in_samples(span: Quantity) -> int:
-            return max(1, round(span.value / source.step_in(span, axis)))
+            return max(1, round(min(span.value / source.step_in(span, axis), LONGEST)))
 
         frame = in_samples(self.frame)
         if frame > source.shape[axis]:
@@ -179,6 +179,8 @@ class Fft(Step):
     ) -> tuple[AxisTransform, ...]:
         halved = chosen[-1] if self.real else None
         lengths = self.n.assign(source.axes, tuple(chosen)) if self.n else {}
+        if self.n and not self.n.keys:  # as in NumPy, a list goes with the axes as they were named
+            lengths = dict(zip(chosen, lengths.values(), strict=True))
         if (
             self.inverse
             and halved is not None
@@ -195,7 +197,11 @@ class Fft(Step):
         ):
             lengths.setdefault(0, source.shape[0])
         transforms = []
-        for axis in sorted(chosen, key=lambda axis: ((axis == halved) == self.inverse, -axis)):
+        # The real signal is at one end: its axis goes first, or in an inverse last.
+        order = sorted(set(chosen) - {halved}, reverse=True)
+        if halved is not None:
+            order.insert(len(order) if self.inverse else 0, halved)
+        for axis in order:
             name, present = source.names[axis], framing[0] if framing else source.shape[axis]
             is_halved_input = axis == halved and self.inverse
             length = lengths.get(axis, 2 * (present - 1) if is_halved_input else present)

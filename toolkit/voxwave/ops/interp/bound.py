@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -22,12 +21,10 @@ from voxwave.core.regions import (
 from voxwave.core.step import BoundStep, Counts, Tally
 from voxwave.ops.interp import cpu, gpu
 from voxwave.ops.interp.queries import Listed
+from voxwave.ops.interp.reach import Reach
 from voxwave.ops.interp.result import Resampling
 from voxwave.ops.interp.rule import Rule, Series
 from voxwave.ops.missing import count_not_finite, marker_to_nan
-
-# How many places along the axis are tried for the block that needs the most samples.
-_PROBES = 64
 
 
 @dataclass(eq=False)
@@ -47,6 +44,9 @@ class BoundInterp(BoundStep):
         self._count = math.prod(self._queries.shape)
         #: The axis of the output that follows those of the queries.
         self._after = self.axis + len(self._queries.shape)
+        self._reach = Reach(
+            self._knots, self._queries, None if self.fills_gaps else self.rule.reach
+        )
         listed = self._queries.values if isinstance(self._queries, Listed) else None
         self.on_host = any(x is not None and x.itemsize > 8 for x in (self._knots.values, listed))
         if self.rule.beyond == "nan" and on_gpu(listed):
@@ -60,33 +60,22 @@ class BoundInterp(BoundStep):
         return not self.axis < axis < self._after
 
     def needs(self, region: Box) -> Selection:
-        ranks, reach = self._ranks(self._flat(region)), self.rule.reach
-        if self._is_local and ranks:
-            ranks = range(max(ranks.start - reach, 0), min(ranks.stop + reach, self._knots.count))
-        else:
-            ranks = range(self._knots.count)
-        return selection_of(self._spliced(region, self._knots.indices(ranks)))
+        return selection_of(self._spliced(region, self._reach.needed(self._flat(region))))
 
     def share_of_input(self, share: Box) -> Box:
-        span = self._flat(share)
-        if not self._is_local or not span:
-            return self._spliced(share, range(self._knots.count if span and not span[0] else 0))
-        ranks, rises = self._ranks(span), self._queries.direction > 0
-        # The piece at a seam belongs to the block above it.
-        if (span.stop < self._count) if rises else span.start:
-            ranks = range(ranks.start, ranks.stop - 2)
-        return self._spliced(share, self._knots.indices(ranks))
+        return self._spliced(share, self._reach.share(self._flat(share)))
 
     def hardest_region(self, shape: Shape) -> Box:
         region = super().hardest_region(shape)
-        if self._after == self.axis or not self._is_local:
+        start = self._reach.hardest_start(len(self._flat(region)))
+        if start is None:
             return region
-        full, part = self.output.shape[self.axis], shape[self.axis]
-        stride = part * -(-full // (part * _PROBES)) if part else full
-        starts = {min(start, full - part) for start in range(0, full, stride)}
-        spans = [region[self.axis], *(range(start, start + part) for start in starts)]
-        regions = ((*region[: self.axis], span, *region[self.axis + 1 :]) for span in spans)
-        return max(regions, key=lambda one: len(self._ranks(self._flat(one))))
+        start //= math.prod(self._queries.shape[1:])
+        return (
+            *region[: self.axis],
+            range(start, start + shape[self.axis]),
+            *region[self.axis + 1 :],
+        )
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         needed = joined_shape(self.needs(region))
@@ -118,11 +107,9 @@ class BoundInterp(BoundStep):
             (indices,) = self.needs(region)[self.axis]
         block = marker_to_nan(block, self.source)
         if tally.is_thorough and block.dtype.kind in "fc" and not self.fills_gaps:
-            is_whole = tally.share == region and len(self._flat(region)) == self._count
-            held = self._spliced(region, indices)
-            shared = held if is_whole and block.shape == self.source.shape else None
-            index = index_of(shared or self.share_of_input(tally.share), held)
-            tally.counts["not finite"] += count_not_finite(block[index])
+            tally.counts["not finite"] += self._spoilers(
+                block, self._spliced(region, indices), tally
+            )
 
         outer = math.prod(block.shape[: self.axis])
         with np.errstate(over="ignore"):
@@ -159,7 +146,7 @@ class BoundInterp(BoundStep):
             )
         if count := counts["not finite"]:
             warnings["not finite"] = (
-                f"{count} of the input's samples held NaN or Inf, which reaches the results "
+                f"{count} of the samples that were used held NaN or Inf, which reaches the results "
                 "beside them; interp --nan fill interpolates across them"
             )
         if count := counts["unfilled"]:
@@ -191,30 +178,23 @@ class BoundInterp(BoundStep):
             out[...] = target.reshape(len(y), -1, len(queries)).transpose(0, 2, 1)
         return outside
 
-    @cached_property
-    def _is_local(self) -> bool:
-        """Whether neighbouring queries need neighbouring samples, and no others."""
-        in_order = self._knots.order is None and self._queries.direction != 0
-        return in_order and not self.fills_gaps and self._count > 0
+    def _spoilers(self, block: Block, held: Box, tally: Tally) -> int:
+        """How many of the share's samples are not finite, and reach a result."""
+        if not size_of(tally.share) or not count_not_finite(block):
+            return 0
+        share = self.share_of_input(tally.share)
+        used = np.flatnonzero(self._reach.used(self._flat(tally.share), share[self.axis]))
+        if not len(used):
+            return 0
+        return count_not_finite(
+            block[index_of(share, held)].take(array_module(block).asarray(used), self.axis)
+        )
 
     def _flat(self, region: Box) -> range:
         """The queries of a region."""
         spans = region[self.axis : self.axis + 1] if self._after > self.axis else [range(1)]
         each = math.prod(self._queries.shape[1:])
         return range(spans[0].start * each, spans[0].stop * each)
-
-    def _ranks(self, span: range) -> range:
-        """The knots from these queries' lowest piece up to the piece of the next query above.
-
-        That leaves no sample between two blocks unread, so counts do not depend on the blocks.
-        """
-        if not self._is_local or not span:
-            return range(0)
-        ends = span.start, min(span.stop, self._count - 1)
-        if self._queries.direction < 0:
-            ends = span.stop - 1, max(span.start - 1, 0)
-        low, high = (self._knots.piece_of(self._queries.at(index)) for index in ends)
-        return range(low, high + 2)
 
     def _spliced(self, region: Box, indices: range) -> Box:
         return (*region[: self.axis], indices, *region[self._after :])

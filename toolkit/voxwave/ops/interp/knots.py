@@ -29,12 +29,11 @@ class Knots:
         first, last = to_host(self.values[:: self.count - 1])
         return first, last
 
-    def piece_of(self, position: Any) -> int:
-        """The rank of the knot that starts the piece in which a position lies, or the nearest."""
+    def pieces(self, positions: Any) -> Any:
+        """For each position, the rank of the knot that starts its piece, or the nearest piece."""
         if self.values is None:
-            return int(min(max(position, 0), self.count - 2))
-        above = int(np.searchsorted(self.values, position, "right"))
-        return min(max(above - 1, 0), self.count - 2)
+            return np.fmin(np.fmax(positions, 0), self.count - 2).astype(np.int64)
+        return np.clip(np.searchsorted(self.values, positions, "right") - 1, 0, self.count - 2)
 
     def indices(self, ranks: range) -> range:
         """Where these ranks lie in the input, and the reverse."""
@@ -87,4 +86,5 @@ def _shown(column: Column, row: int) -> str:
     value = to_host(column.values[row : row + 1])[0]
     if value.dtype.kind == "M":
         return str(np.datetime_as_string(value, "auto"))
+    value = value.astype("m8[us]").item() if value.dtype.kind == "m" else value
     return str(value).removesuffix(".0").replace("nan", "NaN")

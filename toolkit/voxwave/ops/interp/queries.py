@@ -1,6 +1,7 @@
 """The positions to interpolate at: a list, or an even grid that takes no memory."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.blocks import Block, on_gpu
+from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.errors import ParameterError
 from voxwave.core.host import in_parallel
 from voxwave.core.regions import Shape
+from voxwave.ops.interp.knots import Knots
 
 MOST_QUERIES = 2**40
 _CHUNK = 2**18
@@ -40,9 +42,6 @@ class Queries(ABC):
     def count_outside(self, low: Any, high: Any) -> int:
         return 0
 
-    def at(self, index: int) -> Any:
-        return self.take(range(index, index + 1), np)[0]
-
 
 @dataclass(frozen=True, eq=False)
 class Listed(Queries):
@@ -50,8 +49,10 @@ class Listed(Queries):
     shape: Shape
 
     def take(self, span: range, xp: Any) -> Block:
-        whole = len(span) == len(self.values)
-        return xp.asarray(self.values if whole else self.values[span.start : span.stop])
+        is_whole = len(span) == len(self.values)
+        return xp.asarray(
+            self.values if is_whole else self.values[span.start : span.stop : span.step]
+        )
 
     @cached_property
     def direction(self) -> int:
@@ -92,37 +93,51 @@ class Grid(Queries):
     last: np.floating[Any]
     step: Fraction
     shape: Shape
+    #: What is this near to one of the knots is on it.
+    tolerance: float
+    knots: Block | None
 
     @classmethod
-    def by_step(cls, first: Any, last: Any, step: Fraction, rounding: float) -> "Grid":
-        """``rounding`` is the relative error of the ends: it must not cost the last query."""
-        slack = min(
-            Fraction(rounding * float(max(abs(first), abs(last)))) / step, Fraction(1, 1000)
-        )
-        count = math.floor(abs(_decimal(last) - _decimal(first)) / step + slack) + 1
+    def over(cls, knots: Knots, step: Fraction | None, count: int, rounding: float) -> "Grid":
+        """By step, or else by count. ``rounding`` is the relative error of the knots."""
+        first, last = knots.ends[:: -1 if knots.descends else 1]
+        span = abs(_decimal(last) - _decimal(first))
+        if span > sys.float_info.max:
+            raise ParameterError("the coordinate's range is more than a float64 can hold")
+        size = span / max(count - 1, 1) if step is None else step
+        tolerance = min(Fraction(rounding * float(max(abs(first), abs(last)))), size / 1000)
+        if step is not None:
+            count = math.floor((span + tolerance) / step) + 1
         if count > MOST_QUERIES:
             raise ParameterError(f"--step makes over {MOST_QUERIES:.0e} points; give a larger one")
-        return cls(first, last, step if last > first else -step, (count,))
-
-    @classmethod
-    def by_count(cls, first: Any, last: Any, count: int) -> "Grid":
-        return cls(first, last, (_decimal(last) - _decimal(first)) / max(count - 1, 1), (count,))
+        size = min(size, span) if count < 2 else size
+        return cls(
+            first, last, size if last > first else -size, (count,), float(tolerance), knots.values
+        )
 
     def take(self, span: range, xp: Any) -> Block:
+        home = xp if self.knots is None else array_module(self.knots)
         dtype, start = np.asarray(self.first).dtype, _decimal(self.first)
         divisor = math.lcm(start.denominator, self.step.denominator)
         offset, stride = int(start * divisor), int(self.step * divisor)
-        values = xp.arange(span.start, span.stop).astype(dtype)
+        values = home.arange(span.start, span.stop, span.step).astype(dtype)
         if max(abs(offset) + abs(stride) * self.shape[0], divisor) <= 2**53:
             values = (values * float(stride) + float(offset)) / float(divisor)
         else:
             leading = float(self.step)
             step = dtype.type(leading) + float(self.step - Fraction(leading))
             values = values * step + self.first
-        final = start + self.step * (self.shape[0] - 1)
-        if span.stop == self.shape[0] and abs(final - _decimal(self.last)) < abs(self.step) / 10**9:
-            values[-1:] = self.last
-        return xp.clip(values, *sorted((self.first, self.last)))
+        values = home.clip(values, *sorted((self.first, self.last)))
+        if self.knots is not None and len(values):
+            near = self.knots[
+                home.minimum(
+                    home.searchsorted(self.knots, values - self.tolerance), len(self.knots) - 1
+                )
+            ]
+            values = home.where(abs(near - values) <= self.tolerance, near, values)
+        elif len(values):
+            values = home.where(abs(self.last - values) <= self.tolerance, self.last, values)
+        return to_host(values) if xp is np else xp.asarray(values)
 
     @property
     def direction(self) -> int:

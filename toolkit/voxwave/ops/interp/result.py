@@ -43,6 +43,8 @@ class Resampling:
         value = self.scale.restore(np.array([position]))[0]
         if value.dtype.kind == "M":
             return str(np.datetime_as_string(value, "auto"))
+        if value.dtype.kind == "m":
+            return str(value.astype("m8[us]").item())
         return str(value).removesuffix(".0")
 
 
@@ -131,7 +133,7 @@ def _new_coordinate(coordinate: Column, resampling: Resampling) -> Any:
     # The rows were placed by another x, so the table's own coordinate is resampled with them.
     own, _, scale = exact_floats(coordinate, None)
     own, x = knots.ascending(own[None, :, None])[0, :, 0], to_host(knots.values)
-    piece = np.clip(np.searchsorted(x, queries, "right") - 1, 0, knots.count - 2)
+    piece = replace(knots, values=x).pieces(queries)
     with np.errstate(all="ignore"):
         part = (queries - x[piece]) / (x[piece + 1] - x[piece])
         return scale.restore(own[piece] + part * (own[piece + 1] - own[piece]))

@@ -45,20 +45,21 @@ def interp_step(
     nan: str,
     precision: Any,
 ) -> Step:
-    if [at, step, num].count(None) != 2:
+    if sum(given is not None for given in (at, step, num)) != 1:
         raise ParameterError("give exactly one of --at, --step and --num")
     check_choice("method", method, METHODS)
     check_choice("nan", nan, GAP_POLICIES)
     if step is not None:
         if isinstance(step, np.timedelta64):
-            step = Quantity(float(step / np.timedelta64(1, "s")), "s")
+            step = Quantity(int(step.astype("m8[ns]").astype(np.int64)) / 1e9, "s")
         step = parse_interval(step)
         if not 0 < step.value < math.inf:
             raise ParameterError(f"step must be positive and finite, not {step}")
-    if num is not None and not (hasattr(num, "__index__") and 0 <= num <= MOST_QUERIES):
+    if num is not None and not (isinstance(num, int | np.integer) and 0 <= num <= MOST_QUERIES):
         raise ParameterError(f"num must be a whole number from 0 to {MOST_QUERIES}, not {num}")
     rule = Rule(method, *_extrapolation(extrapolation))
     axis = None if axis is None else parse_axis(axis)
+    num = None if num is None else int(num)
     return Interp(x, at, step, num, axis, rule, nan == "fill", precision_name(precision))
 
 
@@ -67,7 +68,7 @@ def _extrapolation(given: Any) -> tuple[str, complex]:
         return given, complex(math.nan, math.nan)
     try:
         return "fill", complex(given)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         names = ", ".join(EXTRAPOLATIONS)
         raise ParameterError(f"extrapolation must be {names} or a number, not {given!r}") from None
 
@@ -155,10 +156,7 @@ class Interp(Step):
         return Resampling(knots, _listed(listed), spacing)
 
     def _grid(self, knots: Knots, step: Fraction | None, rounding: Any) -> Grid:
-        first, last = knots.ends[:: -1 if knots.descends else 1]
-        if step is None:
-            return Grid.by_count(first, last, int(self.num or 0))
-        return Grid.by_step(first, last, step, 2 * float(rounding))
+        return Grid.over(knots, step, int(self.num or 0), 4 * float(rounding))
 
 
 def _listed(values: Any) -> Listed:

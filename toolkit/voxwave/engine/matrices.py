@@ -1,0 +1,53 @@
+"""A sparse input of the block engine: copied as it is where it can be, or else taken as dense."""
+
+from collections import Counter
+
+from voxwave.core.choices import MATRIX_FORMATS
+from voxwave.core.description import Description
+from voxwave.core.errors import FormatError
+from voxwave.core.host import processor_name
+from voxwave.core.regions import format_shape, whole
+from voxwave.core.sparse import SparseMatrix
+from voxwave.core.step import Tally
+from voxwave.core.units import format_bytes
+from voxwave.engine.pipeline import Pipeline
+from voxwave.engine.results import Result
+from voxwave.engine.timings import Stopwatch
+from voxwave.formats.writing import write_matrix
+
+_LARGEST_DENSE = 2**38
+
+
+def stays_sparse(pipeline: Pipeline, format_name: str) -> bool:
+    return format_name in MATRIX_FORMATS and all(step.keeps_zeros for step in pipeline.chain)
+
+
+def copy_matrix(
+    matrix: SparseMatrix,
+    pipeline: Pipeline,
+    format_name: str,
+    compress: str,
+    result: Result,
+    stopwatch: Stopwatch,
+) -> None:
+    """Only the stored values pass through the steps."""
+    result.device, result.device_name = "cpu", processor_name()
+    result.output, result.format, csr = pipeline.output, format_name, matrix._csr
+    with stopwatch.timing("compute"):
+        values = matrix.values if pipeline.chain else csr.values
+        for step in pipeline.chain:
+            tally = Tally(whole(values.shape), Counter())
+            values = step.apply(values, tally.share, tally, None)
+            result.warnings += step.warnings(tally.counts).values()
+    with stopwatch.timing("write"):
+        write_matrix(result.task.output, format_name, csr._replace(values=values), compress)
+
+
+def require_dense_fit(matrix: Description) -> None:
+    """A small file can mean an array that would fill any disk."""
+    if matrix.nbytes > _LARGEST_DENSE:
+        raise FormatError(
+            f"as a dense array this {format_shape(matrix.shape)} matrix takes "
+            f"{format_bytes(matrix.nbytes)}, over the limit of {format_bytes(_LARGEST_DENSE)}; "
+            "write .npz or .mtx, or take a part with --slice"
+        )

@@ -1,0 +1,1 @@
+"""Sparse matrices in files: Matrix Market, and the NPZ archives of SciPy."""

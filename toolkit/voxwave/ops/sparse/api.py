@@ -1,0 +1,110 @@
+"""The public spmv function."""
+
+import warnings
+from contextlib import nullcontext
+from typing import Any
+
+from voxwave.core.array import Array
+from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
+from voxwave.core.choices import ORDERS, check_choice
+from voxwave.core.description import Description
+from voxwave.core.errors import DTypeError, VoxwaveWarning
+from voxwave.core.sparse import as_sparse
+from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
+from voxwave.ops.sparse.iteration import Iteration
+from voxwave.ops.sparse.product import is_same_vector, make_product
+
+
+def spmv(
+    A: Any,
+    x: Any,
+    *,
+    alpha: complex = 1,
+    beta: complex | None = None,
+    y: Any = None,
+    transpose: bool = False,
+    adjoint: bool = False,
+    transpose_x: bool = False,
+    adjoint_x: bool = False,
+    order: str = "C",
+    iterations: int | None = None,
+    normalize: bool = False,
+    tolerance: float | None = None,
+    precision: Any = None,
+    out: Any = None,
+) -> Any:
+    """α·op(A)·op(x) + β·y, with the same bits in every run.
+
+    Args:
+        A: A ``SparseMatrix``. Anything that makes one works too, but is analysed in every call.
+        x: A vector, or a dense matrix with a vector in each column. Not integers.
+        alpha: The factor of the product.
+        beta: The factor of ``y``; 1 by default. A NaN in ``y`` survives a ``beta`` of 0.
+        y: Of the result's shape, where (n, 1) pairs with (n,). Zero if it is not given.
+        transpose: Use Aᵀ. It is built once, and kept with ``A``.
+        adjoint: Use the conjugate of Aᵀ.
+        transpose_x: Use xᵀ.
+        adjoint_x: Use the conjugate of xᵀ.
+        order: C or F, the memory order of a 2-D result.
+        iterations: Apply all that this many times, each result being the next ``x``.
+        normalize: Scale to length 1 before and after each product: power iteration.
+        tolerance: Stop that once ‖A·x − λ·x‖ is at most this much of |λ|.
+        precision: float32 or float64, to overrule the type that is computed in.
+        out: An array of the result's shape and type to write into. It may be ``y`` or ``x``.
+    """
+    check_choice("order", order, ORDERS)
+    iteration = Iteration.parse(iterations, normalize, tolerance)
+    product = make_product(
+        as_sparse(A), alpha, beta, transpose, adjoint, transpose_x, adjoint_x, precision
+    )
+    x, y = _floats("x", x), None if y is None else _floats("y", y)
+    shape = product.result_shape(x.shape, None if y is None else y.shape)
+    dtype = product.result_dtype(x.dtype, None if y is None else y.dtype)
+    iteration.check(product, shape)
+    target = None
+    if out is not None:
+        given = tuple(getattr(out, "shape", shape))
+        expected = Description.bare(given if is_same_vector(given, shape) else shape, dtype)
+        target = as_output(out, expected)
+
+    device = common_gpu([product.matrix._csr.values, x, y, target])
+    with device or nullcontext():
+        gpu = device is not None
+        x = product.operand(_moved(x, gpu, dtype), dtype)
+        xp = array_module(x)
+        y = None if y is None else xp.ascontiguousarray(_moved(y, gpu, dtype), dtype).reshape(shape)
+        is_direct = isinstance(target, xp.ndarray) and is_plain(target) and not overlap(target, x)
+        if is_direct and y is not None and overlap(target, y):
+            is_direct = iteration.is_single and _address(target) == _address(y)
+        result = (
+            target.reshape(shape) if target is not None and is_direct else xp.empty(shape, dtype)
+        )
+        warning = iteration.run(product, x, y, result).warning
+        if target is None:
+            result = xp.asfortranarray(result) if order == "F" else result
+        elif not is_direct:
+            target[...] = as_plain(result, on_gpu(target)).reshape(target.shape)
+    if warning:
+        warnings.warn(warning, VoxwaveWarning, stacklevel=2)
+    return result if out is None else out
+
+
+def _floats(name: str, given: Any) -> Block:
+    block = as_block(given.data if isinstance(given, Array) else given)
+    if block.dtype.kind not in "fc":
+        raise DTypeError(
+            f"{name} must hold floats, not {block.dtype}, whose products could overflow or be "
+            f"mistaken for indices; convert it, as in {name}.astype('float32')"
+        )
+    return block
+
+
+def _moved(block: Block, gpu: bool, dtype: Any) -> Block:
+    """In its own memory order, so that a transposed x in F order needs no copy."""
+    if not on_gpu(block) and block.dtype.char in "gG":
+        block = block.astype(dtype)
+    return as_plain(block.T, gpu).T if block.flags.f_contiguous else as_plain(block, gpu)
+
+
+def _address(block: Block) -> int:
+    return int(block.data.ptr if on_gpu(block) else block.ctypes.data)

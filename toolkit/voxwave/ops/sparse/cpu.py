@@ -1,0 +1,58 @@
+"""Products on the CPU: SciPy's own loop, on bands of rows of equal work, on all cores."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from voxwave.core.csr import Csr
+from voxwave.core.host import cores, in_parallel
+
+# Less work than this is not worth handing to a thread; more would leave the cache.
+_LEAST_WORK, _MOST_WORK = 2**17, 2**21
+
+
+class Multiplier:
+    def __init__(self, matrix: Csr) -> None:
+        rows = matrix.shape[0]
+        work = matrix.offsets + np.arange(rows + 1)
+        each = min(max(int(work[-1]) // cores() + 1, _LEAST_WORK), _MOST_WORK)
+        edges = np.unique([*np.searchsorted(work, np.arange(0, work[-1], each)), rows])
+        self._bands = [
+            (slice(start, stop), _as_scipy(matrix.rows(range(start, stop))))
+            for start, stop in pairwise(edges.tolist())
+        ]
+        self._is_real = matrix.values.dtype.kind == "f"
+
+    def multiply(self, x: Any, width: int, alpha: complex, beta: complex, y: Any, out: Any) -> None:
+        if self._is_real and x.dtype.kind == "c":  # its parts are twice as many real columns
+            x = x.reshape(len(x), width).view(x.real.dtype)
+
+        def run(band: tuple[slice, Any]) -> None:
+            rows, matrix = band
+            with np.errstate(all="ignore"):
+                sums = (matrix @ x).view(out.dtype).reshape(out[rows].shape)
+                if y is None:
+                    out[rows] = _scaled(sums, alpha)
+                else:
+                    np.add(_scaled(sums, alpha), _scaled(y[rows], beta), out=out[rows])
+
+        in_parallel(run, self._bands)
+
+
+def _scaled(values: Any, factor: complex) -> Any:
+    if factor == 1:
+        return values
+    if values.dtype.kind == "c" and not factor.imag:
+        return (values.view(values.real.dtype) * factor).view(values.dtype)
+    return values * factor
+
+
+def _as_scipy(band: Csr) -> Any:
+    """The constructor would copy each array, as a small view of a large one."""
+    matrix = csr_array(band.shape, dtype=band.values.dtype)
+    common = np.promote_types(band.offsets.dtype, band.columns.dtype)
+    matrix.indptr, matrix.indices = (a.astype(common, copy=False) for a in band[:2])
+    matrix.data = band.values
+    return matrix

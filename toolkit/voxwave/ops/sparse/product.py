@@ -1,0 +1,144 @@
+"""α·op(A)·x + β·y: its parameters, the shape and type of its result, and one evaluation."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.choices import precision_name
+from voxwave.core.csr import Csr
+from voxwave.core.dtypes import DType, result_type
+from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.regions import Shape
+from voxwave.core.sparse import SparseMatrix
+from voxwave.cuda.runtime import load_cupy
+from voxwave.ops.sparse import gpu
+
+
+def parse_factor(name: str, given: Any) -> complex:
+    """A real factor stays a float, so that it turns no infinity into NaN."""
+    try:
+        factor = complex(given)
+    except (TypeError, ValueError):
+        raise ParameterError(f"{name} must be a number, not {given!r}") from None
+    return factor if factor.imag else factor.real
+
+
+@dataclass(frozen=True)
+class Product:
+    matrix: SparseMatrix
+    alpha: complex
+    beta: complex
+    transposes: bool
+    conjugates: bool
+    transposes_x: bool
+    conjugates_x: bool
+    precision: str | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of op(A)."""
+        return self.matrix.shape[::-1] if self.transposes else self.matrix.shape
+
+    def result_shape(self, x: Shape, y: Shape | None) -> Shape:
+        rows, columns = self.shape
+        used = x[::-1] if self.transposes_x else x
+        if len(x) not in (1, 2) or used[0] != columns:
+            matrix = "transposed matrix" if self.transposes else "matrix"
+            remedy = ""
+            if len(x) == 2 and used[1] == columns:
+                remedy = f"; try it with{'out' * self.transposes_x} --transpose-x"
+            elif len(x) in (1, 2) and used[0] == rows:
+                remedy = f"; try it with{'out' * self.transposes} --transpose"
+            raise ShapeError(
+                f"the {matrix} is {rows}x{columns}, so x needs {columns} rows, "
+                f"but it has shape {used}{remedy}"
+            )
+        shape = (rows, *used[1:])
+        if shape[1:] >= (2**31,):
+            raise ShapeError(f"x has {shape[1]} columns; at most {2**31 - 1} are supported")
+        if y is not None and not is_same_vector(y, shape):
+            raise ShapeError(f"y has shape {y}, but the product has {shape}; nothing is broadcast")
+        return shape
+
+    def result_dtype(self, x: DType, y: DType | None) -> DType:
+        types = [self.matrix.dtype, x, *([] if y is None else [y])]
+        if self.alpha.imag or (self.beta.imag and y is not None):
+            types.append(np.dtype(np.complex64))
+        dtype: DType = np.result_type(*(result_type(one, self.precision) for one in types))
+        return dtype
+
+    def operand(self, x: Block, dtype: DType) -> Block:
+        """op(x), in C order and in the result's type."""
+        x = x.T if self.transposes_x else x
+        with np.errstate(over="ignore"):
+            x = array_module(x).ascontiguousarray(x, dtype)
+        return x.conj() if self.conjugates_x and dtype.kind == "c" else x
+
+    def apply(self, x: Block, y: Block | None, out: Block) -> None:
+        """All are C-contiguous, of one type and on one device. ``out`` may be ``y``, not ``x``."""
+        if not out.size:
+            return
+        device = x.device.id if on_gpu(x) else None
+        precision = "float32" if out.dtype.char in "fF" else "float64"
+        key = ("product", device, precision, self.transposes, self.conjugates)
+        multiplier = self.matrix._remembered(key, partial(self._analyse, device, precision))
+        width = math.prod(out.shape[1:])
+        multiplier.multiply(x, width, self.alpha, self.beta, y, out)
+
+    def uploaded(self, device: int) -> Csr:
+        def upload() -> Csr:
+            csr = self.matrix._csr
+            values = csr.values if csr.values.dtype.char not in "gG" else self.matrix.values
+            return _settled(csr._replace(values=values).moved(load_cupy().asarray))
+
+        return self.matrix._remembered(("upload", device), upload)
+
+    def _analyse(self, device: int | None, precision: str) -> Any:
+        csr = self.matrix._csr if device is None else self.uploaded(device)
+        if self.transposes:
+            csr = self.matrix._remembered(("transpose", device), csr.transposed)
+        with np.errstate(over="ignore"):
+            values = csr.values.astype(result_type(csr.values.dtype, precision), copy=False)
+        csr = csr._replace(values=values.conj() if self.conjugates else values)
+        if device is not None:
+            return gpu.Multiplier(_settled(csr), device)
+        from voxwave.ops.sparse import cpu  # SciPy is slow to import
+
+        return cpu.Multiplier(csr)
+
+
+def make_product(
+    matrix: SparseMatrix,
+    alpha: Any,
+    beta: Any,
+    transpose: bool,
+    adjoint: bool,
+    transpose_x: bool,
+    adjoint_x: bool,
+    precision: Any,
+) -> Product:
+    return Product(
+        matrix,
+        parse_factor("alpha", alpha),
+        parse_factor("beta", 1 if beta is None else beta),
+        bool(transpose or adjoint),
+        bool(adjoint) and matrix.dtype.kind == "c",
+        bool(transpose_x or adjoint_x),
+        bool(adjoint_x),
+        precision_name(precision),
+    )
+
+
+def is_same_vector(first: Shape, second: Shape) -> bool:
+    """Only (n, 1) pairs with (n,)."""
+    return first == second or (*first, 1) == second or first == (*second, 1)
+
+
+def _settled(csr: Csr) -> Csr:
+    """What is kept may next be used on another stream."""
+    load_cupy().cuda.get_current_stream().synchronize()
+    return csr

@@ -294,6 +294,18 @@ def test_a_file_cut_short_is_an_error(options, kept):
         voxwave.read(name)
 
 
+def test_pages_that_lead_in_a_circle_are_an_error():
+    tifffile.imwrite("a.tif", noise((3, 8, 9), "u1"), photometric="minisblack", metadata=None)
+    with tifffile.TiffFile("a.tif") as tiff:
+        first, last = tiff.pages[0].offset, tiff.pages[2]
+        link = last.offset + 2 + 12 * len(last.tags)
+    with open("a.tif", "r+b") as file:
+        file.seek(link)
+        file.write(first.to_bytes(4, "little"))
+    with pytest.raises(voxwave.FormatError, match="circle"):
+        voxwave.read("a.tif")
+
+
 def test_damage_is_an_error_even_with_logging_silenced():
     tifffile.imwrite("a.tif", noise((6, 50, 60), "uint16"), imagej=True)
     os.truncate("a.tif", 20000)

@@ -225,3 +225,32 @@ def test_errors_leave_the_old_output(line, status, message):
     np.savez("bad.npz", indptr=[0, 1, 1], indices=[7], data=[1.0], shape=[2, 2], format="csr")
     assert message in voxwave_command(f"spmv {line} -o out.npy", status=status).stderr
     assert np.load("out.npy") == 7
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"format.npy", b"formet.npy"), (b"'<f8'", b"'<f4'")])
+def test_damage_to_an_archive_never_gives_another_matrix(old, new):
+    matrix = scipy.sparse.csc_array(noise((60, 60), "f8"))
+    scipy.sparse.save_npz("A.npz", matrix, compressed=False)
+    before, _, after = Path("A.npz").read_bytes().rpartition(old)
+    Path("A.npz").write_bytes(before + new + after)
+    with pytest.raises(FormatError, match="damaged"):
+        voxwave.read("A.npz")
+
+
+def test_sums_are_converted_and_integers_stay_exact():
+    market("coordinate integer general", "1 2 3\n1 1 9007199254740993\n1 2 100\n1 2 100\n")
+    same, small = (voxwave_command(f"convert A.mtx --dtype {name}") for name in ("same", "int8"))
+    assert same.stdout.endswith(b"integer general\n1 2 2\n1 1 9007199254740993\n1 2 200\n")
+    assert small.stdout.endswith(b"1 1 127\n1 2 127\n") and "clipped" in small.stderr
+
+
+def test_a_slice_stays_sparse():
+    dense = noise((9, 8)) * (noise((9, 8), seed=1) < 0.5)
+    voxwave.write("A.npz", dense)
+    part = voxwave.read("A.npz", slice="0=1:8:3,1=2::2")
+    np.testing.assert_array_equal(part.to_dense(), dense[1:8:3, 2::2])
+
+
+def test_a_vector_in_matrix_market():
+    vector = market("array real general", "2 1\n1\n2\n")
+    assert voxwave.spmv(np.eye(2), vector, y=vector).tolist() == [[2], [4]]

@@ -173,3 +173,78 @@ def test_memory_is_bounded_whatever_the_size(script):
     )
     os.remove("out.tif")
     assert large - tiny < 64
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("name", ["out.tif", "out.csv"])
+def test_at_any_moment_the_name_holds_the_old_file_or_the_whole_new_one(number, name):
+    line = f"convert in.npy -o {name} -qq " + (
+        "--slice 0=:3,2=0" if "csv" in name else "--compress zlib"
+    )
+    start = time.perf_counter()
+    run(line)
+    seconds, whole = time.perf_counter() - start, Path(name).read_bytes()
+    for fraction in np.linspace(0.4, 1.1, 8):
+        Path(name).write_bytes(b"old")
+        with subprocess.Popen(
+            [*COMMAND, *line.split()], env=environment(), stderr=subprocess.DEVNULL
+        ) as process:
+            time.sleep(fraction * seconds)
+            process.send_signal(number)
+        assert Path(name).read_bytes() in (b"old", whole)
+        assert number == signal.SIGKILL or not hidden_files()
+
+
+def test_what_a_kill_leaves_is_never_taken_as_input():
+    process = start_writing()
+    process.kill()
+    process.communicate()
+    os.remove("out.npy")
+    run("convert . -o copies/")
+    assert hidden_files() and os.listdir("copies") == ["in.npy"]
+
+
+def test_processes_that_write_one_output_leave_one_whole_result():
+    shell("for n in 1 2 3 4; do voxwave smooth in.npy -o out.npy --taps $n --axes x & done; wait")
+    result, x = np.load("out.npy"), np.load("in.npy")
+    assert any((result == factor * x.astype(int)).all() for factor in (1, 2, 3, 4))
+    assert not hidden_files()
+
+
+def test_a_read_only_folder_is_an_error():
+    def without_privileges():
+        drop_capability, override_permissions = 24, 1  # or root would write there anyway
+        if os.geteuid() == 0:
+            assert ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0) == 0
+
+    os.mkdir("locked")
+    Path("locked/out.npy").write_text("old")
+    os.chmod("locked", 0o555)
+    try:
+        said = run(
+            "convert in.npy -o locked/out.npy", status=1, preexec_fn=without_privileges
+        ).stderr
+    except subprocess.SubprocessError:
+        pytest.skip("root cannot give up its privileges here")
+    finally:
+        os.chmod("locked", 0o755)
+    assert "permissions" in said and os.listdir("locked") == ["out.npy"]
+    assert Path("locked/out.npy").read_text() == "old"
+
+
+def test_an_input_that_vanishes_in_a_batch_fails_alone():
+    # Every worker waits for a pipe, so the last file is not opened before it is gone.
+    pipes = [f"pipe{number}" for number in range(6)]
+    for name in pipes:
+        os.mkfifo(name)
+    for name in "gone.npy", "last.npy":
+        np.save(name, np.arange(3))
+    line = ["convert", *pipes, "gone.npy", "last.npy", "-o", "out/{stem}.npy", "--device", "cpu"]
+    with subprocess.Popen([*COMMAND, *line], env=environment(), stderr=subprocess.PIPE) as process:
+        for name in pipes:
+            with open(name, "wb") as pipe:
+                Path("gone.npy").unlink(missing_ok=True)
+                pipe.write(Path("last.npy").read_bytes())
+        said = process.communicate()[1].decode()
+    assert process.returncode == 1 and said.count("error") == 1 and "gone.npy" in said
+    assert sorted(os.listdir("out")) == ["last.npy", *(f"{name}.npy" for name in pipes)]

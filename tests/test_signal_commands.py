@@ -144,7 +144,8 @@ def test_resampling_keeps_a_map_in_its_place():
 
 def test_masks_in_tables():
     table = "t,a,note\n0,1,x\n1,4,y\n2,,z\n"
-    assert text_of("compare - --le 3", table) == ("t,a,note\n0,1,x\n1,0,y\n2,0,z\n", "")
+    out, said = text_of("compare - --le 3", table)
+    assert out == "t,a,note\n0,1,x\n1,0,y\n2,0,z\n" and "1 of the input's samples held NaN" in said
     assert text_of("compare - --ge y --text --columns note", table)[0] == "t,note\n0,0\n1,1\n2,1\n"
     assert text_of("compare - --le 9007199254740992", "9007199254740993\n")[0] == "0\n"
     assert text_of("compare - --le 9007199254740993", "9007199254740993\n0.5\n")[0] == "1\n1\n"

@@ -289,3 +289,9 @@ def test_more_entries_than_32_bits_can_count():
     assert spmv(matrix, np.ones((2, 2), "f4")).get().tolist() == [[7, 7], [2, 2]]
     del matrix, values
     cupy.get_default_memory_pool().free_all_blocks()
+
+
+def test_normalising_outlasts_the_range_of_the_type(device):
+    x = device.put(np.full(4, 3e38 + 3e38j, "c8"))
+    vector = device.get(spmv(np.eye(4, dtype="f4"), x, normalize=True))
+    np.testing.assert_allclose(vector, np.full(4, (1 + 1j) / 8**0.5), rtol=1e-6)

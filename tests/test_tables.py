@@ -194,6 +194,7 @@ def test_numbers_round_trip_exactly(name, values):
         "a,b\n18446744073709551615,0.1\n18446744073709551615,nan\n",
         "a,b\n1,9007199254740993\n1,nan\n",
         "t,v\n",
+        "0,nan\nnan,nan\n",
         "t,z_real,z_imag\n0,1,-2\n1,0.5,3\n",
         'label,t,v\n"a,b",5,1\n"say ""hi""\nagain",5,2\n 007 x,5,3\n',
     ],

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voxwave.core.errors import FileError, ParameterError
+from voxwave.core.errors import FileError, FormatError, ParameterError
 from voxwave_cli.terminal import terminal
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def operand_names() -> list[str]:
 
 def open_operand(name: str, select: str | None = None, **reading: Any) -> "FileOperand":
     """``reading`` is for ``ReadOptions``. How text is spelled comes from the command line."""
+    from voxwave.formats.base import SeveralArrays
     from voxwave.formats.opening import ReadOptions
     from voxwave.formats.side_files import FileOperand
 
@@ -31,7 +32,15 @@ def open_operand(name: str, select: str | None = None, **reading: Any) -> "FileO
         raise ParameterError("stdin can be read only once; name - at most once")
     reading |= {option: given[option] for option in _SHARED_OPTIONS}
     options = ReadOptions.parse(select, None, None, None, **reading)
-    operand = FileOperand(name, options)
+    try:
+        operand = FileOperand(name, options)
+    except SeveralArrays as several:
+        if select is not None:
+            raise
+        raise FormatError(
+            f"{name}: the file holds several arrays ({', '.join(several.contents)}), and --select "
+            f"is for the inputs; pass on one, as in <(voxwave convert {name} --select KEY)"
+        ) from None
     operand_names().append(name)
     for warning in operand.warnings:
         terminal.warning(warning)

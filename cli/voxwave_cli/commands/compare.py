@@ -43,7 +43,9 @@ def compare(text: bool, chars: bool, broadcast: str, **values: tuple[str, ...]) 
         for relation in RELATIONS
         for value in values[relation]
     ]
-    return [compare_step(conditions=conditions, broadcast=broadcast, chars=chars)]
+    return [
+        compare_step(conditions=conditions, broadcast=broadcast, chars=chars, warns_of_nan=True)
+    ]
 
 
 def _number_or_file(value: str) -> Any:

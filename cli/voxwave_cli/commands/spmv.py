@@ -53,6 +53,8 @@ def spmv(
 
     if ones == bool(inputs or options["from_list"]):
         raise click.UsageError("give X, a file or - for stdin; or else --ones")
+    if ones and (options["cuts"] or options["columns"]):
+        raise click.UsageError("--slice and --columns apply to X; convert takes a part of MATRIX")
     options["device"] = request_device(options["device"])
 
     from voxwave.ops.cast import cast_steps

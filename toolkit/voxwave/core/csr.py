@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
-from voxwave.core.errors import DeviceError, DTypeError, FormatError, ShapeError
-from voxwave.core.host import free_memory
-from voxwave.core.units import format_bytes
+from voxwave.core.errors import DTypeError, FormatError, ShapeError
+from voxwave.core.limits import require_memory
 
 
 class Csr(NamedTuple):
@@ -39,6 +38,16 @@ class Csr(NamedTuple):
         offsets, order = _grouped(self.columns, self.shape[1])
         rows = self.entry_rows(order) if on_gpu(order) else self.entry_rows()[order]
         return Csr(offsets, rows, self.values[order], self.shape[::-1])
+
+    def part(self, rows: range, columns: range) -> "Csr":
+        """Either may have a step."""
+        band = self.rows(range(rows.start, rows[-1] + 1 if rows else rows.start))
+        row, off_row = np.divmod(band.entry_rows(), rows.step)
+        column, off_column = np.divmod(band.columns.astype(np.int64) - columns.start, columns.step)
+        kept = (off_row == 0) & (off_column == 0) & (column >= 0) & (column < len(columns))
+        return from_coordinates(
+            row[kept], column[kept], band.values[kept], (len(rows), len(columns))
+        )
 
     def rows(self, span: range) -> "Csr":
         offsets = self.offsets[span.start : span.stop + 1]
@@ -139,18 +148,17 @@ def from_dense(matrix: Block) -> Csr:
 
 def require_room_for_rows(count: int) -> None:
     """Rows take memory even when they are empty, so a tiny file can ask for any amount."""
-    if count > 2**20 and 24 * count > free_memory():
-        raise DeviceError(f"a matrix of {count} rows needs {format_bytes(24 * count)} of memory")
+    require_memory(24 * count, f"a matrix of {count} rows")
 
 
 def _grouped(keys: Block, count: int) -> tuple[Block, Any]:
     """Where each key starts once they are sorted, and the stable order that sorts them."""
     xp, offset_type = array_module(keys), index_type(len(keys))
+    require_room_for_rows(count)
     if xp is not np:
         order = xp.argsort(keys) if len(keys) else xp.arange(0)
         starts = xp.searchsorted(keys[order], xp.arange(count + 1, dtype=keys.dtype))
         return starts.astype(offset_type), order
-    require_room_for_rows(count)
     if (keys[1:] >= keys[:-1]).all():
         starts = np.searchsorted(keys, np.arange(count + 1, dtype=keys.dtype))
         return starts.astype(offset_type), slice(None)

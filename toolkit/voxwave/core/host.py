@@ -43,6 +43,9 @@ def free_memory() -> int:
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space // 2)  # libraries and thread stacks map the rest
+    data = resource.getrlimit(resource.RLIMIT_DATA)[0]
+    if data != resource.RLIM_INFINITY:
+        limits.append(data * 3 // 4)
     return min(limits)
 
 

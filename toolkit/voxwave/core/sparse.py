@@ -19,6 +19,7 @@ from voxwave.core.csr import (
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.duplicates import scatter, survivors
 from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.limits import require_memory
 
 T = TypeVar("T")
 
@@ -110,6 +111,8 @@ class SparseMatrix:
         """On the matrix's device. Entries in one cell are added, or with "last" overwritten."""
         check_choice("order", order, ORDERS)
         check_choice("duplicates", duplicates, DUPLICATES)
+        if not on_gpu(self.values):
+            require_memory(self.shape[0] * self.shape[1] * self.dtype.itemsize, "the dense matrix")
         with common_gpu([self._csr.values]) or nullcontext():
             dense = array_module(self.values).empty(self.shape, self.dtype, order)
             scatter(self._csr._replace(values=self.values), duplicates, range(self.shape[1]), dense)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
+from voxwave.core.limits import require_sane_shape
 from voxwave.core.regions import Box, Selection, Shape, selection_of
 
 Counts = Counter[str]
@@ -128,6 +129,7 @@ def bind_chain(steps: Iterable[Step], source: Description) -> list[BoundStep]:
     for step in steps:
         chain.append(step.bind(source))
         source = chain[-1].output
+        require_sane_shape(source.shape)
     return chain
 
 

@@ -54,7 +54,8 @@ def tabulate(columns: Sequence[Column], rules: Tabulation) -> tuple[Any, Descrip
     if not series:
         raise ShapeError(f"there is no column beside the coordinate {order[0].label}")
     names, data = _joined(series)
-    table = Columns(coordinate, tuple(column for column in others if column not in series))
+    text = sorted(set(others) - set(series), key=lambda column: column.place)
+    table = Columns(coordinate, tuple(text))
     has_unit = coordinate and (coordinate.holds_times or coordinate.unit) and coordinate.is_even
     spacing = (coordinate.spacing if coordinate and has_unit else None, None)
     names = names if any(column.name for column in order) else ()

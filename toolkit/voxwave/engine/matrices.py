@@ -2,10 +2,15 @@
 
 from collections import Counter
 
+import numpy as np
+
+from voxwave.core.blocks import Block
 from voxwave.core.choices import MATRIX_FORMATS
 from voxwave.core.description import Description
+from voxwave.core.duplicates import without_duplicates
 from voxwave.core.errors import FormatError
 from voxwave.core.host import processor_name
+from voxwave.core.limits import LARGEST_DENSE_MATRIX
 from voxwave.core.regions import format_shape, whole
 from voxwave.core.sparse import SparseMatrix
 from voxwave.core.step import Tally
@@ -14,8 +19,6 @@ from voxwave.engine.pipeline import Pipeline
 from voxwave.engine.results import Result
 from voxwave.engine.timings import Stopwatch
 from voxwave.formats.writing import write_matrix
-
-_LARGEST_DENSE = 2**38
 
 
 def stays_sparse(pipeline: Pipeline, format_name: str) -> bool:
@@ -34,7 +37,9 @@ def copy_matrix(
     result.device, result.device_name = "cpu", processor_name()
     result.output, result.format, csr = pipeline.output, format_name, matrix._csr
     with stopwatch.timing("compute"):
-        values = matrix.values if pipeline.chain else csr.values
+        if pipeline.output.dtype.kind not in "fc":  # a sum is rounded and clipped, not its terms
+            csr = without_duplicates(csr._replace(values=_summable(csr.values)), "sum")
+        values = csr.values
         for step in pipeline.chain:
             tally = Tally(whole(values.shape), Counter())
             values = step.apply(values, tally.share, tally, None)
@@ -43,11 +48,16 @@ def copy_matrix(
         write_matrix(result.task.output, format_name, csr._replace(values=values), compress)
 
 
+def _summable(values: Block) -> Block:
+    """Integers in a type that holds each exactly, and their sums too."""
+    return values if values.dtype.kind in "fc" else values.astype(np.longdouble)
+
+
 def require_dense_fit(matrix: Description) -> None:
     """A small file can mean an array that would fill any disk."""
-    if matrix.nbytes > _LARGEST_DENSE:
+    if matrix.nbytes > LARGEST_DENSE_MATRIX:
         raise FormatError(
             f"as a dense array this {format_shape(matrix.shape)} matrix takes "
-            f"{format_bytes(matrix.nbytes)}, over the limit of {format_bytes(_LARGEST_DENSE)}; "
-            "write .npz or .mtx, or take a part with --slice"
+            f"{format_bytes(matrix.nbytes)}, over the limit of "
+            f"{format_bytes(LARGEST_DENSE_MATRIX)}; write .npz or .mtx, or take a part with --slice"
         )

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
-from voxwave.core.regions import Box, Shape, shape_of
+from voxwave.core.limits import require_memory
+from voxwave.core.regions import Box, Shape, shape_of, size_of
 from voxwave.core.sparse import SparseMatrix
 
 HostArray = NDArray[Any]
@@ -56,6 +57,7 @@ class Source(ABC):
     def close(self) -> None: ...
 
     def load(self, box: Box) -> HostArray:
+        require_memory(size_of(box) * self.description.dtype.itemsize, "reading all of it")
         out = np.empty(shape_of(box), self.description.dtype)
         if out.nbytes:
             self.read(box, out)

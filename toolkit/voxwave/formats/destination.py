@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import IO, Self
 
 from voxwave.core.errors import ParameterError
+from voxwave.core.units import format_bytes
 from voxwave.formats.base import SCRATCH_BYTES
 
 STDOUT = "-"
@@ -52,6 +53,15 @@ def refuse_terminal(name: str) -> None:
     fd = _descriptor(name)
     if fd is not None and os.isatty(fd):
         raise ParameterError("binary data is not written to a terminal; give -o FILE, or a pipe")
+
+
+def require_space(fd: int, size: int) -> None:
+    """So that a file too large for the disk is refused at once, and not when that is full."""
+    space = os.fstatvfs(fd)
+    free = (space.f_bfree if os.geteuid() == 0 else space.f_bavail) * space.f_frsize
+    if space.f_blocks and size > free:  # some file systems tell no size
+        detail = f"it needs {format_bytes(size)}, and {format_bytes(free)} is free"
+        raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} ({detail})")
 
 
 class Destination:

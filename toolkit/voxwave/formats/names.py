@@ -22,6 +22,8 @@ def extension_of(name: str) -> str:
 
 def output_format(name: str, given: str | None) -> str | None:
     """The format that ``--format`` or the extension asks for, if either does."""
+    if extension_of(name) == ".gz":
+        raise ParameterError(f"{name} would not be compressed; pipe the output through gzip")
     if given is None:
         return OUTPUT_EXTENSIONS.get(extension_of(name))
     given = "tiff" if given == "tif" else given

@@ -18,9 +18,10 @@ from numpy.lib import format as npy_format
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError, file_errors
+from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import Box, Shape, format_shape, index_of, shape_of, tiles, whole
 from voxwave.formats.base import SCRATCH_BYTES, HostArray, SeveralArrays, Sink, Source
-from voxwave.formats.destination import Destination
+from voxwave.formats.destination import Destination, require_space
 from voxwave.formats.raw import RawArray, require_bytes, write_exactly
 
 
@@ -119,8 +120,11 @@ def load_member(archive: zipfile.ZipFile, name: str) -> HostArray:
     with archive.open(name) as member:
         shape, fortran, dtype, _ = _read_header(member, archive.getinfo(name).file_size)
         data, size = bytearray(), math.prod(shape) * dtype.itemsize
+        require_memory(size, f"its array {name}")
         while len(data) < size and (piece := member.read(min(size - len(data), 2**24))):
             data += piece
+        if member.read(1):  # the checksum is only tested at the end
+            raise FormatError(f"the NPZ archive is damaged: {name} holds more than its header says")
     require_bytes(size, len(data))
     array = np.ndarray(shape, dtype, data, order="F" if fortran else "C")
     return array.astype(dtype.newbyteorder("="), copy=False)
@@ -147,6 +151,7 @@ class NpzSource(NpySource):
             if key not in members:
                 raise SeveralArrays(select, contents)
             self._member = members[key]
+            require_sane_expansion(self._member.file_size, os.fstat(file.fileno()).st_size)
             with self._archive.open(self._member) as member:
                 self._start(_read_header(member, self._member.file_size))
         if len(members) > 1:
@@ -163,6 +168,7 @@ class NpzSource(NpySource):
     def _data_file(self) -> IO[bytes]:
         with zip_errors(), file_errors("unpack the array (TMPDIR says where)"):
             spool = self._new_spool()
+            require_space(spool.fileno(), self._member.file_size)
             with self._archive.open(self._member) as member:
                 shutil.copyfileobj(member, spool, SCRATCH_BYTES)
             spool.flush()

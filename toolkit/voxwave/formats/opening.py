@@ -7,6 +7,7 @@ from typing import IO, Any, Self
 
 from voxwave.core.axes import PerAxis, parse_layout
 from voxwave.core.errors import ParameterError, ShapeError, file_errors
+from voxwave.core.limits import require_sane_shape
 from voxwave.core.tabulating import Tabulation
 from voxwave.core.units import Quantity, parse_spacing
 from voxwave.formats.base import Source
@@ -79,6 +80,7 @@ def open_source(
         source = Stacked(files, lambda file: _open_file(file, options, cache))
     with ExitStack() as cleanup:
         cleanup.enter_context(source)
+        require_sane_shape(source.description.shape)
         if options.table.columns and not source.description.metadata.table:
             raise ShapeError("--columns is for tables; take a part of an array with --slice")
         source.description = source.description.relabelled(options.layout, options.spacing)

@@ -10,6 +10,7 @@ from voxwave.core.axes import PerAxis
 from voxwave.core.description import Description, Metadata
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.regions import Box, index_of, slabs
+from voxwave.core.sparse import SparseMatrix
 from voxwave.core.units import Quantity
 from voxwave.formats.base import SCRATCH_BYTES, HostArray, Source
 from voxwave.formats.views import View
@@ -63,6 +64,8 @@ class Sliced(View):
             spacing=self._kept(spacing),
             metadata=self._metadata(full),
         )
+        if base.matrix and not self._dropped:
+            self.matrix = SparseMatrix._of(base.matrix._csr.part(*self._spans))
 
     def read(self, box: Box, out: HostArray) -> None:
         positions = list(box)

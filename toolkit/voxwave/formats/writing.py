@@ -12,7 +12,7 @@ from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, file_errors
 from voxwave.formats.base import Sink
-from voxwave.formats.destination import STDOUT, Destination
+from voxwave.formats.destination import STDOUT, Destination, require_space
 from voxwave.formats.npy import npy_sink
 from voxwave.formats.sparse.writer import DenseMatrixSink, write_sparse
 from voxwave.formats.wav.writer import WavSink, holds_sound
@@ -66,6 +66,10 @@ def open_sink(
     if description.dtype.name == "bfloat16":  # plain NumPy could not read it
         description = replace(description, dtype=np.dtype(np.float32))
     with _committed(name, format_name) as destination:
+        # Only sound can be stored in less than its type takes, and compressed files in far less.
+        least = description.size if format_name == "wav" else description.nbytes
+        if format_name not in MATRIX_FORMATS:
+            require_space(destination.file.fileno(), least if compress == "none" else least // 1000)
         sink: Sink
         # tifffile and pyarrow are slow to import.
         if format_name == "tiff":

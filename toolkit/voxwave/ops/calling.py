@@ -14,6 +14,7 @@ from voxwave.core.axes import PerAxis
 from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveWarning
+from voxwave.core.limits import require_memory
 from voxwave.core.regions import whole
 from voxwave.core.step import BoundStep, Counts, Step, Tally, bind_chain, chain_warnings
 from voxwave.core.table import container
@@ -51,6 +52,8 @@ def call(
         target = None if given is None else as_output(given, output)
         counts: list[Counts] = [Counter() for _ in chain]
         gpu = device is not None and not chain[0].on_host
+        if not gpu and target is None:
+            require_memory(output.nbytes, "the result")
         result = _run(chain, as_plain(block, gpu), target, counts)
         if device is not None and not gpu and target is None:
             result = as_plain(result, True)

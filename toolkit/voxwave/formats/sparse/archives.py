@@ -15,14 +15,18 @@ def read_archive(file: IO[bytes], base: int) -> Csr | None:
     """None if the archive holds ordinary arrays."""
     with zip_errors():
         archive = zipfile.ZipFile(file)
-        keys = {name.removesuffix(".npy") for name in archive.namelist()}
-        if not ({"data", "shape"} <= keys and keys & {"format", "indptr"}):
+        names = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        keys = set(names)
+        if not ({"data", "shape", "format"} <= keys or {"data", "indices", "indptr"} <= keys):
             return None
+        # Opening checks a name against its second copy. A lost "format" would turn columns to rows.
+        for name in names.values():
+            archive.open(name).close()
 
         def member(key: str) -> Any:
             if key not in keys:
                 raise FormatError(f"the archive holds a sparse matrix without its {key}")
-            return load_member(archive, f"{key}.npy")
+            return load_member(archive, names[key])
 
         shape = checked_shape(member("shape").tolist())
         if "format" not in keys:

@@ -5,6 +5,7 @@ only if that fails too is it walked line by line, for the message.
 """
 
 import itertools
+import math
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -17,12 +18,13 @@ from pyarrow import csv
 from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
 from voxwave.core.host import cores, in_parallel
-from voxwave.formats.text.records import single_spaced
+from voxwave.core.limits import require_memory
 
 _PIECE_BYTES = 2**20
 _LONGEST_LINE = 2**20
+_ANY_TEXT_BYTES, _MOST_BYTES_AN_ENTRY = 2**25, 2**10
 _COMMENTS = re.compile(rb"%[^\n]*")
-_FORTRAN_EXPONENT = bytes.maketrans(b"dD\r\x1a", b"ee\n\n")
+_PLAIN_SIGNS = bytes.maketrans(b"dD\r\t\x1a", b"ee\n \n")
 _NUMBERS = {
     "i": re.compile(rb"[-+]?\d+"),
     "f": re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|inf|infinity|nan)", re.IGNORECASE),
@@ -40,7 +42,7 @@ def read_columns(
 
     ``adjust`` is given the columns of each piece, while they are in the cache.
     """
-    start, pieces = file.tell(), enumerate(_pieces(file))
+    start, pieces = file.tell(), enumerate(_pieces(file, promised))
     parts: dict[int, list[Any] | None] = {}
     reading, count = threading.Lock(), 0
 
@@ -51,6 +53,8 @@ def read_columns(
                 number, piece = next(pieces, (0, b""))
             if not piece or count > promised:
                 return
+            if number % 64 == 63:  # only entries that are really there count
+                require_memory(count * 8 * len(types), "a matrix of so many entries")
             parsed = _parse(piece, types)
             parts[number] = parsed and adjust(parsed)
             with reading:  # a faulty piece stops the others too
@@ -78,13 +82,17 @@ def read_columns(
     return columns
 
 
-def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+def _pieces(file: IO[bytes], entries: float = math.inf) -> Iterator[bytes]:
+    """A gzip file may unpack to any amount of nothing, so the entries bound the text."""
+    limit = file.tell() + _ANY_TEXT_BYTES + _MOST_BYTES_AN_ENTRY * entries
     while piece := file.read(_PIECE_BYTES):
+        if file.tell() > limit:
+            raise FormatError(f"the text is far too long for {entries} entries")
         yield piece + file.readline(_LONGEST_LINE)
 
 
 def _parse(piece: bytes, types: Sequence[Any]) -> list[Any] | None:
-    def attempt(text: bytes) -> list[Any] | None:
+    def attempt(text: bytes, delimiter: str) -> list[Any] | None:
         if b"x" in text or b"X" in text or b"(" in text:  # pyarrow would take 0x10 and nan(1)
             return None
         if not text[:64].strip() and not text.strip():
@@ -94,7 +102,7 @@ def _parse(piece: bytes, types: Sequence[Any]) -> list[Any] | None:
             table = csv.read_csv(
                 pa.BufferReader(text),
                 csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=keys),
-                csv.ParseOptions(delimiter=" ", quote_char=False),
+                csv.ParseOptions(delimiter=delimiter, quote_char=False),
                 csv.ConvertOptions(
                     column_types=dict(zip(keys, map(pa.from_numpy_dtype, types), strict=True)),
                     null_values=[],
@@ -104,12 +112,29 @@ def _parse(piece: bytes, types: Sequence[Any]) -> list[Any] | None:
             return None
         return [column.to_numpy() for column in table.columns]
 
-    def tidied() -> bytes:
-        text = _COMMENTS.sub(b"", piece) if b"%" in piece else piece
-        text = single_spaced(b"\n" + text.translate(_FORTRAN_EXPONENT) + b"\n")
-        return text.replace(b" +", b" ").replace(b"\n+", b"\n") if b"+-" not in text else text
+    return attempt(piece, "\t" if b"\t" in piece[:256] else " ") or attempt(_tidied(piece), " ")
 
-    return attempt(piece) or attempt(tidied())
+
+def _tidied(text: bytes) -> bytes:
+    """With single spaces, and without comments, plus signs and Fortran's exponents."""
+    text = _COMMENTS.sub(b"", text) if b"%" in text else text
+    if any(sign in text for sign in b"dD\r\t\x1a"):
+        text = text.translate(_PLAIN_SIGNS)
+    # NumPy lets the other cores work meanwhile, which bytes.replace would not.
+    signs = np.frombuffer(b"\n" + text + b"\n", np.uint8)
+    is_blank = signs == ord(" ")
+    if b"+" in text:
+        starts_number = (
+            (signs[:-2] <= ord(" ")) & (signs[1:-1] == ord("+")) & (signs[2:] >= ord("."))
+        )
+        is_blank[1:-1] |= starts_number
+        signs = np.where(is_blank, np.uint8(ord(" ")), signs)
+    # Of a run of blanks the last stays, if a number follows; and then not at the start of a line.
+    is_blank[:-1] &= signs[1:] <= ord(" ")
+    signs = signs[~is_blank]
+    indents = np.flatnonzero((signs[:-1] == ord("\n")) & (signs[1:] == ord(" "))) + 1
+    signs[indents] = ord("\n")
+    return bytes(signs)
 
 
 def _fault(file: IO[bytes], good_pieces: int, types: Sequence[Any], line: int) -> FormatError:

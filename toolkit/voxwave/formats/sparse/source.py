@@ -1,7 +1,9 @@
 """A sparse matrix as a source: whole as a matrix, or by region as the dense array that it means."""
 
+from dataclasses import replace
+
 from voxwave.core.csr import Coordinates, Csr
-from voxwave.core.description import Description
+from voxwave.core.description import Description, Metadata
 from voxwave.core.duplicates import scatter, without_duplicates
 from voxwave.core.regions import Box
 from voxwave.core.sparse import SparseMatrix
@@ -17,7 +19,9 @@ class SparseSource(Source):
         if duplicates != "sum":
             matrix = SparseMatrix._of(without_duplicates(matrix._csr, duplicates), base)
         self.matrix: SparseMatrix = matrix
-        self.format, self.description = format_name, Description.bare(matrix.shape, matrix.dtype)
+        stored = Metadata(stored_dtype=entries.values.dtype)
+        self.format = format_name
+        self.description = replace(Description.bare(matrix.shape, matrix.dtype), metadata=stored)
         self.grain = (1, max(matrix.shape[1], 1))
 
     def read(self, box: Box, out: HostArray) -> None:

@@ -9,6 +9,7 @@ from voxwave.core.csr import Csr, from_dense
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.host import cores, in_parallel
+from voxwave.core.limits import require_memory
 from voxwave.core.regions import Box, index_of
 from voxwave.formats.base import HostArray, Sink
 from voxwave.formats.sparse.archives import write_archive
@@ -44,6 +45,7 @@ class DenseMatrixSink(Sink):
                 "write an NPY file"
             )
         self._file, self._format, self._compress = file, format_name, compress
+        require_memory(2 * description.nbytes, f"writing it as {format_name.upper()}")
         self._array = np.empty(shape, dtype, "F")
 
     def write(self, box: Box, data: HostArray) -> None:

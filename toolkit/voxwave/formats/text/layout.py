@@ -6,19 +6,20 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from voxwave.core.errors import FormatError
+from voxwave.core.limits import MOST_TABLE_COLUMNS
 from voxwave.core.tabulating import names_a_coordinate
 from voxwave.core.units import canonical_unit
+from voxwave.formats.text.delimiters import find_delimiter, first_rows
 from voxwave.formats.text.options import TextOptions
-from voxwave.formats.text.records import SPACE, UNDIVIDED, Record, records, single_spaced
+from voxwave.formats.text.records import SPACE, UNDIVIDED, Record
 from voxwave.formats.text.spelling import is_comment, is_missing, is_value
 
-_HEAD_BYTES, _SAMPLE_ROWS, _SAMPLE_CELLS = 2**18, 400, 20_000
+_HEAD_BYTES = 2**18
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°/^²³µμ].*|[pnumkMG]?(?:V|A|W|Hz|Pa|N|J|g|K|Ω|l|L|T|bar|mol|eV|Ohm)"
     r"|dB\w?|pp[mbt]|deg ?[CF]|[CF]|rad|rpm|counts?|a\.?u\.?|units?|px|pixels?|years?|yr|UTC"
     r"|(?i:yyyy.*|hh:mm.*)"
 )
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 _SURE_DECIMAL_COMMA = re.compile(r"[-+−]?(0,\d+|\d{4,},\d+|[\d.]+,(\d\d?|\d{4,}))")
 
 
@@ -47,8 +48,8 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     if declared:
         head = head[declared.end() - 1 :]
     delimiter = options.delimiter or (declared[1].decode() if declared else None)
-    delimiter = delimiter or _delimiter(head, options)
-    rows, comments = _sample(head, delimiter, options)
+    delimiter = delimiter or find_delimiter(head, options)
+    rows, comments = first_rows(head, delimiter, options)
     body = [row for row in rows if row.line > (options.header or 0)]
     body = body[len(body) // 2 :]
     widths = Counter(len(row.cells) for row in body or rows)
@@ -56,8 +57,13 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
         raise FormatError("the file holds no table, only blank lines or comments")
     # In a tie, a row that has lost cells is likelier than one that has gained some.
     layout = Layout(delimiter, max(widths, key=lambda width: (widths[width], width)))
-    layout.typed = [place for place in range(layout.width) if _holds_values(body, place)]
-    numbers = (cell for row in body for p in layout.typed for cell in row.cells[p : p + 1])
+    if layout.width > MOST_TABLE_COLUMNS:
+        raise FormatError(
+            f"the table has {layout.width} columns, and the limit is {MOST_TABLE_COLUMNS}; "
+            "write a signal with one sample a line"
+        )
+    layout.typed = [place for place in range(layout.width) if _holds_values(body, rows, place)]
+    numbers = (cell for row in body for cell in _typed_cells(row, layout))
     layout.has_decimal_commas = any(map(_SURE_DECIMAL_COMMA.fullmatch, numbers))
     mark = delimiter.encode()
     layout.is_padded = 2 * head.count(mark + b" ") > head.count(mark)
@@ -73,76 +79,22 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     return layout
 
 
-def _sample(head: bytes, delimiter: str, options: TextOptions) -> tuple[list[Record], list[Record]]:
-    """The first rows that are not empty, and the comments among them."""
-    rows: list[Record] = []
-    comments = []
-    for row in records(single_spaced(head) if delimiter == SPACE else head, delimiter):
-        if is_comment(row.cells[0]):
-            comments.append(row)
-        elif row.filled and row.line >= (options.header or 0):
-            rows.append(row)
-            if len(rows) >= min(_SAMPLE_ROWS, max(8, _SAMPLE_CELLS // len(row.cells))):
-                break
-    return rows, comments
+def _holds_values(body: list[Record], rows: list[Record], place: int) -> bool:
+    """Judged by the later rows, which are surely data; or by all, if those are empty there."""
 
+    def filled(some: list[Record]) -> list[str]:
+        return [c for row in some for c in row.cells[place : place + 1] if not is_missing(c)]
 
-def _delimiter(head: bytes, options: TextOptions) -> str:
-    def split(delimiter: str) -> list[list[str]]:
-        try:
-            rows = _sample(head, delimiter, options)[0]
-        except FormatError:  # quotes that make sense only with another delimiter
-            return []
-        return [row.cells for row in rows]
-
-    def divides(rows: list[list[str]]) -> bool:
-        body = rows[len(rows) // 2 :]
-        return bool(body) and 2 * sum(len(row) > 1 for row in body) >= len(body)
-
-    def body_cells(rows: list[list[str]]) -> list[str]:
-        return [cell for row in rows[len(rows) // 2 :] for cell in row if not is_missing(cell)]
-
-    def all_values(rows: list[list[str]]) -> bool:
-        return all(map(is_value, body_cells(rows)))
-
-    for delimiter in "\t;|" if options.decimal == "comma" else "\t;,|":
-        if divides(rows := split(delimiter)):
-            if not all_values(rows) and divides(spaced := split(SPACE)) and all_values(spaced):
-                return SPACE
-            return UNDIVIDED if delimiter == "," and _has_decimal_commas(rows) else delimiter
-    if options.decimal == "comma" and all_values(rows := split(",")) and b'"' in head:
-        return ","
-    spaced = split(SPACE)
-    has_columns = divides(spaced) and any(map(is_value, body_cells(spaced)))
-    return (
-        SPACE
-        if (has_columns and not all_values(split(UNDIVIDED))) or _is_bare_header(spaced)
-        else UNDIVIDED
-    )
-
-
-def _is_bare_header(rows: list[list[str]]) -> bool:
-    return len(rows) == 1 and names_a_coordinate(rows[0][0])
-
-
-def _has_decimal_commas(rows: list[list[str]]) -> bool:
-    """Whether what looks like two columns of integers is one column of decimals."""
-    start = next((n for n, row in enumerate(rows) if is_value(row[0])), len(rows))
-    lines = [",".join(row) for row in rows[start:] if not is_missing(",".join(row))]
-    if not lines or not all(map(_DECIMAL_COMMA.fullmatch, lines)):
-        return False
-    if start:
-        return all(len(row) == 1 for row in rows[:start])
-    return any(re.search(r",0\d", line) for line in lines)
-
-
-def _holds_values(body: list[Record], place: int) -> bool:
-    cells = [cell for row in body for cell in row.cells[place : place + 1] if not is_missing(cell)]
+    cells = filled(body) or filled(rows)
     return bool(cells) and 2 * sum(map(is_value, cells)) >= len(cells)
 
 
+def _typed_cells(row: Record, layout: Layout) -> list[str]:
+    return [row.cells[place] for place in layout.typed if place < len(row.cells)]
+
+
 def _is_data(row: Record, layout: Layout) -> bool:
-    cells = [row.cells[place] for place in layout.typed if place < len(row.cells)]
+    cells = _typed_cells(row, layout)
     if len(row.cells) != layout.width:
         return all(is_value(cell) or is_missing(cell) for cell in row.cells)
     if row.cells[1:] and row.cells == ["", *map(str, range(layout.width - 1))]:
@@ -172,10 +124,11 @@ def _find_header(layout: Layout, rows: list[Record], comments: list[Record]) -> 
     above = list(itertools.takewhile(lambda row: not _is_data(row, layout), rows))
     fitting = [row for row in above if _fitted(row.cells, layout)]
     # Names may be numbers, as wavelengths are; but a line of words alone is the better header.
-    wordy = [row for row in fitting if not any(is_value(row.cells[p]) for p in layout.typed)]
+    wordy = [row for row in fitting if not any(map(is_value, _typed_cells(row, layout)))]
     if not fitting:
         layout.first_line = above[-1].last_line + 1 if above else 1
-        _do_without_header(layout, above, [c for c in comments if c.line < rows[len(above)].line])
+        start = min((row.line for row in rows[len(above) :]), default=0)
+        _do_without_header(layout, above, [one for one in comments if one.line < start])
         return
     *earlier, header = [row for row in fitting if row.line <= (wordy or fitting)[-1].line]
     layout.first_line = header.last_line + 1

@@ -1,6 +1,7 @@
 """Reading a text table. pyarrow splits it into cells, and each column is then given its type."""
 
 import itertools
+import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from voxwave.core.choices import TEXT_FORMATS
 from voxwave.core.columns import Column
 from voxwave.core.errors import FormatError
 from voxwave.core.host import in_parallel
+from voxwave.core.limits import require_memory
 from voxwave.core.tabulating import Tabulation, is_monotonic, name_and_unit, names_a_coordinate
 from voxwave.core.units import canonical_unit
 from voxwave.formats.base import Source
@@ -38,9 +40,13 @@ from voxwave.formats.text.records import (
 )
 from voxwave.formats.text.spelling import is_comment
 
+# The text, its cells and their numbers.
+_MEMORY_A_BYTE = 4
+
 
 def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Tabulation) -> Source:
     with file:
+        require_memory(_MEMORY_A_BYTE * os.fstat(file.fileno()).st_size, "a table of this size")
         text = as_utf8(file.read())
     layout = find_layout(text, options)
     named_as = OUTPUT_EXTENSIONS.get(extension_of(path or ""))

@@ -2,20 +2,25 @@
 
 import errno
 import logging
+import math
 import re
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib import import_module
+from typing import Any
 
 import tifffile
 
 from voxwave.core.errors import FormatError, VoxwaveError
+from voxwave.core.limits import MOST_PLANES
 
 # Complaints that touch neither the pixels nor their arrangement.
 _HARMLESS = re.compile(
     "GDAL_NODATA|GeoKeyDirectoryTag|get_resolution|invalid ASCII|coercing|is not a valid"
     "|file name is invalid|Datetime|_tags> raised|read_uic1tag|subfiletype"
+    "|failed to read (display settings|comments)"
 )
 _MISSING_COMPANION = re.compile(r"failed to read (['\"].+?['\"]), raised")
 
@@ -64,6 +69,35 @@ def damage_as_errors() -> Iterator[None]:
         _listener.reset(token)
     if messages:
         raise _explained(messages[0])
+
+
+def check_page_chain(tiff: Any) -> None:
+    """tifffile would follow pages that lead in a circle for ever. Other faults it finds itself."""
+    form, file, seen = tiff.tiff, tiff.filehandle, set()
+    offset = tiff.pages.first.offset
+    with suppress(struct.error):
+        while 0 < offset < file.size:
+            if offset in seen:
+                raise damaged("its pages lead in a circle")
+            seen.add(offset)
+            file.seek(offset)
+            (tags,) = struct.unpack(form.tagnoformat, file.read(form.tagnosize))
+            file.seek(min(offset + form.tagnosize + tags * form.tagsize, file.size))
+            (offset,) = struct.unpack(form.offsetformat, file.read(form.offsetsize))
+
+
+def check_plane_count(tiff: Any) -> None:
+    """tifffile makes a list of all the planes that a Micro-Manager file speaks of."""
+    if not tiff.is_mmstack:
+        return
+    fields = tiff.micromanager_metadata
+    found = fields["IndexMap"][:, :4].max(axis=0, initial=0).tolist()
+    keys = ("Channels", "Slices", "Frames", "Positions")
+    counts = (
+        max(int(fields["Summary"].get(k, 1)), n + 1) for k, n in zip(keys, found, strict=True)
+    )
+    if (planes := math.prod(counts)) > MOST_PLANES:
+        raise damaged(f"it speaks of {planes} planes, and the limit is {MOST_PLANES}")
 
 
 def _explained(message: str) -> FormatError:

@@ -37,7 +37,8 @@ def describe(tiff: Any, series: Any) -> Description:
     orientation = keyframe.tags.valueof(tags.ORIENTATION)
     metadata = Metadata(
         photometric=_photometric(keyframe),
-        extra_samples=tuple(map(int, keyframe.extrasamples)),
+        # TIFF defines two kinds of alpha; 0 stands for any other meaning.
+        extra_samples=tuple(int(kind) if kind in (1, 2) else 0 for kind in keyframe.extrasamples),
         orientation=int(orientation) if orientation in range(2, 9) else None,
         placement=placement,
         nodata=_nodata(keyframe, dtype),
@@ -52,6 +53,9 @@ def describe(tiff: Any, series: Any) -> Description:
     if tiff.is_ome and (pixels := _ome_pixels(tiff, series)) is not None:
         declared, metadata = _ome(pixels, metadata)
         spacings = {**spacings, **{name: step for name, step in declared.items() if step}}
+    if tiff.is_micromanager:
+        declared, metadata = _micromanager(tiff, metadata)
+        spacings |= declared
     # An axis that is only assumed to be z gets no z spacing: it may as well be time.
     spacing = tuple(
         spacings.get(name) if label not in ALL_UNLABELLED or tiff.is_imagej else None
@@ -127,11 +131,14 @@ def _imagej(
     fields: dict[str, Any], keyframe: Any, channels: int, metadata: Metadata
 ) -> tuple[Spacings, Metadata]:
     unit = fields.get("unit", "")
-    sizes = {
+    sizes: dict[str, Any] = {
         "x": _pixel_size(keyframe, tags.X_RESOLUTION),
         "y": _pixel_size(keyframe, tags.Y_RESOLUTION),
         "z": fields.get("spacing"),
     }
+    # ImageJ reads this pair, which Micro-Manager writes, as a resolution per centimetre.
+    if unit == "um" and keyframe.tags.valueof(tags.RESOLUTION_UNIT) == 3:
+        sizes |= {name: f"{sizes[name] * 1e4:.15g}" for name in "xy"}
     spacings = {
         name: declared_spacing(size, fields.get(f"{name}unit", unit), "length")
         for name, size in sizes.items()
@@ -177,6 +184,28 @@ def _ome(pixels: ElementTree.Element, metadata: Metadata) -> tuple[Spacings, Met
     spacings["t"] = declared("TimeIncrement", "s", "time")
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     return spacings, replace(metadata, dialect="ome", channel_names=names)
+
+
+def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:
+    """Its own record says 0 for an unknown size, where its other ones hold a placeholder."""
+    summary = (tiff.micromanager_metadata or {}).get("Summary") or {}
+    first_plane = tiff.pages.first.tags.valueof(tags.MICROMANAGER)
+    fields = {**summary, **(first_plane if isinstance(first_plane, dict) else {})}
+    spacings: Spacings = {}
+    for key, names, unit in (
+        ("PixelSize_um", "xy", "um"),
+        ("PixelSizeUm", "xy", "um"),
+        ("z-step_um", "z", "um"),
+        ("Interval_ms", "t", "ms"),
+    ):
+        if key in fields:
+            size = str(fields[key]).removeprefix("-")  # the stage may step downwards
+            step = declared_spacing(size, unit, Quantity(1, unit).measures)
+            spacings |= dict.fromkeys(names, step) if step or names == "xy" else {}
+    names_given = isinstance(summary.get("ChNames"), list) and not metadata.channel_names
+    if names_given:
+        metadata = replace(metadata, channel_names=tuple(map(str, summary["ChNames"])))
+    return spacings, metadata
 
 
 def _lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata]:

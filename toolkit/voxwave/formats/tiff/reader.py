@@ -11,11 +11,17 @@ import tifffile
 
 from voxwave.core.errors import FormatError
 from voxwave.core.host import in_parallel
+from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import Box, Shape, format_shape, index_of, intersect, shape_of
 from voxwave.formats.base import HostArray, SeveralArrays, Source
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.raw import RawArray, read_exactly, require_bytes
-from voxwave.formats.tiff.damage import damage_as_errors, damaged
+from voxwave.formats.tiff.damage import (
+    check_page_chain,
+    check_plane_count,
+    damage_as_errors,
+    damaged,
+)
 from voxwave.formats.tiff.metadata import describe, true_colours
 from voxwave.formats.views import Paletted
 
@@ -24,6 +30,8 @@ _PAGE_DIMENSIONS = 5
 # Segments go to the threads in batches, so that their list stays short however many there are.
 _BATCH = 4096
 _BAND_BYTES = 2**18
+# By the code of a compression: none, LZW, Deflate twice, and PackBits.
+_MOST_EXPANSION = {1: 1, 5: 2**12, 8: 1032, 32946: 1032, 32773: 64}
 
 
 def open_tiff(file: IO[bytes], path: str | None, select: str | None, cache: SegmentCache) -> Source:
@@ -32,6 +40,8 @@ def open_tiff(file: IO[bytes], path: str | None, select: str | None, cache: Segm
             # With a path, tifffile can find the other files of a set.
             opened = tifffile.TiffFile(path) if path else tifffile.TiffFile(file, name="pipe.tif")
             tiff = cleanup.enter_context(opened)
+            check_page_chain(tiff)
+            check_plane_count(tiff)
             index, contents = _choose_series(tiff.series, select)
             series = tiff.series[index]
             source: Source = TiffSource(file, tiff, series, cache)
@@ -121,6 +131,9 @@ class TiffSource(Source):
             return
         self._page_shape = tuple(keyframe.shaped)
         self._pages = [self._checked(page) for page in series]
+        paths = {page.path for page in self._pages if page.path}
+        packed = os.fstat(file.fileno()).st_size + sum(map(os.path.getsize, paths))
+        require_sane_expansion(self.description.nbytes, packed)
         self._leading, self._page_axes = self._match_axes()
         segment = _segment_shape(keyframe)
         self._grid = [-(-n // s) for n, s in zip(self._page_shape, segment, strict=True)]
@@ -155,6 +168,10 @@ class TiffSource(Source):
             if not (keyframe.is_geotiff or "GDAL_NODATA" in keyframe.tags):
                 raise damaged("some strips or tiles were never written")
             is_raw = False
+        elif not is_raw and keyframe.compression in _MOST_EXPANSION:
+            promised = math.prod(self._page_shape) * int(np.min(keyframe.bitspersample)) // 8
+            # Subsampled colour stores as little as three eighths of what it means.
+            require_bytes(promised // 3 // _MOST_EXPANSION[keyframe.compression], sum(sizes))
         path = None if page.parent is self._tiff else handle.path
         return _Page(path, offsets, sizes, keyframe, page.jpegtables, is_raw)
 
@@ -219,6 +236,7 @@ class TiffSource(Source):
 
     def _decode_cell(self, page: _Page, cell: tuple[int, ...]) -> HostArray:
         """A tile, or a band of strips."""
+        require_memory(2 * self.grain_bytes, "decoding one strip or tile")
         row = cell[2] * self._band
         first = int(np.ravel_multi_index((*cell[:2], row, *cell[3:]), self._grid))
         indices = range(first, first + min(self._band, self._grid[2] - row))

@@ -10,12 +10,12 @@ from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ShapeError
-from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
+from voxwave.core.regions import Box, Selection, Shape, index_of, selection_of, shape_of, size_of
 from voxwave.core.step import BoundStep, Counts, Tally
 from voxwave.cuda.runtime import can_hold
 from voxwave.ops.compare import cpu, gpu
 from voxwave.ops.compare.outcomes import EQUAL, in_own_type
-from voxwave.ops.missing import marker_to_nan, nodata_marker
+from voxwave.ops.missing import count_not_finite, marker_to_nan, nodata_marker
 
 
 class Side(NamedTuple):
@@ -42,6 +42,7 @@ class BoundCompare(BoundStep):
     conditions: tuple[Condition, ...]
     aligns_first_axes: bool
     notes: dict[str, str]
+    counts_nan: bool
 
     def __post_init__(self) -> None:
         self.operands = [condition.value for condition in self.conditions if condition.side]
@@ -77,6 +78,11 @@ class BoundCompare(BoundStep):
         xp, others = array_module(block), iter(operands)
         if out is None:
             out = xp.empty(shape_of(region), bool)
+        if self.counts_nan and tally.is_thorough:
+            shared = index_of(self.share_of_input(tally.share), self._part(self.own, region))
+            tally.counts["not finite"] += (
+                count_not_finite(block[shared]) if size_of(tally.share) else 0
+            )
         block = self._aligned(marker_to_nan(block, self.source), self.own)
         relate = gpu.relate if on_gpu(block) else cpu.relate
         for number, (outcomes, value, side) in enumerate(self._conditions_in_own_type):
@@ -95,7 +101,12 @@ class BoundCompare(BoundStep):
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        return self.notes
+        if not counts["not finite"]:
+            return self.notes
+        return self.notes | {
+            "not finite": f"{counts['not finite']} of the input's samples held NaN or Inf, and "
+            "NaN meets no condition but --ne; smooth --nan fill fills them in"
+        }
 
     @cached_property
     def _conditions_in_own_type(self) -> list[Condition]:

@@ -21,7 +21,13 @@ from voxwave.ops.operands import HeldArray
 _CODES = np.dtype(np.uint32)
 
 
-def compare_step(*, conditions: Iterable[tuple[str, Any]], broadcast: str, chars: bool) -> Step:
+def compare_step(
+    *,
+    conditions: Iterable[tuple[str, Any]],
+    broadcast: str,
+    chars: bool,
+    warns_of_nan: bool = False,
+) -> Step:
     """A condition is a relation with a number, a string or an ``Operand``."""
     conditions = tuple(conditions)
     if not conditions:
@@ -29,7 +35,7 @@ def compare_step(*, conditions: Iterable[tuple[str, Any]], broadcast: str, chars
     for relation, _ in conditions:
         check_choice("the relation", relation, RELATIONS)
     check_choice("broadcast", broadcast, BROADCASTS)
-    return Compare(conditions, broadcast, bool(chars))
+    return Compare(conditions, broadcast, bool(chars), warns_of_nan)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Compare(Step):
     conditions: tuple[tuple[str, Any], ...]
     broadcast: str
     chars: bool
+    #: Counting takes as long as comparing, which only reading a file can hide.
+    warns_of_nan: bool
 
     def bind(self, source: Description) -> BoundCompare:
         others = [
@@ -61,7 +69,12 @@ class Compare(Step):
         output = self._describe(source, own.shape, shape)
         notes = _table_doubts(source, others) if are_tables else {}
         aligns_first_axes = self.broadcast == "matlab"
-        return BoundCompare(source, output, own, tuple(conditions), aligns_first_axes, notes)
+        counts_nan = (
+            self.warns_of_nan and source.dtype.kind in "fc" and source.metadata.nodata is None
+        )
+        return BoundCompare(
+            source, output, own, tuple(conditions), aligns_first_axes, notes, counts_nan
+        )
 
     def _side(self, description: Description) -> Side:
         dtype = description.dtype

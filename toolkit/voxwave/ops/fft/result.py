@@ -8,6 +8,7 @@ import numpy as np
 from voxwave.core.axes import UNLABELLED
 from voxwave.core.columns import FREQUENCY, Column, Columns
 from voxwave.core.description import Description, Metadata
+from voxwave.core.limits import MOST_TABLE_COLUMNS, require_memory
 from voxwave.core.tabulating import COMPLEX_PARTS
 from voxwave.core.units import Quantity
 from voxwave.ops.fft.frequencies import frequencies, multiples, own_rate, restored_rate, sample_rate
@@ -74,6 +75,7 @@ def _tabled(
     result: Description, source: Description, transform: Transform, one: AxisTransform
 ) -> Description:
     metadata = result.metadata
+    require_memory(32 * result.shape[0], "a spectrum of so many rows")
     if not transform.is_inverse:
         coordinate = Column(FREQUENCY, frequencies(one, sample_rate(source), transform.shifts))
         if not metadata.channel_names and result.shape[1:] == () and result.dtype.kind != "c":
@@ -96,8 +98,9 @@ def _framed(
     axis, step = one.axis, source.spacing[one.axis]
     frames = (source.shape[axis] - frame) // hop + 1
     metadata = replace(result.metadata, table=None, encoding=None, placement=None)
-    is_table = len(source.shape) == 1 and _is_series(source)
+    is_table = len(source.shape) == 1 and _is_series(source) and one.bins <= MOST_TABLE_COLUMNS
     if is_table:
+        require_memory(32 * frames + 128 * one.bins, "a spectrogram of this size")
         rate = sample_rate(source)
         names = tuple(f"{value:.12g}" for value in frequencies(one, rate, transform.shifts))
         middles = np.arange(frames) * hop + frame // 2

@@ -13,6 +13,7 @@ from voxwave.core.choices import NORMS, SPECTRA, STORAGES, WINDOWS, check_choice
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, bfloat16, real_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.limits import LONGEST_TRANSFORM
 from voxwave.core.step import Step
 from voxwave.core.units import Quantity, parse_interval
 from voxwave.ops.fft.bound import BoundFft
@@ -21,8 +22,6 @@ from voxwave.ops.fft.radices import Wish, parse_radix, wished_plan
 from voxwave.ops.fft.result import describe_result
 from voxwave.ops.fft.transform import AxisTransform, Transform
 from voxwave.ops.missing import computed_from
-
-LONGEST = 2**31 - 1
 
 
 def fft_step(
@@ -55,8 +54,10 @@ def _count(name: str, given: Any) -> int:
         count = int(given) if isinstance(given, str) else operator.index(given)
     except (TypeError, ValueError):
         count = 0
-    if not 1 <= count <= LONGEST:
-        raise ParameterError(f"{name} must be a whole number from 1 to {LONGEST}, not {given!r}")
+    if not 1 <= count <= LONGEST_TRANSFORM:
+        raise ParameterError(
+            f"{name} must be a whole number from 1 to {LONGEST_TRANSFORM}, not {given!r}"
+        )
     return count
 
 
@@ -164,7 +165,7 @@ class Fft(Step):
         axis = chosen[0]
 
         def in_samples(span: Quantity) -> int:
-            return max(1, round(min(span.value / source.step_in(span, axis), LONGEST)))
+            return max(1, round(min(span.value / source.step_in(span, axis), LONGEST_TRANSFORM)))
 
         frame = in_samples(self.frame)
         if frame > source.shape[axis]:

@@ -12,6 +12,7 @@ from voxwave.core.choices import KERNELS, MODES, NAN_POLICIES, check_choice
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.errors import ParameterError
+from voxwave.core.limits import WIDEST_SIGMA
 from voxwave.core.step import Step
 from voxwave.core.units import Quantity
 from voxwave.ops.filters.bound import BoundFilter, bind_stages
@@ -19,8 +20,6 @@ from voxwave.ops.filters.folding import fold
 from voxwave.ops.filters.gaussian import gaussian_taps
 from voxwave.ops.filters.stage import Stage
 
-#: In samples. Offsets out to 39 σ stay exact in float64.
-WIDEST_SIGMA = 1e14
 # SciPy's derivative taps grow as 1 / σ², without bound.
 _NARROWEST_SAMPLED = 1e-15
 

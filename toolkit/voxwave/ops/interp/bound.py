@@ -147,7 +147,7 @@ class BoundInterp(BoundStep):
         if count := counts["not finite"]:
             warnings["not finite"] = (
                 f"{count} of the samples that were used held NaN or Inf, which reaches the results "
-                "beside them; interp --nan fill interpolates across them"
+                "beside them; interp --nan fill or smooth --nan fill bridges them"
             )
         if count := counts["unfilled"]:
             warnings["not finite"] = (

@@ -13,10 +13,10 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.errors import ParameterError
 from voxwave.core.host import in_parallel
+from voxwave.core.limits import MOST_POINTS
 from voxwave.core.regions import Shape
 from voxwave.ops.interp.knots import Knots
 
-MOST_QUERIES = 2**40
 _CHUNK = 2**18
 
 
@@ -108,8 +108,10 @@ class Grid(Queries):
         tolerance = min(Fraction(rounding * float(max(abs(first), abs(last)))), size / 1000)
         if step is not None:
             count = math.floor((span + tolerance) / step) + 1
-        if count > MOST_QUERIES:
-            raise ParameterError(f"--step makes over {MOST_QUERIES:.0e} points; give a larger one")
+        if count > MOST_POINTS:
+            raise ParameterError(
+                f"--step makes over {MOST_POINTS} points, the limit; give a larger one"
+            )
         size = min(size, span) if count < 2 else size
         return cls(
             first, last, size if last > first else -size, (count,), float(tolerance), knots.values

@@ -10,6 +10,7 @@ from voxwave.core.axes import UNLABELLED
 from voxwave.core.blocks import on_gpu, to_host
 from voxwave.core.columns import Column, Columns
 from voxwave.core.description import Description, Metadata
+from voxwave.core.limits import require_memory
 from voxwave.core.units import Quantity, simplest
 from voxwave.ops.interp.exact import Scale, exact_floats
 from voxwave.ops.interp.knots import Knots
@@ -34,6 +35,7 @@ class Resampling:
     def all_queries(self) -> Any:
         if isinstance(self.queries, Listed):
             return to_host(self.queries.values)
+        require_memory(64 * self.queries.shape[0], "a table of so many rows")
         return self.queries.take(range(self.queries.shape[0]), np)
 
     def shown(self, position: Any) -> str:

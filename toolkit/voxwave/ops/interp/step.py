@@ -20,12 +20,13 @@ from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.limits import MOST_POINTS
 from voxwave.core.step import Step
 from voxwave.core.units import Quantity, parse_interval, simplest
 from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled
 from voxwave.ops.interp.knots import Knots, checked_knots
-from voxwave.ops.interp.queries import MOST_QUERIES, Grid, Listed, Queries
+from voxwave.ops.interp.queries import Grid, Listed, Queries
 from voxwave.ops.interp.result import Resampling, describe_result
 from voxwave.ops.interp.rule import Rule
 from voxwave.ops.missing import computed_from, nodata_marker
@@ -55,8 +56,8 @@ def interp_step(
         step = parse_interval(step)
         if not 0 < step.value < math.inf:
             raise ParameterError(f"step must be positive and finite, not {step}")
-    if num is not None and not (isinstance(num, int | np.integer) and 0 <= num <= MOST_QUERIES):
-        raise ParameterError(f"num must be a whole number from 0 to {MOST_QUERIES}, not {num}")
+    if num is not None and not (isinstance(num, int | np.integer) and 0 <= num <= MOST_POINTS):
+        raise ParameterError(f"num must be a whole number from 0 to {MOST_POINTS}, not {num}")
     rule = Rule(method, *_extrapolation(extrapolation))
     axis = None if axis is None else parse_axis(axis)
     num = None if num is None else int(num)

@@ -9,7 +9,7 @@ from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gp
 from voxwave.core.choices import ORDERS, check_choice
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, VoxwaveWarning
-from voxwave.core.sparse import as_sparse
+from voxwave.core.sparse import SparseMatrix, as_sparse
 from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
 from voxwave.ops.sparse.iteration import Iteration
 from voxwave.ops.sparse.product import is_same_vector, make_product
@@ -90,6 +90,8 @@ def spmv(
 
 
 def _floats(name: str, given: Any) -> Block:
+    if isinstance(given, SparseMatrix) or hasattr(given, "tocoo"):  # as a vector in Matrix Market
+        return as_sparse(given).to_dense()
     block = as_block(given.data if isinstance(given, Array) else given)
     if block.dtype.kind not in "fc":
         raise DTypeError(

@@ -67,7 +67,7 @@ class Iteration:
         xp = array_module(out)
         image, count, residual = xp.empty_like(out), 0, math.inf
         _normalise(x, out)
-        while count < self.limit and not residual <= (self.tolerance or -1):
+        while count < self.limit and (self.tolerance is None or residual > self.tolerance):
             product.apply(out, y, image)
             count += 1
             if self.tolerance is not None or count == self.limit:
@@ -76,12 +76,10 @@ class Iteration:
                 size = _norm(image - out * eigenvalue.astype(out.dtype))
                 residual = float(xp.where(size == 0, size, size / abs(eigenvalue)))
             _normalise(image, out)
-            if math.isnan(residual):
-                break
         warning = None
         if not float(_norm(out)):
             warning = "the vector became zero; start from another, which the matrix does not cancel"
-        elif self.tolerance is not None and not residual <= self.tolerance:
+        elif self.tolerance is not None and residual > self.tolerance:
             warning = (
                 f"after {count} iterations the relative residual is still {residual:.3g}; "
                 "give more --iterations, or a larger --tolerance"
@@ -89,17 +87,24 @@ class Iteration:
         return Progress(count, eigenvalue.item(), warning)
 
 
+def _scaled_down(vector: Block) -> tuple[Block, Block]:
+    """Its real numbers over the largest of them, so that no square leaves the type's range."""
+    xp, parts = array_module(vector), vector.reshape(-1).view(vector.real.dtype)
+    largest = abs(parts).max() if parts.size else parts.sum()
+    return parts / xp.where(largest > 0, largest, xp.ones_like(largest)), largest
+
+
+def _length(parts: Block) -> Block:
+    return array_module(parts).sqrt((parts * parts).sum(dtype=np.float64))
+
+
 def _norm(vector: Block) -> Block:
-    """Without waiting for a GPU, and without overflow in the squares."""
-    xp, sizes = array_module(vector), abs(vector)
-    if not sizes.size:
-        return sizes.sum()
-    largest = sizes.max()
-    sizes /= xp.where(largest > 0, largest, xp.ones_like(largest))
-    sizes *= sizes
-    return largest * xp.sqrt(sizes.sum(dtype=np.float64)).astype(sizes.dtype)
+    """As an array, so that nothing waits for a GPU."""
+    parts, largest = _scaled_down(vector)
+    return largest * _length(parts)
 
 
 def _normalise(vector: Block, out: Block) -> None:
-    xp, norm = array_module(vector), _norm(vector)
-    xp.divide(vector, xp.where(norm > 0, norm, xp.ones_like(norm)), out=out)
+    xp, (parts, _) = array_module(vector), _scaled_down(vector)
+    length = xp.maximum(_length(parts), 1).astype(parts.dtype)  # it is less only for zeros
+    xp.divide(parts, length, out=out.reshape(-1).view(parts.dtype))

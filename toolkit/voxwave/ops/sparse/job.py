@@ -11,6 +11,7 @@ from voxwave.core.blocks import Block, array_module
 from voxwave.core.columns import Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.job import Job, Outcome
+from voxwave.core.limits import require_memory
 from voxwave.core.regions import whole
 from voxwave.core.step import BoundStep, Report, Step, Tally, bind_chain
 from voxwave.cuda.runtime import load_cupy
@@ -33,19 +34,19 @@ class ProductJob(Job):
     conversions: tuple[Step, ...]
 
     def own_input(self) -> Block | None:
-        product = self.product
-        return np.ones(product.shape[1], product.matrix.dtype) if self.uses_ones else None
+        if not self.uses_ones:
+            return None
+        length, dtype = self.product.shape[1], self.product.matrix.dtype
+        require_memory(length * dtype.itemsize, f"a vector of {length} ones")
+        return np.ones(length, dtype)
 
     def describe(self, source: Description) -> Description:
         result, chain = self._bind(source)
         result = chain[-1].output if chain else result
+        if source.metadata.table is None:
+            return result
         names = () if self.product.transposes_x else source.metadata.channel_names
-        is_table = source.metadata.table is not None
-        return (
-            replace(result, metadata=Metadata(channel_names=names, table=Columns()))
-            if is_table
-            else result
-        )
+        return replace(result, metadata=Metadata(channel_names=names, table=Columns()))
 
     def core_seconds(self, source: Description) -> float:
         products = self.iteration.limit * math.prod(self.describe(source).shape[1:])
@@ -56,30 +57,32 @@ class ProductJob(Job):
         self.product.uploaded(load_cupy().cuda.runtime.getDevice())
 
     def run(self, data: Block) -> Outcome:
-        xp, (described, chain) = (
-            array_module(data),
-            self._bind(Description.bare(data.shape, data.dtype)),
-        )
-        shape, dtype = described.shape, described.dtype
-        y = (
-            None
-            if self.y is None
-            else xp.asarray(np.ascontiguousarray(self.y, dtype)).reshape(shape)
-        )
+        described, chain = self._bind(Description.bare(data.shape, data.dtype))
+        xp, shape, dtype, y = array_module(data), described.shape, described.dtype, self.y
+        if y is not None:
+            y = xp.asarray(np.ascontiguousarray(y, dtype)).reshape(shape)
         result = xp.empty(shape, dtype)
         progress = self.iteration.run(self.product, self.product.operand(data, dtype), y, result)
         warnings = [progress.warning] if progress.warning else []
         if count := count_not_finite(result):
-            warnings.append(
-                f"{count} results are NaN or Inf: an input holds such values, or a sum overflowed"
-                + "; --normalize prevents that"
-                * (self.iteration.limit > 1 and not self.iteration.normalizes)
-            )
+            warnings.append(self._spoiled(count, count_not_finite(data)))
         for step in chain if result.size else ():
             tally = Tally(whole(shape), Counter())
             result = step.apply(result, tally.share, tally, None)
             warnings += step.warnings(tally.counts).values()
         return Outcome(result, _report(progress), warnings)
+
+    def _spoiled(self, results: int, samples: int) -> str:
+        if samples:
+            return (
+                f"{samples} of the input's samples held NaN or Inf, and so do {results} results; "
+                "interp --nan fill or smooth --nan fill fills them in"
+            )
+        is_growing = self.iteration.limit > 1 and not self.iteration.normalizes
+        return (
+            f"{results} results are NaN or Inf: the matrix or y holds such values, or a sum "
+            "overflowed" + "; --normalize prevents that" * is_growing
+        )
 
     def _bind(self, source: Description) -> tuple[Description, list[BoundStep]]:
         y = self.y

@@ -12,6 +12,7 @@ from voxwave.core.choices import precision_name
 from voxwave.core.csr import Csr
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.limits import require_memory
 from voxwave.core.regions import Shape
 from voxwave.core.sparse import SparseMatrix
 from voxwave.cuda.runtime import load_cupy
@@ -60,6 +61,7 @@ class Product:
         shape = (rows, *used[1:])
         if shape[1:] >= (2**31,):
             raise ShapeError(f"x has {shape[1]} columns; at most {2**31 - 1} are supported")
+        require_memory(4 * math.prod(shape), "the product")
         if y is not None and not is_same_vector(y, shape):
             raise ShapeError(f"y has shape {y}, but the product has {shape}; nothing is broadcast")
         return shape

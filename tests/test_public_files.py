@@ -1,0 +1,83 @@
+"""Every command that applies, on every public file; and the files of particular microscopes."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+
+import voxwave
+from specimens import micromanager_stack
+from support import CORPUS, noise, records, shell
+from voxwave import FormatError
+
+pytestmark = pytest.mark.usefixtures("here")
+NEED_A_CHOICE = ("multiseries", "disk-matlab")
+#: The options, and the same through the library.
+COMMANDS = {
+    "smooth --sigma 1": lambda x: voxwave.smooth(x, 1),
+    "log --sigma 1": lambda x: voxwave.log(x, 1),
+    "fft --spectrum magnitude": lambda x: voxwave.fft(x, spectrum="magnitude"),
+    "interp --num 7": lambda x: voxwave.interp(None, x, num=7),
+    "compare --gt 1": lambda x: voxwave.compare(x, "gt", 1),
+}
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_the_command_equals_the_library_on_every_array(device, line):
+    paths = [
+        path
+        for folder in ("tiff", "npy", "csv", "wav")
+        for path in sorted(CORPUS.glob(f"{folder}/*"))
+        if not path.name.startswith((*NEED_A_CHOICE, "sparse"))
+    ]
+    if not paths:
+        pytest.skip("the corpus of public files is absent")
+    Path("list").write_text("\n".join(map(str, paths)))
+    options = f"--from-list list -o 'out/{{name}}.npy' --device {device.name} --timings t"
+    shell(f"voxwave {line} {options} || true")
+    for record in records("t"):
+        if "imagecodecs" in (record["message"] or ""):
+            continue
+        assert record["status"] == "ok", record["message"]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            expected = COMMANDS[line](voxwave.read(record["input"])).data
+        scale = abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
+        found, is_finite = np.load(record["output"]), np.isfinite(expected)
+        assert (np.isfinite(found) == is_finite).all(), record["input"]
+        error = abs(found[is_finite].astype(float) - expected[is_finite]).max(initial=0)
+        assert error <= 1e-3 * scale, record["input"]
+
+
+def test_micromanager_positions_are_a_batch_and_its_own_record_gives_the_spacing(here):
+    planes = noise((2, 3, 4, 2, 6, 7), "u2")
+    settings = {"PixelSize_um": 0.325, "z-step_um": -2, "Interval_ms": 500, "ChNames": ["a", "b"]}
+    for position in range(3):
+        micromanager_stack(here / f"run_MMStack_Pos{position}.tif", planes, settings, [position])
+    stack = voxwave.read("run_MMStack_Pos1.tif")
+    assert (stack.axes, stack.channel_names) == ("TRZCYX", ("a", "b"))
+    steps = {"t": (500, "ms"), "z": (2, "um"), "y": (0.325, "um"), "x": (0.325, "um")}
+    voxwave.write("out.tif", voxwave.smooth(stack, 1))
+    result = voxwave.read("out.tif")
+    assert (result.axes, result.spacing) == (stack.axes, steps)
+    expected = ndimage.gaussian_filter(planes.astype(float), (0, 0, 1, 0, 1, 1))
+    np.testing.assert_allclose(result.data, expected, rtol=1e-5)
+    Path("run_MMStack_Pos2.tif").unlink()
+    with pytest.raises(FormatError, match="missing"):
+        voxwave.read("run_MMStack_Pos1.tif")
+
+
+def test_an_uncalibrated_micromanager_file_has_no_spacing(here):
+    settings = {"z-step_um": 0, "Interval_ms": 0}
+    micromanager_stack(here / "a_MMStack.tif", noise((2, 1, 3, 1, 6, 7), "u2"), settings)
+    assert voxwave.read("a_MMStack.tif").spacing == {}
+
+
+def test_microns_beside_a_resolution_per_centimetre_are_read_as_imagej_reads_them():
+    description = tifffile.imagej_description((6, 7), unit="um")
+    options = {"resolution": (40000, 40000), "resolutionunit": "centimeter", "metadata": None}
+    tifffile.imwrite("a.tif", noise((6, 7), "u1"), description=description, **options)
+    assert voxwave.read("a.tif").spacing["x"] == (0.25, "um")

@@ -1,0 +1,86 @@
+"""The first rows of a text, and the delimiter that makes a table of them."""
+
+import itertools
+import re
+
+from voxwave.core.errors import FormatError
+from voxwave.core.tabulating import names_a_coordinate
+from voxwave.formats.text.options import TextOptions
+from voxwave.formats.text.records import SPACE, UNDIVIDED, Record, records, single_spaced
+from voxwave.formats.text.spelling import is_comment, is_missing, is_value
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 400, 20_000
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
+
+
+def first_rows(
+    head: bytes, delimiter: str, options: TextOptions
+) -> tuple[list[Record], list[Record]]:
+    """The first rows that are not empty, and the comments among them."""
+    rows: list[Record] = []
+    comments = []
+    for row in records(single_spaced(head) if delimiter == SPACE else head, delimiter):
+        if is_comment(row.cells[0]):
+            comments.append(row)
+        elif row.filled and row.line >= (options.header or 0):
+            rows.append(row)
+            if len(rows) >= min(_SAMPLE_ROWS, max(8, _SAMPLE_CELLS // len(row.cells))):
+                break
+    return rows, comments
+
+
+def find_delimiter(head: bytes, options: TextOptions) -> str:
+    def split(delimiter: str) -> list[list[str]]:
+        try:
+            rows = first_rows(head, delimiter, options)[0]
+        except FormatError:  # quotes that make sense only with another delimiter
+            return []
+        return [row.cells for row in rows]
+
+    def divides(rows: list[list[str]]) -> bool:
+        body = rows[len(rows) // 2 :]
+        return bool(body) and 2 * sum(len(row) > 1 for row in body) >= len(body)
+
+    def body_cells(rows: list[list[str]]) -> list[str]:
+        cells = itertools.chain.from_iterable(rows[len(rows) // 2 :])
+        return [cell for cell in itertools.islice(cells, _SAMPLE_CELLS) if not is_missing(cell)]
+
+    def all_values(rows: list[list[str]]) -> bool:
+        return all(map(is_value, body_cells(rows)))
+
+    def value_signs(rows: list[list[str]]) -> int:
+        return sum(len(cell) for cell in body_cells(rows) if is_value(cell))
+
+    signs = "\t;|" if options.decimal == "comma" else "\t;,|"
+    splits = {sign: split(sign) for sign in signs if sign.encode() in head}
+    if dividing := [sign for sign, rows in splits.items() if divides(rows)]:
+        # Text may hold any of them. The right one leaves the most in cells that are values.
+        delimiter = max(dividing, key=lambda sign: value_signs(splits[sign]))
+        rows = splits[delimiter]
+        if not all_values(rows) and divides(spaced := split(SPACE)):
+            is_only_text = not value_signs(rows) and len(set(map(len, spaced))) == 1
+            if all_values(spaced) or (is_only_text and value_signs(spaced)):
+                return SPACE
+        return UNDIVIDED if delimiter == "," and _has_decimal_commas(rows) else delimiter
+    if options.decimal == "comma" and all_values(rows := split(",")) and b'"' in head:
+        return ","
+    spaced = split(SPACE)
+    has_columns = divides(spaced) and any(map(is_value, body_cells(spaced)))
+    # A date and its time are one value, though a space lies between them.
+    is_spaced = has_columns and not all_values(split(UNDIVIDED))
+    return SPACE if is_spaced or _is_bare_header(spaced) else UNDIVIDED
+
+
+def _is_bare_header(rows: list[list[str]]) -> bool:
+    return len(rows) == 1 and names_a_coordinate(rows[0][0])
+
+
+def _has_decimal_commas(rows: list[list[str]]) -> bool:
+    """Whether what looks like two columns of integers is one column of decimals."""
+    start = next((n for n, row in enumerate(rows) if is_value(row[0])), len(rows))
+    lines = [",".join(row) for row in rows[start:] if not is_missing(",".join(row))]
+    if not lines or not all(map(_DECIMAL_COMMA.fullmatch, lines)):
+        return False
+    if start:
+        return all(len(row) == 1 for row in rows[:start])
+    return any(re.search(r",0\d", line) for line in lines)

@@ -141,10 +141,14 @@ def on_gpu() -> None:
 def on_cpu() -> None:
     rows = []
     for shape, axes, radix in ((2**17, 120), (1,), "4,5,6"), ((256, 256, 256), (0, 1, 2), 16):
-        x = np.random.default_rng(0).random((*shape, 2), np.float32).view("complex64")[..., 0]
+        x = (np.random.default_rng(0).random((*shape, 2), np.float32) - 0.5).view("complex64")[
+            ..., 0
+        ]
         peer = partial(scipy.fft.fftn, x, axes=axes, workers=cores())
         ours = [partial(voxwave.fft, x, axes=axes, radix=plan) for plan in ("auto", radix)]
-        assert all(np.allclose(call()[-1], peer()[-1], atol=0.05) for call in ours)
+        expected = np.fft.fftn(x.astype("complex128"), axes=axes)
+        for call in ours:
+            assert np.linalg.norm(call() - expected) < 6e-7 * np.linalg.norm(expected)
         times = map(wall_seconds, (*ours, peer))
         rows.append(["×".join(map(str, shape)), axes, radix, *times])
     header = ["complex64", "axes", "radix", "auto", "given", "scipy.fft on all cores"]

@@ -44,7 +44,7 @@ def test_public_matrices_are_read_and_written_as_scipy_reads_them(path):
         SYMMETRIC.upper().replace("\n", "\r\n").encode("utf-8-sig"),
         SYMMETRIC.replace("\n", "\r").encode(),
         SYMMETRIC.encode("utf-16"),
-        gzip.compress(SYMMETRIC.encode()),
+        gzip.compress(SYMMETRIC.encode(), mtime=0),
         SYMMETRIC.replace("2 1 3\n", "1 2 3").encode(),
         SYMMETRIC.replace("2 1 3", "% late\n\n \t+2  1\t+0.3D+01  % why").encode(),
     ],

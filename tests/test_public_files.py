@@ -81,3 +81,45 @@ def test_microns_beside_a_resolution_per_centimetre_are_read_as_imagej_reads_the
     options = {"resolution": (40000, 40000), "resolutionunit": "centimeter", "metadata": None}
     tifffile.imwrite("a.tif", noise((6, 7), "u1"), description=description, **options)
     assert voxwave.read("a.tif").spacing["x"] == (0.25, "um")
+
+
+def with_nodata(data, text, **options):
+    tifffile.imwrite("a.tif", data, extratags=[(42113, "s", 0, text)], **options)
+    return voxwave.read("a.tif").data
+
+
+@pytest.mark.parametrize("text", ["-3.40282306073709653e+38", "-3.40282e+38", "-3.402824e+38"])
+def test_nodata_at_the_end_of_float32_however_it_is_rounded(text):
+    data = np.array([[-3.402823e38, np.finfo("f4").min, -3.4e38, 1]], "f4")
+    assert np.isnan(with_nodata(data, text)).tolist() == [[True, True, False, False]]
+
+
+def test_nodata_of_64_bits_and_behind_a_palette():
+    data = np.array([[2**64 - 1, 2**64 - 2]], "u8")
+    assert np.isnan(with_nodata(data, str(2**64 - 1))).tolist() == [[True, False]]
+    colours = np.stack([np.arange(256) * 257, np.zeros(256), np.zeros(256)]).astype("u2")
+    found = with_nodata(np.array([[0, 7]], "u1"), "0", colormap=colours)
+    np.testing.assert_array_equal(found, [[[np.nan] * 3, [7, 0, 0]]])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"photometric": "cielab"}, "CIELab"),
+        ({"extratags": [(42112, "s", 0, '<Item name="SCALE" role="scale">0.01</Item>')]}, "scale"),
+    ],
+)
+def test_a_meaning_that_is_not_kept_gets_a_warning(options, message):
+    tifffile.imwrite("a.tif", noise((5, 6, 3), "u1"), **options)
+    with pytest.warns(voxwave.VoxwaveWarning, match=message):
+        voxwave.read("a.tif")
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format")
+def test_structured_arrays_with_any_names_and_bytes():
+    fields = [("Δ温度", "f4"), ("note", "S4"), *((f"column_{n}", "u1") for n in range(600))]
+    table = np.zeros(2, fields)
+    table["note"] = [b"caf\xe9", b"x"]
+    np.save("a.npy", table)
+    found = voxwave.read("a.npy")
+    assert (found.names[0], found.shape, found["note"][0]) == ("Δ温度", (2, 601), "café")

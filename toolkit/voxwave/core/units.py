@@ -21,6 +21,7 @@ _UNITS: dict[str, tuple[str, float, str]] = {
     "km": ("length", 1e3, "kilometer"),
     "in": ("length", 0.0254, "inch inches"),
     "ft": ("length", 0.3048, "foot feet"),
+    "ps": ("time", 1e-12, "picosecond"),
     "ns": ("time", 1e-9, "nsec nanosecond"),
     "us": ("time", 1e-6, "μs μsec usec microsecond"),
     "ms": ("time", 1e-3, "msec millisecond"),

@@ -18,7 +18,7 @@ _SIGNATURES = {
     "npz": (b"PK\3\4", b"PK\5\6"),
 }
 GZIP = b"\x1f\x8b"
-_BANNER = re.compile(rb"\s*%%?\s*MatrixMarket\s", re.IGNORECASE)
+_BANNER = re.compile(rb"\s*%%?\s*MatrixMarket", re.IGNORECASE)
 _SOUND = re.compile(rb"(RIFF|RIFX|RF64|BW64)....WAVE", re.DOTALL)
 _UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")

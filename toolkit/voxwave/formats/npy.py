@@ -24,6 +24,9 @@ from voxwave.formats.base import SCRATCH_BYTES, HostArray, SeveralArrays, Sink, 
 from voxwave.formats.destination import Destination, require_space
 from voxwave.formats.raw import RawArray, require_bytes, write_exactly
 
+# Room for a table of some 30,000 columns.
+_LONGEST_HEADER = 2**20
+
 
 class _Header(NamedTuple):
     shape: Shape
@@ -34,11 +37,17 @@ class _Header(NamedTuple):
 
 def _read_header(file: IO[bytes], size: int) -> _Header:
     try:
-        old = npy_format.read_magic(file) == (1, 0)
-        read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
-        header = _Header(*read(file), file.tell())
+        version = npy_format.read_magic(file)[0]
+        read = (
+            npy_format.read_array_header_1_0 if version == 1 else npy_format.read_array_header_2_0
+        )
+        header = _Header(*read(file, max_header_size=_LONGEST_HEADER), file.tell())
+        if version == 3 and header.dtype.names:  # the same as 2, but in UTF-8
+            header.dtype.names = tuple(n.encode("latin-1").decode() for n in header.dtype.names)
     except Exception as error:  # the header is parsed as Python, so anything may come
-        raise FormatError(f"the NPY header is damaged ({error})") from error
+        raise FormatError(
+            f"the NPY header is damaged ({str(error).partition('. ')[0][:100]})"
+        ) from error
     if header.dtype.hasobject:
         raise FormatError("the array holds pickled objects, which are never loaded; save numbers")
     if min(header.shape, default=0) < 0 or header.dtype.shape:

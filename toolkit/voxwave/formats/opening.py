@@ -106,9 +106,9 @@ def _open_format(
 ) -> Source:
     # tifffile and pyarrow are slow to import.
     if name == "tiff":
-        from voxwave.formats.tiff.reader import open_tiff
+        from voxwave.formats.tiff.opening import open_tiff
 
-        return open_tiff(handle, file.path, options.select, cache)
+        return open_tiff(handle, file.path, options.select, cache, options.nodata_as_nan)
     if name == "text":
         from voxwave.formats.text.reader import open_text
 

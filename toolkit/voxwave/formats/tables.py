@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from voxwave.core.columns import Column
 from voxwave.core.errors import FormatError
 from voxwave.core.regions import Box, index_of, whole
@@ -32,7 +34,17 @@ def records_as_table(source: Source, rules: Tabulation) -> Source:
         if len(shape) > 1 or any(dtype[name].shape or dtype[name].kind == "V" for name in names):
             raise FormatError("a structured array must be a table: 1-D, with one value a field")
         records = source.load(whole(shape)).reshape(-1)
-    columns = [Column(name, records[name], place) for place, name in enumerate(names)]
+    columns = [Column(name, _as_text(records[name]), place) for place, name in enumerate(names)]
     table = TableSource(source.format, columns, rules, ())
     table.contents, table.selected = source.contents, source.selected
     return table
+
+
+def _as_text(values: HostArray) -> HostArray:
+    """Bytes become strings; other values stay as they are."""
+    if values.dtype.kind != "S":
+        return values
+    try:
+        return np.strings.decode(values, "utf-8")
+    except UnicodeDecodeError:
+        return np.strings.decode(values, "latin-1")

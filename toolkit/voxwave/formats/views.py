@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class NodataAsNan(View):
         metadata = replace(
             stored.metadata,
             nodata=math.nan,
-            stored_dtype=stored.dtype,
+            stored_dtype=stored.metadata.stored_dtype or stored.dtype,
             stored_nodata=stored.metadata.nodata,
         )
         self.description = replace(stored, dtype=result_type(stored.dtype), metadata=metadata)
@@ -38,15 +39,33 @@ class NodataAsNan(View):
         for piece in slabs(box, SCRATCH_BYTES):
             stored, target = self.base.load(piece), out[index_of(piece, box)]
             target[...] = stored
-            target[stored == self._marker] = np.nan
+            target[self._is_missing(stored)] = np.nan
+
+    def _is_missing(self, stored: HostArray) -> Any:
+        # The end of float32's range is written with few digits, which the pixels need not share.
+        edge = np.finfo(np.float32).max * np.float32(1 - 1e-5)
+        if stored.dtype == np.float32 and edge <= abs(self._marker) < np.inf:
+            return np.isfinite(stored) & (stored >= edge if self._marker > 0 else stored <= -edge)
+        return stored == self._marker
 
 
 class Paletted(View):
     """Colours in place of their indices, on a new last axis."""
 
-    def __init__(self, base: Source, colours: HostArray) -> None:
+    def __init__(self, base: Source, colours: HostArray, nodata_as_nan: bool) -> None:
         super().__init__(base)
         indices = base.description
+        metadata, missing = (
+            replace(indices.metadata, photometric=None, nodata=None),
+            indices.metadata.nodata,
+        )
+        if missing is not None and 0 <= missing < len(colours):
+            if nodata_as_nan:
+                metadata = replace(metadata, nodata=math.nan, stored_dtype=colours.dtype)
+                colours = colours.astype(np.float32)
+                colours[int(missing)] = np.nan
+            else:
+                self.warnings += (f"its nodata index {missing:g} becomes a colour like any other",)
         self._colours = colours
         self.grain = (*base.grain, 3)
         self.description = replace(
@@ -55,7 +74,7 @@ class Paletted(View):
             dtype=colours.dtype,
             axes=indices.axes + "S",
             spacing=(*indices.spacing, None),
-            metadata=replace(indices.metadata, photometric=None, nodata=None),
+            metadata=metadata,
         )
 
     def read(self, box: Box, out: HostArray) -> None:

@@ -4,11 +4,14 @@ Pieces of the text are parsed on all cores. One that is not plain is tidied and 
 only if that fails too is it walked line by line, for the message.
 """
 
+import io
 import itertools
 import math
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -50,12 +53,12 @@ def read_columns(
         nonlocal count
         while True:
             with reading:
-                number, piece = next(pieces, (0, b""))
+                number, piece = next(pieces, (0, None))
             if not piece or count > promised:
                 return
             if number % 64 == 63:  # only entries that are really there count
                 require_memory(count * 8 * len(types), "a matrix of so many entries")
-            parsed = _parse(piece, types)
+            parsed = _parse(piece(), types)
             parts[number] = parsed and adjust(parsed)
             with reading:  # a faulty piece stops the others too
                 count += len(parsed[0]) if parsed else promised + 1
@@ -82,18 +85,27 @@ def read_columns(
     return columns
 
 
-def _pieces(file: IO[bytes], entries: float = math.inf) -> Iterator[bytes]:
-    """A gzip file may unpack to any amount of nothing, so the entries bound the text."""
-    limit = file.tell() + _ANY_TEXT_BYTES + _MOST_BYTES_AN_ENTRY * entries
+def _pieces(file: IO[bytes], entries: float = math.inf) -> Iterator[Callable[[], bytes]]:
+    """Runs of whole lines. Those of a plain file are read by whoever asks for them."""
+    start = file.tell()
+    if isinstance(file, io.BufferedReader):
+        size = os.fstat(file.fileno()).st_size
+        while start < size:
+            file.seek(min(start + _PIECE_BYTES, size))
+            stop = file.tell() + len(file.readline(_LONGEST_LINE))
+            yield partial(os.pread, file.fileno(), stop - start, start)
+            start = stop
+        return
+    # A gzip file may unpack to any amount of nothing, so the entries bound the text.
     while piece := file.read(_PIECE_BYTES):
-        if file.tell() > limit:
+        if file.tell() - start > _ANY_TEXT_BYTES + _MOST_BYTES_AN_ENTRY * entries:
             raise FormatError(f"the text is far too long for {entries} entries")
-        yield piece + file.readline(_LONGEST_LINE)
+        yield partial(bytes.__add__, piece, file.readline(_LONGEST_LINE))
 
 
 def _parse(piece: bytes, types: Sequence[Any]) -> list[Any] | None:
     def attempt(text: bytes, delimiter: str) -> list[Any] | None:
-        if b"x" in text or b"X" in text or b"(" in text:  # pyarrow would take 0x10 and nan(1)
+        if b"x" in text or b"X" in text:  # pyarrow would take 0x10
             return None
         if not text[:64].strip() and not text.strip():
             return [np.empty(0, dtype) for dtype in types]
@@ -139,8 +151,8 @@ def _tidied(text: bytes) -> bytes:
 
 def _fault(file: IO[bytes], good_pieces: int, types: Sequence[Any], line: int) -> FormatError:
     pieces = _pieces(file)
-    line += sum(piece.count(b"\n") for piece in itertools.islice(pieces, good_pieces))
-    for number, text in enumerate(next(pieces).splitlines(), line):
+    line += sum(piece().count(b"\n") for piece in itertools.islice(pieces, good_pieces))
+    for number, text in enumerate(next(pieces)().splitlines(), line):
         cells = text.partition(b"%")[0].split()
         if cells and len(cells) != len(types):
             return FormatError(f"line {number} has {len(cells)} numbers, not {len(types)}")

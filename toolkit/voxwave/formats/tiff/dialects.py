@@ -202,7 +202,9 @@ def _extra_tags(description: Description) -> list[tuple[int, str, int, Any, bool
     if metadata.orientation:
         extra.append((tags.ORIENTATION, "H", 1, metadata.orientation, False))
     if metadata.nodata is not None:
-        extra.append((tags.GDAL_NODATA, "s", 0, f"{metadata.nodata:.17g}", False))
+        marker = metadata.nodata
+        text = str(marker) if isinstance(marker, int) else f"{marker:.17g}"
+        extra.append((tags.GDAL_NODATA, "s", 0, text, False))
     for field, (tag, kind) in tags.GEOTIFF.items() if metadata.placement else ():
         if value := getattr(metadata.placement, field):
             value = value.encode() if isinstance(value, str) else value

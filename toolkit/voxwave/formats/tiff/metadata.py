@@ -10,19 +10,18 @@ from xml.etree import ElementTree
 import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
-from voxwave.core.description import Description, Metadata, Placement
-from voxwave.core.dtypes import holds
+from voxwave.core.description import Description, Metadata
 from voxwave.core.errors import FormatError
 from voxwave.core.units import Quantity, declared_spacing, parse_spacing
-from voxwave.formats.base import HostArray
 from voxwave.formats.tiff import tags
+from voxwave.formats.tiff.colours import photometric_of
+from voxwave.formats.tiff.geotiff import ground_spacing, nodata_of, placement_of
 
 Spacings = dict[str, Quantity | None]
 
 # What programs write when they know no resolution, in pixels an inch or a centimetre.
 _PLACEHOLDER_RESOLUTIONS = (1, 72, 96, 72 / 2.54, 96 / 2.54)
 _MICRONS_IN_RESOLUTION_UNIT = {2: 25400, 3: 10000, 4: 1000, 5: 1}
-_JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
 
 
 def describe(tiff: Any, series: Any) -> Description:
@@ -33,19 +32,19 @@ def describe(tiff: Any, series: Any) -> Description:
         label if label in ALL_UNLABELLED or label not in series.axes[:axis] else UNLABELLED
         for axis, label in enumerate(series.axes.upper())
     )
-    dtype, placement = np.dtype(series.dtype).newbyteorder("="), _placement(keyframe)
+    dtype, placement = np.dtype(series.dtype).newbyteorder("="), placement_of(keyframe)
     orientation = keyframe.tags.valueof(tags.ORIENTATION)
     metadata = Metadata(
-        photometric=_photometric(keyframe),
+        photometric=photometric_of(keyframe),
         # TIFF defines two kinds of alpha; 0 stands for any other meaning.
         extra_samples=tuple(int(kind) if kind in (1, 2) else 0 for kind in keyframe.extrasamples),
         orientation=int(orientation) if orientation in range(2, 9) else None,
         placement=placement,
-        nodata=_nodata(keyframe, dtype),
+        nodata=nodata_of(keyframe, dtype),
     )
     channels = shape[axes.index("C")] if "C" in axes else 1
 
-    spacings = _geo_spacing(placement) if placement else _resolution(keyframe)
+    spacings = ground_spacing(placement) if placement else _resolution(keyframe)
     if tiff.is_lsm:
         spacings, metadata = _lsm(tiff.lsm_metadata or {}, metadata)
     if tiff.is_imagej:
@@ -66,46 +65,6 @@ def describe(tiff: Any, series: Any) -> Description:
     if len(metadata.channel_names) != channels or not any(metadata.channel_names):
         metadata = replace(metadata, channel_names=())
     return Description(shape, dtype, axes, spacing, metadata)
-
-
-def true_colours(tiff: Any, series: Any) -> HostArray | None:
-    """The palette as (index, RGB), unless it is only a way to display intensities."""
-    keyframe = series.keyframe
-    if keyframe.photometric != tags.PALETTE or keyframe.colormap is None or "S" in series.axes:
-        return None
-    colours: HostArray = np.asarray(keyframe.colormap).T
-    if (
-        tiff.is_imagej
-        or tiff.is_ome
-        or tiff.is_lsm
-        or tiff.is_stk
-        or (colours == colours[:, :1]).all()
-    ):
-        return None
-    if colours.max() < 256:
-        return colours.astype(np.uint8)
-    high, low = np.divmod(colours, 256)
-    return high.astype(np.uint8) if (low == high).all() or not low.any() else colours
-
-
-def _photometric(keyframe: Any) -> int:
-    if keyframe.photometric == tags.YCBCR and keyframe.compression in _JPEG_COMPRESSIONS:
-        return tags.RGB  # as the decoder delivers it
-    kept = (tags.MIN_IS_WHITE, tags.RGB, tags.CMYK)
-    return int(keyframe.photometric) if keyframe.photometric in kept else tags.MIN_IS_BLACK
-
-
-def _nodata(keyframe: Any, dtype: Any) -> float | None:
-    try:
-        value = float(str(keyframe.tags.valueof(tags.GDAL_NODATA)).replace(",", "."))
-    except ValueError:
-        return None
-    if dtype.kind == "f" and math.isfinite(value):
-        # The largest float32 is often written with too few digits, and so just out of range.
-        largest = float(np.finfo(dtype).max)
-        if math.isclose(abs(value), largest, rel_tol=1e-5):
-            return math.copysign(largest, value)
-    return value if holds(dtype, value) else None
 
 
 def _pixel_size(keyframe: Any, tag: int) -> float:
@@ -215,42 +174,6 @@ def _lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata
         spacings[name] = metres and Quantity(metres.to("um"), "um")
     names = tuple((fields.get("ChannelColors") or {}).get("ColorNames", ()))
     return spacings, replace(metadata, channel_names=names)
-
-
-def _placement(keyframe: Any) -> Placement | None:
-    fields: dict[str, Any] = {}
-    for field, (tag, kind) in tags.GEOTIFF.items():
-        value = keyframe.tags.valueof(tag)
-        fields[field] = value if value is None or kind == "s" else tuple(np.ravel(value).tolist())
-    placement = Placement(**fields)
-    well_formed = (
-        len(placement.tiepoints or ()) % 6 == 0
-        and len(placement.transformation or ()) in (0, 16)
-        and len(placement.pixel_scale or ()) != 1
-    )
-    return placement if well_formed and any(fields.values()) else None
-
-
-def _geo_spacing(placement: Placement) -> Spacings:
-    if placement.pixel_scale:
-        x, y = placement.pixel_scale[:2]
-    elif matrix := placement.transformation:
-        x, y = math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5])
-    else:
-        return {}
-    system = placement.key(3072) or 0  # ProjectedCSTypeGeoKey, an EPSG code
-    if placement.key(1024) == 2:  # GTModelTypeGeoKey: latitude and longitude
-        unit, measures = "deg" if placement.key(2054) in (None, 9102) else "", "angle"
-    else:
-        # Without ProjLinearUnitsGeoKey, only UTM and Web Mercator are known to be in metres.
-        implied = "m" if system == 3857 or 32601 <= system <= 32760 else ""
-        unit, measures = (
-            {9001: "m", 9002: "ft", None: implied}.get(placement.key(3076), ""),
-            "length",
-        )
-    return {
-        name: declared_spacing(abs(size), unit, measures) for name, size in (("x", x), ("y", y))
-    }
 
 
 def _own_record(

@@ -3,27 +3,22 @@
 import itertools
 import math
 import os
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import tifffile
 
 from voxwave.core.errors import FormatError
 from voxwave.core.host import in_parallel
 from voxwave.core.limits import require_memory, require_sane_expansion
-from voxwave.core.regions import Box, Shape, format_shape, index_of, intersect, shape_of
-from voxwave.formats.base import HostArray, SeveralArrays, Source
+from voxwave.core.regions import Box, Shape, index_of, intersect, shape_of
+from voxwave.formats.base import HostArray, Source
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.raw import RawArray, read_exactly, require_bytes
 from voxwave.formats.tiff.damage import (
-    check_page_chain,
-    check_plane_count,
-    damage_as_errors,
     damaged,
 )
-from voxwave.formats.tiff.metadata import describe, true_colours
-from voxwave.formats.views import Paletted
+from voxwave.formats.tiff.metadata import describe
 
 # A page is (separate samples, depth, rows, columns, interleaved samples), as in tifffile.
 _PAGE_DIMENSIONS = 5
@@ -32,62 +27,6 @@ _BATCH = 4096
 _BAND_BYTES = 2**18
 # By the code of a compression: none, LZW, Deflate twice, and PackBits.
 _MOST_EXPANSION = {1: 1, 5: 2**12, 8: 1032, 32946: 1032, 32773: 64}
-
-
-def open_tiff(file: IO[bytes], path: str | None, select: str | None, cache: SegmentCache) -> Source:
-    with ExitStack() as cleanup:
-        with damage_as_errors():
-            # With a path, tifffile can find the other files of a set.
-            opened = tifffile.TiffFile(path) if path else tifffile.TiffFile(file, name="pipe.tif")
-            tiff = cleanup.enter_context(opened)
-            check_page_chain(tiff)
-            check_plane_count(tiff)
-            index, contents = _choose_series(tiff.series, select)
-            series = tiff.series[index]
-            source: Source = TiffSource(file, tiff, series, cache)
-            if len(contents) > 1:
-                source.contents, source.selected = contents, str(index)
-            source.warnings = _unread_pages(tiff, series)
-            if (colours := true_colours(tiff, series)) is not None:
-                source = Paletted(source, colours)
-        cleanup.pop_all()
-    return source
-
-
-def _unread_pages(tiff: Any, series: Any) -> tuple[str, ...]:
-    # Beyond 4 GB, ImageJ's chain of pages is not valid, and the header is all there is.
-    if series.kind != "imagej" or tiff.filehandle.size >= 2**32:
-        return ()
-    declared, pages = series.size // series.keyframe.size, len(tiff.pages)
-    if pages <= declared:
-        return ()
-    return (f"its ImageJ header describes {declared} of its {pages} pages; only those are read",)
-
-
-def _choose_series(all_series: list[Any], select: str | None) -> tuple[int, dict[str, str]]:
-    if not all_series:
-        raise damaged("it holds no image")
-    roles = [_role(series) for series in all_series]
-    contents = {
-        str(index): f"{format_shape(series.shape)} {series.axes} {series.dtype}{role}"
-        for index, (series, role) in enumerate(zip(all_series, roles, strict=True))
-    }
-    if select is None:
-        candidates = [index for index, role in enumerate(roles) if not role or len(roles) == 1]
-    else:
-        candidates = [index for index in range(len(roles)) if str(index) == select]
-    if len(candidates) != 1:
-        raise SeveralArrays(select, contents)
-    return candidates[0], contents
-
-
-def _role(series: Any) -> str:
-    """What a series is, if it is clearly not the data."""
-    if series.keyframe.is_mask:
-        return ", a mask"
-    if series.keyframe.is_reduced or series.name.lower() in ("thumbnail", "label", "macro"):
-        return ", a thumbnail"
-    return ""
 
 
 def _segment_shape(keyframe: Any) -> Shape:

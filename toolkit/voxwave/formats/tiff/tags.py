@@ -5,6 +5,7 @@ X_RESOLUTION = 282
 Y_RESOLUTION = 283
 RESOLUTION_UNIT = 296
 MICROMANAGER = 51123
+GDAL_METADATA = 42112
 GDAL_NODATA = 42113
 
 #: Each field of a Placement: its tag, and its type in tifffile's notation.

@@ -22,6 +22,7 @@ from voxwave.core.regions import (
 from voxwave.core.step import BoundStep, Counts, Report, Tally
 from voxwave.cuda.runtime import describe_gpu
 from voxwave.ops.fft import gpu
+from voxwave.ops.fft.radices import fewest_stages
 from voxwave.ops.fft.tiling import LONGEST_IN_TILE, auto_plan, has_kernel
 from voxwave.ops.fft.transform import Transform
 from voxwave.ops.missing import count_not_finite, marker_to_nan
@@ -83,8 +84,11 @@ class BoundFft(BoundStep):
             # Between axes, between stages, and cuFFT's own, which is most for a large prime.
             copies = min(len(transform.axes) - 1, 2) + 4 * is_long + 8 * from_library
             return largest * copies + needed * (1 + 8 * transform.detrends)
-        longest = max(one.length for one in transform.axes) * 2 * transform.real.itemsize
-        return 4 * largest + 10 * longest
+        is_prepared = transform.window or transform.detrends or transform.shifts
+        copies = 2 + 2 * bool(is_prepared or any(one.plan for one in transform.axes))
+        # SciPy's roots and its scratch for a line; a large prime factor takes a padded transform.
+        own = max(one.length * (3 if fewest_stages(one.length) else 12) for one in transform.axes)
+        return copies * largest + own * 2 * transform.real.itemsize
 
     def cost(self) -> float:
         stages = sum(

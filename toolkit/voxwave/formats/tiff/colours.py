@@ -1,0 +1,45 @@
+"""What a TIFF's samples mean as colours."""
+
+from typing import Any
+
+import numpy as np
+
+from voxwave.formats.base import HostArray
+from voxwave.formats.tiff import tags
+
+_JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
+_OTHER_SPACES = {tags.YCBCR: "YCbCr", 8: "CIELab", 9: "CIELab", 10: "CIELab"}
+
+
+def true_colours(tiff: Any, series: Any) -> HostArray | None:
+    """The palette as (index, RGB), unless it is only a way to display intensities."""
+    keyframe = series.keyframe
+    if keyframe.photometric != tags.PALETTE or keyframe.colormap is None or "S" in series.axes:
+        return None
+    colours: HostArray = np.asarray(keyframe.colormap).T
+    if (
+        tiff.is_imagej
+        or tiff.is_ome
+        or tiff.is_lsm
+        or tiff.is_stk
+        or (colours == colours[:, :1]).all()
+    ):
+        return None
+    if colours.max() < 256:
+        return colours.astype(np.uint8)
+    high, low = np.divmod(colours, 256)
+    return high.astype(np.uint8) if (low == high).all() or not low.any() else colours
+
+
+def photometric_of(keyframe: Any) -> int:
+    if keyframe.photometric == tags.YCBCR and keyframe.compression in _JPEG_COMPRESSIONS:
+        return tags.RGB  # as the decoder delivers it
+    kept = (tags.MIN_IS_WHITE, tags.RGB, tags.CMYK)
+    return int(keyframe.photometric) if keyframe.photometric in kept else tags.MIN_IS_BLACK
+
+
+def colour_warnings(keyframe: Any) -> list[str]:
+    space = _OTHER_SPACES.get(keyframe.photometric)
+    if space is None or photometric_of(keyframe) == tags.RGB:
+        return []
+    return [f"its {space} samples are read as they are stored, and are no longer labelled so"]

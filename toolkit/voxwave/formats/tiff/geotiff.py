@@ -1,0 +1,73 @@
+"""What GeoTIFF and GDAL add to a TIFF: its place on the earth, and a marker for missing data."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.description import Placement
+from voxwave.core.dtypes import holds
+from voxwave.core.units import Quantity, declared_spacing, parse_number
+from voxwave.formats.tiff import tags
+
+_SURVEY_FOOT = 1200 / 3937
+_SCALING = re.compile(r'role="(scale|offset)"[^>]*>([^<]*)<')
+
+
+def placement_of(keyframe: Any) -> Placement | None:
+    fields: dict[str, Any] = {}
+    for field, (tag, kind) in tags.GEOTIFF.items():
+        value = keyframe.tags.valueof(tag)
+        fields[field] = value if value is None or kind == "s" else tuple(np.ravel(value).tolist())
+    placement = Placement(**fields)
+    well_formed = (
+        len(placement.tiepoints or ()) % 6 == 0
+        and len(placement.transformation or ()) in (0, 16)
+        and len(placement.pixel_scale or ()) != 1
+    )
+    return placement if well_formed and any(fields.values()) else None
+
+
+def ground_spacing(placement: Placement) -> dict[str, Quantity | None]:
+    if placement.pixel_scale:
+        x, y = placement.pixel_scale[:2]
+    elif matrix := placement.transformation:
+        x, y = math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5])
+    else:
+        return {}
+    system = placement.key(3072) or 0  # ProjectedCSTypeGeoKey, an EPSG code
+    if placement.key(1024) == 2:  # GTModelTypeGeoKey: latitude and longitude
+        unit, measures = "deg" if placement.key(2054) in (None, 9102) else "", "angle"
+    elif placement.key(3076) == 9003:
+        x, y, unit, measures = x * _SURVEY_FOOT, y * _SURVEY_FOOT, "m", "length"
+    else:
+        # Without ProjLinearUnitsGeoKey, only UTM and Web Mercator are known to be in metres.
+        implied = "m" if system == 3857 or 32601 <= system <= 32760 else ""
+        unit, measures = (
+            {9001: "m", 9002: "ft", None: implied}.get(placement.key(3076), ""),
+            "length",
+        )
+    return {
+        name: declared_spacing(abs(size), unit, measures) for name, size in (("x", x), ("y", y))
+    }
+
+
+def nodata_of(keyframe: Any, dtype: Any) -> float | None:
+    value = parse_number(str(keyframe.tags.valueof(tags.GDAL_NODATA)).replace(",", "."))
+    if value is None or isinstance(value, complex):
+        return None
+    if dtype.kind == "f" and not holds(dtype, value):
+        # The largest float32 is often written with too few digits, and so just out of range.
+        largest = float(np.finfo(dtype).max)
+        if math.isclose(abs(value), largest, rel_tol=1e-5):
+            return math.copysign(largest, value)
+    return value if holds(dtype, value) else None
+
+
+def scaling_warnings(keyframe: Any) -> list[str]:
+    found = _SCALING.findall(str(keyframe.tags.valueof(tags.GDAL_METADATA)))
+    said = {f"{role} {text}" for role, text in found if parse_number(text) != (role == "scale")}
+    if not said:
+        return []
+    return [f"it declares the {' and '.join(sorted(said)[:2])}, which is neither applied nor kept"]

@@ -102,7 +102,8 @@ KERNELS = [
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_it_compiles(kernel):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    options = [option.encode() for option in (*COMPILE_OPTIONS, "-arch=sm_75", "-ftz=true")]
+    from_cupy = ("-ftz=true", "--device-as-default-execution-space")
+    options = [option.encode() for option in (*COMPILE_OPTIONS, *from_cupy, "-arch=sm_75")]
     _, program = nvrtc.nvrtcCreateProgram(kernel.source().encode(), b"k.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

@@ -11,7 +11,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import IO, Any
 
 import numpy as np
@@ -23,8 +23,10 @@ from voxwave.core.errors import FormatError
 from voxwave.core.host import cores, in_parallel
 from voxwave.core.limits import require_memory
 
-_PIECE_BYTES = 2**20
+# Large pieces cost less in Python, but a small file should still reach every core.
+_PIECE_BYTES, _LEAST_PIECE_BYTES = 2**23, 2**19
 _LONGEST_LINE = 2**20
+_LARGEST_BLOCK = 2**26
 _ANY_TEXT_BYTES, _MOST_BYTES_AN_ENTRY = 2**25, 2**10
 _COMMENTS = re.compile(rb"%[^\n]*")
 _PLAIN_SIGNS = bytes.maketrans(b"dD\r\t\x1a", b"ee\n \n")
@@ -56,7 +58,7 @@ def read_columns(
                 number, piece = next(pieces, (0, None))
             if not piece or count > promised:
                 return
-            if number % 64 == 63:  # only entries that are really there count
+            if number % 8 == 7:  # only entries that are really there count
                 require_memory(count * 8 * len(types), "a matrix of so many entries")
             parsed = _parse(piece(), types)
             parts[number] = parsed and adjust(parsed)
@@ -90,8 +92,9 @@ def _pieces(file: IO[bytes], entries: float = math.inf) -> Iterator[Callable[[],
     start = file.tell()
     if isinstance(file, io.BufferedReader):
         size = os.fstat(file.fileno()).st_size
+        each = min(max((size - start) // (2 * cores()) + 1, _LEAST_PIECE_BYTES), _PIECE_BYTES)
         while start < size:
-            file.seek(min(start + _PIECE_BYTES, size))
+            file.seek(min(start + each, size))
             stop = file.tell() + len(file.readline(_LONGEST_LINE))
             yield partial(os.pread, file.fileno(), stop - start, start)
             start = stop
@@ -105,26 +108,28 @@ def _pieces(file: IO[bytes], entries: float = math.inf) -> Iterator[Callable[[],
 
 def _parse(piece: bytes, types: Sequence[Any]) -> list[Any] | None:
     def attempt(text: bytes, delimiter: str) -> list[Any] | None:
-        if b"x" in text or b"X" in text:  # pyarrow would take 0x10
-            return None
-        if not text[:64].strip() and not text.strip():
+        if not text or text.isspace():
             return [np.empty(0, dtype) for dtype in types]
-        keys = list(map(str, range(len(types))))
+        # pyarrow would take 0x10. NumPy looks for the small x while the other cores work.
+        if (np.frombuffer(text, np.uint8).max() >= ord("x") and b"x" in text) or b"X" in text:
+            return None
         try:
-            table = csv.read_csv(
-                pa.BufferReader(text),
-                csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=keys),
-                csv.ParseOptions(delimiter=delimiter, quote_char=False),
-                csv.ConvertOptions(
-                    column_types=dict(zip(keys, map(pa.from_numpy_dtype, types), strict=True)),
-                    null_values=[],
-                ),
-            )
+            table = csv.read_csv(pa.BufferReader(text), *_options(tuple(types), delimiter))
         except pa.ArrowInvalid:
             return None
         return [column.to_numpy() for column in table.columns]
 
     return attempt(piece, "\t" if b"\t" in piece[:256] else " ") or attempt(_tidied(piece), " ")
+
+
+@cache
+def _options(types: tuple[Any, ...], delimiter: str) -> tuple[Any, ...]:
+    columns = {str(number): pa.from_numpy_dtype(dtype) for number, dtype in enumerate(types)}
+    return (
+        csv.ReadOptions(use_threads=False, block_size=_LARGEST_BLOCK, column_names=list(columns)),
+        csv.ParseOptions(delimiter=delimiter, quote_char=False),
+        csv.ConvertOptions(column_types=columns, null_values=[]),
+    )
 
 
 def _tidied(text: bytes) -> bytes:

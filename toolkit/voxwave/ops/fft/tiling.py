@@ -79,7 +79,7 @@ def choose_tiling(one: Pass, stages: Plan, is_packed: bool, shared_memory: int) 
         tiling = Tiling(lines, workers, True, False, splits_out)
     elif size <= _LONGEST_SHORT:
         # Where two radices are nearly alike, a few idle threads beat a second round.
-        if largest >= 10 and 4 * largest <= 5 * min(stages):
+        if largest >= 12 and 4 * largest <= 5 * min(stages):
             workers = size // min(stages)
         lines = _power_of_two(max(16, _SHORT_THREADS // workers))
         tiling = Tiling(lines, workers, True, True, True)

@@ -85,6 +85,14 @@ class Metadata:
     #: WAV's mask of the speakers that the channels feed.
     speakers: int = 0
 
+    def without_channels(self) -> Self:
+        """For a result whose C axis no longer holds the input's channels."""
+        return replace(self, channel_names=(), channel_luts=(), speakers=0)
+
+    def without_colours(self) -> Self:
+        """For a result whose samples no longer mean the input's colours."""
+        return replace(self, photometric=None, extra_samples=())
+
 
 @dataclass(frozen=True)
 class Description:

@@ -24,6 +24,11 @@ def format_shape(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
+def spliced(values: Any, axis: int, new: Any) -> Any:
+    """A shape, a layout or spacings, with any number of entries in place of one axis's."""
+    return values[:axis] + new + values[axis + 1 :]
+
+
 def size_of(box: Box) -> int:
     return math.prod(map(len, box))
 

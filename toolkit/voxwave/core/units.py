@@ -1,11 +1,12 @@
 """Physical quantities and sizes in bytes, as people and files spell them."""
 
 import math
+import operator
 import re
 from contextlib import suppress
 from fractions import Fraction
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from voxwave.core.errors import ParameterError
 
@@ -112,6 +113,15 @@ def parse_number(text: str) -> int | float | complex | None:
     with suppress(ValueError):
         return complex(text)
     return None
+
+
+def whole_number(given: Any, least: int, most: int) -> int | None:
+    """An integer, or the text of one; None for anything else, and outside the range."""
+    try:
+        number = int(given) if isinstance(given, str) else operator.index(given)
+    except (TypeError, ValueError):
+        return None
+    return number if least <= number <= most else None
 
 
 def parse_interval(given: object) -> Quantity:

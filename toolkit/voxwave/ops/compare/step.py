@@ -107,14 +107,14 @@ class Compare(Step):
         metadata = replace(source.metadata, nodata=None, encoding=None, utc_offset=None)
         # With one series, a table has no axis for its name to belong to.
         if "C" in grown or (metadata.table and shape[1:] != source.shape[1:]):
-            metadata = replace(metadata, channel_names=(), channel_luts=(), speakers=0)
+            metadata = metadata.without_channels()
         if len(shape) > 2 or axes[:1] != source.axes[:1] or shape[:1] != source.shape[:1]:
             metadata = replace(metadata, table=None)
         if grown & set("YX") or (self.broadcast == "matlab" and len(shape) > len(own)):
             metadata = replace(metadata, placement=None)
         # 1 is true, and should look bright even where the input had white at 0.
         if "S" in grown or metadata.photometric == 0:
-            metadata = replace(metadata, photometric=None, extra_samples=())
+            metadata = metadata.without_colours()
         return Description(shape, np.dtype(bool), axes, spacing, metadata)
 
 

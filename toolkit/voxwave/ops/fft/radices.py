@@ -1,13 +1,13 @@
 """Plans: the radices of a transform's stages, in order. Their product is its length."""
 
 import math
-import operator
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
 from voxwave.core.axes import PerAxis
 from voxwave.core.errors import ParameterError
+from voxwave.core.units import whole_number
 
 Plan = tuple[int, ...]
 #: What the user asks for: auto, one radix to prefer, or the stages.
@@ -43,11 +43,7 @@ def _wish(given: Any) -> Wish:
 
 
 def _radix(given: Any) -> int:
-    try:
-        radix = int(given) if isinstance(given, str) else operator.index(given)
-    except (TypeError, ValueError):
-        radix = 0
-    if not 2 <= radix <= LARGEST_RADIX:
+    if (radix := whole_number(given, 2, LARGEST_RADIX)) is None:
         raise ParameterError(
             f"a radix is a whole number from 2 to {LARGEST_RADIX}, or auto, not {given!r}"
         )

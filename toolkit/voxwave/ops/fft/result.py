@@ -1,7 +1,6 @@
 """The description of a spectrum: its shape, and which metadata still holds."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from voxwave.core.axes import UNLABELLED
 from voxwave.core.columns import FREQUENCY, Column, Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.limits import MOST_TABLE_COLUMNS, require_memory
+from voxwave.core.regions import spliced
 from voxwave.core.tabulating import COMPLEX_PARTS
 from voxwave.core.units import Quantity
 from voxwave.ops.fft.frequencies import frequencies, multiples, own_rate, restored_rate, sample_rate
@@ -55,9 +55,9 @@ def describe_result(
 def _metadata(source: Description, names: set[str], is_reversible: bool) -> Metadata:
     metadata = source.metadata
     if "c" in names:
-        metadata = replace(metadata, channel_names=(), channel_luts=(), speakers=0)
+        metadata = metadata.without_channels()
     if "s" in names or metadata.photometric == 0:
-        metadata = replace(metadata, photometric=None, extra_samples=())
+        metadata = metadata.without_colours()
     if not is_reversible:
         placement = None if names & set("yx") else metadata.placement
         metadata = replace(metadata, placement=placement, encoding=None)
@@ -112,20 +112,17 @@ def _framed(
         )
         metadata = replace(metadata, channel_names=names, table=Columns(times))
 
-    def spliced(values: Any, new: Any) -> Any:
-        return values[:axis] + new + values[axis + 1 :]
-
     return Description(
-        spliced(result.shape, (frames, one.bins)),
+        spliced(result.shape, axis, (frames, one.bins)),
         result.dtype,
-        spliced(result.axes, result.axes[axis] + ("C" if is_table else UNLABELLED)),
-        spliced(result.spacing, (step and Quantity(step.value * hop, step.unit), None)),
+        spliced(result.axes, axis, result.axes[axis] + ("C" if is_table else UNLABELLED)),
+        spliced(result.spacing, axis, (step and Quantity(step.value * hop, step.unit), None)),
         metadata,
     )
 
 
 def _with_pairs(result: Description) -> Description:
-    metadata = replace(result.metadata, photometric=None, extra_samples=())
+    metadata = result.metadata.without_colours()
     is_table = metadata.table is not None and len(result.shape) == 1
     metadata = (
         replace(metadata, channel_names=COMPLEX_PARTS)

@@ -1,7 +1,6 @@
 """The fft step: its parameters, and how they become a transform of one input."""
 
 import math
-import operator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from voxwave.core.dtypes import DType, bfloat16, real_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import LONGEST_TRANSFORM
 from voxwave.core.step import Step
-from voxwave.core.units import Quantity, parse_interval
+from voxwave.core.units import Quantity, parse_interval, whole_number
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.fft.frequencies import check_spectrum_table
 from voxwave.ops.fft.radices import Wish, parse_radix, wished_plan
@@ -50,11 +49,7 @@ def fft_step(
 
 
 def _count(name: str, given: Any) -> int:
-    try:
-        count = int(given) if isinstance(given, str) else operator.index(given)
-    except (TypeError, ValueError):
-        count = 0
-    if not 1 <= count <= LONGEST_TRANSFORM:
+    if (count := whole_number(given, 1, LONGEST_TRANSFORM)) is None:
         raise ParameterError(
             f"{name} must be a whole number from 1 to {LONGEST_TRANSFORM}, not {given!r}"
         )
@@ -235,9 +230,9 @@ def _without_pairs(source: Description) -> Description:
             f"--interleaved needs a last axis of 2, real and imaginary, but the shape is "
             f"{source.shape}; for a real signal add --real"
         )
-    metadata = replace(source.metadata, photometric=None, extra_samples=())
+    metadata = source.metadata.without_colours()
     if source.axes[-1] == "C":
-        metadata = replace(metadata, channel_names=(), channel_luts=(), speakers=0)
+        metadata = metadata.without_channels()
     return Description(
         source.shape[:-1], source.dtype, source.axes[:-1], source.spacing[:-1], metadata
     )

@@ -83,7 +83,11 @@ def checked_knots(floats: Block, given: Column) -> Knots:
 
 
 def _shown(column: Column, row: int) -> str:
-    value = to_host(column.values[row : row + 1])[0]
+    return spelled_position(to_host(column.values[row : row + 1])[0])
+
+
+def spelled_position(value: Any) -> str:
+    """A NumPy number, date or time of day, as the user would write it."""
     if value.dtype.kind == "M":
         return str(np.datetime_as_string(value, "auto"))
     value = value.astype("m8[us]").item() if value.dtype.kind == "m" else value

@@ -11,9 +11,10 @@ from voxwave.core.blocks import on_gpu, to_host
 from voxwave.core.columns import Column, Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.limits import require_memory
+from voxwave.core.regions import spliced
 from voxwave.core.units import Quantity, simplest
 from voxwave.ops.interp.exact import Scale, exact_floats
-from voxwave.ops.interp.knots import Knots
+from voxwave.ops.interp.knots import Knots, spelled_position
 from voxwave.ops.interp.queries import Grid, Listed, Queries
 
 # Fewer listed queries than this are points of interest rather than a signal.
@@ -42,12 +43,7 @@ class Resampling:
         """A position as the user would write it."""
         if self.knots.values is None and self.unit:
             return str(Quantity(float(position) * self.unit.value, self.unit.unit))
-        value = self.scale.restore(np.array([position]))[0]
-        if value.dtype.kind == "M":
-            return str(np.datetime_as_string(value, "auto"))
-        if value.dtype.kind == "m":
-            return str(value.astype("m8[us]").item())
-        return str(value).removesuffix(".0")
+        return spelled_position(self.scale.restore(np.array([position]))[0])
 
 
 def describe_result(
@@ -71,15 +67,12 @@ def describe_result(
     if axis == 0 and source.metadata.table:
         notes |= source.metadata.table.dropped_text("the rows are resampled")
 
-    def spliced(values: Any, new: Any) -> Any:
-        return values[:axis] + new + values[axis + 1 :]
-
     is_line = len(shape) == 1
     return Description(
-        spliced(source.shape, shape),
+        spliced(source.shape, axis, shape),
         source.dtype,
-        source.axes if is_line else spliced(source.axes, UNLABELLED * len(shape)),
-        spliced(source.spacing, (spacing,) * len(shape)),
+        source.axes if is_line else spliced(source.axes, axis, UNLABELLED * len(shape)),
+        spliced(source.spacing, axis, (spacing,) * len(shape)),
         metadata,
     ), notes
 
@@ -101,9 +94,9 @@ def _metadata(
     metadata, name = source.metadata, source.names[axis]
     is_line = len(resampling.queries.shape) == 1
     if name == "c":
-        metadata = replace(metadata, channel_names=(), channel_luts=(), speakers=0)
+        metadata = metadata.without_channels()
     if name == "s":
-        metadata = replace(metadata, photometric=None, extra_samples=())
+        metadata = metadata.without_colours()
     if metadata.placement and name in "yx":
         is_grid = even and not resampling.is_foreign
         moved = metadata.placement.resampled(**{name: even}) if even and is_grid else None

@@ -13,8 +13,8 @@ import scipy.fft
 import voxwave
 from measuring import floor_milliseconds, gpu_milliseconds, rehearse, wall_milliseconds
 from reporting import Table, benchmark, cell, count_text, main, pair, shape_text
-from voxwave.core.host import cores
 from voxwave.cuda.runtime import load_cupy, open_gpu
+from voxwave.system.session import cores
 
 SAMPLES = 2**26
 SHORT = (8, 12, 16, 20, 24, 32, 40, 48, 60, 80, 96, 120, 144)

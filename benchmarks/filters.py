@@ -14,8 +14,8 @@ from scipy import ndimage
 import voxwave
 from measuring import gpu_milliseconds, rehearse, wall_milliseconds
 from reporting import Table, benchmark, cell, main, shape_text
-from voxwave.core.host import cores
 from voxwave.cuda.runtime import load_cupy, open_gpu
+from voxwave.system.session import cores
 
 SIGMAS, WIDE = (1, 2, 4, 8), (9, 16, 32)
 CUBE, IMAGE, ODD = (512, 512, 512), (8192, 16384), (500, 517, 509)

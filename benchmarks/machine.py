@@ -12,9 +12,10 @@ from pathlib import Path
 
 import voxwave
 from reporting import Table
-from voxwave.core.host import cores, processor_name
 from voxwave.cuda import driver
 from voxwave.cuda.runtime import Gpu, open_gpu
+from voxwave.system.host import processor_name
+from voxwave.system.session import cores
 
 #: Each library, and a pattern for the names of the packages that hold it.
 HOST_LIBRARIES = {

@@ -10,8 +10,8 @@ from functools import cache, partial
 from multiprocessing import get_context
 from typing import Any, NamedTuple
 
-from voxwave.core.host import cores
 from voxwave.cuda.runtime import load_cupy, open_gpu
+from voxwave.system.session import cores
 
 VOXWAVE = [sys.executable, "-m", "voxwave_cli"]
 # Reports the wall time and the peak memory of its child. A child inherits its parent's peak,

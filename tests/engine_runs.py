@@ -5,14 +5,19 @@ import pytest
 
 import voxwave
 from support import GPU
+from voxwave.core.chain import bind_chain
 from voxwave.core.columns import Column
+from voxwave.core.description import Description
+from voxwave.core.inputs import HeldArray
 from voxwave.cuda.runtime import open_gpu
 from voxwave.engine.batch import Batch
+from voxwave.engine.executor import LocalExecutor
+from voxwave.engine.pairs import make_pairs
 from voxwave.engine.planning import Planner
-from voxwave.engine.tasks import make_tasks
 from voxwave.formats.opening import ReadOptions
 from voxwave.ops.fft.step import fft_step
 from voxwave.ops.interp.step import interp_step
+from voxwave.system.session import Session
 
 
 def fft_with(**options):
@@ -30,14 +35,26 @@ def interp_with(x=None, at=None, **options):
     return interp_step(x=x, at=at, **options)
 
 
+def run_batch(source, target, steps, device=None, **settings):
+    """The record of one input."""
+    batch = Batch(make_pairs([str(source)], str(target)), steps, ReadOptions(), **settings)
+    with Session(), batch.inputs:
+        (record,) = batch.run(LocalExecutor(open_gpu() if device == GPU else None, batch.memory))
+    return record
+
+
 def run(x, steps, device=None, block=None, memory=None):
     """The engine's output for x, in blocks of the given shape or of its own choice."""
     np.save("in.npy", x)
-    batch = Batch(make_tasks(["in.npy"], "out.npy", None), steps, ReadOptions(), memory=memory)
     with pytest.MonkeyPatch.context() as patch:
         if block:
             patch.setattr(Planner, "best", lambda planner, *_: planner.plan(block))
-        (result,) = batch.run(open_gpu() if device == GPU else None)
-    if result.error:
-        raise result.error
-    return np.load("out.npy"), result
+        record = run_batch("in.npy", "out.npy", steps, device, memory=memory)
+    if record.error:
+        raise record.error
+    return np.load("out.npy"), record
+
+
+def bound(steps, shape, dtype):
+    """The chain for an input that is never read."""
+    return bind_chain(steps, HeldArray(None, Description.bare(shape, np.dtype(dtype))), None)

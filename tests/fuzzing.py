@@ -18,11 +18,9 @@ import scipy.sparse
 import tifffile
 
 import voxwave
+from engine_runs import run_batch
 from specimens import micromanager_stack
 from support import CORPUS, ROOT, noise
-from voxwave.engine.batch import Batch
-from voxwave.engine.tasks import make_tasks
-from voxwave.formats.opening import ReadOptions
 
 PATIENCE_SECONDS = 5
 EXTREMES = [b"\0", b"\xff", b"\x7f", b"\xff" * 4, b"\0" * 4, b"\xff\xff\xff\x7f", b"\0\0\0\x10"]
@@ -83,8 +81,7 @@ def fault(path):
     """What is wrong with the way that this file is met, if anything."""
     start, target = time.perf_counter(), str(path.with_name("out.npy"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    tasks = make_tasks([str(path)], target)
-    errors = [result.error for result in Batch(tasks, [], ReadOptions()).run(None)]
+    errors = [run_batch(path, target, []).error]
     try:
         voxwave.write(
             path.with_name(f"copy{path.suffix.replace('.gz', '.mtx')}"), voxwave.read(path)

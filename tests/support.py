@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import numpy as np
 import pytest
 
 from voxwave.cuda.runtime import load_cupy
+from voxwave_cli.call import Call
+from voxwave_cli.main import run
 
 ROOT = Path(__file__).resolve().parents[1]
 CORPUS = Path(os.environ.get("VOXWAVE_CORPUS") or ROOT.parent / "shared" / "corpus")
@@ -86,6 +89,15 @@ def voxwave_command(line, *paths, status=0, env=None, **options):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr or "--debug" in line
     return done
+
+
+def call_here(line):
+    """Run the command in this process. Gives its status and its stderr."""
+    with open(os.devnull, "r+b") as nothing, tempfile.TemporaryFile("w+") as messages:
+        with Call((nothing.fileno(), nothing.fileno(), messages.fileno())) as call:
+            status = run(call, shlex.split(line))
+        messages.seek(0)
+        return status, messages.read()
 
 
 def shell(script, status=0, **env):

@@ -7,13 +7,17 @@ import signal
 import sys
 import threading
 import warnings
-from contextlib import suppress
-from typing import NoReturn
+from contextlib import nullcontext, suppress
+from typing import Any, NoReturn
 
 import click
 
 import voxwave
 from voxwave.core.errors import ParameterError
+from voxwave.system import process
+from voxwave.system.session import current_session
+from voxwave_cli import STARTED
+from voxwave_cli.call import Call, current_call
 from voxwave_cli.commands.chain import chain
 from voxwave_cli.commands.compare import compare
 from voxwave_cli.commands.convert import convert
@@ -25,19 +29,25 @@ from voxwave_cli.commands.log import log
 from voxwave_cli.commands.smooth import smooth
 from voxwave_cli.commands.spmv import spmv
 from voxwave_cli.commands.spots import spots
-from voxwave_cli.options import verbosity_options
-from voxwave_cli.terminal import terminal
+from voxwave_cli.options import message_options
 
-FAILED, BAD_USAGE = 1, 2
+FAILED, BAD_USAGE, CLOSED_PIPE = 1, 2, 128 + signal.SIGPIPE
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class _Group(click.Group):
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        with nullcontext() if isinstance(current_session(), Call) else Call():
+            return super().main(*arguments, **settings)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            result = super().invoke(ctx)
         except BrokenPipeError:  # click would make it status 1
-            _exit(128 + signal.SIGPIPE)
+            ctx.exit(CLOSED_PIPE)
+        if current_call().has_failed:
+            ctx.exit(FAILED)
+        return result
 
 
 @click.group(
@@ -46,7 +56,7 @@ class _Group(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")
-@verbosity_options
+@message_options
 def cli() -> None:
     """Filter, transform, resample and multiply arrays in files, on the GPU or the CPU.
 
@@ -57,20 +67,16 @@ def cli() -> None:
     """
 
 
-def _exit(status: int) -> NoReturn:
+def _exit(call: Call, status: int) -> NoReturn:
     """Leave at once, from any thread.
 
-    Workers may be stuck on a pipe, and Python's own teardown of CuPy is slow and of no use.
+    Lanes may be stuck on a pipe, and Python's own teardown of CuPy is slow and of no use.
     """
-    # A run that never got as far as importing it has no partial files.
-    partials = sys.modules.get("voxwave.formats.partials")
-    if partials and hasattr(partials, "discard_unfinished"):
-        partials.discard_unfinished()
-    terminal.restore()
+    call.abandon()
     os._exit(status)
 
 
-def _exit_on_signals() -> None:
+def _exit_on_signals(call: Call) -> None:
     """A thread of its own listens, because Python's handlers wait for the main thread to wake."""
     # Above 2, or the pipe could pass for a standard stream that the caller has closed.
     ends = os.pipe()
@@ -82,39 +88,49 @@ def _exit_on_signals() -> None:
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda *_: None)
-    threading.Thread(target=lambda: _exit(128 + os.read(reader, 1)[0]), daemon=True).start()
+    threading.Thread(target=lambda: _exit(call, 128 + os.read(reader, 1)[0]), daemon=True).start()
 
 
-def _run() -> int:
+def run(call: Call, arguments: list[str]) -> int:
+    """Within ``with call``. Gives the exit status."""
     try:
-        return int(cli.main(prog_name="voxwave", standalone_mode=False) or 0)
+        return int(cli.main(arguments, "voxwave", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
+        error.show(call.err)
         return BAD_USAGE
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "voxwave"
-        terminal.usage_error(error.format_message(), command)
+        call.usage_error(error.format_message(), error.ctx.command_path if error.ctx else "voxwave")
         return BAD_USAGE
     except SystemExit as stop:  # shell completion ends this way
         return int(stop.code or 0)
+    except BrokenPipeError:
+        return CLOSED_PIPE
     except Exception as error:
-        terminal.error(error)
+        call.error(error)
         # A parameter that only fails on some input never gets here: it is that input's failure.
         return BAD_USAGE if isinstance(error, ParameterError) else FAILED
 
 
+def _tune_for_work() -> None:
+    process.reuse_freed_memory()
+    gc.freeze()
+    gc.enable()
+
+
 def main() -> NoReturn:
-    # NumPy's BLAS is never used, and would start a thread for every core.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    """For a process that is there for one call."""
+    process.keep_libraries_to_one_thread()
     if not sys.warnoptions:  # what libraries warn their programmers of is no use to our users
         warnings.simplefilter("ignore")
     gc.disable()  # until the work starts: imports make many objects, and no garbage
-    _exit_on_signals()
-    try:
-        status = _run()
-    except BrokenPipeError:
-        status = 128 + signal.SIGPIPE
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        with suppress(OSError):
-            stream.flush()
-    _exit(status)
+    with Call() as call:
+        call.started, call.before_work = STARTED, _tune_for_work
+        _exit_on_signals(call)
+        try:
+            status = run(call, sys.argv[1:])
+        except BrokenPipeError:  # of stderr
+            status = CLOSED_PIPE
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError):
+                stream.flush()
+        _exit(call, status)

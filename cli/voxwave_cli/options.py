@@ -9,13 +9,13 @@ from voxwave.core.choices import (
     COMPRESSIONS,
     DATE_ORDERS,
     DECIMAL_MARKS,
-    FORMATS,
     KERNELS,
     MODES,
     ORDERS,
     PRECISIONS,
 )
-from voxwave_cli.terminal import terminal
+from voxwave.formats.table import FORMAT_NAMES
+from voxwave_cli.call import current_call
 
 F = TypeVar("F", bound=Callable[..., Any])
 #: Completes as a path, and is left to the engine to check: one bad input must not stop a batch.
@@ -34,7 +34,7 @@ def offering(*words: str, or_files: bool = False) -> Callable[..., list[Any]]:
         from click.shell_completion import CompletionItem
 
         found = [CompletionItem(word) for word in words if word.startswith(start)]
-        return found or [CompletionItem(start, "file")] * or_files
+        return [CompletionItem(start, "file")] if or_files and not found else found
 
     return complete
 
@@ -54,21 +54,28 @@ def choice_option(name: str, choices: tuple[str, ...], text: str) -> Callable[[F
     return click.option(name, type=kind, default=choices[0], show_default=True, help=text)
 
 
-def _set_verbosity(_context: click.Context, option: click.Parameter, value: int) -> None:
-    if option.name == "debug":
-        terminal.debug |= bool(value)
-    else:
-        terminal.verbosity += value if option.name == "verbose" else -value
+def _set(_context: click.Context, option: click.Parameter, value: int) -> None:
+    call = current_call()
+    if option.name in ("verbose", "quiet"):
+        call.verbosity += value if option.name == "verbose" else -value
+    elif value:
+        setattr(call, str(option.name), True)
 
 
-def _verbosity(*names: str, **settings: Any) -> Callable[[F], F]:
-    return click.option(*names, expose_value=False, callback=_set_verbosity, **settings)
+def _setting(*names: str, **settings: Any) -> Callable[[F], F]:
+    return click.option(*names, expose_value=False, callback=_set, **settings)
 
 
-verbosity_options = together(
-    _verbosity("-q", "--quiet", count=True, help="No progress or summary; twice, no warnings."),
-    _verbosity("-v", "--verbose", count=True, help="Explain the device and the blocks."),
-    _verbosity("--debug", is_flag=True, help="Show a traceback with each error."),
+message_options = together(
+    _setting("-q", "--quiet", count=True, help="No progress or summary; twice, no warnings."),
+    _setting("-v", "--verbose", count=True, help="Explain the device and the blocks."),
+    _setting("--debug", is_flag=True, help="Show a traceback with each error."),
+    _setting(
+        "--strict",
+        "is_strict",
+        is_flag=True,
+        help="Fail an input at any warning, and write nothing.",
+    ),
 )
 
 reading_options = together(
@@ -93,6 +100,14 @@ reading_options = together(
     click.option("--dates", type=click.Choice(DATE_ORDERS), help="How to read 01/02/2024 in it."),
 )
 
+
+def parameters_of(*decorators: Callable[[Any], Any]) -> list[click.Parameter]:
+    return click.command()(together(*decorators)(lambda: None)).params
+
+
+#: The parameters that are for ``ReadOptions``.
+READING = (*(str(one.name) for one in parameters_of(reading_options)), "index_base", "duplicates")
+
 inputs_argument = click.argument("inputs", nargs=-1, type=PATH, metavar="INPUT...")
 
 preview_option = click.option(
@@ -111,8 +126,8 @@ file_options = together(
     click.option(
         "--format",
         "format_name",
-        metavar=f"[{'|'.join(FORMATS)}]",
-        shell_complete=offering(*FORMATS),
+        metavar=f"[{'|'.join(FORMAT_NAMES)}]",
+        shell_complete=offering(*FORMAT_NAMES),
         help="The output's format, if not its extension's or the input's.",
     ),
     choice_option("--compress", COMPRESSIONS, "For TIFF, Zarr or NPZ output."),
@@ -140,7 +155,7 @@ file_options = together(
     click.option(
         "--timings", type=PATH, help="Append a JSON line an input; CSV for .csv; - is stderr."
     ),
-    verbosity_options,
+    message_options,
 )
 
 index_base_option = click.option(

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from voxwave.system.session import current_session
+
 if TYPE_CHECKING:
     from voxwave.engine.pictures import Painter
 
@@ -9,10 +11,12 @@ if TYPE_CHECKING:
 def load_painter() -> "Painter":
     import logging
 
-    from voxwave.core.extras import load_extra
+    from voxwave.core.errors import load_extra
 
     # It would report on its font cache, and on a home folder that it cannot write to.
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    logger = logging.getLogger("matplotlib")
+    current_session().cleanup.callback(logger.setLevel, logger.level)
+    logger.setLevel(logging.ERROR)
     load_extra("plot", "--preview")
     from voxwave.preview.painting import Painting
 

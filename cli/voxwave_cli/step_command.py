@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voxwave_cli.options import dtype_option, file_options, inputs_argument, together
+from voxwave_cli.options import dtype_option, file_options, inputs_argument, parameters_of
 
 if TYPE_CHECKING:
+    from voxwave.core.inputs import Operand
     from voxwave.core.step import Step
+
+Steps = list["Step"]
 
 
 class StepCommand(click.Command):
@@ -23,19 +26,26 @@ class StepCommand(click.Command):
     def __init__(
         self,
         name: str,
-        callback: Callable[..., list["Step"]],
+        callback: Callable[..., Steps],
         batch_options: Sequence[Callable[[Any], Any]] = (),
         takes_dtype: bool = True,
         is_light: bool = False,
+        inputs: Callable[[Any], Any] = inputs_argument,
         **settings: Any,
     ) -> None:
         self._own_steps, self._is_light = callback, is_light
-        self._step_options = [*settings.pop("params"), *_parameters(dtype_option) * takes_dtype]
-        self._file_options = _parameters(together(inputs_argument, *batch_options, file_options))
-        parameters = [*self._step_options, *self._file_options]
+        self._step_options = [
+            *settings.pop("params"),
+            *(parameters_of(dtype_option) if takes_dtype else ()),
+        ]
+        parameters = [*self._step_options, *parameters_of(inputs, *batch_options, file_options)]
         super().__init__(name, callback=self._run, params=parameters, **settings)
 
-    def steps_from_line(self, arguments: list[str], defaults: dict[str, Any]) -> list["Step"]:
+    def stand_in(self, steps: Steps, options: dict[str, Any]) -> "Operand | None":
+        """What the steps read in place of the inputs, which it may then name."""
+        return None
+
+    def steps_from_line(self, arguments: list[str], defaults: dict[str, Any]) -> Steps:
         """The steps for this command's own options, as ``chain --do`` gives them."""
         parser = click.Command(self.name, params=self._step_options, add_help_option=False)
         try:
@@ -43,13 +53,13 @@ class StepCommand(click.Command):
             return self._steps(**context.params)
         except click.UsageError as error:
             misplaced = getattr(error, "option_name", None) in {
-                flag for option in _parameters(file_options) for flag in option.opts
+                flag for option in parameters_of(file_options) for flag in option.opts
             }
             hint = " It belongs outside the quotes." if misplaced else ""
             line = shlex.join([str(self.name), *arguments])
             raise click.UsageError(f'in --do "{line}": {error.format_message()}{hint}') from error
 
-    def _steps(self, dtype: str | None = None, **options: Any) -> list["Step"]:
+    def _steps(self, dtype: str | None = None, **options: Any) -> Steps:
         from voxwave.ops.cast import cast_steps
 
         return [*self._own_steps(**options), *cast_steps(dtype)]
@@ -64,8 +74,5 @@ class StepCommand(click.Command):
         from voxwave_cli.running import run_batch
 
         own = {name: options.pop(name) for name in (str(o.name) for o in self._step_options)}
-        run_batch(str(self.name), self._steps(**own), **options)
-
-
-def _parameters(decorator: Callable[[Any], Any]) -> list[click.Parameter]:
-    return click.command()(decorator(lambda: None)).params
+        steps = self._steps(**own)
+        run_batch(str(self.name), steps, options, self.stand_in(steps, options))

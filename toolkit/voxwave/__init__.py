@@ -4,11 +4,11 @@ Only the names in ``__all__`` are public. They load on first use, so that import
 voxwave costs nothing.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from voxwave.core.array import Array
     from voxwave.core.errors import (
         ComplexOrderError,
         DeviceError,
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
         VoxwaveError,
         VoxwaveWarning,
     )
-    from voxwave.core.sparse import SparseMatrix
-    from voxwave.core.table import Table
     from voxwave.core.units import Quantity
+    from voxwave.data.array import Array
+    from voxwave.data.sparse import SparseMatrix
+    from voxwave.data.table import Table
     from voxwave.formats.api import read, write
     from voxwave.ops.compare.api import compare
     from voxwave.ops.fft.api import fft
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from voxwave.ops.sparse.api import spmv
     from voxwave.ops.spots.api import Spots, spots
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Array",
@@ -61,37 +62,27 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Array": "core.array",
-    "ComplexOrderError": "core.errors",
-    "DTypeError": "core.errors",
-    "DeviceError": "core.errors",
-    "FileError": "core.errors",
-    "FormatError": "core.errors",
-    "ParameterError": "core.errors",
+    **{name: "core.errors" for name in __all__ if name.endswith(("Error", "Warning"))},
+    **dict.fromkeys(("log", "separable", "smooth"), "ops.filters.api"),
+    **dict.fromkeys(("read", "write"), "formats.api"),
+    "Array": "data.array",
     "Quantity": "core.units",
-    "ShapeError": "core.errors",
-    "SparseMatrix": "core.sparse",
+    "SparseMatrix": "data.sparse",
     "Spots": "ops.spots.api",
-    "Table": "core.table",
-    "VoxwaveError": "core.errors",
-    "VoxwaveWarning": "core.errors",
-    "compare": "ops.compare.api",
-    "fft": "ops.fft.api",
-    "interp": "ops.interp.api",
-    "log": "ops.filters.api",
-    "read": "formats.api",
-    "separable": "ops.filters.api",
-    "smooth": "ops.filters.api",
+    "Table": "data.table",
     "spmv": "ops.sparse.api",
-    "spots": "ops.spots.api",
-    "write": "formats.api",
 }
+
+# Pickles name a class by the module that it had when they were made.
+for _module in ("array", "sparse", "table"):
+    sys.modules[f"{__name__}.core.{_module}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'voxwave' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"voxwave.{_HOMES[name]}"), name)
+    home = _HOMES.get(name, f"ops.{name}.api")
+    value = globals()[name] = getattr(import_module(f"voxwave.{home}"), name)
     return value
 
 

@@ -1,13 +1,9 @@
 import shlex
-from typing import TYPE_CHECKING
 
 import click
 
 from voxwave_cli.options import precision_option
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
+from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand)
@@ -20,7 +16,7 @@ if TYPE_CHECKING:
     help="A command with its own options. Repeat it for each step.",
 )
 @precision_option
-def chain(lines: tuple[str, ...], precision: str | None) -> list["Step"]:
+def chain(lines: tuple[str, ...], precision: str | None) -> Steps:
     """Run several commands in one pass, with no file in between.
 
     On the GPU, the data stays there from the first step to the last.

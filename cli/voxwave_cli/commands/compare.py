@@ -1,17 +1,15 @@
+import errno
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from voxwave.core.choices import BROADCASTS, RELATIONS
 from voxwave.core.errors import FileError
 from voxwave.core.units import parse_number
-from voxwave_cli.operands import open_operand
+from voxwave_cli.operands import file_operand, given
 from voxwave_cli.options import choice_option, offering, together
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
+from voxwave_cli.step_command import StepCommand, Steps
 
 _MEANINGS = ("At most", "Less than", "At least", "Greater than", "Equal to", "Not equal to")
 
@@ -32,7 +30,7 @@ _MEANINGS = ("At most", "Less than", "At least", "Greater than", "Equal to", "No
 @click.option("--text", is_flag=True, help="V is a string, not a number or a file.")
 @click.option("--chars", is_flag=True, help="Take strings as the codes of their characters.")
 @choice_option("--broadcast", BROADCASTS, "Align shapes at their last axes, or at their first.")
-def compare(text: bool, chars: bool, broadcast: str, **values: tuple[str, ...]) -> list["Step"]:
+def compare(text: bool, chars: bool, broadcast: str, **values: tuple[str, ...]) -> Steps:
     """Make a mask of where the input meets every condition.
 
     V is a number or a file. Values are compared exactly, whatever their types.
@@ -57,11 +55,8 @@ def compare(text: bool, chars: bool, broadcast: str, **values: tuple[str, ...]) 
 def _number_or_file(value: str) -> Any:
     if (number := parse_number(value)) is not None:
         return number
+    if value != "-" and not os.path.lexists(value):
+        cause = f"{value}: cannot read it: {os.strerror(errno.ENOENT)}"
+        raise FileError(errno.ENOENT, f"{cause}; to compare with a string, add --text")
     # A table is compared with another series by series.
-    coordinate = "none" if click.get_current_context().params["coordinate"] == "none" else None
-    try:
-        return open_operand(value, coordinate=coordinate)
-    except FileError as error:
-        if not os.path.lexists(value):
-            error.strerror = f"{error}; to compare with a string, add --text"
-        raise
+    return file_operand(value, coordinate="none" if given("coordinate") == "none" else None)

@@ -1,14 +1,8 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from voxwave.core.choices import DUPLICATES
 from voxwave_cli.options import choice_option, index_base_option, order_option
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
-
+from voxwave_cli.step_command import StepCommand, Steps
 
 _BATCH_OPTIONS = [
     click.option(
@@ -21,7 +15,7 @@ _BATCH_OPTIONS = [
 
 
 @click.command(cls=StepCommand, is_light=True, batch_options=_BATCH_OPTIONS)
-def convert() -> list["Step"]:
+def convert() -> Steps:
     """Change the format, type or labels, take a part, or stack planes.
 
     Values are never rescaled.

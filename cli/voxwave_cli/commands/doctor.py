@@ -1,7 +1,8 @@
 import click
 
 from voxwave.core.errors import DeviceError
-from voxwave_cli.options import verbosity_options
+from voxwave_cli.call import current_call
+from voxwave_cli.options import message_options
 
 # The distribution names that each library is published under.
 _PACKAGES = {
@@ -22,7 +23,7 @@ _PACKAGES = {
 
 
 @click.command()
-@verbosity_options
+@message_options
 def doctor() -> None:
     """Show versions and GPUs, and the fix if a GPU is unusable.
 
@@ -33,8 +34,9 @@ def doctor() -> None:
     import platform
 
     import voxwave
-    from voxwave.core.host import cores, processor_name
     from voxwave.cuda import driver
+    from voxwave.system.host import processor_name
+    from voxwave.system.session import cores
 
     _show("voxwave", voxwave.__version__)
     _show("python", platform.python_version())
@@ -56,6 +58,8 @@ def _show_gpus() -> None:
             gpu = open_gpu(index)
         except DeviceError as error:
             _show(f"GPU {index}", f"unusable: {error}")
+            if current_call().is_strict:
+                current_call().error(error)
         else:
             capability = ".".join(map(str, gpu.capability))
             memory = format_bytes(gpu.memory)
@@ -71,9 +75,11 @@ def _version(name: str, distributions: list[str]) -> str:
     found = []
     for distribution in distributions:
         with suppress(PackageNotFoundError):
-            found.append(version(distribution) + f" ({distribution})" * (distribution != name))
+            found.append(
+                version(distribution) + ("" if distribution == name else f" ({distribution})")
+            )
     return ", ".join(found) or "not installed"
 
 
 def _show(name: str, value: str) -> None:
-    click.echo(f"{name:<14}{value}")
+    click.echo(f"{name:<14}{value}", current_call().out)

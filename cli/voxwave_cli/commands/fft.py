@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from voxwave.core.choices import NORMS, SPECTRA, STORAGES, WINDOWS
 from voxwave_cli.options import axes_option, choice_option, precision_option
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
+from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand)
@@ -43,7 +40,7 @@ if TYPE_CHECKING:
     help="One radix, as in 4; the stages in order, as in 4,5,6; or for each axis, y=4,4,8.",
 )
 @precision_option
-def fft(**options: Any) -> list["Step"]:
+def fft(**options: Any) -> Steps:
     """Take the Fourier transform, of any length.
 
     \b

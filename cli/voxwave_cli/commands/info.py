@@ -3,21 +3,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voxwave.core.errors import VoxwaveError, errors_about
+from voxwave.core.errors import VoxwaveError, errors_about, strict_error
 from voxwave.core.regions import format_shape
+from voxwave_cli.call import current_call, printable
 from voxwave_cli.options import (
     PATH,
     index_base_option,
+    message_options,
     preview_option,
     reading_options,
-    verbosity_options,
 )
 from voxwave_cli.painter import load_painter
-from voxwave_cli.terminal import printable, terminal
 
 if TYPE_CHECKING:
-    from voxwave.engine.pictures import Painter
-    from voxwave.engine.tasks import Task
     from voxwave.formats.base import Source
     from voxwave.formats.inputs import InputFile
     from voxwave.formats.opening import ReadOptions
@@ -29,7 +27,7 @@ if TYPE_CHECKING:
 @preview_option
 @reading_options
 @index_base_option
-@verbosity_options
+@message_options
 def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: Any) -> None:
     """Show each file's shape, type, axes and spacing.
 
@@ -39,38 +37,40 @@ def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: An
       voxwave info --json sample_data/beads.tif
       voxwave info sample_data/cells.ome.tif --preview cells.png
     """
-    import gc
     import json
     import os
     from contextlib import closing
 
     from voxwave.engine.collisions import check_collisions
-    from voxwave.engine.tasks import list_inputs, make_tasks
+    from voxwave.engine.pairs import list_inputs, make_pairs
+    from voxwave.engine.pictures import Scene, previewing
     from voxwave.formats.opening import ReadOptions
 
-    options, failed = ReadOptions.parse(**reading, nodata_as_nan=False), False
-    tasks = make_tasks(list_inputs(files), os.devnull, preview=preview)
-    check_collisions(tasks, force=False, log=None)
+    call, options = current_call(), ReadOptions.parse(**reading, nodata_as_nan=False)
+    pairs = make_pairs(list_inputs(files, call.warning), os.devnull, preview=preview)
+    check_collisions(pairs, force=False, log=None)
     if preview == "-":
         raise click.UsageError("info prints to stdout, so --preview needs a file")
     painter = None if preview is None else load_painter()
-    gc.enable()
-    for task in tasks:
+    call.before_work()
+    for pair in pairs:
         try:
             with (
-                errors_about(task.name),
-                closing(task.files[0]) as file,
+                errors_about(pair.name),
+                closing(pair.files[0]) as file,
                 _opened(file, options) as source,
             ):
-                facts = _facts(task.name, source)
-                click.echo(json.dumps(facts) if as_json else _as_text(facts))
+                if source.warnings and call.is_strict:
+                    raise strict_error(source.warnings)
+                for warning in source.warnings:
+                    call.warning(f"{pair.name}: {warning}")
+                facts = _facts(pair.name, source)
+                click.echo(json.dumps(facts) if as_json else _as_text(facts), call.out)
                 if painter:
-                    _draw(painter, task, source)
+                    with previewing(painter, pair.preview, Scene(pair.label, source)):
+                        pass
         except VoxwaveError as error:
-            terminal.error(error)
-            failed = True
-    if failed:
-        raise click.exceptions.Exit(1)
+            call.error(error)
 
 
 def _opened(file: "InputFile", options: "ReadOptions") -> "Source":
@@ -89,22 +89,13 @@ def _opened(file: "InputFile", options: "ReadOptions") -> "Source":
         return _opened(file, replace(options, select=next(iter(several.contents))))
 
 
-def _draw(painter: "Painter", task: "Task", source: "Source") -> None:
-    from voxwave.engine.pictures import Subject, previewing
-
-    with previewing(painter, task.preview, Subject(task.label, source)):
-        pass
-
-
 def _facts(name: str, source: "Source") -> dict[str, Any]:
     import math
 
-    for warning in source.warnings:
-        terminal.warning(f"{name}: {warning}")
     description, metadata = source.description, source.description.metadata
     facts: dict[str, Any] = {
         "file": name,
-        "format": source.format,
+        "format": source.format.name,
         "shape": list(description.shape),
         "dtype": str(description.dtype),
         "axes": description.axes,
@@ -114,8 +105,7 @@ def _facts(name: str, source: "Source") -> dict[str, Any]:
         facts |= {"entries": source.matrix.nnz, "row_lengths": _spread(source.matrix.indptr)}
     if source.chunks:
         facts["chunks"] = list(source.chunks)
-    if source.format == "tiff":
-        facts["dialect"] = "geotiff" if metadata.placement else metadata.dialect
+    facts |= source.format.facts(description)
     if metadata.table:
         coordinate = metadata.table.coordinate
         facts |= {
@@ -167,12 +157,13 @@ def _as_text(facts: dict[str, Any]) -> str:
         "channels": _listed(facts.get("channel_names", ())),
         "series": _listed(facts.get("columns", ())),
         "along": (facts.get("coordinate") or "")
-        + " (uneven)" * (facts.get("evenly_spaced") is False),
+        + (" (uneven)" if facts.get("evenly_spaced") is False else ""),
         "text": _listed(facts.get("text_columns", ())),
         "sound": f"{facts['sample_rate']:g} Hz, {facts['encoding']}" if "encoding" in facts else "",
         "nodata": str(facts.get("nodata", "")),
     }
     lines = [facts["file"], *(f"  {key:<9}{value}" for key, value in rows.items() if value)]
     for key, summary in facts.get("series", {}).items():
-        lines.append(f"  --select {key}: {summary}{'  (shown above)' * (key == facts['selected'])}")
+        shown = "  (shown above)" if key == facts["selected"] else ""
+        lines.append(f"  --select {key}: {summary}{shown}")
     return "\n".join(map(printable, lines))

@@ -1,14 +1,11 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from voxwave.core.choices import EXTRAPOLATIONS, GAP_POLICIES, METHODS
 from voxwave_cli.operands import read_positions
 from voxwave_cli.options import choice_option, offering, precision_option
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
+from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand)
@@ -38,7 +35,7 @@ if TYPE_CHECKING:
 )
 @choice_option("--nan", GAP_POLICIES, "fill interpolates across NaN and Inf.")
 @precision_option
-def interp(x: str | None, at: str | None, **options: Any) -> list["Step"]:
+def interp(x: str | None, at: str | None, **options: Any) -> Steps:
     """Resample along one axis: a table, a sound or a stack.
 
     \b

@@ -1,19 +1,16 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from voxwave_cli.options import filter_options, sigma_option
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
+from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand)
 @sigma_option(required=True)
 @click.option("--scale-normalize", is_flag=True, help="Multiply each axis's term by sigma squared.")
 @filter_options
-def log(**options: Any) -> list["Step"]:
+def log(**options: Any) -> Steps:
     """Take the Laplacian of Gaussian.
 
     Bright blobs come out negative. The result is per sample squared, or per unit squared

@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from voxwave.core.choices import NAN_POLICIES
 from voxwave_cli.options import filter_options, sigma_option
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
+from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand)
@@ -20,7 +17,7 @@ if TYPE_CHECKING:
     help="What to do with NaN and Inf.  [default: propagate, or ignore for declared nodata]",
 )
 @filter_options
-def smooth(**options: Any) -> list["Step"]:
+def smooth(**options: Any) -> Steps:
     """Smooth with a Gaussian, or take its derivatives.
 
     Time, channel and colour axes are never mixed unless you name them.

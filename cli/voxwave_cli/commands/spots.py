@@ -1,12 +1,9 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from voxwave_cli.options import axes_option, precision_option, sigma_option
-from voxwave_cli.step_command import StepCommand
-
-if TYPE_CHECKING:
-    from voxwave.core.step import Step
+from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand, takes_dtype=False)
@@ -24,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--min-distance", metavar="LENGTHS", help="Of nearer spots, keep the strongest.")
 @axes_option
 @precision_option
-def spots(**options: Any) -> list["Step"]:
+def spots(**options: Any) -> Steps:
     """Find spots in 2-D or 3-D, and write a table of them.
 
     Each time point and channel is searched on its own. The automatic threshold is 8 robust

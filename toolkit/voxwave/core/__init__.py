@@ -1,1 +1,1 @@
-"""What every other layer shares: errors, units, descriptions, regions and the Step contract."""
+"""The vocabulary: errors, units, axes, regions, descriptions, and the contract of a step."""

@@ -88,7 +88,9 @@ def checked_csr(offsets: Block, columns: Block, values: Block, shape: Any, base:
         raise ShapeError(f"there are {len(columns)} indices for {len(values)} values")
     first, last = int(offsets[0]), int(offsets[-1])
     if first != base:
-        remedy = f"; if it counts from {first}, give --index-base {first}" * (first in (0, 1))
+        remedy = (
+            f"; if it counts from {first}, give --index-base {first}" if first in (0, 1) else ""
+        )
         raise FormatError(f"indptr starts at {first}, not at {base}{remedy}")
     if (falls := offsets[1:] < offsets[:-1]).any():
         raise FormatError(f"indptr falls after its offset {int(falls.argmax())}; it must not")

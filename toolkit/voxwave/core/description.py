@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -59,18 +59,12 @@ class Placement:
 class Metadata:
     """What a file said that its result should say too."""
 
-    #: The kind of TIFF that the data came from: plain, imagej or ome.
-    dialect: str = "plain"
     channel_names: tuple[str, ...] = ()
     #: ImageJ's display table for each channel, 3 × 256 bytes.
     channel_luts: tuple[bytes, ...] = ()
-    #: ImageJ's display mode and its free-text "Info" property.
-    imagej_mode: str | None = None
-    imagej_info: str | None = None
     #: TIFF's PhotometricInterpretation and ExtraSamples, where they still apply.
     photometric: int | None = None
     extra_samples: tuple[int, ...] = ()
-    orientation: int | None = None
     placement: Placement | None = None
     #: Where the first sample lies, by the letter of each axis on which that is not 0.
     origin: tuple[tuple[str, Quantity], ...] = ()
@@ -86,6 +80,8 @@ class Metadata:
     encoding: str | None = None
     #: WAV's mask of the speakers that the channels feed.
     speakers: int = 0
+    #: What only the input's format knows, and no operation changes: one hashable value.
+    extras: Any = None
 
     def without_channels(self) -> Self:
         """For a result whose C axis no longer holds the input's channels."""
@@ -115,6 +111,8 @@ class Description:
     #: The distance between samples on each axis, or None where it is unknown.
     spacing: tuple[Quantity | None, ...]
     metadata: Metadata = field(default_factory=Metadata)
+    #: For an input that was asked for as a sparse matrix: how many it stores.
+    entries: int | None = None
 
     @classmethod
     def bare(cls, shape: Shape, dtype: DType) -> Self:

@@ -29,6 +29,11 @@ def result_type(dtype: DType, precision: str | None = None) -> DType:
     return np.result_type(real, np.complex64) if dtype.kind == "c" else real
 
 
+def gpu_can_hold(dtype: DType) -> bool:
+    """CuPy has neither text nor long doubles."""
+    return dtype.kind in "biufc" and dtype.char not in "gG"
+
+
 def bfloat16() -> DType:
     import ml_dtypes  # NumPy lacks the type
 
@@ -69,4 +74,4 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 def to_full_scale(sound: Any, bits: int, unsigned: bool) -> Any:
     """Samples in [−1, 1) on the scale of an integer type, not yet rounded."""
     half = 2.0 ** (bits - 1)
-    return sound.astype(np.float64) * half + half * unsigned
+    return sound.astype(np.float64) * half + (half if unsigned else 0)

@@ -1,8 +1,12 @@
 """The errors and the warning that voxwave raises. A message gives the cause, then the remedy."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from voxwave.system.extras import EXTRAS, install_advice
 
 
 class VoxwaveError(Exception):
@@ -74,3 +78,15 @@ def errors_about(name: str) -> Iterator[None]:
     except VoxwaveError as error:
         error.args = (f"{name}: {error}",)
         raise
+
+
+def strict_error(warnings: Iterable[str]) -> VoxwaveError:
+    return VoxwaveError(f"{'; also, '.join(warnings)} (a warning, which --strict makes an error)")
+
+
+def load_extra(extra: str, purpose: str) -> Any:
+    """The extra's module."""
+    try:
+        return import_module(EXTRAS[extra])
+    except ImportError as error:
+        raise VoxwaveError(f"{purpose} needs the {extra} extra; {install_advice(extra)}") from error

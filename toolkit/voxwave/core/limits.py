@@ -4,9 +4,9 @@ docs/limits.md lists them for users.
 """
 
 from voxwave.core.errors import DeviceError, FormatError, ShapeError
-from voxwave.core.host import free_memory
 from voxwave.core.regions import Shape
 from voxwave.core.units import format_bytes
+from voxwave.system.host import free_memory
 
 #: CuPy stops at 25, and a spectrogram and its pairs add one each.
 MOST_AXES = 20

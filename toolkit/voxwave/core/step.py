@@ -3,122 +3,168 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
-from voxwave.core.limits import require_sane_shape
-from voxwave.core.regions import Box, Selection, Shape, selection_of, whole
+from voxwave.core.inputs import Operand
+from voxwave.core.regions import Box, Selection, Shape, selection_of, tiles, whole
+
+if TYPE_CHECKING:
+    from voxwave.core.chain import Chain, Passes
 
 Counts = Counter[str]
-
-
-@dataclass(frozen=True)
-class Tally:
-    """Where a step adds up what it noticed in one block."""
-
-    #: The part of the output region to count in. Regions overlap in a chain; shares never do.
-    share: Box
-    counts: Counts
-    #: False where counting makes a caller wait for the GPU. Then only harm is counted.
-    is_thorough: bool = True
+Partial = TypeVar("Partial")
+#: The topic under which the engine counts NaN and Inf in a step's main input.
+NOT_FINITE = "not finite"
 
 
 class Report(NamedTuple):
-    """How a step does its work."""
+    """How a step did its work, and what it found."""
 
     #: For the timings.
-    fields: Mapping[str, Any]
+    fields: Mapping[str, Any] = {}
     #: For ``-v``.
-    lines: tuple[str, ...]
-    #: For the summary.
-    findings: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
+    summary: tuple[str, ...] = ()
 
 
-class Operand(Protocol):
-    """An array that a step reads beside its input. Any thread may read from it."""
+@dataclass
+class Findings:
+    """What one step noticed, in one block or in many."""
 
-    @property
-    def description(self) -> Description: ...
+    counts: Counts = field(default_factory=Counter)
+    #: What only the work itself could tell. Warnings go by topic.
+    warnings: dict[str, str] = field(default_factory=dict)
+    report: Report | None = None
 
-    @property
-    def grain(self) -> Shape:
-        """The shape of the parts that can only be decoded whole."""
 
-    def read(self, box: Box, out: Any) -> None: ...
+def add_findings(totals: Sequence[Findings], more: Sequence[Findings]) -> None:
+    for total, one in zip(totals, more, strict=True):
+        total.counts.update(one.counts)
+        total.warnings |= one.warnings
+        total.report = one.report or total.report
+
+
+class Tally(NamedTuple):
+    """Where a step notes its findings in one block."""
+
+    #: The part of the region to count in. Regions overlap in a chain; shares never do.
+    share: Box
+    findings: Findings
+    #: False where counting makes a caller wait for the GPU. Then only harm is counted.
+    is_thorough: bool = True
+
+    def add(self, topic: str, number: int) -> None:
+        self.findings.counts[topic] += number
 
 
 class Step(ABC):
     """An operation with its parameters: a picklable, hashable value that knows no input yet."""
+
+    #: Whether it is given a nodata marker as it is, and not as NaN.
+    takes_markers = False
+    #: Whether its result is rows whose number only the work can tell, so that no step can follow.
+    gives_rows = False
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        """Its inputs after the main one."""
+        return ()
 
     @property
     def first_column(self) -> str | None:
         """When a table's first column is its coordinate, if not as usual; see ``Tabulation``."""
         return None
 
-    @property
-    def gives_rows(self) -> bool:
-        """Whether it binds to a ``Search``, whose result is a table that no step can take."""
-        return False
-
     @abstractmethod
-    def bind(self, source: Description) -> "BoundStep":
-        """Settle everything that depends on the input, or raise if the two do not fit."""
+    def bind(self, source: Description, *others: Description) -> "BoundStep":
+        """Settle everything that depends on the inputs, or raise if they do not fit."""
 
 
 class BoundStep(ABC):
-    """A step fitted to one input. The defaults are those of an element-wise operation.
+    """A step fitted to its inputs. The defaults are those of an element-wise operation.
 
     Blocks run concurrently, so no method may change the step.
     """
 
-    source: Description
     output: Description
-    operands: Sequence[Operand] = ()
     #: Whether the data is of a kind that no GPU holds, such as text.
-    on_host: bool = False
+    on_host = False
     #: Whether it works value by value and leaves 0 as it is, so that a matrix can stay sparse.
-    keeps_zeros: bool = False
+    keeps_zeros = False
+    #: False for a step that holds all its data, whatever ``--memory`` says.
+    obeys_memory_limit = True
+    #: The kind of preview that suits its result; None leaves that to the step before.
+    picture: str | None = "plain"
+
+    @property
+    def keeps_units(self) -> bool:
+        """Whether its result can be drawn on its input's scale."""
+        return False
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether its result swings around 0."""
+        return False
+
+    @property
+    def counts_not_finite(self) -> bool:
+        """Whether ``warnings`` is to be told of NaN and Inf in the main input."""
+        return False
+
+    @property
+    def domain(self) -> Shape:
+        """The shape that its regions are parts of."""
+        return self.output.shape
+
+    def prepare(self, passes: "Passes") -> "BoundStep | Chain":
+        """The step that is ready to run, after any passes; a chain if it reads their results."""
+        return self
 
     def can_cut(self, axis: int) -> bool:
-        """Whether the output may be computed in parts along this axis."""
+        """Whether the domain may be computed in parts along this axis."""
         return True
 
-    def needs(self, region: Box) -> Selection:
-        """The indices of the input that this region of the output is computed from."""
-        return selection_of(region)
+    def regions(self, block: Shape) -> Iterable[Box]:
+        return tiles(whole(self.domain), block)
 
-    def operand_needs(self, region: Box) -> Sequence[Box]:
-        """The same, for each operand."""
-        return ()
+    def needs(self, region: Box, which: int = 0) -> Selection | None:
+        """The indices of an input that this region is computed from.
+
+        None asks for all of it, which is then loaded once a device and kept for the batch.
+        """
+        return selection_of(region)
 
     def hardest_region(self, shape: Shape) -> Box:
         """The region of this shape that needs the most: in the middle, where halos are whole."""
-        starts = ((full - part) // 2 for full, part in zip(self.output.shape, shape, strict=True))
+        starts = ((full - part) // 2 for full, part in zip(self.domain, shape, strict=True))
         return tuple(range(start, start + n) for start, n in zip(starts, shape, strict=True))
 
     def share_of_input(self, share: Box) -> Box:
-        """Map shares that tile the output to shares that tile the input."""
+        """Map shares that tile the domain to shares that tile the main input."""
         return share
+
+    def used(self, samples: Block, share: Box) -> Block:
+        """Of the samples in ``share_of_input(share)``, those that reach a result."""
+        return samples
 
     @abstractmethod
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        """The most memory that ``apply`` takes for a region, beside its block and its result."""
+        """The most memory that ``apply`` takes for a region, beside its blocks and its result."""
 
     @abstractmethod
     def cost(self) -> float:
-        """Roughly the nanoseconds that one CPU core spends on one output sample."""
+        """Roughly the nanoseconds that one CPU core spends on one sample of the domain."""
 
     @abstractmethod
-    def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> Block:
-        """Compute a region, on the device that holds ``block``.
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Any:
+        """Compute a region, on the device that holds the blocks.
 
-        ``block`` is C-contiguous, holds ``needs(region)`` or else the whole input, and is left
-        unchanged; so are the operands. The result is C-contiguous. ``out`` is offered as a place
-        for it; a step is free to return another.
+        There is one for each input. It is C-contiguous, holds what ``needs`` asks for or else the
+        whole input, and is left unchanged. The result is C-contiguous. ``out`` is offered as a
+        place for it; a step is free to return another.
         """
 
     def warnings(self, counts: Counts) -> dict[str, str]:
@@ -127,34 +173,34 @@ class BoundStep(ABC):
 
     def report(self, device: int | None) -> Report:
         """On the GPU of that index, or on the CPU."""
-        return Report({}, ())
+        return Report()
 
 
-def bind_chain(steps: Iterable[Step], source: Description) -> list[BoundStep]:
-    """Bind each step to the output of the one before."""
-    if source.metadata.stored_dtype is None:
-        source = replace(source, metadata=replace(source.metadata, stored_dtype=source.dtype))
-    chain = []
-    for step in steps:
-        chain.append(step.bind(source))
-        source = chain[-1].output
-        require_sane_shape(source.shape)
-    return chain
+class Reduction(BoundStep, Generic[Partial]):
+    """``apply`` gives a partial result, and ``domain`` is the shape of what is reduced.
 
+    Partial results are merged in the order of ``regions``, whichever was computed first.
+    """
 
-def chain_warnings(chain: Sequence[BoundStep], counts: Sequence[Counts]) -> dict[str, str]:
-    """The warnings of a chain. On each topic the first step speaks: the later ones echo it."""
-    warnings: dict[str, str] = {}
-    for step, step_counts in zip(chain, counts, strict=True):
-        for topic, message in step.warnings(step_counts).items():
-            warnings.setdefault(topic, message)
-    return warnings
+    #: The axes of the domain that the output keeps. They are cut and streamed as usual.
+    kept: tuple[int, ...] = ()
 
+    def regions(self, block: Shape) -> Iterable[Box]:
+        """Those that make one part of the output follow each other."""
+        outer = [block[a] if a in self.kept else n for a, n in enumerate(self.domain)]
+        return (one for part in tiles(whole(self.domain), outer) for one in tiles(part, block))
 
-def apply_to_values(chain: Sequence[BoundStep], values: Block) -> tuple[Block, list[str]]:
-    """For steps that work value by value, on an array of any shape. Also gives their warnings."""
-    counts: list[Counts] = [Counter() for _ in chain]
-    region = whole(values.shape)
-    for step, step_counts in zip(chain, counts, strict=True):
-        values = step.apply(values, region, Tally(region, step_counts), None)
-    return values, list(chain_warnings(chain, counts).values())
+    def placed(self, region: Box) -> Box:
+        """The part of the output that a region adds to."""
+        return (*(region[a] for a in self.kept), *whole(self.output.shape[len(self.kept) :]))
+
+    @abstractmethod
+    def merge(self, first: Partial, second: Partial) -> Partial:
+        """It may change ``first``."""
+
+    @abstractmethod
+    def finish(self, total: Partial | None, part: Box, findings: Findings) -> Any:
+        """A part of the output, from all that adds to it: None if the domain is empty.
+
+        For a step that gives rows, these are all rows, and ``output`` describes none.
+        """

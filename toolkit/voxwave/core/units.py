@@ -182,3 +182,7 @@ def format_bytes(size: int) -> str:
     """A size as ``parse_bytes`` reads it, rounded up so that it can be offered as a remedy."""
     power = min(max(int(size).bit_length() - 1, 0) // 10, 4)
     return f"{math.ceil(size / 1024**power * 10) / 10:g}{'BKMGT'[power]}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

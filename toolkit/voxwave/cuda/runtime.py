@@ -4,14 +4,16 @@ import os
 import stat
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from voxwave.core.errors import DeviceError
-from voxwave.core.extras import install_advice
 from voxwave.cuda import driver
+from voxwave.system.extras import install_advice
 
 _OLDEST_CAPABILITY = (7, 5)
 _PROBE = 'extern "C" __global__ void probe() {}'
@@ -130,11 +132,6 @@ def _remedy(cause: str) -> str:
     return f"remove other CuPy builds, then {_install_command()}"
 
 
-def can_hold(dtype: Any) -> bool:
-    """CuPy has neither text nor long doubles."""
-    return dtype.kind in "biufc" and dtype.char not in "gG"
-
-
 def is_cupy_error(error: BaseException) -> bool:
     return type(error).__module__.startswith("cupy")
 
@@ -145,3 +142,16 @@ def is_out_of_memory(error: BaseException) -> bool:
     return is_cupy_error(error) and (
         isinstance(error, MemoryError) or any(code in str(error) for code in codes)
     )
+
+
+@contextmanager
+def device_errors() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise DeviceError("the memory ran out; give a smaller --memory") from error
+    except Exception as error:
+        if is_cupy_error(error):
+            message = f"the GPU failed ({first_line(error)}); try voxwave doctor, or --device cpu"
+            raise DeviceError(message) from error
+        raise

@@ -1,16 +1,17 @@
 """The memory that a run may take, and the blocks that fit it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from voxwave.core.chain import Chain
 from voxwave.core.errors import DeviceError
-from voxwave.core.host import free_memory
+from voxwave.core.inputs import Input
 from voxwave.core.regions import Shape
+from voxwave.core.step import Reduction
 from voxwave.core.units import format_bytes
-from voxwave.engine.pipeline import Pipeline
 from voxwave.engine.planning import Plan, Planner
-from voxwave.formats.base import Source
+from voxwave.system.host import free_memory
 
 #: Working memory without ``--memory``. With Python, its libraries and the CUDA context,
 #: the process then stays under 1.5 GiB.
@@ -40,26 +41,28 @@ class Allowance:
         """The rest is for decoded strips and chunks."""
         return self.total * 3 // 4
 
-    def plan(
-        self, source: Source, pipeline: Pipeline, chunks: Shape | None, may_shrink: bool
-    ) -> Plan:
-        """The blocks for one input, or a refusal that gives the memory it needs.
+    def plan(self, chain: Chain, chunks: Shape | None = None, may_shrink: bool = True) -> Plan:
+        """The blocks for a chain, or a refusal that gives the memory it needs.
 
         They are multiples of the output's ``chunks``, which give way to the memory if they may.
         Without those, they line up with the input's where that fits.
         """
-        if not pipeline.output.size:
-            return Plan(pipeline.output.shape, 0, 0, 0.0, chunks=chunks)
-        decoding = 3 * source.grain_bytes
-        if source.grain_bytes > NEGLIGIBLE_BYTES and decoding > (self.limit or free_memory()):
-            raise self._refusal(decoding, "to decode one strip, tile or chunk of this input")
-        gpu = self.gpu_memory is not None and not pipeline.on_host
+        domain = chain.step.domain
+        if 0 in domain:
+            return Plan(domain, 0, 0, 0.0, chunks=chunks)
+        if self.limit and not chain.obeys_memory_limit:
+            return replace(self, limit=None).plan(chain, chunks, may_shrink)
+        if chunks and isinstance(chain.step, Reduction):  # its blocks are no parts of the output
+            return self.plan(chain)._replace(chunks=chunks)
+        largest = max(source.grain_bytes for source in chain.sources)
+        if largest > NEGLIGIBLE_BYTES and 3 * largest > (self.limit or free_memory()):
+            raise self._refusal(3 * largest, "to decode one strip, tile or chunk of this input")
+        gpu = self.gpu_memory is not None and not chain.on_host
 
         def planner(unit: Shape | None) -> Planner:
-            return Planner(pipeline, source.grain, gpu, unit, writes_chunks=chunks is not None)
+            return Planner(chain, gpu, unit, writes_chunks=chunks is not None)
 
-        is_alike = pipeline.output.shape == source.description.shape
-        unit = chunks or (source.chunks if is_alike else None)
+        unit = chunks or chunks_like(chain.sources[0], domain)
         if plan := self._within_budget(planner(unit)):
             return plan._replace(chunks=chunks)
         if chunks and not may_shrink:
@@ -72,7 +75,7 @@ class Allowance:
         chunks = tuple(map(min, chunks, plan.block))
         block = tuple(
             part if part >= full else part // size * size
-            for part, size, full in zip(plan.block, chunks, pipeline.output.shape, strict=True)
+            for part, size, full in zip(plan.block, chunks, domain, strict=True)
         )
         return planner(chunks).plan(block)._replace(advice=plan.advice, chunks=chunks)
 
@@ -104,3 +107,12 @@ class Allowance:
         amount = format_bytes(needed)
         remedy = f"give --memory {amount} or more" if self.limit else "that much is not free"
         return DeviceError(f"this job needs {amount} of memory {purpose}; {remedy}{other_remedy}")
+
+
+def chunks_like(source: Input, shape: Shape) -> Shape | None:
+    return source.chunks if source.description.shape == shape else None
+
+
+def cache_bytes(limit: int | None) -> int:
+    """For decoded strips and chunks."""
+    return max(Allowance(limit, 1).total // 4, NEGLIGIBLE_BYTES)

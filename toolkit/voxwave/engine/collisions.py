@@ -2,64 +2,74 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import PurePath
 
-from voxwave.core.errors import ParameterError
-from voxwave.engine.tasks import Task
+from voxwave.core.errors import ParameterError, VoxwaveError
+from voxwave.engine.pairs import FilePair
 from voxwave.formats.destination import is_stream
 from voxwave.formats.inputs import InputFile
 
 
 def check_collisions(
-    tasks: Sequence[Task], force: bool, log: str | None, operands: Sequence[str] = ()
+    pairs: Sequence[FilePair], force: bool, log: str | None, operands: Sequence[str] = ()
 ) -> None:
     """Outputs and previews may not overwrite each other, an input, an operand, or the timings."""
-    readers: dict[tuple[int, int], list[Task]] = {}
+    readers: dict[tuple[int, int], list[FilePair]] = {}
     shared = [InputFile(name) for name in operands]
     # Replacing a store removes all that lies in it.
-    stores = {os.path.realpath(task.output) for task in tasks if task.format == "zarr"}
-    stores |= {os.path.realpath(task.output) for task in tasks if os.path.isdir(task.output)}
+    stores = {
+        os.path.realpath(pair.output) for pair in pairs if pair.format and pair.format.is_store
+    }
+    stores |= {os.path.realpath(pair.output) for pair in pairs if os.path.isdir(pair.output)}
+
+    written = [name for pair in pairs for name in (pair.output, pair.preview) if name]
+    replaces = any(map(os.path.isfile, [*written, *([log] if log else [])]))
+
+    companions = cache(_companions)
 
     def around(name: str) -> list[str]:
         parents = PurePath(os.path.realpath(name)).parents if stores else ()
         return [folder for folder in map(str, parents) if folder in stores]
 
-    for task in tasks:
-        for file in (*task.files, *shared):
-            for one in (file, *map(InputFile, around(file.name))):
+    for pair in pairs:
+        for file in (*pair.files, *shared):
+            others = [*around(file.name), *(companions(file) if replaces else ())]
+            for one in (file, *map(InputFile, others)):
                 if status := one.status():
-                    readers.setdefault((status.st_dev, status.st_ino), []).append(task)
+                    readers.setdefault((status.st_dev, status.st_ino), []).append(pair)
 
-    reads_stores = any(file.is_store for task in tasks for file in (*task.files, *shared))
+    reads_stores = any(file.store for pair in pairs for file in (*pair.files, *shared))
 
-    def readers_of(name: str) -> list[Task]:
+    def readers_of(name: str) -> list[FilePair]:
         """Of this file, or of a store that it is a part of."""
         if is_stream(name) or not os.path.exists(name):
             return []
         wholes = (name, *map(str, PurePath(os.path.realpath(name)).parents if reads_stores else ()))
         found = filter(None, (InputFile(whole).status() for whole in wholes))
-        return [task for one in found for task in readers.get((one.st_dev, one.st_ino), [])]
+        return [pair for one in found for pair in readers.get((one.st_dev, one.st_ino), [])]
 
-    writers: dict[str, Task] = {}
-    for option, name, task in (
-        *(("-o", task.output, task) for task in tasks),
-        *(("--preview", task.preview, task) for task in tasks if task.preview),
+    writers: dict[str, FilePair] = {}
+    for option, name, pair in (
+        *(("-o", pair.output, pair) for pair in pairs),
+        *(("--preview", pair.preview, pair) for pair in pairs if pair.preview),
     ):
         path = name if is_stream(name) else os.path.realpath(name)
         if path in writers and path != os.devnull:
             ending = os.path.splitext(name)[1] or ".tif"
             raise ParameterError(
                 f"the output and the preview would both be written to {name}"
-                if writers[path] is task
-                else f"{writers[path].name} and {task.name} would both be written to {name}; "
+                if writers[path] is pair
+                else f"{writers[path].name} and {pair.name} would both be written to {name}; "
                 f"use {option} DIR/, or a template such as 'out/{{parent}}_{{stem}}{ending}' "
                 f"or 'out/{{dir}}/{{stem}}{ending}'"
             )
-        writers[path] = task
+        writers[path] = pair
         for reader in readers_of(name):
-            if reader is not task or option != "-o":
+            if reader is not pair or option != "-o":
                 raise ParameterError(
-                    f"{name} is an input, and also the output for {task.name}; "
+                    f"{name} is an input, and also the output for {pair.name}; "
                     "write to another folder"
                 )
             if not force:
@@ -70,3 +80,10 @@ def check_collisions(
     for name in (*writers, *logs):
         if not is_stream(name) and (replaced := around(name)):
             raise ParameterError(f"{name} lies in the output {replaced[0]}; choose another place")
+
+
+def _companions(file: InputFile) -> Sequence[str]:
+    with suppress(VoxwaveError, OSError):  # a bad input is reported when its turn comes
+        if os.path.isfile(file.name) and not is_stream(file.name):
+            return file.format().companions(file.name)
+    return ()

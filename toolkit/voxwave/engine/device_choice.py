@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from voxwave.core.errors import DeviceError
-from voxwave.core.host import cores
 from voxwave.cuda import driver
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import Gpu, open_gpu
+from voxwave.system.session import cores
 
 #: What the GPU must save to be worth starting: importing CuPy, the context, and their teardown.
 GPU_STARTUP_SECONDS = 0.4

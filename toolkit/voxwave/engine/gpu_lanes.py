@@ -2,14 +2,16 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from functools import reduce
 
+from voxwave.core.chain import Chain
+from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DeviceError, DTypeError
 from voxwave.core.regions import Box, shape_of, tiles
-from voxwave.core.step import Counts
+from voxwave.core.step import Findings, Reduction, add_findings
 from voxwave.core.units import format_bytes
-from voxwave.cuda.runtime import Gpu, can_hold, first_line, is_out_of_memory, load_cupy
-from voxwave.engine.lanes import GpuLane, Route
+from voxwave.cuda.runtime import Gpu, first_line, is_out_of_memory, load_cupy
+from voxwave.engine.lanes import BlockWork, GpuLane
 from voxwave.engine.planning import Plan, Planner
 
 # A block that is as small as makes sense waits this long for memory to come free.
@@ -33,23 +35,21 @@ class GpuLanes:
         with load_cupy().cuda.Device(self._gpu.index) as device:
             return int(device.mem_info[0])
 
-    def run(self, route: Route, region: Box, plan: Plan) -> Iterator[tuple[Box, list[Counts]]]:
-        """Run a region, in parts if need be, and give each part's counts."""
-        for dtype in route.pipeline.source.dtype, route.pipeline.output.dtype:
-            if not can_hold(dtype):
-                raise DTypeError(f"a GPU cannot hold {dtype}; use --device cpu")
+    def run(self, work: BlockWork, region: Box, plan: Plan) -> list[Findings]:
+        """Run a region, in parts if need be."""
+        for one in *(source.description for source in work.chain.sources), work.chain.description:
+            if not gpu_can_hold(one.dtype):
+                raise DTypeError(f"a GPU cannot hold {one.dtype}; use --device cpu")
         deadline = None
         while True:
             size, when = self._shortage
             is_short = plan.memory >= size and time.monotonic() < when + _CAUTION_SECONDS
-            if is_short and (smaller := _smaller_plan(route, region)):
-                for part in tiles(region, smaller.block):
-                    yield from self.run(route, part, smaller)
-                return
-            counts = route.pipeline.new_counts()
+            if is_short and (smaller := _smaller_plan(work.chain, region)):
+                return self._run_parts(work, region, smaller)
+            findings = work.chain.new_findings()
             try:
-                self._lane().run(route, region, counts)
-                break
+                self._lane().run(work, region, findings)
+                return findings
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
@@ -63,7 +63,17 @@ class GpuLanes:
             self._shortage = (plan.memory, time.monotonic())
             deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
             time.sleep(0.02)
-        yield region, counts
+
+    def _run_parts(self, work: BlockWork, region: Box, plan: Plan) -> list[Findings]:
+        step, totals, partials = work.chain.step, work.chain.new_findings(), []
+        gathering = work._replace(deliver=lambda _, partial: partials.append(partial))
+        for part in tiles(region, plan.block):
+            add_findings(
+                totals, self.run(gathering if isinstance(step, Reduction) else work, part, plan)
+            )
+        if isinstance(step, Reduction):
+            work.deliver(region, reduce(step.merge, partials))
+        return totals
 
     def trim(self, keep: int) -> None:
         """Files of many sizes would otherwise leave the pool hoarding blocks of each."""
@@ -78,9 +88,11 @@ class GpuLanes:
         return lane
 
 
-def _smaller_plan(route: Route, region: Box) -> Plan | None:
+def _smaller_plan(chain: Chain, region: Box) -> Plan | None:
     """Blocks that take clearly less memory, unless they would be nearly all halo."""
-    planner = Planner(route.pipeline, route.source.grain, gpu=True)
+    # Only partial results for the same part of the output can be merged.
+    kept = chain.step.kept if isinstance(chain.step, Reduction) else ()
+    planner = Planner(chain, True, tuple(len(s) if a in kept else 1 for a, s in enumerate(region)))
     plans = planner.halvings(shape_of(region))
     enough = next(plans).memory * 0.7
     smaller = next((plan for plan in plans if plan.memory <= enough), None)

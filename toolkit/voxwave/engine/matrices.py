@@ -1,51 +1,52 @@
-"""A sparse input of the block engine: copied as it is where it can be, or else taken as dense."""
+"""A sparse input: its stored values alone take the route where they can, or else it is dense."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from voxwave.core.blocks import Block
-from voxwave.core.choices import MATRIX_FORMATS
+from voxwave.core.chain import Chain, bind_chain
 from voxwave.core.description import Description
-from voxwave.core.duplicates import without_duplicates
 from voxwave.core.errors import FormatError
-from voxwave.core.host import processor_name
+from voxwave.core.inputs import HeldArray, Input
 from voxwave.core.limits import LARGEST_DENSE_MATRIX
 from voxwave.core.regions import format_shape
-from voxwave.core.sparse import SparseMatrix
-from voxwave.core.step import apply_to_values
+from voxwave.core.step import Step
 from voxwave.core.units import format_bytes
-from voxwave.engine.pipeline import Pipeline
-from voxwave.engine.results import Result
-from voxwave.engine.timings import Stopwatch
-from voxwave.formats.writing import write_matrix
+from voxwave.data.duplicates import without_duplicates
+from voxwave.engine.merging import Gathered
+from voxwave.formats.base import Format
+from voxwave.formats.writing import Output
 
 
-def stays_sparse(pipeline: Pipeline, format_name: str) -> bool:
-    return format_name in MATRIX_FORMATS and all(step.keeps_zeros for step in pipeline.chain)
+def stays_sparse(source: Input, chain: Chain, chosen: Format) -> bool:
+    return bool(source.matrix) and chosen.holds_sparse and all(s.keeps_zeros for s in chain.steps)
 
 
-def copy_matrix(
-    matrix: SparseMatrix,
-    pipeline: Pipeline,
-    format_name: str,
-    compress: str,
-    result: Result,
-    stopwatch: Stopwatch,
-) -> None:
-    """Only the stored values pass through the steps."""
-    result.device, result.device_name = "cpu", processor_name()
-    result.output, result.format, csr = pipeline.output, format_name, matrix._csr
-    with stopwatch.timing("compute"):
-        if pipeline.output.dtype.kind not in "fc":  # a sum is rounded and clipped, not its terms
-            csr = without_duplicates(csr._replace(values=_summable(csr.values)), "sum")
-        values, clipping = apply_to_values(pipeline.chain, csr.values)
-        result.warnings += clipping
-    with stopwatch.timing("write"):
-        write_matrix(result.task.output, format_name, csr._replace(values=values), compress)
+def of_stored_values(source: Input, steps: Sequence[Step], result: Description) -> Chain:
+    csr = source.matrix._csr
+    if result.dtype.kind not in "fc":  # a sum is rounded and clipped, not its terms
+        # Long doubles hold each integer exactly, and their sums too.
+        values = csr.values if csr.values.dtype.kind in "fc" else csr.values.astype(np.longdouble)
+        csr = without_duplicates(csr._replace(values=values), "sum")
+    bare = Description.bare(csr.values.shape, csr.values.dtype)
+    stored = HeldArray(csr.values, replace(bare, metadata=source.description.metadata))
+    stored.matrix = csr
+    chain = bind_chain(steps, stored, lambda _: stored)
+    chain.on_host = True
+    return chain
 
 
-def _summable(values: Block) -> Block:
-    """Integers in a type that holds each exactly, and their sums too."""
-    return values if values.dtype.kind in "fc" else values.astype(np.longdouble)
+class MatrixSink(Gathered):
+    """For a chain ``of_stored_values``."""
+
+    def __init__(self, output: Output, chain: Chain) -> None:
+        super().__init__(chain.description)
+        self._output, self._matrix = output, chain.sources[0].matrix
+        self.values = np.empty(chain.description.shape, chain.description.dtype)
+
+    def finish(self) -> None:
+        self._output.write_sparse(self._matrix._replace(values=self.values))
 
 
 def require_dense_fit(matrix: Description) -> None:

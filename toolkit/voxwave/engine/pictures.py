@@ -5,54 +5,50 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-from voxwave.core.description import Description
+from voxwave.core.chain import Chain
 from voxwave.core.errors import file_errors
-from voxwave.core.job import Job, Outcome
-from voxwave.core.step import BoundStep
-from voxwave.formats.base import Sink, Source
+from voxwave.core.inputs import Input
+from voxwave.core.step import Report
+from voxwave.formats.base import Sink
 from voxwave.formats.destination import Destination
 
 
-class Subject(NamedTuple):
+class Scene(NamedTuple):
     """An input, and what is done to it."""
 
     label: str
-    #: None for a job, whose picture shows what its inputs share.
-    source: Source | None
-    chain: Sequence[BoundStep] = ()
+    source: Input
     #: None if there is no result to show.
-    output: Description | None = None
-    job: Job | None = None
+    chain: Chain | None = None
+    #: Gives what the last step reads.
+    last_input: Callable[[], Input] | None = None
 
 
 class Picture(Sink):
     """It reads what it needs of the input as it is made, and is then written like the output."""
 
-    #: For a search or a job, which is not written by block.
-    outcome: Outcome | None = None
-
     @abstractmethod
-    def copy_from(self, result: Source) -> None:
+    def copy_from(self, result: Input) -> None:
         """Instead of being written, read what is needed from a finished output."""
 
     @abstractmethod
-    def draw(self, file: IO[bytes]) -> None: ...
+    def draw(self, file: IO[bytes], reports: Sequence[Report]) -> None: ...
 
 
-Painter = Callable[[Subject], Picture]
+Painter = Callable[[Scene], Picture]
 
 
 @contextmanager
 def previewing(
-    painter: Painter | None, name: str | None, subject: Subject
+    painter: Painter | None, name: str | None, scene: Scene, reports: Sequence[Report] = ()
 ) -> Iterator[Picture | None]:
-    """The picture is drawn once the block has ended, so a fault in it costs no result."""
+    """It is drawn once the block has ended and filled ``reports``, so a fault costs no result."""
     if painter is None or name is None:
         yield None
         return
     with file_errors(f"write {name}"), Destination(name) as destination:
         with file_errors("read it"):
-            picture = painter(subject)
+            picture = painter(scene)
         yield picture
-        picture.draw(destination.file)
+        picture.draw(destination.file, reports)
         destination.commit()

@@ -8,9 +8,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from voxwave.core.host import cores
+from voxwave.core.chain import Chain
+from voxwave.core.inputs import Input
 from voxwave.core.regions import Shape, ceil_div, spliced
-from voxwave.engine.pipeline import Pipeline
+from voxwave.core.step import Reduction
+from voxwave.engine.demand import cuttable_axes, demand_of
+from voxwave.system.session import cores
 
 # Rough costs in nanoseconds. Only their proportions matter.
 _READ_BYTE, _DECODE_BYTE, _WRITE_BYTE = 0.2, 2.0, 0.35
@@ -34,30 +37,26 @@ class Plan(NamedTuple):
     work: float
     #: What the user should hear before the work begins.
     advice: str | None = None
-    #: Those of a Zarr output. A block holds whole ones.
+    #: Those of a store. A block holds whole ones.
     chunks: Shape | None = None
 
 
 class Planner:
-    """``grain`` is the source's. Blocks are multiples of ``unit``."""
+    """Blocks are multiples of ``unit``."""
 
     def __init__(
-        self,
-        pipeline: Pipeline,
-        grain: Shape,
-        gpu: bool,
-        unit: Shape | None = None,
-        writes_chunks: bool = False,
+        self, chain: Chain, gpu: bool, unit: Shape | None = None, writes_chunks: bool = False
     ) -> None:
-        self._pipeline, self._grain, self._gpu = pipeline, grain, gpu
-        self._unit, self._writes_chunks = unit or (1,) * len(pipeline.output.shape), writes_chunks
-        self.uncut = self.plan(pipeline.output.shape)
+        self._chain, self._gpu, self._domain = chain, gpu, chain.step.domain
+        self._unit, self._writes_chunks = unit or (1,) * len(self._domain), writes_chunks
+        self._cuttable = cuttable_axes(chain)
+        self.uncut = self.plan(self._domain)
         #: Beyond this, blocks are mostly halo, and more memory is the better answer.
         self.tolerable_work = 8 * self.uncut.work + 1e9
 
     def best(self, budget: int, workers: int) -> Plan:
         """The quickest plan that fits the budget; if none does, the one that needs the least."""
-        itemsize, plans = self._pipeline.output.dtype.itemsize, []
+        itemsize, plans = self._block_itemsize(), []
         for thrift in _THRIFTS:
             for plan in self.halvings(self.uncut.block, thrift):
                 plans.append(plan)
@@ -73,6 +72,10 @@ class Planner:
         fitting = [plan for plan in plans if plan.memory <= budget]
         return min(fitting, key=finish_time) if fitting else min(plans, key=lambda p: p.memory)
 
+    def _block_itemsize(self) -> int:
+        last = self._chain.inputs[0] if isinstance(self._chain.step, Reduction) else self._chain
+        return last.description.dtype.itemsize
+
     def halvings(self, block: Shape, thrift: float = _THRIFTS[-1]) -> Iterator[Plan]:
         """This shape of block, then ever smaller ones."""
         plan: Plan | None = self.plan(block)
@@ -83,33 +86,30 @@ class Planner:
                 self.plan(
                     spliced(block, axis, (ceil_div(block[axis], 2 * unit[axis]) * unit[axis],))
                 )
-                for axis in self._pipeline.cuttable_axes
+                for axis in self._cuttable
                 if block[axis] > unit[axis]
             )
             plan = min(halves, key=lambda half: half.work * half.memory**thrift, default=None)
 
     def plan(self, block: Shape) -> Plan:
-        source, output = self._pipeline.source, self._pipeline.output
-        needed, memory, computing = self._pipeline.demand(block, self._gpu)
-        blocks = math.prod(
-            ceil_div(full, part) for full, part in zip(output.shape, block, strict=True)
-        )
-        touched = math.prod(
-            min(full, part + grain - 1)
-            for full, part, grain in zip(source.shape, needed, self._grain, strict=True)
-        )
-        is_decoded = math.prod(self._grain) > 1
-        work = (
-            _BLOCK
-            + touched * source.dtype.itemsize * (_DECODE_BYTE if is_decoded else _READ_BYTE)
-            + (0 if is_decoded else _runs(needed, source.shape) * _READ_CALL)
-            + computing / (_GPU_IN_CORES if self._gpu else cores())
-        )
-        if not self._pipeline.gives_rows:
-            work += math.prod(block) * output.dtype.itemsize * _WRITE_BYTE
-            work += 0 if self._writes_chunks else _runs(block, output.shape) * _WRITE_CALL
+        reads, memory, computing = demand_of(self._chain, block, self._gpu)
+        work = _BLOCK + computing / (_GPU_IN_CORES if self._gpu else cores())
+        work += sum(_reading(source, needed) for source, needed in reads)
+        if not isinstance(self._chain.step, Reduction):
+            work += math.prod(block) * self._chain.description.dtype.itemsize * _WRITE_BYTE
+            work += 0 if self._writes_chunks else _runs(block, self._domain) * _WRITE_CALL
+        blocks = math.prod(map(ceil_div, self._domain, block))
         # The last block on an axis may be a short one.
-        return Plan(block, blocks, memory, work * output.size / math.prod(block))
+        return Plan(block, blocks, memory, work * math.prod(self._domain) / math.prod(block))
+
+
+def _reading(source: Input, needed: Shape) -> float:
+    shape, itemsize = source.description.shape, source.description.dtype.itemsize
+    parts = zip(shape, needed, source.grain, strict=True)
+    touched = itemsize * math.prod(min(full, part + grain - 1) for full, part, grain in parts)
+    if math.prod(source.grain) > 1:
+        return touched * _DECODE_BYTE
+    return touched * _READ_BYTE + _runs(needed, shape) * _READ_CALL
 
 
 def _runs(part: Shape, full: Shape) -> int:

@@ -5,32 +5,33 @@ import re
 from pathlib import PurePath
 
 from voxwave.core.errors import ParameterError
+from voxwave.formats.base import Format
 from voxwave.formats.destination import STDOUT, is_stream, refuse_terminal
 from voxwave.formats.inputs import STDIN
-from voxwave.formats.names import INPUT_EXTENSIONS, OUTPUT_EXTENSIONS, extension_of
-from voxwave.formats.zarr.nodes import looks_like_store
+from voxwave.formats.table import extension_of, format_of_extension, input_extensions, store_at
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([a-z_]+)\}")
 
 
 def is_folder(output: str | None) -> bool:
-    """Whether outputs go into it. A Zarr store is an output itself."""
-    if output is None or output == STDOUT or extension_of(output) == ".zarr":
+    """Whether outputs go into it. A store is an output itself."""
+    if (
+        output is None
+        or output == STDOUT
+        or ((named := format_of_extension(output)) and named.is_store)
+    ):
         return False
-    return output.endswith("/") or (os.path.isdir(output) and not looks_like_store(output))
+    return output.endswith("/") or (os.path.isdir(output) and not store_at(output))
 
 
-def output_name(template: str, input_name: str, format_name: str | None) -> str:
+def output_name(template: str, input_name: str, wanted: Format | None) -> str:
     name = _filled("-o", template, input_name)
     if not is_folder(name):
         return name
-    extension = extension_of(input_name)
-    own = "zarr" if looks_like_store(input_name) else INPUT_EXTENSIONS.get(extension)
-    wanted = format_name or own
-    if wanted in (None, OUTPUT_EXTENSIONS.get(extension)):
+    wanted = wanted or store_at(input_name) or input_extensions().get(extension_of(input_name))
+    if wanted is None or wanted is format_of_extension(input_name):
         return os.path.join(name, _filled("-o", "{name}", input_name))
-    usual = next(ending for ending, kind in OUTPUT_EXTENSIONS.items() if kind == wanted)
-    return os.path.join(name, _filled("-o", "{stem}", input_name) + usual)
+    return os.path.join(name, _filled("-o", "{stem}", input_name) + wanted.extensions[0])
 
 
 def preview_name(template: str, input_name: str) -> str:

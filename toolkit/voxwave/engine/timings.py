@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from voxwave.core.errors import file_errors
+from voxwave.system.session import current_session
 
 SCHEMA = 1
 STAGES = ("startup", "read", "upload", "compute", "download", "write")
@@ -33,6 +34,11 @@ class Stopwatch:
             while intervals and intervals[-1][1] >= start:
                 start = min(start, intervals.pop()[0])
             intervals.append((start, stop))
+
+    def add_all(self, seconds: dict[str, float]) -> None:
+        """Those of another process."""
+        for stage in STAGES:
+            self.add(stage, seconds[stage])
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -59,7 +65,9 @@ class TimingsLog:
             if path != STDERR:
                 os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-            self._fd = os.dup(2) if path == STDERR else os.open(path, flags, 0o666)
+            self._fd = (
+                os.dup(current_session().stderr) if path == STDERR else os.open(path, flags, 0o666)
+            )
 
     def append(self, record: dict[str, Any]) -> None:
         with file_errors(f"write {self._path}"), self._locked():

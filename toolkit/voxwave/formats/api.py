@@ -5,18 +5,17 @@ import warnings
 from contextlib import closing
 from typing import Any
 
-from voxwave.core.array import Array
 from voxwave.core.blocks import as_block, to_host
-from voxwave.core.choices import MATRIX_FORMATS
 from voxwave.core.errors import DTypeError, VoxwaveWarning, errors_about, file_errors
 from voxwave.core.regions import index_of, slabs, whole
-from voxwave.core.sparse import SparseMatrix, as_sparse
-from voxwave.core.table import container
+from voxwave.data.array import Array
+from voxwave.data.sparse import SparseMatrix, as_sparse
+from voxwave.data.table import container
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
-from voxwave.formats.names import output_format, unknown_format
 from voxwave.formats.opening import ReadOptions, open_source
-from voxwave.formats.writing import WriteOptions, left_out, open_sink, write_matrix
+from voxwave.formats.table import output_format, unknown_format
+from voxwave.formats.writing import Output, WriteOptions, left_out
 
 # Data that is strided, or on the GPU, is copied this many samples at a time.
 _SLAB_SAMPLES = 2**24
@@ -55,23 +54,10 @@ def read(
         header: The line that names the columns, counted from 1, or "none".
         index_base: 0 or 1: what the bare CSR arrays of an NPZ count from.
     """
-    text: dict[str, Any] = {
-        "delimiter": delimiter,
-        "decimal": decimal,
-        "dates": dates,
-        "header": header,
-    }
     name = os.fsdecode(path)
-    options = ReadOptions.parse(
-        select,
-        layout,
-        spacing,
-        slice,
-        columns=columns,
-        coordinate=coordinate,
-        index_base=index_base,
-        **text,
-    )
+    text: dict[str, Any] = {"delimiter": delimiter, "decimal": decimal, "dates": dates}
+    table = {"columns": columns, "coordinate": coordinate, "header": header, **text}
+    options = ReadOptions.parse(select, layout, spacing, slice, index_base=index_base, **table)
     with (
         errors_about(name),
         closing(InputFile(name)) as file,
@@ -82,7 +68,9 @@ def read(
             warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
         if source.matrix:
             return source.matrix
-        return container(source.load(whole(source.description.shape)), source.description)
+        data = source.load()
+        source.require_unchanged()
+        return container(data, source.description)
 
 
 def write(
@@ -105,22 +93,29 @@ def write(
         order: C or F, for NPY.
     """
     name = os.fsdecode(path)
-    format_name, options = output_format(name, format), WriteOptions.parse(compress, order, chunks)
-    if format_name is None:
+    chosen, options = output_format(name, format), WriteOptions.parse(compress, order, chunks)
+    if chosen is None:
         raise unknown_format(name)
-    if isinstance(data, SparseMatrix) or hasattr(data, "tocoo"):
-        matrix = as_sparse(data)
-        if format_name in MATRIX_FORMATS:
-            write_matrix(name, format_name, matrix._csr.moved(to_host), compress)
-            return
-        data = matrix.to_dense()
+    is_sparse = isinstance(data, SparseMatrix) or hasattr(data, "tocoo")
+    with Output(name, chosen, options) as output, output.errors():
+        if is_sparse and chosen.holds_sparse:
+            output.write_sparse(as_sparse(data)._csr.moved(to_host))
+            notes = []
+        else:
+            notes = _write_array(output, as_sparse(data).to_dense() if is_sparse else data)
+        output.commit()
+    for message in notes:
+        warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
+
+
+def _write_array(output: Output, data: Any) -> list[str]:
+    """Gives the warnings."""
     array = data if isinstance(data, Array) else Array(data)
     block = as_block(array.data)
     if block.dtype.hasobject:
         raise DTypeError("Python objects cannot be written; convert them to numbers")
-    description = array._describe(block)
-    with open_sink(name, format_name, description, options) as sink:
-        for box in slabs(whole(block.shape), _SLAB_SAMPLES):
-            sink.write(box, to_host(block[index_of(box)]))
-    for message in (*sink.warnings, *left_out(description, format_name, is_copy=True)):
-        warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
+    sink = output.create(description := array._describe(block))
+    for box in slabs(whole(block.shape), _SLAB_SAMPLES):
+        sink.write(box, to_host(block[index_of(box)]))
+    sink.finish()
+    return [*sink.warnings, *left_out(description, output.format, is_copy=True)]

@@ -1,19 +1,22 @@
-"""What every format offers: regions read from a source, and regions written to a sink."""
+"""What every format offers: a record of what it can hold, a source to read, and a sink to write."""
 
+import errno
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from voxwave.core.axes import PerAxis
+from voxwave.core.csr import Csr
 from voxwave.core.description import Description
-from voxwave.core.errors import FormatError
-from voxwave.core.limits import require_memory
-from voxwave.core.regions import Box, Shape, shape_of, size_of
-from voxwave.core.sparse import SparseMatrix
+from voxwave.core.errors import FileError, FormatError
+from voxwave.core.inputs import HostArray, Input
+from voxwave.core.regions import Box, Shape
+from voxwave.formats.table import format_named
 
-HostArray = NDArray[Any]
+if TYPE_CHECKING:
+    from voxwave.formats.opening import Reading
+    from voxwave.formats.writing import Output
 
 #: The size of the buffers through which data is reordered or converted on its way.
 SCRATCH_BYTES = 2**20
@@ -32,44 +35,112 @@ class SeveralArrays(FormatError):
         self.contents = contents
 
 
-class Source(ABC):
-    """An open input. Any number of threads may read from it at once."""
+class Format(ABC):
+    """Its module is imported for every input, so it imports what is slow only in its methods."""
 
-    description: Description
-    #: The format of the file, one of ``FORMATS``.
-    format: str
-    #: The shape of the parts that can only be decoded whole, and their size; 0 if there are none.
-    grain: Shape
-    grain_bytes: int = 0
-    #: Those of a Zarr array.
-    chunks: Shape | None = None
+    name: str
+    #: As messages name a file of it.
+    title: str
+    #: Those that are written, the usual one first.
+    extensions: tuple[str, ...]
+    #: Those that a folder stands for, if they are not the same.
+    in_folders: tuple[str, ...] | None = None
+    #: Whether results are written in this format because their input was.
+    is_written_back = True
+    #: Without one, a format gets only the content that no other takes.
+    has_signature = True
+    compressions: tuple[str, ...] = ()
+    #: Text may go to a terminal, and takes long to parse.
+    is_text = False
+    #: Uncompressed, it is a header and then the samples.
+    is_raw = False
+    #: What it can hold: the named columns of a table, or only its series; a sparse matrix.
+    holds_columns = holds_series = holds_sparse = False
+    #: Whether a file of it keeps the times of evenly spaced rows.
+    holds_rate = False
+    #: For a complex result of real data.
+    complex_advice = ""
+
+    def recognises(self, start: bytes) -> bool:
+        return False
+
+    @abstractmethod
+    def open(self, reading: "Reading") -> "Source":
+        """The source is to close ``reading.file``."""
+
+    @abstractmethod
+    def create(self, output: "Output", description: Description) -> "Sink": ...
+
+    def write_sparse(self, file: IO[bytes], matrix: Csr, compress: str) -> None:
+        raise NotImplementedError
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        """For the result of an input in this format: image, table or array, if it cannot be too."""
+        return None
+
+    def least_bytes(self, description: Description) -> int:
+        """Of an uncompressed file."""
+        return description.nbytes
+
+    def companions(self, path: str) -> Sequence[str]:
+        """The other files of a set that this one belongs to."""
+        return ()
+
+    def facts(self, description: Description) -> dict[str, Any]:
+        """What ``info`` says of this format alone."""
+        return {}
+
+    @property
+    def is_store(self) -> bool:
+        return isinstance(self, StoreFormat)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return format_named, (self.name,)
+
+
+class StoreFormat(Format):
+    """A folder of chunks, which several machines can write at once: its sink can be pickled."""
+
+    #: A folder that holds any of these is read as a store, and called damaged if it is none.
+    documents: tuple[str, ...]
+
+    @abstractmethod
+    def is_valid(self, path: str) -> bool:
+        """Whether it surely is a store, so that it may be replaced."""
+
+    @abstractmethod
+    def unpacked_bytes(self, path: str) -> int: ...
+
+    @abstractmethod
+    def chunks(self, of: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
+        """For an output. ``like`` holds the chunks of an input of the same shape."""
+
+
+class Source(Input):
+    """An open file."""
+
+    format: Format
     #: If the file holds several arrays: a summary of each by its key, and which of them this is.
     contents: dict[str, str] | None = None
     selected: str | None = None
-    #: For a sparse input: the matrix itself, beside the dense array that ``read`` gives.
-    matrix: SparseMatrix | None = None
-    #: What is odd about the input, without being an error.
-    warnings: tuple[str, ...] = ()
+    #: The files that it reads, each with its ``stamp`` from when it was opened.
+    stamps: Mapping[str, object] = {}
 
-    @abstractmethod
-    def read(self, box: Box, out: HostArray) -> None:
-        """Fill ``out``, which has the box's shape and the description's type, and any strides."""
+    def require_unchanged(self) -> None:
+        if any(stamp(path) != before for path, before in self.stamps.items()):
+            raise changed_input()
 
-    @abstractmethod
-    def close(self) -> None: ...
 
-    def load(self, box: Box) -> HostArray:
-        require_memory(size_of(box) * self.description.dtype.itemsize, "reading all of it")
-        out = np.empty(shape_of(box), self.description.dtype)
-        if out.nbytes:
-            self.read(box, out)
-        return out
+def stamp(path: str | int) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+def changed_input() -> FileError:
+    return FileError(errno.ESTALE, "it was removed or changed while it was read; run again")
 
 
 class Sink(ABC):

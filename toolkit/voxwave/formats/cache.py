@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 
-from voxwave.core.budget import Budget
-from voxwave.formats.base import HostArray
+from voxwave.core.inputs import HostArray
+from voxwave.system.budget import Budget
 
 # What Python itself takes for an entry, which outweighs a small strip.
 _ENTRY_BYTES = 2048

@@ -14,16 +14,19 @@ from voxwave.core.errors import ParameterError
 from voxwave.core.units import format_bytes
 from voxwave.formats import partials
 from voxwave.formats.base import SCRATCH_BYTES
+from voxwave.system.session import current_session
 
 STDOUT = "-"
 _KEEP_SIZE = 1
 # These may lead to a regular file, but one that the shell opened, perhaps for appending.
-_DESCRIPTOR = re.compile(r"/dev/stdout|/dev/fd/(\d+)|/proc/self/fd/(\d+)")
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/self)/fd/(\d+)")
 
 
 def _descriptor(name: str) -> int | None:
+    if name in (STDOUT, "/dev/stdout"):
+        return current_session().stdout
     match = _DESCRIPTOR.fullmatch(name)
-    return int(match[1] or match[2] or 1) if match else 1 if name == STDOUT else None
+    return int(match[1]) if match else None
 
 
 def is_stream(name: str) -> bool:
@@ -77,6 +80,9 @@ class Destination:
         self.file = open(fd, "r+b")  # noqa: SIM115
         with suppress(OSError):  # a file that was private stays so
             os.fchmod(fd, os.stat(self._path).st_mode & 0o777)
+
+    def require_space(self, size: int) -> None:
+        require_space(self.file.fileno(), size)
 
     def reserve(self, size: int) -> None:
         """Allocate so many bytes at once, which makes writing them a fifth quicker."""

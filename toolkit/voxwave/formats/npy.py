@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -18,6 +18,7 @@ from numpy.lib import format as npy_format
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError, file_errors
+from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import (
     Box,
@@ -29,12 +30,33 @@ from voxwave.core.regions import (
     tiles,
     whole,
 )
-from voxwave.formats.base import SCRATCH_BYTES, HostArray, SeveralArrays, Sink, Source
+from voxwave.formats.base import SCRATCH_BYTES, Format, SeveralArrays, Sink, Source
 from voxwave.formats.destination import Destination, require_space
 from voxwave.formats.raw import RawArray, require_bytes, write_exactly
 
+if TYPE_CHECKING:
+    from voxwave.formats.opening import Reading
+    from voxwave.formats.writing import Output
+
 # Room for a table of some 30,000 columns.
 _LONGEST_HEADER = 2**20
+
+
+class _Npy(Format):
+    name, title, extensions = "npy", "an NPY file", (".npy",)
+    is_raw = holds_series = True
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith(b"\x93NUMPY")
+
+    def open(self, reading: "Reading") -> Source:
+        return NpySource(reading.file)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        return _npy_sink(output.destination, description, output.options.order)
+
+
+NPY = _Npy()
 
 
 class _Header(NamedTuple):
@@ -66,10 +88,8 @@ def _read_header(file: IO[bytes], size: int) -> _Header:
 
 
 class NpySource(Source):
-    format = "npy"
-
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self.format = file, NPY
         self._start(_read_header(file, os.fstat(file.fileno()).st_size))
 
     def _start(self, header: _Header) -> None:
@@ -151,10 +171,8 @@ def load_member(archive: zipfile.ZipFile, name: str) -> HostArray:
 class NpzSource(NpySource):
     """One array of an archive, unpacked to a temporary file on first use."""
 
-    format = "npz"
-
-    def __init__(self, file: IO[bytes], select: str | None) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], found: Format, select: str | None) -> None:
+        self._file, self.format = file, found
         with zip_errors():
             self._archive = zipfile.ZipFile(file)
             members = {
@@ -193,7 +211,7 @@ class NpzSource(NpySource):
         return spool
 
 
-def npy_sink(destination: Destination, description: Description, order: str) -> Sink:
+def _npy_sink(destination: Destination, description: Description, order: str) -> Sink:
     fd, shape, header = destination.file.fileno(), description.shape, io.BytesIO()
     is_turned = order == "F" and len(shape) > 1
     descr = npy_format.dtype_to_descr(description.dtype)

@@ -1,28 +1,24 @@
 """From an input and options to a source, of whichever format."""
 
+import io
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 from voxwave.core.axes import PerAxis, parse_layout
 from voxwave.core.errors import ParameterError, ShapeError, file_errors
 from voxwave.core.limits import require_sane_shape
-from voxwave.core.tabulating import Tabulation
 from voxwave.core.units import Quantity, parse_spacing
-from voxwave.formats.base import Source
+from voxwave.data.tabulating import Tabulation
+from voxwave.formats.base import Source, stamp
 from voxwave.formats.cache import SegmentCache
+from voxwave.formats.columns import records_as_table
 from voxwave.formats.inputs import InputFile
-from voxwave.formats.npy import NpySource, NpzSource
 from voxwave.formats.slicing import Cut, Sliced, parse_slice
-from voxwave.formats.sparse.archives import read_archive
-from voxwave.formats.sparse.source import SparseSource
 from voxwave.formats.stacking import Stacked
-from voxwave.formats.tables import records_as_table
 from voxwave.formats.text.options import TextOptions
 from voxwave.formats.views import NodataAsNan
-from voxwave.formats.wav.reader import WavSource
-from voxwave.formats.zarr.reader import open_store
 
 
 @dataclass(frozen=True)
@@ -40,10 +36,10 @@ class ReadOptions:
     @classmethod
     def parse(
         cls,
-        select: Any,
-        layout: Any,
-        spacing: Any,
-        cuts: Any,
+        select: Any = None,
+        layout: Any = None,
+        spacing: Any = None,
+        cuts: Any = None,
         nodata_as_nan: bool = True,
         first_column: str | None = None,
         columns: Any = None,
@@ -71,6 +67,17 @@ class ReadOptions:
         )
 
 
+class Reading(NamedTuple):
+    """What a format opens."""
+
+    #: At its start. A store has none.
+    file: IO[bytes]
+    #: None for a pipe.
+    path: str | None
+    options: ReadOptions
+    cache: SegmentCache
+
+
 def open_source(
     files: InputFile | Sequence[InputFile], options: ReadOptions, cache: SegmentCache
 ) -> Source:
@@ -94,42 +101,15 @@ def open_source(
 
 
 def _open_file(file: InputFile, options: ReadOptions, cache: SegmentCache) -> Source:
-    if file.is_store:
-        with file_errors("read it"):
-            return open_store(file.location, options.select, cache)
-    handle, format_name = file.open()
     with file_errors("read it"), ExitStack() as cleanup:
+        if store := file.store:
+            return store.open(Reading(io.BytesIO(), file.location, options, cache))
+        handle, found = file.open()
         cleanup.enter_context(handle)
-        source = _open_format(format_name, handle, file, options, cache)
+        stamps = {file.path: stamp(handle.fileno())} if file.path else {}
+        source = found.open(Reading(handle, file.path, options, cache))
+        if source.description.dtype.names:
+            source = records_as_table(source, options.table)
+        source.stamps = {**source.stamps, **stamps}
         cleanup.pop_all()
     return source
-
-
-def _open_format(
-    name: str, handle: IO[bytes], file: InputFile, options: ReadOptions, cache: SegmentCache
-) -> Source:
-    # tifffile and pyarrow are slow to import.
-    if name == "tiff":
-        from voxwave.formats.tiff.opening import open_tiff
-
-        return open_tiff(handle, file.path, options.select, cache, options.nodata_as_nan)
-    if name == "text":
-        from voxwave.formats.text.reader import open_text
-
-        return open_text(handle, file.path, options.text, options.table)
-    if name == "wav":
-        return WavSource(handle)
-    if name == "mtx":
-        from voxwave.formats.sparse.market import read_market
-
-        with handle:
-            return SparseSource(name, read_market(handle), 0, options.duplicates)
-    if (
-        name == "npz"
-        and options.select is None
-        and (csr := read_archive(handle, options.index_base))
-    ):
-        with handle:
-            return SparseSource(name, csr, options.index_base, options.duplicates)
-    source = NpzSource(handle, options.select) if name == "npz" else NpySource(handle)
-    return records_as_table(source, options.table) if source.description.dtype.names else source

@@ -4,16 +4,14 @@ A partial file may own a folder, named like it with ``.d`` added.
 """
 
 import fcntl
+import functools
 import itertools
 import os
 import shutil
-import threading
 import zlib
 from contextlib import suppress
 
-_unfinished: set[str] = set()
-#: Held while an output is created or published, so that a signal finds it before or after.
-changing = threading.RLock()
+from voxwave.system.session import current_session
 
 
 def folder_of(partial: str) -> str:
@@ -33,7 +31,7 @@ def create_partial(path: str) -> tuple[str, int]:
     for slot in itertools.count():
         partial = os.path.join(folder, f".{name[:40]}.{tag:08x}-{slot}.partial")
         _remove_if_abandoned(partial)
-        with changing:
+        with current_session().changing:
             try:
                 fd = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
             except FileExistsError:
@@ -41,30 +39,27 @@ def create_partial(path: str) -> tuple[str, int]:
             with suppress(OSError):  # without locks, nobody can take it for abandoned either
                 fcntl.flock(fd, fcntl.LOCK_EX)
             if _is_still_named(fd, partial):
-                _unfinished.add(partial)
+                current_session().unfinished[partial] = functools.partial(_remove, partial)
                 return partial, fd
         os.close(fd)
     raise AssertionError("unreachable")
 
 
 def rename_partial(partial: str, path: str) -> None:
-    with changing:
+    with current_session().changing:
         os.replace(partial, path)
-        _unfinished.discard(partial)
+        current_session().unfinished.pop(partial)
 
 
 def discard(partial: str) -> None:
+    with current_session().changing:
+        current_session().unfinished.pop(partial)()
+
+
+def _remove(partial: str) -> None:
     _remove_folder(folder_of(partial))
-    with changing, suppress(OSError):
-        _unfinished.discard(partial)
+    with suppress(OSError):
         os.unlink(partial)
-
-
-def discard_unfinished() -> None:
-    """Remove every partial file and block new ones for good. For a process about to exit."""
-    changing.acquire()
-    for partial in list(_unfinished):
-        discard(partial)
 
 
 def _remove_folder(folder: str) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError
+from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, index_of, shape_of, slabs
-from voxwave.formats.base import SCRATCH_BYTES, HostArray, Sink
+from voxwave.formats.base import SCRATCH_BYTES, Sink
 
 # Reading through a gap this small is quicker than another system call.
 _SMALL_GAP = 16 * 1024

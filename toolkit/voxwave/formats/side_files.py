@@ -1,9 +1,8 @@
 """What an option gives in place of a file or beside one: operands, and lists of positions."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,28 +10,35 @@ from voxwave.core.columns import Column
 from voxwave.core.csr import from_dense
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError, ParameterError, errors_about, file_errors
-from voxwave.core.regions import Box, Shape, whole
-from voxwave.core.sparse import SparseMatrix
+from voxwave.core.inputs import HostArray, Input, Opener, Operand
+from voxwave.core.regions import Box
 from voxwave.core.units import parse_number, parse_quantity
-from voxwave.formats.base import HostArray, SeveralArrays, Source
+from voxwave.data.sparse import SparseMatrix
+from voxwave.formats.base import SeveralArrays, Source
 from voxwave.formats.cache import SegmentCache
-from voxwave.formats.inputs import STDIN, InputFile
+from voxwave.formats.inputs import InputFile
 from voxwave.formats.opening import ReadOptions, open_source
 from voxwave.formats.text.spelling import is_clock, is_date
+from voxwave.formats.views import View
 
 
-@dataclass(eq=False)
-class FileOperand:
-    """A file that is read by region. It is opened once, and again wherever it is unpickled."""
-
+@dataclass(frozen=True)
+class FileOperand(Operand):
     file: InputFile
     options: ReadOptions
-    _source: Source = field(init=False)
+    #: Whether the step takes it as a sparse matrix: of a dense array, the entries that are not 0.
+    is_matrix: bool = False
 
-    def __post_init__(self) -> None:
-        with errors_about(self.label):
+    def open(self, opener: Opener) -> Source:
+        return self.open_with(opener.cache)
+
+    def open_with(self, cache: SegmentCache) -> Source:
+        with errors_about(self.file.label), file_errors("read it"), ExitStack() as cleanup:
+            cleanup.callback(self.file.close)
             try:
-                self._source = open_source(self.file, self.options, SegmentCache())
+                source = _Named(
+                    cleanup.enter_context(open_source(self.file, self.options, cache)), self.file
+                )
             except SeveralArrays as several:
                 if self.options.select is not None:
                     raise
@@ -41,57 +47,50 @@ class FileOperand:
                     "is for the inputs; pass on one, as in "
                     f"<(voxwave convert {self.file.name} --select KEY)"
                 ) from None
+            if self.is_matrix:
+                matrix = source.base.matrix or SparseMatrix._of(from_dense(source.base.load()))
+                bare = Description.bare(matrix.shape, matrix.dtype)
+                source.matrix, source.description = matrix, replace(bare, entries=matrix.nnz)
+            cleanup.pop_all()
+        return source
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FileOperand, (self.file, self.options)
 
-    @property
-    def label(self) -> str:
-        return "stdin" if self.file.name == STDIN else self.file.name
+class _Named(View):
+    """Its errors and warnings would otherwise pass for those of the main input."""
 
-    @property
-    def description(self) -> Description:
-        return self._source.description
-
-    @property
-    def grain(self) -> Shape:
-        return self._source.grain
-
-    @property
-    def warnings(self) -> list[str]:
-        return [f"{self.label}: {message}" for message in self._source.warnings]
+    def __init__(self, base: Source, file: InputFile) -> None:
+        super().__init__(base)
+        self._file = file
+        self.warnings = tuple(f"{file.label}: {message}" for message in base.warnings)
 
     def read(self, box: Box, out: HostArray) -> None:
-        with errors_about(self.label), file_errors("read it"):
-            self._source.read(box, out)
+        with errors_about(self._file.label), file_errors("read it"):
+            self.base.read(box, out)
 
-    def load(self) -> HostArray:
-        with errors_about(self.label), file_errors("read it"):
-            return self._source.load(whole(self.description.shape))
+    def require_unchanged(self) -> None:
+        with errors_about(self._file.label):
+            self.base.require_unchanged()
 
-    def matrix(self) -> SparseMatrix:
-        """Of a dense array, the entries that are not zero."""
-        if self._source.matrix:
-            return self._source.matrix
-        dense = self.load()
-        with errors_about(self.label):
-            return SparseMatrix._of(from_dense(dense))
+    def close(self) -> None:
+        self.base.close()
+        self._file.close()
 
-    def positions(self, name: str | None) -> Column:
-        """All of its values; but of a table with a header, one column.
 
-        That is the one with this name, or else its coordinate, or else its first.
-        """
-        metadata, coordinate = self.description.metadata, self.description.coordinate(0)
-        names = metadata.channel_names if metadata.table else ()
-        if coordinate and name not in names:
-            return coordinate
-        values = self.load()
-        if names[1:]:
-            values = values[:, names.index(name) if name in names else 0]
-        elif metadata.table and len(values) == 1:  # a list on one line
-            values = values.reshape(-1)
-        return Column("", values, utc_offset=metadata.utc_offset)
+def positions_in(source: Input, name: str | None) -> Column:
+    """All of its values; but of a table with a header, one column.
+
+    That is the one with this name, or else its coordinate, or else its first.
+    """
+    metadata, coordinate = source.description.metadata, source.description.coordinate(0)
+    names = metadata.channel_names if metadata.table else ()
+    if coordinate and name not in names:
+        return replace(coordinate, name="")
+    values = source.load()
+    if names[1:]:
+        values = values[:, names.index(name) if name in names else 0]
+    elif metadata.table and len(values) == 1:  # a list on one line
+        values = values.reshape(-1)
+    return Column("", values, utc_offset=metadata.utc_offset)
 
 
 def listed_positions(text: str, date_order: str | None) -> Column | None:

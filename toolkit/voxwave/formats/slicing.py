@@ -9,10 +9,11 @@ import numpy as np
 from voxwave.core.axes import PerAxis
 from voxwave.core.description import Description, Metadata
 from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, ceil_div, index_of, pieces
-from voxwave.core.sparse import SparseMatrix
 from voxwave.core.units import Quantity
-from voxwave.formats.base import SCRATCH_BYTES, HostArray, Source
+from voxwave.data.sparse import SparseMatrix
+from voxwave.formats.base import SCRATCH_BYTES, Source
 from voxwave.formats.views import View
 
 T = TypeVar("T")

@@ -10,8 +10,9 @@ from dataclasses import replace
 from voxwave.core.axes import UNLABELLED
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, FormatError, ShapeError, errors_about
+from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box
-from voxwave.formats.base import HostArray, Source
+from voxwave.formats.base import Source
 from voxwave.formats.inputs import InputFile
 
 
@@ -46,9 +47,11 @@ class Stacked(Source):
             self._layer = layer = first.description
             self.format, self.grain = first.format, (1, *first.grain)
         spacing, metadata, warnings = layer.spacing, layer.metadata, []
+        stamps: dict[str, object] = {}
         for index in range(len(files)):
             with self._opened(index) as source:
                 self._check(source.description)
+                stamps |= source.stamps
                 self.grain_bytes = max(self.grain_bytes, source.grain_bytes)
                 pairs = zip(spacing, source.description.spacing, strict=True)
                 spacing = tuple(ours if ours == theirs else None for ours, theirs in pairs)
@@ -66,7 +69,7 @@ class Stacked(Source):
             )
         if metadata.table and (metadata.table.coordinate or metadata.table.text):
             warnings.append("a stack of tables holds only their series")
-        self.warnings = tuple(warnings)
+        self.warnings, self.stamps = tuple(warnings), stamps
         label = "T" if "z" in layer.names else "Z"
         self.description = replace(
             layer,
@@ -82,9 +85,6 @@ class Stacked(Source):
             with self._opened(index) as source:
                 self._check(source.description)
                 source.read(box[1:], out[position, ...])
-
-    def close(self) -> None:
-        """Nothing stays open between reads."""
 
     @contextmanager
     def _opened(self, index: int) -> Iterator[Source]:

@@ -1,4 +1,4 @@
-"""A hidden folder in which an output is built by name: a Zarr store, or a file of another host."""
+"""A hidden folder in which an output is built by name: a store, or a file of another host."""
 
 import ctypes
 import errno
@@ -8,7 +8,9 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from voxwave.formats import partials
-from voxwave.formats.zarr.nodes import is_store
+from voxwave.formats.destination import require_space
+from voxwave.formats.table import is_valid_store
+from voxwave.system.session import current_session
 
 _WANTED = ".wanted"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -27,19 +29,24 @@ class Staging:
             # Never the same twice, or a worker that outlived one run could write into the next.
             self._folder = os.path.join(partials.folder_of(partial), os.urandom(6).hex())
             self.path = os.path.join(self._folder, "new", os.path.basename(name.rstrip("/")))
-            with partials.changing:
+            with current_session().changing:
                 os.makedirs(os.path.dirname(self.path))
                 open(_marker(self.path), "x").close()
             self._cleanup = cleanup.pop_all()
 
+    def require_space(self, size: int) -> None:
+        require_space(self._folder, size)
+
     def commit(self) -> None:
         built, target = self.path, self._target
+        if not is_wanted(built):
+            raise lost_output()
         self._may_be_store = os.path.isdir(built)
         self._refuse_plain_folder()
         with suppress(OSError):  # an output that was private stays so
             if os.path.isdir(built) == os.path.isdir(target):
                 shutil.copymode(target, built)
-        with partials.changing:
+        with current_session().changing:
             if not os.path.lexists(target) or not (os.path.isdir(built) or os.path.isdir(target)):
                 try:
                     os.replace(built, target)
@@ -60,7 +67,7 @@ class Staging:
         """And any folder, where the output is a file."""
         if os.path.isdir(self._target) and not self._may_be_store:
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-        if os.path.isdir(self._target) and not is_store(self._target):
+        if os.path.isdir(self._target) and not is_valid_store(self._target):
             reason = "it is a folder and no Zarr store, so it is not replaced; choose another name"
             raise OSError(errno.EISDIR, reason)
 
@@ -69,6 +76,10 @@ class Staging:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+
+def lost_output() -> OSError:
+    return OSError(errno.ENOENT, "its hidden folder was emptied during the run; run again")
 
 
 def is_wanted(path: str) -> bool:

@@ -2,20 +2,21 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from voxwave.core.dtypes import result_type
+from voxwave.core.inputs import HostArray
+from voxwave.core.missing import marker_to_nan
 from voxwave.core.regions import Box, index_of, pieces, slabs
-from voxwave.formats.base import SCRATCH_BYTES, HostArray, Source
+from voxwave.formats.base import SCRATCH_BYTES, Source
 
 
 class View(Source):
     def __init__(self, base: Source) -> None:
         self.base = base
         self.description, self.format = base.description, base.format
-        self.grain, self.grain_bytes = base.grain, base.grain_bytes
+        self.grain, self.grain_bytes, self.stamps = base.grain, base.grain_bytes, base.stamps
         self.contents, self.selected, self.warnings = base.contents, base.selected, base.warnings
 
     def close(self) -> None:
@@ -27,7 +28,6 @@ class NodataAsNan(View):
         super().__init__(base)
         stored = base.description
         self.chunks = base.chunks
-        self._marker = stored.dtype.type(stored.metadata.nodata)
         metadata = replace(
             stored.metadata,
             nodata=math.nan,
@@ -38,16 +38,7 @@ class NodataAsNan(View):
 
     def read(self, box: Box, out: HostArray) -> None:
         for piece in pieces(box, self.grain, SCRATCH_BYTES):
-            stored, target = self.base.load(piece), out[index_of(piece, box)]
-            target[...] = stored
-            target[self._is_missing(stored)] = np.nan
-
-    def _is_missing(self, stored: HostArray) -> Any:
-        # The end of float32's range is written with few digits, which the pixels need not share.
-        edge = np.finfo(np.float32).max * np.float32(1 - 1e-5)
-        if stored.dtype == np.float32 and edge <= abs(self._marker) < np.inf:
-            return np.isfinite(stored) & (stored >= edge if self._marker > 0 else stored <= -edge)
-        return stored == self._marker
+            out[index_of(piece, box)] = marker_to_nan(self.base.load(piece), self.base.description)
 
 
 class Paletted(View):

@@ -1,37 +1,28 @@
-"""From a name and a description to a sink, of whichever format."""
+"""An output on its way, in whichever format."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import tempfile
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.choices import COMPRESSIONS, MATRIX_FORMATS, ORDERS, TEXT_FORMATS, check_choice
+from voxwave.core.choices import COMPRESSIONS, ORDERS, check_choice
 from voxwave.core.columns import FREQUENCY
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, file_errors
 from voxwave.core.regions import Shape
-from voxwave.formats.base import Sink
-from voxwave.formats.destination import STDOUT, Destination, is_stream, require_space
-from voxwave.formats.npy import npy_sink
-from voxwave.formats.sparse.writer import DenseMatrixSink, write_sparse
+from voxwave.core.units import whole_number
+from voxwave.formats.base import Format, Sink
+from voxwave.formats.destination import STDOUT, Destination, is_stream
 from voxwave.formats.staging import Staging
-from voxwave.formats.wav.writer import WavSink, holds_sound
-from voxwave.formats.zarr.chunking import choose_chunks, parse_chunks
-from voxwave.formats.zarr.writer import create_store
+from voxwave.formats.table import usual_format
 
-#: The formats that may go to a terminal.
-PRINTABLE = (*TEXT_FORMATS, "mtx")
 _RESERVED_BYTES = 2**26
-_COMPRESSIONS = {
-    "tiff": ("a TIFF", COMPRESSIONS),
-    "npz": ("an NPZ archive", ("zlib",)),
-    "zarr": ("a Zarr store", ("zlib", "zstd")),
-}
 
 
 @dataclass(frozen=True)
@@ -45,51 +36,52 @@ class WriteOptions:
     def parse(cls, compress: str, order: str = "C", chunks: Any = None) -> Self:
         check_choice("compress", compress, COMPRESSIONS)
         check_choice("order", order, ORDERS)
-        return cls(compress, order, None if chunks is None else parse_chunks(chunks))
+        lengths = None if chunks is None else PerAxis.parse("chunks", chunks, _chunk_length)
+        return cls(compress, order, lengths)
 
-    def check(self, format_name: str | None, name: str) -> None:
-        """That they fit the format, if it is known yet."""
-        if format_name == "zarr" and is_stream(name):
+    def check(self, chosen: Format, name: str) -> None:
+        """That they fit the format."""
+        if chosen.is_store and is_stream(name):
             raise ParameterError(
-                "a Zarr store is a folder, and cannot go down a pipe; give -o NAME.zarr"
+                f"{chosen.title} is a folder, and cannot go down a pipe; "
+                f"give -o NAME{chosen.extensions[0]}"
             )
-        if self.chunks and format_name not in ("zarr", None):
+        if self.chunks and not chosen.is_store:
             raise ParameterError("--chunks is for Zarr output; write NAME.zarr, or drop --chunks")
-        if self.compress == "none" or format_name is None:
-            return
-        if format_name not in _COMPRESSIONS:
+        if self.compress not in ("none", *chosen.compressions):
             raise ParameterError(
-                f"{format_name.upper()} files cannot be compressed; "
+                f"{chosen.title} can only be compressed with {' or '.join(chosen.compressions)}"
+                if chosen.compressions
+                else f"{chosen.name.upper()} files cannot be compressed; "
                 "write a TIFF, or drop --compress"
             )
-        what, allowed = _COMPRESSIONS[format_name]
-        if self.compress not in allowed:
-            raise ParameterError(f"{what} can only be compressed with {' or '.join(allowed)}")
 
 
-def following_format(source_format: str, result: Description, name: str) -> str:
+def _chunk_length(given: Any) -> int:
+    if (number := whole_number(given, 1, 2**62)) is None:
+        raise ParameterError(f"chunks must be whole numbers from 1, as in 64,128,128, not {given}")
+    return number
+
+
+def following_format(source: Format, result: Description, name: str) -> Format:
     """The format of an output that names none: the input's, or the nearest that holds it."""
-    if source_format == "zarr" and not is_stream(name):
-        return source_format
-    if source_format == "zarr":  # in a pipe, only a TIFF keeps axes and spacing
-        is_image = result.names.rstrip("s").endswith("yx") and result.dtype.kind in "biufc"
-        return "tiff" if is_image and result.size else "npy"
-    is_sound = source_format == "wav" and holds_sound(result) and not result.metadata.table
-    if source_format == "tiff" or is_sound:
-        return source_format
-    if source_format in ("wav", *TEXT_FORMATS) and len(result.shape) <= 2:
-        return "csv" if source_format == "wav" else source_format
-    return "mtx" if source_format == "mtx" and len(result.shape) in (1, 2) else "npy"
+    kind = source.stand_in(result, is_stream(name))
+    return source if kind is None else usual_format(kind)
 
 
-def left_out(description: Description, format_name: str, is_copy: bool) -> list[str]:
+def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
     """Warnings about the columns of a table that a format has no place for."""
     table = description.metadata.table
-    if table is None or format_name in TEXT_FORMATS:
+    if table is None or chosen.holds_columns:
         return []
-    reason = f"{format_name.upper()} holds only the series"
+    reason = f"{chosen.name.upper()} holds only the series"
     warnings = list(table.dropped_text(reason).values())
-    if is_copy and table.coordinate and table.coordinate.name != FREQUENCY and format_name != "wav":
+    if (
+        is_copy
+        and table.coordinate
+        and table.coordinate.name != FREQUENCY
+        and not chosen.holds_rate
+    ):
         warnings.append(
             f"the coordinate {table.coordinate.label} is left out, since {reason}"
             + ("" if table.coordinate.holds_times else "; --coordinate none makes it one of them")
@@ -97,76 +89,49 @@ def left_out(description: Description, format_name: str, is_copy: bool) -> list[
     return warnings
 
 
-@contextmanager
-def open_sink(
-    name: str,
-    format_name: str,
-    description: Description,
-    options: WriteOptions,
-    chunks: Shape | None = None,
-) -> Iterator[Sink]:
-    """A sink whose file gets its name when the block ends without an error, and never otherwise.
+class Output(ExitStack):
+    """It gets its name from ``commit``, and never otherwise. Nothing is made before it is used."""
 
-    ``chunks`` are those of a Zarr store, if they are settled already.
-    """
-    options.check(format_name, name)
-    compress = options.compress
-    if description.dtype.name == "bfloat16":  # plain NumPy could not read it
-        description = replace(description, dtype=np.dtype(np.float32))
-    # Only sound can be stored in less than its type takes, and compressed files in far less.
-    least = description.size if format_name == "wav" else description.nbytes
-    least //= 1 if compress == "none" else 1000
-    if format_name == "zarr":
-        chunks = chunks or choose_chunks(description, options.chunks, None)
-        with file_errors(f"write {name}"), Staging(name) as staging:
-            require_space(os.path.dirname(staging.path), least)
-            yield (store := create_store(staging.path, description, chunks, compress))
-            store.finish()
-            staging.commit()
-        return
-    with _committed(name, format_name) as destination:
-        if format_name not in MATRIX_FORMATS:
-            require_space(destination.file.fileno(), least)
-        if format_name in ("tiff", "npy") and compress == "none" and least >= _RESERVED_BYTES:
-            destination.reserve(least)
-        sink: Sink
-        # tifffile and pyarrow are slow to import.
-        if format_name == "tiff":
-            from voxwave.formats.tiff.writer import tiff_sink
+    def __init__(self, name: str, chosen: Format, options: WriteOptions) -> None:
+        super().__init__()
+        options.check(chosen, name)
+        self.name, self.format, self.options = name, chosen, options
+        #: Those of a store, if the engine has settled them.
+        self.chunks: Shape | None = None
 
-            sink = tiff_sink(destination, name, description, compress)
-        elif format_name in TEXT_FORMATS:
-            from voxwave.formats.text.writer import TextSink
+    @cached_property
+    def destination(self) -> Destination:
+        return self.enter_context(Destination(self.name, self.format.is_text))
 
-            sink = TextSink(destination, description, format_name)
-        elif format_name in MATRIX_FORMATS:
-            sink = DenseMatrixSink(destination.file, description, format_name, compress)
-        elif format_name == "wav":
-            sink = WavSink(destination.file.fileno(), description)
-        else:
-            sink = npy_sink(destination, description, options.order)
-        with closing(sink):
-            yield sink
-            sink.finish()
+    @cached_property
+    def staging(self) -> Staging:
+        return self.enter_context(Staging(self.name))
 
+    def place(self) -> Destination | Staging:
+        """Where it is built. Asking for that shows whether it can be written at all."""
+        return self.staging if self.format.is_store else self.destination
 
-def write_matrix(name: str, format_name: str, matrix: Csr, compress: str) -> None:
-    WriteOptions(compress).check(format_name, name)
-    with _committed(name, format_name) as destination:
-        write_sparse(destination.file, matrix, format_name, compress)
+    def scratch_folder(self, size: int) -> str:
+        """Beside the output, where there is room for data of its size. It goes with the output."""
+        near = os.path.join(tempfile.gettempdir(), "voxwave") if is_stream(self.name) else self.name
+        staging = self.enter_context(Staging(f"{near.rstrip('/')}.scratch"))
+        staging.require_space(size)
+        return os.path.dirname(staging.path)
 
+    def create(self, description: Description) -> Sink:
+        if description.dtype.name == "bfloat16":  # plain NumPy could not read it
+            description = replace(description, dtype=np.dtype(np.float32))
+        least, is_compressed = self.format.least_bytes(description), self.options.compress != "none"
+        self.place().require_space(least // 1000 if is_compressed else least)
+        if self.format.is_raw and not is_compressed and least >= _RESERVED_BYTES:
+            self.destination.reserve(least)
+        return self.enter_context(closing(self.format.create(self, description)))
 
-def require_writable(name: str) -> None:
-    if not is_stream(name):
-        with file_errors(f"write {name}"), Destination(name):
-            pass
+    def write_sparse(self, matrix: Csr) -> None:
+        self.format.write_sparse(self.destination.file, matrix, self.options.compress)
 
+    def commit(self) -> None:
+        self.place().commit()
 
-@contextmanager
-def _committed(name: str, format_name: str) -> Iterator[Destination]:
-    with (
-        file_errors("write to stdout" if name == STDOUT else f"write {name}"),
-        Destination(name, is_text=format_name in PRINTABLE) as destination,
-    ):
-        yield destination
-        destination.commit()
+    def errors(self) -> AbstractContextManager[None]:
+        return file_errors("write to stdout" if self.name == STDOUT else f"write {self.name}")

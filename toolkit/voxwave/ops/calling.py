@@ -1,33 +1,83 @@
 """Running a step on an array in memory: what all the library's functions have in common."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 
-from voxwave.core.array import Array
 from voxwave.core.axes import PerAxis
-from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
+from voxwave.core.blocks import Block, as_block, common_gpu, on_gpu
+from voxwave.core.chain import Chain, PassRunner, bind_chain, warnings_of
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveWarning
-from voxwave.core.job import Outcome
+from voxwave.core.inputs import HeldArray, Input
 from voxwave.core.limits import require_memory
-from voxwave.core.regions import whole
-from voxwave.core.search import Search
-from voxwave.core.step import BoundStep, Counts, Step, Tally, bind_chain, chain_warnings
-from voxwave.core.table import container
+from voxwave.core.regions import Selection, Shape, whole
+from voxwave.core.step import BoundStep, Findings, Reduction, Report, Step
 from voxwave.core.units import parse_spacing
+from voxwave.cuda.runtime import load_cupy
+from voxwave.data.array import Array
+from voxwave.data.table import container
 from voxwave.ops.cast import cast_steps
-from voxwave.ops.operands import HeldArray, as_output, as_plain, is_plain, overlap
+from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
 
 _CONSTANT_TYPES = {type(None), bool, int, float, str, type}
 # A bare array has no layout to doubt, and need not be a signal that could alias.
 _LABELLED_TOPICS = ("layout", "aliasing")
 _bare_description = lru_cache(maxsize=64)(Description.bare)
+
+
+class _Call(PassRunner):
+    """Each chain is one block, on the device that the arguments choose."""
+
+    def __init__(self, block: Block, gpu: bool) -> None:
+        self._block, self._gpu = block, gpu
+        self._xp = load_cupy() if gpu else np
+        self.findings: dict[int, tuple[BoundStep, Findings]] = {}
+
+    def block(self, chain: Chain) -> Shape:
+        return chain.step.domain
+
+    def reduce(self, chain: Chain) -> Any:
+        return self.result(chain)
+
+    def spill(self, chain: Chain) -> Input:
+        return HeldArray(self.result(chain), chain.description)
+
+    def result(self, chain: Chain, out: Block = None) -> Any:
+        step, findings = chain.step, chain.new_findings()
+        self.findings.update(
+            zip(map(id, chain.steps), zip(chain.steps, findings, strict=True), strict=True)
+        )
+        is_empty = 0 in step.domain
+        if isinstance(step, Reduction):
+            total = None if is_empty else chain.compute_all(self._load, findings, not self._gpu)
+            return step.finish(total, whole(step.output.shape), findings[-1])
+        if is_empty:
+            return self._xp.empty(step.output.shape, step.output.dtype)
+        return chain.compute_all(self._load, findings, not self._gpu, out)
+
+    def may_write(self, chain: Chain, target: Block) -> bool:
+        """Whether the last step can be offered it, which must then be none of its inputs."""
+        kind, blocks = self._xp.ndarray, map(self._held, chain.sources)
+        if not isinstance(target, kind) or not is_plain(target):
+            return False
+        return not any(isinstance(block, kind) and overlap(block, target) for block in blocks)
+
+    def warn(self, labelled: bool) -> None:
+        for topic, message in warnings_of(self.findings.values()).items():
+            if labelled or topic not in _LABELLED_TOPICS:
+                warnings.warn(message, VoxwaveWarning, stacklevel=4)
+
+    def _held(self, one: Any) -> Block:
+        return self._block if one.block is None else one.block
+
+    def _load(self, one: Input, _: Selection | None) -> Block:
+        return as_plain(self._held(one), self._gpu)
 
 
 def call(
@@ -46,40 +96,40 @@ def call(
     device = common_gpu([block, given, *operands])
     with device or nullcontext():
         chain = _bound(make_step, options, source, dtype, layout, spacing)
-        output = chain[-1].output
+        output, gpu = chain.description, device is not None and not chain.on_host
         target = None if given is None else as_output(given, output)
-        counts: list[Counts] = [Counter() for _ in chain]
-        gpu = device is not None and not chain[0].on_host
         if not gpu and target is None:
             require_memory(output.nbytes, "the result")
-        result = _run(chain, as_plain(block, gpu), target, counts)
-        if device is not None and not gpu and target is None:
-            result = as_plain(result, True)
-
-    _warn(chain, counts, labelled)
+        run = _Call(block, gpu)
+        chain = chain.prepared(run)
+        is_direct = target is not None and run.may_write(chain, target)
+        result = run.result(chain, target if is_direct else None)
+        if target is None:
+            target = result if gpu or device is None else as_plain(result, True)
+        elif result is not target:
+            target[...] = as_plain(result, on_gpu(target))
+    run.warn(labelled)
     if labelled:
-        return container(result, output)
-    return result if out is None else out
+        return container(target, output)
+    return target if out is None else out
 
 
-def search(
+def call_for_rows(
     make_step: Callable[..., Step],
     options: dict[str, Any],
     x: Any,
     layout: str | None,
     spacing: Any,
-) -> Outcome:
+) -> tuple[Any, Description, Report]:
     """As ``call``, for a step that gives rows."""
     block, source = _described(x)
-    device, region = common_gpu([block]), whole(source.shape)
-    with device or nullcontext():
-        (step,) = _bound(make_step, options, source, None, layout, spacing)
-        assert isinstance(step, Search)
-        collector, tally = step.collector(), Tally(region, Counter(), is_thorough=device is None)
-        if source.size:
-            collector.add(step.apply(as_plain(block, device is not None), region, tally, None))
-    _warn([step], [tally.counts], isinstance(x, Array))
-    return collector.finish()
+    with (device := common_gpu([block])) or nullcontext():
+        run = _Call(block, device is not None)
+        chain = _bound(make_step, options, source, None, layout, spacing).prepared(run)
+        rows = run.result(chain)
+    run.warn(isinstance(x, Array))
+    report = run.findings[id(chain.step)][1].report
+    return rows, replace(chain.description, shape=rows.shape), report or Report()
 
 
 def _described(x: Any) -> tuple[Block, Description]:
@@ -90,15 +140,9 @@ def _described(x: Any) -> tuple[Block, Description]:
     return block, _bare_description(block.shape, block.dtype)
 
 
-def _warn(chain: Sequence[BoundStep], counts: list[Counts], labelled: bool) -> None:
-    for topic, message in chain_warnings(chain, counts).items():
-        if labelled or topic not in _LABELLED_TOPICS:
-            warnings.warn(message, VoxwaveWarning, stacklevel=4)
-
-
 def _bound(
     make_step: Callable[..., Step], options: dict[str, Any], source: Description, *shared: Any
-) -> list[BoundStep]:
+) -> Chain:
     arguments = (*shared, *options.values())
     bind = _bind if _are_constant(arguments) and not source.metadata.table else _bind.__wrapped__
     return bind(make_step, tuple(options), source, *arguments)
@@ -123,29 +167,9 @@ def _bind(
     layout: str | None,
     spacing: Any,
     *values: Any,
-) -> list[BoundStep]:
+) -> Chain:
     steps = [make_step(**dict(zip(names, values, strict=True))), *cast_steps(dtype)]
     spacings = None if spacing is None else PerAxis.parse("spacing", spacing, parse_spacing)
-    return bind_chain(steps, source.relabelled(layout, spacings))
-
-
-def _run(chain: list[BoundStep], block: Block, target: Block, counts: list[Counts]) -> Block:
-    xp = array_module(block)
-    gpu = xp is not np
-    direct = isinstance(target, xp.ndarray) and is_plain(target) and not overlap(block, target)
-    for step, step_counts in zip(chain, counts, strict=True):
-        region = whole(step.output.shape)
-        if not step.output.size:
-            block = xp.empty(step.output.shape, step.output.dtype)
-            continue
-        operands = [as_plain(cast(HeldArray, one).block, gpu) for one in step.operands]
-        offered = direct and step is chain[-1]
-        for operand in operands:
-            offered = offered and not overlap(operand, target)
-        tally = Tally(region, step_counts, is_thorough=not gpu)
-        block = step.apply(block, region, tally, target if offered else None, *operands)
-    if target is None:
-        return block
-    if block is not target:
-        target[...] = as_plain(block, on_gpu(target))
-    return target
+    # The chain is kept, so it must not hold the array.
+    main = HeldArray(None, source.relabelled(layout, spacings))
+    return bind_chain(steps, main, lambda held: cast(HeldArray, held))

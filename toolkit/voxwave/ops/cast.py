@@ -1,6 +1,7 @@
 """``--dtype``: one conversion at the end, which rounds and clips and never wraps around."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,8 +33,9 @@ def cast_steps(dtype: Any) -> list[Step]:
 class Cast(Step):
     #: A type's name, or "same" for the type that the input was stored in.
     dtype: str
+    takes_markers = True
 
-    def bind(self, source: Description) -> "BoundCast":
+    def bind(self, source: Description, *others: Description) -> "BoundCast":
         target = source.metadata.stored_dtype if self.dtype == "same" else np.dtype(self.dtype)
         assert target is not None
         require_numbers(source.dtype)
@@ -60,7 +62,7 @@ def _nodata_marker(source: Description, target: DType) -> float | None:
 class BoundCast(BoundStep):
     source: Description
     output: Description
-    keeps_zeros = True
+    keeps_zeros, picture = True, None
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         return size_of(region) * (2 * max(self.source.dtype.itemsize, 4) + 4)
@@ -68,16 +70,15 @@ class BoundCast(BoundStep):
     def cost(self) -> float:
         return 0.0 if self.source.dtype == self.output.dtype else 1.5
 
-    def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> Block:
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,) = blocks
         xp, target = array_module(block), self.output.dtype
         if block.dtype == target:
             return block
 
         def count(topic: str, mask: Block) -> None:
             shared = mask.reshape(block.shape)[index_of(tally.share, region)]
-            tally.counts[topic] += int(xp.count_nonzero(shared))
+            tally.add(topic, int(xp.count_nonzero(shared)))
 
         values = block.reshape(-1)
         if self.source.metadata.encoding and target.kind in "iu":

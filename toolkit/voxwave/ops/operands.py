@@ -7,20 +7,7 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, as_block, is_foreign_cuda, on_gpu, to_host
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
-from voxwave.core.regions import Box, index_of
 from voxwave.cuda.runtime import load_cupy
-
-
-class HeldArray:
-    """An operand that is in memory already, on either device."""
-
-    def __init__(self, block: Block, description: Description | None = None) -> None:
-        self.block = block
-        self.description = description or Description.bare(block.shape, block.dtype)
-        self.grain = (1,) * block.ndim
-
-    def read(self, box: Box, out: Any) -> None:
-        out[...] = to_host(self.block[index_of(box)])
 
 
 def as_exact_block(given: Any) -> Block:
@@ -54,12 +41,12 @@ def as_output(out: Any, expected: Description) -> Block:
     return block
 
 
-def overlap(first: Block, second: Block) -> bool:
-    """For two C-contiguous blocks on one device."""
-    if isinstance(first, np.ndarray):
-        return bool(np.may_share_memory(first, second))
-    a, b = first.data.ptr, second.data.ptr
-    return bool(a < b + second.nbytes and b < a + first.nbytes)
+def overlap(block: Block, plain: Block) -> bool:
+    """For two blocks on one device. One that kernels cannot address is copied first anyway."""
+    if isinstance(block, np.ndarray):
+        return bool(np.may_share_memory(block, plain))
+    a, b = block.data.ptr, plain.data.ptr
+    return bool(a < b + plain.nbytes and b < a + block.nbytes)
 
 
 def is_plain(block: Block) -> bool:

@@ -1,20 +1,23 @@
-"""Which views suit an input and its result. An operation not named here gets the plain ones."""
+"""Which views suit an input and its result. A step says which kind of picture it wants."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from voxwave.core.chain import Chain
 from voxwave.core.description import Description
+from voxwave.core.inputs import Input
 from voxwave.core.step import BoundStep
-from voxwave.ops.cast import BoundCast
+from voxwave.engine.pictures import Scene
 from voxwave.ops.fft.bound import BoundFft
-from voxwave.ops.filters.bound import BoundFilter
 from voxwave.ops.interp.bound import BoundInterp
+from voxwave.ops.spots.bound import BoundSpots
 from voxwave.preview.images import ImageView, spatial_axes
+from voxwave.preview.matrices import PatternView, ProductView
 from voxwave.preview.series import Abscissa, SeriesView, own_abscissa
 from voxwave.preview.spectra import spectrum_view
+from voxwave.preview.spots import SpotsView
 from voxwave.preview.view import Note, View
 
 # An unlabelled array with so few rows or columns holds signals rather than an image.
@@ -40,59 +43,89 @@ def plain_view(
     return ImageView(description, is_signed, projection)
 
 
-def views_of(
-    source: Description, chain: Sequence[BoundStep], output: Description
-) -> tuple[View, View]:
-    steps = [step for step in chain if not isinstance(step, BoundCast)]
-    last, before = steps[-1] if steps else None, plain_view(source)
-    if isinstance(last, BoundFft) and not last.transform.is_inverse and output.size:
-        return before, spectrum_view(last, isinstance(before, SeriesView))
-    changing = [step for step in steps if not _keeps_units(step)]
-    after = plain_view(output, bool(changing) and _differentiates(changing[-1]))
+class Views(NamedTuple):
+    before: View
+    after: View | None = None
+    #: What ``before`` shows and is titled, if not the input.
+    shown: Input | None = None
+    role: str = "input"
+
+
+def views_of(scene: Scene) -> Views:
+    views, source = Views(plain_view(scene.source.description)), scene.source
+    if scene.chain:
+        last = next((step for step in reversed(scene.chain.steps) if step.picture), None)
+        views = _PICTURES[last.picture if last and last.picture else "plain"](
+            scene, scene.chain, last
+        )
+    if source.matrix and views.shown is None:
+        return views._replace(before=PatternView(source.matrix._csr))
+    return views
+
+
+def _plain(scene: Scene, chain: Chain, _: Any) -> Views:
+    source, output = scene.source.description, chain.description
+    steps, before = [step for step in chain.steps if step.picture], plain_view(source)
+    changing = [step for step in steps if not step.keeps_units]
+    after = plain_view(output, bool(changing) and changing[-1].is_signed)
     # Integers may have been clipped, or for sound be on another scale.
     is_narrowed = output.dtype.kind in "biu" and output.dtype != output.metadata.stored_dtype
     if changing or (is_narrowed and output.dtype != source.dtype):
-        return before, after
-    if (
-        isinstance(before, ImageView)
-        and isinstance(after, ImageView)
-        and before.panels == after.panels
-    ):
-        after.like = before
-    resamplings = [step for step in steps if isinstance(step, BoundInterp)]
-    if (
+        return Views(before, after)
+    resamplings = [cast(BoundInterp, step) for step in steps if step.picture == "resampled"]
+    if isinstance(before, ImageView):
+        if isinstance(after, ImageView) and before.panels == after.panels:
+            after.like = before
+    elif isinstance(before, SeriesView) and not resamplings:
+        if isinstance(after, SeriesView) and steps:
+            after.under = before
+    elif (
         isinstance(before, SeriesView)
-        and len(resamplings) == 1
-        and len(output.shape) == len(source.shape)
+        and not resamplings[1:]
         and output.size
+        and len(output.shape) == len(source.shape)
     ):
         (step,) = resamplings
         knots, queries = _abscissas(step)
         before, after = SeriesView(source, step.axis, knots), SeriesView(output, step.axis, queries)
         after.under, after.has_dots = before, True
-    elif (
-        isinstance(before, SeriesView)
-        and isinstance(after, SeriesView)
-        and steps
-        and not resamplings
-    ):
-        after.under = before
-    return before, after
+    return Views(before, after)
 
 
-def _differentiates(step: BoundStep) -> bool:
-    stages = step.stages if isinstance(step, BoundFilter) else ()
-    return any(
-        stage.curvature is not None or abs(stage.taps.sum()) <= 1e-3 * abs(stage.taps).sum()
-        for stage in stages
+def _spectrum(scene: Scene, chain: Chain, step: BoundFft) -> Views:
+    before = plain_view(scene.source.description)
+    if not step.output.size:
+        return _plain(scene, chain, step)
+    return Views(before, spectrum_view(step, isinstance(before, SeriesView)))
+
+
+def _spots(scene: Scene, chain: Chain, step: BoundSpots) -> Views:
+    assert scene.last_input
+    searched = scene.last_input()
+    image = plain_view(searched.description, projection="min" if step.sign > 0 else "max")
+    circles = (
+        SpotsView(image, step)
+        if isinstance(image, ImageView)
+        else Note("there is no image to circle them on")
     )
+    circles.title = ""
+    return Views(image, circles, searched, "input" if searched is scene.source else "searched")
 
 
-def _keeps_units(step: BoundStep) -> bool:
-    if isinstance(step, BoundFilter):
-        gain = math.prod(stage.taps.sum() for stage in step.stages)
-        return math.isclose(gain, 1, rel_tol=1e-3) and not _differentiates(step)
-    return isinstance(step, BoundInterp)
+def _product(scene: Scene, chain: Chain, step: BoundStep) -> Views:
+    matrix = next(one for one in reversed(chain.sources) if one.description.entries is not None)
+    output = chain.description
+    vector = SeriesView(output, 0) if output.size else plain_view(output)
+    return Views(PatternView(matrix.matrix._csr), ProductView(vector), matrix, "")
+
+
+_PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
+    "plain": _plain,
+    "resampled": _plain,
+    "spectrum": _spectrum,
+    "spots": _spots,
+    "product": _product,
+}
 
 
 def _abscissas(step: BoundInterp) -> tuple[Abscissa, Abscissa]:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from voxwave.core.inputs import HostArray, Input
+from voxwave.core.missing import marker_to_nan
 from voxwave.core.regions import Box, Shape, index_of, intersect, pieces, size_of, slabs, whole
-from voxwave.formats.base import HostArray, Source
 
 _PIECE_SAMPLES = 2**21
 _REDUCTIONS = {"mean": np.add, "max": np.fmax, "min": np.fmin}
@@ -64,7 +65,7 @@ class Digest:
         is_finite = np.isfinite(data)
         missing = np.nan if self._counts is None else 0.0
         arrays = [np.where(is_finite, data.astype(np.float64), missing)]
-        arrays += [is_finite.astype(np.float64)] * (self._counts is not None)
+        arrays += [] if self._counts is None else [is_finite.astype(np.float64)]
         place = []
         for axis, (span, edges) in enumerate(zip(box, self._edges, strict=True)):
             first, last = np.searchsorted(edges, [span[0], span[-1]], "right") - 1
@@ -87,13 +88,13 @@ def window_of(shape: Shape, fixed: Mapping[int, int | range]) -> Box:
     return tuple(range(span, span + 1) if isinstance(span, int) else span for span in spans)
 
 
-def read_into(digests: Iterable[Digest], source: Source) -> None:
+def read_into(digests: Iterable[Digest], source: Input) -> None:
     """Only what they need, and once for those that need the same."""
     by_window: dict[Box, list[Digest]] = defaultdict(list)
     for digest in digests:
         by_window[digest.window].append(digest)
     for window, sharing in by_window.items():
         for piece in pieces(window, source.grain, _PIECE_SAMPLES):
-            data = source.load(piece)
+            data = marker_to_nan(source.load(piece), source.description)
             for digest in sharing:
                 digest.write(piece, data)

@@ -81,7 +81,7 @@ class ImageView(View):
             middle = ", ".join(f"{names[a]} = {shape[a] // 2}" for a in self.axes)
             said.append(f"{projection}imum projections" if projection else f"sections at {middle}")
         self.caption = "; ".join(
-            [*dict.fromkeys(said)] + ["magnitude"] * (description.dtype.kind == "c")
+            dict.fromkeys([*said, "magnitude"] if description.dtype.kind == "c" else said)
         )
 
     def draw(self, panels: Sequence[Axes]) -> None:

@@ -1,6 +1,7 @@
 """A sparse matrix's pattern, and the convergence of a power iteration."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -51,15 +52,22 @@ class PatternView(View):
             panel.figure.colorbar(image, cax=place, label="entries in a pixel")
 
 
-class WithConvergence(View):
-    """A view of a vector, above the residuals that led to it."""
+class ProductView(View):
+    """A view of a vector, above any residuals that led to it."""
 
-    panels = 2
+    def __init__(self, vector: View) -> None:
+        self._vector, self.digests = vector, vector.digests
+        self.panels, self.caption = vector.panels, vector.caption
 
-    def __init__(self, vector: View, residuals: Sequence[float]) -> None:
-        self._vector, self._residuals = vector, np.array(residuals)
+    def hear(self, fields: Mapping[str, Any]) -> None:
+        self._residuals = np.array(fields.get("residuals", ()))
+        if self._residuals.size:
+            self.panels, self.caption = 2, ""
 
     def draw(self, panels: Sequence[Axes]) -> None:
+        if not self._residuals.size:
+            self._vector.draw(panels)
+            return
         self._vector.draw(panels[:1])
         residuals, panel = self._residuals, panels[1]
         panel.plot(

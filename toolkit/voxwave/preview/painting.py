@@ -8,21 +8,15 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from voxwave.core.description import Description
-from voxwave.core.job import Outcome
-from voxwave.core.regions import Box, format_shape, index_of, intersect, size_of, whole
-from voxwave.engine.pictures import Picture, Subject
-from voxwave.formats.base import HostArray, Source
-from voxwave.formats.views import NodataAsNan
-from voxwave.ops.missing import marker_to_nan, nodata_marker
-from voxwave.ops.sparse.job import ProductJob
-from voxwave.ops.spots.bound import BoundSpots
-from voxwave.preview.choosing import plain_view, views_of
-from voxwave.preview.digest import Digest, read_into
-from voxwave.preview.images import ImageView
-from voxwave.preview.matrices import PatternView, WithConvergence
+from voxwave.core.inputs import HostArray, Input
+from voxwave.core.missing import marker_to_nan
+from voxwave.core.regions import Box, format_shape
+from voxwave.core.step import Report
+from voxwave.engine.pictures import Picture, Scene
+from voxwave.preview.choosing import views_of
+from voxwave.preview.digest import read_into
 from voxwave.preview.series import SeriesView
-from voxwave.preview.spots import SpotsView
-from voxwave.preview.view import Note, View, as_text
+from voxwave.preview.view import View, as_text
 
 # In inches.
 _PANEL_WIDTH, _PLOT_WIDTH, _PLOT_HEIGHT, _TITLES = 4.8, 9.5, 2.7, 0.7
@@ -43,68 +37,32 @@ class _Side(NamedTuple):
 
 
 class Painting(Picture):
-    def __init__(self, subject: Subject) -> None:
-        self._subject, source, output = subject, subject.source, subject.output
-        last = subject.chain[-1] if subject.chain else None
-        self._spots = last if isinstance(last, BoundSpots) else None
-        after: View | None = None
-        if isinstance(subject.job, ProductJob):
-            self._input = _Side("", PatternView(subject.job.product.matrix._csr))
-        else:
-            assert source
-            if self._spots:
-                projection = "min" if self._spots.sign > 0 else "max"
-                before = plain_view(source.description, projection=projection)
-            elif output:
-                before, after = views_of(source.description, subject.chain, output)
-            else:
-                before = plain_view(source.description)
-            before = (
-                PatternView(source.matrix._csr) if source.matrix and not self._spots else before
-            )
-            _read(before.digests, source)
-            role = "searched" if self._spots and subject.chain[1:] else "input"
-            self._input = _Side(_title(role, source.description), before)
-        self._result = _Side(_title("result", output), after) if output and after else None
+    def __init__(self, scene: Scene) -> None:
+        before, self._after, shown, role = views_of(scene)
+        self._label, self._output = scene.label, (scene.chain or scene.source).description
+        read_into(before.digests, shown := shown or scene.source)
+        self._input = _Side(role and _title(role, shown.description), before)
 
     def write(self, box: Box, data: HostArray) -> None:
-        output = self._subject.output
-        for digest in self._result.view.digests if self._result else ():
-            common = intersect(box, digest.window)
-            if output and size_of(common):
-                digest.write(common, marker_to_nan(data[index_of(common, box)], output))
+        if self._after:
+            self._after.write(box, marker_to_nan(data, self._output))
 
-    def copy_from(self, result: Source) -> None:
-        _read(self._result.view.digests if self._result else (), result)
+    def copy_from(self, result: Input) -> None:
+        read_into(self._after.digests if self._after else (), result)
 
-    def draw(self, file: IO[bytes]) -> None:
-        result = self._side_of(self.outcome) if self.outcome else self._result
-        sides = [self._input, *filter(None, [result])]
-        if result and isinstance(result.view, SeriesView) and result.view.under is self._input.view:
-            sides = [result._replace(title=f"{self._input.title}, under the {result.title}")]
+    def draw(self, file: IO[bytes], reports: Sequence[Report]) -> None:
+        sides, view = [self._input], self._after
+        if view:
+            view.hear({name: value for one in reports for name, value in one.fields.items()})
+            title = _title("result", self._output) if view.title is None else view.title
+            title = "; ".join(filter(None, [title, *(line for r in reports for line in r.summary)]))
+            sides.append(_Side(title, view))
+            if isinstance(view, SeriesView) and view.under is self._input.view:
+                sides = [_Side(f"{self._input.title}, under the {title}", view)]
         with _drawing, style.context(["default", _STYLE]):
             figure = _figure(sides)
-            figure.suptitle(as_text(self._subject.label, 70), y=1, fontweight="bold")
+            figure.suptitle(as_text(self._label, 70), y=1, fontweight="bold")
             figure.savefig(file, format="png", bbox_inches="tight", metadata={"Software": None})
-
-    def _side_of(self, outcome: Outcome) -> _Side:
-        summary, image = "; ".join(outcome.report.findings), self._input.view
-        if self._spots:
-            if isinstance(image, ImageView):
-                return _Side(summary, SpotsView(image, self._spots.scales, outcome))
-            return _Side(summary, Note("there is no image to circle them on"))
-        output = outcome.description
-        view = SeriesView(output, 0) if output.size else plain_view(output)
-        for digest in view.digests:
-            digest.write(whole(output.shape), outcome.result)
-        if residuals := outcome.report.fields.get("residuals"):
-            view = WithConvergence(view, residuals)
-        return _Side("; ".join(filter(None, [_title("result", output), summary])), view)
-
-
-def _read(digests: Sequence[Digest], source: Source) -> None:
-    is_marked = nodata_marker(source.description) is not None
-    read_into(digests, NodataAsNan(source) if is_marked else source)
 
 
 def _title(role: str, description: Description) -> str:

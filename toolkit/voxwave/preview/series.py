@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from voxwave.core.description import Description
-from voxwave.formats.base import HostArray
+from voxwave.core.inputs import HostArray
 from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
 from voxwave.preview.view import View, as_text, unit_symbol
 
@@ -72,8 +72,8 @@ class SeriesView(View):
         total = (
             description.size // shape[self.axis] // (1 if whole_axis is None else shape[whole_axis])
         )
-        said = [f"{count} of {total} series"] * (count < total)
-        self.caption = "; ".join(said + ["magnitude"] * (description.dtype.kind == "c"))
+        said = [f"{count} of {total} series"] if count < total else []
+        self.caption = "; ".join([*said, "magnitude"] if description.dtype.kind == "c" else said)
 
     def draw(self, panels: Sequence[Axes]) -> None:
         (panel,) = panels

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from voxwave.formats.base import HostArray
+from voxwave.core.inputs import HostArray
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.fft.frequencies import sample_rate
 from voxwave.ops.fft.transform import AxisTransform

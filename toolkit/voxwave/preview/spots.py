@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.patches import Rectangle
 
-from voxwave.core.job import Outcome
+from voxwave.core.inputs import HostArray
+from voxwave.core.regions import Box
+from voxwave.ops.spots.bound import BoundSpots
 from voxwave.ops.spots.rows import axis_columns
-from voxwave.ops.spots.scales import Scales
 from voxwave.preview.images import ImageView
 from voxwave.preview.view import View
 
@@ -19,18 +20,20 @@ _RADIUS = 1.9
 
 
 class SpotsView(View):
-    def __init__(self, image: ImageView, scales: Scales, outcome: Outcome) -> None:
-        self._image, self._scales, self.panels, self.aspect = (
+    def __init__(self, image: ImageView, step: BoundSpots) -> None:
+        self._image, self._scales, self._names = (
             image,
-            scales,
-            image.panels,
-            image.aspect,
+            step.scales,
+            step.output.metadata.channel_names,
         )
-        names = outcome.description.metadata.channel_names
-        self._columns = dict(zip(names, outcome.result.T, strict=True))
-        self._shown = [self._rows_at(place) for place in image.places]
-        count, total = sum(map(len, self._shown)), len(outcome.result)
-        self.caption = f"circled here: {count}" if count < total else ""
+        self.panels, self.aspect = image.panels, image.aspect
+        self.write((), np.empty(step.output.shape))
+
+    def write(self, box: Box, data: HostArray) -> None:
+        self._columns = dict(zip(self._names, data.T, strict=True))
+        self._shown = [self._rows_at(place) for place in self._image.places]
+        count = sum(map(len, self._shown))
+        self.caption = f"circled here: {count}" if count < len(data) else ""
 
     def draw(self, panels: Sequence[Axes]) -> None:
         image, scales, names = self._image, self._scales, axis_columns(self._scales.source)

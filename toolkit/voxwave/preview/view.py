@@ -1,10 +1,13 @@
 """One side of a picture, and the simplest kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 
+from voxwave.core.inputs import HostArray
+from voxwave.core.regions import Box
 from voxwave.preview.digest import Digest
 
 
@@ -16,6 +19,15 @@ class View(ABC):
     aspect: float | None = None
     #: What part of the array it shows, if not all.
     caption = ""
+    #: None for the usual one: the role, shape and type.
+    title: str | None = None
+
+    def write(self, box: Box, data: HostArray) -> None:
+        for digest in self.digests:
+            digest.write(box, data)
+
+    def hear(self, fields: Mapping[str, Any]) -> None:  # noqa: B027
+        """What the steps have reported, before it is drawn."""
 
     @abstractmethod
     def draw(self, panels: Sequence[Axes]) -> None: ...

@@ -5,30 +5,33 @@ and a worker with another version says so instead of misreading its task.
 """
 
 import asyncio
-import errno
 import os
 import pickle
 import re
-import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from typing import Any, TypeVar
 
-from voxwave.core.errors import DeviceError, FileError, ParameterError, VoxwaveError, errors_about
-from voxwave.core.extras import load_extra
+from voxwave.core.errors import (
+    DeviceError,
+    ParameterError,
+    VoxwaveError,
+    errors_about,
+    load_extra,
+)
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import first_line
 from voxwave.engine.cluster.local import close_quietly, local_cluster
+from voxwave.engine.cluster.messages import unseen_path
+from voxwave.engine.cluster.watch import ANSWER_SECONDS, LOST, SentTask, Watch
 
 T = TypeVar("T")
 LOCAL = "local"
-_CONNECT_SECONDS, _FIRST_WORKER_SECONDS, _PROBE_SECONDS = 5, 15, 30
-# Long enough for a nanny or a queue to replace the last worker.
-_DESERTED_SECONDS = 60
-_LOST = "the scheduler was lost, or has cancelled the work; check it, and run again"
+_SILENT = f"not every worker has answered within {ANSWER_SECONDS} s"
+_CONNECT_SECONDS, _FIRST_WORKER_SECONDS = 5, 15
 
 
 def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -47,7 +50,7 @@ def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
     def call(wanted: str, payload: bytes) -> bytes | str | None:
         if (version := probe([])[0]) != wanted:
             return version
-        from voxwave.engine.cluster.remote import serve
+        from voxwave.engine.cluster.messages import serve
 
         return serve(payload)
 
@@ -55,27 +58,29 @@ def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 class Cluster:
-    def __init__(self, client: Any, is_local: bool) -> None:
-        self._client, self._patience = client, 0 if is_local else _DESERTED_SECONDS
-        self._probe, self._call = _portable()
+    def __init__(self, client: Any, is_local: bool, cleanup: ExitStack) -> None:
+        self._client, (self._probe, self._call) = client, _portable()
         self._version = self._probe([])[0]
         #: Names this run's tasks and events.
         self.token = f"voxwave-{uuid.uuid4().hex}"
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        state = self._answer(
+            "the scheduler does not answer", client.scheduler.identity, n_workers=-1
+        )
+        workers = state["workers"].values()
         self.workers, self.threads = len(workers), sum(one["nthreads"] for one in workers)
         #: The least memory that a worker is allowed, if any has a limit.
         self.memory: int | None = min(
             filter(None, (w["memory_limit"] for w in workers)), default=None
         )
-        self._watching, self._checked, self._staffed = threading.Lock(), 0.0, time.monotonic()
-        self._failure: str | None = None
+        self._watch = Watch(client, gets_new_workers=not is_local)
+        self._given_up = self._start(self._watch.run)
+        cleanup.callback(self._given_up.cancel)
 
     def check(self, paths: Sequence[str]) -> None:
         """That every worker has this version, and sees these paths."""
-        with _cluster_errors("the workers do not answer"):
-            answers = self._client.run(
-                self._probe, list(paths), callback_timeout=_PROBE_SECONDS, on_error="ignore"
-            )
+        answers = self._answer(
+            _SILENT, self._client.run, self._probe, list(paths), on_error="ignore"
+        )
         for worker, (version, unseen) in sorted(answers.items()):
             if version != self._version:
                 raise self._other_version(f"the worker {worker}", version)
@@ -87,23 +92,36 @@ class Cluster:
         self._client.subscribe_topic(self.token, lambda event: hear(event[1]))
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """On some worker, and again on another if that one dies. Any number of threads may wait."""
-        payload = pickle.dumps((function, arguments))
+        """On some worker, and on another if that one stops. Any number of threads may wait."""
+        payload, watch = pickle.dumps((function, arguments)), self._watch
         with _cluster_errors("the cluster failed"):
-            key = (self.token, uuid.uuid4().hex)
-            future = self._client.submit(self._call, self._version, payload, key=key)
-            try:
-                answer = self._awaited(future)
-            finally:
-                future.release()
-        result: T = self._unpacked(answer)
+            while not self._given_up.done():
+                key, workers = f"{self.token}-{uuid.uuid4().hex}", watch.working
+                future = self._client.submit(
+                    self._call, self._version, payload, key=key, workers=workers
+                )
+                task = watch.tasks[key] = SentTask(future, workers)
+                answer = self._start(self._client.gather, future)
+                try:
+                    if (
+                        answer
+                        in wait([answer, task.is_stuck, self._given_up], None, FIRST_COMPLETED).done
+                    ):
+                        packed = answer.result()
+                        break
+                finally:
+                    del watch.tasks[key]
+                    answer.cancel()
+                    future.release()
+            else:
+                raise copy(self._given_up.exception() or CancelledError())
+        result: T = self._unpacked(packed)
         return result
 
     def call_each(self, function: Callable[..., None], *arguments: Any) -> None:
         """On every worker. An error names the first on which it fails."""
         payload = pickle.dumps((function, arguments))
-        with _cluster_errors("the workers do not answer"):
-            answers = self._client.run(self._call, self._version, payload)
+        answers = self._answer(_SILENT, self._client.run, self._call, self._version, payload)
         for worker, answer in sorted(answers.items()):
             with errors_about(f"the worker {worker}"):
                 self._unpacked(answer)
@@ -120,27 +138,17 @@ class Cluster:
         found = "no voxwave" if version is None else f"voxwave {version}"
         return DeviceError(f"{who} has {found}; install version {self._version} there, as here")
 
-    def _awaited(self, future: Any) -> Any:
-        while True:
-            if self._failure:
-                raise DeviceError(self._failure)
-            try:
-                return future.result(timeout=1)
-            except TimeoutError:
-                self._watch()
+    def _start(self, request: Callable[..., Any], *arguments: Any, **named: Any) -> Future[Any]:
+        """In the client's event loop, where its methods do not block."""
 
-    def _watch(self) -> None:
-        """Dask would wait for ever for workers that are gone."""
-        with self._watching:
-            if self._failure or (now := time.monotonic()) < self._checked + 1:
-                return
-            self._checked = now
-            if self._client.status != "running":
-                self._failure = _LOST
-            elif self._client.nthreads():
-                self._staffed = now
-            elif now > self._staffed + self._patience:
-                self._failure = "all workers are gone, perhaps for lack of memory; run again"
+        async def ask() -> Any:
+            return await request(*arguments, **named)
+
+        return asyncio.run_coroutine_threadsafe(ask(), self._client.loop.asyncio_loop)
+
+    def _answer(self, problem: str, *request: Any, **named: Any) -> Any:
+        with _cluster_errors(problem):
+            return self._start(*request, **named).result(ANSWER_SECONDS)
 
 
 @contextmanager
@@ -165,12 +173,7 @@ def connect(address: str, device: DeviceRequest) -> Iterator[Cluster]:
             raise DeviceError(
                 f"the scheduler at {address} has no workers; start some with dask worker"
             ) from None
-        yield Cluster(client, is_local)
-
-
-def unseen_path(who: str, path: str) -> FileError:
-    remedy = "workers need the same files under the same paths as this machine"
-    return FileError(errno.ENOENT, f"{who} cannot see {path}; {remedy}")
+        yield Cluster(client, is_local, cleanup)
 
 
 def _check_address(address: str) -> None:
@@ -189,7 +192,7 @@ def _cluster_errors(problem: str, remedy: str = "see the logs of the workers") -
         raise
     except (Exception, asyncio.CancelledError) as error:
         if isinstance(error, CancelledError | asyncio.CancelledError):
-            raise DeviceError(_LOST) from error
+            raise DeviceError(LOST) from error
         if type(error).__name__ == "KilledWorker":
             raise DeviceError(
                 "several workers died on it, perhaps for lack of memory; give a smaller --memory"

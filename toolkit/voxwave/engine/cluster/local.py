@@ -17,10 +17,10 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 from voxwave.core.errors import DeviceError
-from voxwave.core.host import cores
 from voxwave.core.regions import ceil_div
 from voxwave.cuda import driver
 from voxwave.cuda.request import DeviceRequest
+from voxwave.system.session import cores
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 120

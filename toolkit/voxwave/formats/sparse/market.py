@@ -17,7 +17,7 @@ from voxwave.core.csr import (
     require_room_for_rows,
 )
 from voxwave.core.errors import FormatError
-from voxwave.formats.inputs import GZIP, is_matrix_market
+from voxwave.formats.sparse import GZIP, is_matrix_market
 from voxwave.formats.sparse.market_body import read_columns
 from voxwave.formats.text.records import as_utf8
 

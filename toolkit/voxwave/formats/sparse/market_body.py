@@ -20,9 +20,9 @@ from pyarrow import csv
 
 from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
-from voxwave.core.host import cores
 from voxwave.core.limits import require_memory
-from voxwave.core.parallel import in_parallel
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 # Large pieces cost less in Python, but a small file should still reach every core.
 _PIECE_BYTES, _LEAST_PIECE_BYTES = 2**23, 2**19

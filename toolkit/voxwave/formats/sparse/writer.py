@@ -5,59 +5,49 @@ from typing import IO, Any
 
 import numpy as np
 
-from voxwave.core.csr import Csr, from_dense
+from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
-from voxwave.core.host import cores
+from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory
-from voxwave.core.parallel import in_parallel
-from voxwave.core.regions import Box, index_of
-from voxwave.formats.base import HostArray, Sink
-from voxwave.formats.sparse.archives import write_archive
+from voxwave.core.regions import Box, Shape, index_of
+from voxwave.formats.base import Format, Sink
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 _BATCH_LINES = 2**16
 
 
-def write_sparse(file: IO[bytes], matrix: Csr, format_name: str, compress: str) -> None:
-    if format_name == "npz":
-        write_archive(file, matrix, compress != "none")
-        return
-    rows = matrix.entry_rows()
-    sizes = (*matrix.shape, len(rows))
-    _write_market(
-        file,
-        "coordinate",
-        sizes,
-        matrix.values,
-        lambda part: [rows[part] + 1, matrix.columns[part] + 1],
-    )
+def write_market(file: IO[bytes], matrix: Csr) -> None:
+    rows, columns = matrix.entry_rows(), matrix.columns
+    sizes, values = (*matrix.shape, len(rows)), matrix.values
+    _write_market(file, "coordinate", sizes, values, lambda at: [rows[at] + 1, columns[at] + 1])
+
+
+def write_dense_market(file: IO[bytes], array: HostArray) -> None:
+    _write_market(file, "array", (*array.shape, 1)[:2], array.ravel("F"), lambda _: [])
 
 
 class DenseMatrixSink(Sink):
     """Holds the array in memory, since one format goes by columns and the other counts first."""
 
-    def __init__(self, file: IO[bytes], description: Description, format_name: str, compress: str):
+    def __init__(
+        self, of: Format, description: Description, ranks: Shape, store: Callable[[Any], None]
+    ) -> None:
         shape, dtype = description.shape, description.dtype
-        if dtype.kind not in "biufc" or len(shape) not in (
-            (2,) if format_name == "npz" else (1, 2)
-        ):
+        if dtype.kind not in "biufc" or len(shape) not in ranks:
             raise FormatError(
-                f"{format_name.upper()} is written for matrices, not for {dtype} of shape {shape}; "
+                f"{of.name.upper()} is written for matrices, not for {dtype} of shape {shape}; "
                 "write an NPY file"
             )
-        self._file, self._format, self._compress = file, format_name, compress
-        require_memory(2 * description.nbytes, f"writing it as {format_name.upper()}")
-        self._array = np.empty(shape, dtype, "F")
+        require_memory(2 * description.nbytes, f"writing it as {of.name.upper()}")
+        self._array, self._store = np.empty(shape, dtype, "F"), store
 
     def write(self, box: Box, data: HostArray) -> None:
         self._array[index_of(box)] = data
 
     def finish(self) -> None:
-        if self._format == "npz":
-            write_sparse(self._file, from_dense(self._array), "npz", self._compress)
-        else:
-            sizes = (*self._array.shape, 1)[:2]
-            _write_market(self._file, "array", sizes, self._array.ravel("F"), lambda _: [])
+        self._store(self._array)
 
 
 def _write_market(

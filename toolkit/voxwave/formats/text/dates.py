@@ -30,7 +30,9 @@ def parse_times(cells: Cells, order: str | None) -> Times | None:
         has_two_fields = all(cell.count(":") == 1 and cell[-1].isdigit() for cell in sample)
         note = f"{sample[0]} is taken as hours and minutes; if it is not, write 00:{sample[0]}"
         return Times(
-            _past_midnight(_time_of_day(_Fields(cells, CLOCK))), None, (note,) * has_two_fields
+            _past_midnight(_time_of_day(_Fields(cells, CLOCK))),
+            None,
+            (note,) if has_two_fields else (),
         )
     if not sample or 2 * sum(map(is_date, sample)) < len(sample):
         return None

@@ -4,7 +4,7 @@ import itertools
 import re
 
 from voxwave.core.errors import FormatError
-from voxwave.core.tabulating import names_a_coordinate
+from voxwave.data.tabulating import names_a_coordinate
 from voxwave.formats.text.options import TextOptions
 from voxwave.formats.text.records import SPACE, UNDIVIDED, Record, records, single_spaced
 from voxwave.formats.text.spelling import is_comment, is_missing, is_value

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from voxwave.core.errors import FormatError
 from voxwave.core.limits import MOST_TABLE_COLUMNS
-from voxwave.core.tabulating import names_a_coordinate
 from voxwave.core.units import canonical_unit
+from voxwave.data.tabulating import names_a_coordinate
 from voxwave.formats.text.delimiters import find_delimiter, first_rows
 from voxwave.formats.text.options import TextOptions
 from voxwave.formats.text.records import SPACE, UNDIVIDED, Record

@@ -12,18 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from voxwave.core.choices import TEXT_FORMATS
 from voxwave.core.columns import Column
 from voxwave.core.errors import FormatError
 from voxwave.core.limits import require_memory
-from voxwave.core.parallel import in_parallel
-from voxwave.core.tabulating import Tabulation, is_monotonic, name_and_unit, names_a_coordinate
 from voxwave.core.units import canonical_unit
+from voxwave.data.tabulating import Tabulation, is_monotonic, name_and_unit, names_a_coordinate
 from voxwave.formats.base import Source
-from voxwave.formats.inputs import UNKNOWN_CONTENT
-from voxwave.formats.names import OUTPUT_EXTENSIONS, extension_of
-from voxwave.formats.tables import TableSource
-from voxwave.formats.text import numbers
+from voxwave.formats.columns import TableSource
+from voxwave.formats.table import UNKNOWN_CONTENT, format_of_extension
+from voxwave.formats.text import CSV, TSV, TXT, numbers
 from voxwave.formats.text.dates import parse_clock, parse_times
 from voxwave.formats.text.layout import Layout, find_layout
 from voxwave.formats.text.numbers import BadCell, Cells, as_numpy, matches
@@ -39,6 +36,7 @@ from voxwave.formats.text.records import (
     unpadded,
 )
 from voxwave.formats.text.spelling import is_comment
+from voxwave.system.parallel import in_parallel
 
 # The text, its cells and their numbers.
 _MEMORY_A_BYTE = 4
@@ -49,18 +47,22 @@ def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Ta
         require_memory(_MEMORY_A_BYTE * os.fstat(file.fileno()).st_size, "a table of this size")
         text = as_utf8(file.read())
     layout = find_layout(text, options)
-    named_as = OUTPUT_EXTENSIONS.get(extension_of(path or ""))
+    named_as = format_of_extension(path or "")
     # Any prose would pass for a table of words, so the name or the shape must speak for it.
     lines = text.count(b"\n", 0, 2**16)
-    if not layout.typed and named_as not in TEXT_FORMATS and (named_as or lines + layout.width < 3):
+    if (
+        not layout.typed
+        and named_as not in (CSV, TSV, TXT)
+        and (named_as or lines + layout.width < 3)
+    ):
         raise FormatError(f"{UNKNOWN_CONTENT} of numbers")
     if layout.delimiter == SPACE:
         text = single_spaced(text)
     elif layout.is_padded:
         text = unpadded(text, layout.delimiter)
     columns = _Body(text, layout, options).columns(rules)
-    format_name = {"\t": "tsv", SPACE: "txt"}.get(layout.delimiter, "csv")
-    return TableSource(format_name, columns, rules, layout.notes)
+    found = {"\t": TSV, SPACE: TXT}.get(layout.delimiter, CSV)
+    return TableSource(found, columns, rules, layout.notes)
 
 
 class _Body:

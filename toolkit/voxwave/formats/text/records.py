@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from voxwave.core.errors import FormatError
-from voxwave.formats.inputs import UNKNOWN_CONTENT
+from voxwave.formats.table import UNKNOWN_CONTENT
 
 SPACE = " "
 #: The delimiter of a table with one column: a character that text does not hold.

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from voxwave.formats.base import HostArray
+from voxwave.core.inputs import HostArray
 from voxwave.formats.text.numbers import Cells
 
 TEXT = pa.large_string()

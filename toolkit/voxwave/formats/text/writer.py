@@ -14,12 +14,11 @@ import pyarrow.compute as pc
 from voxwave.core.columns import Column, Columns
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
-from voxwave.core.host import cores
-from voxwave.core.parallel import in_parallel
+from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box
-from voxwave.core.tabulating import complex_names
 from voxwave.core.units import Quantity
-from voxwave.formats.base import HostArray, Sink
+from voxwave.data.tabulating import complex_names
+from voxwave.formats.base import Sink
 from voxwave.formats.destination import Destination
 from voxwave.formats.raw import RawArray
 from voxwave.formats.text.numbers import Cells, matches
@@ -32,15 +31,16 @@ from voxwave.formats.text.spelled import (
     number_cells,
 )
 from voxwave.formats.text.spelling import NUMBER
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
-_DELIMITERS = {"csv": ",", "tsv": "\t", "txt": " "}
 _BATCH_CELLS = 2**17
 #: Gives the cells of a range of rows.
 Spelling = Callable[[range], Cells]
 
 
 class TextSink(Sink):
-    def __init__(self, destination: Destination, description: Description, format_name: str):
+    def __init__(self, destination: Destination, description: Description, delimiter: str):
         shape, dtype = description.shape, description.dtype
         if len(shape) > 2 or 0 in shape[1:] or dtype.kind not in "biufcUSMm":
             raise FormatError(
@@ -48,7 +48,7 @@ class TextSink(Sink):
                 "write an NPY file, or take a part with --slice"
             )
         self._file, self._description = destination.file, description
-        self._delimiter = _DELIMITERS[format_name]
+        self._delimiter = delimiter
         self._rows, self._series = (*shape, 1, 1)[:2]
         self._spool = tempfile.TemporaryFile(dir=destination.folder)  # noqa: SIM115
         self._waiting = RawArray(self._spool.fileno(), 0, (self._rows, self._series), dtype)
@@ -142,7 +142,7 @@ class TextSink(Sink):
             self._series == 1 and not self._description.metadata.table
         )
         special = re.escape(self._delimiter) + ("\t" if self._delimiter == " " else "")
-        fragile = matches(cells, rf'(?s).*["\r\n{special}].*' + "|" * lone)
+        fragile = matches(cells, rf'(?s).*["\r\n{special}].*' + ("|" if lone else ""))
         quoted = pc.replace_substring(cells, '"', '""')
         return pc.if_else(
             fragile, pc.binary_join_element_wise(quote, quoted, quote, nothing), cells

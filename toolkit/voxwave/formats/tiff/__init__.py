@@ -1,1 +1,63 @@
-"""TIFF in its plain, ImageJ, OME and GeoTIFF dialects."""
+"""TIFF in its dialects: plain, ImageJ, OME, GeoTIFF, and those of microscopes."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from voxwave.core.description import Description
+from voxwave.formats.base import Format, Sink, Source
+
+if TYPE_CHECKING:
+    from voxwave.formats.opening import Reading
+    from voxwave.formats.writing import Output
+
+
+class TiffExtras(NamedTuple):
+    """What a TIFF hands on to the TIFF of its result, as ``Metadata.extras``."""
+
+    #: plain, imagej or ome.
+    dialect: str = "plain"
+    orientation: int | None = None
+    #: ImageJ's display mode and its free-text "Info" property.
+    imagej_mode: str | None = None
+    imagej_info: str | None = None
+
+
+def extras_of(description: Description) -> TiffExtras:
+    extras = description.metadata.extras
+    return extras if isinstance(extras, TiffExtras) else TiffExtras()
+
+
+class _Tiff(Format):
+    name, title = "tiff", "a TIFF"
+    extensions = (".tif", ".tiff", ".btf", ".tf8")
+    in_folders = (*extensions, ".lsm", ".stk")
+    compressions = ("zlib", "zstd", "lzw")
+    is_raw = True
+    complex_advice = (
+        "viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift"
+    )
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.formats.tiff.opening import open_tiff
+
+        return open_tiff(reading)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.formats.tiff.writer import tiff_sink
+
+        return tiff_sink(output.destination, output.name, description, output.options.compress)
+
+    def companions(self, path: str) -> Sequence[str]:
+        from voxwave.formats.tiff.opening import files_of_set
+
+        return files_of_set(path)
+
+    def facts(self, description: Description) -> dict[str, Any]:
+        is_placed = description.metadata.placement is not None
+        return {"dialect": "geotiff" if is_placed else extras_of(description).dialect}
+
+
+TIFF = _Tiff()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.formats.base import HostArray
+from voxwave.core.inputs import HostArray
 from voxwave.formats.tiff import tags
 
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)

@@ -11,7 +11,7 @@ import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.description import Description
-from voxwave.formats.tiff import tags
+from voxwave.formats.tiff import extras_of, tags
 
 # Beyond this, 32-bit offsets leave no room for the page headers.
 _CLASSIC_BYTES = 2**32 - 2**26
@@ -68,13 +68,13 @@ def _dialect(description: Description, name: str, needs_bigtiff: bool) -> str:
     names, metadata, spacing = description.names, description.metadata, description.named_spacing
     if re.search(r"\.ome\.[a-z0-9]+$", name.lower()):
         wanted = "ome"
-    elif metadata.dialect == "plain":
+    elif extras_of(description).dialect == "plain":
         # Viewers look for these in the two dialects alone, both of which drop axes of length 1.
         has_more = "z" in spacing or "t" in spacing or metadata.channel_names
         exact = 1 not in description.shape and not metadata.placement
         wanted = "imagej" if has_more and exact else "plain"
     else:
-        wanted = metadata.dialect
+        wanted = extras_of(description).dialect
     usual_units = all(
         step.measures == {"t": "time", "z": "length", "y": "length", "x": "length"}.get(axis)
         for axis, step in spacing.items()
@@ -157,10 +157,11 @@ def _imagej(description: Description) -> dict[str, Any]:
         fields["LUTs"] = [
             np.frombuffer(lut, np.uint8).reshape(3, 256) for lut in metadata.channel_luts
         ]
-    if metadata.imagej_mode and "c" in description.names:
-        fields["mode"] = metadata.imagej_mode
-    if metadata.imagej_info:
-        fields["Info"] = metadata.imagej_info
+    extras = extras_of(description)
+    if extras.imagej_mode and "c" in description.names:
+        fields["mode"] = extras.imagej_mode
+    if extras.imagej_info:
+        fields["Info"] = extras.imagej_info
     return options
 
 
@@ -199,8 +200,8 @@ def _per_unit(size: float) -> tuple[int, int]:
 def _extra_tags(description: Description) -> list[tuple[int, str, int, Any, bool]]:
     metadata = description.metadata
     extra: list[tuple[int, str, int, Any, bool]] = []
-    if metadata.orientation:
-        extra.append((tags.ORIENTATION, "H", 1, metadata.orientation, False))
+    if orientation := extras_of(description).orientation:
+        extra.append((tags.ORIENTATION, "H", 1, orientation, False))
     if metadata.nodata is not None:
         marker = metadata.nodata
         text = str(marker) if isinstance(marker, int) else f"{marker:.17g}"

@@ -13,7 +13,7 @@ from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
 from voxwave.core.description import Description, Metadata
 from voxwave.core.errors import FormatError
 from voxwave.core.units import Quantity, declared_spacing, parse_spacing
-from voxwave.formats.tiff import tags
+from voxwave.formats.tiff import TiffExtras, tags
 from voxwave.formats.tiff.colours import photometric_of
 from voxwave.formats.tiff.geotiff import ground_spacing, nodata_of, placement_of
 
@@ -38,7 +38,7 @@ def describe(tiff: Any, series: Any) -> Description:
         photometric=photometric_of(keyframe),
         # TIFF defines two kinds of alpha; 0 stands for any other meaning.
         extra_samples=tuple(int(kind) if kind in (1, 2) else 0 for kind in keyframe.extrasamples),
-        orientation=int(orientation) if orientation in range(2, 9) else None,
+        extras=TiffExtras(orientation=int(orientation) if orientation in range(2, 9) else None),
         placement=placement,
         nodata=nodata_of(keyframe, dtype),
     )
@@ -112,15 +112,17 @@ def _imagej(
     labels = list(map(str, listed("Labels")))
     repeats = labels == labels[:channels] * (len(labels) // channels)
     luts = tuple(np.asarray(lut, np.uint8).tobytes() for lut in listed("LUTs"))
+    mode, info = fields.get("mode"), fields.get("Info")
+    extras = metadata.extras._replace(
+        dialect="imagej",
+        imagej_mode=mode if mode in ("composite", "color", "grayscale") else None,
+        imagej_info=info if isinstance(info, str) else None,
+    )
     return spacings, replace(
         metadata,
-        dialect="imagej",
         channel_names=tuple(labels[:channels]) if repeats else (),
         channel_luts=luts if [len(lut) for lut in luts] == [768] * channels else (),
-        imagej_mode=fields["mode"]
-        if fields.get("mode") in ("composite", "color", "grayscale")
-        else None,
-        imagej_info=fields["Info"] if isinstance(fields.get("Info"), str) else None,
+        extras=extras,
     )
 
 
@@ -142,7 +144,9 @@ def _ome(pixels: ElementTree.Element, metadata: Metadata) -> tuple[Spacings, Met
     spacings = {name: declared(f"PhysicalSize{name.upper()}", "um", "length") for name in "xyz"}
     spacings["t"] = declared("TimeIncrement", "s", "time")
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    return spacings, replace(metadata, dialect="ome", channel_names=names)
+    return spacings, replace(
+        metadata, extras=metadata.extras._replace(dialect="ome"), channel_names=names
+    )
 
 
 def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:

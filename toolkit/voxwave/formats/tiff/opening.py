@@ -1,13 +1,13 @@
 """Opening a TIFF: checking it, and choosing the series that is its data."""
 
 from contextlib import ExitStack
-from typing import IO, Any
+from typing import Any
 
 import tifffile
 
 from voxwave.core.regions import format_shape
 from voxwave.formats.base import SeveralArrays, Source
-from voxwave.formats.cache import SegmentCache
+from voxwave.formats.opening import Reading
 from voxwave.formats.tiff.colours import colour_warnings, true_colours
 from voxwave.formats.tiff.damage import (
     check_page_chain,
@@ -20,9 +20,8 @@ from voxwave.formats.tiff.reader import TiffSource
 from voxwave.formats.views import Paletted
 
 
-def open_tiff(
-    file: IO[bytes], path: str | None, select: str | None, cache: SegmentCache, nodata_as_nan: bool
-) -> Source:
+def open_tiff(reading: Reading) -> Source:
+    file, path, options = reading.file, reading.path, reading.options
     with ExitStack() as cleanup:
         with damage_as_errors():
             # With a path, tifffile can find the other files of a set.
@@ -30,9 +29,9 @@ def open_tiff(
             tiff = cleanup.enter_context(opened)
             check_page_chain(tiff)
             check_plane_count(tiff)
-            index, contents = _choose_series(tiff.series, select)
+            index, contents = _choose_series(tiff.series, options.select)
             series = tiff.series[index]
-            source: Source = TiffSource(file, tiff, series, cache)
+            source: Source = TiffSource(file, tiff, series, reading.cache)
             if len(contents) > 1:
                 source.contents, source.selected = contents, str(index)
             keyframe = series.keyframe
@@ -42,9 +41,19 @@ def open_tiff(
                 *scaling_warnings(keyframe),
             )
             if (colours := true_colours(tiff, series)) is not None:
-                source = Paletted(source, colours, nodata_as_nan)
+                source = Paletted(source, colours, options.nodata_as_nan)
         cleanup.pop_all()
     return source
+
+
+def files_of_set(path: str) -> list[str]:
+    with damage_as_errors(), tifffile.TiffFile(path) as tiff:
+        if not (tiff.is_ome or tiff.is_mmstack):
+            return []
+        check_page_chain(tiff)
+        check_plane_count(tiff)
+        in_sets = (series for series in tiff.series if series.is_multifile)
+        return list({page.parent.filehandle.path for one in in_sets for page in one if page})
 
 
 def _unread_pages(tiff: Any, series: Any) -> tuple[str, ...]:

@@ -9,16 +9,16 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from voxwave.core.errors import FormatError
+from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Box, Shape, ceil_div, index_of, intersect, shape_of
-from voxwave.formats.base import HostArray, Source
+from voxwave.formats.base import Source, stamp
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.raw import RawArray, read_exactly, require_bytes
-from voxwave.formats.tiff.damage import (
-    damaged,
-)
+from voxwave.formats.tiff import TIFF
+from voxwave.formats.tiff.damage import damaged
 from voxwave.formats.tiff.metadata import describe
+from voxwave.system.parallel import in_parallel
 
 # A page is (separate samples, depth, rows, columns, interleaved samples), as in tifffile.
 _PAGE_DIMENSIONS = 5
@@ -50,7 +50,7 @@ class _Page(NamedTuple):
 
 
 class TiffSource(Source):
-    format = "tiff"
+    format = TIFF
 
     def __init__(self, file: IO[bytes], tiff: Any, series: Any, cache: SegmentCache) -> None:
         self._file, self._tiff, self._cache = file, tiff, cache
@@ -71,6 +71,7 @@ class TiffSource(Source):
         self._page_shape = tuple(keyframe.shaped)
         self._pages = [self._checked(page) for page in series]
         paths = {page.path for page in self._pages if page.path}
+        self.stamps = {path: stamp(path) for path in paths}
         packed = os.fstat(file.fileno()).st_size + sum(map(os.path.getsize, paths))
         require_sane_expansion(self.description.nbytes, packed)
         self._leading, self._page_axes = self._match_axes()

@@ -13,12 +13,13 @@ import tifffile
 
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
-from voxwave.core.parallel import in_parallel
+from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, ceil_div, index_of, intersect, shape_of, size_of
-from voxwave.formats.base import HostArray, Sink
+from voxwave.formats.base import Sink
 from voxwave.formats.destination import Destination
 from voxwave.formats.raw import RawArray, read_exactly, write_exactly
 from voxwave.formats.tiff.dialects import geometry_of, tifffile_options
+from voxwave.system.parallel import in_parallel
 
 _COMPRESSION_CODES = {"zlib": 8, "zstd": 50000, "lzw": 5}
 _STRIP_BYTES = 2**18

@@ -1,1 +1,38 @@
-"""Sound in WAV files."""
+"""WAV sound: PCM and float, with RF64 beyond 4 GiB."""
+
+import re
+from typing import TYPE_CHECKING
+
+from voxwave.core.description import Description
+from voxwave.formats.base import Format, Sink, Source
+from voxwave.formats.wav.reader import WavSource
+from voxwave.formats.wav.writer import WavSink, holds_sound
+
+if TYPE_CHECKING:
+    from voxwave.formats.opening import Reading
+    from voxwave.formats.writing import Output
+
+
+class _Wav(Format):
+    name, title, extensions = "wav", "a WAV file", (".wav",)
+    holds_rate = True
+
+    def recognises(self, start: bytes) -> bool:
+        return bool(re.match(rb"(?s)(RIFF|RIFX|RF64|BW64)....WAVE", start))
+
+    def open(self, reading: "Reading") -> Source:
+        return WavSource(reading.file, self)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        return WavSink(output.destination.file.fileno(), description)
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        if holds_sound(result) and not result.metadata.table:
+            return None
+        return "table" if len(result.shape) <= 2 else "array"
+
+    def least_bytes(self, description: Description) -> int:
+        return description.size
+
+
+WAV = _Wav()

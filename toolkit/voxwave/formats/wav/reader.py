@@ -9,9 +9,10 @@ import numpy as np
 from voxwave.core.description import Description, Metadata
 from voxwave.core.dtypes import real_type
 from voxwave.core.errors import FormatError
+from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, ceil_div
 from voxwave.core.units import Quantity
-from voxwave.formats.base import SCRATCH_BYTES, HostArray, Source
+from voxwave.formats.base import SCRATCH_BYTES, Format, Source
 from voxwave.formats.raw import read_exactly, require_bytes
 from voxwave.formats.wav.encodings import ENCODINGS, EXTENSIBLE, NO_SIZE, PCM
 
@@ -22,10 +23,8 @@ _MOST_CHUNKS = 1000
 
 
 class WavSource(Source):
-    format = "wav"
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], wav: Format) -> None:
+        self._file, self.format = file, wav
         self._order = ">" if os.pread(file.fileno(), 4, 0) == b"RIFX" else "<"
         header, self._offset, size = self._find_chunks()
         if len(header) < 16:

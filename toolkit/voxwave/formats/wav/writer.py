@@ -9,8 +9,9 @@ from voxwave.core.columns import FREQUENCY
 from voxwave.core.description import Description
 from voxwave.core.dtypes import to_full_scale
 from voxwave.core.errors import FormatError
+from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, index_of, slabs
-from voxwave.formats.base import SCRATCH_BYTES, HostArray, Sink
+from voxwave.formats.base import SCRATCH_BYTES, Sink
 from voxwave.formats.raw import RawArray, write_exactly
 from voxwave.formats.wav.encodings import (
     ENCODINGS,
@@ -108,7 +109,8 @@ class WavSink(Sink):
                 missing = int(np.count_nonzero(np.isnan(values)))
                 # Exactly full scale, 1.0, is one step too far, but no cause for a warning.
                 beyond = np.count_nonzero((values < low) | (values > low + 2**bits))
-                values = np.nan_to_num(values, nan=128 * unsigned).clip(low, low + 2**bits - 1)
+                silence = 128 if unsigned else 0
+                values = np.nan_to_num(values, nan=silence).clip(low, low + 2**bits - 1)
             with self._lock:
                 self._beyond += int(beyond)
                 self._missing += missing

@@ -1,1 +1,49 @@
-"""Zarr stores on a file system: plain arrays and OME-Zarr in, OME-Zarr out."""
+"""Zarr stores, with OME-Zarr's metadata."""
+
+from typing import TYPE_CHECKING
+
+from voxwave.core.description import Description
+from voxwave.core.regions import Shape
+from voxwave.formats.base import Sink, Source, StoreFormat
+from voxwave.formats.zarr import nodes
+from voxwave.formats.zarr.chunking import choose_chunks
+
+if TYPE_CHECKING:
+    from voxwave.core.axes import PerAxis
+    from voxwave.formats.opening import Reading
+    from voxwave.formats.writing import Output
+
+
+class _Zarr(StoreFormat):
+    name, title, extensions = "zarr", "a Zarr store", (".zarr",)
+    compressions, documents = ("zlib", "zstd"), nodes.DOCUMENTS
+
+    def is_valid(self, path: str) -> bool:
+        return nodes.is_store(path)
+
+    def unpacked_bytes(self, path: str) -> int:
+        return nodes.unpacked_bytes(path)
+
+    def chunks(self, of: Description, given: "PerAxis[int] | None", like: Shape | None) -> Shape:
+        return choose_chunks(of, given, like)
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.formats.zarr.reader import open_store
+
+        assert reading.path
+        return open_store(reading.path, reading.options.select, reading.cache)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.formats.zarr.writer import create_store
+
+        chunks = output.chunks or self.chunks(description, output.options.chunks, None)
+        return create_store(output.staging.path, description, chunks, output.options.compress)
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        if not is_piped:
+            return None
+        is_image = result.names.rstrip("s").endswith("yx") and result.dtype.kind in "biufc"
+        return "image" if is_image and result.size else "array"
+
+
+ZARR = _Zarr()

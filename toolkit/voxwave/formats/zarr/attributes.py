@@ -14,6 +14,7 @@ from voxwave.core.description import Description, Metadata
 from voxwave.core.dtypes import holds, integer_range
 from voxwave.core.errors import FormatError
 from voxwave.core.units import Quantity, canonical_unit, parse_spacing, unit_name
+from voxwave.formats.tiff import TiffExtras
 from voxwave.formats.wav.encodings import ENCODINGS
 from voxwave.formats.zarr.nodes import Node
 
@@ -156,13 +157,14 @@ def _from_ome(bare: Description, image: Node, level: int, warnings: list[str]) -
         unit = canonical_unit(str(axis.get("unit"))) if 0 < step < math.inf else None
         spacing.append(Quantity(step, unit) if unit else None)
         origin += [(name, Quantity(start, unit))] if unit and start and math.isfinite(start) else []
-        unknown += [name] * (not unit and step != 1 and not level)
+        if not unit and step != 1 and not level:
+            unknown.append(name)
     if unknown:
         warnings.append(
             f"the scale of {', '.join(unknown)} has no unit that voxwave knows, and is left out; "
             "--spacing sets it"
         )
-    metadata = Metadata(dialect="ome", origin=tuple(origin))
+    metadata = Metadata(extras=TiffExtras("ome"), origin=tuple(origin))
     with suppress(TypeError, LookupError, ValueError):
         channels = image.ome["omero"]["channels"]
         if len(channels) == bare.shape[labels.index("C")]:
@@ -197,6 +199,6 @@ def _restored(stored: Description, own: dict[str, Any], warnings: list[str]) -> 
     if "nodata" in own and stored.dtype.kind in "iuf" and holds(stored.dtype, float(own["nodata"])):
         metadata = replace(metadata, nodata=float(own["nodata"]))
     if set(labels) <= set(ALL_UNLABELLED):
-        metadata = replace(metadata, dialect="plain")
+        metadata = replace(metadata, extras=None)
     shape = tuple(stored.shape[axis] for axis in order)
     return Reading(Description(shape, stored.dtype, labels, spacing, metadata), order, warnings)

@@ -1,13 +1,11 @@
 """The shape of the chunks of an output."""
 
 import math
-from typing import Any
 
 from voxwave.core.axes import PerAxis
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
 from voxwave.core.regions import Shape, format_shape
-from voxwave.core.units import whole_number
 
 # Large enough that a file system and the zarr package keep up, small enough for a viewer.
 _USUAL_SAMPLES = 2**20
@@ -15,19 +13,7 @@ _USUAL_SAMPLES = 2**20
 _LARGEST_BYTES = 2**31 - 1
 
 
-def parse_chunks(given: Any) -> PerAxis[int]:
-    def length(one: Any) -> int:
-        if (number := whole_number(one, 1, 2**62)) is None:
-            raise ParameterError(
-                f"chunks must be whole numbers from 1, as in 64,128,128, not {one}"
-            )
-        return number
-
-    return PerAxis.parse("chunks", given, length)
-
-
 def choose_chunks(output: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
-    """``like`` holds the chunks of an input of the same shape."""
     chunks = dict(enumerate(like or _usual(output)))
     chunks |= given.assign(output.axes) if given else {}
     shape = tuple(max(min(chunks[axis], length), 1) for axis, length in enumerate(output.shape))

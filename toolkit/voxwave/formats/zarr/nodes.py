@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from voxwave.core.errors import FormatError
 
-_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
 _LONGEST_DOCUMENT = 2**26
 # A plate holds rows, wells and fields.
 _DEEPEST = 4
@@ -62,20 +62,14 @@ class Node(NamedTuple):
                     yield from ((f"{name}/{key}", one) for key, one in node.datasets(depth - 1))
 
 
-def looks_like_store(path: str) -> bool:
-    """Enough to read it as one, and to say that it is damaged if it is not."""
-    return any(os.path.isfile(os.path.join(path, name)) for name in _DOCUMENTS)
-
-
 def is_store(path: str) -> bool:
-    """Surely, so that it may be replaced."""
     with suppress(FormatError, OSError):
         return read_node(path) is not None
     return False
 
 
 def read_node(path: str) -> Node | None:
-    for name in _DOCUMENTS:
+    for name in DOCUMENTS:
         if (document := _load(path, name)) is None:
             continue
         if document.get("zarr_format") not in (2, 3):

@@ -7,19 +7,19 @@ only the part that is wanted is read.
 import json
 import math
 import os
+import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
-from voxwave.core.errors import FormatError
-from voxwave.core.extras import load_extra
-from voxwave.core.host import cores
+from voxwave.core.errors import FormatError, load_extra
+from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_shape
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import (
     Box,
     Shape,
@@ -30,11 +30,14 @@ from voxwave.core.regions import (
     shape_of,
     whole,
 )
-from voxwave.formats.base import HostArray, SeveralArrays, Source
+from voxwave.formats.base import SeveralArrays, Source, changed_input, stamp
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.raw import RawArray, read_exactly
+from voxwave.formats.zarr import ZARR
 from voxwave.formats.zarr.attributes import read_attributes
-from voxwave.formats.zarr.nodes import Node, is_store, read_node
+from voxwave.formats.zarr.nodes import DOCUMENTS, Node, is_store, read_node
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 # Smaller chunks are read several at a time, since each call of the package takes about 0.5 ms.
 _LEAST_READ_BYTES = 2**18
@@ -55,7 +58,7 @@ def open_store(path: str, select: str | None, cache: SegmentCache) -> Source:
     elif contents:
         raise SeveralArrays(select, {key: _summary(node) for key, node in contents.items()})
     else:
-        raise FormatError(f"the store holds no array{f' {select}' * bool(select)}")
+        raise FormatError(f"the store holds no array {select or ''}".strip())
     source = ZarrSource(node.main_array(), cache)
     if len(contents) > 1:
         source.contents = {name: _summary(node) for name, node in contents.items()}
@@ -91,12 +94,14 @@ def _image_of(array: Node) -> tuple[Node | None, int]:
 
 
 class ZarrSource(Source):
-    format = "zarr"
+    format = ZARR
 
     def __init__(self, node: Node, cache: SegmentCache) -> None:
         zarr = load_extra("zarr", "reading Zarr")
         if not node.is_array:
             raise FormatError("its OME-Zarr metadata is damaged: a level is no array")
+        self._opened = time.time_ns()
+        self.stamps = {f"{node.path}/{name}": stamp(f"{node.path}/{name}") for name in DOCUMENTS}
         codecs = [node.document.get(key) for key in ("codecs", "filters", "compressor")]
         if "pickle" in json.dumps(codecs).lower():
             raise FormatError(
@@ -140,9 +145,6 @@ class ZarrSource(Source):
 
         in_parallel(copy, cells(box, self.grain))
 
-    def close(self) -> None:
-        """Nothing stays open between reads."""
-
     def _stored(self, box: Box) -> Box:
         return tuple(box[self._order.index(axis)] for axis in range(len(box)))
 
@@ -162,23 +164,28 @@ class ZarrSource(Source):
                 return True
         return False
 
-    def _refuse_dead_links(self, stored: Box) -> None:
-        """git-annex leaves them for what is not fetched, and they would pass for empty chunks."""
+    def _refuse_lost_chunks(self, stored: Box) -> None:
+        """They would pass for empty ones, which a store may leave out."""
         size = self._array.shards or self._array.chunks
         for part in cells(stored, size):
             index = tuple(span.start // n for span, n in zip(part, size, strict=True))
             path = os.path.join(self._path, key := self._array.metadata.encode_chunk_key(index))
-            if os.path.islink(path) and not os.path.exists(path):
+            if os.path.exists(path):
+                continue
+            if os.path.islink(path):  # as git-annex leaves them for what is not fetched
                 raise FormatError(
                     f"the chunk {key} is a link to nothing; fetch the store's content"
                 )
+            self.require_unchanged()
+            folder = next(filter(Path.exists, Path(path).parents))
+            if self._opened < folder.stat().st_mtime_ns <= time.time_ns():
+                raise changed_input()
 
     def _decode(self, cell: Box) -> HostArray:
         require_memory(3 * self.grain_bytes, "decoding one chunk")
         stored = self._stored(cell)
-        self._refuse_dead_links(stored)
         try:
-            return np.asarray(self._array[index_of(stored)]).transpose(self._order)
+            data = np.asarray(self._array[index_of(stored)]).transpose(self._order)
         except MemoryError:
             raise
         except Exception as error:
@@ -188,6 +195,8 @@ class ZarrSource(Source):
             raise FormatError(
                 f"the chunk at ({start}) is damaged ({_cause(error)}); copy the store again"
             ) from error
+        self._refuse_lost_chunks(stored)
+        return data
 
 
 def _read_span(fd: int, shape: Shape, dtype: DType, part: Box) -> HostArray:

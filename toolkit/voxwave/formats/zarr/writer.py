@@ -4,28 +4,31 @@ Each chunk is written once, whole, and renamed into place, so that repeating a w
 No folder above the array's is ever made, so a writer that outlives its run leaves nothing.
 """
 
+import math
 import os
 import threading
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from voxwave.core.description import Description
-from voxwave.core.errors import FormatError
-from voxwave.core.extras import load_extra
-from voxwave.core.parallel import in_parallel
-from voxwave.core.regions import Box, Shape, cells, index_of, intersect, size_of, whole
-from voxwave.formats import partials
-from voxwave.formats.base import HostArray, Sink
+from voxwave.core.errors import FormatError, load_extra
+from voxwave.core.inputs import HostArray
+from voxwave.core.regions import Box, Shape, ceil_div, cells, index_of, intersect, size_of, whole
+from voxwave.formats.base import Sink
+from voxwave.formats.staging import lost_output
 from voxwave.formats.zarr.attributes import (
     dimension_names,
     image_attributes,
     own_attributes,
     stored_order,
 )
+from voxwave.formats.zarr.nodes import is_store
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import current_session
 
 _LEVEL = "0"
 _CODECS = {
@@ -39,9 +42,8 @@ _CODECS = {
 class StoredArray:
     """All that a process needs in order to write chunks."""
 
+    store: str
     folder: str
-    #: Outside the store, for chunks that are not complete yet.
-    scratch: str
     shape: Shape
     dtype: np.dtype
     chunks: Shape
@@ -61,7 +63,7 @@ def create_store(path: str, description: Description, chunks: Shape, compress: s
         os.path.join(path, _LEVEL) if as_image else path,
         own_attributes(description, order),
     )
-    with partials.changing:  # the package would make the folders again after a signal
+    with current_session().changing:  # the package would make the folders again after a signal
         if as_image:
             attributes = image_attributes(description, order, _LEVEL) | own
             zarr.create_group(zarr.storage.LocalStore(path), zarr_format=3, attributes=attributes)
@@ -75,8 +77,7 @@ def create_store(path: str, description: Description, chunks: Shape, compress: s
             dimension_names=dimension_names(description, order),
             attributes={} if as_image else own,
         )
-    scratch = os.path.dirname(path)
-    sink = ZarrSink(StoredArray(folder, scratch, description.shape, dtype, chunks, order, compress))
+    sink = ZarrSink(StoredArray(path, folder, description.shape, dtype, chunks, order, compress))
     if not as_image:
         sink.warnings = (
             f"OME-Zarr cannot hold the axes {description.axes or 'of a scalar'}, "
@@ -111,7 +112,15 @@ class ZarrSink(Sink):
         in_parallel(add, cells(box, self.array.chunks))
 
     def finish(self) -> None:
-        assert not self._waiting, "a chunk was left incomplete"
+        """A chunk that was removed meanwhile would be read as zeros."""
+        array = self.array
+        expected = math.prod(map(ceil_div, array.shape, array.chunks)) + 1  # with its zarr.json
+        found = sum(len(files) for _, _, files in os.walk(array.folder))
+        if found < expected or not all(map(is_store, (array.store, array.folder))):
+            raise lost_output()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ZarrSink, (self.array,)
 
     def _empty_chunk(self, chunk: Box) -> tuple[HostArray, list[int]]:
         array, inside = self.array, size_of(intersect(chunk, whole(self.array.shape)))
@@ -124,7 +133,7 @@ class ZarrSink(Sink):
     def _store(self, chunk: Box, samples: HostArray) -> None:
         array = self.array
         key = ["c", *(str(chunk[axis].start // array.chunks[axis]) for axis in array.order)]
-        unfinished = os.path.join(array.scratch, f".{os.urandom(8).hex()}")
+        unfinished = os.path.join(os.path.dirname(array.store), f".{os.urandom(8).hex()}")
         with open(unfinished, "xb") as file:
             file.write(_encoded(samples.reshape(-1).view(np.uint8), array.compress))
         path = os.path.join(array.folder, *key)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.array import Array
+from voxwave.core.inputs import HeldArray
+from voxwave.data.array import Array
 from voxwave.ops.calling import call
 from voxwave.ops.compare.step import compare_step
-from voxwave.ops.operands import HeldArray, as_exact_block
+from voxwave.ops.operands import as_exact_block
 
 
 def compare(

@@ -1,5 +1,6 @@
 """compare fitted to one input: broadcasting by block, strings, and complex parts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,14 +9,12 @@ import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
-from voxwave.core.dtypes import DType, result_type
+from voxwave.core.dtypes import DType, gpu_can_hold
 from voxwave.core.errors import ShapeError
-from voxwave.core.regions import Box, Selection, Shape, index_of, selection_of, shape_of, size_of
-from voxwave.core.step import BoundStep, Counts, Tally
-from voxwave.cuda.runtime import can_hold
+from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
 from voxwave.ops.compare import cpu, gpu
 from voxwave.ops.compare.outcomes import EQUAL, in_own_type
-from voxwave.ops.missing import count_not_finite, marker_to_nan, nodata_marker
 
 
 class Side(NamedTuple):
@@ -42,22 +41,23 @@ class BoundCompare(BoundStep):
     conditions: tuple[Condition, ...]
     aligns_first_axes: bool
     notes: dict[str, str]
-    counts_nan: bool
+    warns_of_nan: bool
 
     def __post_init__(self) -> None:
-        self.operands = [condition.value for condition in self.conditions if condition.side]
-        types = [self.source.dtype, *(operand.description.dtype for operand in self.operands)]
-        self.on_host = not all(map(can_hold, types))
+        self.sides = [self.own, *(one.side for one in self.conditions if one.side)]
+        self.on_host = any(
+            side.is_spelled_out or not gpu_can_hold(side.dtype) for side in self.sides
+        )
+
+    @property
+    def counts_not_finite(self) -> bool:
+        return self.warns_of_nan and self.source.metadata.nodata is None
 
     def can_cut(self, axis: int) -> bool:
-        sides = [self.own, *(condition.side for condition in self.conditions if condition.side)]
-        return not any(side.is_spelled_out and self._axes(side)[-1] == axis for side in sides)
+        return not any(side.is_spelled_out and self._axes(side)[-1] == axis for side in self.sides)
 
-    def needs(self, region: Box) -> Selection:
-        return selection_of(self._part(self.own, region))
-
-    def operand_needs(self, region: Box) -> list[Box]:
-        return [self._part(c.side, region) for c in self.conditions if c.side]
+    def needs(self, region: Box, which: int = 0) -> Selection:
+        return selection_of(self._part(self.sides[which], region))
 
     def share_of_input(self, share: Box) -> Box:
         # A sample that is broadcast is counted with the first of its copies.
@@ -66,24 +66,17 @@ class BoundCompare(BoundStep):
         return tuple(span if is_first else span[:0] for span in self._part(self.own, share))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        is_copied = self.source.dtype.kind in "cS" or nodata_marker(self.source) is not None
-        return size_of(region) * (1 + is_copied * (4 * self.source.dtype.itemsize + 2))
+        is_copied = self.source.dtype.kind in "cS"
+        return size_of(region) * (4 * self.source.dtype.itemsize + 3 if is_copied else 1)
 
     def cost(self) -> float:
         return 0.05 * self.source.dtype.itemsize * len(self.conditions)
 
-    def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> Block:
-        xp, others = array_module(block), iter(operands)
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        block, others = self._aligned(blocks[0], self.own), iter(blocks[1:])
+        xp = array_module(block)
         if out is None:
             out = xp.empty(shape_of(region), bool)
-        if self.counts_nan and tally.is_thorough:
-            shared = index_of(self.share_of_input(tally.share), self._part(self.own, region))
-            tally.counts["not finite"] += (
-                count_not_finite(block[shared]) if size_of(tally.share) else 0
-            )
-        block = self._aligned(marker_to_nan(block, self.source), self.own)
         relate = gpu.relate if on_gpu(block) else cpu.relate
         for number, (outcomes, value, side) in enumerate(self._conditions_in_own_type):
             other = self._aligned(next(others), side) if side else value
@@ -101,10 +94,10 @@ class BoundCompare(BoundStep):
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        if not counts["not finite"]:
+        if not counts[NOT_FINITE]:
             return self.notes
         return self.notes | {
-            "not finite": f"{counts['not finite']} of the input's samples held NaN or Inf, and "
+            NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and "
             "NaN meets no condition but --ne; smooth --nan fill fills them in"
         }
 
@@ -112,7 +105,6 @@ class BoundCompare(BoundStep):
     def _conditions_in_own_type(self) -> list[Condition]:
         """A number becomes a value of the data's type; for complex data, a condition a part."""
         dtype = self.own.dtype
-        dtype = dtype if nodata_marker(self.source) is None else result_type(dtype)
         real, conditions = np.empty(0, dtype).real.dtype, []
         for outcomes, value, side in self.conditions:
             if side is None and (dtype.kind == "c" or np.iscomplexobj(value)):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Box, index_of, slabs, whole
 from voxwave.ops.compare.outcomes import ALWAYS, NEVER, OUTCOMES
+from voxwave.system.parallel import in_parallel
 
 _FUNCTIONS = {
     OUTCOMES["le"]: np.less_equal,

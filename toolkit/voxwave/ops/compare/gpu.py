@@ -54,7 +54,7 @@ def _merged_axes(shape: tuple[int, ...], *arrays: Block) -> list[tuple[int, ...]
     """
     axes: list[tuple[int, ...]] = []
     for axis in reversed([axis for axis, length in enumerate(shape) if length > 1]):
-        strides = [one.strides[axis] // one.itemsize * (one.shape[axis] > 1) for one in arrays]
+        strides = [a.strides[axis] // a.itemsize if a.shape[axis] > 1 else 0 for a in arrays]
         if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
             axes[-1] = (axes[-1][0] * shape[axis], *axes[-1][1:])
         else:

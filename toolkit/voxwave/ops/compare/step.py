@@ -1,8 +1,7 @@
 """The compare step: its conditions, and the shape and metadata of their result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ from voxwave.core.choices import BROADCASTS, RELATIONS, check_choice
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ComplexOrderError, DTypeError, ParameterError, ShapeError
+from voxwave.core.inputs import HeldArray, Operand
 from voxwave.core.regions import Shape
 from voxwave.core.step import Step
 from voxwave.ops.compare.bound import BoundCompare, Condition, Side
 from voxwave.ops.compare.outcomes import OUTCOMES
-from voxwave.ops.operands import HeldArray
 
 _CODES = np.dtype(np.uint32)
 
@@ -35,6 +34,13 @@ def compare_step(
     for relation, _ in conditions:
         check_choice("the relation", relation, RELATIONS)
     check_choice("broadcast", broadcast, BROADCASTS)
+
+    def held(value: Any) -> Any:
+        if not isinstance(value, str | bytes):
+            return value
+        return HeldArray(np.empty(0, _CODES) if chars and not value else np.array(value))
+
+    conditions = tuple((relation, held(value)) for relation, value in conditions)
     return Compare(conditions, broadcast, bool(chars), warns_of_nan)
 
 
@@ -46,20 +52,18 @@ class Compare(Step):
     #: Counting takes as long as comparing, which only reading a file can hide.
     warns_of_nan: bool
 
-    def bind(self, source: Description) -> BoundCompare:
-        others = [
-            value.description for _, value in self.conditions if hasattr(value, "description")
-        ]
+    @property
+    def operands(self) -> list[Operand]:
+        return [value for _, value in self.conditions if isinstance(value, Operand)]
+
+    def bind(self, source: Description, *others: Description) -> BoundCompare:
         are_tables = bool(others) and all(one.metadata.table for one in (source, *others))
         if are_tables and self.broadcast != "matlab":  # rows go with rows, also for one series
-            return replace(self, broadcast="matlab").bind(source)
+            return replace(self, broadcast="matlab").bind(source, *others)
         own = self._side(source)
-        shape, conditions = own.shape, []
+        shape, conditions, sides = own.shape, [], map(self._side, others)
         for relation, value in self.conditions:
-            if isinstance(value, str | bytes):
-                is_empty = self.chars and not value
-                value = HeldArray(np.empty(0, _CODES) if is_empty else np.array(value))
-            side = None if isinstance(value, Number | np.bool_) else self._side(value.description)
+            side = next(sides) if isinstance(value, Operand) else None
             is_complex = np.iscomplexobj(value) if side is None else side.dtype.kind == "c"
             other = side.dtype if side else np.dtype(complex if is_complex else float)
             _check_types(own.dtype, relation, other, source)
@@ -69,11 +73,8 @@ class Compare(Step):
         output = self._describe(source, own.shape, shape)
         notes = _table_doubts(source, others) if are_tables else {}
         aligns_first_axes = self.broadcast == "matlab"
-        counts_nan = (
-            self.warns_of_nan and source.dtype.kind in "fc" and source.metadata.nodata is None
-        )
         return BoundCompare(
-            source, output, own, tuple(conditions), aligns_first_axes, notes, counts_nan
+            source, output, own, tuple(conditions), aligns_first_axes, notes, self.warns_of_nan
         )
 
     def _side(self, description: Description) -> Side:
@@ -118,7 +119,7 @@ class Compare(Step):
         return Description(shape, np.dtype(bool), axes, spacing, metadata)
 
 
-def _table_doubts(source: Description, others: list[Description]) -> dict[str, str]:
+def _table_doubts(source: Description, others: Sequence[Description]) -> dict[str, str]:
     """Tables are compared by position, which their names and coordinates may contradict."""
     notes, names, own = {}, source.metadata.channel_names, source.coordinate(0)
     for other in others:

@@ -1,6 +1,7 @@
 """fft fitted to one input: which samples a block needs, and what is worth a warning."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -12,20 +13,17 @@ from voxwave.core.dtypes import widen_bfloat16
 from voxwave.core.regions import (
     Box,
     Selection,
-    index_of,
     joined_shape,
     selection_of,
     shape_of,
     size_of,
-    whole,
 )
-from voxwave.core.step import BoundStep, Counts, Report, Tally
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Tally
 from voxwave.cuda.runtime import describe_gpu
 from voxwave.ops.fft import gpu
 from voxwave.ops.fft.radices import fewest_stages
 from voxwave.ops.fft.tiling import LONGEST_IN_TILE, auto_plan, has_kernel
 from voxwave.ops.fft.transform import Transform
-from voxwave.ops.missing import count_not_finite, marker_to_nan
 
 
 @dataclass(eq=False)
@@ -37,8 +35,10 @@ class BoundFft(BoundStep):
     has_pairs: bool
     gives_pairs: bool
     notes: dict[str, str]
+    counts_not_finite = True
 
     def __post_init__(self) -> None:
+        self.picture = "plain" if self.transform.is_inverse else "spectrum"
         self._axes = {one.axis: one for one in self.transform.axes}
         #: The output's axis of frames, if it has one; that of their bins follows.
         self._frames = self.transform.axes[0].axis if self.transform.framing else None
@@ -50,7 +50,7 @@ class BoundFft(BoundStep):
             return False
         return axis not in self._axes if self._frames is None else axis != self._frames + 1
 
-    def needs(self, region: Box) -> Selection:
+    def needs(self, region: Box, which: int = 0) -> Selection:
         box = list(self._batch(region))
         for axis, one in self._axes.items():
             is_rolled = self.transform.is_inverse and self.transform.shifts
@@ -60,7 +60,7 @@ class BoundFft(BoundStep):
             # Up to the next frame at least, so that no sample goes uncounted.
             stop = min((span.stop - 1) * hop + max(frame, hop), self.source.shape[self._frames])
             box[self._frames] = range(span.start * hop, stop)
-        return selection_of((*box, *[range(2)] * self.has_pairs))
+        return selection_of((*box, range(2)) if self.has_pairs else tuple(box))
 
     def share_of_input(self, share: Box) -> Box:
         box = [span for (span,) in self.needs(share)]
@@ -82,10 +82,12 @@ class BoundFft(BoundStep):
             )
             is_long = any(one.length > LONGEST_IN_TILE for one in transform.axes)
             # Between axes, between stages, and cuFFT's own, which is most for a large prime.
-            copies = min(len(transform.axes) - 1, 2) + 4 * is_long + 8 * from_library
-            return largest * copies + needed * (1 + 8 * transform.detrends)
+            copies = (
+                min(len(transform.axes) - 1, 2) + (4 if is_long else 0) + (8 if from_library else 0)
+            )
+            return largest * copies + needed * (9 if transform.detrends else 1)
         is_prepared = transform.window or transform.detrends or transform.shifts
-        copies = 2 + 2 * bool(is_prepared or any(one.plan for one in transform.axes))
+        copies = 4 if is_prepared or any(one.plan for one in transform.axes) else 2
         # SciPy's roots and its scratch for a line; a large prime factor takes a padded transform.
         own = max(one.length * (3 if fewest_stages(one.length) else 12) for one in transform.axes)
         return copies * largest + own * 2 * transform.real.itemsize
@@ -97,15 +99,8 @@ class BoundFft(BoundStep):
         )
         return (3 + stages) * self.transform.real.itemsize / 4 / (1 + self.gives_pairs)
 
-    def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> Block:
-        block = marker_to_nan(block, self.source)
-        if tally.is_thorough and block.dtype.kind in "fc":
-            is_whole = block.shape == self.source.shape
-            held = whole(block.shape) if is_whole else tuple(s for (s,) in self.needs(region))
-            shared = block[index_of(self.share_of_input(tally.share), held)]
-            tally.counts["not finite"] += count_not_finite(shared)
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,) = blocks
         job, shape = self.transform, shape_of(region)
         is_widened = job.storage.itemsize == 2 and job.storage != self.output.dtype
         dtype = job.storage if is_widened else self.output.dtype
@@ -113,7 +108,7 @@ class BoundFft(BoundStep):
         if on_gpu(block):
             out = array_module(block).empty(shape, dtype) if out is None else out
             program = self._program(block.shape, block.dtype, self.has_pairs, block.device.id)
-            tally.counts["overflow"] += program.run(block, out)
+            tally.add("overflow", program.run(block, out))
         else:
             from voxwave.ops.fft import cpu  # SciPy is slow to import
 
@@ -122,13 +117,13 @@ class BoundFft(BoundStep):
             if out is None and is_final and values.flags.c_contiguous:
                 return values
             out = np.empty(shape, dtype) if out is None else out
-            tally.counts["overflow"] += cpu.store(job, values, out)
+            tally.add("overflow", cpu.store(job, values, out))
         return widen_bfloat16(out) if is_widened else out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         warnings = dict(self.notes)
-        if count := counts["not finite"]:
-            warnings["not finite"] = (
+        if count := counts[NOT_FINITE]:
+            warnings[NOT_FINITE] = (
                 f"{count} of the input's samples held NaN or Inf, and one spoils its whole "
                 "transform; first fill them in with interp --nan fill or smooth --nan fill"
             )

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from voxwave.core.host import cores
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Box, index_of, slabs, whole
 from voxwave.ops.fft.stockham import run_stages
 from voxwave.ops.fft.transform import HALF_OVERFLOW, WINDOW_TERMS, AxisTransform, Transform
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 _TILE = 2**18
 
@@ -66,7 +66,7 @@ def _prepared(values: Any, job: Transform, axes: list[int]) -> Any:
 
 def _one_axis(values: Any, one: AxisTransform, axis: int, is_inverse: bool, is_own: bool) -> Any:
     if one.plan is None:
-        name = "i" * is_inverse + "r" * one.is_real + "fft"
+        name = ("i" if is_inverse else "") + ("rfft" if one.is_real else "fft")
         unscaled, divided = ("forward", "backward") if is_inverse else ("backward", "forward")
         norm = {1 / one.length: divided, 1: unscaled}.get(one.scale, "ortho")
         return getattr(scipy.fft, name)(values, one.length, axis, norm, is_own, cores())

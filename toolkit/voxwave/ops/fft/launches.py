@@ -69,6 +69,6 @@ def _twiddles(stages: Plan, length: int, real: DType) -> str:
         roots.append(roots_of_unity(np.outer(range(1, radix), range(span)).ravel(), span * radix))
         span *= radix
     roots.append(roots_of_unity(np.arange(span + 1 if length > math.prod(stages) else 1), length))
-    suffix = "f" * (real == np.float32)
+    suffix = "f" if real == np.float32 else ""
     parts = np.concatenate(roots).view(np.float64).astype(real)
     return ",".join(f"{part!s}{suffix}" for part in parts)

@@ -76,7 +76,7 @@ class Pass:
     @property
     def result_bytes(self) -> int:
         outlet = self.outlet
-        return self.lines * outlet.results * outlet.part.itemsize * (1 + outlet.is_complex)
+        return self.lines * outlet.results * outlet.part.itemsize * (2 if outlet.is_complex else 1)
 
     @property
     def fits_in_place(self) -> bool:

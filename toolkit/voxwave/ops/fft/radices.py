@@ -64,7 +64,8 @@ def wished_plan(wish: int | Plan, length: int, name: str) -> Plan:
             return (*stages, *others)
         problem = f"radices go up to {LARGEST_RADIX}"
     factors = prime_factors(length)
-    shown = " = " + " × ".join(map(str, factors)) if factors[1:] else ", a prime" * bool(factors)
+    prime = ", a prime" if factors else ""
+    shown = " = " + " × ".join(map(str, factors)) if factors[1:] else prime
     raise ParameterError(
         f"{problem}, but axis {name} has length {length}{shown}; --radix auto takes any length"
     )
@@ -88,4 +89,4 @@ def prime_factors(number: int) -> list[int]:
         else:
             factors.append(trial)
             number //= trial
-    return factors + [number] * (number > 1)
+    return [*factors, number] if number > 1 else factors

@@ -9,8 +9,8 @@ from voxwave.core.columns import FREQUENCY, Column, Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.limits import MOST_TABLE_COLUMNS, require_memory
 from voxwave.core.regions import spliced
-from voxwave.core.tabulating import COMPLEX_PARTS
 from voxwave.core.units import Quantity
+from voxwave.data.tabulating import COMPLEX_PARTS
 from voxwave.ops.fft.frequencies import frequencies, multiples, own_rate, restored_rate, sample_rate
 from voxwave.ops.fft.transform import AxisTransform, Transform
 

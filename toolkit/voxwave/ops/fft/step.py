@@ -20,7 +20,6 @@ from voxwave.ops.fft.frequencies import check_spectrum_table
 from voxwave.ops.fft.radices import Wish, parse_radix, wished_plan
 from voxwave.ops.fft.result import describe_result
 from voxwave.ops.fft.transform import AxisTransform, Transform
-from voxwave.ops.missing import computed_from
 
 
 def fft_step(
@@ -114,7 +113,7 @@ class Fft(Step):
             if is_wrong:
                 raise ParameterError(message)
 
-    def bind(self, source: Description) -> BoundFft:
+    def bind(self, source: Description, *others: Description) -> BoundFft:
         narrowest = np.dtype("f2") if source.dtype.name == "bfloat16" else source.dtype
         real = real_type(narrowest, "float32" if self.storage else self.precision)
         has_pairs = (
@@ -146,7 +145,7 @@ class Fft(Step):
         gives_pairs = self.interleaved and transform.gives_complex
         if transform.gives_complex and not gives_pairs:
             dtype = np.result_type(real, np.complex64)
-        output = describe_result(computed_from(values, dtype), transform, gives_pairs, notes)
+        output = describe_result(replace(values, dtype=dtype), transform, gives_pairs, notes)
         return BoundFft(source, output, transform, has_pairs, gives_pairs, notes)
 
     def _storage_type(self, real: DType) -> DType:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.parallel import in_parallel
 from voxwave.ops.fft.radices import Plan
 from voxwave.ops.fft.transform import roots_of_unity
+from voxwave.system.parallel import in_parallel
 
 _TILE = 2**16
 

@@ -1,8 +1,8 @@
 """A separable filter fitted to one input: halos, missing values and complex parts."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
+from voxwave.core.missing import count_not_finite
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -18,10 +19,9 @@ from voxwave.core.regions import (
     shape_of,
     size_of,
 )
-from voxwave.core.step import BoundStep, Counts, Tally
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
 from voxwave.ops.filters import gpu, spectral
 from voxwave.ops.filters.stage import Pass, Stage, plan_passes
-from voxwave.ops.missing import computed_from, count_not_finite, marker_to_nan, nodata_marker
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,23 @@ class BoundFilter(BoundStep):
     #: What was already worth a warning when the step was bound, by topic.
     notes: dict[str, str]
 
-    def needs(self, region: Box) -> Selection:
+    @property
+    def counts_not_finite(self) -> bool:
+        return self.nan == "propagate"
+
+    @property
+    def is_signed(self) -> bool:
+        return any(
+            stage.curvature is not None or abs(stage.taps.sum()) <= 1e-3 * abs(stage.taps).sum()
+            for stage in self.stages
+        )
+
+    @property
+    def keeps_units(self) -> bool:
+        gain = math.prod(stage.taps.sum() for stage in self.stages)
+        return math.isclose(gain, 1, rel_tol=1e-3) and not self.is_signed
+
+    def needs(self, region: Box, which: int = 0) -> Selection:
         spans: list[tuple[range, ...]] = [(span,) for span in region]
         for stage in self.stages:
             spans[stage.axis] = stage.needs(region[stage.axis])
@@ -64,8 +80,6 @@ class BoundFilter(BoundStep):
             tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real, laplacian))
         if self.source.dtype.kind == "c":
             peak += block * self.source.dtype.itemsize // 2 + result * size
-        if nodata_marker(self.source) is not None:
-            peak += block * (self.output.dtype.itemsize + 1)
         if self.nan != "propagate":
             peak += block * (self.source.dtype.itemsize + 1) + result * (size + 2)
         return peak + tiles + (result if self.source.dtype.kind in "fc" else 0)
@@ -78,13 +92,11 @@ class BoundFilter(BoundStep):
         parts = self.output.dtype.itemsize / 4
         return total * parts * (1 if self.nan == "propagate" else 3)
 
-    def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> Block:
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,) = blocks
         xp = array_module(block)
         if out is None:
             out = xp.empty(shape_of(region), self.output.dtype)
-        block = marker_to_nan(block, self.source)
         valid = None if self.nan == "propagate" else xp.isfinite(block)
         if block.dtype.kind == "c":
             part = xp.empty(out.shape, self.real)
@@ -96,23 +108,19 @@ class BoundFilter(BoundStep):
                 target[...] = part
         else:
             self._filter(block, valid, region, self.cval, out)
-        if tally.is_thorough and block.dtype.kind in "fc":
-            if valid is None:
-                shared = block[index_of(tally.share, self._held(region))]
-                tally.counts["not finite"] += count_not_finite(shared)
-            elif self.nan == "fill":
-                tally.counts["unfilled"] += count_not_finite(out[index_of(tally.share, region)])
+        if tally.is_thorough and self.nan == "fill" and block.dtype.kind in "fc":
+            tally.add("unfilled", count_not_finite(out[index_of(tally.share, region)]))
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         warnings = dict(self.notes)
-        if count := counts["not finite"]:
-            warnings["not finite"] = (
+        if count := counts[NOT_FINITE]:
+            warnings[NOT_FINITE] = (
                 f"{count} of the input's samples held NaN or Inf, which spreads as far as the "
                 "kernel reaches; smooth --nan fill fills them in, --nan ignore works around them"
             )
         if count := counts["unfilled"]:
-            warnings["not finite"] = (
+            warnings[NOT_FINITE] = (
                 f"{count} values have no valid sample within reach and stay NaN; "
                 "a larger --sigma fills them"
             )
@@ -182,8 +190,8 @@ def bind_stages(
     """Wrap up the stages that a filter step worked out."""
     mode = stages[0].mode if stages else None
     cval = cval if mode == "constant" else 0.0
-    if source.dtype.kind not in "fc" and math.isfinite(cval) and nodata_marker(source) is None:
+    if source.dtype.kind not in "fc" and math.isfinite(cval):
         nan = "propagate"  # integers have no missing values to work around
     real = np.empty(0, output_dtype).real.dtype
-    output = computed_from(source, output_dtype)
+    output = replace(source, dtype=output_dtype)
     return BoundFilter(source, output, tuple(stages), real, cval, nan, notes)

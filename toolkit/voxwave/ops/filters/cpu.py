@@ -15,16 +15,14 @@ import numpy as np
 
 from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
-from voxwave.core.host import cores
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Box, Shape, ceil_div, index_of, intersect, shape_of, tiles, whole
 from voxwave.ops.filters.extension import copy_extended
 from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass, Stage
 from voxwave.ops.filters.sweep import sweep
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
-# Small tiles suit the caches, but with many cores the Python between tiles becomes the limit.
-_TILE_SAMPLES = 170_000 * min(max(cores(), 2), 7)
 _RING_SAMPLES = 2**18
 # An axis followed by at most this many samples is filtered along rows, with those as channels.
 _MOST_CHANNELS = 16
@@ -89,7 +87,7 @@ def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
 
 def scratch_bytes(padded_shape: Shape, real: DType, laplacian: bool) -> int:
     """Each core holds a tile, its result, a Laplacian's next term, and OpenCV's ring of rows."""
-    tiles = min(math.prod(padded_shape), _TILE_SAMPLES * 5 // 4 * cores())
+    tiles = min(math.prod(padded_shape), _tile_samples() * 5 // 4 * cores())
     rings = 2 * min(math.prod(padded_shape), _RING_SAMPLES * cores())
     # One core's ring is too small to hold against a tight budget; those of many are not.
     return ((2 + laplacian) * tiles + max(rings - 2 * _RING_SAMPLES, 0)) * real.itemsize
@@ -216,9 +214,14 @@ def _suits_opencv(width: int, radius_down: int) -> bool:
     return width % _VECTOR == 0 and not competes
 
 
+def _tile_samples() -> int:
+    """Small tiles suit the caches, but with many cores the Python between them is the limit."""
+    return 170_000 * min(max(cores(), 2), 7)
+
+
 def _tile_shape(shape: Shape, radii: tuple[int, int]) -> Shape:
     _, rows, columns, channels = shape
-    samples = _TILE_SAMPLES // channels
+    samples = _tile_samples() // channels
 
     def even(length: int, most: int, multiple: int) -> int:
         part = math.ceil(length / math.ceil(length / max(most, 1)))

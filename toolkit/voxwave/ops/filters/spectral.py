@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
-from voxwave.core.host import cores
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Box, index_of, tiles, whole
 from voxwave.ops.filters.extension import copy_extended
 from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 #: The largest radius that is summed tap by tap.
 LONGEST_DIRECT = 512

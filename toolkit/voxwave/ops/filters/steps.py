@@ -51,7 +51,7 @@ class _Filter(Step):
     @abstractmethod
     def _stages(self, source: Description, notes: dict[str, str]) -> list[Stage]: ...
 
-    def bind(self, source: Description) -> BoundFilter:
+    def bind(self, source: Description, *others: Description) -> BoundFilter:
         dtype = result_type(source.dtype, self.precision)
         has_nodata = source.metadata.nodata is not None and not self._weightless()
         nan = self.nan or ("ignore" if has_nodata else "propagate")

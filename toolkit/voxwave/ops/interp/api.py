@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.array import Array
 from voxwave.core.blocks import on_gpu
 from voxwave.core.columns import Column
 from voxwave.core.errors import DTypeError
+from voxwave.data.array import Array
 from voxwave.ops.calling import call
 from voxwave.ops.interp.step import interp_step
 from voxwave.ops.operands import as_exact_block, as_plain

@@ -1,6 +1,7 @@
 """interp fitted to one input: which samples a block needs, gaps, and complex parts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,13 +19,12 @@ from voxwave.core.regions import (
     shape_of,
     size_of,
 )
-from voxwave.core.step import BoundStep, Counts, Tally
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
 from voxwave.ops.interp import cpu, gpu
 from voxwave.ops.interp.queries import Listed
 from voxwave.ops.interp.reach import Reach
 from voxwave.ops.interp.result import Resampling
 from voxwave.ops.interp.rule import Rule, Series
-from voxwave.ops.missing import count_not_finite, marker_to_nan
 
 
 @dataclass(eq=False)
@@ -38,6 +38,8 @@ class BoundInterp(BoundStep):
     notes: dict[str, str]
     #: None leaves the counting to the kernel, for queries that are on the GPU.
     _outside: int | None = field(init=False, default=0)
+
+    picture, keeps_units = "resampled", True
 
     def __post_init__(self) -> None:
         self._knots, self._queries = self.resampling.knots, self.resampling.queries
@@ -56,10 +58,18 @@ class BoundInterp(BoundStep):
         if self._outside and self.rule.beyond == "error":
             raise ParameterError(f"{self._lie_outside(self._outside)}; see --extrapolation")
 
+    @property
+    def counts_not_finite(self) -> bool:
+        return not self.fills_gaps
+
+    def used(self, samples: Block, share: Box) -> Block:
+        used = self._reach.used(self._flat(share), self.share_of_input(share)[self.axis])
+        return samples[(slice(None),) * self.axis + (array_module(samples).asarray(used),)]
+
     def can_cut(self, axis: int) -> bool:
         return not self.axis < axis < self._after
 
-    def needs(self, region: Box) -> Selection:
+    def needs(self, region: Box, which: int = 0) -> Selection:
         return selection_of(self._spliced(region, self._reach.needed(self._flat(region))))
 
     def share_of_input(self, share: Box) -> Box:
@@ -82,7 +92,7 @@ class BoundInterp(BoundStep):
         samples, size, results = math.prod(needed), self.output.dtype.itemsize, size_of(region)
         copies = (self.source.dtype != self.output.dtype) + (self.output.dtype.kind == "c")
         copies += self._knots.descends or self._knots.order is not None
-        total = samples * (copies * size + 1 + 24 * self.rule.is_cubic)
+        total = samples * (copies * size + (25 if self.rule.is_cubic else 1))
         total += 32 * needed[self.axis] + 32 * len(self._flat(region))
         if self.fills_gaps:
             total += samples * (3 * size + 28) + results * size
@@ -94,23 +104,17 @@ class BoundInterp(BoundStep):
         searches = self._count / max(self.output.size, 1)
         search = 10 if self._knots.values is None else 5 * math.log2(self._knots.count)
         slopes = 40 * self.source.size / max(self.output.size, 1)
-        return 2 + searches * search + (8 + slopes) * self.rule.is_cubic + 10 * self.fills_gaps
+        cubic = 8 + slopes if self.rule.is_cubic else 0
+        return (12 if self.fills_gaps else 2) + searches * search + cubic
 
-    def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> Block:
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,) = blocks
         xp, dtype = array_module(block), self.output.dtype
         if out is None:
             out = xp.empty(shape_of(region), dtype)
         indices = range(self._knots.count)
         if block.shape[self.axis] < len(indices):
             (indices,) = self.needs(region)[self.axis]
-        block = marker_to_nan(block, self.source)
-        if tally.is_thorough and block.dtype.kind in "fc" and not self.fills_gaps:
-            tally.counts["not finite"] += self._spoilers(
-                block, self._spliced(region, indices), tally
-            )
-
         outer = math.prod(block.shape[: self.axis])
         with np.errstate(over="ignore"):
             samples = block.astype(dtype, copy=False).reshape(outer, len(indices), -1)
@@ -130,12 +134,12 @@ class BoundInterp(BoundStep):
                 values = xp.ascontiguousarray(getattr(samples, name))
                 outside = self._evaluate(x, values, valid, queries, rule, part)
                 getattr(results, name)[...] = part
-        tally.counts["outside"] += outside
+        tally.add("outside", outside)
         if valid is not None and self.rule.beyond in ("nan", "error"):
             first, last = self._knots.ends
             unfilled = xp.isnan(results) & ((queries >= first) & (queries <= last))[:, None]
             shared = unfilled.reshape(out.shape)[index_of(tally.share, region)]
-            tally.counts["unfilled"] += int(xp.count_nonzero(shared))
+            tally.add("unfilled", int(xp.count_nonzero(shared)))
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
@@ -144,13 +148,13 @@ class BoundInterp(BoundStep):
             warnings["outside"] = (
                 f"{self._lie_outside(count)}, and give NaN; --extrapolation has other choices"
             )
-        if count := counts["not finite"]:
-            warnings["not finite"] = (
+        if count := counts[NOT_FINITE]:
+            warnings[NOT_FINITE] = (
                 f"{count} of the samples that were used held NaN or Inf, which reaches the results "
                 "beside them; interp --nan fill or smooth --nan fill bridges them"
             )
         if count := counts["unfilled"]:
-            warnings["not finite"] = (
+            warnings[NOT_FINITE] = (
                 f"{count} values lack a valid sample on one side and stay NaN; "
                 "--extrapolation clamp fills them"
             )
@@ -177,18 +181,6 @@ class BoundInterp(BoundStep):
         if target is not out:
             out[...] = target.reshape(len(y), -1, len(queries)).transpose(0, 2, 1)
         return outside
-
-    def _spoilers(self, block: Block, held: Box, tally: Tally) -> int:
-        """How many of the share's samples are not finite, and reach a result."""
-        if not size_of(tally.share) or not count_not_finite(block):
-            return 0
-        share = self.share_of_input(tally.share)
-        used = np.flatnonzero(self._reach.used(self._flat(tally.share), share[self.axis]))
-        if not len(used):
-            return 0
-        return count_not_finite(
-            block[index_of(share, held)].take(array_module(block).asarray(used), self.axis)
-        )
 
     def _flat(self, region: Box) -> range:
         """The queries of a region."""

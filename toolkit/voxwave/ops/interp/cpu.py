@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.host import cores
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Box, index_of, tiles, whole
 from voxwave.ops.interp.rule import Rule, Series
 from voxwave.ops.interp.slopes import pchip_slopes, spline_slopes
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 # In results. Smaller tiles stay in the cache, but leave many cores waiting for the GIL.
 _TILE = 2**18
@@ -17,7 +17,7 @@ _TILE_QUERIES = 2**15
 
 
 def scratch_bytes(results: int, samples: int, rule: Rule) -> int:
-    each = 80 * min(samples, cores() * _TILE) * rule.is_cubic
+    each = 80 * min(samples, cores() * _TILE) if rule.is_cubic else 0
     return each + min(results, cores() * _TILE) * (64 if rule.is_cubic else 32)
 
 

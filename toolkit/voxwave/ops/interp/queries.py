@@ -13,9 +13,9 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.errors import ParameterError
 from voxwave.core.limits import MOST_POINTS
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Shape
 from voxwave.ops.interp.knots import Knots
+from voxwave.system.parallel import in_parallel
 
 _CHUNK = 2**18
 

@@ -29,7 +29,6 @@ from voxwave.ops.interp.knots import Knots, checked_knots
 from voxwave.ops.interp.queries import Grid, Listed, Queries
 from voxwave.ops.interp.result import Resampling, describe_result
 from voxwave.ops.interp.rule import Rule
-from voxwave.ops.missing import computed_from, nodata_marker
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -90,7 +89,7 @@ class Interp(Step):
         # Given --x, a first column that happens to rise is a series like the others.
         return "declared" if self.x or self.axis not in (None, 0, "t") else "always"
 
-    def bind(self, source: Description) -> BoundInterp:
+    def bind(self, source: Description, *others: Description) -> BoundInterp:
         dtype = result_type(source.dtype, self.precision)
         if dtype.kind == "c" and self.rule.method == "pchip":
             raise DTypeError("pchip keeps the order of values, which complex ones lack; use spline")
@@ -108,8 +107,8 @@ class Interp(Step):
         if count < 2:
             raise ShapeError(f"interp needs at least 2 samples, but the axis has {count}")
         resampling = self._by_coordinate(x) if x else self._by_index(source, axis)
-        output, notes = describe_result(computed_from(source, dtype), axis, resampling)
-        has_gaps = source.dtype.kind in "fc" or nodata_marker(source) is not None
+        output, notes = describe_result(replace(source, dtype=dtype), axis, resampling)
+        has_gaps = source.dtype.kind in "fc"
         return BoundInterp(
             source, output, axis, resampling, self.rule, self.fills_gaps and has_gaps, notes
         )

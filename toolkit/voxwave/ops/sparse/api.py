@@ -4,12 +4,12 @@ import warnings
 from contextlib import nullcontext
 from typing import Any
 
-from voxwave.core.array import Array
 from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
 from voxwave.core.choices import ORDERS, check_choice
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, VoxwaveWarning
-from voxwave.core.sparse import SparseMatrix, as_sparse
+from voxwave.data.array import Array
+from voxwave.data.sparse import SparseMatrix, as_sparse
 from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
 from voxwave.ops.sparse.iteration import Iteration
 from voxwave.ops.sparse.product import is_same_vector, make_product
@@ -54,20 +54,19 @@ def spmv(
     """
     check_choice("order", order, ORDERS)
     iteration = Iteration.parse(iterations, normalize, tolerance)
-    product = make_product(
-        as_sparse(A), alpha, beta, transpose, adjoint, transpose_x, adjoint_x, precision
-    )
+    A = as_sparse(A)
+    product = make_product(alpha, beta, transpose, adjoint, transpose_x, adjoint_x, precision)
     x, y = _floats("x", x), None if y is None else _floats("y", y)
-    shape = product.result_shape(x.shape, None if y is None else y.shape)
-    dtype = product.result_dtype(x.dtype, None if y is None else y.dtype)
-    iteration.check(product, shape)
+    shape = product.result_shape(A, x.shape, None if y is None else y.shape)
+    dtype = product.result_dtype(A, x.dtype, None if y is None else y.dtype)
+    iteration.check(product.shape(A), shape)
     target = None
     if out is not None:
         given = tuple(getattr(out, "shape", shape))
         expected = Description.bare(given if is_same_vector(given, shape) else shape, dtype)
         target = as_output(out, expected)
 
-    device = common_gpu([product.matrix._csr.values, x, y, target])
+    device = common_gpu([A._csr.values, x, y, target])
     with device or nullcontext():
         gpu = device is not None
         x = product.operand(_moved(x, gpu, dtype), dtype)
@@ -79,7 +78,7 @@ def spmv(
         result = (
             target.reshape(shape) if target is not None and is_direct else xp.empty(shape, dtype)
         )
-        warning = iteration.run(product, x, y, result).warning
+        warning = iteration.run(lambda x, to: product.apply(A, x, y, to), x, result).warning
         if target is None:
             result = xp.asfortranarray(result) if order == "F" else result
         elif not is_direct:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from voxwave.core.csr import Csr
-from voxwave.core.host import cores
-from voxwave.core.parallel import in_parallel
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 # Less work than this is not worth handing to a thread; more would leave the cache.
 _LEAST_WORK, _MOST_WORK = 2**17, 2**21

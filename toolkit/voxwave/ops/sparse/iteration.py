@@ -1,6 +1,7 @@
 """Applying a product again and again, and power iteration. The data never leaves its device."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -9,10 +10,11 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.regions import Shape
-from voxwave.ops.sparse.product import Product
 
 # Where a tolerance is given without a limit.
 _DEFAULT_LIMIT = 1000
+#: Takes x, and the place for the product.
+Multiply = Callable[[Block, Block], None]
 
 
 class Progress(NamedTuple):
@@ -48,39 +50,40 @@ class Iteration:
     def is_single(self) -> bool:
         return self.limit == 1 and not self.normalizes
 
-    def check(self, product: Product, result: Shape) -> None:
-        rows, columns = product.shape
+    def check(self, matrix: Shape, result: Shape) -> None:
+        rows, columns = matrix
         if (self.limit > 1 or self.normalizes) and rows != columns:
             raise ShapeError(f"iterating needs a square matrix, but this is {rows}x{columns}")
         if self.normalizes and math.prod(result[1:]) != 1:
             raise ShapeError(f"--normalize takes one vector, not {result[1]} of them")
 
-    def run(self, product: Product, x: Block, y: Block | None, out: Block) -> Progress:
-        """As ``Product.apply``, but ``out`` may be ``y`` only if ``is_single``."""
+    def run(self, multiply: Multiply, x: Block, out: Block) -> Progress:
+        """``out`` is not ``x``, and may be the product's y only if ``is_single``."""
         if self.normalizes:
             with np.errstate(all="ignore"):
-                return self._power(product, x, y, out)
+                return self._power(multiply, x, out)
         spare = array_module(out).empty_like(out) if self.limit > 1 else None
         for left in reversed(range(self.limit)):
             target = spare if left % 2 else out
-            product.apply(x, y, target)
+            multiply(x, target)
             x = target
         return Progress(self.limit)
 
-    def _power(self, product: Product, x: Block, y: Block | None, out: Block) -> Progress:
+    def _power(self, multiply: Multiply, x: Block, out: Block) -> Progress:
         xp = array_module(out)
         image, count, residual = xp.empty_like(out), 0, math.inf
         is_watched, residuals = self.is_traced or self.tolerance is not None, []
         _normalise(x, out)
         while count < self.limit and (self.tolerance is None or residual > self.tolerance):
-            product.apply(out, y, image)
+            multiply(out, image)
             count += 1
             if is_watched or count == self.limit:
                 eigenvalue = (out.conj() * image).sum(dtype=np.result_type(out.dtype, np.float64))
             if is_watched:
                 size = _norm(image - out * eigenvalue.astype(out.dtype))
                 residual = float(xp.where(size == 0, size, size / abs(eigenvalue)))
-                residuals += [residual] * self.is_traced
+            if self.is_traced:
+                residuals.append(residual)
             _normalise(image, out)
         warning = None
         if not float(_norm(out)):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.limits import require_memory
 from voxwave.core.regions import Shape
-from voxwave.core.sparse import SparseMatrix
 from voxwave.cuda.runtime import load_cupy
+from voxwave.data.sparse import SparseMatrix
 from voxwave.ops.sparse import gpu
 
 
@@ -28,9 +28,18 @@ def parse_factor(name: str, given: Any) -> complex:
     return factor if factor.imag else factor.real
 
 
+class Matrix(Protocol):
+    """A ``SparseMatrix``, or the description of one."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+
 @dataclass(frozen=True)
 class Product:
-    matrix: SparseMatrix
     alpha: complex
     beta: complex
     transposes: bool
@@ -39,21 +48,20 @@ class Product:
     conjugates_x: bool
     precision: str | None
 
-    @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self, A: Matrix) -> Shape:
         """Of op(A)."""
-        return self.matrix.shape[::-1] if self.transposes else self.matrix.shape
+        return A.shape[::-1] if self.transposes else A.shape
 
-    def result_shape(self, x: Shape, y: Shape | None) -> Shape:
-        rows, columns = self.shape
+    def result_shape(self, A: Matrix, x: Shape, y: Shape | None) -> Shape:
+        rows, columns = self.shape(A)
         used = x[::-1] if self.transposes_x else x
         if len(x) not in (1, 2) or used[0] != columns:
             matrix = "transposed matrix" if self.transposes else "matrix"
             remedy = ""
             if len(x) == 2 and used[1] == columns:
-                remedy = f"; try it with{'out' * self.transposes_x} --transpose-x"
+                remedy = f"; try it {'without' if self.transposes_x else 'with'} --transpose-x"
             elif len(x) in (1, 2) and used[0] == rows:
-                remedy = f"; try it with{'out' * self.transposes} --transpose"
+                remedy = f"; try it {'without' if self.transposes else 'with'} --transpose"
             raise ShapeError(
                 f"the {matrix} is {rows}x{columns}, so x needs {columns} rows, "
                 f"but it has shape {used}{remedy}"
@@ -66,8 +74,8 @@ class Product:
             raise ShapeError(f"y has shape {y}, but the product has {shape}; nothing is broadcast")
         return shape
 
-    def result_dtype(self, x: DType, y: DType | None) -> DType:
-        types = [self.matrix.dtype, x, *([] if y is None else [y])]
+    def result_dtype(self, A: Matrix, x: DType, y: DType | None) -> DType:
+        types = [A.dtype, x, *([] if y is None else [y])]
         if self.alpha.imag or (self.beta.imag and y is not None):
             types.append(np.dtype(np.complex64))
         dtype: DType = np.result_type(*(result_type(one, self.precision) for one in types))
@@ -80,29 +88,27 @@ class Product:
             x = array_module(x).ascontiguousarray(x, dtype)
         return x.conj() if self.conjugates_x and dtype.kind == "c" else x
 
-    def apply(self, x: Block, y: Block | None, out: Block) -> None:
+    def apply(self, A: SparseMatrix, x: Block, y: Block | None, out: Block) -> None:
         """All are C-contiguous, of one type and on one device. ``out`` may be ``y``, not ``x``."""
         if not out.size:
             return
         device = x.device.id if on_gpu(x) else None
         precision = "float32" if out.dtype.char in "fF" else "float64"
-        key = ("product", device, precision, self.transposes, self.conjugates)
-        multiplier = self.matrix._remembered(key, partial(self._analyse, device, precision))
+        key = (
+            "product",
+            device,
+            precision,
+            self.transposes,
+            self.conjugates and A.dtype.kind == "c",
+        )
+        multiplier = A._remembered(key, partial(self._analyse, A, device, precision))
         width = math.prod(out.shape[1:])
         multiplier.multiply(x, width, self.alpha, self.beta, y, out)
 
-    def uploaded(self, device: int) -> Csr:
-        def upload() -> Csr:
-            csr = self.matrix._csr
-            values = csr.values if csr.values.dtype.char not in "gG" else self.matrix.values
-            return _settled(csr._replace(values=values).moved(load_cupy().asarray))
-
-        return self.matrix._remembered(("upload", device), upload)
-
-    def _analyse(self, device: int | None, precision: str) -> Any:
-        csr = self.matrix._csr if device is None else self.uploaded(device)
+    def _analyse(self, A: SparseMatrix, device: int | None, precision: str) -> Any:
+        csr = A._csr if device is None else A._uploaded(load_cupy(), device)
         if self.transposes:
-            csr = self.matrix._remembered(("transpose", device), csr.transposed)
+            csr = A._remembered(("transpose", device), csr.transposed)
         with np.errstate(over="ignore"):
             values = csr.values.astype(result_type(csr.values.dtype, precision), copy=False)
         csr = csr._replace(values=values.conj() if self.conjugates else values)
@@ -114,7 +120,6 @@ class Product:
 
 
 def make_product(
-    matrix: SparseMatrix,
     alpha: Any,
     beta: Any,
     transpose: bool,
@@ -124,11 +129,10 @@ def make_product(
     precision: Any,
 ) -> Product:
     return Product(
-        matrix,
         parse_factor("alpha", alpha),
         parse_factor("beta", 1 if beta is None else beta),
         bool(transpose or adjoint),
-        bool(adjoint) and matrix.dtype.kind == "c",
+        bool(adjoint),
         bool(transpose_x or adjoint_x),
         bool(adjoint_x),
         precision_name(precision),

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from voxwave.core.table import Table
-from voxwave.ops.calling import search
+from voxwave.data.table import Table
+from voxwave.ops.calling import call_for_rows
 from voxwave.ops.filters.api import Axes, Lengths
 from voxwave.ops.spots.step import spots_step
 
@@ -59,7 +59,7 @@ def spots(
         "axes": axes,
         "precision": precision,
     }
-    outcome = search(spots_step, options, x, layout, spacing)
-    table = Spots._described(outcome.result, outcome.description)
-    table.threshold = outcome.report.fields["threshold"]
+    rows, description, report = call_for_rows(spots_step, options, x, layout, spacing)
+    table = Spots._described(rows, description)
+    table.threshold = report.fields["threshold"]
     return table

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,26 +10,25 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, on_gpu
-from voxwave.core.regions import Box, Selection, Shape, index_of, selection_of, shape_of, size_of
-from voxwave.core.search import Search
-from voxwave.core.step import Counts, Tally
-from voxwave.ops.missing import count_not_finite
+from voxwave.core.chain import Passes
+from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Findings, Reduction, Tally
 from voxwave.ops.spots import cpu, noise
 from voxwave.ops.spots import gpu as kernels
 from voxwave.ops.spots.peaks import Field, Neighbour, Site
 from voxwave.ops.spots.plateaus import EXACT, LEAST_WIDTHS, ROUGH
-from voxwave.ops.spots.rows import Findings, SpotList
+from voxwave.ops.spots.rows import Found, spot_report, spot_rows, table_of
 from voxwave.ops.spots.scales import Scales
 from voxwave.ops.spots.survey import NoiseSurvey
 
 
 @dataclass(eq=False)
-class BoundSpots(Search):
+class BoundSpots(Reduction[list[Found]]):
     scales: Scales
     threshold: float | None
     #: As in ``Field``.
     sign: int
-    #: As in ``SpotList``.
+    #: The least distance between spots, in samples on each searched axis.
     apart: Any | None
     notes: dict[str, str]
     #: The level of each image at each scale, once a survey has found them.
@@ -36,10 +36,16 @@ class BoundSpots(Search):
     #: Without a survey, even a GPU that runs short of memory must not cut an image.
     needs_whole_images: bool = False
 
-    def __post_init__(self) -> None:
-        self.source = self.output = self.scales.source
+    picture, counts_not_finite = "spots", True
 
-    def needs(self, region: Box) -> Selection:
+    def __post_init__(self) -> None:
+        self.output = table_of(self.scales)
+
+    @property
+    def domain(self) -> Shape:
+        return self.scales.source.shape
+
+    def needs(self, region: Box, which: int = 0) -> Selection:
         return selection_of(self.scales.grown(region, self._reach))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
@@ -53,25 +59,30 @@ class BoundSpots(Search):
     def can_cut(self, axis: int) -> bool:
         return not (self.needs_whole_images and axis in self.scales.searched)
 
-    def prepare(self, block: Shape) -> Search | NoiseSurvey:
-        if self.threshold is not None or not self.source.size:
+    def prepare(self, passes: Passes) -> BoundStep:
+        if self.threshold is not None or 0 in self.domain:
             return self
-        if all(block[axis] >= self.source.shape[axis] for axis in self.scales.searched):
-            return replace(self, needs_whole_images=True)
-        return NoiseSurvey(self.scales, self._lattice, lambda found: replace(self, surveyed=found))
+        block = passes.block(self)
+        if block and all(block[axis] >= self.domain[axis] for axis in self.scales.searched):
+            return self._by_whole_images
+        return replace(self, surveyed=passes.reduce(NoiseSurvey(self.scales)))
 
-    def collector(self) -> SpotList:
-        return SpotList(self.scales, self.threshold, self.apart)
+    def merge(self, first: list[Found], second: list[Found]) -> list[Found]:
+        first += second
+        return first
+
+    def finish(self, total: list[Found] | None, part: Box, findings: Findings) -> Any:
+        rows, levels = spot_rows(self.scales, total or [], self.apart)
+        findings.report = spot_report(self.scales, len(rows), self.threshold, levels)
+        return rows
 
     def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> Findings:
+        self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
+    ) -> list[Found]:
+        (block,) = blocks
         scales, device = self.scales, kernels if on_gpu(block) else cpu
         held, covered = scales.grown(region, self._reach), self._with_neighbours(region)
         block = scales.arranged(block)
-        if tally.is_thorough and block.dtype.kind == "f":
-            shared = index_of(scales.moved(tally.share), scales.moved(held))
-            tally.counts["not finite"] += count_not_finite(block[shared])
         responses = itertools.chain(
             (scales.response(scale, block, held, covered) for scale in range(len(scales.sizes))),
             [None],
@@ -86,10 +97,10 @@ class BoundSpots(Search):
             elif self.surveyed is not None:
                 levels = self.surveyed[images, scale]
             elif scale:
-                own = device.levels(response, site.pixels, self._lattice, gain)
+                own = device.levels(response, site.pixels, scales.lattice, gain)
                 levels = noise.limited(own, first_levels, gain / scales.gains[0])
             else:
-                levels = first_levels = device.levels(response, site.pixels, self._lattice, gain)
+                levels = first_levels = device.levels(response, site.pixels, scales.lattice, gain)
             sides = self._neighbour(smaller, scale, -1), self._neighbour(larger, scale, 1)
             field = Field(scale, response, self.sign, gain, levels, *sides)
             found, all_levels[:, scale] = device.find_spots(site, field)
@@ -97,13 +108,13 @@ class BoundSpots(Search):
             spots.append(found)
             smaller, response = response, larger
             del field, sides  # or a fourth response would be held
-        return Findings(spots, images, all_levels)
+        return [Found(spots, images, all_levels)]
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        if not counts["not finite"]:
+        if not counts[NOT_FINITE]:
             return self.notes
         return self.notes | {
-            "not finite": f"{counts['not finite']} of the input's samples were missing (NaN or "
+            NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples were missing (NaN or "
             "Inf), and no spot is found within 4 sigma of one; smooth --nan fill fills them"
         }
 
@@ -112,8 +123,8 @@ class BoundSpots(Search):
         return tuple(radius + 1 for radius in self.scales.halo)
 
     @cached_property
-    def _lattice(self) -> noise.Lattice:
-        return noise.Lattice.of(self.scales.shape, self.scales.sigmas[0].tolist())
+    def _by_whole_images(self) -> "BoundSpots":
+        return replace(self, needs_whole_images=True)
 
     def _with_neighbours(self, region: Box) -> Box:
         return self.scales.grown(region, [1] * len(self.scales.searched))

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.host import cores
-from voxwave.core.parallel import in_parallel
 from voxwave.core.regions import Box, index_of, slabs, whole
 from voxwave.ops.spots import noise
 from voxwave.ops.spots.peaks import MARGIN, SPOT, Field, Site
 from voxwave.ops.spots.plateaus import EXACT, ROUGH, ROUGHNESS, measure_plateaus
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 _SLAB_SAMPLES = 2**20
 # The nearest first, since they remove the most.

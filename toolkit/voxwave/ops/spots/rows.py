@@ -8,15 +8,14 @@ import numpy as np
 
 from voxwave.core.columns import Columns
 from voxwave.core.description import Description, Metadata
-from voxwave.core.job import Outcome
-from voxwave.core.search import Collector
 from voxwave.core.step import Report
+from voxwave.core.units import counted
 from voxwave.ops.spots.merging import merge_plateaus, thin_out
 from voxwave.ops.spots.peaks import SPOT
 from voxwave.ops.spots.scales import Scales
 
 
-class Findings(NamedTuple):
+class Found(NamedTuple):
     """Of one block."""
 
     spots: list[Any]
@@ -45,52 +44,51 @@ def _layout(scales: Scales) -> tuple[list[tuple[int, float]], Metadata]:
     return list(columns.values()), Metadata(channel_names=titles, table=Columns())
 
 
-class SpotList(Collector[Outcome]):
-    def __init__(self, scales: Scales, threshold: float | None, apart: Any | None) -> None:
-        """``apart`` is the least distance between spots, in samples on each searched axis."""
-        self.scales, self.threshold, self._apart = scales, threshold, apart
-        self._spots: list[Any] = []
-        self._levels = np.zeros((math.prod(scales.images), len(scales.sizes)))
+def table_of(scales: Scales) -> Description:
+    """Without rows."""
+    placing, metadata = _layout(scales)
+    return Description((0, len(placing) + 3), np.dtype(float), "TC", (None, None), metadata)
 
-    def add(self, findings: Findings) -> None:
-        self._spots += findings.spots
-        self._levels[findings.images] = findings.levels
 
-    def finish(self) -> Outcome:
-        scales, parts = self.scales, self._spots or [np.zeros(0, SPOT)]
-        spots = np.concatenate(parts) if parts[1:] else parts[0]
-        if spots["flatness"].any():
-            spots = merge_plateaus(spots, scales.shape)
-        if self._apart is not None:  # ties go by the order, which must not be that of the blocks
-            spots = thin_out(spots[self._order(spots)], np.array(scales.in_space(self._apart, 0.0)))
-        placing, metadata = _layout(scales)
-        places = dict(zip(scales.searched[::-1], spots["position"].T[::-1], strict=False))
-        if scales.others:
-            indices = np.unravel_index(spots["image"], [max(n, 1) for n in scales.images])
-            places.update(zip(scales.others, indices, strict=True))
-        rows = np.empty((len(spots), len(placing) + 3))
-        for column, (axis, factor) in enumerate(placing):
-            rows[:, column] = places[axis] * factor
-        rows[:, -3] = np.array(scales.sizes)[spots["scale"]]
-        rows[:, -2], rows[:, -1] = spots["response"], spots["intensity"]
-        description = Description(rows.shape, rows.dtype, "TC", (None, None), metadata)
-        return Outcome(
-            rows.take(self._order(spots), axis=0), description, self._report(len(rows)), []
+def spot_rows(scales: Scales, blocks: list[Found], apart: Any | None) -> tuple[Any, Any]:
+    """And the level of each image at each scale."""
+    levels = np.zeros((math.prod(scales.images), len(scales.sizes)))
+    for found in blocks:
+        levels[found.images] = found.levels
+    parts = [part for found in blocks for part in found.spots] or [np.zeros(0, SPOT)]
+    spots = np.concatenate(parts) if parts[1:] else parts[0]
+    if spots["flatness"].any():
+        spots = merge_plateaus(spots, scales.shape)
+    if apart is not None:  # ties go by the order, which must not be that of the blocks
+        spots = thin_out(spots[_order(scales, spots)], np.array(scales.in_space(apart, 0.0)))
+    placing, _ = _layout(scales)
+    places = dict(zip(scales.searched[::-1], spots["position"].T[::-1], strict=False))
+    if scales.others:
+        indices = np.unravel_index(spots["image"], [max(n, 1) for n in scales.images])
+        places.update(zip(scales.others, indices, strict=True))
+    rows = np.empty((len(spots), len(placing) + 3))
+    for column, (axis, factor) in enumerate(placing):
+        rows[:, column] = places[axis] * factor
+    rows[:, -3] = np.array(scales.sizes)[spots["scale"]]
+    rows[:, -2], rows[:, -1] = spots["response"], spots["intensity"]
+    return rows.take(_order(scales, spots), axis=0), levels
+
+
+def _order(scales: Scales, spots: Any) -> Any:
+    keys = spots["image"] * math.prod(scales.shape) + spots["place"]
+    return (keys * len(scales.sizes) + spots["scale"]).argsort()
+
+
+def spot_report(scales: Scales, count: int, threshold: float | None, levels: Any) -> Report:
+    found = counted(count, "spot")
+    if threshold is not None:
+        return Report(
+            {"threshold": threshold}, (), (f"{found} above a threshold of {threshold:g}",)
         )
-
-    def _order(self, spots: Any) -> Any:
-        keys = spots["image"] * math.prod(self.scales.shape) + spots["place"]
-        return (keys * len(self.scales.sizes) + spots["scale"]).argsort()
-
-    def _report(self, count: int) -> Report:
-        scales, found = self.scales, f"{count} spot{'s' * (count != 1)}"
-        if self.threshold is not None:
-            summary = f"{found} above a threshold of {self.threshold:g}"
-            return Report({"threshold": self.threshold}, (), (summary,))
-        heights = self._levels / scales.gains
-        shape = (*scales.images, *[len(scales.sizes)] * (len(scales.sizes) > 1))
-        field = heights.item() if heights.size == 1 else heights.reshape(shape).tolist()
-        values = heights.ravel().tolist()
-        ends = {f"{end(values):.4g}": None for end in (min, max) if values}
-        summary = f"{found} above an automatic threshold of {' to '.join(ends)}" if ends else found
-        return Report({"threshold": field}, (), (summary,))
+    heights = levels / scales.gains
+    shape = scales.images if len(scales.sizes) == 1 else (*scales.images, len(scales.sizes))
+    field = heights.item() if heights.size == 1 else heights.reshape(shape).tolist()
+    values = heights.ravel().tolist()
+    ends = {f"{end(values):.4g}": None for end in (min, max) if values}
+    summary = f"{found} above an automatic threshold of {' to '.join(ends)}" if ends else found
+    return Report({"threshold": field}, (), (summary,))

@@ -5,7 +5,6 @@ position on all other axes, and a 2-D one has a z of length 1.
 """
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -17,12 +16,12 @@ from voxwave.core.blocks import Block, array_module
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, real_type
 from voxwave.core.regions import Box, Shape, index_of, shape_of, size_of
-from voxwave.core.step import Tally
+from voxwave.core.step import Findings, Tally
 from voxwave.core.units import Quantity
 from voxwave.ops.filters.bound import BoundFilter
 from voxwave.ops.filters.gaussian import gaussian_taps
 from voxwave.ops.filters.steps import Log
-from voxwave.ops.missing import marker_to_nan
+from voxwave.ops.spots.noise import Lattice
 
 T = TypeVar("T")
 _TRUNCATE = 4.0
@@ -93,6 +92,10 @@ class Scales:
         size = np.exp(np.log(self.sigmas / self.sigmas[0]).mean(axis=1))
         return size ** (len(self.searched) / 2 - 1) / self.gains
 
+    @cached_property
+    def lattice(self) -> Lattice:
+        return Lattice.of(self.shape, self.sigmas[0].tolist())
+
     def moved(self, values: tuple[T, ...]) -> tuple[T, ...]:
         """A value for each axis of the input, with those of the searched axes last."""
         return tuple(values[axis] for axis in (*self.others, *self.searched))
@@ -120,7 +123,7 @@ class Scales:
         return tuple(stage.radius for stage in self.filters[-1].stages) or (0,) * len(self.searched)
 
     def arranged(self, block: Block) -> Block:
-        moved = marker_to_nan(block, self.source).transpose((*self.others, *self.searched))
+        moved = block.transpose((*self.others, *self.searched))
         return array_module(block).ascontiguousarray(moved)
 
     def response(self, scale: int, block: Block, held: Box, region: Box) -> Block:
@@ -129,7 +132,7 @@ class Scales:
         needed = tuple(span for (span,) in log.needs(box))
         if needed != (moved := self.moved(held)):
             block = array_module(block).ascontiguousarray(block[index_of(needed, moved)])
-        result = log.apply(block, box, Tally(box, Counter(), is_thorough=False), None)
+        result = log.apply([block], box, Tally(box, Findings(), is_thorough=False), None)
         return result.reshape(-1, *self.in_space(shape_of(box), 1))
 
     def image_numbers(self, region: Box) -> Any:
@@ -142,7 +145,7 @@ class Scales:
     def scratch_bytes(self, region: Box, responses: int, gpu: bool) -> int:
         block = size_of(self.grown(region, self.halo)) * self.real.itemsize
         is_moved = self.moved(tuple(range(len(region)))) != tuple(range(len(region)))
-        copies = is_moved + (len(self.sizes) > 1) + (self.source.metadata.nodata is not None)
+        copies = is_moved + (len(self.sizes) > 1)
         filtering = self.filters[-1].scratch_bytes(self.moved(region), gpu)
         return copies * block + responses * size_of(region) * self.real.itemsize + filtering
 

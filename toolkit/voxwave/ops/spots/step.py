@@ -70,12 +70,9 @@ class FindSpots(Step):
     min_distance: PerAxis[Quantity] | None
     axes: tuple[AxisKey, ...] | None
     precision: str | None
+    gives_rows = True
 
-    @property
-    def gives_rows(self) -> bool:
-        return True
-
-    def bind(self, source: Description) -> BoundSpots:
+    def bind(self, source: Description, *others: Description) -> BoundSpots:
         require_numbers(source.dtype)
         if source.dtype.kind == "c":
             raise DTypeError("complex values have no peaks; take their magnitude first")

@@ -2,30 +2,39 @@
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.blocks import Block
+from voxwave.core.description import Description
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, tiles
-from voxwave.core.search import Collector, Scan, Search
-from voxwave.core.step import Tally
+from voxwave.core.step import Findings, Reduction, Tally
 from voxwave.ops.spots import noise
 from voxwave.ops.spots.scales import Scales
 
 
-@dataclass(eq=False)
-class NoiseSurvey(Scan[Search]):
-    scales: Scales
-    lattice: noise.Lattice
-    #: Makes the search, from the level of each image at each scale.
-    informed: Callable[[Any], Search]
+@dataclass
+class _Samples:
+    """By image: the parts of those that are incomplete, and the levels of the others."""
 
-    def __post_init__(self) -> None:
-        self.source = self.output = self.scales.source
+    waiting: dict[int, list[Any]]
+    levels: dict[int, list[float]]
+
+
+class NoiseSurvey(Reduction[_Samples]):
+    """Gives the level of each image at each scale."""
+
+    def __init__(self, scales: Scales) -> None:
+        self.scales, self.lattice = scales, scales.lattice
+        shape = (math.prod(scales.images), len(scales.sizes))
+        self.output = Description.bare(shape, np.dtype(float))
+
+    @property
+    def domain(self) -> Shape:
+        return self.scales.source.shape
 
     def regions(self, block: Shape) -> Iterator[Box]:
         scales, count = self.scales, len(self.scales.searched)
@@ -38,7 +47,7 @@ class NoiseSurvey(Scan[Search]):
             for patch in itertools.product(*spans):
                 yield from tiles(tuple((*images, *patch)[place] for place in places), block)
 
-    def needs(self, region: Box) -> Selection:
+    def needs(self, region: Box, which: int = 0) -> Selection:
         return selection_of(self.scales.grown(self._with_neighbours(region), self.scales.halo))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
@@ -48,9 +57,10 @@ class NoiseSurvey(Scan[Search]):
         return sum(log.cost() for log in self.scales.filters)
 
     def apply(
-        self, block: Block, region: Box, tally: Tally, out: Block | None, *operands: Block
-    ) -> tuple[Any, Any]:
-        """The region's images, and their samples: a row for each scale, and one of fractions."""
+        self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
+    ) -> _Samples:
+        """An image's samples are a row for each scale, and one of fractions."""
+        (block,) = blocks
         scales, covered = self.scales, self._with_neighbours(region)
         held, block = scales.grown(covered, scales.halo), scales.arranged(block)
         pairs = zip(self.lattice.positions, scales.space(region), strict=True)
@@ -63,32 +73,27 @@ class NoiseSurvey(Scan[Search]):
         ]
         pixels = block.reshape(-1, *shape_of(scales.space(held)))
         samples.append(noise.sample_fractions(pixels, positions, scales.space(held)))
-        return scales.image_numbers(region), np.stack(samples, axis=1)
+        images = zip(scales.image_numbers(region), np.stack(samples, axis=1), strict=True)
+        found = _Samples({image: [part] for image, part in images if part.size}, {})
+        return self.merge(_Samples({}, {}), found)
 
-    def collector(self) -> Collector[Search]:
-        return _Levels(self)
+    def merge(self, first: _Samples, second: _Samples) -> _Samples:
+        first.levels |= second.levels
+        for image, parts in second.waiting.items():
+            parts = first.waiting[image] = first.waiting.get(image, []) + parts
+            if sum(part.shape[1] for part in parts) == self.lattice.size:
+                *sizes, fractional = np.concatenate(first.waiting.pop(image), axis=1)
+                pairs = zip(sizes, self.scales.gains, strict=True)
+                first.levels[image] = [noise.level(one, fractional, gain) for one, gain in pairs]
+        return first
+
+    def finish(self, total: _Samples | None, part: Box, findings: Findings) -> Any:
+        assert total
+        levels, gains = (
+            np.array([row for _, row in sorted(total.levels.items())]),
+            self.scales.gains,
+        )
+        return noise.limited(levels, levels[:, :1], gains / gains[0])
 
     def _with_neighbours(self, region: Box) -> Box:
         return self.scales.grown(region, [0] * (len(self.scales.searched) - 1) + [1])
-
-
-class _Levels(Collector[Search]):
-    def __init__(self, survey: NoiseSurvey) -> None:
-        self._survey = survey
-        self._levels = np.zeros((math.prod(survey.scales.images), len(survey.scales.sizes)))
-        self._waiting: dict[int, list[Any]] = defaultdict(list)
-
-    def add(self, findings: tuple[Any, Any]) -> None:
-        for image, samples in zip(*findings, strict=True):
-            if not samples.size:
-                continue
-            self._waiting[image].append(samples)
-            if sum(part.shape[1] for part in self._waiting[image]) == self._survey.lattice.size:
-                *sizes, fractional = np.concatenate(self._waiting.pop(image), axis=1)
-                pairs = zip(sizes, self._survey.scales.gains, strict=True)
-                self._levels[image] = [noise.level(one, fractional, gain) for one, gain in pairs]
-
-    def finish(self) -> Search:
-        gains = self._survey.scales.gains
-        levels = noise.limited(self._levels, self._levels[:, :1], gains / gains[0])
-        return self._survey.informed(levels)

@@ -1,0 +1,102 @@
+"""One call of the command: its settings, and its messages on stderr.
+
+Messages are plain text, so a file's name is never taken for markup.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TextIO
+
+from voxwave.core.errors import VoxwaveError, strict_error
+from voxwave.system.session import Session, current_session
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a name cannot steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class Call(Session):
+    def __init__(self, streams: tuple[int, int, int] = (0, 1, 2)) -> None:
+        super().__init__(streams)
+        #: 0 by default; each -v adds one and each -q takes one away.
+        self.verbosity = 0
+        self.debug = self.is_strict = self.shows_bar = self.has_failed = False
+        #: The files that options have named.
+        self.operand_names: list[str] = []
+        #: Lets a process that is there for this call tune itself, once the imports are over.
+        self.before_work: Callable[[], None] = lambda: None
+        self.out, self.err = (
+            self._text(self.stdout, 1, sys.stdout),
+            self._text(self.stderr, 2, sys.stderr),
+        )
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether someone is there to see progress."""
+        return self.verbosity >= 0 and self.err is not None and self.err.isatty()
+
+    def summary(self, message: str) -> None:
+        if self.is_watched or self.verbosity > 0:
+            self._say(message)
+
+    def detail(self, message: str) -> None:
+        if self.verbosity > 0:
+            self._say(message)
+
+    def warning(self, message: str) -> None:
+        if self.is_strict:
+            self.error(strict_error([message]))
+        elif self.verbosity > -2:
+            self._say(f"voxwave: warning: {message}")
+
+    def shared_warnings(self, messages: Sequence[str]) -> None:
+        """They concern every input, so under ``--strict`` they end the call."""
+        if messages and self.is_strict:
+            raise strict_error(messages)
+        for message in messages:
+            self.warning(message)
+
+    def error(self, error: Exception, about: str | None = None) -> None:
+        self.has_failed = True
+        if self.debug:
+            import traceback
+
+            traceback.print_exception(error, file=self.err)
+        if isinstance(error, VoxwaveError):
+            self._say(f"voxwave: error: {error}")
+            return
+        where = f"{about}: " if about else ""
+        if isinstance(error, OSError):
+            self._say(f"voxwave: error: {where}{error.strerror or error}")
+        else:
+            cause = f"unexpected {type(error).__name__}: {error}"
+            self._say(f"voxwave: error: {where}{cause}; please report it with the --debug output")
+
+    def usage_error(self, message: str, command: str) -> None:
+        self._say(f"voxwave: error: {' '.join(message.split())}")
+        self._say(f"See '{command} --help'.")
+
+    def abandon(self) -> None:
+        super().abandon()
+        if self.shows_bar:  # erase it, and show the cursor that it hid
+            with suppress(OSError):
+                os.write(self.stderr, b"\r\x1b[2K\x1b[?25h")
+
+    def _say(self, message: str) -> None:
+        if self.err is not None:
+            self.err.write(printable(message) + "\n")
+            self.err.flush()
+
+    def _text(self, fd: int, usual_fd: int, usual: TextIO | None) -> TextIO | None:
+        if fd == usual_fd:
+            return usual
+        return self.cleanup.enter_context(open(fd, "w", errors="backslashreplace", closefd=False))
+
+
+def current_call() -> Call:
+    call = current_session()
+    assert isinstance(call, Call)
+    return call

@@ -1,0 +1,129 @@
+"""Every kernel compiles for the oldest card that is supported, which takes no GPU."""
+
+import numpy as np
+import pytest
+
+from engine_runs import fft_with
+from support import ROOT
+from voxwave.core.choices import METHODS
+from voxwave.core.description import Description
+from voxwave.cuda.elements import C_TYPES
+from voxwave.cuda.kernels import COMPILE_OPTIONS, Launch
+from voxwave.cuda.runtime import Gpu
+from voxwave.ops.compare import gpu as compare
+from voxwave.ops.fft import gpu as fft
+from voxwave.ops.filters import launches
+from voxwave.ops.filters.stage import Stage, plan_passes
+from voxwave.ops.interp import gpu as interp
+from voxwave.ops.sparse import gpu as sparse
+from voxwave.ops.spots import gpu as spots
+
+TURING_SHARED_MEMORY = 64 * 1024
+TURING = Gpu(0, "", (7, 5), 0, TURING_SHARED_MEMORY, 1, 1024)
+
+
+def filter_launches(source, real, radius, laplacian, mode):
+    shape, taps = (99, 99, 999), np.ones(2 * radius + 1)
+    stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(3)]
+    z, y, x = plan_passes(stages, tuple(map(range, shape)), 0.0)
+    source, real = np.dtype(source), np.dtype(real)
+    return [
+        launches.column_launch(z, shape, source, real, source != real),
+        launches.plane_launch(y, x, shape, source, real, source != real, TURING),
+        launches.line_launch(x, shape, source, real, 0.0, False),
+        *filter(None, [launches.volume_launch((z, y, x), shape, source, real, TURING)]),
+    ]
+
+
+FILTERS = [
+    *[(code, "f4", 3, False, "reflect") for code in C_TYPES],
+    ("f4", "f4", 32, False, "constant"),
+    ("f4", "f4", 32, True, "reflect"),
+    ("u2", "f4", 8, True, "normalize"),
+    ("u2", "f4", 7, True, "constant"),
+    ("f8", "f8", 16, True, "normalize"),
+    ("f2", "f8", 4, False, "wrap"),
+]
+
+
+def interp_kernels():
+    yield interp.kernel("ascending")
+    for phase in range(3):
+        yield interp.kernel("slopes", REAL="float", PHASE=phase, RUN=8, REACH=4)
+    for method in range(len(METHODS)):
+        real, index = ("float", "int") if method % 2 else ("double", "long long")
+        shared = {"REAL": real, "INDEX": index, "METHOD": method, "THREADS": 256}
+        yield interp.kernel("points", BATCH=4, STAGED=method % 2, **shared)
+        yield interp.kernel("series", WIDTH=1, REPEATS=1, GAPS=method % 2, **shared)
+    yield interp.kernel("buckets", **shared)
+
+
+def compare_kernels():
+    types = list(map(np.dtype, C_TYPES))
+    for number, first in enumerate(types):
+        yield compare.kernel(first, types[-number], False, 1 + number % 2, 3 - 3 * (number % 2))
+    yield compare.kernel(np.dtype("f4"), np.dtype("f4"), True, 4, 0)
+
+
+def sparse_kernels():
+    for names in ("i4", "i4", "f4", "f4"), ("i8", "i8", "f8", "c16"), ("i8", "i4", "c8", "c8"):
+        types = list(map(np.dtype, names))
+        for paged, banded in (0, 0), (1, 0), (0, 1):
+            layout = {"THREADS": 256, "DEPTH": 4, "MIN_BLOCKS": 4}
+            yield sparse.kernel("vector", *types, **layout, PAGED=paged, BANDED=banded)
+        yield from (sparse.kernel("bands", *types, PHASE=phase, THREADS=256) for phase in (0, 1))
+        yield sparse.kernel("spread", *types, **sparse.SPREAD_LAYOUT)
+        yield sparse.kernel("pages", *types)
+        width = 16 // types[-1].itemsize
+        yield sparse.kernel("panel", *types, LANES=4, WIDTH=width, **sparse.PANEL_LAYOUT)
+        yield sparse.kernel("joins", *types, LANES=4)
+
+
+def fft_launches(shape, dtype, **options):
+    bound = fft_with(**options).bind(Description.bare(shape, np.dtype(dtype)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fft, "describe_gpu", lambda _: TURING)
+        program = fft.plan(bound.transform, shape, np.dtype(dtype), bound.has_pairs, 0)
+    return [move.action for move in program.moves if isinstance(move.action, Launch)]
+
+
+LAUNCHES = [
+    *(launch for variant in FILTERS for launch in filter_launches(*variant)),
+    *fft_launches((4096, 143), "u2", real=True, spectrum="db", shift=True, window="hann"),
+    *fft_launches((30, 513), "c16", real=True, inverse=True, n=1024, shift=True),
+    *fft_launches((900, 2), "f2", frame=60, detrend=True, interleaved=True, storage="bfloat16"),
+    *fft_launches((4096,), "c16", radix=16, spectrum="phase"),
+    *fft_launches((97, 2), "f4", interleaved=True, storage="float16"),
+]
+KERNELS = [
+    *(launch.kernel for launch in LAUNCHES),
+    *interp_kernels(),
+    *compare_kernels(),
+    *sparse_kernels(),
+    *(spots.noise_kernel(*map(np.dtype, pair)) for pair in (("f4", "f2"), ("f8", "?"))),
+    *(
+        spots.peak_kernel(*map(np.dtype, pair))
+        for pair in (("f4", "f2"), ("f4", "?"), ("f8", "i8"))
+    ),
+]
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_it_compiles(kernel):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    from_cupy = ("-ftz=true", "--device-as-default-execution-space")
+    options = [option.encode() for option in (*COMPILE_OPTIONS, *from_cupy, "-arch=sm_75")]
+    _, program = nvrtc.nvrtcCreateProgram(kernel.source().encode(), b"k.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+
+
+def test_tiles_fit_its_shared_memory():
+    assert max(launch.shared_bytes for launch in LAUNCHES) <= TURING_SHARED_MEMORY
+
+
+def test_no_template_escapes():
+    assert {kernel.template for kernel in KERNELS} == set((ROOT / "toolkit").rglob("*.cu"))

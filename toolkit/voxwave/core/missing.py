@@ -1,0 +1,65 @@
+"""Missing samples, as every operation meets them: NaN rather than a marker, and counted."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.description import Description
+from voxwave.core.dtypes import result_type
+from voxwave.core.regions import Box, index_of, size_of, slabs, whole
+from voxwave.core.step import BoundStep, Tally
+from voxwave.system.parallel import in_parallel
+
+
+def has_marker(source: Description) -> bool:
+    """Whether a number stands for missing samples, as after ``--dtype same`` within a chain."""
+    return source.metadata.nodata is not None and not math.isnan(source.metadata.nodata)
+
+
+def marker_to_nan(block: Block, source: Description) -> Block:
+    if not has_marker(source):
+        return block
+    floats, marker = (
+        block.astype(result_type(block.dtype)),
+        block.dtype.type(source.metadata.nodata),
+    )
+    missing = block == marker
+    # The end of float32's range is written with few digits, which the pixels need not share.
+    edge = np.finfo(np.float32).max * np.float32(1 - 1e-5)
+    if block.dtype == np.float32 and edge <= abs(marker) < np.inf:
+        missing = array_module(block).isfinite(block) & (block * np.sign(marker) >= edge)
+    array_module(block).copyto(floats, floats.dtype.type(np.nan), where=missing)
+    return floats
+
+
+class MarkerToNan(BoundStep):
+    """It goes in front of any step whose input has a marker."""
+
+    picture = None
+
+    def __init__(self, source: Description) -> None:
+        self._source, metadata = source, replace(source.metadata, nodata=math.nan)
+        self.output = replace(source, dtype=result_type(source.dtype), metadata=metadata)
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return 7 * size_of(region)
+
+    def cost(self) -> float:
+        return 1.0
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        return marker_to_nan(blocks[0], self._source)
+
+
+def count_not_finite(values: Block) -> int:
+    if on_gpu(values) or values.ndim == 0:
+        xp = array_module(values)
+        return int(values.size - xp.count_nonzero(xp.isfinite(values)))
+
+    def count_finite(box: Box) -> int:
+        return int(np.count_nonzero(np.isfinite(values[index_of(box)])))
+
+    return int(values.size - sum(in_parallel(count_finite, slabs(whole(values.shape), 2**19))))

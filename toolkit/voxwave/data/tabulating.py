@@ -1,0 +1,153 @@
+"""Sorting a table's columns into series, a coordinate and text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.columns import FREQUENCY, Column, Columns, compact_dates
+from voxwave.core.description import Description, Metadata
+from voxwave.core.errors import DTypeError, ShapeError
+from voxwave.core.units import canonical_unit
+
+#: The endings of the two columns that hold a complex series.
+COMPLEX_PARTS = ("real", "imag")
+_COORDINATE_NAMES = {"time", "t", "x", "date", "year", "datetime", "timestamp", FREQUENCY}
+_NAME_AND_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|[_/]\s*([^_/]+))")
+
+
+@dataclass(frozen=True)
+class Tabulation:
+    #: The names or numbers of the columns to read; None for all.
+    columns: tuple[str, ...] | None = None
+    #: A column's name or number, or "none". It overrules ``first_column``.
+    coordinate: str | None = None
+    #: When the first column is the coordinate. "declared": if it holds dates or is named like
+    #: one. "monotonic": also if it rises or falls strictly. Or "always", or "never".
+    first_column: str = "monotonic"
+
+
+def name_and_unit(header: str) -> tuple[str, str]:
+    """("time", "ms") for "Time (ms)", "time [ms]", "time/ms" or "time_ms"."""
+    match = _NAME_AND_UNIT.fullmatch(header.strip())
+    unit = match and canonical_unit(match[2] or match[3] or match[4] or "")
+    is_bracketed = match and match[4] is None
+    return (match[1] if match and (unit or is_bracketed) else header).strip().lower(), unit or ""
+
+
+def names_a_coordinate(header: str) -> bool:
+    return name_and_unit(header)[0] in _COORDINATE_NAMES
+
+
+def tabulate(columns: Sequence[Column], rules: Tabulation) -> tuple[Any, Description, list[str]]:
+    """The series as one array, its description, and what the user should be told."""
+    if not columns or any(c.values.shape != (len(columns[0].values),) for c in columns):
+        raise ShapeError("a table needs one or more columns, each 1-D and of the same length")
+    chosen = [_find(key, columns) for key in rules.columns or ()] or list(columns)
+    taken, notes = _choose_coordinate(columns, chosen, rules)
+    order = chosen if taken is None or taken in chosen else [taken, *chosen]
+    others = [replace(c, place=place) for place, c in enumerate(order) if c is not taken]
+    coordinate = taken and _as_coordinate(replace(taken, place=order.index(taken)))
+    series = [column for column in others if column.values.dtype.kind in "biufc"] or others
+    if not series:
+        raise ShapeError(f"there is no column beside the coordinate {order[0].label}")
+    names, data = _joined(series)
+    text = sorted(set(others) - set(series), key=lambda column: column.place)
+    table = Columns(coordinate, tuple(text))
+    has_unit = coordinate and (coordinate.holds_times or coordinate.unit) and coordinate.is_even
+    spacing = (coordinate.spacing if coordinate and has_unit else None, None)
+    names = names if any(column.name for column in order) else ()
+    metadata = Metadata(channel_names=names, table=table, utc_offset=series[0].utc_offset)
+    axes = "TC"[: data.ndim]
+    return data, Description(data.shape, data.dtype, axes, spacing[: data.ndim], metadata), notes
+
+
+def _find(key: str, columns: Sequence[Column]) -> Column:
+    for found in (
+        [column for column in columns if column.name == key],
+        [column for column in columns if column.name.casefold() == key.strip().casefold()],
+        [column for column in columns if str(column.place) == key.strip()],
+    ):
+        if found[1:]:
+            raise ShapeError(f"several columns are named {key!r}; give a number, counted from 0")
+        if found:
+            return found[0]
+    labels = ", ".join(column.label for column in columns[:20]) + (", ..." if columns[20:] else "")
+    raise ShapeError(f"there is no column {key!r}; the columns are {labels}")
+
+
+def _choose_coordinate(
+    columns: Sequence[Column], chosen: list[Column], rules: Tabulation
+) -> tuple[Column | None, list[str]]:
+    if rules.coordinate is not None:
+        return None if rules.coordinate == "none" else _find(rules.coordinate, columns), []
+    if rules.first_column == "never":
+        return None, []
+    first = columns[0]
+    for column in chosen[0], first:
+        if chosen != [column] and _is_declared(column):
+            return column, []
+    if chosen == [first] or rules.first_column == "declared":
+        return None, []
+    if rules.first_column != "always" and not is_monotonic(first.values):
+        return None, []
+    likelier = next((column for column in columns[1:2] if _is_declared(column)), None)
+    return first, [
+        f"column {first.label} is taken as the coordinate; "
+        f"--coordinate {likelier.name if likelier else 'NAME'} or --coordinate none overrules that"
+    ]
+
+
+def _is_declared(column: Column) -> bool:
+    if column.values.dtype.kind not in "iuf":
+        return column.holds_times
+    return names_a_coordinate(column.name) or compact_dates(column.values) is not None
+
+
+def is_monotonic(values: Any) -> bool:
+    if values.dtype.kind not in "iuf" or len(values) < 2:
+        return False
+    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
+
+
+def _as_coordinate(column: Column) -> Column:
+    if column.holds_times:
+        return column
+    if column.values.dtype.kind not in "iuf":
+        raise DTypeError(
+            f"column {column.label} holds neither numbers nor dates, so it cannot be the "
+            "coordinate; give --coordinate NAME or --coordinate none"
+        )
+    name, unit = name_and_unit(column.name)
+    dates = None if unit or name == FREQUENCY else compact_dates(column.values)
+    return replace(column, unit=unit) if dates is None else replace(column, values=dates)
+
+
+def _joined(series: list[Column]) -> tuple[tuple[str, ...], Any]:
+    names, values = [column.name for column in series], [column.values for column in series]
+    if values[0].dtype.kind not in "biufc":
+        is_dates = all(column.holds_times for column in series) and not series[1:]
+        data = np.stack(values if is_dates else [one.astype(str) for one in values], axis=1)
+    else:
+        data = np.stack(values, axis=1, dtype=_exact_type(values), casting="unsafe")
+        stems = [name.removesuffix(COMPLEX_PARTS[0]).removesuffix("_") for name in names[::2]]
+        if data.dtype == np.float64 and names == complex_names(stems):
+            names, data = stems, data.view(np.complex128)
+    return tuple(names), data[:, 0] if data.shape[1] == 1 else data
+
+
+def complex_names(names: Sequence[str]) -> list[str]:
+    return [f"{name}_{part}" if name else part for name in names for part in COMPLEX_PARTS]
+
+
+def _exact_type(values: list[Any]) -> Any:
+    """float64, unless that would round an integer."""
+    common = np.result_type(*values)
+    if common.kind == "c" or common == np.longdouble:
+        return np.promote_types(common, np.float64)
+    integers = (one for one in values if one.dtype.kind in "iu" and one.size)
+    if all(max(-int(one.min()), int(one.max())) <= 2**53 for one in integers):
+        return np.float64
+    return common if common.kind in "iu" else np.longdouble

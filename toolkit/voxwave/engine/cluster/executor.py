@@ -1,0 +1,163 @@
+"""The client's side of a cluster: it hands out whole inputs or their blocks, and publishes."""
+
+import os
+import pickle
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from itertools import islice
+
+from voxwave.core.chain import Chain
+from voxwave.core.errors import ParameterError, VoxwaveError, file_errors
+from voxwave.core.regions import Box, size_of
+from voxwave.core.step import Findings, Reduction, add_findings
+from voxwave.cuda.request import DeviceRequest
+from voxwave.engine.allowance import DEFAULT_MEMORY, Allowance
+from voxwave.engine.batch import Batch
+from voxwave.engine.cluster import remote
+from voxwave.engine.cluster.connection import Cluster, connect
+from voxwave.engine.cluster.messages import unseen_path
+from voxwave.engine.executor import Executor, in_turns, usual_lanes
+from voxwave.engine.planning import Plan
+from voxwave.engine.route import FileRun
+from voxwave.formats.base import Sink
+from voxwave.formats.destination import is_stream
+from voxwave.formats.staging import Staging
+from voxwave.system.session import current_session
+
+# Each staged input holds a file open, and each task a thread.
+_MOST_FILES, _MOST_TASKS = 256, 1024
+# A task of several blocks lets a worker overlap them, and read their common halos once.
+_BLOCKS_A_TASK, _TASKS_A_THREAD = 8, 8
+
+
+@contextmanager
+def on_cluster(
+    batch: Batch, device: DeviceRequest, address: str, operands: Sequence[str]
+) -> Iterator["ClusterExecutor"]:
+    """Once it is certain that the workers can take the batch."""
+    outputs = [name for pair in batch.pairs for name in (pair.output, pair.preview) if name]
+    if any(map(is_stream, outputs)):
+        raise ParameterError("workers cannot write to a pipe or a device; give -o FILE")
+    pickle.dumps((batch.pairs, batch.steps))  # which refuses an input that is a pipe
+    # A path that is missing here too is the fault of its input alone.
+    files = (file.name for pair in batch.pairs for file in pair.files)
+    one_a_folder = {os.path.dirname(name): name for name in files if os.path.exists(name)}
+    paths = map(os.path.abspath, (*one_a_folder.values(), *filter(os.path.exists, operands)))
+    with connect(address, device) as cluster:
+        cluster.check([*paths, *set(map(_nearest_folder, outputs))])
+        if device.kind == "gpu":
+            cluster.call_each(remote.require_gpu, device.number)
+        yield ClusterExecutor(cluster, batch, device)
+
+
+class ClusterExecutor(Executor):
+    is_remote = True
+
+    def __init__(self, cluster: Cluster, batch: Batch, device: DeviceRequest) -> None:
+        memory = batch.memory
+        if not memory and cluster.memory and cluster.memory < 2 * DEFAULT_MEMORY:
+            memory = cluster.memory // 3  # Dask pauses a worker well before its limit
+        self.cluster, self.allowance = cluster, Allowance(memory, usual_lanes())
+        shared = replace(batch, pairs=(), skip_existing=False, memory=memory)
+        self._settings = remote.Settings(cluster.token, device, pickle.dumps(shared))
+        # Enough that each thread of the cluster has its next task waiting.
+        self._in_flight = min(2 * cluster.threads + 2, _MOST_TASKS)
+        self.files_at_once = min(self._in_flight, _MOST_FILES)
+        self._threads = current_session().threads(self._in_flight, "task")
+        #: The inputs that workers have whole, by their numbers in events, and how much is done.
+        self._heard: dict[int, tuple[FileRun, list[float]]] = {}
+        cluster.listen(lambda event: self._advance(*event))
+
+    def run_file(self, run: FileRun) -> None:
+        if self._is_spread(run):
+            run.process()
+            return
+        pair, record = run.pair, run.record
+        with ExitStack() as cleanup:
+            with run.naming():
+                stages = {}
+                for name in filter(None, (pair.output, pair.preview)):
+                    may_be_store = name == pair.output and (not pair.format or pair.format.is_store)
+                    with file_errors(f"write {name}"):
+                        stages[name] = cleanup.enter_context(Staging(name, may_be_store))
+                paths = {name: stage.path for name, stage in stages.items()}
+                staged = replace(
+                    pair, output=paths[pair.output], preview=paths.get(pair.preview or "")
+                )
+                self._heard[id(run)] = run, [0.0]
+                cleanup.callback(self._heard.pop, id(run))
+                answer, failure = self.cluster.call(
+                    remote.run_file, self._settings, staged, id(run)
+                )
+            vars(record).update(vars(answer), pair=pair, status="failed")
+            run.stopwatch.add_all(answer.seconds)
+            if answer.plan:
+                run.observer.planned(pair, answer.plan)
+            # A fault in the preview costs no result.
+            for name, staging in stages.items():
+                with run.naming(), file_errors(f"write {name}"):
+                    if os.path.exists(staging.path):
+                        staging.commit()
+                    elif not failure:
+                        raise unseen_path("this machine", staging.path)
+        if failure:
+            for name, path in paths.items():
+                failure = failure._replace(message=failure.message.replace(path, name))
+            raise failure.rebuilt()
+
+    def run_blocks(self, run: FileRun, chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
+        totals, devices, lock, record = chain.new_findings(), set(), threading.Lock(), run.record
+        # Partial results come back. Blocks are written by the workers themselves.
+        target = None if isinstance(chain.step, Reduction) else sink
+        shared = (self._settings, pickle.dumps((run.pair, run.answers)), plan, target)
+
+        def send(regions: list[Box]) -> None:
+            answer = self.cluster.call(remote.run_regions, *shared, regions)
+            for region, partial in answer.partials:
+                sink.write(region, partial)
+            run.stopwatch.add_all(answer.seconds)
+            with lock:
+                add_findings(totals, answer.findings)
+                devices.add(answer.device)
+                record.warnings += [note for note in answer.notes if note not in record.warnings]
+                run.advance(sum(map(size_of, regions)))
+
+        length = min(
+            max(plan.blocks // (_TASKS_A_THREAD * self.cluster.threads), 1), _BLOCKS_A_TASK
+        )
+        tasks = _batched(chain.step.regions(plan.block), length)
+        in_turns(self._threads, min(self._in_flight, plan.blocks), tasks, send)
+        if devices:
+            record.device = max(kind for kind, _ in devices)
+            record.device_name = ", ".join(sorted(name for _, name in devices))
+        return totals
+
+    def _is_spread(self, run: FileRun) -> bool:
+        """Whether its blocks go to many workers. With inputs enough for all, they need not."""
+        batch, pair = run.batch, run.pair
+        gives_rows = any(step.gives_rows for step in batch.steps)
+        if len(batch.pairs) < max(self.cluster.threads, 2) and (
+            gives_rows or (pair.format and pair.format.is_store)
+        ):
+            with suppress(VoxwaveError):  # a bad input is reported by the worker
+                # Each worker would have to read all of such an input.
+                return not ((own := pair.files[0].format()).is_text or own.holds_sparse)
+        return False
+
+    def _advance(self, number: int, done: float) -> None:
+        if heard := self._heard.get(number):
+            run, before = heard
+            run.observer.advanced(run.pair, max(done - before[0], 0))
+            before[0] = max(done, before[0])
+
+
+def _batched(regions: Iterable[Box], length: int) -> Iterator[list[Box]]:
+    remaining = iter(regions)
+    return iter(lambda: list(islice(remaining, length)), [])
+
+
+def _nearest_folder(name: str) -> str:
+    folder = os.path.dirname(os.path.realpath(name))
+    return folder if os.path.isdir(folder) else _nearest_folder(folder)

@@ -1,0 +1,145 @@
+"""What runs the blocks of a batch: the contract, and the lanes of this machine."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from voxwave.core.chain import Chain
+from voxwave.core.regions import Box, size_of
+from voxwave.core.step import Findings, add_findings
+from voxwave.cuda.runtime import Gpu
+from voxwave.engine.allowance import NEGLIGIBLE_BYTES, Allowance, cache_bytes
+from voxwave.engine.gpu_lanes import GpuLanes
+from voxwave.engine.lanes import BlockWork, compute_on_cpu
+from voxwave.engine.planning import Plan
+from voxwave.formats.base import Sink
+from voxwave.system.budget import Budget
+from voxwave.system.host import processor_name
+from voxwave.system.session import cores, current_session
+
+if TYPE_CHECKING:
+    from voxwave.engine.route import FileRun
+
+T = TypeVar("T")
+_STAGING_BYTES = 2**23
+
+
+class Cancelled(Exception):
+    """The run was stopped from outside."""
+
+
+class Executor(ABC):
+    allowance: Allowance
+    #: How many inputs are under way together.
+    files_at_once: int
+    #: Whether sinks are written in other processes, so that this one never sees the blocks.
+    is_remote = False
+
+    def device(self, chain: Chain | None = None) -> tuple[str, str]:
+        """Its kind and its name."""
+        return "cpu", processor_name()
+
+    def run_file(self, run: "FileRun") -> None:
+        """Take an input along the route, in this process or in another."""
+        run.process()
+
+    @abstractmethod
+    def run_blocks(self, run: "FileRun", chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
+        """Write each block to the sink, or for a reduction each partial result."""
+
+
+def usual_lanes() -> int:
+    return min(max(cores() + 1, 3), 6)
+
+
+def in_turns(
+    threads: ThreadPoolExecutor, count: int, items: Iterable[T], handle: Callable[[T], None]
+) -> None:
+    """So many threads each take the next item, until none is left or one has failed."""
+    remaining, lock, failed = iter(items), threading.Lock(), threading.Event()
+
+    def drain() -> None:
+        try:
+            while not failed.is_set():
+                with lock:
+                    item = next(remaining, None)
+                if item is None:
+                    return
+                handle(item)
+        except BaseException:
+            failed.set()
+            raise
+
+    futures = [threads.submit(drain) for _ in range(count)]
+    wait(futures)
+    for future in futures:
+        future.result()
+
+
+class LocalExecutor(Executor):
+    """Its lanes serve all files of a batch, so that ``memory`` bounds them together."""
+
+    def __init__(self, gpu: Gpu | None, memory: int | None, lanes: int | None = None) -> None:
+        self._gpu, self._gpu_lanes = gpu, None
+        self.files_at_once = lanes = lanes or usual_lanes()
+        self.allowance = Allowance(memory, lanes)
+        self._budget = Budget(self.allowance.for_blocks)
+        self._cached_bytes = cache_bytes(memory) * 2 // 3
+        self._threads = current_session().threads(lanes, "lane")
+        if gpu:
+            staging = max(min(_STAGING_BYTES, self.allowance.total // 8 // lanes), 4096)
+            self._gpu_lanes = GpuLanes(gpu, staging, memory and max(memory, NEGLIGIBLE_BYTES))
+            self.allowance = Allowance(memory, lanes, self._gpu_lanes.free_memory)
+
+    def device(self, chain: Chain | None = None) -> tuple[str, str]:
+        if self._gpu and not (chain and chain.on_host):
+            return "gpu", self._gpu.name
+        return super().device()
+
+    def run_blocks(self, run: "FileRun", chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
+        def deliver(box: Box, data: Any) -> None:
+            with run.stopwatch.timing("write"):
+                sink.write(box, data)
+
+        work = BlockWork(chain, deliver, run.stopwatch)
+        return self.run_regions(work, plan, chain.step.regions(plan.block), run.advance)
+
+    def run_regions(
+        self, work: BlockWork, plan: Plan, regions: Iterable[Box], advance: Callable[[int], None]
+    ) -> list[Findings]:
+        """``advance`` hears how many samples of the domain each block has finished."""
+        chain, capacity = work.chain, self._budget.capacity
+        totals, lock, gpu = (
+            chain.new_findings(),
+            threading.Lock(),
+            None if chain.on_host else self._gpu,
+        )
+        for step, findings in zip(chain.steps, totals, strict=True):
+            findings.report = step.report(gpu.index if gpu else None)
+        # More lanes than the cache has room for would keep evicting each other's strips.
+        grain_bytes = sum(source.grain_bytes for source in chain.sources)
+        claim = max(plan.memory, capacity * grain_bytes // self._cached_bytes, 1)
+
+        def run_block(region: Box) -> None:
+            with self._budget.claim(claim):
+                if current_session().cancelled.is_set():
+                    raise Cancelled
+                if gpu and self._gpu_lanes:
+                    findings = self._gpu_lanes.run(work, region, plan)
+                else:
+                    findings = chain.new_findings()
+                    work.deliver(region, compute_on_cpu(chain, region, findings, work.stopwatch))
+            with lock:
+                add_findings(totals, findings)
+                advance(size_of(region))
+
+        # A lane that could only wait for memory is better spent on another file.
+        lanes = min(self.allowance.lanes, plan.blocks, max(1, capacity // claim))
+        try:
+            in_turns(self._threads, lanes, regions, run_block)
+        finally:
+            if self._gpu_lanes:
+                self._gpu_lanes.trim(2 * capacity)
+        return totals

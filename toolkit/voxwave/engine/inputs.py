@@ -1,0 +1,55 @@
+"""The open inputs of a batch: each pair's own, and the operands that all of them share."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from voxwave.core.chain import Chain, bind_chain
+from voxwave.core.inputs import Input, Operand
+from voxwave.core.step import Step
+from voxwave.engine.pairs import FilePair
+from voxwave.formats.cache import SegmentCache
+from voxwave.formats.opening import ReadOptions, open_source
+
+
+class Inputs(ExitStack):
+    def __init__(self, reading: ReadOptions, cache_bytes: int, stand_in: Operand | None) -> None:
+        super().__init__()
+        self.cache, self._reading, self._stand_in = SegmentCache(cache_bytes), reading, stand_in
+        self._shared: dict[Operand, Input] = {}
+        self._early: dict[FilePair, Input] = {}
+        self._lock = threading.RLock()
+        self.callback(self._close_unused)
+
+    def shared(self, operand: Operand) -> Input:
+        with self._lock:
+            if operand not in self._shared:
+                self._shared[operand] = self.enter_context(operand.open(self))
+            return self._shared[operand]
+
+    def open_early(self, pair: FilePair) -> Input:
+        """To look at it before its turn, when it is not opened again."""
+        self._early[pair] = self.open(pair)
+        return self._early[pair]
+
+    def open(self, pair: FilePair) -> Input:
+        if pair in self._early:
+            return self._early.pop(pair)
+        if self._stand_in:
+            return self.shared(self._stand_in)
+        return open_source(pair.input, self._reading, self.cache)
+
+    @contextmanager
+    def opened(self, pair: FilePair) -> Iterator[Input]:
+        with ExitStack() as cleanup:
+            for file in () if self._stand_in else pair.files:
+                cleanup.callback(file.close)
+            yield cleanup.enter_context(self.open(pair))
+
+    def bind(self, steps: Sequence[Step], source: Input) -> Chain:
+        return bind_chain(steps, source, self.shared)
+
+    def _close_unused(self) -> None:
+        for pair in list(self._early):
+            with self.opened(pair):
+                pass

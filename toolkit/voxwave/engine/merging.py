@@ -1,0 +1,58 @@
+"""From the partial results of a reduction to its output."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.description import Description
+from voxwave.core.limits import require_memory
+from voxwave.core.regions import Box, Shape, index_of, whole
+from voxwave.core.step import Findings, Reduction
+from voxwave.formats.base import Sink
+
+
+class Merger(Sink):
+    """Takes them in any order, and merges them in that of the regions."""
+
+    def __init__(self, step: Reduction[Any], block: Shape, sink: Sink) -> None:
+        self._step, self._sink, self._turn = step, sink, threading.Lock()
+        self._regions = iter(() if 0 in step.domain else step.regions(block))
+        self._next = next(self._regions, None)
+        self._waiting: dict[Box, Any] = {}
+        #: The part of the output that is being merged, and its partial result so far.
+        self._part, self._total = whole(step.output.shape), None
+        self.findings = Findings()
+
+    def write(self, box: Box, data: Any) -> None:
+        with self._turn:
+            self._waiting[box] = data
+            while self._next in self._waiting:
+                partial, part = self._waiting.pop(self._next), self._step.placed(self._next)
+                if self._total is not None and part != self._part:
+                    self.finish()
+                self._total = (
+                    partial if self._total is None else self._step.merge(self._total, partial)
+                )
+                self._part, self._next = part, next(self._regions, None)
+
+    def finish(self) -> None:
+        total, self._total = self._total, None
+        self._sink.write(self._part, self._step.finish(total, self._part, self.findings))
+
+
+class Gathered(Sink):
+    """A result that is held whole. What comes in one part need not be an array."""
+
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self.values: Any = None
+
+    def write(self, box: Box, data: Any) -> None:
+        if box == whole(self._description.shape):
+            self.values = data
+            return
+        if self.values is None:
+            require_memory(self._description.nbytes, "a result that is held whole")
+            self.values = np.empty(self._description.shape, self._description.dtype)
+        self.values[index_of(box)] = data

@@ -1,0 +1,147 @@
+"""From the names on a command line to pairs of input and output, checked before any work."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from voxwave.core.errors import FormatError, ParameterError, file_errors
+from voxwave.engine.templates import is_folder, output_name, preview_name
+from voxwave.formats import table
+from voxwave.formats.base import Format, StoreFormat
+from voxwave.formats.destination import STDOUT, is_stream, refuse_terminal
+from voxwave.formats.inputs import STDIN, InputFile
+from voxwave.formats.stacking import natural_key
+from voxwave.formats.writing import WriteOptions
+from voxwave.system.session import current_session
+
+
+@dataclass(frozen=True)
+class FilePair:
+    #: One input, or a sequence of them to stack.
+    input: InputFile | tuple[InputFile, ...]
+    output: str
+    #: None keeps the input's.
+    format: Format | None
+    #: Where a picture of the result goes.
+    preview: str | None = None
+
+    @property
+    def files(self) -> tuple[InputFile, ...]:
+        return (self.input,) if isinstance(self.input, InputFile) else self.input
+
+    @property
+    def name(self) -> str:
+        return self.files[0].name
+
+    @property
+    def label(self) -> str:
+        """The input as messages name it."""
+        more = f" and {len(self.files) - 1} more" if self.files[1:] else ""
+        return self.files[0].label + more
+
+    def size(self) -> int:
+        return sum(file.size() for file in self.files)
+
+
+def list_inputs(
+    names: Sequence[str],
+    warn: Callable[[str], None],
+    from_list: str | None = None,
+    others: Sequence[str] = (),
+) -> list[str]:
+    """The named files, those in the list, and those of known types in any folder among them.
+
+    ``others`` are the run's operands and its timings, which a folder does not stand for.
+    """
+    if [*names, from_list, *others].count(STDIN) > 1:
+        raise ParameterError("stdin can be read only once; name - at most once")
+    found, taken = [], set(map(os.path.abspath, others))
+    for name in [*names, *(_read_list(from_list) if from_list else [])]:
+        if name != STDIN and os.path.isdir(name) and not table.store_at(name):
+            found += [
+                one for one in _folder_contents(name, warn) if os.path.abspath(one) not in taken
+            ]
+        else:
+            found.append(name)
+    return found
+
+
+def _read_list(name: str) -> list[str]:
+    with (
+        file_errors(f"read the list {name}"),
+        open(os.dup(current_session().stdin) if name == STDIN else name, "rb") as file,
+    ):
+        data = file.read()
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # as PowerShell writes
+        data = os.fsencode(data.decode("utf-16", errors="replace"))
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    entries = data.split(b"\0") if b"\0" in data else data.splitlines()
+    names = [_listed_name(os.fsdecode(entry)) for entry in entries if entry.strip()]
+    return ["./-" if name == STDIN else name for name in names]
+
+
+def _listed_name(line: str) -> str:
+    """The line as it is, or else without the blanks and quotes that editors put around it."""
+    tidy = line.strip().removeprefix('"').removesuffix('"')
+    return tidy if not os.path.lexists(line) and os.path.lexists(tidy) else line
+
+
+def _folder_contents(folder: str, warn: Callable[[str], None]) -> list[str]:
+    names, extensions = [], table.input_extensions()
+    with file_errors(f"list the folder {folder}"), os.scandir(folder) as entries:
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            if table.extension_of(entry.name) not in extensions or entry.name.startswith("."):
+                continue
+            if not entry.is_file() and is_stream(entry.path):  # nobody may ever write to it
+                warn(f"{entry.path}: skipped, since it is a pipe or a device; name it to read it")
+            elif not entry.is_dir() or table.store_at(entry.path):
+                names.append(entry.path)
+    if not names and isinstance(named := table.format_of_extension(folder), StoreFormat):
+        documents = f"{', '.join(named.documents[:-1])} or {named.documents[-1]}"
+        raise FormatError(f"{folder}: the store has no {documents}; copy it again")
+    if not names:
+        raise FormatError(f"{folder}: the folder holds no {', '.join(extensions)} files")
+    return names
+
+
+def make_pairs(
+    inputs: Sequence[str],
+    output: str | None,
+    format_name: str | None = None,
+    writing: WriteOptions | None = None,
+    stack: bool = False,
+    gives_rows: bool = False,
+    preview: str | None = None,
+) -> list[FilePair]:
+    groups: list[InputFile | tuple[InputFile, ...]] = [InputFile(name) for name in inputs]
+    if stack and inputs:
+        groups = [tuple(InputFile(name) for name in sorted(inputs, key=natural_key))]
+    if output is None and len(groups) > 1:
+        example = "{stem}_spots.csv" if gives_rows else "{stem}_out.tif"
+        raise ParameterError(f"several inputs need -o DIR/ or a template such as -o '{example}'")
+    if output == "":
+        raise ParameterError("the output's name is empty")
+    if output is None and not gives_rows:
+        refuse_terminal(STDOUT)
+    pairs, usual = [], table.output_format("", format_name)
+    usual = usual or (table.usual_format("table") if gives_rows else None)
+    for group in groups:
+        first = (group if isinstance(group, InputFile) else group[0]).name
+        name = output_name(output or STDOUT, first, usual)
+        # A name that comes from the input's own says nothing new about the format.
+        follows_input = is_folder(output) or (output or "").endswith(("{name}", "{suffix}"))
+        chosen = table.output_format(name, format_name)
+        if chosen is None and not (is_stream(name) or follows_input):
+            raise table.unknown_format(name)
+        chosen = chosen or usual
+        if chosen and gives_rows and not chosen.holds_series:
+            raise ParameterError(f"the result is a table, so write .csv, .tsv or .npy, not {name}")
+        if chosen and writing:
+            writing.check(chosen, name)
+        # Where the name does not tell, the destination refuses once the format is known.
+        likely = chosen or table.input_extensions().get(table.extension_of(first))
+        if likely and not likely.is_text:
+            refuse_terminal(name)
+        picture = None if preview is None else preview_name(preview, first)
+        pairs.append(FilePair(group, name, chosen, picture))
+    return pairs

@@ -1,0 +1,1 @@
+"""The host: its memory, cores and threads, the extras, and what one call owns."""

@@ -1,0 +1,35 @@
+"""Settings for a process that is there to run batches. A library call never changes them."""
+
+import os
+import sys
+from contextlib import suppress
+
+
+def keep_libraries_to_one_thread() -> None:
+    """Our own threads use all the cores that we have. These would start one for every core."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    if opencv := sys.modules.get("cv2"):
+        opencv.setNumThreads(1)
+
+
+def reuse_freed_memory() -> None:
+    """Have each block take the memory that the last one freed, on whichever thread.
+
+    glibc would keep a heap for each thread, and map large arrays afresh. Faulting those pages in
+    takes as long as filtering them.
+    """
+    trim_threshold, mmap_max, arena_max = -1, -4, -8
+    for parameter, value in (arena_max, 1), (mmap_max, 0), (trim_threshold, 2**30):
+        _glibc("mallopt", parameter, value)
+
+
+def return_freed_memory() -> None:
+    _glibc("malloc_trim", 0)
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    import ctypes  # slow for --help
+
+    with suppress(AttributeError):  # another C library
+        getattr(ctypes.CDLL(None), function)(*arguments)

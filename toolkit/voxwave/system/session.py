@@ -1,0 +1,75 @@
+"""All that one call owns. The process itself owns only caches, so calls can follow each other."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from contextvars import ContextVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from voxwave.system.host import usable_cores
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+
+class Session:
+    """Within ``with``, it is the current one, also in the threads that it starts."""
+
+    def __init__(self, streams: tuple[int, int, int] = (0, 1, 2)) -> None:
+        self.stdin, self.stdout, self.stderr = streams
+        self.started = time.perf_counter()
+        #: Closes files, joins threads and restores settings when the call ends.
+        self.cleanup = ExitStack()
+        self.cancelled = threading.Event()
+        #: What removes each unfinished output, by its name.
+        self.unfinished: dict[str, Callable[[], None]] = {}
+        #: Held while an output is created or published, so that a signal finds it before or after.
+        self.changing = threading.RLock()
+
+    @cached_property
+    def cores(self) -> int:
+        return usable_cores()
+
+    @cached_property
+    def helpers(self) -> "ThreadPoolExecutor":
+        """The threads of ``in_parallel``."""
+        return self.threads(self.cores, "helper")
+
+    def threads(self, count: int, name: str) -> "ThreadPoolExecutor":
+        from concurrent.futures import ThreadPoolExecutor  # slow for --help
+
+        pool = ThreadPoolExecutor(count, f"voxwave-{name}", _current.set, (self,))
+        self.cleanup.callback(pool.shutdown, cancel_futures=True)
+        return pool
+
+    def abandon(self) -> None:
+        """For a process about to exit: remove all unfinished outputs, and block new ones."""
+        self.changing.acquire()
+        for remove in list(self.unfinished.values()):
+            remove()
+
+    def __enter__(self) -> Self:
+        self.cleanup.callback(_current.reset, _current.set(self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancelled.set()
+        self.cleanup.close()
+
+
+_current: ContextVar[Session] = ContextVar("session")
+# The library's functions share one.
+_library = Session()
+# A forked child has the pool but none of its threads.
+os.register_at_fork(after_in_child=lambda: vars(_library).pop("helpers", None))
+
+
+def current_session() -> Session:
+    return _current.get(_library)
+
+
+def cores() -> int:
+    return current_session().cores

@@ -1,69 +1,27 @@
 """Whole processes, from file to file: `python benchmarks/commands.py [JOB...]`.
 
-The jobs are stack, tenfold, batch, small and devices. All but small need a GPU. Files go to the
-temporary folder (set TMPDIR), which needs 32 GiB for tenfold. Inputs are in the page cache.
+The jobs are files, tenfold, small and devices. All but small need a GPU. Files go to the temporary
+folder (set TMPDIR), which needs 32 GiB for tenfold. Inputs are in the page cache.
 """
 
+import filecmp
 import math
 import os
-import shutil
-import statistics
+import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import tifffile
-from scipy import ndimage
+from scipy import sparse
 
-from measuring import VOXWAVE, Usage, process_usage
+from measuring import VOXWAVE
 from reporting import Table, benchmark, main
+from stacks import PEER, SMALL, STACK, check, corner, make_batch, make_stack, measure, smooth
 
-PEER = [sys.executable, str(Path(__file__).with_name("peer_script.py"))]
-STACK, SMALL = (512, 1024, 1024), (32, 256, 256)
 SIZES = (8, 256, 256), (128, 512, 512), (128, 1024, 1024), STACK, (1024, 1024, 1024)
-
-
-def run_afresh(command: Sequence[object], output: Path) -> Usage:
-    shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
-    return process_usage(command)
-
-
-def measure(
-    commands: Sequence[Sequence[object]], output: Path, repeats: int, warm_up: bool = True
-) -> list[Usage]:
-    """Each one's median time and largest memory. They take turns, so that drift hits all alike.
-
-    The output that remains is the last command's.
-    """
-    rounds = [[run_afresh(one, output) for one in commands] for _ in range(warm_up + repeats)]
-    return [
-        Usage(statistics.median(run.seconds for run in runs), max(run.mebibytes for run in runs))
-        for runs in zip(*rounds[warm_up:], strict=True)
-    ]
-
-
-def make_stack(path: Path, shape: tuple[int, ...]) -> Path:
-    """Random uint16. Beyond 64 planes they repeat, which no part of the work can exploit."""
-    planes = np.random.default_rng(0).integers(0, 2**16, (min(shape[0], 64), *shape[1:]), "u2")
-    pages = (planes[z % len(planes)] for z in range(shape[0]))
-    tifffile.imwrite(path, pages, shape=shape, dtype="u2", bigtiff=np.prod(shape) > 2**30)
-    with open(path) as file:  # or the kernel would write it out during a measurement
-        os.fsync(file.fileno())
-    return path
-
-
-def check(source: Path, result: Path, sigma: float) -> None:
-    side, radius = int(16 * sigma), int(4 * sigma + 0.5)
-    corner = (slice(-side, None),) * 3
-    expected = ndimage.gaussian_filter(tifffile.memmap(source, mode="r")[corner] * 1.0, sigma)
-    error = abs(tifffile.memmap(result, mode="r")[corner] - expected)[radius:, radius:, radius:]
-    assert not error.size or error.max() < 1e-5 * 2**16
-
-
-def smooth(source: Path, target: object, device: str = "auto", sigma: float = 2) -> list[object]:
-    return [*VOXWAVE, "smooth", source, "-o", target, "--sigma", sigma, "--device", device]
 
 
 def write_floor(path: Path, size: int) -> float:
@@ -76,17 +34,99 @@ def write_floor(path: Path, size: int) -> float:
     return time.perf_counter() - start
 
 
-@benchmark("stack", device="gpu")
-def stack(folder: Path) -> Iterator[Table]:
-    source, output = make_stack(folder / "in.tif", STACK), folder / "out.tif"
-    peer, ours = measure([[*PEER, "cupy", source, output, 2], smooth(source, output)], output, 5)
+def row(
+    job: str, peer: str, theirs: Sequence[object], ours: Sequence[object], output: Path
+) -> list[object]:
+    other, own = measure([theirs, ours], output, 3)
+    return [job, own.seconds, own.mebibytes, other.seconds, other.seconds / own.seconds, peer]
+
+
+def tiff_rows(folder: Path, source: Path) -> Iterator[list[object]]:
+    output = folder / "out.tif"
+    for job, codec in ("TIFF to TIFF", None), ("from LZW", "lzw"), ("from deflate", "zlib"):
+        stack = make_stack(folder / "packed.tif", STACK, compression=codec) if codec else source
+        yield row(
+            job,
+            "tifffile and CuPy",
+            [*PEER, "cupy", stack, output, 2],
+            smooth(stack, output),
+            output,
+        )
+        check(source, output, 2)
+    ours = [*smooth(source, output), "--dtype", "same", "--compress", "zstd"]
+    peer = "tifffile, compressing the input alone"
+    yield row(
+        "`--dtype same --compress zstd`", peer, [*PEER, "compress", source, output], ours, output
+    )
+    check(source, output, 2, 0.51)
+    ours = [*VOXWAVE, "interp", source, "-o", output, "--axis", "z", "--num", 1024]
+    yield row("`interp --axis z --num 1024`", "our `smooth`", smooth(source, output), ours, output)
+    last, before = corner(source, 2)[::-1]
+    assert abs(corner(output, 2)[0] - last - (before - last) * 511 / 1023).max() < 0.01
+
+
+def store_row(folder: Path, source: Path) -> list[object]:
+    store, output = folder / "in.zarr", folder / "out.zarr"
+    options = ["--chunks", "64,128,128", "--compress", "zstd"]
+    subprocess.run([*VOXWAVE, "convert", source, "-o", store, *options], check=True)
+    os.sync()
+    theirs = [*PEER, "store", store, output, 2]
+    result = row(
+        "Zarr (zstd) to Zarr", "tensorstore and CuPy", theirs, smooth(store, output), output
+    )
     check(source, output, 2)
-    rows = [
-        ["CuPy script", *peer, ""],
-        ["voxwave", *ours, peer.seconds / ours.seconds],
-        ["writing the output alone", write_floor(output, 4 * math.prod(STACK)), "", ""],
+    return result
+
+
+def pipe_row(folder: Path, source: Path) -> list[object]:
+    middle, filed, piped = (folder / f"{name}.tif" for name in ("middle", "filed", "piped"))
+    first, second = (
+        [*VOXWAVE, "smooth", "--sigma", "1", str(source)],
+        [*VOXWAVE, "log", "--sigma", "2"],
+    )
+    parts = [
+        *measure([[*first, "-o", middle]], middle, 3),
+        *measure([[*second, middle, "-o", filed]], filed, 3),
+        *measure([["sh", "-c", f"cat {shlex.quote(str(middle))} | cat"]], piped, 3),
     ]
-    yield Table("stack", ["by", "s", "peak host memory, MiB", "speed-up"], rows)
+    line = f"{shlex.join(first)} | {shlex.join(second)} - > {shlex.quote(str(piped))}"
+    [ours], theirs = measure([["sh", "-c", line]], piped, 3), sum(one.seconds for one in parts)
+    assert filecmp.cmp(filed, piped, shallow=False)
+    for path in middle, filed, piped:
+        path.unlink()
+    peer = "both on files, and `cat` through a pipe"
+    return ["`smooth` piped to `log`", *ours, theirs, theirs / ours.seconds, peer]
+
+
+def batch_row(folder: Path) -> list[object]:
+    first, output = make_batch(folder / "batch"), folder / "results"
+    theirs, ours = [*PEER, "loop", first.parent, output, 2], smooth(first.parent, f"{output}/")
+    result = row("200 stacks of 4 MB", "one CuPy script that loops", theirs, ours, output)
+    check(first, output / "199.tif", 2)
+    return result
+
+
+def spmv_row(folder: Path, side: int = 160) -> list[object]:
+    files = matrix, vector, output = [folder / name for name in ("A.npz", "x.npy", "y.npy")]
+    line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
+    A = sparse.kronsum(sparse.kronsum(line, line), line, format="csr")
+    sparse.save_npz(matrix, A, compressed=False)
+    np.save(vector, x := np.random.default_rng(0).random(side**3))
+    os.sync()
+    ours = [*VOXWAVE, "spmv", matrix, vector, "-o", output]
+    result = row(
+        "`spmv`, a stencil on 160³, from NPZ", "SciPy", [*PEER, "spmv", *files], ours, output
+    )
+    assert abs(np.load(output) - A @ x).max() < 1e-12
+    return result
+
+
+@benchmark("files", device="gpu", needs=["tensorstore"])
+def files(folder: Path) -> Iterator[Table]:
+    source = make_stack(folder / "in.tif", STACK)
+    rows = [*tiff_rows(folder, source), store_row(folder, source), pipe_row(folder, source)]
+    header = ["job", "voxwave, s", "its memory, MiB", "peer, s", "speed-up", "the peer"]
+    yield Table("files", header, [*rows, batch_row(folder), spmv_row(folder)])
 
 
 @benchmark("tenfold", device="gpu")
@@ -100,23 +140,6 @@ def tenfold(folder: Path) -> Iterator[Table]:
         rows.append([f"{factor} GiB", *ours, write_floor(output, 4 * math.prod(shape))])
     header = ["input", "s", "peak host memory, MiB", "writing the output alone, s"]
     yield Table("tenfold", header, rows)
-
-
-@benchmark("batch", device="gpu")
-def batch(folder: Path, files: int = 200) -> Iterator[Table]:
-    source, output, single = folder / "in", folder / "out", folder / "one.tif"
-    source.mkdir()
-    first = make_stack(source / "0.tif", SMALL)
-    for number in range(1, files):
-        shutil.copy(first, source / f"{number}.tif")
-    [one] = measure([[*PEER, "cupy", first, single, 2]], single, 5)
-    [ours] = measure([smooth(source, f"{output}/")], output, 3)
-    check(first, output / first.name, 2)
-    rows = [
-        ["a loop over the CuPy script", files * one.seconds, ""],
-        ["voxwave", ours.seconds, files * one.seconds / ours.seconds],
-    ]
-    yield Table("batch", [f"{files} stacks, by", "s", "speed-up"], rows)
 
 
 @benchmark("small", device="auto")

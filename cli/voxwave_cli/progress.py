@@ -35,7 +35,7 @@ class ProgressReport(Observer):
         self._call.detail(
             f"{pair.label}: {counted(plan.blocks, 'block')} of "
             f"{format_shape(plan.block)}, taking up to {format_bytes(plan.memory)} each"
-            + (f"; chunks of {format_shape(plan.chunks)}" if plan.chunks else "")
+            + (f"; chunks of {format_shape(plan.grain)}" if plan.grain else "")
         )
         if plan.advice:
             self._call.warning(f"{pair.label}: {plan.advice}")

@@ -16,6 +16,7 @@ from voxwave.system.host import free_memory
 #: Working memory without ``--memory``. With Python, its libraries and the CUDA context,
 #: the process then stays under 1.5 GiB.
 DEFAULT_MEMORY = 2**30
+_MOST_GPU_BYTES = int(__import__("os").environ.get("VW_GPUMEM", 2**32))
 #: Buffers and strips of up to this size are not held against a tiny --memory.
 NEGLIGIBLE_BYTES = 2**23
 # Blocks that are nearly all halo may fit, but a refusal serves the user better than that wait.
@@ -36,57 +37,64 @@ class Allowance:
     def total(self) -> int:
         return self.limit or min(DEFAULT_MEMORY, free_memory() // 2)
 
-    @property
-    def for_blocks(self) -> int:
-        """The rest is for decoded strips and chunks."""
-        return self.total * 3 // 4
+    @cached_property
+    def _on_gpu(self) -> int:
+        """Blocks on a GPU take no memory of the host, and larger ones have less halo."""
+        share = self.gpu_memory() // 8 if self.gpu_memory and not self.limit else 0
+        return max(min(share, _MOST_GPU_BYTES), self.for_blocks(False))
 
-    def plan(self, chain: Chain, chunks: Shape | None = None, may_shrink: bool = True) -> Plan:
+    def for_blocks(self, gpu: bool) -> int:
+        """The rest is for decoded strips and chunks."""
+        return self._on_gpu if gpu else self.total * 3 // 4
+
+    def uses_gpu(self, chain: Chain) -> bool:
+        return self.gpu_memory is not None and not chain.on_host
+
+    def plan(self, chain: Chain, grain: Shape | None = None, may_shrink: bool = True) -> Plan:
         """The blocks for a chain, or a refusal that gives the memory it needs.
 
-        They are multiples of the output's ``chunks``, which give way to the memory if they may.
-        Without those, they line up with the input's where that fits.
+        They are multiples of the output's ``grain``, which gives way to the memory if it may.
+        Without one, they line up with the input's chunks where that fits.
         """
-        domain = chain.step.domain
+        domain, gpu = chain.step.domain, self.uses_gpu(chain)
         if 0 in domain:
-            return Plan(domain, 0, 0, 0.0, chunks=chunks)
+            return Plan(domain, 0, 0, 0.0, grain=grain)
         if self.limit and not chain.obeys_memory_limit:
-            return replace(self, limit=None).plan(chain, chunks, may_shrink)
-        if chunks and isinstance(chain.step, Reduction):  # its blocks are no parts of the output
-            return self.plan(chain)._replace(chunks=chunks)
+            return replace(self, limit=None).plan(chain, grain, may_shrink)
+        if grain and isinstance(chain.step, Reduction):  # its blocks are no parts of the output
+            return self.plan(chain)._replace(grain=grain)
         largest = max(source.grain_bytes for source in chain.sources)
         if largest > NEGLIGIBLE_BYTES and 3 * largest > (self.limit or free_memory()):
             raise self._refusal(3 * largest, "to decode one strip, tile or chunk of this input")
-        gpu = self.gpu_memory is not None and not chain.on_host
 
         def planner(unit: Shape | None) -> Planner:
-            return Planner(chain, gpu, unit, writes_chunks=chunks is not None)
+            return Planner(chain, gpu, unit, writes_chunks=grain is not None)
 
-        unit = chunks or chunks_like(chain.sources[0], domain)
-        if plan := self._within_budget(planner(unit)):
-            return plan._replace(chunks=chunks)
-        if chunks and not may_shrink:
-            return self._stretched(planner(chunks), gpu, "; or give smaller --chunks")._replace(
-                chunks=chunks
+        unit = grain or chunks_like(chain.sources[0], domain)
+        if plan := self._within_budget(planner(unit), gpu):
+            return plan._replace(grain=grain)
+        if grain and not may_shrink:
+            return self._stretched(planner(grain), gpu, "; or give smaller --chunks")._replace(
+                grain=grain
             )
-        plan = self._within_budget(planner(None)) or self._stretched(planner(None), gpu)
-        if chunks is None:
+        plan = self._within_budget(planner(None), gpu) or self._stretched(planner(None), gpu)
+        if grain is None:
             return plan
-        chunks = tuple(map(min, chunks, plan.block))
+        grain = tuple(map(min, grain, plan.block))
         block = tuple(
             part if part >= full else part // size * size
-            for part, size, full in zip(plan.block, chunks, domain, strict=True)
+            for part, size, full in zip(plan.block, grain, domain, strict=True)
         )
-        return planner(chunks).plan(block)._replace(advice=plan.advice, chunks=chunks)
+        return planner(grain).plan(block)._replace(advice=plan.advice, grain=grain)
 
-    def _within_budget(self, planner: Planner) -> Plan | None:
-        plan = planner.best(self.for_blocks, self.lanes)
-        is_good = plan.memory <= self.for_blocks and plan.work <= planner.tolerable_work
+    def _within_budget(self, planner: Planner, gpu: bool) -> Plan | None:
+        plan = planner.best(self.for_blocks(gpu), self.lanes)
+        is_good = plan.memory <= self.for_blocks(gpu) and plan.work <= planner.tolerable_work
         return plan if is_good else None
 
     def _stretched(self, planner: Planner, gpu: bool, remedy: str = "") -> Plan:
         """With more memory than usual if there is no limit, and with more work if need be."""
-        budget, lanes = self.for_blocks, self.lanes
+        budget, lanes = self.for_blocks(gpu), self.lanes
         if not self.limit:
             free = self.gpu_memory() if gpu and self.gpu_memory else free_memory()
             budget, lanes = max(budget, free * 3 // 4), 1

@@ -46,7 +46,7 @@ class Batch:
     @cached_property
     def inputs(self) -> Inputs:
         """For the caller to close."""
-        return Inputs(self.reading, cache_bytes(self.memory), self.stand_in)
+        return Inputs(self.steps, self.reading, cache_bytes(self.memory), self.stand_in)
 
     @property
     def operands(self) -> list[Operand]:
@@ -65,7 +65,7 @@ class Batch:
                 # Parsing text takes longer than any computing on it alone.
                 if not self.operands and pair.files[0].format().is_text:
                     break
-                chain = self.inputs.bind(self.steps, source := self.inputs.open_early(pair))
+                chain = self.inputs.bind(source := self.inputs.open_early(pair))
                 if chain.on_host or not gpu_can_hold(source.description.dtype):
                     break
                 nanoseconds = sum(step.cost() * math.prod(step.domain) for step in chain.steps)

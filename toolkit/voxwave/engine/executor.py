@@ -12,7 +12,7 @@ from voxwave.core.step import Findings, add_findings
 from voxwave.cuda.runtime import Gpu
 from voxwave.engine.allowance import NEGLIGIBLE_BYTES, Allowance, cache_bytes
 from voxwave.engine.gpu_lanes import GpuLanes
-from voxwave.engine.lanes import BlockWork, compute_on_cpu
+from voxwave.engine.lanes import PIECE_BYTES, BlockWork, run_on_cpu
 from voxwave.engine.planning import Plan
 from voxwave.formats.base import Sink
 from voxwave.system.budget import Budget
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from voxwave.engine.route import FileRun
 
 T = TypeVar("T")
-_STAGING_BYTES = 2**23
 
 
 class Cancelled(Exception):
@@ -51,7 +50,7 @@ class Executor(ABC):
 
 
 def usual_lanes() -> int:
-    return min(max(cores() + 1, 3), 6)
+    return int(__import__("os").environ.get("VW_LANES", 0)) or min(max(cores() + 1, 3), 6)
 
 
 def in_turns(
@@ -72,10 +71,13 @@ def in_turns(
             failed.set()
             raise
 
+    if count == 1:  # changing threads takes as long as a small block
+        return drain()
     futures = [threads.submit(drain) for _ in range(count)]
     wait(futures)
     for future in futures:
         future.result()
+    return None
 
 
 class LocalExecutor(Executor):
@@ -85,13 +87,14 @@ class LocalExecutor(Executor):
         self._gpu, self._gpu_lanes = gpu, None
         self.files_at_once = lanes = lanes or usual_lanes()
         self.allowance = Allowance(memory, lanes)
-        self._budget = Budget(self.allowance.for_blocks)
         self._cached_bytes = cache_bytes(memory) * 2 // 3
         self._threads = current_session().threads(lanes, "lane")
         if gpu:
-            staging = max(min(_STAGING_BYTES, self.allowance.total // 8 // lanes), 4096)
-            self._gpu_lanes = GpuLanes(gpu, staging, memory and max(memory, NEGLIGIBLE_BYTES))
+            piece = max(min(PIECE_BYTES, self.allowance.total // 4 // (lanes + cores())), 4096)
+            self._gpu_lanes = GpuLanes(gpu, piece, memory and max(memory, NEGLIGIBLE_BYTES))
             self.allowance = Allowance(memory, lanes, self._gpu_lanes.free_memory)
+        #: For the blocks on the host, and for those on the GPU.
+        self._budgets = [Budget(self.allowance.for_blocks(on_gpu)) for on_gpu in (False, True)]
 
     def device(self, chain: Chain | None = None) -> tuple[str, str]:
         if self._gpu and not (chain and chain.on_host):
@@ -103,14 +106,15 @@ class LocalExecutor(Executor):
             with run.stopwatch.timing("write"):
                 sink.write(box, data)
 
-        work = BlockWork(chain, deliver, run.stopwatch)
+        work = BlockWork(chain, deliver, run.stopwatch, plan.grain, sink.is_parallel)
         return self.run_regions(work, plan, chain.step.regions(plan.block), run.advance)
 
     def run_regions(
         self, work: BlockWork, plan: Plan, regions: Iterable[Box], advance: Callable[[int], None]
     ) -> list[Findings]:
         """``advance`` hears how many samples of the domain each block has finished."""
-        chain, capacity = work.chain, self._budget.capacity
+        chain, budget = work.chain, self._budgets[self.allowance.uses_gpu(work.chain)]
+        capacity = budget.capacity
         totals, lock, gpu = (
             chain.new_findings(),
             threading.Lock(),
@@ -123,14 +127,14 @@ class LocalExecutor(Executor):
         claim = max(plan.memory, capacity * grain_bytes // self._cached_bytes, 1)
 
         def run_block(region: Box) -> None:
-            with self._budget.claim(claim):
+            with budget.claim(claim):
                 if current_session().cancelled.is_set():
                     raise Cancelled
                 if gpu and self._gpu_lanes:
                     findings = self._gpu_lanes.run(work, region, plan)
                 else:
                     findings = chain.new_findings()
-                    work.deliver(region, compute_on_cpu(chain, region, findings, work.stopwatch))
+                    run_on_cpu(work, region, findings)
             with lock:
                 add_findings(totals, findings)
                 advance(size_of(region))

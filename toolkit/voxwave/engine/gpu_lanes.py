@@ -21,8 +21,8 @@ _CAUTION_SECONDS = 1.0
 
 
 class GpuLanes:
-    def __init__(self, gpu: Gpu, staging_bytes: int, limit: int | None) -> None:
-        self._gpu, self._staging_bytes = gpu, staging_bytes
+    def __init__(self, gpu: Gpu, piece_bytes: int, limit: int | None) -> None:
+        self._gpu, self._piece_bytes = gpu, piece_bytes
         self._pool = load_cupy().cuda.MemoryPool()
         self._local = threading.local()
         #: The size of the last block that found no memory, and when that was.
@@ -83,7 +83,7 @@ class GpuLanes:
 
     def _lane(self) -> GpuLane:
         if not hasattr(self._local, "lane"):
-            self._local.lane = GpuLane(self._gpu, self._pool, self._staging_bytes)
+            self._local.lane = GpuLane(self._gpu, self._pool, self._piece_bytes)
         lane: GpuLane = self._local.lane
         return lane
 

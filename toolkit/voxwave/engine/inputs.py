@@ -3,19 +3,43 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 
 from voxwave.core.chain import Chain, bind_chain
+from voxwave.core.description import Description
 from voxwave.core.inputs import Input, Operand
-from voxwave.core.step import Step
+from voxwave.core.step import BoundStep, Step
 from voxwave.engine.pairs import FilePair
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.opening import ReadOptions, open_source
 
 
+class _Remembering(Step):
+    """The files of a batch tend to be alike, and binding takes as long as a small one's work."""
+
+    def __init__(self, step: Step) -> None:
+        self._step, self._bind = step, lru_cache(maxsize=4)(step.bind)
+        self.takes_markers = step.takes_markers
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return self._step.operands
+
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        return (self._step.bind if source.metadata.table else self._bind)(source, *others)
+
+
 class Inputs(ExitStack):
-    def __init__(self, reading: ReadOptions, cache_bytes: int, stand_in: Operand | None) -> None:
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        reading: ReadOptions,
+        cache_bytes: int,
+        stand_in: Operand | None,
+    ) -> None:
         super().__init__()
         self.cache, self._reading, self._stand_in = SegmentCache(cache_bytes), reading, stand_in
+        self._steps = [_Remembering(step) for step in steps]
         self._shared: dict[Operand, Input] = {}
         self._early: dict[FilePair, Input] = {}
         self._lock = threading.RLock()
@@ -46,8 +70,8 @@ class Inputs(ExitStack):
                 cleanup.callback(file.close)
             yield cleanup.enter_context(self.open(pair))
 
-    def bind(self, steps: Sequence[Step], source: Input) -> Chain:
-        return bind_chain(steps, source, self.shared)
+    def bind(self, source: Input) -> Chain:
+        return bind_chain(self._steps, source, self.shared)
 
     def _close_unused(self) -> None:
         for pair in list(self._early):

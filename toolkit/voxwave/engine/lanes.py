@@ -1,11 +1,13 @@
 """A thread's way through one block: read, upload, steps, download, write.
 
-A lane does these in turn. They overlap because several lanes run at once.
+A lane does these in turn, each with help from the cores that are free. They overlap because several
+lanes run at once.
 """
 
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,26 +15,25 @@ import numpy as np
 
 from voxwave.core.blocks import Block
 from voxwave.core.chain import Chain
-from voxwave.core.dtypes import DType
-from voxwave.core.errors import file_errors
+from voxwave.core.errors import DeviceError, file_errors
 from voxwave.core.inputs import HostArray, Input
 from voxwave.core.regions import (
     Box,
     Selection,
+    Shape,
     index_of,
     joined_shape,
     parts_of,
     pieces,
-    shape_of,
-    size_of,
-    slabs,
 )
 from voxwave.core.step import Findings, Reduction
-from voxwave.cuda.pinned import pinned_bytes
-from voxwave.cuda.runtime import Gpu, load_cupy
+from voxwave.cuda.runtime import Gpu, is_out_of_memory, load_cupy
 from voxwave.engine.gpu_clock import GpuClock
 from voxwave.engine.timings import Stopwatch
+from voxwave.engine.transfers import ferry
+from voxwave.system.parallel import in_parallel
 
+PIECE_BYTES = int(os.environ.get("VW_PIECE", 2**23))
 #: The inputs that steps need whole, on each device, for as long as they are open.
 _kept: WeakKeyDictionary[Input, dict[int | None, Block]] = WeakKeyDictionary()
 _keeping = threading.RLock()
@@ -43,6 +44,32 @@ class BlockWork(NamedTuple):
     #: Takes each part of the result, or the partial result of a region.
     deliver: Callable[[Box, Any], None]
     stopwatch: Stopwatch
+    #: The parts of the result that are best delivered whole.
+    grain: Shape | None = None
+    #: Whether several threads deliver faster than one.
+    is_parallel: bool = False
+
+    def deliver_in_pieces(
+        self, region: Box, piece_bytes: int, deliver: Callable[[Box], None]
+    ) -> None:
+        samples = piece_bytes // self.chain.description.dtype.itemsize
+        parts = pieces(region, self.grain or (1,) * len(region), samples)
+        if self.is_parallel:
+            in_parallel(deliver, parts)
+        else:
+            for part in parts:
+                deliver(part)
+
+
+def _in_pieces(source: Input, selection: Selection, piece_bytes: int) -> Iterator[tuple[Box, Any]]:
+    """Each with its index in the block."""
+    samples = max(piece_bytes // source.description.dtype.itemsize, 1)
+    for box, place in parts_of(selection):
+        origin = tuple(
+            range(span.start - at.start, span.stop) for span, at in zip(box, place, strict=True)
+        )
+        for piece in pieces(box, source.grain, samples) if all(box) else ():
+            yield piece, index_of(piece, origin)
 
 
 def _read(source: Input, box: Box, out: HostArray, stopwatch: Stopwatch) -> None:
@@ -74,8 +101,8 @@ def compute_on_cpu(
             block = _whole(source, None, stopwatch)
         else:
             block = np.empty(joined_shape(selection), source.description.dtype)
-            for box, place in parts_of(selection) if block.size else ():
-                _read(source, box, block[index_of(place)], stopwatch)
+            parts = _in_pieces(source, selection, PIECE_BYTES)
+            in_parallel(lambda part: _read(source, part[0], block[part[1]], stopwatch), parts)
         resumed = time.perf_counter()
         return block
 
@@ -84,41 +111,59 @@ def compute_on_cpu(
     return result
 
 
+def run_on_cpu(work: BlockWork, region: Box, findings: list[Findings]) -> None:
+    result = compute_on_cpu(work.chain, region, findings, work.stopwatch)
+    if isinstance(work.chain.step, Reduction) or not work.is_parallel:
+        work.deliver(region, result)
+    else:
+        work.deliver_in_pieces(
+            region, PIECE_BYTES, lambda part: work.deliver(part, result[index_of(part, region)])
+        )
+
+
 class GpuLane:
-    """A stream and one small pinned buffer, through which blocks pass slab by slab.
+    """A stream to compute on."""
 
-    No block is ever whole in host memory, so blocks can be as large as the GPU allows.
-    """
-
-    def __init__(self, gpu: Gpu, pool: Any, staging_bytes: int) -> None:
+    def __init__(self, gpu: Gpu, pool: Any, piece_bytes: int) -> None:
         self._cupy = cupy = load_cupy()
         cupy.cuda.Device(gpu.index).use()
-        self._pool, self._device = pool, gpu.index
+        self._pool, self._device, self._piece_bytes = pool, gpu.index, piece_bytes
         self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._staging = pinned_bytes(staging_bytes)
         self._clock = GpuClock()
 
     def run(self, work: BlockWork, region: Box, findings: list[Findings]) -> None:
-        clock, (chain, deliver, stopwatch) = self._clock, work
+        clock, chain, stopwatch = self._clock, work.chain, work.stopwatch
 
         def load(source: Input, selection: Selection | None) -> Block:
-            clock.stop("compute", stopwatch)
+            clock.stop(
+                "compute", stopwatch
+            )  # after this wait, other streams may write to the pool's memory
             block = self._load(source, selection, stopwatch)
             clock.start()
             return block
 
+        def download(part: Box) -> None:
+            with ferry(self._device, self._piece_bytes) as carrier:
+                with stopwatch.timing("download"):
+                    staged = carrier.download(result[index_of(part, region)])
+                work.deliver(part, staged)
+
         pool = self._pool if chain.obeys_memory_limit else self._cupy.get_default_memory_pool()
-        with self._stream, self._cupy.cuda.using_allocator(pool.malloc):
-            with clock.timing("compute", stopwatch):
-                result = chain.compute(region, load, findings)
-            if isinstance(chain.step, Reduction):
-                deliver(region, result)
-                return
-            for slab in slabs(region, self._staging.size // result.itemsize):
-                staged = self._staged(slab, result.dtype)
-                with clock.timing("download", stopwatch):
-                    result[index_of(slab, region)].get(self._stream, out=staged, blocking=False)
-                deliver(slab, staged)
+        with (
+            self._stream,
+            self._cupy.cuda.using_allocator(pool.malloc),
+            clock.timing("compute", stopwatch),
+        ):
+            result = chain.compute(region, load, findings)
+        if isinstance(chain.step, Reduction):
+            work.deliver(region, result)
+            return
+        try:
+            work.deliver_in_pieces(region, self._piece_bytes, download)
+        except Exception as error:
+            if is_out_of_memory(error):  # the block cannot be run again once a part is written
+                raise DeviceError("the GPU's memory ran out; wait for other processes") from error
+            raise
 
     def _load(self, source: Input, selection: Selection | None, stopwatch: Stopwatch) -> Block:
         if selection is None:
@@ -127,20 +172,13 @@ class GpuLane:
                     source.matrix._uploaded(self._cupy, self._device)
                 return _whole(source, self._device, stopwatch)
         block = self._cupy.empty(joined_shape(selection), source.description.dtype)
-        for box, place in parts_of(selection) if block.size else ():
-            for piece in pieces(box, source.grain, self._staging.size // block.itemsize):
-                staged = self._staged(piece, block.dtype)
-                _read(source, piece, staged, stopwatch)
-                with self._clock.timing("upload", stopwatch):
-                    self._upload(staged, block[index_of(place)][index_of(piece, box)])
+
+        def upload(part: tuple[Box, Any]) -> None:
+            with ferry(self._device, self._piece_bytes) as carrier:
+                staged = carrier.staged(target := block[part[1]])
+                _read(source, part[0], staged, stopwatch)
+                with stopwatch.timing("upload"):
+                    carrier.upload(staged, target)
+
+        in_parallel(upload, _in_pieces(source, selection, self._piece_bytes))
         return block
-
-    def _staged(self, box: Box, dtype: DType) -> HostArray:
-        staged: HostArray = self._staging[: size_of(box) * dtype.itemsize].view(dtype)
-        return staged.reshape(shape_of(box))
-
-    def _upload(self, staged: HostArray, target: Block) -> None:
-        landing = target if target.flags.c_contiguous else self._cupy.empty_like(target, order="C")
-        landing.set(staged, self._stream)
-        if landing is not target:
-            target[...] = landing

@@ -6,6 +6,7 @@ Of the shapes on the way that fit in memory, the one predicted to finish first i
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from voxwave.core.chain import Chain
@@ -37,8 +38,8 @@ class Plan(NamedTuple):
     work: float
     #: What the user should hear before the work begins.
     advice: str | None = None
-    #: Those of a store. A block holds whole ones.
-    chunks: Shape | None = None
+    #: The output's chunks or strips. A block holds whole ones.
+    grain: Shape | None = None
 
 
 class Planner:
@@ -49,14 +50,22 @@ class Planner:
     ) -> None:
         self._chain, self._gpu, self._domain = chain, gpu, chain.step.domain
         self._unit, self._writes_chunks = unit or (1,) * len(self._domain), writes_chunks
-        self._cuttable = cuttable_axes(chain)
         self.uncut = self.plan(self._domain)
         #: Beyond this, blocks are mostly halo, and more memory is the better answer.
         self.tolerable_work = 8 * self.uncut.work + 1e9
 
+    @cached_property
+    def _cuttable(self) -> list[int]:
+        return cuttable_axes(self._chain)
+
     def best(self, budget: int, workers: int) -> Plan:
         """The quickest plan that fits the budget; if none does, the one that needs the least."""
         itemsize, plans = self._block_itemsize(), []
+        if (
+            math.prod(self._domain) * itemsize <= _SMALL_BLOCK_BYTES
+            and self.uncut.memory * workers <= budget
+        ):
+            return self.uncut
         for thrift in _THRIFTS:
             for plan in self.halvings(self.uncut.block, thrift):
                 plans.append(plan)
@@ -97,7 +106,9 @@ class Planner:
         work += sum(_reading(source, needed) for source, needed in reads)
         if not isinstance(self._chain.step, Reduction):
             work += math.prod(block) * self._chain.description.dtype.itemsize * _WRITE_BYTE
-            work += 0 if self._writes_chunks else _runs(block, self._domain) * _WRITE_CALL
+            work += (
+                0 if self._writes_chunks else _runs(block, self._domain) * _WRITE_CALL * _crowding()
+            )
         blocks = math.prod(map(ceil_div, self._domain, block))
         # The last block on an axis may be a short one.
         return Plan(block, blocks, memory, work * math.prod(self._domain) / math.prod(block))
@@ -109,7 +120,12 @@ def _reading(source: Input, needed: Shape) -> float:
     touched = itemsize * math.prod(min(full, part + grain - 1) for full, part, grain in parts)
     if math.prod(source.grain) > 1:
         return touched * _DECODE_BYTE
-    return touched * _READ_BYTE + _runs(needed, shape) * _READ_CALL
+    return touched * _READ_BYTE + _runs(needed, shape) * _READ_CALL * _crowding()
+
+
+def _crowding() -> float:
+    """Many cores share the moving of bytes, but queue for Python's lock at each call."""
+    return max(cores() / 2, 1)
 
 
 def _runs(part: Shape, full: Shape) -> int:

@@ -85,7 +85,7 @@ class FileRun(PassRunner):
                 source = held.enter_context(batch.inputs.opened(pair))
             record.source = source.description
             self._warn(*source.warnings)
-            bound = batch.inputs.bind(batch.steps, source)
+            bound = batch.inputs.bind(source)
             record.format = chosen = self._format(source, bound)
             self._output = output = held.enter_context(Output(pair.output, chosen, batch.writing))
             is_sparse = matrices.stays_sparse(source, bound, chosen)
@@ -113,13 +113,13 @@ class FileRun(PassRunner):
                         picture.copy_from(result)
 
     def block(self, chain: Chain) -> Shape | None:
+        allowance = self._executor.allowance
         try:
-            plan = self._executor.allowance.plan(chain)
+            plan = allowance.plan(chain)
         except DeviceError:
             return self._answered(None)
-        return self._answered(
-            plan.block if plan.memory <= self._executor.allowance.for_blocks else None
-        )
+        fits = plan.memory <= allowance.for_blocks(allowance.uses_gpu(chain))
+        return self._answered(plan.block if fits else None)
 
     def reduce(self, chain: Chain) -> Any:
         self._run(chain, self._pass_plan(chain), gathered := Gathered(chain.description))
@@ -156,15 +156,16 @@ class FileRun(PassRunner):
         return plan
 
     def _final_plan(self, chain: Chain, source: Input) -> Plan:
-        output, given, chunks = self._output, self.batch.writing.chunks, None
+        output, given = self._output, self.batch.writing.chunks
+        grain = output.format.grain(chain.description, output.options.compress)
         if isinstance(output.format, StoreFormat):
             like = chunks_like(source, chain.description.shape)
-            chunks = output.format.chunks(chain.description, given, like)
-        self.record.plan = plan = self._executor.allowance.plan(chain, chunks, not given)
+            grain = output.format.chunks(chain.description, given, like)
+        self.record.plan = plan = self._executor.allowance.plan(chain, grain, not given)
         if plan.advice and self.batch.is_strict:
             raise strict_error([plan.advice])
         self.observer.planned(self.pair, plan)
-        output.chunks, self._samples = plan.chunks, max(math.prod(chain.step.domain), 1)
+        output.chunks, self._samples = plan.grain, max(math.prod(chain.step.domain), 1)
         return plan
 
     def _write(self, chain: Chain, plan: Plan, picture: Picture | None, is_sparse: bool) -> None:
@@ -222,7 +223,7 @@ class FileRun(PassRunner):
 
 class _Both(Sink):
     def __init__(self, *sinks: Sink) -> None:
-        self._sinks = sinks
+        self._sinks, self.is_parallel = sinks, sinks[0].is_parallel
 
     def write(self, box: Box, data: Any) -> None:
         for sink in self._sinks:

@@ -52,8 +52,6 @@ class Format(ABC):
     compressions: tuple[str, ...] = ()
     #: Text may go to a terminal, and takes long to parse.
     is_text = False
-    #: Uncompressed, it is a header and then the samples.
-    is_raw = False
     #: What it can hold: the named columns of a table, or only its series; a sparse matrix.
     holds_columns = holds_series = holds_sparse = False
     #: Whether a file of it keeps the times of evenly spaced rows.
@@ -76,6 +74,10 @@ class Format(ABC):
 
     def stand_in(self, result: Description, is_piped: bool) -> str | None:
         """For the result of an input in this format: image, table or array, if it cannot be too."""
+        return None
+
+    def grain(self, description: Description, compress: str) -> Shape | None:
+        """The parts that are best written whole, if there are any."""
         return None
 
     def least_bytes(self, description: Description) -> int:
@@ -148,6 +150,8 @@ class Sink(ABC):
 
     #: What the format made of the data, once it is finished.
     warnings: tuple[str, ...] = ()
+    #: Whether several threads write to it faster than one.
+    is_parallel = False
 
     @abstractmethod
     def write(self, box: Box, data: HostArray) -> None: ...

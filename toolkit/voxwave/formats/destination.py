@@ -1,23 +1,24 @@
 """Where an output goes. Its name only ever holds the old file or the whole new one."""
 
-import ctypes
 import errno
+import math
 import os
 import re
-import shutil
 import stat
 import tempfile
 from contextlib import suppress
 from typing import IO, Self
 
+from voxwave.core.dtypes import DType
 from voxwave.core.errors import ParameterError
+from voxwave.core.regions import Shape
 from voxwave.core.units import format_bytes
-from voxwave.formats import partials
-from voxwave.formats.base import SCRATCH_BYTES
+from voxwave.formats import mapping, partials
+from voxwave.formats.raw import RawArray
+from voxwave.formats.streams import send
 from voxwave.system.session import current_session
 
 STDOUT = "-"
-_KEEP_SIZE = 1
 # These may lead to a regular file, but one that the shell opened, perhaps for appending.
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/self)/fd/(\d+)")
 
@@ -65,6 +66,7 @@ class Destination:
     def __init__(self, name: str, is_text: bool = False) -> None:
         self._name, self._is_text = name, is_text
         self._partial: str | None = None
+        self._is_reserved = False
         #: The folder for further temporary files; None for the system's.
         self.folder: str | None = None
         if is_stream(name):
@@ -84,32 +86,32 @@ class Destination:
     def require_space(self, size: int) -> None:
         require_space(self.file.fileno(), size)
 
-    def reserve(self, size: int) -> None:
-        """Allocate so many bytes at once, which makes writing them a fifth quicker."""
-        fd, allocate = self.file.fileno(), getattr(ctypes.CDLL(None), "fallocate64", None)
-        # Only on a disk of this machine. And ext4 flushes a file that replaces another, which
-        # protects it from a power cut, only if it was not allocated.
-        is_new = self._partial is not None and not os.path.exists(self._path)
-        if allocate and is_new and os.major(os.fstat(fd).st_dev):
-            allocate(fd, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
+    def samples(self, offset: int, shape: Shape, dtype: DType) -> RawArray:
+        """The place for an uncompressed array, after its header."""
+        fd, size = self.file.fileno(), offset + math.prod(shape) * dtype.itemsize
+        self._is_reserved = size >= mapping.LEAST_FILE_BYTES and mapping.reserve(fd, size)
+        mapped = mapping.FileMap.where_it_pays(fd, size) if self._is_reserved else None
+        return RawArray(fd, offset, shape, dtype, mapped)
 
     def commit(self) -> None:
         self.file.flush()
         if self._partial is None:
-            self._copy_to_stream()
+            self._send()
             return
+        if self._is_reserved:
+            # ext4 starts to write a file that replaces another, but not if it was reserved.
+            mapping.check_writes(self.file.fileno(), starts_them=os.path.exists(self._path))
         # Network file systems report a failed write on close. A duplicate keeps the lock held.
         os.close(os.dup(self.file.fileno()))
         partials.rename_partial(self._partial, self._path)
         self._partial = None
 
-    def _copy_to_stream(self) -> None:
+    def _send(self) -> None:
         fd = _descriptor(self._name)
-        with open(self._name if fd is None else os.dup(fd), "wb") as stream:
+        with open(self._name if fd is None else os.dup(fd), "wb", buffering=0) as stream:
             if not self._is_text:
                 refuse_terminal(f"/dev/fd/{stream.fileno()}")
-            self.file.seek(0)
-            shutil.copyfileobj(self.file, stream, SCRATCH_BYTES)
+            send(self.file.fileno(), stream.fileno())
 
     def __enter__(self) -> Self:
         return self

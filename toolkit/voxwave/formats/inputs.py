@@ -1,15 +1,16 @@
 """An input by name, which may be a file, a pipe or stdin, and the format of its content."""
 
 import os
-import shutil
 import stat
 import tempfile
 from contextlib import ExitStack
+from io import BufferedReader
 from typing import IO, Any
 
 from voxwave.core.errors import FormatError, ParameterError, file_errors
-from voxwave.formats.base import SCRATCH_BYTES, Format, StoreFormat
+from voxwave.formats.base import Format, StoreFormat
 from voxwave.formats.destination import is_stream
+from voxwave.formats.streams import receive
 from voxwave.formats.table import format_of_content, store_at
 from voxwave.system.session import current_session
 
@@ -91,27 +92,27 @@ class InputFile:
             self._spool.close()
             self._spool = None
 
-    def _open_original(self) -> IO[bytes]:
+    def _open_original(self) -> BufferedReader:
         if self.name != STDIN:
             return open(self.location, "rb")
         if os.isatty(stdin := current_session().stdin):
             raise FormatError("stdin is a terminal; pipe a file in, or name one")
         return open(os.dup(stdin), "rb")
 
-    def _copy(self) -> IO[bytes]:
+    def _copy(self) -> BufferedReader:
         assert self._spool
         os.lseek(self._spool.fileno(), 0, os.SEEK_SET)
         return open(os.dup(self._spool.fileno()), "rb")
 
-    def _spool_from(self, stream: IO[bytes]) -> None:
+    def _spool_from(self, stream: BufferedReader) -> None:
         try:
             start = stream.read(_SIGNATURE_BYTES)
             format_of_content(start)  # before an endless stream of something else fills the disk
             with file_errors("keep a temporary copy of the pipe (TMPDIR says where)"):
                 self._spool = tempfile.TemporaryFile()  # noqa: SIM115
-                self._spool.write(start)
-                shutil.copyfileobj(stream, self._spool, SCRATCH_BYTES)
+                self._spool.write(start + stream.read1())
                 self._spool.flush()
+                receive(stream.fileno(), self._spool.fileno())
         except Exception as error:
             self._failure = error  # a second attempt would find the stream half consumed
             raise

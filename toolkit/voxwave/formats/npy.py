@@ -4,20 +4,21 @@ import io
 import math
 import os
 import shutil
+import struct
 import tempfile
 import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import IO, TYPE_CHECKING, NamedTuple
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
-from voxwave.core.errors import FormatError, file_errors
+from voxwave.core.errors import DeviceError, FormatError, file_errors
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import (
@@ -32,7 +33,8 @@ from voxwave.core.regions import (
 )
 from voxwave.formats.base import SCRATCH_BYTES, Format, SeveralArrays, Sink, Source
 from voxwave.formats.destination import Destination, require_space
-from voxwave.formats.raw import RawArray, require_bytes, write_exactly
+from voxwave.formats.raw import RawArray, read_exactly, require_bytes, write_exactly
+from voxwave.system.parallel import in_parallel
 
 if TYPE_CHECKING:
     from voxwave.formats.opening import Reading
@@ -40,11 +42,12 @@ if TYPE_CHECKING:
 
 # Room for a table of some 30,000 columns.
 _LONGEST_HEADER = 2**20
+_ENTRY_HEADER_BYTES = 30
 
 
 class _Npy(Format):
     name, title, extensions = "npy", "an NPY file", (".npy",)
-    is_raw = holds_series = True
+    holds_series = True
 
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"\x93NUMPY")
@@ -149,6 +152,8 @@ def _transpose(stored: RawArray, target: HostArray | RawArray) -> None:
 def zip_errors() -> Iterator[None]:
     try:
         yield
+    except DeviceError:
+        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
         raise FormatError(f"the NPZ archive is damaged ({error})") from error
 
@@ -156,16 +161,47 @@ def zip_errors() -> Iterator[None]:
 def load_member(archive: zipfile.ZipFile, name: str) -> HostArray:
     """Memory is taken only as the bytes really come, whatever the header promises."""
     with archive.open(name) as member:
-        shape, fortran, dtype, _ = _read_header(member, archive.getinfo(name).file_size)
-        data, size = bytearray(), math.prod(shape) * dtype.itemsize
+        entry = archive.getinfo(name)
+        shape, fortran, dtype, offset = _read_header(member, entry.file_size)
+        size = math.prod(shape) * dtype.itemsize
         require_memory(size, f"its array {name}")
-        while len(data) < size and (piece := member.read(min(size - len(data), 2**24))):
-            data += piece
-        if member.read(1):  # the checksum is only tested at the end
-            raise FormatError(f"the NPZ archive is damaged: {name} holds more than its header says")
+        is_large = offset + size == entry.file_size > SCRATCH_BYTES
+        data: Any = _unpacked(archive, entry) if is_large else None
+        if data is not None:
+            data = data[offset:]
+        else:
+            data = bytearray()
+            while len(data) < size and (piece := member.read(min(size - len(data), 2**24))):
+                data += piece
+            if member.read(1):  # the checksum is only tested at the end
+                raise FormatError(
+                    f"the NPZ archive is damaged: {name} holds more than its header says"
+                )
     require_bytes(size, len(data))
     array = np.ndarray(shape, dtype, data, order="F" if fortran else "C")
     return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def _unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> HostArray | None:
+    """Several times as fast as zipfile, to which None leaves other methods and all damage."""
+    with suppress(Exception):
+        import imagecodecs
+
+        assert archive.fp
+        fd, start = archive.fp.fileno(), entry.header_offset + _ENTRY_HEADER_BYTES
+        start += sum(struct.unpack("<HH", os.pread(fd, 4, start - 4)))  # its name and its extras
+        require_bytes(start + entry.compress_size, os.fstat(fd).st_size)
+        data = np.empty(entry.compress_size, np.uint8)
+        in_parallel(
+            lambda at: read_exactly(fd, data[at : at + 2**23].data, start + at),
+            range(0, data.size, 2**23),
+        )
+        codecs: Any = imagecodecs
+        if entry.compress_type == zipfile.ZIP_DEFLATED:
+            data = codecs.deflate_decode(data, raw=True, out=np.empty(entry.file_size, np.uint8))
+        if (len(data), codecs.deflate_crc32(data)) == (entry.file_size, entry.CRC):
+            return data
+    return None
 
 
 class NpzSource(NpySource):
@@ -218,7 +254,9 @@ def _npy_sink(destination: Destination, description: Description, order: str) ->
     fields = {"descr": descr, "shape": shape, "fortran_order": is_turned}
     npy_format.write_array_header_1_0(header, fields)
     write_exactly(fd, header.getbuffer(), 0)
-    stored = RawArray(fd, header.tell(), shape[::-1] if is_turned else shape, description.dtype)
+    stored = destination.samples(
+        header.tell(), shape[::-1] if is_turned else shape, description.dtype
+    )
     return _FortranSink(stored, destination.folder) if is_turned else stored
 
 

@@ -13,6 +13,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, index_of, shape_of, slabs
 from voxwave.formats.base import SCRATCH_BYTES, Sink
+from voxwave.formats.mapping import LEAST_RUN_BYTES, FileMap
 
 # Reading through a gap this small is quicker than another system call.
 _SMALL_GAP = 16 * 1024
@@ -41,9 +42,12 @@ def require_bytes(promised: int, present: int) -> None:
 
 
 class RawArray(Sink):
-    def __init__(self, fd: int, offset: int, shape: Shape, stored: DType) -> None:
+    def __init__(
+        self, fd: int, offset: int, shape: Shape, stored: DType, mapped: FileMap | None = None
+    ) -> None:
+        self._mapped = mapped
         self.fd, self.offset, self.shape, self.stored = fd, offset, shape, stored
-        self._writing = threading.Lock()
+        self._writing, self.is_parallel = threading.Lock(), mapped is not None
         self._strides = [math.prod(shape[a + 1 :]) * stored.itemsize for a in range(len(shape))]
 
     def read(self, box: Box, out: HostArray) -> None:
@@ -61,9 +65,12 @@ class RawArray(Sink):
 
     def write(self, box: Box, data: HostArray) -> None:
         plain = np.ascontiguousarray(data, self.stored)
-        # The kernel takes one writer a file at a time, and lets the others spin.
-        with self._writing:
-            for offset, run in self._runs(box, plain):
+        for offset, run in self._runs(box, plain):
+            if self._mapped and len(run) >= LEAST_RUN_BYTES:
+                self._mapped.write(run, offset)
+                continue
+            # The kernel takes one writer a file at a time, and lets the others spin.
+            with self._writing:
                 write_exactly(self.fd, run, offset)
 
     def _widened(self, box: Box) -> Box:

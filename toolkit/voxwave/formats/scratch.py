@@ -10,6 +10,8 @@ from voxwave.formats.raw import RawArray
 
 
 class Scratch(Input, Sink):
+    is_parallel = True
+
     def __init__(self, folder: str, description: Description, cell: Shape) -> None:
         self._folder, self._cell = folder, tuple(max(length, 1) for length in cell)
         self.description, self.grain = description, (1,) * len(cell)

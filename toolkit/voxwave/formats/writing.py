@@ -22,8 +22,6 @@ from voxwave.formats.destination import STDOUT, Destination, is_stream
 from voxwave.formats.staging import Staging
 from voxwave.formats.table import usual_format
 
-_RESERVED_BYTES = 2**26
-
 
 @dataclass(frozen=True)
 class WriteOptions:
@@ -123,8 +121,6 @@ class Output(ExitStack):
             description = replace(description, dtype=np.dtype(np.float32))
         least, is_compressed = self.format.least_bytes(description), self.options.compress != "none"
         self.place().require_space(least // 1000 if is_compressed else least)
-        if self.format.is_raw and not is_compressed and least >= _RESERVED_BYTES:
-            self.destination.reserve(least)
         return self.enter_context(closing(self.format.create(self, description)))
 
     def write_sparse(self, matrix: Csr) -> None:

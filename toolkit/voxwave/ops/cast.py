@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module
+from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import (
     DType,
@@ -18,8 +18,13 @@ from voxwave.core.dtypes import (
     to_full_scale,
 )
 from voxwave.core.errors import DTypeError
-from voxwave.core.regions import Box, index_of, size_of
-from voxwave.core.step import BoundStep, Counts, Step, Tally
+from voxwave.core.regions import Box, index_of, intersect, size_of, slabs
+from voxwave.core.step import BoundStep, Counts, Findings, Step, Tally, add_findings
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
+
+# On the CPU, so many samples and their temporaries stay in the cache.
+_TILE = 2**18
 
 
 def cast_steps(dtype: Any) -> list[Step]:
@@ -65,16 +70,31 @@ class BoundCast(BoundStep):
     keeps_zeros, picture = True, None
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return size_of(region) * (2 * max(self.source.dtype.itemsize, 4) + 4)
+        samples = size_of(region) if gpu else min(size_of(region), _TILE * cores())
+        return samples * (2 * max(self.source.dtype.itemsize, 4) + 4)
 
     def cost(self) -> float:
         return 0.0 if self.source.dtype == self.output.dtype else 1.5
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         (block,) = blocks
-        xp, target = array_module(block), self.output.dtype
-        if block.dtype == target:
+        if block.dtype == self.output.dtype:
             return block
+        if on_gpu(block) or block.size <= _TILE:
+            return self._converted(block, region, tally)
+        result = np.empty(block.shape, self.output.dtype) if out is None else out
+
+        def convert(tile: Box) -> Findings:
+            own, index = Tally(intersect(tally.share, tile), Findings()), index_of(tile, region)
+            result[index] = self._converted(block[index], tile, own)
+            return own.findings
+
+        for findings in in_parallel(convert, slabs(region, _TILE)):
+            add_findings([tally.findings], [findings])
+        return result
+
+    def _converted(self, block: Block, region: Box, tally: Tally) -> Block:
+        xp, target = array_module(block), self.output.dtype
 
         def count(topic: str, mask: Block) -> None:
             shared = mask.reshape(block.shape)[index_of(tally.share, region)]
@@ -97,6 +117,18 @@ class BoundCast(BoundStep):
             else:
                 if block.dtype.kind == "f":
                     values = xp.rint(values, dtype=np.promote_types(block.dtype, np.float32))
+                    low, high = integer_range(target)
+                    # As is usual. NaN fails both tests.
+                    if (
+                        xp is np
+                        and missing is None
+                        and values.size
+                        and max(low, -(2**53))
+                        <= float(values.min())
+                        <= float(values.max())
+                        <= min(high, 2**53)
+                    ):
+                        return values.astype(target).reshape(block.shape)
                     count("nan", nan := xp.isnan(values))
                     xp.copyto(values, values.dtype.type(0), where=nan)
                 result, clipped = _to_integer(values, target)

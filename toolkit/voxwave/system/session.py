@@ -24,6 +24,8 @@ class Session:
         #: Closes files, joins threads and restores settings when the call ends.
         self.cleanup = ExitStack()
         self.cancelled = threading.Event()
+        #: An entry for each thread that is at work in ``in_parallel``.
+        self.busy: list[None] = []
         #: What removes each unfinished output, by its name.
         self.unfinished: dict[str, Callable[[], None]] = {}
         #: Held while an output is created or published, so that a signal finds it before or after.
@@ -63,8 +65,8 @@ class Session:
 _current: ContextVar[Session] = ContextVar("session")
 # The library's functions share one.
 _library = Session()
-# A forked child has the pool but none of its threads.
-os.register_at_fork(after_in_child=lambda: vars(_library).pop("helpers", None))
+# A forked child would have the pool but none of its threads.
+os.register_at_fork(after_in_child=lambda: globals().update(_library=Session()))
 
 
 def current_session() -> Session:

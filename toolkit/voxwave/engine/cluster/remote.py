@@ -97,7 +97,10 @@ def run_regions(
 
     with _returning_memory():
         findings = executor.run_regions(
-            BlockWork(chain, deliver, stopwatch), plan, regions, lambda _: None
+            BlockWork(chain, deliver, stopwatch, plan.grain, sink is not None),
+            plan,
+            regions,
+            lambda _: None,
         )
     return BlocksDone(findings, partials, stopwatch.seconds(), executor.device(chain), notes)
 
@@ -204,7 +207,7 @@ def _next_chain(settings: Settings, recipe: bytes) -> Chain:
     batch: Batch = _prepared(settings)[0]
     pair, answers = pickle.loads(recipe)
     try:
-        return batch.inputs.bind(batch.steps, batch.inputs.open(pair)).prepared(_Replay(answers))
+        return batch.inputs.bind(batch.inputs.open(pair)).prepared(_Replay(answers))
     except _Unanswered as unanswered:
         chain: Chain = unanswered.args[0]
         return chain

@@ -9,6 +9,7 @@ import numpy as np
 from voxwave.core.csr import Csr, checked_coordinates, checked_csr, checked_shape, from_coordinates
 from voxwave.core.errors import FormatError, ParameterError
 from voxwave.formats.npy import load_member, zip_errors
+from voxwave.system.parallel import in_parallel
 
 
 def read_archive(file: IO[bytes], base: int) -> Csr | None:
@@ -41,7 +42,8 @@ def read_archive(file: IO[bytes], base: int) -> Csr | None:
 
 
 def _csr(member: Any, shape: tuple[int, int], _: set[str]) -> Csr:
-    return checked_csr(member("indptr"), member("indices"), member("data"), shape, 0)
+    values, columns, offsets = in_parallel(member, ("data", "indices", "indptr"))
+    return checked_csr(offsets, columns, values, shape, 0)
 
 
 def _csc(member: Any, shape: tuple[int, int], keys: set[str]) -> Csr:

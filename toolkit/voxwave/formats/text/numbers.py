@@ -47,9 +47,10 @@ def plain_numbers(cells: Cells) -> Any:
         values = as_numpy(pc.cast(cells, pa.float64()))
     except pa.ArrowInvalid:
         return None
-    if len(values) and not cells.null_count and (values == np.rint(values)).all():
+    is_whole = len(values) and not cells.null_count and (values == np.rint(values)).all()
+    if is_whole and not np.signbit(values[values == 0]).any():
         if (np.abs(values) < 2**53).all():
-            return values if np.signbit(values[values == 0]).any() else values.astype(np.int64)
+            return values.astype(np.int64)
         for integer in pa.int64(), pa.uint64():
             try:
                 return as_numpy(pc.cast(cells, integer))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxwave.core.description import Description
+from voxwave.core.regions import Shape
 from voxwave.formats.base import Format, Sink, Source
 
 if TYPE_CHECKING:
@@ -32,7 +33,6 @@ class _Tiff(Format):
     extensions = (".tif", ".tiff", ".btf", ".tf8")
     in_folders = (*extensions, ".lsm", ".stk")
     compressions = ("zlib", "zstd", "lzw")
-    is_raw = True
     complex_advice = (
         "viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift"
     )
@@ -49,6 +49,11 @@ class _Tiff(Format):
         from voxwave.formats.tiff.writer import tiff_sink
 
         return tiff_sink(output.destination, output.name, description, output.options.compress)
+
+    def grain(self, description: Description, compress: str) -> Shape | None:
+        from voxwave.formats.tiff.compressing import strip_shape
+
+        return None if compress == "none" or not description.shape else strip_shape(description)
 
     def companions(self, path: str) -> Sequence[str]:
         from voxwave.formats.tiff.opening import files_of_set

@@ -5,9 +5,10 @@ import math
 import re
 import uuid
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
+import tifffile
 
 from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.description import Description
@@ -43,14 +44,37 @@ def geometry_of(description: Description) -> Geometry:
     return Geometry(1, False, 1, (math.prod(shape[:-2]), *shape[-2:]))
 
 
-def tifffile_options(
-    description: Description, name: str, data_bytes: int, compressed: bool
+def ending_of(name: str) -> str:
+    """All of a name that bears on the file's content."""
+    return match[0] if (match := re.search(r"(\.ome)?\.[a-z0-9]+$", name.lower())) else ""
+
+
+def fits_classic(description: Description, data_bytes: int) -> bool:
+    pages = geometry_of(description).pages_shape[0]
+    return data_bytes + pages * _PAGE_HEADER_BYTES <= _CLASSIC_BYTES
+
+
+def write_with_tifffile(
+    file: IO[bytes], name: str, description: Description, data_bytes: int, **options: Any
+) -> Any:
+    file_options, page_options = _tifffile_options(
+        description, ending_of(name), data_bytes, "data" in options
+    )
+    handle = tifffile.FileHandle(file, mode="wb", name="output.tif")
+    with tifffile.TiffWriter(handle, **file_options) as writer:
+        result = writer.write(**page_options, **options)
+    file.flush()
+    return result
+
+
+def _tifffile_options(
+    description: Description, ending: str, data_bytes: int, compressed: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments of ``TiffWriter`` and of its ``write``."""
     geometry = geometry_of(description)
-    big = data_bytes + geometry.pages_shape[0] * _PAGE_HEADER_BYTES > _CLASSIC_BYTES
-    wants_big = name.lower().endswith((".btf", ".tf8"))
-    dialect = _dialect(description, name, needs_bigtiff=wants_big or (big and compressed))
+    big = not fits_classic(description, data_bytes)
+    wants_big = ending.endswith((".btf", ".tf8"))
+    dialect = _dialect(description, ending, needs_bigtiff=wants_big or (big and compressed))
     page = {
         "dtype": description.dtype,
         "software": "voxwave",
@@ -64,9 +88,9 @@ def tifffile_options(
     return {"bigtiff": big or wants_big, "ome": dialect == "ome"}, page
 
 
-def _dialect(description: Description, name: str, needs_bigtiff: bool) -> str:
+def _dialect(description: Description, ending: str, needs_bigtiff: bool) -> str:
     names, metadata, spacing = description.names, description.metadata, description.named_spacing
-    if re.search(r"\.ome\.[a-z0-9]+$", name.lower()):
+    if ending.startswith(".ome."):
         wanted = "ome"
     elif extras_of(description).dialect == "plain":
         # Viewers look for these in the two dialects alone, both of which drop axes of length 1.

@@ -18,13 +18,15 @@ from voxwave.formats.raw import RawArray, read_exactly, require_bytes
 from voxwave.formats.tiff import TIFF
 from voxwave.formats.tiff.damage import damaged
 from voxwave.formats.tiff.metadata import describe
+from voxwave.formats.tiff.strips import decode_plain_strips
 from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
 
 # A page is (separate samples, depth, rows, columns, interleaved samples), as in tifffile.
 _PAGE_DIMENSIONS = 5
 # Segments go to the threads in batches, so that their list stays short however many there are.
 _BATCH = 4096
-_BAND_BYTES = 2**18
+_BAND_BYTES_A_CORE, _LEAST_BAND_BYTES, _MOST_BAND_BYTES = 2**16, 2**18, 2**20
 # By the code of a compression: none, LZW, Deflate twice, and PackBits.
 _MOST_EXPANSION = {1: 1, 5: 2**12, 8: 1032, 32946: 1032, 32773: 64}
 
@@ -79,9 +81,8 @@ class TiffSource(Source):
         self._grid = [ceil_div(n, s) for n, s in zip(self._page_shape, segment, strict=True)]
         # Small strips are decoded and cached in bands, or Python would take longer than the codec.
         segment_bytes = math.prod(segment) * self._stored.itemsize
-        self._band = (
-            1 if keyframe.is_tiled else min(_BAND_BYTES // segment_bytes, self._grid[2]) or 1
-        )
+        band = min(max(_BAND_BYTES_A_CORE * cores(), _LEAST_BAND_BYTES), _MOST_BAND_BYTES)
+        self._band = 1 if keyframe.is_tiled else min(band // segment_bytes, self._grid[2]) or 1
         self._cell_shape = (*segment[:2], segment[2] * self._band, *segment[3:])
         if coded := [page for page in self._pages if not page.is_raw]:
             if any(len(page.offsets) < math.prod(self._grid) for page in coded):
@@ -109,7 +110,9 @@ class TiffSource(Source):
                 raise damaged("some strips or tiles were never written")
             is_raw = False
         elif not is_raw and keyframe.compression in _MOST_EXPANSION:
-            promised = math.prod(self._page_shape) * int(np.min(keyframe.bitspersample)) // 8
+            promised = (
+                math.prod(self._page_shape) * int(np.asarray(keyframe.bitspersample).min()) // 8
+            )
             # Subsampled colour stores as little as three eighths of what it means.
             require_bytes(promised // 3 // _MOST_EXPANSION[keyframe.compression], sum(sizes))
         path = None if page.parent is self._tiff else handle.path
@@ -181,6 +184,14 @@ class TiffSource(Source):
         first = int(np.ravel_multi_index((*cell[:2], row, *cell[3:]), self._grid))
         indices = range(first, first + min(self._band, self._grid[2] - row))
         with self._opened(page) as file:
+            places = [(page.offsets[index], page.sizes[index]) for index in indices]
+            band = (
+                None
+                if self._transform
+                else decode_plain_strips(page.keyframe, places, row, file.fileno())
+            )
+            if band is not None:
+                return band
             segments = [self._decode(page, index, file.fileno()) for index in indices]
         return segments[0] if len(segments) == 1 else np.concatenate(segments, axis=2)
 

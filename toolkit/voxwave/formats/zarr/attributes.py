@@ -77,7 +77,7 @@ def image_attributes(
         is_placed = step and start and start.measures == step.measures
         shift.append(start.to(step.unit) if step and start and is_placed else 0.0)
     transforms = [{"type": "scale", "scale": scale}]
-    transforms += [{"type": "translation", "translation": shift}] * any(shift)
+    transforms += [{"type": "translation", "translation": shift}] if any(shift) else []
     datasets = [{"path": level, "coordinateTransformations": transforms}]
     ome: dict[str, Any] = {
         "version": "0.5",

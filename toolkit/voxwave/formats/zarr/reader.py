@@ -1,7 +1,7 @@
 """An array in a Zarr store as a source.
 
-The zarr package decodes chunks, and a cache serves the halos. Of a chunk that needs no decoding,
-only the part that is wanted is read.
+imagecodecs or the zarr package decodes chunks, and a cache serves the halos. Of a chunk that needs
+no decoding, only the part that is wanted is read.
 """
 
 import json
@@ -9,7 +9,7 @@ import math
 import os
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ from voxwave.formats.raw import RawArray, read_exactly
 from voxwave.formats.zarr import ZARR
 from voxwave.formats.zarr.attributes import read_attributes
 from voxwave.formats.zarr.nodes import DOCUMENTS, Node, is_store, read_node
+from voxwave.formats.zarr.plain import PlainArray
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
@@ -97,7 +98,6 @@ class ZarrSource(Source):
     format = ZARR
 
     def __init__(self, node: Node, cache: SegmentCache) -> None:
-        zarr = load_extra("zarr", "reading Zarr")
         if not node.is_array:
             raise FormatError("its OME-Zarr metadata is damaged: a level is no array")
         self._opened = time.time_ns()
@@ -107,15 +107,11 @@ class ZarrSource(Source):
             raise FormatError(
                 "the array holds pickled objects, which are never loaded; save numbers"
             )
-        try:
-            store = zarr.storage.LocalStore(node.path, read_only=True)
-            self._array = zarr.open_array(store, mode="r", zarr_format=node.document["zarr_format"])
-            shape, chunks = tuple(self._array.shape), tuple(map(int, self._array.chunks))
-        except OSError:
-            raise
-        except Exception as error:  # the package and its codecs raise all kinds
-            raise FormatError(f"the Zarr array cannot be opened ({_cause(error)})") from error
-        dtype = np.dtype(self._array.dtype)
+        self._node, self._path = node, node.path
+        self._plain = plain = PlainArray.of(node.document)
+        layout = plain or self._array
+        shape, chunks = tuple(layout.shape), tuple(map(int, layout.chunks))
+        dtype = plain.stored if plain else np.dtype(self._array.dtype)
         if dtype.kind not in "biufcUS":
             raise FormatError(f"a Zarr array of {dtype} cannot be read; save numbers")
         if len(chunks) != len(shape) or any(c < 1 <= n for c, n in zip(chunks, shape, strict=True)):
@@ -125,10 +121,8 @@ class ZarrSource(Source):
         self.description, self._order, notes = read_attributes(bare, node, *_image_of(node))
         self.warnings, self._cache, self._token = tuple(notes), cache, object()
         clipped = tuple(max(min(pair), 1) for pair in zip(chunks, shape, strict=True))
-        self._path, self._raw_type = node.path, _raw_type(node.document, dtype)
-        grouped = (
-            clipped if self._raw_type is not None else _grouped(clipped, shape, dtype.itemsize)
-        )
+        self._raw = plain if plain and not plain.codec else None
+        grouped = clipped if self._raw else _grouped(clipped, shape, dtype.itemsize)
         self.chunks = tuple(clipped[axis] for axis in self._order)
         self.grain = tuple(grouped[axis] for axis in self._order)
         self.grain_bytes = max(math.prod(chunks), math.prod(grouped)) * dtype.itemsize
@@ -138,21 +132,38 @@ class ZarrSource(Source):
             cell = intersect(cell, whole(self.description.shape))
             common = intersect(cell, box)
             target = out[index_of(common, box)]
-            if self._raw_type is None or not self._read_raw(common, target, self._raw_type):
+            if not (self._raw and self._read_raw(self._raw, common, target)):
                 decode = partial(self._decode, cell)
                 data = self._cache.get((self._token, cell), self.grain_bytes, decode)
                 target[...] = data[index_of(common, cell)]
 
         in_parallel(copy, cells(box, self.grain))
 
+    @cached_property
+    def _array(self) -> Any:
+        zarr, version = (
+            load_extra("zarr", "reading this Zarr array"),
+            self._node.document["zarr_format"],
+        )
+        try:
+            store = zarr.storage.LocalStore(self._path, read_only=True)
+            array = zarr.open_array(store, mode="r", zarr_format=version)
+            tuple(map(int, array.chunks))
+        except Exception as error:  # the package and its codecs raise all kinds
+            self.require_unchanged()
+            if isinstance(error, OSError):
+                raise
+            raise FormatError(f"the Zarr array cannot be opened ({_cause(error)})") from error
+        return array
+
     def _stored(self, box: Box) -> Box:
         return tuple(box[self._order.index(axis)] for axis in range(len(box)))
 
-    def _read_raw(self, box: Box, out: HostArray, dtype: DType) -> bool:
+    def _read_raw(self, array: PlainArray, box: Box, out: HostArray) -> bool:
         """A box within one chunk. False leaves a missing or damaged chunk to the package."""
-        chunks = self._array.chunks
+        chunks, dtype = array.chunks, array.stored
         pairs = list(zip(self._stored(box), chunks, strict=True))
-        key = self._array.metadata.encode_chunk_key(tuple(span.start // n for span, n in pairs))
+        key = array.key(tuple(span.start // n for span, n in pairs))
         part = tuple(range(span.start % n, span.start % n + len(span)) for span, n in pairs)
         with suppress(FileNotFoundError), open(os.path.join(self._path, key), "rb", 0) as file:
             if os.fstat(file.fileno()).st_size == math.prod(chunks) * dtype.itemsize:
@@ -181,11 +192,31 @@ class ZarrSource(Source):
             if self._opened < folder.stat().st_mtime_ns <= time.time_ns():
                 raise changed_input()
 
+    def _decode_plain(self, array: PlainArray, stored: Box) -> HostArray | None:
+        parts = list(cells(stored, array.chunks))
+        data = np.empty(shape_of(stored) if parts[1:] else 0, array.stored)
+        for part in parts:
+            index = tuple(span.start // n for span, n in zip(part, array.chunks, strict=True))
+            if (chunk := array.decode(self._path, index)) is None:
+                return None
+            common = intersect(part, stored)
+            if not parts[1:]:
+                return chunk[index_of(common, part)]
+            data[index_of(common, stored)] = chunk[index_of(common, part)]
+        return data
+
     def _decode(self, cell: Box) -> HostArray:
         require_memory(3 * self.grain_bytes, "decoding one chunk")
         stored = self._stored(cell)
+        if (
+            self._plain
+            and self._plain.codec
+            and (data := self._decode_plain(self._plain, stored)) is not None
+        ):
+            return np.asarray(data.transpose(self._order))
+        array = self._array
         try:
-            data = np.asarray(self._array[index_of(stored)]).transpose(self._order)
+            data = np.asarray(array[index_of(stored)]).transpose(self._order)
         except MemoryError:
             raise
         except Exception as error:
@@ -207,19 +238,6 @@ def _read_span(fd: int, shape: Shape, dtype: DType, part: Box) -> HostArray:
     data = np.empty(size, np.uint8)
     read_exactly(fd, data.data, first)
     return np.ndarray(shape_of(part), dtype, data, strides=strides)
-
-
-def _raw_type(document: dict[str, Any], dtype: DType) -> DType | None:
-    """The type in the chunks' files, if they hold nothing but the samples in C order."""
-    if dtype.kind not in "iufc" or not document["shape"]:
-        return None
-    if document["zarr_format"] == 2:
-        is_raw = not (document.get("compressor") or document.get("filters"))
-        return np.dtype(document["dtype"]) if is_raw and document.get("order") == "C" else None
-    for order in "little", "big":
-        if document["codecs"] == [{"name": "bytes", "configuration": {"endian": order}}]:
-            return dtype.newbyteorder("<" if order == "little" else ">")
-    return dtype if document["codecs"] == [{"name": "bytes"}] and dtype.itemsize == 1 else None
 
 
 def _grouped(chunks: Shape, shape: Shape, itemsize: int) -> Shape:

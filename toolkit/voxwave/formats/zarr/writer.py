@@ -1,9 +1,10 @@
-"""Writing a Zarr 3 store. The zarr package writes the metadata; the chunks go around it.
+"""Writing a Zarr 3 store: two small documents, and a file a chunk.
 
 Each chunk is written once, whole, and renamed into place, so that repeating a write does no harm.
 No folder above the array's is ever made, so a writer that outlives its run leaves nothing.
 """
 
+import json
 import math
 import os
 import threading
@@ -15,7 +16,7 @@ from typing import Any, cast
 import numpy as np
 
 from voxwave.core.description import Description
-from voxwave.core.errors import FormatError, load_extra
+from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, ceil_div, cells, index_of, intersect, size_of, whole
 from voxwave.formats.base import Sink
@@ -28,7 +29,6 @@ from voxwave.formats.zarr.attributes import (
 )
 from voxwave.formats.zarr.nodes import is_store
 from voxwave.system.parallel import in_parallel
-from voxwave.system.session import current_session
 
 _LEVEL = "0"
 _CODECS = {
@@ -54,7 +54,7 @@ class StoredArray:
 
 def create_store(path: str, description: Description, chunks: Shape, compress: str) -> "ZarrSink":
     """``path`` must lie in a folder that is there for nothing else."""
-    zarr, dtype = load_extra("zarr", "writing Zarr"), description.dtype
+    dtype = description.dtype
     if dtype.kind not in "biufc" or dtype.char in "gG":
         raise FormatError(f"a Zarr store cannot hold {dtype}; write an NPY file")
     as_image = stored_order(description)
@@ -63,20 +63,24 @@ def create_store(path: str, description: Description, chunks: Shape, compress: s
         os.path.join(path, _LEVEL) if as_image else path,
         own_attributes(description, order),
     )
-    with current_session().changing:  # the package would make the folders again after a signal
-        if as_image:
-            attributes = image_attributes(description, order, _LEVEL) | own
-            zarr.create_group(zarr.storage.LocalStore(path), zarr_format=3, attributes=attributes)
-        zarr.create_array(
-            zarr.storage.LocalStore(folder),
-            shape=[description.shape[axis] for axis in order],
-            dtype=dtype.newbyteorder("<"),
-            chunks=tuple(chunks[axis] for axis in order),
-            compressors=_CODECS[compress],
-            zarr_format=3,
-            dimension_names=dimension_names(description, order),
-            attributes={} if as_image else own,
-        )
+    if as_image:
+        attributes = image_attributes(description, order, _LEVEL) | own
+        _write_node(path, {"attributes": attributes, "zarr_format": 3, "node_type": "group"})
+    order_of_bytes = {"configuration": {"endian": "little"}} if dtype.itemsize > 1 else {}
+    grid = {"chunk_shape": [chunks[axis] for axis in order]}
+    document = {
+        "shape": [description.shape[axis] for axis in order],
+        "data_type": dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": grid},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": [0.0, 0.0] if dtype.kind == "c" else dtype.type(0).item(),
+        "codecs": [{"name": "bytes", **order_of_bytes}, *_CODECS[compress]],
+        "attributes": {} if as_image else own,
+        **({"dimension_names": dimension_names(description, order)} if order else {}),
+    }
+    _write_node(
+        folder, document | {"zarr_format": 3, "node_type": "array", "storage_transformers": []}
+    )
     sink = ZarrSink(StoredArray(path, folder, description.shape, dtype, chunks, order, compress))
     if not as_image:
         sink.warnings = (
@@ -86,8 +90,16 @@ def create_store(path: str, description: Description, chunks: Shape, compress: s
     return sink
 
 
+def _write_node(folder: str, document: dict[str, Any]) -> None:
+    os.mkdir(folder)
+    with open(os.path.join(folder, "zarr.json"), "x") as file:
+        file.write(json.dumps(document, indent=2))
+
+
 class ZarrSink(Sink):
     """A chunk that comes in parts waits in memory until it is complete."""
+
+    is_parallel = True
 
     def __init__(self, array: StoredArray) -> None:
         self.array, self._lock = array, threading.Lock()
@@ -97,6 +109,10 @@ class ZarrSink(Sink):
     def write(self, box: Box, data: HostArray) -> None:
         def add(chunk: Box) -> None:
             common = intersect(chunk, box)
+            if common == chunk:
+                stored = data[index_of(chunk, box)].transpose(self.array.order)
+                self._store(chunk, np.ascontiguousarray(stored, self.array.dtype.newbyteorder("<")))
+                return
             with self._lock:
                 if chunk not in self._waiting:
                     self._waiting[chunk] = self._empty_chunk(chunk)

@@ -1,0 +1,99 @@
+"""Copying a finished file to a stream, and a stream to a file, with the fewest copies."""
+
+import errno
+import fcntl
+import os
+import stat
+from contextlib import suppress
+
+import numpy as np
+
+from voxwave.formats import mapping
+from voxwave.formats.raw import read_exactly, write_exactly
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import current_session
+
+_PIECE_BYTES = 2**22
+# What any user may ask for.
+_PIPE_BYTES = 2**20
+# Holds the signature of every binary format, and makes a text no text while it is zeros.
+_START_BYTES = 64
+
+
+def send(source: int, stream: int) -> None:
+    size, status = os.fstat(source).st_size, os.fstat(stream)
+    is_appending = fcntl.fcntl(stream, fcntl.F_GETFL) & os.O_APPEND
+    if stat.S_ISREG(status.st_mode) and not (
+        status.st_size or is_appending or os.lseek(stream, 0, os.SEEK_CUR)
+    ):
+        _fill_file(source, stream, size)
+        return
+    if size > 16 * _PIPE_BYTES:
+        _widen(stream)
+    sent = 0
+    try:
+        while sent < size:  # a pipe takes the pages themselves
+            sent += os.sendfile(stream, source, sent, min(size - sent, 2**30))
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSOCK):
+            raise
+        while sent < size:
+            sent += os.write(stream, os.pread(source, _PIECE_BYTES, sent))
+
+
+def receive(stream: int, target: int) -> None:
+    """Append all that comes."""
+    _widen(stream)
+    buffer, size = memoryview(bytearray(_PIPE_BYTES)), os.fstat(target).st_size
+    while count := os.readv(stream, [buffer]):
+        write_exactly(target, buffer[:count], size)
+        size += count
+
+
+def _widen(pipe: int) -> None:
+    with suppress(OSError, AttributeError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
+def _fill_file(source: int, target: int, size: int) -> None:
+    """For ``> FILE``. Its start comes last, so that no reader takes a part of it for the whole."""
+    session, name = current_session(), f"/dev/fd/{target}"
+    session.unfinished[name] = lambda: os.ftruncate(target, 0)
+    try:
+        mapped = _mapped(target, size)
+
+        def copy(offset: int) -> None:
+            length = min(_PIECE_BYTES - offset % _PIECE_BYTES, size - offset)
+            read_exactly(source, piece := np.empty(length, np.uint8).data, offset)
+            if mapped:
+                mapped.write(piece, offset)
+            else:
+                write_exactly(target, piece, offset)
+
+        starts = (
+            [_START_BYTES, *range(_PIECE_BYTES, size, _PIECE_BYTES)] if size > _START_BYTES else []
+        )
+        if mapped:
+            in_parallel(copy, starts)
+            mapping.check_writes(target, starts_them=False)
+        else:
+            for start in starts:
+                copy(start)
+        with session.changing:
+            write_exactly(target, memoryview(os.pread(source, _START_BYTES, 0)), 0)
+            del session.unfinished[name]
+        os.lseek(target, size, os.SEEK_SET)
+    finally:
+        with suppress(KeyError, OSError):
+            session.unfinished.pop(name)()
+
+
+def _mapped(target: int, size: int) -> mapping.FileMap | None:
+    if size < mapping.LEAST_FILE_BYTES or not mapping.reserve(target, size):
+        return None
+    try:  # the shell has opened it for writing only
+        fd = os.open(f"/proc/self/fd/{target}", os.O_RDWR)
+    except OSError:
+        return None
+    current_session().cleanup.callback(os.close, fd)
+    return mapping.FileMap.where_it_pays(fd, size)

@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_ROOTS = ("toolkit", "cli")
 PACKAGES = ("voxwave", "voxwave_cli")
-SIGNS_OF_AN_EXTRA = ("--preview", "--scheduler", ".zarr")
+SIGNS_OF_AN_EXTRA = ("--preview", "--scheduler")
 # Any of these could make the checkout, or another install, stand in for the new one.
 _HIDDEN = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "VOXWAVE_DEVICE")
 
@@ -30,6 +30,7 @@ class Failure(Exception):
 
 def attempt(*command: str | Path, cwd: Path, path: Path | None = None) -> tuple[int, str, str]:
     env = {name: value for name, value in os.environ.items() if name not in _HIDDEN}
+    env["VOXWAVE_WARM"] = str(cwd / "warm")  # not the user's own server
     if path:
         env["PATH"] = f"{path}{os.pathsep}{env['PATH']}"
     done = subprocess.run(

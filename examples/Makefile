@@ -1,5 +1,6 @@
-# Denoise every TIFF in RAW, then take its Laplacian:   make -C examples -j
+# Denoise every TIFF in RAW, then take its Laplacian:   voxwave warm -- make -C examples -j
 #
+# Plain make works too. Under voxwave warm, no call waits for Python's imports or for the GPU.
 # voxwave gives an output its name only when it is complete, so an interrupted run leaves nothing
 # that make would take as done. Parallel jobs can share one GPU and one file of timings.
 RAW ?= ../sample_data

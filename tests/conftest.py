@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import Device
+from support import Device, voxwave_command
 from voxwave import DeviceError
 from voxwave.cuda.runtime import open_gpu
 
@@ -48,3 +48,18 @@ def here(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def warm_folder(tmp_path_factory):
+    """That of a warm server, for the whole run."""
+    variables = {"VOXWAVE_WARM": str(tmp_path_factory.mktemp("warm") / "server")}
+    voxwave_command("warm start --idle 20min", env=variables)
+    yield variables["VOXWAVE_WARM"]
+    voxwave_command("warm stop", env=variables)
+
+
+@pytest.fixture(params=["cold", "warm"])
+def both_ways(request, monkeypatch):
+    is_warm = request.param == "warm"
+    monkeypatch.setenv("VOXWAVE_WARM", request.getfixturevalue("warm_folder") if is_warm else "off")

@@ -20,6 +20,7 @@ def filters(put):
         for sigma in 0.7, 1.8, 8:
             voxwave.smooth(x, sigma, mode=mode)
             voxwave.log(x, sigma, mode=mode)
+    voxwave.smooth(put(noise((33, 71))), 1, dtype="uint8")
     voxwave.log(put(noise((5, 131, 3), "f8")), (1, 11, 1), mode="normalize")
 
 

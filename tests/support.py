@@ -68,7 +68,9 @@ def corpus(name):
 
 
 def environment(**changes):
-    env = {k: v for k, v in os.environ.items() if k not in ("PYTHONUNBUFFERED", "VOXWAVE_DEVICE")}
+    # Without bytecode, each command would compile its source anew.
+    unset = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "VOXWAVE_DEVICE")
+    env = {"VOXWAVE_WARM": "off"} | {k: v for k, v in os.environ.items() if k not in unset}
     roots = [str(ROOT / "toolkit"), str(ROOT / "cli"), *filter(None, [env.get("PYTHONPATH")])]
     return {**env, "PYTHONPATH": os.pathsep.join(roots), **changes}
 

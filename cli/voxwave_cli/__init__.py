@@ -1,7 +1,7 @@
 """The ``voxwave`` command.
 
-Importing this package loads click and nothing heavier: ``--help`` must not wait for NumPy.
-Functions import the library when they run.
+``entry`` loads next to nothing, and ``main`` nothing heavier than click: a warm call must not wait
+for click, nor ``--help`` for NumPy. Functions import the library when they run.
 """
 
 import time

@@ -1,3 +1,3 @@
-from voxwave_cli.main import main
+from voxwave_cli.entry import main
 
 main()

@@ -3,14 +3,19 @@
 Messages are plain text, so a file's name is never taken for markup.
 """
 
+import gc
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from voxwave.core.errors import VoxwaveError, strict_error
+from voxwave.system import process
 from voxwave.system.session import Session, current_session
+
+if TYPE_CHECKING:
+    from voxwave.cuda.request import DeviceRequest
 
 
 def printable(text: str) -> str:
@@ -24,10 +29,14 @@ class Call(Session):
         #: 0 by default; each -v adds one and each -q takes one away.
         self.verbosity = 0
         self.debug = self.is_strict = self.shows_bar = self.has_failed = False
+        #: What a heavy command was asked to run on.
+        self.device: DeviceRequest | None = None
+        #: Whether its process is there for it alone; and whether that was waiting for it.
+        self.owns_process = self.is_warm = False
+        #: Why it is not warm, though a server seemed to be up.
+        self.cold_reason: str | None = None
         #: The files that options have named.
         self.operand_names: list[str] = []
-        #: Lets a process that is there for this call tune itself, once the imports are over.
-        self.before_work: Callable[[], None] = lambda: None
         self.out, self.err = (
             self._text(self.stdout, 1, sys.stdout),
             self._text(self.stderr, 2, sys.stderr),
@@ -37,6 +46,21 @@ class Call(Session):
     def is_watched(self) -> bool:
         """Whether someone is there to see progress."""
         return self.verbosity >= 0 and self.err is not None and self.err.isatty()
+
+    def before_work(self) -> None:
+        """The imports are over."""
+        if self.owns_process:
+            process.reuse_freed_memory()
+            gc.freeze()
+            gc.enable()
+
+    def on_large_pipe(self, size: int) -> None:
+        from voxwave.cuda.driver import cuda_version
+        from voxwave.cuda.request import start_early
+        from voxwave.cuda.runtime import load_cupy
+
+        if self.device and start_early(self.device, size) and cuda_version():
+            self.helpers.submit(load_cupy)
 
     def summary(self, message: str) -> None:
         if self.is_watched or self.verbosity > 0:
@@ -60,7 +84,8 @@ class Call(Session):
             self.warning(message)
 
     def error(self, error: Exception, about: str | None = None) -> None:
-        self.has_failed = True
+        with self.changing:  # a call that is being abandoned says no more
+            self.has_failed = True
         if self.debug:
             import traceback
 

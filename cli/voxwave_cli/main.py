@@ -29,6 +29,7 @@ from voxwave_cli.commands.log import log
 from voxwave_cli.commands.smooth import smooth
 from voxwave_cli.commands.spmv import spmv
 from voxwave_cli.commands.spots import spots
+from voxwave_cli.commands.warm import warm
 from voxwave_cli.options import message_options
 
 FAILED, BAD_USAGE, CLOSED_PIPE = 1, 2, 128 + signal.SIGPIPE
@@ -52,7 +53,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[smooth, log, spots, fft, interp, compare, spmv, convert, chain, info, doctor],
+    commands=[smooth, log, spots, fft, interp, compare, spmv, convert, chain, info, doctor, warm],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")
@@ -73,6 +74,8 @@ def _exit(call: Call, status: int) -> NoReturn:
     Lanes may be stuck on a pipe, and Python's own teardown of CuPy is slow and of no use.
     """
     call.abandon()
+    with suppress(OSError):  # the next command of a pipeline need not wait for our teardown
+        os.close(call.stdout)
     os._exit(status)
 
 
@@ -88,11 +91,25 @@ def _exit_on_signals(call: Call) -> None:
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda *_: None)
+    # The listener inherits the mask, so that a command can wait for signals itself.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (*_STOP_SIGNALS, signal.SIGCHLD))
     threading.Thread(target=lambda: _exit(call, 128 + os.read(reader, 1)[0]), daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def run(call: Call, arguments: list[str]) -> int:
     """Within ``with call``. Gives the exit status."""
+    try:
+        return _status(call, arguments)
+    except BrokenPipeError:  # of stderr
+        return CLOSED_PIPE
+    finally:
+        for stream in filter(None, (call.out, call.err)):
+            with suppress(OSError):
+                stream.flush()
+
+
+def _status(call: Call, arguments: list[str]) -> int:
     try:
         return int(cli.main(arguments, "voxwave", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -111,26 +128,17 @@ def run(call: Call, arguments: list[str]) -> int:
         return BAD_USAGE if isinstance(error, ParameterError) else FAILED
 
 
-def _tune_for_work() -> None:
-    process.reuse_freed_memory()
-    gc.freeze()
-    gc.enable()
-
-
-def main() -> NoReturn:
-    """For a process that is there for one call."""
+def take_over_process() -> None:
     process.keep_libraries_to_one_thread()
     if not sys.warnoptions:  # what libraries warn their programmers of is no use to our users
         warnings.simplefilter("ignore")
+
+
+def main(cold_reason: str | None = None) -> NoReturn:
+    """For a process that is there for one call."""
+    take_over_process()
     gc.disable()  # until the work starts: imports make many objects, and no garbage
     with Call() as call:
-        call.started, call.before_work = STARTED, _tune_for_work
+        call.started, call.owns_process, call.cold_reason = STARTED, True, cold_reason
         _exit_on_signals(call)
-        try:
-            status = run(call, sys.argv[1:])
-        except BrokenPipeError:  # of stderr
-            status = CLOSED_PIPE
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            with suppress(OSError):
-                stream.flush()
-        _exit(call, status)
+        _exit(call, run(call, sys.argv[1:]))

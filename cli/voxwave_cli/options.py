@@ -58,6 +58,9 @@ def _set(_context: click.Context, option: click.Parameter, value: int) -> None:
     call = current_call()
     if option.name in ("verbose", "quiet"):
         call.verbosity += value if option.name == "verbose" else -value
+        if call.verbosity > 0 and call.cold_reason:
+            call.detail(f"a cold run, since {call.cold_reason}")
+            call.cold_reason = None
     elif value:
         setattr(call, str(option.name), True)
 

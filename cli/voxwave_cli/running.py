@@ -14,11 +14,13 @@ from voxwave.core.inputs import Operand
 from voxwave.core.regions import format_shape
 from voxwave.core.step import Step
 from voxwave.core.units import parse_bytes
+from voxwave.cuda import driver
 from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.batch import Batch
 from voxwave.engine.collisions import check_collisions
 from voxwave.engine.device_choice import choose_device
 from voxwave.engine.executor import Executor, LocalExecutor
+from voxwave.engine.forks import ForkingExecutor, useful_processes
 from voxwave.engine.pairs import list_inputs, make_pairs
 from voxwave.engine.records import FileRecord
 from voxwave.engine.timings import STAGES, STDERR, TimingsLog
@@ -56,7 +58,7 @@ def run_batch(
         except VoxwaveError as error:
             kind = "gpu" if device.kind == "gpu" else "cpu"
             for pair in batch.pairs if log else ():
-                log.append(FileRecord(pair, kind, None, error=error).timings(command))
+                log.append(FileRecord(pair, kind, None, error=error).timings(command, call.is_warm))
             raise
         statuses = _follow(command, batch, executor, log, reading)
     if batch.pairs[1:]:
@@ -108,9 +110,14 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
 
 
 def _start_here(batch: Batch, device: DeviceRequest) -> Executor:
-    call, (gpu, reason, warning) = current_call(), choose_device(device, batch.core_seconds)
+    call = current_call()
+    processes = useful_processes(batch) if call.owns_process and device.kind != "gpu" else 0
+    gpu, reason, warning = choose_device(device, batch.core_seconds, processes, call.is_warm)
     call.shared_warnings([warning] if warning else [])
     call.detail(f"device: {'gpu, ' + gpu.name if gpu else 'cpu'} ({reason})")
+    if processes and not gpu and not driver.is_started():
+        call.before_work()
+        return ForkingExecutor(batch, processes)
     return LocalExecutor(gpu, batch.memory)
 
 
@@ -142,7 +149,7 @@ def _follow(
             startup = reading = 0.0
             statuses[record.status] += 1
             if log:
-                log.append(record.timings(command))
+                log.append(record.timings(command, call.is_warm))
             if isinstance(record.error, BrokenPipeError):
                 raise record.error
             progress.finish(record.pair)

@@ -1,11 +1,13 @@
 """A command that turns its options into steps, and leaves the files to the engine."""
 
+import os
 import shlex
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from voxwave_cli.call import current_call
 from voxwave_cli.options import dtype_option, file_options, inputs_argument, parameters_of
 
 if TYPE_CHECKING:
@@ -69,7 +71,9 @@ class StepCommand(click.Command):
 
         options["device"] = parse_device(options["device"])
         if options["scheduler"] is None:
-            start_early(options["device"], () if self._is_light else options["inputs"])
+            files = () if self._is_light else filter(os.path.isfile, options["inputs"])
+            start_early(options["device"], max(map(os.path.getsize, files), default=0))
+            current_call().device = None if self._is_light else options["device"]
 
         from voxwave_cli.running import run_batch
 

@@ -18,6 +18,8 @@ import voxwave
 from support import COMMAND, assert_close, corpus, environment, info, noise, records, shell
 from support import voxwave_command as run
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -197,7 +199,7 @@ def test_a_gpu_is_found_by_number_and_works_without_its_kernel_cache():
     ],
 )
 def test_small_jobs_import_only_what_they_need(line, unwanted):
-    imports = run(line, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imports = run(line, env={"PYTHONPROFILEIMPORTTIME": "1", "VOXWAVE_WARM": "off"}).stderr
     assert "click" in imports and not re.search(rf"\| +({unwanted})\b", imports)
 
 

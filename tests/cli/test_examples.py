@@ -25,7 +25,9 @@ def bash(here):
     launcher.parent.mkdir()
     launcher.write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
     launcher.chmod(0o755)
-    env = environment(PATH=f"{launcher.parent}{os.pathsep}{os.environ['PATH']}")
+    env = environment(
+        PATH=f"{launcher.parent}{os.pathsep}{os.environ['PATH']}", VOXWAVE_WARM=str(here / "warm")
+    )
 
     def run(script):
         command = ["bash", "-eo", "pipefail", "-c", script]

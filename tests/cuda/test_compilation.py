@@ -10,6 +10,7 @@ from voxwave.core.description import Description
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Launch
 from voxwave.cuda.runtime import Gpu
+from voxwave.ops import cast
 from voxwave.ops.compare import gpu as compare
 from voxwave.ops.fft import gpu as fft
 from voxwave.ops.filters import launches
@@ -100,6 +101,7 @@ KERNELS = [
     *interp_kernels(),
     *compare_kernels(),
     *sparse_kernels(),
+    *(cast.rounding_kernel(*map(np.dtype, pair)) for pair in (("f4", "u2"), ("f8", "i8"))),
     *(spots.noise_kernel(*map(np.dtype, pair)) for pair in (("f4", "f2"), ("f8", "?"))),
     *(
         spots.peak_kernel(*map(np.dtype, pair))

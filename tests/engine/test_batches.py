@@ -12,6 +12,8 @@ from scipy import ndimage
 from support import ROOT, assert_close, info, noise, records, shell
 from support import voxwave_command as run
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 BEADS = ROOT / "sample_data" / "beads.tif"
 
 

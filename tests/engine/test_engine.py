@@ -12,7 +12,7 @@ from support import ALL_MODES, GPU, assert_close, noise
 from voxwave.core.units import parse_bytes
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import Gpu
-from voxwave.engine import device_choice
+from voxwave.engine import device_choice, gpu_lanes
 from voxwave.engine.allowance import DEFAULT_MEMORY
 from voxwave.engine.demand import cuttable_axes
 from voxwave.engine.lanes import GpuLane
@@ -162,6 +162,7 @@ def test_blocks_shrink_when_the_gpu_runs_short(monkeypatch):
         start(lane, gpu, pool, staging_bytes)
         pool.set_limit(size=6 * 2**20)
 
+    monkeypatch.setattr(gpu_lanes, "_kept_pools", {})
     monkeypatch.setattr(GpuLane, "__init__", start_short)
     monkeypatch.setattr(
         GpuLane, "run", lambda lane, *args: (go(lane, *args), regions.append(args[1]))

@@ -454,3 +454,27 @@ def test_public_tiffs_have_their_published_spacing(name, axes, spacing):
     array = voxwave.read(corpus(f"tiff/{name}"))
     assert (array.axes, array.spacing.keys()) == (axes, spacing.keys())
     assert all(math.isclose(array.spacing[a].value, spacing[a], rel_tol=1e-4) for a in spacing)
+
+
+@pytest.mark.parametrize("compression", ["lzw", "zlib", "zstd"])
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("u2", {}),
+        ("i2", {"predictor": 2}),
+        ("f4", {"predictor": 3}),
+        (">u2", {"predictor": 2}),
+        ("u1", {"predictor": 2, "photometric": "rgb"}),
+    ],
+)
+def test_bands_of_strips_equal_what_was_written(compression, dtype, options):
+    x = noise((2, 1000, 200, 3) if "photometric" in options else (2, 1000, 200), dtype)
+    tifffile.imwrite(
+        "a.tif",
+        x,
+        compression=compression,
+        rowsperstrip=7,
+        byteorder=x.dtype.str[0].strip("|") or None,
+        **options,
+    )
+    assert_reads_by_region("a.tif", x.astype(x.dtype.newbyteorder("=")), (1, 411, 150, 2)[: x.ndim])

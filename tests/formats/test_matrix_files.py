@@ -254,3 +254,15 @@ def test_a_slice_stays_sparse():
 def test_a_vector_in_matrix_market():
     vector = market("array real general", "2 1\n1\n2\n")
     assert voxwave.spmv(np.eye(2), vector, y=vector).tolist() == [[2], [4]]
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_large_members_are_read_and_their_damage_is_seen(here, compressed):
+    matrix = scipy.sparse.random_array((2000, 2000), density=0.05, format="csr", random_state=0)
+    scipy.sparse.save_npz("a.npz", matrix, compressed=compressed)
+    np.testing.assert_array_equal(voxwave.read("a.npz").values, matrix.data)
+    data = bytearray(Path("a.npz").read_bytes())
+    data[-(10**6)] ^= 1
+    Path("a.npz").write_bytes(data)
+    with pytest.raises(voxwave.FormatError, match="damaged"):
+        voxwave.read("a.npz")

@@ -6,8 +6,9 @@ voxwave costs nothing.
 
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+# typing is slow to import for a call that a warm server takes.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from voxwave.core.errors import (
         ComplexOrderError,

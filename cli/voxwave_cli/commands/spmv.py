@@ -1,7 +1,9 @@
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from voxwave_cli.call import current_call
 from voxwave_cli.operands import file_operand, given
 from voxwave_cli.options import PATH, index_base_option, order_option, precision_option
 from voxwave_cli.step_command import StepCommand, Steps
@@ -79,6 +81,8 @@ def spmv(
     iteration, product = Iteration.parse(iterations, normalize, tolerance), make_product(**options)
     if options["beta"] and product.beta and y is None:
         raise click.UsageError("--beta scales y, so it needs --y")
+    if given("device") != "gpu":  # while the matrix is read
+        current_call().helpers.submit(import_module, "scipy.sparse")
     select = given("select") if given("ones") else None
     A = file_operand(matrix, select, is_matrix=True, coordinate="none", index_base=index_base)
     added = None if y is None else file_operand(y, coordinate="none")

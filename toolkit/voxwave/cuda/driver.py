@@ -66,6 +66,10 @@ def start_context(index: int) -> None:
     sys.addaudithook(hold_new_variables)
 
 
+def is_started() -> bool:
+    return bool(start_context.cache_info().currsize and _library())
+
+
 def _create_context(index: int) -> None:
     # Failures are left for CuPy to meet and explain.
     library, device, context = _library(), ctypes.c_int(), ctypes.c_void_p()

@@ -1,8 +1,6 @@
 """``--device`` as given. Quick to import, so that a GPU can start while NumPy loads."""
 
-import os
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from voxwave.core.errors import ParameterError
@@ -28,8 +26,12 @@ def parse_device(text: str) -> DeviceRequest:
     return DeviceRequest(match[1] or "gpu", int(match[2] or 0), match[2] is not None)
 
 
-def start_early(request: DeviceRequest, inputs: Iterable[str] = ()) -> None:
-    """Start the GPU in the background if it is asked for, or if auto is likely to take it."""
-    size = sum(os.path.getsize(name) for name in inputs if os.path.isfile(name))
-    if request.kind == "gpu" or (request.kind == "auto" and size >= _LIKELY_BYTES):
+def start_early(request: DeviceRequest, size: int) -> bool:
+    """Start the GPU in the background if it is asked for, or if auto is likely to take it.
+
+    ``size`` is that of the largest input.
+    """
+    is_likely = request.kind == "gpu" or (request.kind == "auto" and size >= _LIKELY_BYTES)
+    if is_likely:
         driver.start_context(request.number)
+    return is_likely

@@ -16,7 +16,7 @@ from voxwave.system.host import free_memory
 #: Working memory without ``--memory``. With Python, its libraries and the CUDA context,
 #: the process then stays under 1.5 GiB.
 DEFAULT_MEMORY = 2**30
-_MOST_GPU_BYTES = int(__import__("os").environ.get("VW_GPUMEM", 2**32))
+_MOST_GPU_BYTES = int(__import__("os").environ.get("VW_GPUMEM", 2**33))
 #: Buffers and strips of up to this size are not held against a tiny --memory.
 NEGLIGIBLE_BYTES = 2**23
 # Blocks that are nearly all halo may fit, but a refusal serves the user better than that wait.
@@ -32,10 +32,12 @@ class Allowance:
     lanes: int
     #: Tells the free memory of the GPU, if the blocks go to one.
     gpu_memory: Callable[[], int] | None = None
+    #: How many processes have this memory together.
+    sharers: int = 1
 
     @cached_property
     def total(self) -> int:
-        return self.limit or min(DEFAULT_MEMORY, free_memory() // 2)
+        return self.limit or min(DEFAULT_MEMORY, free_memory() // 2) // self.sharers
 
     @cached_property
     def _on_gpu(self) -> int:

@@ -81,5 +81,7 @@ class Batch:
         """Each input's record, as it finishes. What is left stops with the session."""
         files = current_session().threads(executor.files_at_once, "file")
         runs = (FileRun(self, pair, executor, observer or Observer()) for pair in self.pairs)
+        current_session().batches += 1
         for future in as_completed([files.submit(run.attempt) for run in runs]):
             yield future.result()
+        current_session().batches -= 1

@@ -11,6 +11,8 @@ from voxwave.system.session import cores
 
 #: What the GPU must save to be worth starting: importing CuPy, the context, and their teardown.
 GPU_STARTUP_SECONDS = 0.4
+#: The same in a warm server, where only the copies and the launches are left.
+WARM_GPU_SECONDS = 0.005
 #: Measured from file to file, many cores do the work of about this many: halos, memory
 #: bandwidth and the threads that read and write take the rest.
 USEFUL_CORES = 4
@@ -22,18 +24,25 @@ class DeviceChoice(NamedTuple):
     warning: str | None = None
 
 
-def choose_device(request: DeviceRequest, core_seconds: Callable[[], float]) -> DeviceChoice:
-    """``core_seconds`` estimates the whole job's computing on one core; only ``auto`` asks."""
+def choose_device(
+    request: DeviceRequest,
+    core_seconds: Callable[[], float],
+    processes: int = 0,
+    is_warm: bool = False,
+) -> DeviceChoice:
+    """``core_seconds`` estimates the whole job's computing on one core; only ``auto`` asks.
+
+    On the CPU, so many ``processes`` would share it.
+    """
     if request.kind != "auto":
         return DeviceChoice(open_gpu(request.number) if request.kind == "gpu" else None, "as asked")
     if driver.cuda_version() is None:
         return DeviceChoice(None, "there is no NVIDIA driver")
-    seconds = core_seconds() / min(cores(), USEFUL_CORES)
-    reason = (
-        f"the CPU would compute for about {seconds:.2g} s, "
-        f"and starting a GPU takes about {GPU_STARTUP_SECONDS:g} s"
-    )
-    if seconds <= GPU_STARTUP_SECONDS:
+    seconds = core_seconds() / max(min(cores(), USEFUL_CORES), processes)
+    least = WARM_GPU_SECONDS if is_warm else GPU_STARTUP_SECONDS
+    cost = "using a warm GPU" if is_warm else "starting a GPU"
+    reason = f"the CPU would compute for about {seconds:.2g} s, and {cost} takes about {least:g} s"
+    if seconds <= least:
         return DeviceChoice(None, reason)
     try:
         return DeviceChoice(open_gpu(), reason)

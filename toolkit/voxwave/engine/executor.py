@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from voxwave.engine.route import FileRun
 
 T = TypeVar("T")
+#: One to read, one to compute and one to write. Free cores help each.
+USUAL_LANES = 3
+# More would mostly wait for Python's lock.
+_MOST_FILES = 6
 
 
 class Cancelled(Exception):
@@ -47,10 +51,6 @@ class Executor(ABC):
     @abstractmethod
     def run_blocks(self, run: "FileRun", chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
         """Write each block to the sink, or for a reduction each partial result."""
-
-
-def usual_lanes() -> int:
-    return int(__import__("os").environ.get("VW_LANES", 0)) or min(max(cores() + 1, 3), 6)
 
 
 def in_turns(
@@ -85,12 +85,15 @@ class LocalExecutor(Executor):
 
     def __init__(self, gpu: Gpu | None, memory: int | None, lanes: int | None = None) -> None:
         self._gpu, self._gpu_lanes = gpu, None
-        self.files_at_once = lanes = lanes or usual_lanes()
+        self.files_at_once = lanes or min(max(cores() + 1, USUAL_LANES), _MOST_FILES)
+        lanes = lanes or USUAL_LANES
         self.allowance = Allowance(memory, lanes)
         self._cached_bytes = cache_bytes(memory) * 2 // 3
         self._threads = current_session().threads(lanes, "lane")
         if gpu:
-            piece = max(min(PIECE_BYTES, self.allowance.total // 4 // (lanes + cores())), 4096)
+            piece = max(
+                min(PIECE_BYTES, self.allowance.total // 4 // (self.files_at_once + cores())), 4096
+            )
             self._gpu_lanes = GpuLanes(gpu, piece, memory and max(memory, NEGLIGIBLE_BYTES))
             self.allowance = Allowance(memory, lanes, self._gpu_lanes.free_memory)
         #: For the blocks on the host, and for those on the GPU.

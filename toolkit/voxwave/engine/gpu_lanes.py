@@ -1,8 +1,10 @@
 """The lanes of one GPU: their memory pool, and carrying on when the card runs short."""
 
-import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
+from typing import Any
 
 from voxwave.core.chain import Chain
 from voxwave.core.dtypes import gpu_can_hold
@@ -11,8 +13,9 @@ from voxwave.core.regions import Box, shape_of, tiles
 from voxwave.core.step import Findings, Reduction, add_findings
 from voxwave.core.units import format_bytes
 from voxwave.cuda.runtime import Gpu, first_line, is_out_of_memory, load_cupy
-from voxwave.engine.lanes import BlockWork, GpuLane
+from voxwave.engine.lanes import PIECE_BYTES, BlockWork, GpuLane
 from voxwave.engine.planning import Plan, Planner
+from voxwave.engine.transfers import drop_odd_ferries
 
 # A block that is as small as makes sense waits this long for memory to come free.
 _PATIENCE_SECONDS = 10.0
@@ -20,11 +23,30 @@ _PATIENCE_SECONDS = 10.0
 _CAUTION_SECONDS = 1.0
 
 
+#: By device, for the next call in this process.
+_kept_pools: dict[int, tuple[Any, list[GpuLane]]] = {}
+
+
+def _new_pool() -> tuple[Any, list[GpuLane]]:
+    return load_cupy().cuda.MemoryPool(), []
+
+
+def release_gpu_memory() -> None:
+    """For a process that waits for its next call."""
+    for index, (pool, _) in _kept_pools.items():
+        with load_cupy().cuda.Device(index):
+            pool.free_all_blocks()
+            load_cupy().get_default_memory_pool().free_all_blocks()
+    drop_odd_ferries(PIECE_BYTES)
+
+
 class GpuLanes:
     def __init__(self, gpu: Gpu, piece_bytes: int, limit: int | None) -> None:
         self._gpu, self._piece_bytes = gpu, piece_bytes
-        self._pool = load_cupy().cuda.MemoryPool()
-        self._local = threading.local()
+        # Memory is pooled by stream, so the lanes are kept with their pool.
+        self._pool, self._idle = (
+            _new_pool() if limit else _kept_pools.setdefault(gpu.index, _new_pool())
+        )
         #: The size of the last block that found no memory, and when that was.
         self._shortage = (0, -_CAUTION_SECONDS)
         if limit:
@@ -48,7 +70,8 @@ class GpuLanes:
                 return self._run_parts(work, region, smaller)
             findings = work.chain.new_findings()
             try:
-                self._lane().run(work, region, findings)
+                with self._lane() as lane:
+                    lane.run(work, region, findings)
                 return findings
             except Exception as error:
                 if not is_out_of_memory(error):
@@ -81,11 +104,18 @@ class GpuLanes:
             if self._pool.total_bytes() > keep:
                 self._pool.free_all_blocks()
 
-    def _lane(self) -> GpuLane:
-        if not hasattr(self._local, "lane"):
-            self._local.lane = GpuLane(self._gpu, self._pool, self._piece_bytes)
-        lane: GpuLane = self._local.lane
-        return lane
+    @contextmanager
+    def _lane(self) -> Iterator[GpuLane]:
+        with load_cupy().cuda.Device(self._gpu.index):
+            try:
+                lane = self._idle.pop()
+            except IndexError:
+                lane = GpuLane(self._gpu, self._pool, self._piece_bytes)
+            lane.piece_bytes = self._piece_bytes
+            try:
+                yield lane
+            finally:
+                self._idle.append(lane)
 
 
 def _smaller_plan(chain: Chain, region: Box) -> Plan | None:

@@ -33,7 +33,7 @@ from voxwave.engine.timings import Stopwatch
 from voxwave.engine.transfers import ferry
 from voxwave.system.parallel import in_parallel
 
-PIECE_BYTES = int(os.environ.get("VW_PIECE", 2**23))
+PIECE_BYTES = int(os.environ.get("VW_PIECE", 2**22))
 #: The inputs that steps need whole, on each device, for as long as they are open.
 _kept: WeakKeyDictionary[Input, dict[int | None, Block]] = WeakKeyDictionary()
 _keeping = threading.RLock()
@@ -126,8 +126,7 @@ class GpuLane:
 
     def __init__(self, gpu: Gpu, pool: Any, piece_bytes: int) -> None:
         self._cupy = cupy = load_cupy()
-        cupy.cuda.Device(gpu.index).use()
-        self._pool, self._device, self._piece_bytes = pool, gpu.index, piece_bytes
+        self._pool, self._device, self.piece_bytes = pool, gpu.index, piece_bytes
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._clock = GpuClock()
 
@@ -143,7 +142,7 @@ class GpuLane:
             return block
 
         def download(part: Box) -> None:
-            with ferry(self._device, self._piece_bytes) as carrier:
+            with ferry(self._device, self.piece_bytes) as carrier:
                 with stopwatch.timing("download"):
                     staged = carrier.download(result[index_of(part, region)])
                 work.deliver(part, staged)
@@ -159,7 +158,7 @@ class GpuLane:
             work.deliver(region, result)
             return
         try:
-            work.deliver_in_pieces(region, self._piece_bytes, download)
+            work.deliver_in_pieces(region, self.piece_bytes, download)
         except Exception as error:
             if is_out_of_memory(error):  # the block cannot be run again once a part is written
                 raise DeviceError("the GPU's memory ran out; wait for other processes") from error
@@ -174,11 +173,11 @@ class GpuLane:
         block = self._cupy.empty(joined_shape(selection), source.description.dtype)
 
         def upload(part: tuple[Box, Any]) -> None:
-            with ferry(self._device, self._piece_bytes) as carrier:
+            with ferry(self._device, self.piece_bytes) as carrier:
                 staged = carrier.staged(target := block[part[1]])
                 _read(source, part[0], staged, stopwatch)
                 with stopwatch.timing("upload"):
                     carrier.upload(staged, target)
 
-        in_parallel(upload, _in_pieces(source, selection, self._piece_bytes))
+        in_parallel(upload, _in_pieces(source, selection, self.piece_bytes))
         return block

@@ -16,7 +16,7 @@ from voxwave.core.step import Reduction
 from voxwave.engine.demand import cuttable_axes, demand_of
 from voxwave.system.session import cores
 
-# Rough costs in nanoseconds. Only their proportions matter.
+# Rough costs in nanoseconds on two cores. More cores share all alike; only proportions matter.
 _READ_BYTE, _DECODE_BYTE, _WRITE_BYTE = 0.2, 2.0, 0.35
 _READ_CALL, _WRITE_CALL, _BLOCK = 4e3, 2e4, 1e6
 _GPU_IN_CORES = 500
@@ -76,7 +76,9 @@ class Planner:
         def finish_time(plan: Plan) -> float:
             in_flight = min(workers, plan.blocks, budget // max(plan.memory, 1))
             # The first block's reading and the last one's writing overlap with nothing.
-            return plan.work * (1 / (1 + _GAIN_PER_WORKER * (in_flight - 1)) + 0.5 / plan.blocks)
+            # And where many cores work on each stage, little is left to hide.
+            gain, alone = (_GAIN_PER_WORKER, 0.5) if cores() < 4 else (0.06, 0.12)
+            return plan.work * (1 / (1 + gain * (in_flight - 1)) + alone / plan.blocks)
 
         fitting = [plan for plan in plans if plan.memory <= budget]
         return min(fitting, key=finish_time) if fitting else min(plans, key=lambda p: p.memory)
@@ -102,7 +104,7 @@ class Planner:
 
     def plan(self, block: Shape) -> Plan:
         reads, memory, computing = demand_of(self._chain, block, self._gpu)
-        work = _BLOCK + computing / (_GPU_IN_CORES if self._gpu else cores())
+        work = _BLOCK + computing / (_GPU_IN_CORES if self._gpu else min(cores(), 2))
         work += sum(_reading(source, needed) for source, needed in reads)
         if not isinstance(self._chain.step, Reduction):
             work += math.prod(block) * self._chain.description.dtype.itemsize * _WRITE_BYTE
@@ -117,7 +119,9 @@ class Planner:
 def _reading(source: Input, needed: Shape) -> float:
     shape, itemsize = source.description.shape, source.description.dtype.itemsize
     parts = zip(shape, needed, source.grain, strict=True)
-    touched = itemsize * math.prod(min(full, part + grain - 1) for full, part, grain in parts)
+    # A block tends to line up with the grain, so that its halo reaches into a cell on each side.
+    spans = (min(full, n if n % cell == 0 else (n // cell + 2) * cell) for full, n, cell in parts)
+    touched = itemsize * math.prod(spans)
     if math.prod(source.grain) > 1:
         return touched * _DECODE_BYTE
     return touched * _READ_BYTE + _runs(needed, shape) * _READ_CALL * _crowding()

@@ -32,7 +32,7 @@ class FileRecord:
         default_factory=lambda: dict.fromkeys((*STAGES, "total"), 0.0)
     )
 
-    def timings(self, command: str) -> dict[str, Any]:
+    def timings(self, command: str, is_warm: bool = False) -> dict[str, Any]:
         """The line of ``--timings``. Every one has every field, in this order."""
         reported = {name: value for one in self.reports for name, value in one.fields.items()}
         return {
@@ -53,6 +53,7 @@ class FileRecord:
             "plan": [stages for one in self.reports for stages in one.fields.get("plan", ())]
             or None,
             **{name: reported.get(name) for name in ("iterations", "eigenvalue", "threshold")},
+            "warm": is_warm,
         }
 
 

@@ -69,6 +69,13 @@ class FileRun(PassRunner):
         self.answers, self._findings = [], {}
         return record
 
+    def adopt(self, record: FileRecord) -> None:
+        """That of another process, which has taken the input along the route."""
+        vars(self.record).update(vars(record), pair=self.pair, status="failed")
+        self.stopwatch.add_all(record.seconds)
+        if record.plan:
+            self.observer.planned(self.pair, record.plan)
+
     def naming(self) -> AbstractContextManager[None]:
         # A stack names the file at fault itself.
         return (

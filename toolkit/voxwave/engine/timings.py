@@ -73,7 +73,11 @@ class TimingsLog:
         with file_errors(f"write {self._path}"), self._locked():
             size = os.fstat(self._fd).st_size
             is_csv = self._path.lower().endswith(".csv")
-            text = _csv_lines(record, header=not size) if is_csv else json.dumps(record) + "\n"
+            text = (
+                _csv_lines(record, self._header() if size else None)
+                if is_csv
+                else json.dumps(record) + "\n"
+            )
             data = text.encode(errors="backslashreplace")
             try:
                 while data:
@@ -83,6 +87,11 @@ class TimingsLog:
                     with suppress(OSError):  # half a line would spoil the next record too
                         os.ftruncate(self._fd, size)
                 raise
+
+    def _header(self) -> list[str]:
+        with suppress(OSError), open(self._path, encoding="utf-8-sig", errors="replace") as file:
+            return file.readline(4096).strip().split(",")
+        return []
 
     def close(self) -> None:
         os.close(self._fd)
@@ -98,7 +107,8 @@ class TimingsLog:
                 fcntl.flock(self._fd, fcntl.LOCK_UN)
 
 
-def _csv_lines(record: dict[str, Any], header: bool) -> str:
+def _csv_lines(record: dict[str, Any], header: list[str] | None) -> str:
+    """Under an earlier release's header, the newer columns are left out."""
     cells: dict[str, Any] = {}
     for name, value in record.items():
         cells |= value if name == "seconds" else {name: value}
@@ -106,8 +116,10 @@ def _csv_lines(record: dict[str, Any], header: bool) -> str:
     cells |= {name: json.dumps(cells[name]) for name in lists if isinstance(cells[name], list)}
     lines = io.StringIO()
     writer = csv.writer(lines)
-    if header:
+    if header is None:
         writer.writerow(cells)
+    elif header and header == list(cells)[: len(header)]:
+        cells = {name: cells[name] for name in header}
     writer.writerow(map(_csv_cell, cells.values()))
     return lines.getvalue()
 

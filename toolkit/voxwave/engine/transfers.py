@@ -66,3 +66,8 @@ def ferry(device: int, size: int) -> Iterator[Ferry]:
             one = Ferry(size)
         yield one
         idle.append(one)
+
+
+def drop_odd_ferries(usual_size: int) -> None:
+    for key in [key for key in _idle if key[1] != usual_size]:
+        del _idle[key]

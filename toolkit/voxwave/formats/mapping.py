@@ -89,11 +89,16 @@ class FileMap:
         _call("madvise", self._address + start, stop - start, _DONTNEED)
 
     def _has_huge_pages(self) -> bool:
-        """By the number of faults that one of them takes. The first holds the header already."""
+        """By the number of faults that it takes to fill one near the end."""
         if _call("madvise", self._address, self._size, _HUGEPAGE):
             return False
         before = resource.getrusage(resource.RUSAGE_THREAD)
-        failed = _call("madvise", self._address + 2 * _HUGE_PAGE, _HUGE_PAGE, _POPULATE_WRITE)
+        failed = _call(
+            "madvise",
+            self._address + (self._size // _HUGE_PAGE - 2) * _HUGE_PAGE,
+            _HUGE_PAGE,
+            _POPULATE_WRITE,
+        )
         after = resource.getrusage(resource.RUSAGE_THREAD)
         faults = after.ru_minflt + after.ru_majflt - before.ru_minflt - before.ru_majflt
         return not failed and faults < 64

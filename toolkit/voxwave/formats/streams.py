@@ -4,7 +4,10 @@ import errno
 import fcntl
 import os
 import stat
+from collections import deque
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +16,7 @@ from voxwave.formats.raw import read_exactly, write_exactly
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import current_session
 
-_PIECE_BYTES = 2**22
+_PIECE_BYTES, _GROWTH_BYTES = 2**22, 2**28
 # What any user may ask for.
 _PIPE_BYTES = 2**20
 # Holds the signature of every binary format, and makes a text no text while it is zeros.
@@ -42,12 +45,43 @@ def send(source: int, stream: int) -> None:
 
 
 def receive(stream: int, target: int) -> None:
-    """Append all that comes."""
+    """Append all that comes. Other threads write it, so that the pipe keeps flowing."""
     _widen(stream)
-    buffer, size = memoryview(bytearray(_PIPE_BYTES)), os.fstat(target).st_size
-    while count := os.readv(stream, [buffer]):
-        write_exactly(target, buffer[:count], size)
-        size += count
+    session, size, room, mapped = (
+        current_session(),
+        os.fstat(target).st_size,
+        mapping.LEAST_FILE_BYTES,
+        None,
+    )
+    writing: deque[Future[None]] = deque()
+    try:
+        while piece := _next_piece(stream, _PIECE_BYTES - size % _PIECE_BYTES):
+            if size + len(piece) > room:
+                session.on_large_pipe(size)
+                room, mapped = size + _GROWTH_BYTES, None
+                with suppress(OSError):  # the rest may need less
+                    mapped = (
+                        mapping.FileMap.where_it_pays(target, room)
+                        if mapping.reserve(target, room)
+                        else None
+                    )
+            write = mapped.write if mapped else partial(write_exactly, target)
+            writing.append(session.helpers.submit(write, piece, size))
+            size += len(piece)
+            if len(writing) > (4 if mapped else 1):
+                writing.popleft().result()
+    finally:
+        wait(writing)
+    for future in writing:
+        future.result()
+    os.ftruncate(target, size)
+
+
+def _next_piece(stream: int, size: int) -> memoryview:
+    piece, filled = np.empty(size, np.uint8).data, 0
+    while filled < size and (count := os.readv(stream, [piece[filled:]])):
+        filled += count
+    return piece[:filled]
 
 
 def _widen(pipe: int) -> None:

@@ -18,13 +18,16 @@ from voxwave.core.dtypes import (
     to_full_scale,
 )
 from voxwave.core.errors import DTypeError
-from voxwave.core.regions import Box, index_of, intersect, size_of, slabs
+from voxwave.core.regions import Box, ceil_div, index_of, intersect, size_of, slabs
 from voxwave.core.step import BoundStep, Counts, Findings, Step, Tally, add_findings
+from voxwave.cuda.elements import c_type
+from voxwave.cuda.kernels import Kernel, Launch
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # On the CPU, so many samples and their temporaries stay in the cache.
 _TILE = 2**18
+_THREADS, _EACH = 256, 8
 
 
 def cast_steps(dtype: Any) -> list[Step]:
@@ -80,6 +83,13 @@ class BoundCast(BoundStep):
         (block,) = blocks
         if block.dtype == self.output.dtype:
             return block
+        metadata, is_rounded = (
+            self.source.metadata,
+            block.dtype.char in "fd" and self.output.dtype.kind in "iu",
+        )
+        is_plain = is_rounded and metadata.nodata is None and not metadata.encoding
+        if on_gpu(block) and is_plain and tally.share == region and block.size:
+            return _rounded_on_gpu(block, self.output.dtype, tally, out)
         if on_gpu(block) or block.size <= _TILE:
             return self._converted(block, region, tally)
         result = np.empty(block.shape, self.output.dtype) if out is None else out
@@ -151,6 +161,28 @@ class BoundCast(BoundStep):
             for topic, effect in effects.items()
             if counts[topic]
         }
+
+
+def rounding_kernel(source: DType, target: DType) -> Kernel:
+    return Kernel.of(
+        __file__, "cast", SOURCE=c_type(source), TARGET=c_type(target), THREADS=_THREADS, EACH=_EACH
+    )
+
+
+def _rounded_on_gpu(values: Block, target: DType, tally: Tally, out: Block | None) -> Block:
+    cupy, (low, high) = array_module(values), integer_range(target)
+    result, counts = (
+        cupy.empty(values.shape, target) if out is None else out,
+        cupy.zeros(2, np.uint64),
+    )
+    limits = (*map(values.dtype.type, (low, float(high + 1))), *map(target.type, (low, high)))
+    blocks, arguments = ceil_div(values.size, _THREADS * _EACH), (np.int64(values.size), *limits)
+    Launch(rounding_kernel(values.dtype, target), blocks, (_THREADS,), 0, arguments)(
+        values.device.id, values, result, counts
+    )
+    for topic, number in zip(("clipped", "nan"), counts.get().tolist(), strict=True):
+        tally.add(topic, number)
+    return result
 
 
 def _to_float(values: Block, target: DType) -> tuple[Block, Block]:

@@ -24,6 +24,8 @@ class Session:
         #: Closes files, joins threads and restores settings when the call ends.
         self.cleanup = ExitStack()
         self.cancelled = threading.Event()
+        #: How many batches have threads at work, which may be stuck on a pipe.
+        self.batches = 0
         #: An entry for each thread that is at work in ``in_parallel``.
         self.busy: list[None] = []
         #: What removes each unfinished output, by its name.
@@ -46,6 +48,9 @@ class Session:
         pool = ThreadPoolExecutor(count, f"voxwave-{name}", _current.set, (self,))
         self.cleanup.callback(pool.shutdown, cancel_futures=True)
         return pool
+
+    def on_large_pipe(self, size: int) -> None:
+        """Hears now and then how much of a large input has come."""
 
     def abandon(self) -> None:
         """For a process about to exit: remove all unfinished outputs, and block new ones."""

@@ -25,8 +25,8 @@ from voxwave.core.errors import (
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import first_line
 from voxwave.engine.cluster.local import close_quietly, local_cluster
-from voxwave.engine.cluster.messages import unseen_path
 from voxwave.engine.cluster.watch import ANSWER_SECONDS, LOST, SentTask, Watch
+from voxwave.engine.messages import unseen_path
 
 T = TypeVar("T")
 LOCAL = "local"
@@ -50,7 +50,7 @@ def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
     def call(wanted: str, payload: bytes) -> bytes | str | None:
         if (version := probe([])[0]) != wanted:
             return version
-        from voxwave.engine.cluster.messages import serve
+        from voxwave.engine.messages import serve
 
         return serve(payload)
 

@@ -17,8 +17,8 @@ from voxwave.engine.allowance import DEFAULT_MEMORY, Allowance
 from voxwave.engine.batch import Batch
 from voxwave.engine.cluster import remote
 from voxwave.engine.cluster.connection import Cluster, connect
-from voxwave.engine.cluster.messages import unseen_path
-from voxwave.engine.executor import Executor, in_turns, usual_lanes
+from voxwave.engine.executor import USUAL_LANES, Executor, in_turns
+from voxwave.engine.messages import unseen_path
 from voxwave.engine.planning import Plan
 from voxwave.engine.route import FileRun
 from voxwave.formats.base import Sink
@@ -59,7 +59,7 @@ class ClusterExecutor(Executor):
         memory = batch.memory
         if not memory and cluster.memory and cluster.memory < 2 * DEFAULT_MEMORY:
             memory = cluster.memory // 3  # Dask pauses a worker well before its limit
-        self.cluster, self.allowance = cluster, Allowance(memory, usual_lanes())
+        self.cluster, self.allowance = cluster, Allowance(memory, USUAL_LANES)
         shared = replace(batch, pairs=(), skip_existing=False, memory=memory)
         self._settings = remote.Settings(cluster.token, device, pickle.dumps(shared))
         # Enough that each thread of the cluster has its next task waiting.
@@ -74,7 +74,7 @@ class ClusterExecutor(Executor):
         if self._is_spread(run):
             run.process()
             return
-        pair, record = run.pair, run.record
+        pair = run.pair
         with ExitStack() as cleanup:
             with run.naming():
                 stages = {}
@@ -91,10 +91,7 @@ class ClusterExecutor(Executor):
                 answer, failure = self.cluster.call(
                     remote.run_file, self._settings, staged, id(run)
                 )
-            vars(record).update(vars(answer), pair=pair, status="failed")
-            run.stopwatch.add_all(answer.seconds)
-            if answer.plan:
-                run.observer.planned(pair, answer.plan)
+            run.adopt(answer)
             # A fault in the preview costs no result.
             for name, staging in stages.items():
                 with run.naming(), file_errors(f"write {name}"):

@@ -10,22 +10,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from voxwave.core.chain import Chain, PassRunner
-from voxwave.core.description import Description
 from voxwave.core.errors import file_errors, strict_error
 from voxwave.core.regions import Box
 from voxwave.core.step import Findings
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import open_gpu
 from voxwave.engine.batch import Batch
-from voxwave.engine.cluster.messages import Failure, unseen_path
 from voxwave.engine.device_choice import choose_device
 from voxwave.engine.executor import Cancelled, LocalExecutor
 from voxwave.engine.lanes import BlockWork
+from voxwave.engine.messages import Failure, portable, unseen_path
 from voxwave.engine.pairs import FilePair
 from voxwave.engine.planning import Plan
 from voxwave.engine.records import FileRecord
@@ -71,11 +69,7 @@ def run_file(settings: Settings, pair: FilePair, number: int) -> tuple[FileRecor
         record = FileRun(batch, pair, executor, _Reporter(settings.token, number)).attempt()
     record.seconds["startup"] += waited
     record.warnings[:0] = notes
-    # The columns of a table stay here.
-    record.source, record.output = (
-        one and Description.bare(one.shape, one.dtype) for one in (record.source, record.output)
-    )
-    return replace(record, error=None), Failure.of(record.error) if record.error else None
+    return portable(record)
 
 
 def run_regions(

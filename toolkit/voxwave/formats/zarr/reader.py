@@ -201,7 +201,7 @@ class ZarrSource(Source):
                 return None
             common = intersect(part, stored)
             if not parts[1:]:
-                return chunk[index_of(common, part)]
+                return np.asarray(chunk[index_of(common, part)])
             data[index_of(common, stored)] = chunk[index_of(common, part)]
         return data
 
@@ -211,9 +211,9 @@ class ZarrSource(Source):
         if (
             self._plain
             and self._plain.codec
-            and (data := self._decode_plain(self._plain, stored)) is not None
+            and (plain := self._decode_plain(self._plain, stored)) is not None
         ):
-            return np.asarray(data.transpose(self._order))
+            return plain.transpose(self._order)
         array = self._array
         try:
             data = np.asarray(array[index_of(stored)]).transpose(self._order)
@@ -227,7 +227,7 @@ class ZarrSource(Source):
                 f"the chunk at ({start}) is damaged ({_cause(error)}); copy the store again"
             ) from error
         self._refuse_lost_chunks(stored)
-        return data
+        return np.asarray(data)
 
 
 def _read_span(fd: int, shape: Shape, dtype: DType, part: Box) -> HostArray:

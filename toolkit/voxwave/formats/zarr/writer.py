@@ -1,6 +1,6 @@
 """Writing a Zarr 3 store: two small documents, and a file a chunk.
 
-Each chunk is written once, whole, and renamed into place, so that repeating a write does no harm.
+A cluster's worker renames each chunk into place, so that repeating a write does no harm.
 No folder above the array's is ever made, so a writer that outlives its run leaves nothing.
 """
 
@@ -101,8 +101,8 @@ class ZarrSink(Sink):
 
     is_parallel = True
 
-    def __init__(self, array: StoredArray) -> None:
-        self.array, self._lock = array, threading.Lock()
+    def __init__(self, array: StoredArray, is_shared: bool = False) -> None:
+        self.array, self._is_shared, self._lock = array, is_shared, threading.Lock()
         #: By a chunk's box: its samples so far, and how many are missing.
         self._waiting: dict[Box, tuple[HostArray, list[int]]] = {}
 
@@ -136,7 +136,7 @@ class ZarrSink(Sink):
             raise lost_output()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ZarrSink, (self.array,)
+        return ZarrSink, (self.array, True)
 
     def _empty_chunk(self, chunk: Box) -> tuple[HostArray, list[int]]:
         array, inside = self.array, size_of(intersect(chunk, whole(self.array.shape)))
@@ -149,17 +149,25 @@ class ZarrSink(Sink):
     def _store(self, chunk: Box, samples: HostArray) -> None:
         array = self.array
         key = ["c", *(str(chunk[axis].start // array.chunks[axis]) for axis in array.order)]
-        unfinished = os.path.join(os.path.dirname(array.store), f".{os.urandom(8).hex()}")
-        with open(unfinished, "xb") as file:
-            file.write(_encoded(samples.reshape(-1).view(np.uint8), array.compress))
-        path = os.path.join(array.folder, *key)
+        path, data = (
+            os.path.join(array.folder, *key),
+            _encoded(samples.reshape(-1).view(np.uint8), array.compress),
+        )
         try:
-            os.replace(unfinished, path)
+            self._place(data, path)
         except FileNotFoundError:
             for depth in range(1, len(key)):
                 with suppress(FileExistsError):
                     os.mkdir(os.path.join(array.folder, *key[:depth]))
-            os.replace(unfinished, path)
+            self._place(data, path)
+
+    def _place(self, data: bytes | bytearray | memoryview, path: str) -> None:
+        # Renames between folders take turns, so one machine alone does without them.
+        beside = os.path.join(os.path.dirname(self.array.store), f".{os.urandom(8).hex()}")
+        with open(beside if self._is_shared else path, "wb") as file:
+            file.write(data)
+        if self._is_shared:
+            os.replace(beside, path)
 
 
 def _encoded(data: HostArray, compress: str) -> bytes | bytearray | memoryview:

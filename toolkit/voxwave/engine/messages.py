@@ -1,13 +1,15 @@
-"""How a call travels to a worker, and its answer or its error back."""
+"""How a call travels to another process, and its answer or its error back."""
 
 import errno
 import pickle
 import traceback
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from voxwave.core import errors
+from voxwave.core.description import Description
 from voxwave.cuda.runtime import device_errors
-from voxwave.engine.records import public_name
+from voxwave.engine.records import FileRecord, public_name
 
 
 class Failure(NamedTuple):
@@ -30,6 +32,15 @@ class Failure(NamedTuple):
         )
         error.add_note(f"On the worker:\n{self.trace}")
         return error
+
+
+def portable(record: FileRecord) -> tuple[FileRecord, Failure | None]:
+    """Without its error, and without the columns of a table."""
+    source, output = (
+        one and Description.bare(one.shape, one.dtype) for one in (record.source, record.output)
+    )
+    failure = Failure.of(record.error) if record.error else None
+    return replace(record, source=source, output=output, error=None), failure
 
 
 def serve(payload: bytes) -> bytes:

@@ -28,8 +28,8 @@ class Bar(NamedTuple):
 
 BARS = {
     "From file to file": [
-        Bar("1 GiB stack: CuPy script", "stack", "^voxwave", "s", "^CuPy"),
-        Bar("200 small stacks: CuPy script", "batch", "^voxwave", "s", "CuPy"),
+        Bar("1 GiB stack: CuPy script", "files", "^TIFF", "voxwave, s", "", "peer, s"),
+        Bar("200 small stacks: CuPy script", "files", "^200", "voxwave, s", "", "peer, s"),
         Bar("one small stack: SciPy script", "small", "^one stack", "voxwave, s", "", "peer, s"),
         Bar("CSV: NumPy script", "text", "^seconds", "`voxwave smooth`", "", "the script"),
         Bar("reading Matrix Market: SciPy", "matrix-market", "^by row", "reading"),
@@ -43,6 +43,7 @@ BARS = {
         Bar("fft, 1024 inverse: cuFFT", "fft-long", "of 1024", "complex inverse"),
         Bar("interp, random: CuPy", "interp-gpu", "random", "linear", "", "`cupy.interp`"),
         Bar("compare, two arrays: CuPy", "compare-gpu", "array", "voxwave", "", "CuPy"),
+        Bar("calc, flat field: CuPy", "calc-gpu", "planes", "voxwave", "", "CuPy"),
         Bar("spmv, stencil: cuSPARSE", "spmv-float32", "^7-point", "A·x"),
         Bar("spmv, random: cuSPARSE", "spmv-float32", "random", "A·x"),
     ],

@@ -28,6 +28,11 @@ def makefile(path: Path, source: Path, output: Path, command: list[object]) -> l
 def calls(folder: Path) -> Iterator[Table]:
     small, large = make_batch(folder / "batch"), make_stack(folder / "in.tif", STACK)
     output, results = folder / "out.tif", folder / "results"
+    # As pip installs it. python -m would add its own imports.
+    VOXWAVE[1:] = [str(folder / "voxwave")]
+    Path(VOXWAVE[1]).write_text(
+        "import sys\nfrom voxwave_cli.entry import main\nsys.exit(main())\n"
+    )
     ours = makefile(folder / "ours.mk", small.parent, results, smooth(Path("IN"), "OUT"))
     theirs = makefile(folder / "theirs.mk", small.parent, results, [*PEER, "scipy", "IN", "OUT", 2])
     cold = ["env", "VOXWAVE_WARM=off"]

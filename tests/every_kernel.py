@@ -48,6 +48,15 @@ def resampling(put):
         voxwave.compare(a, "le", other)
 
 
+def statistics(put):
+    for shape in (7, 33, 12), (3, 9001, 1), (1, 70_001, 3):
+        x = put(noise(shape))
+        voxwave.calc(x, "(x - a) * b > otsu(x)", a=x[0], b=x[..., :1])
+        voxwave.calc(x, "x + 1")
+        for op in "argmax", "std", "p30":
+            voxwave.reduce(x, op, axes=1)
+
+
 def products(put):
     random = np.random.default_rng(0)
     offsets = np.cumsum([0, 0, 5001, 1, *random.integers(0, 70, 9001), 0])
@@ -63,7 +72,7 @@ def products(put):
 if __name__ == "__main__":
     cupy = load_cupy()
     cupy.cuda.set_allocator(None)  # a pool would hide where each array ends
-    for run in filters, spots, transforms, resampling, products:
+    for run in filters, spots, transforms, resampling, statistics, products:
         run(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one, _ in kernels._loaded}

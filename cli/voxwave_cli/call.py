@@ -66,6 +66,10 @@ class Call(Session):
         if self.is_watched or self.verbosity > 0:
             self._say(message)
 
+    def result(self, message: str) -> None:
+        if self.verbosity >= 0:
+            self._say(message)
+
     def detail(self, message: str) -> None:
         if self.verbosity > 0:
             self._say(message)

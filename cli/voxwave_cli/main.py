@@ -18,6 +18,7 @@ from voxwave.system import process
 from voxwave.system.session import current_session
 from voxwave_cli import STARTED
 from voxwave_cli.call import Call, current_call
+from voxwave_cli.commands.calc import calc
 from voxwave_cli.commands.chain import chain
 from voxwave_cli.commands.compare import compare
 from voxwave_cli.commands.convert import convert
@@ -26,6 +27,7 @@ from voxwave_cli.commands.fft import fft
 from voxwave_cli.commands.info import info
 from voxwave_cli.commands.interp import interp
 from voxwave_cli.commands.log import log
+from voxwave_cli.commands.reduce import reduce
 from voxwave_cli.commands.smooth import smooth
 from voxwave_cli.commands.spmv import spmv
 from voxwave_cli.commands.spots import spots
@@ -53,7 +55,22 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[smooth, log, spots, fft, interp, compare, spmv, convert, chain, info, doctor, warm],
+    commands=[
+        smooth,
+        log,
+        spots,
+        fft,
+        interp,
+        calc,
+        reduce,
+        compare,
+        spmv,
+        convert,
+        chain,
+        info,
+        doctor,
+        warm,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")

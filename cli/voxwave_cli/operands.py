@@ -9,6 +9,8 @@ from voxwave_cli.call import current_call
 
 if TYPE_CHECKING:
     from voxwave.core.columns import Column
+    from voxwave.engine.templates import TemplatedOperand
+    from voxwave.formats.opening import ReadOptions
     from voxwave.formats.side_files import FileOperand
 
 _SHARED_OPTIONS = ("delimiter", "decimal", "dates")
@@ -24,15 +26,25 @@ def file_operand(
 ) -> "FileOperand":
     """``reading`` is for ``ReadOptions``. How text is spelled comes from the command line."""
     from voxwave.formats.inputs import InputFile
-    from voxwave.formats.opening import ReadOptions
     from voxwave.formats.side_files import FileOperand
 
     names = current_call().operand_names
     if name == "-" and "-" in (*names, *given("inputs"), given("from_list")):
         raise ParameterError("stdin can be read only once; name - at most once")
     names.append(name)
-    reading |= {option: given(option) for option in _SHARED_OPTIONS}
-    return FileOperand(InputFile(name), ReadOptions.parse(select, **reading), is_matrix)
+    return FileOperand(InputFile(name), _read_options(select, reading), is_matrix)
+
+
+def templated_operand(template: str, **reading: Any) -> "TemplatedOperand":
+    from voxwave.engine.templates import TemplatedOperand
+
+    return TemplatedOperand(template, _read_options(None, reading))
+
+
+def _read_options(select: str | None, reading: dict[str, Any]) -> "ReadOptions":
+    from voxwave.formats.opening import ReadOptions
+
+    return ReadOptions.parse(select, **reading, **{name: given(name) for name in _SHARED_OPTIONS})
 
 
 def read_positions(text: str | None) -> "Column | None":

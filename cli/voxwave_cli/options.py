@@ -13,6 +13,7 @@ from voxwave.core.choices import (
     MODES,
     ORDERS,
     PRECISIONS,
+    SKIP_POLICIES,
 )
 from voxwave.formats.table import FORMAT_NAMES
 from voxwave_cli.call import current_call
@@ -137,6 +138,9 @@ file_options = together(
     click.option("--chunks", metavar="SIZES", help="Of a Zarr output, as in 64,128,128 or z=64."),
     preview_option,
     click.option("--skip-existing", is_flag=True, help="Leave out inputs whose output exists."),
+    click.option(
+        "--keep-going", is_flag=True, help="Write a batch's one table though inputs fail."
+    ),
     click.option("--force", is_flag=True, help="Allow an output to replace its own input."),
     click.option(
         "--device",
@@ -194,6 +198,12 @@ def sigma_option(required: bool) -> Callable[[F], F]:
 
 axes_option = click.option(
     "--axes", metavar="AXES", help="As in yx or 0,-1.  [default: the signal axes]"
+)
+
+skipping_option = click.option(
+    "--nan",
+    type=click.Choice(SKIP_POLICIES),
+    help="Whether NaN and Inf spoil a statistic.  [default: ignore for nodata, or propagate]",
 )
 
 filter_options = together(

@@ -1,5 +1,6 @@
 """Work under way. rich takes a while to import, so a job that is over in a moment gets no bar."""
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -58,10 +59,13 @@ class ProgressReport(Observer):
         if self._bar:
             self._call.shows_bar = True
             self._bar.start()
+            # rich has put itself there, to print messages above the bar.
+            self._plain, self._call.err = self._call.err, sys.stderr
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._bar:
+            self._call.err = self._plain
             self._bar.stop()
             self._call.shows_bar = False
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -13,7 +14,7 @@ from voxwave.core.errors import VoxwaveError
 from voxwave.core.inputs import Operand
 from voxwave.core.regions import format_shape
 from voxwave.core.step import Step
-from voxwave.core.units import parse_bytes
+from voxwave.core.units import counted, parse_bytes
 from voxwave.cuda import driver
 from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.batch import Batch
@@ -21,11 +22,15 @@ from voxwave.engine.collisions import check_collisions
 from voxwave.engine.device_choice import choose_device
 from voxwave.engine.executor import Executor, LocalExecutor
 from voxwave.engine.forks import ForkingExecutor, useful_processes
-from voxwave.engine.pairs import list_inputs, make_pairs
+from voxwave.engine.pairs import FilePair, list_inputs, make_pairs
 from voxwave.engine.records import FileRecord
+from voxwave.engine.templates import is_folder
 from voxwave.engine.timings import STAGES, STDERR, TimingsLog
+from voxwave.formats.destination import STDOUT
 from voxwave.formats.opening import ReadOptions
-from voxwave.formats.writing import WriteOptions
+from voxwave.formats.table import output_format
+from voxwave.formats.writing import Output, WriteOptions
+from voxwave.ops.cast import Cast
 from voxwave_cli.call import current_call
 from voxwave_cli.options import READING
 from voxwave_cli.painter import load_painter
@@ -60,7 +65,15 @@ def run_batch(
             for pair in batch.pairs if log else ():
                 log.append(FileRecord(pair, kind, None, error=error).timings(command, call.is_warm))
             raise
-        statuses = _follow(command, batch, executor, log, reading)
+        table = None
+        if (first := batch.pairs[0]).is_joined and first.format and not is_idle:
+            table = cleanup.enter_context(Output(first.output, first.format, batch.writing))
+            with table.errors():
+                table.place()  # so that long work does not end in a refusal
+        records = _follow(command, batch, executor, log, reading)
+        statuses = Counter(record.status for record in records.values())
+        if table:
+            _join(table, [records[pair] for pair in batch.pairs], given["keep_going"])
     if batch.pairs[1:]:
         counts = ", ".join(f"{statuses[s]} {s}" for s in ("ok", "skipped", "failed") if statuses[s])
         where = "cluster" if executor.is_remote else executor.device()[0].upper()
@@ -76,8 +89,7 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
     )
     if not given["inputs"] and not listing:
         raise click.UsageError("name at least one INPUT: a file, a folder, or - for stdin")
-    if any(step.gives_rows for step in steps[:-1]):
-        raise click.UsageError("spots gives a table, so no --do and no --dtype can follow it")
+    steps = _fitted_to_output(steps, given["output"], given["format_name"])
     reading = ReadOptions.parse(
         **{name: given[name] for name in READING if name in given},
         # Copying a file is no reason to turn its nodata marker into NaN.
@@ -87,10 +99,12 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
     writing = WriteOptions.parse(given["compress"], given.get("order", "C"), given["chunks"])
     limit = None if given["memory"] is None else parse_bytes(given["memory"])
     others = [*call.operand_names, *([timings] if timings and timings != STDERR else [])]
+    if steps and steps[-1].gives_rows and given["output"] not in (None, STDOUT):
+        others.append(given["output"])  # a folder's table may lie in it
     names = (
         given["inputs"] if stand_in else list_inputs(given["inputs"], call.warning, listing, others)
     )
-    shape = given.get("stack", False), any(step.gives_rows for step in steps)
+    shape = given.get("stack", False), steps
     pairs = make_pairs(names, given["output"], given["format_name"], writing, *shape, preview)
     check_collisions(
         pairs, given["force"], timings, [*call.operand_names, *filter(None, [listing])]
@@ -107,6 +121,20 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
         call.is_strict,
         stand_in,
     )
+
+
+def _fitted_to_output(
+    steps: Sequence[Step], output: str | None, format_name: str | None
+) -> list[Step]:
+    named = output_format("" if is_folder(output) else output or "", format_name)
+    fitted = list(steps)
+    if own := [number for number, step in enumerate(steps) if not isinstance(step, Cast)]:
+        fitted[own[-1]] = steps[own[-1]].written_as(named.holds_columns if named else None)
+    if any(step.gives_rows for step in fitted[:-1]):
+        raise click.UsageError(
+            "a step that gives a table must be the last, with no --do and no --dtype after it"
+        )
+    return fitted
 
 
 def _start_here(batch: Batch, device: DeviceRequest) -> Executor:
@@ -136,10 +164,10 @@ def _start_cluster(
 
 def _follow(
     command: str, batch: Batch, executor: Executor, log: TimingsLog | None, reading: float
-) -> Counter[str]:
-    """Run the batch, and count its inputs by status. ``reading`` is the time of its operands."""
+) -> dict[FilePair, FileRecord]:
+    """Run the batch. ``reading`` is the time of its operands."""
     (call := current_call()).before_work()
-    statuses: Counter[str] = Counter()
+    records = {}
     startup = time.perf_counter() - call.started
     with ProgressReport(command, batch.pairs) as progress:
         for record in batch.run(executor, progress):
@@ -147,14 +175,30 @@ def _follow(
             record.seconds["read"] += reading
             record.seconds["total"] += startup
             startup = reading = 0.0
-            statuses[record.status] += 1
+            # A table's columns would be held until the batch ends.
+            records[record.pair] = replace(record, source=None, output=None, error=None)
             if log:
                 log.append(record.timings(command, call.is_warm))
             if isinstance(record.error, BrokenPipeError):
                 raise record.error
             progress.finish(record.pair)
             _report(record, alone=len(batch.pairs) == 1)
-    return statuses
+    return records
+
+
+def _join(table: Output, records: Sequence[FileRecord], keeps_going: bool) -> None:
+    done = [(one.pair.name, one.rows) for one in records if one.rows and one.status == "ok"]
+    if done and (keeps_going or len(done) == len(records)):
+        from voxwave.engine.joining import write_joined
+
+        current_call().shared_warnings(write_joined(table, done))
+    elif done:
+        failed = counted(len(records) - len(done), "input")
+        current_call().error(
+            VoxwaveError(
+                f"the table is not written, since {failed} failed; --keep-going writes the rest"
+            )
+        )
 
 
 def _report(record: FileRecord, alone: bool) -> None:
@@ -176,8 +220,9 @@ def _report(record: FileRecord, alone: bool) -> None:
             f"{record.output.dtype}, {seconds['total']:.2f} s on the {record.device.upper()} "
             f"({stages})"
         )
-        for line in (line for report in record.reports for line in report.summary):
-            call.summary(f"{pair.label}: {line}")
+        for report in record.reports:
+            for line in report.summary:
+                (call.result if report.is_result else call.summary)(f"{pair.label}: {line}")
         was_complex = record.source and record.source.dtype.kind == "c"
         if (
             record.format

@@ -11,11 +11,15 @@ from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Launch
 from voxwave.cuda.runtime import Gpu
 from voxwave.ops import cast
+from voxwave.ops.calc.functions import FUNCTIONS
+from voxwave.ops.calc.step import calc_step
 from voxwave.ops.compare import gpu as compare
 from voxwave.ops.fft import gpu as fft
 from voxwave.ops.filters import launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 from voxwave.ops.interp import gpu as interp
+from voxwave.ops.reduce import gpu as reduce
+from voxwave.ops.reduce.statistics import MOMENTS, Statistic
 from voxwave.ops.sparse import gpu as sparse
 from voxwave.ops.spots import gpu as spots
 
@@ -66,6 +70,34 @@ def compare_kernels():
     yield compare.kernel(np.dtype("f4"), np.dtype("f4"), True, 4, 0)
 
 
+def calc_kernels():
+    for dtype, width in (np.dtype("f2"), 4), (np.dtype("c8"), 2), (np.dtype("i8"), 1):
+        usable = (name for name, one in FUNCTIONS.items() if dtype.kind != "c" or one.takes_complex)
+        calls = (
+            f"{name}({', '.join('x' * FUNCTIONS[name].arguments)})"
+            for name in usable
+            if "logical" not in name
+        )
+        step = calc_step(
+            expr=" + ".join(calls) + " + ~(x == 3)", arrays=(), nan=None, precision=None
+        )
+        formula = step.bind(Description.bare((9,), dtype))._whole.formula
+        yield formula.compiled.kernel(((dtype, True, width > 1),), width, width, 1, width == 2)
+
+
+def reduce_kernels():
+    for number, source in enumerate(map(np.dtype, C_TYPES)):
+        name, ignores = list(MOMENTS)[number % len(MOMENTS)], source.kind == "f"
+        shape, target = (1, 2**24, 1 + 3 * (number % 2)), Statistic(name).dtype(source, None)
+        plan = reduce.moments_plan(shape, source, 2, MOMENTS[name], ignores, name, target)
+        yield from (plan.first.kernel, plan.second.kernel)
+        yield reduce.kernel("quantile", source, ignores, OUTPUT="float", THREADS=256)
+        yield reduce.kernel("narrow", source, ignores, OUTPUT="double", BINS=2048, THREADS=256)
+        yield reduce.kernel(
+            "counting", source, ignores, DIGITS=number % 2, BINS=2048, WIDTH=2, THREADS=512
+        )
+
+
 def sparse_kernels():
     for names in ("i4", "i4", "f4", "f4"), ("i8", "i8", "f8", "c16"), ("i8", "i4", "c8", "c8"):
         types = list(map(np.dtype, names))
@@ -100,6 +132,8 @@ KERNELS = [
     *(launch.kernel for launch in LAUNCHES),
     *interp_kernels(),
     *compare_kernels(),
+    *calc_kernels(),
+    *reduce_kernels(),
     *sparse_kernels(),
     *(cast.rounding_kernel(*map(np.dtype, pair)) for pair in (("f4", "u2"), ("f8", "i8"))),
     *(spots.noise_kernel(*map(np.dtype, pair)) for pair in (("f4", "f2"), ("f8", "?"))),

@@ -24,7 +24,9 @@ def groups(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     for name in [name for name in os.environ if name.startswith("SLURM")]:
         monkeypatch.delenv(name)
-    return lay_out
+    host._control_groups.cache_clear()
+    yield lay_out
+    host._control_groups.cache_clear()
 
 
 def test_the_tightest_of_nested_groups_holds(groups):

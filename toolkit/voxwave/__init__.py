@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     from voxwave.data.sparse import SparseMatrix
     from voxwave.data.table import Table
     from voxwave.formats.api import read, write
+    from voxwave.ops.calc.api import calc
     from voxwave.ops.compare.api import compare
     from voxwave.ops.fft.api import fft
     from voxwave.ops.filters.api import log, separable, smooth
     from voxwave.ops.interp.api import interp
+    from voxwave.ops.reduce.api import reduce
     from voxwave.ops.sparse.api import spmv
     from voxwave.ops.spots.api import Spots, spots
 
@@ -50,11 +52,13 @@ __all__ = [
     "Table",
     "VoxwaveError",
     "VoxwaveWarning",
+    "calc",
     "compare",
     "fft",
     "interp",
     "log",
     "read",
+    "reduce",
     "separable",
     "smooth",
     "spmv",

@@ -49,7 +49,9 @@ class _Spmv(StepCommand):
 @click.option("--adjoint-x", is_flag=True, help="Use its conjugate transpose.")
 @click.option("--iterations", type=int, metavar="N", help="Apply the product N times.")
 @click.option("--normalize", is_flag=True, help="Keep the vector's length at 1: power iteration.")
-@click.option("--tolerance", type=float, help="Stop that at this relative residual.")
+@click.option("--tolerance", type=float, help="Stop at this relative change or residual.")
+@click.option("--axes", metavar="AXES", help="Multiply each image over these axes, flattened.")
+@click.option("--shape", metavar="SIZES", help="The shape of each of those results, as in 64,64.")
 @index_base_option
 @precision_option
 def spmv(
@@ -59,6 +61,8 @@ def spmv(
     iterations: int | None,
     normalize: bool,
     tolerance: float | None,
+    axes: str | None,
+    shape: str | None,
     **options: Any,
 ) -> Steps:
     """Multiply a sparse matrix by vectors: alpha A x + beta y.
@@ -74,6 +78,7 @@ def spmv(
     """
     from dataclasses import replace
 
+    from voxwave.ops.sparse.images import images_step
     from voxwave.ops.sparse.iteration import Iteration
     from voxwave.ops.sparse.product import make_product
     from voxwave.ops.sparse.step import Multiply
@@ -86,4 +91,12 @@ def spmv(
     select = given("select") if given("ones") else None
     A = file_operand(matrix, select, is_matrix=True, coordinate="none", index_base=index_base)
     added = None if y is None else file_operand(y, coordinate="none")
+    if axes is not None or shape is not None:
+        if given("ones"):
+            raise click.UsageError("--axes names axes of X, so it cannot go with --ones")
+        return [
+            images_step(
+                matrix=A, y=added, product=product, iteration=iteration, axes=axes, shape=shape
+            )
+        ]
     return [Multiply(A, added, product, replace(iteration, is_traced=given("preview") is not None))]

@@ -88,8 +88,16 @@ def _descriptors(arguments: list[str]) -> list[int]:
 
 
 def _is_piped(arguments: list[str]) -> bool:
-    places: list[int | str] = [0, 1, *(one.rpartition("=")[2] for one in arguments[:1000])]
-    return any(os.path.exists(one) and stat.S_ISFIFO(os.stat(one).st_mode) for one in places)
+    words = (
+        word.strip("'\"") for one in arguments[:1000] for word in {one, *one.split()}
+    )  # as in --do
+    places: list[int | str] = [
+        0,
+        1,
+        *(word.removeprefix("-o").rpartition("=")[2] for word in words),
+    ]
+    modes = (os.stat(one).st_mode for one in places if os.path.exists(one))
+    return any(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes)
 
 
 def _send_call(connection: _socket.socket, arguments: list[str], descriptors: list[int]) -> None:

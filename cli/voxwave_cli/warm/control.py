@@ -71,7 +71,7 @@ def around(command: Sequence[str]) -> int:
     if protocol.folder_name() is None:
         return _run(command, {})
     with ExitStack() as cleanup, file_errors("start a warm server"):
-        name = tempfile.mkdtemp(prefix="voxwave-", dir=os.environ.get("XDG_RUNTIME_DIR"))
+        name = tempfile.mkdtemp(prefix="voxwave-", dir=protocol.runtime_folder())
         cleanup.callback(shutil.rmtree, name, ignore_errors=True)
         # The server ends when this pipe closes, however this process ends.
         lifeline, held_end = os.pipe()
@@ -90,7 +90,11 @@ def _run(command: Sequence[str], variables: dict[str, str]) -> int:
     try:
         defaults = (signal.SIGPIPE, signal.SIGXFSZ)  # which Python ignores
         child = os.posix_spawnp(
-            command[0], list(command), os.environ | variables, setsigmask=before, setsigdef=defaults
+            command[0],
+            list(command),
+            _first_environment() | variables,
+            setsigmask=before,
+            setsigdef=defaults,
         )
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
             sent = signal.sigtimedwait(heard, 1)
@@ -103,6 +107,14 @@ def _run(command: Sequence[str], variables: dict[str, str]) -> int:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
+
+
+def _first_environment() -> dict[str, str]:
+    """Without what this process has set for itself, such as one thread for each library."""
+    with open("/proc/self/environ", "rb") as file:
+        return dict(
+            entry.partition("=")[::2] for entry in os.fsdecode(file.read()).split("\0") if entry[1:]
+        )
 
 
 def _folder_name() -> str:

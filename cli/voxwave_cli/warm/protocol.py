@@ -24,8 +24,15 @@ def folder_name() -> str | None:
     """Of the socket; None where warm calls are turned off."""
     if given := os.environ.get(VARIABLE):
         return None if given.lower() == OFF else given
-    # Not TMPDIR, which often differs from one job to the next.
-    return f"{os.environ.get('XDG_RUNTIME_DIR') or '/tmp'}/voxwave-{os.geteuid()}"
+    return f"{runtime_folder()}/voxwave-{os.geteuid()}"
+
+
+def runtime_folder() -> str:
+    """Not TMPDIR, which often differs from one job to the next."""
+    given = os.environ.get(
+        "XDG_RUNTIME_DIR", ""
+    )  # under Slurm or su it may be missing, or another's
+    return given if os.access(given, os.W_OK) else "/tmp"
 
 
 def open_folder(name: str) -> int:

@@ -14,7 +14,7 @@ from typing import NamedTuple, NoReturn, TextIO
 
 from voxwave.core.errors import DeviceError
 from voxwave.cuda import driver
-from voxwave.cuda.runtime import load_cupy, open_gpu
+from voxwave.cuda.runtime import contexts_work, load_cupy, open_gpu
 from voxwave.engine.gpu_lanes import release_gpu_memory
 from voxwave.system import process
 from voxwave_cli.call import Call
@@ -74,7 +74,7 @@ def _serve(client: socket.socket, server: socket.socket) -> None:
             call.is_warm = True
             status = run(call, request.arguments)
             if call.batches or (
-                status and not _gpu_works()
+                status and not contexts_work()
             ):  # only a new process is sure to be sound
                 call.abandon()
                 with suppress(OSError):
@@ -149,11 +149,3 @@ def _stopping_with(call: Call, *peers: socket.socket) -> Iterator[None]:
         finally:
             ending.close()
             watcher.join()
-
-
-def _gpu_works() -> bool:
-    """After some errors, a CUDA context fails at everything."""
-    try:
-        return not driver.is_started() or load_cupy().cuda.runtime.deviceSynchronize() is None
-    except Exception:
-        return False

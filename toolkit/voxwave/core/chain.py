@@ -10,7 +10,7 @@ from typing import Any
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
-from voxwave.core.inputs import Input, Operand
+from voxwave.core.inputs import CHAIN_INPUT, HeldArray, Input, Operand
 from voxwave.core.limits import require_sane_shape
 from voxwave.core.missing import MarkerToNan, count_not_finite, has_marker
 from voxwave.core.regions import (
@@ -28,6 +28,7 @@ from voxwave.core.step import NOT_FINITE, BoundStep, Findings, Reduction, Step, 
 
 #: Brings a selection of an input, or for None all of it, to the device to compute on.
 Load = Callable[[Input, Selection | None], Block]
+_SMALL_BYTES = 2**22
 
 
 class Chain:
@@ -74,6 +75,10 @@ class Chain:
         step = self.step.prepare(Passes(runner, inputs))
         if step is self.step and inputs == self.inputs:
             return self
+        if isinstance(step, Input):
+            chain = Chain(_Copy(step.description), step)
+            chain.step.on_host = self.step.on_host
+            return chain
         return step if isinstance(step, Chain) else Chain(step, *inputs)
 
     def completed(self, region: Box) -> Box:
@@ -112,9 +117,12 @@ class Chain:
                 blocks.append(
                     one._gather(wanted, step.share_of_input(share), load, findings, is_thorough)
                 )
-            if not which and is_thorough and step.counts_not_finite and all(share):
-                _count_not_finite(step, blocks[0], wanted, tally)
-        return step.apply(blocks, self._everything if region is None else region, tally, out)
+        result = step.apply(blocks, self._everything if region is None else region, tally, out)
+        if is_thorough and step.counts_not_finite and all(share) and step.may_be_spoiled(result):
+            _count_not_finite(
+                step, blocks[0], None if region is None else step.needs(region), tally
+            )
+        return result
 
     def _gather(
         self,
@@ -177,13 +185,36 @@ class Passes:
         """The shape of the blocks that a step would get; None if none fits the usual memory."""
         return self.runner.block(Chain(step, *inputs or self.inputs))
 
-    def reduce(self, step: Reduction[Any], *inputs: Input | Chain) -> Any:
-        """The result of a reduction, held whole."""
+    def reduce(self, step: BoundStep, *inputs: Input | Chain) -> Any:
+        """The result of a reduction, or of any step whose result is small, held whole."""
         return self.runner.reduce(Chain(step, *inputs or self.inputs))
+
+    def held(self, result: Input | Chain) -> Any:
+        if isinstance(result, Chain):
+            return self.runner.reduce(result)
+        return result.block if isinstance(result, HeldArray) else result.load()
+
+    def kept(self, result: Input | Chain) -> Input:
+        """Computed once: in memory if it is small, or else in scratch space."""
+        if isinstance(result, Input):
+            return result
+        if result.description.nbytes > _SMALL_BYTES:
+            return self.runner.spill(result)
+        return HeldArray(self.runner.reduce(result), result.description)
 
     def spill(self, step: BoundStep, *inputs: Input | Chain) -> Input:
         """The result of any step, kept in scratch space."""
         return self.runner.spill(Chain(step, *inputs or self.inputs))
+
+
+class Planned(BoundStep):
+    """A step that never runs itself, since ``prepare`` gives others in its place."""
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        raise NotImplementedError
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Any:
+        raise NotImplementedError
 
 
 class _Copy(BoundStep):
@@ -206,7 +237,10 @@ def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand],
     """Bind each step to the result of the one before, and to its operands."""
     last: Input | Chain = source
     for step in steps:
-        inputs: list[Input | Chain] = [last, *map(opened, step.operands)]
+        inputs: list[Input | Chain] = [
+            last,
+            *(source if one == CHAIN_INPUT else opened(one) for one in step.operands),
+        ]
         for which, one in enumerate(inputs):
             if has_marker(one.description) and not step.takes_markers:
                 inputs[which] = Chain(MarkerToNan(_with_stored_type(one.description)), one)

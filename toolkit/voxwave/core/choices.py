@@ -19,6 +19,20 @@ SPECTRA = ("complex", "magnitude", "power", "db", "phase")
 WINDOWS = ("hann", "hamming", "blackman")
 STORAGES = ("float16", "bfloat16")
 RELATIONS = ("le", "lt", "ge", "gt", "eq", "ne")
+STATISTICS = (
+    "min",
+    "max",
+    "sum",
+    "mean",
+    "std",
+    "var",
+    "median",
+    "pN",
+    "count",
+    "argmin",
+    "argmax",
+)
+SKIP_POLICIES = ("propagate", "ignore")
 BROADCASTS = ("numpy", "matlab")
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from voxwave.core.regions import as_slice
 from voxwave.core.units import Quantity
 
 #: The name of a spectrum's coordinate.
@@ -87,7 +88,7 @@ class Columns:
 
     def rows(self, span: range) -> Self:
         def cut(column: Column) -> Column:
-            return replace(column, values=column.values[span.start : span.stop : span.step])
+            return replace(column, values=column.values[as_slice(span)])
 
         coordinate = self.coordinate and cut(self.coordinate)
         return replace(self, coordinate=coordinate, text=tuple(map(cut, self.text)))

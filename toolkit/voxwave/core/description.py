@@ -133,6 +133,12 @@ class Description:
         return axis_names(self.axes)
 
     @property
+    def column_names(self) -> list[str]:
+        """Of each axis in a table. Axes that share a letter go by their number."""
+        names = self.names
+        return [name if names.count(name) == 1 else f"axis{a}" for a, name in enumerate(names)]
+
+    @property
     def named_spacing(self) -> dict[str, Quantity]:
         """The known spacings, by axis name; axes that share a letter go by their number."""
         names = self.names

@@ -1,6 +1,7 @@
 """What a step reads: an array that is open, and the value by which a step names one."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -66,6 +67,16 @@ class Operand(ABC):
 
     @abstractmethod
     def open(self, opener: Opener) -> Input: ...
+
+
+@dataclass(frozen=True)
+class _ChainInput(Operand):
+    def open(self, opener: Opener) -> Input:
+        raise NotImplementedError("bind_chain has it already")
+
+
+#: The operand that stands for the main input of the whole chain.
+CHAIN_INPUT = _ChainInput()
 
 
 class HeldArray(Input, Operand):

@@ -14,6 +14,7 @@ MOST_ELEMENTS = 2**48
 #: In samples. Offsets out to 39 σ stay exact in float64.
 WIDEST_SIGMA = 1e14
 MOST_SCALES = 256
+MOST_BINS = 2**20
 MOST_POINTS = 2**32
 #: cuFFT counts in 32 bits.
 LONGEST_TRANSFORM = 2**31 - 1

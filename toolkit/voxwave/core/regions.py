@@ -20,6 +20,10 @@ def whole(shape: Sequence[int]) -> Box:
     return tuple(map(range, shape))
 
 
+def as_slice(span: range) -> slice:
+    return slice(span.start, None if span.stop < 0 else span.stop, span.step) if span else slice(0)
+
+
 def shape_of(box: Box) -> Shape:
     return tuple(map(len, box))
 

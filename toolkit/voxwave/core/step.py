@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
-from voxwave.core.inputs import Operand
+from voxwave.core.inputs import Input, Operand
 from voxwave.core.regions import Box, Selection, Shape, selection_of, tiles, whole
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ class Report(NamedTuple):
     #: For ``-v``.
     details: tuple[str, ...] = ()
     summary: tuple[str, ...] = ()
+    #: Whether that summary is a result, and so is printed without a terminal too.
+    is_result: bool = False
 
 
 @dataclass
@@ -65,8 +67,8 @@ class Step(ABC):
 
     #: Whether it is given a nodata marker as it is, and not as NaN.
     takes_markers = False
-    #: Whether its result is rows whose number only the work can tell, so that no step can follow.
-    gives_rows = False
+    #: Whether its result is a table of rows, which no step can take and a batch can join.
+    gives_rows: bool = False
 
     @property
     def operands(self) -> Sequence[Operand]:
@@ -77,6 +79,10 @@ class Step(ABC):
     def first_column(self) -> str | None:
         """When a table's first column is its coordinate, if not as usual; see ``Tabulation``."""
         return None
+
+    def written_as(self, is_table: bool | None) -> "Step":
+        """For a last step: whether its output is a table, or None if no format was named."""
+        return self
 
     @abstractmethod
     def bind(self, source: Description, *others: Description) -> "BoundStep":
@@ -114,13 +120,17 @@ class BoundStep(ABC):
         """Whether ``warnings`` is to be told of NaN and Inf in the main input."""
         return False
 
+    def may_be_spoiled(self, result: Any) -> bool:
+        """False spares that count, where a small result shows that there is nothing to tell."""
+        return True
+
     @property
     def domain(self) -> Shape:
         """The shape that its regions are parts of."""
         return self.output.shape
 
-    def prepare(self, passes: "Passes") -> "BoundStep | Chain":
-        """The step that is ready to run, after any passes; a chain if it reads their results."""
+    def prepare(self, passes: "Passes") -> "BoundStep | Chain | Input":
+        """The step that is ready to run, after any passes. Or what gives its result instead."""
         return self
 
     def can_cut(self, axis: int) -> bool:
@@ -202,5 +212,5 @@ class Reduction(BoundStep, Generic[Partial]):
     def finish(self, total: Partial | None, part: Box, findings: Findings) -> Any:
         """A part of the output, from all that adds to it: None if the domain is empty.
 
-        For a step that gives rows, these are all rows, and ``output`` describes none.
+        Where only the work can tell their number, these are all rows, and ``output`` has none.
         """

@@ -1,5 +1,6 @@
-"""The names that kernels have for NumPy's types. elements.cuh defines those that C++ lacks."""
+"""How kernels name and address elements. elements.cuh defines the types that C++ lacks."""
 
+from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
 
 #: By NumPy's kind and size.
@@ -21,3 +22,18 @@ C_TYPES = {
 
 def c_type(dtype: DType) -> str:
     return "Bfloat" if dtype.name == "bfloat16" else C_TYPES[f"{dtype.kind}{dtype.itemsize}"]
+
+
+def merged_axes(shape: tuple[int, ...], *arrays: Block) -> list[tuple[int, ...]]:
+    """From the last axis on: its length and each array's stride, in elements.
+
+    Axes that follow on from each other in all arrays are merged, since each costs a division.
+    """
+    axes: list[tuple[int, ...]] = []
+    for axis in reversed([axis for axis, length in enumerate(shape) if length > 1]):
+        strides = [a.strides[axis] // a.itemsize if a.shape[axis] > 1 else 0 for a in arrays]
+        if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
+            axes[-1] = (axes[-1][0] * shape[axis], *axes[-1][1:])
+        else:
+            axes.append((shape[axis], *strides))
+    return axes or [(1, *(0 for _ in arrays))]

@@ -15,6 +15,7 @@ from voxwave.core.errors import DeviceError
 from voxwave.cuda import driver
 from voxwave.system.extras import install_advice
 
+_opened: set[int] = set()
 _OLDEST_CAPABILITY = (7, 5)
 _PROBE = 'extern "C" __global__ void probe() {}'
 
@@ -93,6 +94,16 @@ def describe_gpu(index: int) -> Gpu:
     )
 
 
+def contexts_work() -> bool:
+    """After some errors, a CUDA context fails at everything."""
+    try:
+        for index in _opened:
+            load_cupy().cuda.Device(index).synchronize()
+    except Exception:
+        return False
+    return True
+
+
 def open_gpu(index: int = 0) -> Gpu:
     """The GPU, once a kernel has been compiled for it and has run there."""
     version = driver.cuda_version()
@@ -115,6 +126,7 @@ def open_gpu(index: int = 0) -> Gpu:
         with cupy.cuda.Device(index) as device:
             cupy.RawKernel(_PROBE, "probe")((1,), (1,), ())
             device.synchronize()
+        _opened.add(index)
     except DeviceError:
         raise
     except Exception as error:

@@ -19,6 +19,7 @@ from voxwave.core.csr import (
 from voxwave.core.dtypes import DType, gpu_can_hold, result_type
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.limits import require_memory
+from voxwave.data.array import Array
 from voxwave.data.duplicates import scatter, survivors
 
 T = TypeVar("T")
@@ -116,6 +117,18 @@ class SparseMatrix:
     @cached_property
     def values(self) -> Block:
         return _read_only(self._csr.values.astype(self.dtype, copy=False))
+
+    @cached_property
+    def T(self) -> "SparseMatrix":
+        """The transpose, which is built once."""
+        with common_gpu([self._csr.values]) or nullcontext():
+            return SparseMatrix._of(self._csr.transposed(), self._base)
+
+    def __matmul__(self, x: Any) -> Any:
+        from voxwave.ops.sparse.api import spmv  # which imports this module
+
+        block = as_block(x.data if isinstance(x, Array) else x)
+        return spmv(self, block.astype(result_type(block.dtype), copy=False))
 
     def to_dense(self, *, order: str = "C", duplicates: str = "sum") -> Block:
         """On the matrix's device. Entries in one cell are added, or with "last" overwritten."""

@@ -1,13 +1,16 @@
 """The library's container for a table."""
 
 from collections.abc import Mapping
-from typing import Any
+from datetime import timedelta, timezone
+from typing import Any, Self
+
+import numpy as np
 
 from voxwave.core.blocks import as_block, to_host
 from voxwave.core.columns import Column, Columns
 from voxwave.core.description import Description
 from voxwave.data.array import Array
-from voxwave.data.tabulating import Tabulation, tabulate
+from voxwave.data.tabulating import Tabulation, columns_of, tabulate
 
 
 class Table(Array):
@@ -43,11 +46,42 @@ class Table(Array):
     def text(self) -> dict[str, Any]:
         return {column.name or str(column.place): column.values for column in self._columns.text}
 
-    def __getitem__(self, name: str) -> Any:
-        """Any column, by its name."""
+    @classmethod
+    def from_pandas(cls, frame: Any, coordinate: str | None = None) -> Self:
+        """An index is the first column, unless it merely counts the rows."""
+        frame = frame.to_frame() if frame.ndim == 1 else frame
+        if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+            frame = frame.reset_index()
+        columns = [
+            _column(str(name), values, place) for place, (name, values) in enumerate(frame.items())
+        ]
+        return cls._described(*tabulate(columns, Tabulation(None, coordinate, "declared"))[:2])
+
+    def to_pandas(self) -> Any:
+        """A ``DataFrame`` of all columns, the coordinate too, in the table's order."""
+        import pandas  # whoever asks for one has it
+
+        columns = columns_of(to_host(self.data), self._describe(self.data))
+        frame = pandas.DataFrame({place: one.values for place, one in enumerate(columns)})
+        for place, one in enumerate(columns):
+            if one.utc_offset is not None:
+                frame[place] = (
+                    frame[place]
+                    .dt.tz_localize("UTC")
+                    .dt.tz_convert(timezone(timedelta(minutes=one.utc_offset)))
+                )
+        return frame.set_axis([one.name or place for place, one in enumerate(columns)], axis=1)
+
+    def __getitem__(self, name: Any) -> Any:
+        """Any column, by its name; or else rows, as of an ``Array``."""
+        if not isinstance(name, str):
+            return super().__getitem__(name)
         if name in self.names:
             return self.data if self.data.ndim == 1 else self.data[:, self.names.index(name)]
         return self.coordinate if name == self.coordinate_name else self.text[name]
+
+    def _like(self, data: Any, description: Description) -> Array:
+        return container(data, description)
 
     @property
     def _columns(self) -> Columns:
@@ -57,6 +91,21 @@ class Table(Array):
         return (
             f"Table({self.shape} {self.dtype}, {self.names}, coordinate={self.coordinate_name!r})"
         )
+
+
+def _column(name: str, series: Any, place: int) -> Column:
+    """pandas has types of its own for text, time zones and missing values."""
+    if getattr(series.dtype, "tz", None):
+        offsets = [one.utcoffset() // timedelta(minutes=1) for one in series.dropna()[:1]]
+        return Column(name, series.dt.tz_convert(None).to_numpy(), place, utc_offset=sum(offsets))
+    if series.dtype.kind in "biuf" and series.hasnans:
+        return Column(name, series.to_numpy(float, na_value=np.nan), place)
+    values = series.to_numpy()
+    return Column(
+        name,
+        np.where(series.isna(), "", values).astype(str) if values.dtype.hasobject else values,
+        place,
+    )
 
 
 def container(data: Any, description: Description) -> Array:

@@ -64,6 +64,20 @@ def tabulate(columns: Sequence[Column], rules: Tabulation) -> tuple[Any, Descrip
     return data, Description(data.shape, data.dtype, axes, spacing[: data.ndim], metadata), notes
 
 
+def columns_of(data: Any, description: Description) -> list[Column]:
+    """The reverse of ``tabulate``. ``data`` is on the host."""
+    metadata, series = description.metadata, data.T if data.ndim > 1 else [data]
+    names = metadata.channel_names or [""] * len(series)
+    columns = [
+        Column(name, values, utc_offset=metadata.utc_offset)
+        for name, values in zip(names, series, strict=True)
+    ]
+    table = metadata.table or Columns()
+    for column in sorted(filter(None, (table.coordinate, *table.text)), key=lambda one: one.place):
+        columns.insert(column.place, column)
+    return columns
+
+
 def _find(key: str, columns: Sequence[Column]) -> Column:
     for found in (
         [column for column in columns if column.name == key],

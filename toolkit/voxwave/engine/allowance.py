@@ -16,7 +16,7 @@ from voxwave.system.host import free_memory
 #: Working memory without ``--memory``. With Python, its libraries and the CUDA context,
 #: the process then stays under 1.5 GiB.
 DEFAULT_MEMORY = 2**30
-_MOST_GPU_BYTES = int(__import__("os").environ.get("VW_GPUMEM", 2**33))
+_MOST_GPU_BYTES = 2**33
 #: Buffers and strips of up to this size are not held against a tiny --memory.
 NEGLIGIBLE_BYTES = 2**23
 # Blocks that are nearly all halo may fit, but a refusal serves the user better than that wait.

@@ -4,13 +4,13 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import VoxwaveError
-from voxwave.core.inputs import Operand
+from voxwave.core.inputs import CHAIN_INPUT, Operand
 from voxwave.core.step import Step
 from voxwave.engine.allowance import cache_bytes
 from voxwave.engine.executor import Executor
@@ -19,6 +19,7 @@ from voxwave.engine.pairs import FilePair
 from voxwave.engine.pictures import Painter
 from voxwave.engine.records import FileRecord
 from voxwave.engine.route import FileRun, Observer
+from voxwave.engine.templates import TemplatedOperand
 from voxwave.formats.destination import is_stream
 from voxwave.formats.opening import ReadOptions
 from voxwave.formats.table import is_valid_store
@@ -50,7 +51,15 @@ class Batch:
 
     @property
     def operands(self) -> list[Operand]:
-        return list(dict.fromkeys(operand for step in self.steps for operand in step.operands))
+        """Those that all inputs share."""
+        named = dict.fromkeys(operand for step in self.steps for operand in step.operands)
+        return [
+            one for one in named if one != CHAIN_INPUT and not isinstance(one, TemplatedOperand)
+        ]
+
+    @property
+    def gives_rows(self) -> bool:
+        return any(step.gives_rows for step in self.steps)
 
     def is_skipped(self, pair: FilePair) -> bool:
         if not self.skip_existing or is_stream(pair.output):
@@ -61,11 +70,16 @@ class Batch:
         """The computing of the whole batch on one core, scaled up from its largest input."""
         pending = [pair for pair in self.pairs if not self.is_skipped(pair)] if self.steps else []
         for pair in sorted(pending, key=FilePair.size, reverse=True)[:_SAMPLE_ATTEMPTS]:
-            with suppress(VoxwaveError):  # a bad input is reported when its turn comes
+            with (
+                suppress(VoxwaveError),
+                ExitStack() as cleanup,
+            ):  # a bad input is reported when its turn comes
                 # Parsing text takes longer than any computing on it alone.
                 if not self.operands and pair.files[0].format().is_text:
                     break
-                chain = self.inputs.bind(source := self.inputs.open_early(pair))
+                chain = self.inputs.bind(
+                    source := self.inputs.open_early(pair), self.inputs.own_operands(pair, cleanup)
+                )
                 if chain.on_host or not gpu_can_hold(source.description.dtype):
                     break
                 nanoseconds = sum(step.cost() * math.prod(step.domain) for step in chain.steps)

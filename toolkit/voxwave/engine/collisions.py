@@ -34,7 +34,7 @@ def check_collisions(
         return [folder for folder in map(str, parents) if folder in stores]
 
     for pair in pairs:
-        for file in (*pair.files, *shared):
+        for file in (*pair.files, *shared, *(one.file for _, one in pair.operands)):
             others = [*around(file.name), *(companions(file) if replaces else ())]
             for one in (file, *map(InputFile, others)):
                 if status := one.status():
@@ -52,7 +52,7 @@ def check_collisions(
 
     writers: dict[str, FilePair] = {}
     for option, name, pair in (
-        *(("-o", pair.output, pair) for pair in pairs),
+        *(("-o", pair.output, pair) for n, pair in enumerate(pairs) if not (n and pair.is_joined)),
         *(("--preview", pair.preview, pair) for pair in pairs if pair.preview),
     ):
         path = name if is_stream(name) else os.path.realpath(name)
@@ -67,7 +67,7 @@ def check_collisions(
             )
         writers[path] = pair
         for reader in readers_of(name):
-            if reader is not pair or option != "-o":
+            if reader is not pair or option != "-o" or pair.is_joined:
                 raise ParameterError(
                     f"{name} is an input, and also the output for {pair.name}; "
                     "write to another folder"

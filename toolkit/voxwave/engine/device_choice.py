@@ -10,12 +10,12 @@ from voxwave.cuda.runtime import Gpu, open_gpu
 from voxwave.system.session import cores
 
 #: What the GPU must save to be worth starting: importing CuPy, the context, and their teardown.
-GPU_STARTUP_SECONDS = 0.4
+GPU_STARTUP_SECONDS = 0.3
 #: The same in a warm server, where only the copies and the launches are left.
 WARM_GPU_SECONDS = 0.005
 #: Measured from file to file, many cores do the work of about this many: halos, memory
 #: bandwidth and the threads that read and write take the rest.
-USEFUL_CORES = 4
+USEFUL_CORES = 6
 
 
 class DeviceChoice(NamedTuple):

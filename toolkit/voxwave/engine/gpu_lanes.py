@@ -59,7 +59,8 @@ class GpuLanes:
 
     def run(self, work: BlockWork, region: Box, plan: Plan) -> list[Findings]:
         """Run a region, in parts if need be."""
-        for one in *(source.description for source in work.chain.sources), work.chain.description:
+        made = () if isinstance(work.chain.step, Reduction) else (work.chain.description,)
+        for one in *(source.description for source in work.chain.sources), *made:
             if not gpu_can_hold(one.dtype):
                 raise DTypeError(f"a GPU cannot hold {one.dtype}; use --device cpu")
         deadline = None

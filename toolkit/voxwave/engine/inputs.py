@@ -70,8 +70,11 @@ class Inputs(ExitStack):
                 cleanup.callback(file.close)
             yield cleanup.enter_context(self.open(pair))
 
-    def bind(self, source: Input) -> Chain:
-        return bind_chain(self._steps, source, self.shared)
+    def own_operands(self, pair: FilePair, cleanup: ExitStack) -> dict[Operand, Input]:
+        return {key: cleanup.enter_context(file.open(self)) for key, file in pair.operands}
+
+    def bind(self, source: Input, own: dict[Operand, Input]) -> Chain:
+        return bind_chain(self._steps, source, lambda one: own.get(one) or self.shared(one))
 
     def _close_unused(self) -> None:
         for pair in list(self._early):

@@ -4,7 +4,6 @@ A lane does these in turn, each with help from the cores that are free. They ove
 lanes run at once.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -33,7 +32,7 @@ from voxwave.engine.timings import Stopwatch
 from voxwave.engine.transfers import ferry
 from voxwave.system.parallel import in_parallel
 
-PIECE_BYTES = int(os.environ.get("VW_PIECE", 2**22))
+PIECE_BYTES = 2**23
 #: The inputs that steps need whole, on each device, for as long as they are open.
 _kept: WeakKeyDictionary[Input, dict[int | None, Block]] = WeakKeyDictionary()
 _keeping = threading.RLock()

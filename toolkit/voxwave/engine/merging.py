@@ -46,13 +46,19 @@ class Gathered(Sink):
 
     def __init__(self, description: Description) -> None:
         self._description = description
-        self.values: Any = None
+        self.values: Any = (
+            None if description.size else np.empty(description.shape, description.dtype)
+        )
+        self._making = threading.Lock()
 
     def write(self, box: Box, data: Any) -> None:
         if box == whole(self._description.shape):
-            self.values = data
+            self.values = (
+                data.copy() if isinstance(data, np.ndarray) else data
+            )  # it may be a buffer
             return
-        if self.values is None:
-            require_memory(self._description.nbytes, "a result that is held whole")
-            self.values = np.empty(self._description.shape, self._description.dtype)
+        with self._making:
+            if self.values is None:
+                require_memory(self._description.nbytes, "a result that is held whole")
+                self.values = np.empty(self._description.shape, self._description.dtype)
         self.values[index_of(box)] = data

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from voxwave.core import errors
 from voxwave.core.description import Description
 from voxwave.cuda.runtime import device_errors
+from voxwave.engine.pairs import FilePair
 from voxwave.engine.records import FileRecord, public_name
 
 
@@ -35,12 +36,14 @@ class Failure(NamedTuple):
 
 
 def portable(record: FileRecord) -> tuple[FileRecord, Failure | None]:
-    """Without its error, and without the columns of a table."""
+    """Without its error, the columns of a table, and its input, which may be a pipe."""
     source, output = (
         one and Description.bare(one.shape, one.dtype) for one in (record.source, record.output)
     )
     failure = Failure.of(record.error) if record.error else None
-    return replace(record, source=source, output=output, error=None), failure
+    return replace(
+        record, pair=FilePair((), "", None), source=source, output=output, error=None
+    ), failure
 
 
 def serve(payload: bytes) -> bytes:

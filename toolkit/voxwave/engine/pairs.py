@@ -5,11 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from voxwave.core.errors import FormatError, ParameterError, file_errors
-from voxwave.engine.templates import is_folder, output_name, preview_name
+from voxwave.core.step import Step
+from voxwave.engine.templates import (
+    TemplatedOperand,
+    is_folder,
+    is_one_file,
+    output_name,
+    preview_name,
+)
 from voxwave.formats import table
 from voxwave.formats.base import Format, StoreFormat
 from voxwave.formats.destination import STDOUT, is_stream, refuse_terminal
 from voxwave.formats.inputs import STDIN, InputFile
+from voxwave.formats.side_files import FileOperand
 from voxwave.formats.stacking import natural_key
 from voxwave.formats.writing import WriteOptions
 from voxwave.system.session import current_session
@@ -24,6 +32,10 @@ class FilePair:
     format: Format | None
     #: Where a picture of the result goes.
     preview: str | None = None
+    #: The file that each templated operand stands for.
+    operands: tuple[tuple[TemplatedOperand, FileOperand], ...] = ()
+    #: Whether the output is one table that all inputs share, so that its rows go to its record.
+    is_joined: bool = False
 
     @property
     def files(self) -> tuple[InputFile, ...]:
@@ -110,15 +122,21 @@ def make_pairs(
     format_name: str | None = None,
     writing: WriteOptions | None = None,
     stack: bool = False,
-    gives_rows: bool = False,
+    steps: Sequence[Step] = (),
     preview: str | None = None,
 ) -> list[FilePair]:
+    gives_rows = any(step.gives_rows for step in steps)
+    templated = [
+        one for step in steps for one in step.operands if isinstance(one, TemplatedOperand)
+    ]
     groups: list[InputFile | tuple[InputFile, ...]] = [InputFile(name) for name in inputs]
     if stack and inputs:
         groups = [tuple(InputFile(name) for name in sorted(inputs, key=natural_key))]
-    if output is None and len(groups) > 1:
-        example = "{stem}_spots.csv" if gives_rows else "{stem}_out.tif"
-        raise ParameterError(f"several inputs need -o DIR/ or a template such as -o '{example}'")
+    if output is None and len(groups) > 1 and not gives_rows:
+        raise ParameterError(
+            "several inputs need -o DIR/ or a template such as -o '{stem}_out.tif'"
+        )
+    is_shared = gives_rows and len(groups) > 1 and is_one_file(output or STDOUT)
     if output == "":
         raise ParameterError("the output's name is empty")
     if output is None and not gives_rows:
@@ -143,5 +161,7 @@ def make_pairs(
         if likely and not likely.is_text:
             refuse_terminal(name)
         picture = None if preview is None else preview_name(preview, first)
-        pairs.append(FilePair(group, name, chosen, picture))
+        operands = tuple((one, one.for_input(first)) for one in templated)
+        is_joined = is_shared and bool(chosen and chosen.holds_columns)
+        pairs.append(FilePair(group, name, chosen, picture, operands, is_joined))
     return pairs

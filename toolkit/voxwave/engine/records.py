@@ -5,6 +5,7 @@ from typing import Any
 
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveError
+from voxwave.core.inputs import HeldArray
 from voxwave.core.step import Report
 from voxwave.engine.pairs import FilePair
 from voxwave.engine.planning import Plan
@@ -25,6 +26,8 @@ class FileRecord:
     plan: Plan | None = None
     #: The output's, once that is known.
     format: Format | None = None
+    #: Its part of a table that all inputs share.
+    rows: HeldArray | None = None
     reports: list[Report] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     error: Exception | None = None

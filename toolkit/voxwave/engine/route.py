@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from voxwave.core.chain import Chain, PassRunner, warnings_of
 from voxwave.core.errors import DeviceError, errors_about, strict_error
-from voxwave.core.inputs import Input
+from voxwave.core.inputs import HeldArray, Input
 from voxwave.core.regions import Box, Shape, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, add_findings
 from voxwave.cuda.runtime import device_errors
@@ -92,7 +92,9 @@ class FileRun(PassRunner):
                 source = held.enter_context(batch.inputs.opened(pair))
             record.source = source.description
             self._warn(*source.warnings)
-            bound = batch.inputs.bind(source)
+            own = batch.inputs.own_operands(pair, held)
+            self._warn(*(message for one in own.values() for message in one.warnings))
+            bound = batch.inputs.bind(source, own)
             record.format = chosen = self._format(source, bound)
             self._output = output = held.enter_context(Output(pair.output, chosen, batch.writing))
             is_sparse = matrices.stays_sparse(source, bound, chosen)
@@ -112,9 +114,10 @@ class FileRun(PassRunner):
                     record.output = bound.description if is_sparse else record.output
                     for one in bound.sources:
                         one.require_unchanged()
-                    with self.stopwatch.timing("write"):
-                        output.commit()
-                if picture and self._executor.is_remote and not isinstance(chain.step, Reduction):
+                    if not pair.is_joined:
+                        with self.stopwatch.timing("write"):
+                            output.commit()
+                if picture and not self._sees(chain):
                     stored = InputFile(pair.output), ReadOptions(nodata_as_nan=False)
                     with open_source(*stored, batch.inputs.cache) as result:
                         picture.copy_from(result)
@@ -159,8 +162,17 @@ class FileRun(PassRunner):
 
     def _pass_plan(self, chain: Chain) -> Plan:
         plan = self._executor.allowance.plan(chain)
-        self._output.place()  # so that long work does not end in a refusal
+        if not self.pair.is_joined:
+            self._output.place()  # so that long work does not end in a refusal
         return plan
+
+    def _sees(self, chain: Chain) -> bool:
+        """Whether the result passes through this process."""
+        return (
+            not self._executor.is_remote
+            or self.batch.gives_rows
+            or isinstance(chain.step, Reduction)
+        )
 
     def _final_plan(self, chain: Chain, source: Input) -> Plan:
         output, given = self._output, self.batch.writing.chunks
@@ -177,20 +189,22 @@ class FileRun(PassRunner):
 
     def _write(self, chain: Chain, plan: Plan, picture: Picture | None, is_sparse: bool) -> None:
         record, output, description = self.record, self._output, chain.description
-        rows = (
-            Gathered(description) if self.batch.steps and self.batch.steps[-1].gives_rows else None
-        )
+        rows = Gathered(description) if self.batch.gives_rows else None
         if rows:  # its sink must wait for their number
-            output.place()
+            if not self.pair.is_joined:
+                output.place()
             self._run(chain, plan, rows)
             description = replace(description, shape=rows.values.shape)
         record.output = description
+        sink: Sink
         with self.stopwatch.timing("write"):
-            sink = matrices.MatrixSink(output, chain) if is_sparse else output.create(description)
-        is_seen = not is_sparse and (
-            isinstance(chain.step, Reduction) or not self._executor.is_remote
-        )
-        target = _Both(sink, picture) if picture and is_seen else sink
+            if rows and self.pair.is_joined:
+                record.rows, sink = HeldArray(rows.values, description), Gathered(description)
+            else:
+                sink = (
+                    matrices.MatrixSink(output, chain) if is_sparse else output.create(description)
+                )
+        target = _Both(sink, picture) if picture and not is_sparse and self._sees(chain) else sink
         if not rows:
             self._run(chain, plan, target)
         with self.stopwatch.timing("write"):
@@ -203,7 +217,8 @@ class FileRun(PassRunner):
         self._warn(*warnings_of(results).values(), *sink.warnings, *dropped)
 
     def _run(self, chain: Chain, plan: Plan, sink: Sink) -> None:
-        self.record.device, self.record.device_name = self._executor.device(chain)
+        if self.record.device != "gpu" or not self._findings:  # a pass on the GPU counts
+            self.record.device, self.record.device_name = self._executor.device(chain)
         if isinstance(chain.step, Reduction):
             merger = Merger(chain.step, plan.block, sink)
             findings = self._executor.run_blocks(self, chain, plan, merger)

@@ -1,16 +1,34 @@
-"""From an input's name to those of its output and its preview."""
+"""From an input's name to those of its output, its preview and its own operands."""
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import PurePath
 
 from voxwave.core.errors import ParameterError
+from voxwave.core.inputs import Input, Opener, Operand
 from voxwave.formats.base import Format
 from voxwave.formats.destination import STDOUT, is_stream, refuse_terminal
-from voxwave.formats.inputs import STDIN
+from voxwave.formats.inputs import STDIN, InputFile
+from voxwave.formats.opening import ReadOptions
+from voxwave.formats.side_files import FileOperand
 from voxwave.formats.table import extension_of, format_of_extension, input_extensions, store_at
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([a-z_]+)\}")
+
+
+@dataclass(frozen=True)
+class TemplatedOperand(Operand):
+    """Another file for each input."""
+
+    template: str
+    options: ReadOptions
+
+    def for_input(self, name: str) -> FileOperand:
+        return FileOperand(InputFile(_filled("--with", self.template, name)), self.options)
+
+    def open(self, opener: Opener) -> Input:
+        raise NotImplementedError("each pair has its own")
 
 
 def is_folder(output: str | None) -> bool:
@@ -22,6 +40,11 @@ def is_folder(output: str | None) -> bool:
     ):
         return False
     return output.endswith("/") or (os.path.isdir(output) and not store_at(output))
+
+
+def is_one_file(output: str) -> bool:
+    """Whether it is the same for all inputs."""
+    return not is_folder(output) and not any(field[1] for field in _FIELD.finditer(output))
 
 
 def output_name(template: str, input_name: str, wanted: Format | None) -> str:

@@ -129,7 +129,7 @@ class Source(Input):
     stamps: Mapping[str, object] = {}
 
     def require_unchanged(self) -> None:
-        if any(stamp(path) != before for path, before in self.stamps.items()):
+        if any(stamp(path) != before for path, before in list(self.stamps.items())):
             raise changed_input()
 
 

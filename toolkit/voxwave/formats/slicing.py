@@ -1,22 +1,19 @@
-"""``--slice``: a part of a source, with the metadata that holds for that part."""
+"""``--slice``: a part of a source."""
 
 import math
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.description import Description, Metadata
+from voxwave.core.cutting import cut_description
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, ceil_div, index_of, pieces
-from voxwave.core.units import Quantity
 from voxwave.data.sparse import SparseMatrix
 from voxwave.formats.base import SCRATCH_BYTES, Source
 from voxwave.formats.views import View
 
-T = TypeVar("T")
 #: An index, which drops its axis; or start, stop and step.
 Cut = int | tuple[int | None, ...]
 
@@ -54,18 +51,8 @@ class Sliced(View):
         self._dropped = tuple(axis for axis, cut in chosen.items() if isinstance(cut, int))
         steps = [span.step for span in self._spans]
         self._cell = tuple(ceil_div(g, step) for g, step in zip(base.grain, steps, strict=True))
-        self.grain = self._kept(list(self._cell))
-        spacing = [
-            distance and Quantity(distance.value * step, distance.unit)
-            for distance, step in zip(full.spacing, steps, strict=True)
-        ]
-        self.description = replace(
-            full,
-            shape=self._kept([len(span) for span in self._spans]),
-            axes="".join(self._kept(list(full.axes))),
-            spacing=self._kept(spacing),
-            metadata=self._metadata(full),
-        )
+        self.grain = tuple(n for axis, n in enumerate(self._cell) if axis not in self._dropped)
+        self.description = cut_description(full, self._spans, self._dropped)
         if base.matrix and not self._dropped:
             self.matrix = SparseMatrix._of(base.matrix._csr.part(*self._spans))
 
@@ -86,37 +73,6 @@ class Sliced(View):
     def _covering(self, box: Box) -> Box:
         pairs = zip(self._spans, box, strict=True)
         return tuple(range(span[part.start], span[part.stop - 1] + 1) for span, part in pairs)
-
-    def _kept(self, values: list[T]) -> tuple[T, ...]:
-        return tuple(value for axis, value in enumerate(values) if axis not in self._dropped)
-
-    def _metadata(self, full: Description) -> Metadata:
-        metadata, spans = full.metadata, dict(zip(full.names, self._spans, strict=True))
-        if "c" in spans:
-            channels = slice(spans["c"].start, spans["c"].stop, spans["c"].step)
-            metadata = replace(
-                metadata,
-                channel_names=metadata.channel_names[channels],
-                channel_luts=metadata.channel_luts[channels],
-            )
-            if len(spans["c"]) < full.shape[full.names.index("c")]:
-                metadata = replace(metadata, speakers=0)
-        if metadata.table:
-            rows = None if 0 in self._dropped else metadata.table.rows(self._spans[0])
-            metadata = replace(metadata, table=rows)
-        if "s" in spans and len(spans["s"]) < full.shape[full.names.index("s")]:
-            metadata = replace(metadata, photometric=1, extra_samples=())
-        if metadata.placement:
-            is_image = not any(full.names[axis] in "yx" for axis in self._dropped)
-            grid = {name: (spans[name].start, spans[name].step) for name in "yx" if is_image}
-            moved = metadata.placement.resampled(**grid) if is_image else None
-            metadata = replace(metadata, placement=moved)
-        for axis, span in enumerate(self._spans):
-            if span.start and (step := full.spacing[axis]):
-                metadata = metadata.moved(
-                    full.names[axis], Quantity(span.start * step.value, step.unit)
-                )
-        return metadata
 
 
 def _span(cut: Cut, length: int, name: str) -> range:

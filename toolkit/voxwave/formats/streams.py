@@ -29,7 +29,8 @@ def send(source: int, stream: int) -> None:
     if stat.S_ISREG(status.st_mode) and not (
         status.st_size or is_appending or os.lseek(stream, 0, os.SEEK_CUR)
     ):
-        _fill_file(source, stream, size)
+        # Other processes may share the descriptor, so its place is claimed in one step.
+        _fill_file(source, stream, size, os.lseek(stream, size, os.SEEK_CUR) - size)
         return
     if size > 16 * _PIPE_BYTES:
         _widen(stream)
@@ -89,12 +90,17 @@ def _widen(pipe: int) -> None:
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
-def _fill_file(source: int, target: int, size: int) -> None:
+def _fill_file(source: int, target: int, size: int, base: int) -> None:
     """For ``> FILE``. Its start comes last, so that no reader takes a part of it for the whole."""
     session, name = current_session(), f"/dev/fd/{target}"
-    session.unfinished[name] = lambda: os.ftruncate(target, 0)
+
+    def take_back() -> None:
+        if os.lseek(target, 0, os.SEEK_CUR) == base + size:  # nobody has written after it
+            os.ftruncate(target, os.lseek(target, base, os.SEEK_SET))
+
+    session.unfinished[name] = take_back
     try:
-        mapped = _mapped(target, size)
+        mapped = None if base else _mapped(target, size)
 
         def copy(offset: int) -> None:
             length = min(_PIECE_BYTES - offset % _PIECE_BYTES, size - offset)
@@ -102,7 +108,7 @@ def _fill_file(source: int, target: int, size: int) -> None:
             if mapped:
                 mapped.write(piece, offset)
             else:
-                write_exactly(target, piece, offset)
+                write_exactly(target, piece, base + offset)
 
         starts = (
             [_START_BYTES, *range(_PIECE_BYTES, size, _PIECE_BYTES)] if size > _START_BYTES else []
@@ -114,9 +120,8 @@ def _fill_file(source: int, target: int, size: int) -> None:
             for start in starts:
                 copy(start)
         with session.changing:
-            write_exactly(target, memoryview(os.pread(source, _START_BYTES, 0)), 0)
+            write_exactly(target, memoryview(os.pread(source, _START_BYTES, 0)), base)
             del session.unfinished[name]
-        os.lseek(target, size, os.SEEK_SET)
     finally:
         with suppress(KeyError, OSError):
             session.unfinished.pop(name)()

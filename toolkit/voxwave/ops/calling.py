@@ -3,20 +3,20 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.blocks import Block, as_block, common_gpu, on_gpu
+from voxwave.core.blocks import Block, as_block, common_gpu, on_gpu, to_host
 from voxwave.core.chain import Chain, PassRunner, bind_chain, warnings_of
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveWarning
-from voxwave.core.inputs import HeldArray, Input
+from voxwave.core.inputs import HeldArray, HostArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
-from voxwave.core.regions import Selection, Shape, whole
+from voxwave.core.regions import Box, Selection, Shape, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, Report, Step
 from voxwave.core.units import parse_spacing
 from voxwave.cuda.runtime import load_cupy
@@ -31,11 +31,31 @@ _LABELLED_TOPICS = ("layout", "aliasing")
 _bare_description = lru_cache(maxsize=64)(Description.bare)
 
 
+@dataclass(frozen=True)
+class Argument(Input, Operand):
+    """Stands for one of a call's arrays, since a chain is kept and must not hold them."""
+
+    #: 0 for ``x``; the operands follow.
+    number: int
+    description: Description
+
+    def read(self, box: Box, out: HostArray) -> None:
+        raise NotImplementedError("the call has the array")
+
+    def open(self, opener: Opener) -> Self:
+        return self
+
+
+def argument(number: int, given: Any) -> tuple[Argument, Block]:
+    block, description = _described(given)
+    return Argument(number, description), block
+
+
 class _Call(PassRunner):
     """Each chain is one block, on the device that the arguments choose."""
 
-    def __init__(self, block: Block, gpu: bool) -> None:
-        self._block, self._gpu = block, gpu
+    def __init__(self, blocks: Sequence[Block], gpu: bool) -> None:
+        self._blocks, self._gpu = blocks, gpu
         self._xp = load_cupy() if gpu else np
         self.findings: dict[int, tuple[BoundStep, Findings]] = {}
 
@@ -74,10 +94,10 @@ class _Call(PassRunner):
                 warnings.warn(message, VoxwaveWarning, stacklevel=4)
 
     def _held(self, one: Any) -> Block:
-        return self._block if one.block is None else one.block
+        return self._blocks[one.number] if isinstance(one, Argument) else one.block
 
     def _load(self, one: Input, _: Selection | None) -> Block:
-        return as_plain(self._held(one), self._gpu)
+        return one.matrix or as_plain(self._held(one), self._gpu)
 
 
 def call(
@@ -90,7 +110,7 @@ def call(
     spacing: Any,
     operands: Sequence[Any] = (),
 ) -> Any:
-    """Apply ``make_step(**options)`` to ``x``. Arrays in ``operands`` help choose the device."""
+    """Apply ``make_step(**options)`` to ``x``. ``operands`` are the other arrays."""
     labelled, (block, source) = isinstance(x, Array), _described(x)
     given = out.data if isinstance(out, Array) else out
     device = common_gpu([block, given, *operands])
@@ -100,12 +120,12 @@ def call(
         target = None if given is None else as_output(given, output)
         if not gpu and target is None:
             require_memory(output.nbytes, "the result")
-        run = _Call(block, gpu)
+        run = _Call([block, *operands], gpu)
         chain = chain.prepared(run)
         is_direct = target is not None and run.may_write(chain, target)
         result = run.result(chain, target if is_direct else None)
         if target is None:
-            target = result if gpu or device is None else as_plain(result, True)
+            target = result if on_gpu(result) or device is None else as_plain(result, True)
         elif result is not target:
             target[...] = as_plain(result, on_gpu(target))
     run.warn(labelled)
@@ -124,9 +144,9 @@ def call_for_rows(
     """As ``call``, for a step that gives rows."""
     block, source = _described(x)
     with (device := common_gpu([block])) or nullcontext():
-        run = _Call(block, device is not None)
-        chain = _bound(make_step, options, source, None, layout, spacing).prepared(run)
-        rows = run.result(chain)
+        chain = _bound(make_step, options, source, None, layout, spacing)
+        run = _Call([block], device is not None and not chain.on_host)
+        rows = to_host(run.result(chain := chain.prepared(run)))
     run.warn(isinstance(x, Array))
     report = run.findings[id(chain.step)][1].report
     return rows, replace(chain.description, shape=rows.shape), report or Report()
@@ -150,9 +170,10 @@ def _bound(
 
 def _are_constant(values: tuple[Any, ...]) -> bool:
     for value in values:
-        if type(value) not in _CONSTANT_TYPES and not (
-            isinstance(value, tuple) and _are_constant(value)
-        ):
+        if type(value) in _CONSTANT_TYPES:
+            continue
+        is_array = isinstance(value, Argument) and not value.description.metadata.table
+        if not is_array and not (isinstance(value, tuple) and _are_constant(value)):
             return False
     return True
 
@@ -170,6 +191,6 @@ def _bind(
 ) -> Chain:
     steps = [make_step(**dict(zip(names, values, strict=True))), *cast_steps(dtype)]
     spacings = None if spacing is None else PerAxis.parse("spacing", spacing, parse_spacing)
-    # The chain is kept, so it must not hold the array.
-    main = HeldArray(None, source.relabelled(layout, spacings))
-    return bind_chain(steps, main, lambda held: cast(HeldArray, held))
+    return bind_chain(
+        steps, Argument(0, source.relabelled(layout, spacings)), lambda held: cast(Input, held)
+    )

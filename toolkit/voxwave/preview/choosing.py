@@ -18,6 +18,7 @@ from voxwave.preview.matrices import PatternView, ProductView
 from voxwave.preview.series import Abscissa, SeriesView, own_abscissa
 from voxwave.preview.spectra import spectrum_view
 from voxwave.preview.spots import SpotsView
+from voxwave.preview.statistics import StatisticsView
 from voxwave.preview.view import Note, View
 
 # An unlabelled array with so few rows or columns holds signals rather than an image.
@@ -119,12 +120,20 @@ def _product(scene: Scene, chain: Chain, step: BoundStep) -> Views:
     return Views(PatternView(matrix.matrix._csr), ProductView(vector), matrix, "")
 
 
+def _statistics(scene: Scene, chain: Chain, step: Any) -> Views:
+    before, output = plain_view(scene.source.description), chain.description
+    return Views(
+        before, StatisticsView(output, step.names, step.bins) if output.size else plain_view(output)
+    )
+
+
 _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
     "plain": _plain,
     "resampled": _plain,
     "spectrum": _spectrum,
     "spots": _spots,
     "product": _product,
+    "statistics": _statistics,
 }
 
 

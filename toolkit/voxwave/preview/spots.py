@@ -10,7 +10,6 @@ from matplotlib.patches import Rectangle
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box
 from voxwave.ops.spots.bound import BoundSpots
-from voxwave.ops.spots.rows import axis_columns
 from voxwave.preview.images import ImageView
 from voxwave.preview.view import View
 
@@ -36,7 +35,7 @@ class SpotsView(View):
         self.caption = f"circled here: {count}" if count < len(data) else ""
 
     def draw(self, panels: Sequence[Axes]) -> None:
-        image, scales, names = self._image, self._scales, axis_columns(self._scales.source)
+        image, scales, names = self._image, self._scales, self._scales.source.column_names
         image.draw(panels)
         for panel, rows in zip(panels, self._shown, strict=True):
             sigmas = scales.sigmas[np.searchsorted(scales.sizes, self._columns["sigma"][rows])]
@@ -68,7 +67,7 @@ class SpotsView(View):
 
     def _rows_at(self, place: dict[int, int]) -> np.ndarray:
         """The strongest of those in one panel's image."""
-        names, response = axis_columns(self._scales.source), self._columns["response"]
+        names, response = self._scales.source.column_names, self._columns["response"]
         is_here = np.ones(len(response), bool)
         for axis, index in place.items():
             is_here &= np.rint(self._columns[names[axis]]) == index

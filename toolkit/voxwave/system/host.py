@@ -3,7 +3,6 @@
 import math
 import os
 import resource
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -54,17 +53,20 @@ def _slurm(name: str) -> list[int]:
     return [int(value)] if value.isdecimal() and int(value) else []
 
 
-def _control_groups(controller: str) -> Iterator[str]:
+@cache
+def _control_groups(controller: str) -> tuple[str, ...]:
     """The folders of this process's group and of those around it, in versions 1 and 2."""
     own = (line.split(":", 2)[1:] for line in _text(_OWN_GROUPS).splitlines())
     paths = {bool(names): path for names, path in own if {controller, ""} & set(names.split(","))}
+    folders: list[str] = []
     for line in _text(_MOUNTS).splitlines():
         mount, kind = (part.split() for part in line.split(" - ", 1))
         is_old = kind[0] == "cgroup" and controller in kind[-1].split(",")
         if (is_old or kind[0] == "cgroup2") and is_old in paths:
             # In a container, the mount may show only a part of the tree.
             inner = paths[is_old].removeprefix(mount[3]).strip("/").split("/")
-            yield from ("/".join([mount[4], *inner[:n]]) for n in range(len(inner) + 1))
+            folders += ("/".join([mount[4], *inner[:n]]) for n in range(len(inner) + 1))
+    return tuple(dict.fromkeys(folder.rstrip("/") for folder in folders))
 
 
 def _text(path: str) -> str:

@@ -11,13 +11,14 @@ from itertools import islice
 from voxwave.core.chain import Chain
 from voxwave.core.errors import ParameterError, VoxwaveError, file_errors
 from voxwave.core.regions import Box, size_of
-from voxwave.core.step import Findings, Reduction, add_findings
+from voxwave.core.step import Findings, add_findings
 from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.allowance import DEFAULT_MEMORY, Allowance
 from voxwave.engine.batch import Batch
 from voxwave.engine.cluster import remote
 from voxwave.engine.cluster.connection import Cluster, connect
 from voxwave.engine.executor import USUAL_LANES, Executor, in_turns
+from voxwave.engine.merging import Gathered, Merger
 from voxwave.engine.messages import unseen_path
 from voxwave.engine.planning import Plan
 from voxwave.engine.route import FileRun
@@ -97,7 +98,7 @@ class ClusterExecutor(Executor):
                 with run.naming(), file_errors(f"write {name}"):
                     if os.path.exists(staging.path):
                         staging.commit()
-                    elif not failure:
+                    elif not failure and not (pair.is_joined and name == pair.output):
                         raise unseen_path("this machine", staging.path)
         if failure:
             for name, path in paths.items():
@@ -106,8 +107,8 @@ class ClusterExecutor(Executor):
 
     def run_blocks(self, run: FileRun, chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
         totals, devices, lock, record = chain.new_findings(), set(), threading.Lock(), run.record
-        # Partial results come back. Blocks are written by the workers themselves.
-        target = None if isinstance(chain.step, Reduction) else sink
+        # Partial and small results come back. Other blocks are written by the workers themselves.
+        target = None if isinstance(sink, Merger | Gathered) else sink
         shared = (self._settings, pickle.dumps((run.pair, run.answers)), plan, target)
 
         def send(regions: list[Box]) -> None:
@@ -134,9 +135,8 @@ class ClusterExecutor(Executor):
     def _is_spread(self, run: FileRun) -> bool:
         """Whether its blocks go to many workers. With inputs enough for all, they need not."""
         batch, pair = run.batch, run.pair
-        gives_rows = any(step.gives_rows for step in batch.steps)
         if len(batch.pairs) < max(self.cluster.threads, 2) and (
-            gives_rows or (pair.format and pair.format.is_store)
+            batch.gives_rows or (pair.format and pair.format.is_store)
         ):
             with suppress(VoxwaveError):  # a bad input is reported by the worker
                 # Each worker would have to read all of such an input.

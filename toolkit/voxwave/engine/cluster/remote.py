@@ -8,10 +8,12 @@ import math
 import pickle
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any, NamedTuple
+from contextlib import ExitStack, contextmanager
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from voxwave.core.chain import Chain, PassRunner
 from voxwave.core.errors import file_errors, strict_error
@@ -35,6 +37,7 @@ from voxwave.system import process
 from voxwave.system.host import usable_cores
 from voxwave.system.session import current_session
 
+T = TypeVar("T")
 _PROGRESS_SECONDS = 0.5
 _preparing = threading.RLock()
 
@@ -78,13 +81,15 @@ def run_regions(
     """``recipe`` holds a pair and the answers of its passes so far."""
     stopwatch, partials, action = Stopwatch(), [], f"write a block on {_this_worker()}"
     with stopwatch.timing("startup"):
-        _, executor, notes = _prepared(settings)
+        _batch, executor, notes = _prepared(settings)  # held, so that its operands stay open
     with stopwatch.timing("read"):
         chain = _next_chain(settings, recipe)
 
     def deliver(box: Box, data: Any) -> None:
         if sink is None:
-            partials.append((box, data))
+            partials.append(
+                (box, data.copy() if isinstance(data, np.ndarray) else data)
+            )  # it may be a buffer
             return
         with stopwatch.timing("write"), file_errors(action):
             sink.write(box, data)
@@ -164,27 +169,31 @@ def _this_worker() -> str:
     return f"the worker {_dask_worker().address}"
 
 
-def _once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep the last answer, and let only one of a worker's threads work it out."""
-    cached = lru_cache(maxsize=1)(function)
+class _Latest(Generic[T]):
+    """Keeps what a function last gave. An earlier answer closes its files once no task uses it."""
 
-    def locked(*arguments: Any) -> Any:
-        with _preparing:
-            return cached(*arguments)
+    def __init__(self, function: Callable[..., T]) -> None:
+        self._function = function
+        self._kept: tuple[tuple[Any, ...], T] | None = None
 
-    return locked
+    def __call__(self, *arguments: Any) -> T:
+        with _preparing:  # only one of a worker's threads works it out
+            if self._kept is None or self._kept[0] != arguments:
+                self._kept = arguments, self._function(*arguments)
+            return self._kept[1]
 
 
-@_once
+@_Latest
 def _prepared(settings: Settings) -> tuple[Batch, LocalExecutor, list[str]]:
     batch = pickle.loads(settings.batch)
+    weakref.finalize(batch, batch.inputs.close)
     executor, notes = _executor(settings.device, batch.memory)
     if notes and batch.is_strict:
         raise strict_error(notes)
     return batch, executor, notes
 
 
-@_once
+@_Latest
 def _executor(device: DeviceRequest, memory: int | None) -> tuple[LocalExecutor, list[str]]:
     process.keep_libraries_to_one_thread()
     process.reuse_freed_memory()
@@ -196,12 +205,14 @@ def _executor(device: DeviceRequest, memory: int | None) -> tuple[LocalExecutor,
     return LocalExecutor(choice.gpu, memory, threads), list(filter(None, [choice.warning]))
 
 
-@_once
+@_Latest
 def _next_chain(settings: Settings, recipe: bytes) -> Chain:
-    batch: Batch = _prepared(settings)[0]
+    inputs, cleanup = _prepared(settings)[0].inputs, ExitStack()
     pair, answers = pickle.loads(recipe)
+    source = cleanup.enter_context(inputs.open(pair))
     try:
-        return batch.inputs.bind(batch.inputs.open(pair)).prepared(_Replay(answers))
+        chain = inputs.bind(source, inputs.own_operands(pair, cleanup)).prepared(_Replay(answers))
     except _Unanswered as unanswered:
-        chain: Chain = unanswered.args[0]
-        return chain
+        chain = unanswered.args[0]
+    weakref.finalize(chain, cleanup.close)
+    return chain

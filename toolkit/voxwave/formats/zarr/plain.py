@@ -4,7 +4,6 @@ That takes longer to import than a large store takes to read, and 0.5 ms of Pyth
 """
 
 import math
-import os
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
@@ -91,12 +90,12 @@ class PlainArray(NamedTuple):
     def key(self, index: Shape) -> str:
         return self.separator.join([*self.prefix, *map(str, index)])
 
-    def decode(self, folder: str, index: Shape) -> HostArray | None:
+    def decode(self, path: str) -> HostArray | None:
         """None leaves a missing or damaged chunk to the package."""
         import imagecodecs
 
         chunk = np.empty(self.chunks, self.stored)
-        with suppress(Exception), open(os.path.join(folder, self.key(index)), "rb", 0) as file:
+        with suppress(Exception), open(path, "rb", 0) as file:
             decode, target = (
                 getattr(imagecodecs, f"{self.codec}_decode"),
                 chunk.reshape(-1).view("u1"),

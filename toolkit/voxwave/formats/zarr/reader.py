@@ -41,6 +41,7 @@ from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # Smaller chunks are read several at a time, since each call of the package takes about 0.5 ms.
+_MOST_STAMPS = 2**15
 _LEAST_READ_BYTES = 2**18
 
 
@@ -96,6 +97,7 @@ def _image_of(array: Node) -> tuple[Node | None, int]:
 
 class ZarrSource(Source):
     format = ZARR
+    stamps: dict[str, object]
 
     def __init__(self, node: Node, cache: SegmentCache) -> None:
         if not node.is_array:
@@ -156,6 +158,13 @@ class ZarrSource(Source):
             raise FormatError(f"the Zarr array cannot be opened ({_cause(error)})") from error
         return array
 
+    def _watched(self, key: str) -> str:
+        """The path of a chunk about to be read. Those read first have the longest to change."""
+        path = os.path.join(self._path, key)
+        if len(self.stamps) < _MOST_STAMPS and path not in self.stamps:
+            self.stamps[path] = stamp(path)
+        return path
+
     def _stored(self, box: Box) -> Box:
         return tuple(box[self._order.index(axis)] for axis in range(len(box)))
 
@@ -165,7 +174,7 @@ class ZarrSource(Source):
         pairs = list(zip(self._stored(box), chunks, strict=True))
         key = array.key(tuple(span.start // n for span, n in pairs))
         part = tuple(range(span.start % n, span.start % n + len(span)) for span, n in pairs)
-        with suppress(FileNotFoundError), open(os.path.join(self._path, key), "rb", 0) as file:
+        with suppress(FileNotFoundError), open(self._watched(key), "rb", 0) as file:
             if os.fstat(file.fileno()).st_size == math.prod(chunks) * dtype.itemsize:
                 target = out.transpose(np.argsort(self._order))
                 if cores() > 2:
@@ -175,12 +184,20 @@ class ZarrSource(Source):
                 return True
         return False
 
-    def _refuse_lost_chunks(self, stored: Box) -> None:
-        """They would pass for empty ones, which a store may leave out."""
+    def _chunk_paths(self, stored: Box) -> dict[str, str]:
+        """By their keys."""
         size = self._array.shards or self._array.chunks
-        for part in cells(stored, size):
-            index = tuple(span.start // n for span, n in zip(part, size, strict=True))
-            path = os.path.join(self._path, key := self._array.metadata.encode_chunk_key(index))
+        indices = (
+            tuple(span.start // n for span, n in zip(part, size, strict=True))
+            for part in cells(stored, size)
+        )
+        return {
+            key: self._watched(key) for key in map(self._array.metadata.encode_chunk_key, indices)
+        }
+
+    def _refuse_lost_chunks(self, paths: dict[str, str]) -> None:
+        """They would pass for empty ones, which a store may leave out."""
+        for key, path in paths.items():
             if os.path.exists(path):
                 continue
             if os.path.islink(path):  # as git-annex leaves them for what is not fetched
@@ -197,7 +214,7 @@ class ZarrSource(Source):
         data = np.empty(shape_of(stored) if parts[1:] else 0, array.stored)
         for part in parts:
             index = tuple(span.start // n for span, n in zip(part, array.chunks, strict=True))
-            if (chunk := array.decode(self._path, index)) is None:
+            if (chunk := array.decode(self._watched(array.key(index)))) is None:
                 return None
             common = intersect(part, stored)
             if not parts[1:]:
@@ -215,6 +232,7 @@ class ZarrSource(Source):
         ):
             return plain.transpose(self._order)
         array = self._array
+        paths = self._chunk_paths(stored)
         try:
             data = np.asarray(array[index_of(stored)]).transpose(self._order)
         except MemoryError:
@@ -226,7 +244,7 @@ class ZarrSource(Source):
             raise FormatError(
                 f"the chunk at ({start}) is damaged ({_cause(error)}); copy the store again"
             ) from error
-        self._refuse_lost_chunks(stored)
+        self._refuse_lost_chunks(paths)
         return np.asarray(data)
 
 

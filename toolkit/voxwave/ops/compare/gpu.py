@@ -8,7 +8,7 @@ import numpy as np
 from voxwave.core.blocks import Block, on_gpu
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import ceil_div
-from voxwave.cuda.elements import c_type
+from voxwave.cuda.elements import c_type, merged_axes
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 
 _THREADS, _PACKS = 256, 4
@@ -24,7 +24,7 @@ def relate(first: Block, second: Any, outcomes: int, out: Block, narrows: bool) 
         and not one.data.ptr % (width * one.itemsize)
         for one in (*arrays, out)
     )
-    axes = [(1, 0, 0)] if is_flat else _merged_axes(out.shape, first, arrays[-1])
+    axes = [(1, 0, 0)] if is_flat else merged_axes(out.shape, first, arrays[-1])
     strides = by_value(np.array(axes, np.int64))
     width, dimensions = (width, 0) if is_flat else (1, len(axes))
     chosen = kernel(first.dtype, second.dtype, len(arrays) == 1, width, dimensions)
@@ -45,18 +45,3 @@ def kernel(first: DType, second: DType, is_scalar: bool, width: int, dimensions:
         "PACKS": _PACKS,
     }
     return Kernel.of(__file__, "relate", **macros)
-
-
-def _merged_axes(shape: tuple[int, ...], *arrays: Block) -> list[tuple[int, ...]]:
-    """From the last axis on: its length and each array's stride, in elements.
-
-    Axes that follow on from each other in both arrays are merged, since each costs a division.
-    """
-    axes: list[tuple[int, ...]] = []
-    for axis in reversed([axis for axis, length in enumerate(shape) if length > 1]):
-        strides = [a.strides[axis] // a.itemsize if a.shape[axis] > 1 else 0 for a in arrays]
-        if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
-            axes[-1] = (axes[-1][0] * shape[axis], *axes[-1][1:])
-        else:
-            axes.append((shape[axis], *strides))
-    return axes or [(1, 0, 0)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from voxwave.core.dtypes import DType, integer_range
 
-# As in relate.cu.
+# As in order.cuh.
 LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
 NEVER, ALWAYS = 0, 15
 OUTCOMES = {

@@ -1,12 +1,13 @@
 """The compare step: its conditions, and the shape and metadata of their result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.axes import UNLABELLED
+from voxwave.core.broadcasting import order_doubts
 from voxwave.core.choices import BROADCASTS, RELATIONS, check_choice
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
@@ -71,7 +72,7 @@ class Compare(Step):
                 shape = self._joined(shape, side.shape)
             conditions.append(Condition(OUTCOMES[relation], value, side))
         output = self._describe(source, own.shape, shape)
-        notes = _table_doubts(source, others) if are_tables else {}
+        notes = order_doubts(source, others, "compared") if are_tables else {}
         aligns_first_axes = self.broadcast == "matlab"
         return BoundCompare(
             source, output, own, tuple(conditions), aligns_first_axes, notes, self.warns_of_nan
@@ -117,29 +118,6 @@ class Compare(Step):
         if "S" in grown or metadata.photometric == 0:
             metadata = metadata.without_colours()
         return Description(shape, np.dtype(bool), axes, spacing, metadata)
-
-
-def _table_doubts(source: Description, others: Sequence[Description]) -> dict[str, str]:
-    """Tables are compared by position, which their names and coordinates may contradict."""
-    notes, names, own = {}, source.metadata.channel_names, source.coordinate(0)
-    for other in others:
-        theirs, coordinate = other.metadata.channel_names, other.coordinate(0)
-        if names != theirs and sorted(names) == sorted(theirs):
-            notes["names"] = (
-                "the tables have the same columns in another order, and are compared by position; "
-                f"--columns {','.join(theirs)} lines them up"
-            )
-        if (
-            own
-            and coordinate
-            and other.shape[0] > 1
-            and not np.array_equal(own.values, coordinate.values)
-        ):
-            notes["rows"] = (
-                "the tables' coordinates differ, and they are compared row by row; "
-                "interp --at puts one on the other's"
-            )
-    return notes
 
 
 def _check_types(own: DType, relation: str, other: DType, source: Description) -> None:

@@ -2,15 +2,19 @@
 
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
 from voxwave.core.choices import ORDERS, check_choice
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, VoxwaveWarning
+from voxwave.core.inputs import HeldArray
 from voxwave.data.array import Array
 from voxwave.data.sparse import SparseMatrix, as_sparse
+from voxwave.ops.calling import argument, call
 from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
+from voxwave.ops.sparse.images import images_step
 from voxwave.ops.sparse.iteration import Iteration
 from voxwave.ops.sparse.product import is_same_vector, make_product
 
@@ -30,6 +34,8 @@ def spmv(
     iterations: int | None = None,
     normalize: bool = False,
     tolerance: float | None = None,
+    axes: Any = None,
+    shape: Any = None,
     precision: Any = None,
     out: Any = None,
 ) -> Any:
@@ -48,7 +54,10 @@ def spmv(
         order: C or F, the memory order of a 2-D result.
         iterations: Apply all that this many times, each result being the next ``x``.
         normalize: Scale to length 1 before and after each product: power iteration.
-        tolerance: Stop that once ‖A·x − λ·x‖ is at most this much of |λ|.
+        tolerance: Stop once x changes by at most this much of its length; with ``normalize``,
+            once ‖A·x − λ·x‖ is at most this much of |λ|.
+        axes: Multiply each image of ``x`` over these axes, flattened.
+        shape: The shape of each of those results.
         precision: float32 or float64, to overrule the type that is computed in.
         out: An array of the result's shape and type to write into. It may be ``y`` or ``x``.
     """
@@ -56,6 +65,18 @@ def spmv(
     iteration = Iteration.parse(iterations, normalize, tolerance)
     A = as_sparse(A)
     product = make_product(alpha, beta, transpose, adjoint, transpose_x, adjoint_x, precision)
+    if axes is not None or shape is not None:
+        matrix = HeldArray(None, replace(Description.bare(A.shape, A.dtype), entries=A.nnz))
+        matrix.matrix, (added, block) = A, (None, None) if y is None else argument(1, y)
+        options = {
+            "matrix": matrix,
+            "y": added,
+            "product": product,
+            "iteration": iteration,
+            "axes": axes,
+            "shape": shape,
+        }
+        return call(images_step, options, x, out, None, None, None, [block, A._csr.values])
     x, y = _floats("x", x), None if y is None else _floats("y", y)
     shape = product.result_shape(A, x.shape, None if y is None else y.shape)
     dtype = product.result_dtype(A, x.dtype, None if y is None else y.dtype)

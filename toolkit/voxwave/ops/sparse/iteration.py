@@ -39,35 +39,55 @@ class Iteration:
             iterations = 1 if tolerance is None else _DEFAULT_LIMIT
         if not hasattr(iterations, "__index__") or iterations < 1:
             raise ParameterError(f"iterations must be a whole number from 1, not {iterations!r}")
-        if tolerance is not None:
-            if not normalize:
-                raise ParameterError("--tolerance stops a power iteration, so it needs --normalize")
-            if not (hasattr(tolerance, "__float__") and 0 <= tolerance < math.inf):
-                raise ParameterError(f"tolerance must be finite and not negative, not {tolerance}")
+        if tolerance is not None and not (
+            hasattr(tolerance, "__float__") and 0 <= tolerance < math.inf
+        ):
+            raise ParameterError(f"tolerance must be finite and not negative, not {tolerance}")
         return cls(int(iterations), bool(normalize), tolerance)
 
     @property
     def is_single(self) -> bool:
-        return self.limit == 1 and not self.normalizes
+        return self.limit == 1 and not self.normalizes and self.tolerance is None
 
     def check(self, matrix: Shape, result: Shape) -> None:
         rows, columns = matrix
-        if (self.limit > 1 or self.normalizes) and rows != columns:
+        if not self.is_single and rows != columns:
             raise ShapeError(f"iterating needs a square matrix, but this is {rows}x{columns}")
         if self.normalizes and math.prod(result[1:]) != 1:
             raise ShapeError(f"--normalize takes one vector, not {result[1]} of them")
 
     def run(self, multiply: Multiply, x: Block, out: Block) -> Progress:
         """``out`` is not ``x``, and may be the product's y only if ``is_single``."""
-        if self.normalizes:
-            with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
+            if self.normalizes:
                 return self._power(multiply, x, out)
+            if self.tolerance is not None:
+                return self._until_settled(multiply, x, out, self.tolerance)
         spare = array_module(out).empty_like(out) if self.limit > 1 else None
         for left in reversed(range(self.limit)):
             target = spare if left % 2 else out
             multiply(x, target)
             x = target
         return Progress(self.limit)
+
+    def _until_settled(
+        self, multiply: Multiply, x: Block, out: Block, tolerance: float
+    ) -> Progress:
+        xp = array_module(out)
+        places, changes = (out, xp.empty_like(out)), [math.inf]
+        while len(changes) <= self.limit and changes[-1] > tolerance:  # NaN ends it too
+            multiply(x, target := places[len(changes) % 2])
+            size = _norm(target - x.reshape(target.shape))
+            changes.append(float(xp.where(size == 0, size, size / _norm(target))))
+            x = target
+        out[...] = x
+        count, warning = len(changes) - 1, None
+        if not changes[-1] <= tolerance:
+            warning = (
+                f"after {count} iterations x still changes by {changes[-1]:.3g} of its length; "
+                "give more --iterations, or a larger --tolerance"
+            )
+        return Progress(count, None, warning, tuple(changes[1:]))
 
     def _power(self, multiply: Multiply, x: Block, out: Block) -> Progress:
         xp = array_module(out)

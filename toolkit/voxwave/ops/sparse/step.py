@@ -18,7 +18,7 @@ from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Step, Tally
 from voxwave.ops.sparse.iteration import Iteration, Progress
 from voxwave.ops.sparse.product import Product
 
-_NANOSECONDS_AN_ENTRY = 1.5
+NANOSECONDS_AN_ENTRY = 1.5
 # Uploading an entry takes as long as this many products on a core.
 _UPLOAD_PRODUCTS = 4
 
@@ -92,7 +92,7 @@ class BoundMultiply(BoundStep):
     def cost(self) -> float:
         products = self.iteration.limit * math.prod(self.output.shape[1:])
         work = (self.matrix.entries or 0) + self.output.shape[0]
-        nanoseconds = max(products - _UPLOAD_PRODUCTS, 0) * work * _NANOSECONDS_AN_ENTRY
+        nanoseconds = max(products - _UPLOAD_PRODUCTS, 0) * work * NANOSECONDS_AN_ENTRY
         return nanoseconds / max(self.output.size, 1)
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
@@ -139,4 +139,6 @@ def _report(progress: Progress) -> Report:
         "eigenvalue": field if np.isfinite(value) else None,
         "residuals": progress.residuals,
     }
-    return Report(fields, (), (f"eigenvalue {value:.12g}, after {count} iterations",))
+    return Report(
+        fields, (), (f"eigenvalue {value:.12g}, after {count} iterations",), is_result=True
+    )

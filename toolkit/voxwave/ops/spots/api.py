@@ -15,8 +15,8 @@ class Spots(Table):
     #: time, channel or scale, in that order.
     threshold: Any
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    def __bool__(self) -> bool:
+        return len(self) > 0
 
 
 def spots(

@@ -24,16 +24,10 @@ class Found(NamedTuple):
     levels: Any
 
 
-def axis_columns(source: Description) -> list[str]:
-    """The column of each axis. Axes that share a letter go by their number."""
-    names = source.names
-    return [name if names.count(name) == 1 else f"axis{axis}" for axis, name in enumerate(names)]
-
-
 @lru_cache(maxsize=8)
 def _layout(scales: Scales) -> tuple[list[tuple[int, float]], Metadata]:
     """The axis and the factor of each column that holds a position, and the names of all."""
-    source, names = scales.source, axis_columns(scales.source)
+    source, names = scales.source, scales.source.column_names
     in_space = [a for a, name in enumerate(source.names) if a in scales.searched or name in "zyx"]
     order = [*(axis for axis in scales.others if axis not in in_space), *in_space]
     columns = {names[axis]: (axis, 1.0) for axis in order}

@@ -1,0 +1,37 @@
+from typing import Any
+
+import click
+
+from voxwave.core.choices import STATISTICS
+from voxwave_cli.options import axes_option, offering, precision_option, skipping_option
+from voxwave_cli.step_command import StepCommand, Steps
+
+
+@click.command(cls=StepCommand, is_light=True)
+@click.option(
+    "--op",
+    metavar="NAMES",
+    shell_complete=offering(*STATISTICS),
+    help=f"One, or for a table several: {', '.join(STATISTICS)}.",
+)
+@axes_option
+@click.option("--bin", metavar="LENGTHS", help="Reduce groups of neighbours, as in y=2,x=2 or 1d.")
+@click.option("--histogram", type=int, metavar="N", help="Instead of --op, count values in N bins.")
+@skipping_option
+@precision_option
+def reduce(**options: Any) -> Steps:
+    """Project, bin, or tabulate statistics.
+
+    An array takes one statistic. A table gets a column for each, and a row for each place on the
+    axes that are left; several inputs can share one table.
+
+    \b
+    Examples:
+      voxwave reduce sample_data/beads.tif -o mip.tif --op max --axes z
+      voxwave reduce sample_data/planes -o stats.csv --op mean,std,p99.5
+      voxwave reduce sample_data/beads.tif -o binned.tif --op mean --bin y=2,x=2
+      voxwave reduce sample_data/beads.tif -o histogram.csv --histogram 256
+    """
+    from voxwave.ops.reduce.step import reduce_step
+
+    return [reduce_step(**options)]

@@ -1,0 +1,59 @@
+"""The description of a part of an array, with the metadata that holds for that part."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from voxwave.core.description import Description, Metadata
+from voxwave.core.regions import as_slice
+from voxwave.core.units import Quantity
+
+
+def cut_description(
+    full: Description, spans: Sequence[range], dropped: Collection[int]
+) -> Description:
+    """``spans`` has the indices on every axis, with any step. A dropped axis has one."""
+    kept = [axis for axis in range(len(spans)) if axis not in dropped]
+    spacing = [
+        distance and Quantity(distance.value * abs(span.step), distance.unit)
+        for distance, span in zip(full.spacing, spans, strict=True)
+    ]
+    return replace(
+        full,
+        shape=tuple(len(spans[axis]) for axis in kept),
+        axes="".join(full.axes[axis] for axis in kept),
+        spacing=tuple(spacing[axis] for axis in kept),
+        metadata=_metadata(full, spans, dropped),
+    )
+
+
+def _metadata(full: Description, cuts: Sequence[range], dropped: Collection[int]) -> Metadata:
+    metadata, spans = full.metadata, dict(zip(full.names, cuts, strict=True))
+    if "c" in spans:
+        channels = as_slice(spans["c"])
+        metadata = replace(
+            metadata,
+            channel_names=metadata.channel_names[channels],
+            channel_luts=metadata.channel_luts[channels],
+        )
+        if len(spans["c"]) < full.shape[full.names.index("c")]:
+            metadata = replace(metadata, speakers=0)
+    if metadata.table:
+        rows = None if 0 in dropped else metadata.table.rows(cuts[0])
+        metadata = replace(metadata, table=rows)
+    if "s" in spans and spans["s"] != range(full.shape[full.names.index("s")]):
+        metadata = replace(metadata, photometric=1, extra_samples=())
+    if metadata.placement:
+        is_image = not any(full.names[axis] in "yx" for axis in dropped) and all(
+            spans[n].step > 0 for n in "yx"
+        )
+        grid = {name: (spans[name].start, spans[name].step) for name in "yx" if is_image}
+        moved = metadata.placement.resampled(**grid) if is_image else None
+        metadata = replace(metadata, placement=moved)
+    for axis, span in enumerate(cuts):
+        if span.step < 0:
+            metadata = metadata.moved(full.names[axis], None)
+        elif span.start and (step := full.spacing[axis]):
+            metadata = metadata.moved(
+                full.names[axis], Quantity(span.start * step.value, step.unit)
+            )
+    return metadata

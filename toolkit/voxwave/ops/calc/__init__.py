@@ -1,0 +1,1 @@
+"""calc: an expression, worked out value by value."""

@@ -1,0 +1,43 @@
+"""The public calc function."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from voxwave.ops.calc.step import calc_step
+from voxwave.ops.calling import argument, call
+from voxwave.ops.filters.api import Lengths
+
+
+def calc(
+    x: Any,
+    expr: str,
+    *,
+    with_: Mapping[str, Any] | None = None,
+    nan: str | None = None,
+    dtype: Any = None,
+    precision: Any = None,
+    layout: str | None = None,
+    spacing: Lengths | None = None,
+    out: Any = None,
+    **arrays: Any,
+) -> Any:
+    """Work out an expression value by value, as in ``calc(x, "x - dark", dark=dark)``.
+
+    Args:
+        x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
+        expr: As for ``voxwave calc --expr``. It is never run as Python.
+        arrays: The other arrays, by their names in ``expr``.
+        with_: The same as a mapping, which may hold any name.
+        nan: propagate; or ignore, which leaves NaN and Inf out of statistics.
+
+    The other arguments are those of ``smooth``.
+    """
+    named = {**(with_ or {}), **arrays}
+    given = [argument(number, one) for number, one in enumerate(named.values(), 1)]
+    options = {
+        "expr": expr,
+        "arrays": tuple((name, one) for name, (one, _) in zip(named, given, strict=True)),
+        "nan": nan,
+        "precision": precision,
+    }
+    return call(calc_step, options, x, out, dtype, layout, spacing, [block for _, block in given])

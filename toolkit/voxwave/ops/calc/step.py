@@ -1,0 +1,254 @@
+"""The calc step: what the names in an expression stand for, and the passes for its statistics."""
+
+import keyword
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.axes import chosen_axes
+from voxwave.core.broadcasting import broadcast, with_type
+from voxwave.core.chain import Chain, Passes, Planned
+from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
+from voxwave.core.cutting import cut_description
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType, real_type
+from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.inputs import CHAIN_INPUT, HeldArray, Input, Operand
+from voxwave.core.regions import spliced, whole
+from voxwave.core.step import Step
+from voxwave.ops.calc.formula import Formula, Side
+from voxwave.ops.calc.program import Term, Typing
+from voxwave.ops.calc.syntax import Name, Node, Summary, parse, walk
+from voxwave.ops.reduce.along import Along
+from voxwave.ops.reduce.bound import cost_of, statistics_of
+from voxwave.ops.reduce.histogram import otsu_of
+from voxwave.ops.reduce.step import ignores_missing, require_samples
+
+# The nanoseconds a sample from which keeping a result is faster than computing it in every pass.
+_WORTH_KEEPING = 8.0
+
+
+def calc_step(
+    *, expr: str, arrays: Iterable[tuple[str, Operand]], nan: str | None, precision: Any
+) -> "Calc":
+    given: dict[str, Operand] = {"input": CHAIN_INPUT}
+    for name, operand in arrays:
+        if name in ("x", *given):
+            raise ParameterError(f"the name {name} is taken; choose another for --with")
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise ParameterError(
+                f"{name!r} cannot stand in an expression; give --with a name such as dark"
+            )
+        given[unicodedata.normalize("NFKC", name)] = operand  # as Python reads names
+    if nan is not None:
+        check_choice("nan", nan, SKIP_POLICIES)
+    tree = parse(expr, ["x", *given])
+    used = {node.name for node in walk(tree) if isinstance(node, Name)}
+    return Calc(
+        tree,
+        tuple(pair for pair in given.items() if pair[0] in used),
+        nan,
+        precision_name(precision),
+    )
+
+
+@dataclass(frozen=True)
+class Calc(Step):
+    tree: Node
+    #: Those beside ``x`` that it uses.
+    arrays: tuple[tuple[str, Operand], ...]
+    nan: str | None
+    precision: str | None
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [operand for _, operand in self.arrays]
+
+    def bind(self, source: Description, *others: Description) -> "BoundCalc":
+        return BoundCalc(self, dict(zip(["x", *dict(self.arrays)], (source, *others), strict=True)))
+
+
+class _Array(NamedTuple):
+    """An input or a statistic."""
+
+    #: As the expression sees it.
+    seen: Description
+    #: How its data lies in that.
+    side: Side
+
+
+class _Fitted(NamedTuple):
+    formula: Formula
+    #: What its inputs are.
+    nodes: list[Name | Summary]
+
+
+class BoundCalc(Planned):
+    def __init__(self, step: Calc, named: Mapping[str, Description]) -> None:
+        self._step, self._named = step, named
+        used = {node.name for node in walk(step.tree) if isinstance(node, Name)} or {"x"}
+        self._real: DType = np.result_type(
+            *(real_type(named[name].dtype, step.precision) for name in used)
+        )
+        #: For each statistic: its argument, the axes, and its result.
+        self._summaries: dict[Summary, tuple[_Fitted, Along, Description]] = {}
+        self._whole = self._fitted(step.tree)
+        self.output = self._whole.formula.output
+        self.on_host = any(
+            one.formula.on_host for one in (self._whole, *(s[0] for s in self._summaries.values()))
+        )
+
+    def cost(self) -> float:
+        passes = (
+            inner.formula.cost() + cost_of(node.statistic)
+            for node, (inner, _, _) in self._summaries.items()
+        )
+        return self._whole.formula.cost() + sum(passes)
+
+    def prepare(self, passes: Passes) -> Input | Chain:
+        if not self.output.size:
+            return HeldArray(np.empty(self.output.shape, self.output.dtype), self.output)
+        inputs = dict(zip(self._named, passes.inputs, strict=True))
+        results: dict[Summary, Input] = {}
+        if (
+            self._summaries
+            and isinstance(x := inputs["x"], Chain)
+            and sum(step.cost() for step in x.steps) > _WORTH_KEEPING
+        ):
+            inputs["x"] = passes.kept(x)
+
+        def chain_of(fitted: _Fitted) -> Chain:
+            return Chain(
+                fitted.formula,
+                *(inputs[n.name] if isinstance(n, Name) else results[n] for n in fitted.nodes),
+            )
+
+        for node, (inner, along, output) in self._summaries.items():  # the inner ones come first
+            chain = chain_of(inner)
+            is_plain = isinstance(node.argument, Name) and node.argument.pick is None
+            source = chain.inputs[0] if is_plain and not inner.formula.term.arguments else chain
+            if node.statistic.name == "otsu":
+                results[node] = passes.kept(otsu_of(passes, source, along, output))
+            else:
+                results[node] = passes.kept(
+                    statistics_of(passes, source, along, (node.statistic,), output)
+                )
+        return chain_of(self._whole)
+
+    def _fitted(self, tree: Node) -> _Fitted:
+        # x goes first, so that the result is described like it.
+        found = sorted(
+            dict.fromkeys(_names_in(tree)), key=lambda node: list(self._named).index(node.name)
+        )
+        nodes: list[Name | Summary] = list(found)
+        arrays = [self._input(node) for node in found]
+
+        def term_of(node: Name | Summary) -> Term:
+            if isinstance(node, Summary):
+                nodes.append(node)
+                arrays.append(self._summary(node))
+            number = len(nodes) - 1 if isinstance(node, Summary) else nodes.index(node)
+            return Term("array", arrays[number].seen.dtype, (), number)
+
+        typing = Typing(self._real, term_of)
+        term = typing.as_result(tree)
+        if self._step.precision and term.dtype.kind != "b":
+            term = typing.inexact(term)
+        if not nodes:
+            nodes, arrays = [Name("x")], [self._input(Name("x"))]
+        order = sorted(
+            range(len(nodes)),
+            key=lambda n: all(getattr(one, "name", "") != "x" for one in walk(nodes[n])),
+        )
+        joined = broadcast([(str(nodes[n]), arrays[n].seen) for n in order])
+        sides = [
+            Side(
+                side.shape,
+                tuple(
+                    at if isinstance(at, range) else joined.places[order.index(n)][at]
+                    for at in side.places
+                ),
+            )
+            for n, (_, side) in enumerate(arrays)
+        ]
+        output = with_type(joined.result, term.dtype)
+        metadata = replace(output.metadata, stored_dtype=self._named["x"].metadata.stored_dtype)
+        if "C" not in output.axes and len({node for node in found if node.pick is not None}) > 1:
+            metadata = replace(
+                metadata.without_channels(), channel_names=("result",) * bool(metadata.table)
+            )
+        return _Fitted(
+            Formula(term, sides, replace(output, metadata=metadata), joined.doubts), nodes
+        )
+
+    def _input(self, node: Name) -> _Array:
+        own = self._named[node.name]
+        places: Sequence[int | range] = tuple(range(len(own.shape)))
+        axis, index = _picked(node, own) if node.pick is not None else (-1, 0)
+        if axis < 0:
+            return _Array(own, Side(own.shape, tuple(places)))
+        seen = cut_description(
+            own, spliced(whole(own.shape), axis, (span := range(index, index + 1),)), [axis]
+        )
+        return _Array(seen, Side(own.shape, (*places[:axis], span, *places[axis:-1])))
+
+    def _summary(self, node: Summary) -> _Array:
+        if node not in self._summaries:
+            source = (inner := self._fitted(node.argument)).formula.output
+            along = Along(
+                source,
+                tuple(chosen_axes(node.axes, source.axes)),
+                ignores_missing(source, self._step.nan),
+            )
+            require_samples(along, [node.statistic])
+            # A rounded threshold could move past an integer.
+            dtype = node.statistic.dtype(
+                source.dtype, None if source.dtype.kind in "fc" else "float64"
+            )
+            self._summaries[node] = inner, along, along.described(dtype)
+        _, along, result = self._summaries[node]
+        return _Array(replace(along.source, dtype=result.dtype), Side(result.shape, along.kept))
+
+
+def _names_in(tree: Node) -> Iterable[Name]:
+    """Outside its statistics."""
+    if isinstance(tree, Name):
+        yield tree
+    for argument in getattr(tree, "arguments", ()):
+        yield from _names_in(argument)
+
+
+def _picked(node: Name, own: Description) -> tuple[int, int]:
+    """The axis and the index of a channel. The axis is -1 where there is only that one."""
+    axis, names = (
+        next((own.axes.index(one) for one in "CS" if one in own.axes), -1),
+        own.metadata.channel_names,
+    )
+    if axis < 0 and not (own.metadata.table or own.metadata.encoding or names):
+        raise ShapeError(
+            f"{node} picks a channel, but the axes are {own.axes}; --layout labels one as C"
+        )
+    count = own.shape[axis] if axis >= 0 else 1
+    if isinstance(node.pick, int):
+        if not -count <= node.pick < count:
+            raise ShapeError(f"there is no {node}: the channels are numbered from 0 to {count - 1}")
+        return axis, node.pick % count
+    for same in str, str.casefold:
+        found = [index for index, name in enumerate(names) if same(name) == same(str(node.pick))]
+        if found[1:]:
+            raise ShapeError(
+                f"several channels are named {node.pick!r}; give a number, counted from 0"
+            )
+        if found:
+            return axis, found[0]
+    known = (
+        f"the names are {', '.join(map(repr, names[:20]))}"
+        if names
+        else "the channels have no names, so give a number"
+    )
+    if (coordinate := own.coordinate(0)) and coordinate.name == node.pick:
+        known = "that is the coordinate, and --coordinate none makes it a series"
+    raise ShapeError(f"there is no {node}: {known}")

@@ -1,0 +1,1 @@
+"""Statistics over axes, in bins and as histograms."""

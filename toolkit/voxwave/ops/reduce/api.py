@@ -1,0 +1,54 @@
+"""The public reduce function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from voxwave.core.errors import ParameterError
+from voxwave.data.table import Table
+from voxwave.ops.calling import call, call_for_rows
+from voxwave.ops.filters.api import Axes, Lengths
+from voxwave.ops.reduce.step import reduce_step
+
+
+def reduce(
+    x: Any,
+    op: str | Sequence[str] | None = None,
+    *,
+    axes: Axes | None = None,
+    bin: Lengths | None = None,
+    histogram: int | None = None,
+    nan: str | None = None,
+    dtype: Any = None,
+    precision: Any = None,
+    layout: str | None = None,
+    spacing: Lengths | None = None,
+    out: Any = None,
+) -> Any:
+    """Statistics over axes or in bins. One gives an array; several, or a histogram, a ``Table``.
+
+    Args:
+        x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
+        op: min, max, sum, mean, std, var, median, count, argmin, argmax, or a percentile such
+            as p99.5. Several go between commas, or in a list.
+        axes: The axes to reduce. By default, the signal axes.
+        bin: Reduce groups of neighbours instead, as in ``{"y": 2, "x": 2}`` or ``"1d"``.
+        histogram: Instead of ``op``, count the values in so many bins.
+        nan: propagate; or ignore, which leaves out NaN and Inf.
+
+    The other arguments are those of ``smooth``.
+    """
+    names = op.split(",") if isinstance(op, str) else op
+    options = {
+        "op": None if names is None else tuple(names),
+        "axes": axes,
+        "bin": bin,
+        "histogram": histogram,
+        "nan": nan,
+        "precision": precision,
+    }
+    if names is not None and len(names) == 1:
+        return call(reduce_step, options, x, out, dtype, layout, spacing)
+    if out is not None or dtype is not None:
+        raise ParameterError("the result is a table, so it takes neither out nor dtype")
+    rows, description, _ = call_for_rows(reduce_step, options, x, layout, spacing)
+    return Table._described(rows, description)

@@ -1,0 +1,123 @@
+"""What a reduction's result is: an array with the metadata that still holds, or a table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.columns import Column, Columns
+from voxwave.core.cutting import cut_description
+from voxwave.core.description import Description, Metadata
+from voxwave.core.dtypes import DType
+from voxwave.core.limits import require_memory
+from voxwave.core.regions import Shape, whole
+from voxwave.core.units import Quantity
+from voxwave.ops.reduce.along import Along
+from voxwave.ops.reduce.statistics import Statistic
+
+
+def without_axes(along: Along, statistic: Statistic, dtype: DType) -> Description:
+    source = along.source
+    spans = [
+        range(1) if axis in along.axes else span for axis, span in enumerate(whole(source.shape))
+    ]
+    result = cut_description(source, spans, along.axes)
+    names = {source.names[axis] for axis in along.axes}
+    origin = tuple(pair for pair in result.metadata.origin if pair[0] not in names)
+    return _of_values(
+        replace(result, metadata=replace(result.metadata, origin=origin)), names, statistic, dtype
+    )
+
+
+def in_bins(source: Description, sizes: Shape, statistic: Statistic, dtype: DType) -> Description:
+    """Each sample of it lies in the middle of its bin."""
+    result = cut_description(
+        source, [range(0, length, n) for length, n in zip(source.shape, sizes, strict=True)], ()
+    )
+    metadata, binned = (
+        result.metadata,
+        {name: n for name, n in zip(source.names, sizes, strict=True) if n > 1},
+    )
+    for name, step in zip(source.names, source.spacing, strict=True):
+        if step and name in binned:
+            metadata = metadata.moved(
+                name, Quantity((binned[name] - 1) / 2 * step.value, step.unit)
+            )
+    if source.metadata.placement:
+        grid = {name: ((binned.get(name, 1) - 1) / 2, binned.get(name, 1)) for name in "yx"}
+        metadata = replace(metadata, placement=source.metadata.placement.resampled(**grid))
+    if metadata.table and sizes[0] > 1:
+        metadata = replace(metadata, table=Columns(metadata.table.coordinate))
+    return _of_values(replace(result, metadata=metadata), set(binned), statistic, dtype)
+
+
+def in_groups(
+    source: Description, starts: Column, statistic: Statistic, dtype: DType
+) -> Description:
+    has_unit = (starts.holds_times or starts.unit) and starts.is_even
+    spacing = (starts.spacing if has_unit else None, *source.spacing[1:])
+    metadata = replace(source.metadata, table=Columns(starts))
+    result = replace(
+        source, shape=(len(starts.values), *source.shape[1:]), spacing=spacing, metadata=metadata
+    )
+    return _of_values(result, set(), statistic, dtype)
+
+
+def _of_values(
+    result: Description, mixed: set[str], statistic: Statistic, dtype: DType
+) -> Description:
+    metadata = result.metadata
+    if "c" in mixed:
+        metadata = metadata.without_channels()
+        metadata = (
+            replace(metadata, channel_names=(statistic.name,))
+            if metadata.table and not result.shape[1:]
+            else metadata
+        )
+    if "s" in mixed or not statistic.keeps_units:
+        metadata = replace(
+            metadata.without_colours(),
+            encoding=metadata.encoding if statistic.keeps_units else None,
+        )
+    return replace(
+        result,
+        dtype=dtype,
+        metadata=replace(metadata, nodata=metadata.nodata if dtype.kind in "fc" else None),
+    )
+
+
+def table_of_places(
+    like: Description, is_table: bool, names: Sequence[str], each: int = 1
+) -> tuple[Description, list[Any]]:
+    """A table with so many rows a place, and its first columns: the place's index on each axis.
+
+    The rows and the series of a table go by their coordinate and their names instead.
+    """
+    rows, metadata = like.size * each, like.metadata
+    require_memory(16 * rows * (len(like.shape) + len(names)), f"a table of {rows} rows")
+    indices = np.indices((*like.shape, each)).reshape(len(like.shape) + 1, rows)
+    coordinate, text, numbers = None, [], {}
+    for axis, name in enumerate(like.column_names):
+        if own := like.coordinate(axis):
+            coordinate = replace(own, values=own.values[indices[axis]], place=axis)
+        elif name == "c" and metadata.channel_names and is_table:
+            text.append(Column(name, np.array(metadata.channel_names)[indices[axis]], axis))
+        else:
+            numbers[name] = indices[axis]
+    titles = (*numbers, *names)
+    described = Metadata(channel_names=titles, table=Columns(coordinate, tuple(text)))
+    return Description((rows, len(titles)), np.dtype(float), "TC", (None, None), described), list(
+        numbers.values()
+    )
+
+
+def table_of_series(like: Description, statistics: Sequence[Statistic]) -> Description:
+    """For binned series: a column for each, and for each statistic."""
+    count, names = like.shape[1] if like.shape[1:] else 1, like.metadata.channel_names
+    if statistics[1:]:
+        own = names or ([f"series{number}" for number in range(count)] if count > 1 else [""])
+        names = tuple(f"{name}_{one.name}".lstrip("_") for name in own for one in statistics)
+    metadata = Metadata(channel_names=names, table=like.metadata.table or Columns())
+    shape = (like.shape[0], count * len(statistics))
+    return Description(shape, np.dtype(float), "TC", (like.spacing[0], None), metadata)

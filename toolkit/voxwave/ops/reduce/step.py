@@ -1,0 +1,199 @@
+"""The reduce step: its parameters, and the array or the table that they make of one input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from voxwave.core.axes import AxisKey, PerAxis, chosen_axes, parse_axes
+from voxwave.core.blocks import to_host
+from voxwave.core.chain import Chain, Passes, Planned
+from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType, result_type
+from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.inputs import HeldArray, Input
+from voxwave.core.limits import MOST_BINS
+from voxwave.core.regions import whole
+from voxwave.core.step import BoundStep, Step
+from voxwave.core.units import Quantity, whole_number
+from voxwave.ops.reduce import result
+from voxwave.ops.reduce.along import Along
+from voxwave.ops.reduce.binning import Binned, Grouped, group_rows, parse_bin, samples_in
+from voxwave.ops.reduce.bound import cost_of, statistics_of
+from voxwave.ops.reduce.histogram import histogram_of
+from voxwave.ops.reduce.statistics import Statistic, parse_statistics
+
+
+def reduce_step(
+    *, op: Any, axes: Any, bin: Any, histogram: Any, nan: str | None, precision: Any
+) -> "Reduce":
+    if (op is None) == (histogram is None):
+        raise ParameterError("give either --op or --histogram")
+    bins = None if histogram is None else whole_number(histogram, 1, MOST_BINS)
+    if histogram is not None and (bins is None or bin is not None):
+        raise ParameterError(
+            f"--histogram takes a number of bins from 1 to {MOST_BINS}, and no --bin"
+        )
+    if nan is not None:
+        check_choice("nan", nan, SKIP_POLICIES)
+    statistics = () if op is None else parse_statistics(op)
+    widths = None if bin is None else PerAxis.parse("bin", bin, parse_bin)
+    return Reduce(
+        statistics,
+        parse_axes(axes),
+        widths,
+        bins,
+        nan,
+        precision_name(precision),
+        len(statistics) != 1,
+    )
+
+
+def ignores_missing(source: Description, nan: str | None) -> bool:
+    wanted = nan == "ignore" if nan else source.metadata.nodata is not None
+    return wanted and source.dtype.kind in "fc"
+
+
+def require_samples(along: Along, statistics: Sequence[Statistic]) -> None:
+    needy = (one for one in statistics if one.name.endswith(("min", "max", "otsu", "histogram")))
+    if not along.length and (first := next(needy, None)):
+        raise ShapeError(
+            f"there is no {first.name} of no samples: the shape is {along.source.shape}"
+        )
+
+
+@dataclass(frozen=True)
+class Reduce(Step):
+    statistics: tuple[Statistic, ...]
+    axes: tuple[AxisKey, ...] | None
+    widths: PerAxis[Quantity] | None
+    bins: int | None
+    #: None leaves it to the input: ``ignore`` if that declares a nodata value.
+    nan: str | None
+    precision: str | None
+    gives_rows: bool = False
+
+    def written_as(self, is_table: bool | None) -> Self:
+        if is_table is False and self.statistics[1:]:
+            raise ParameterError("an array takes one --op; for several, write a table such as .csv")
+        is_summary = is_table is None and self.axes is None and self.widths is None
+        return replace(self, gives_rows=self.gives_rows or bool(is_table) or is_summary)
+
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        widths = self.widths.assign(source.axes, self.axes) if self.widths else {}
+        axes = tuple(widths) if self.widths else tuple(chosen_axes(self.axes, source.axes))
+        along = Along(source, axes, ignores_missing(source, self.nan))
+        statistics = self.statistics or (Statistic("histogram"),)
+        types = [one.dtype(source.dtype, self.precision) for one in statistics]
+        if not self.widths:
+            require_samples(along, statistics)
+        if self.gives_rows:
+            types = [result_type(np.result_type(*types), "float64")] * len(types)
+        if self.widths:
+            parts = [_binned(along, widths, *pair) for pair in zip(statistics, types, strict=True)]
+            return _BinnedTable(parts) if self.gives_rows else parts[0]
+        like = result.without_axes(along, statistics[0], types[0])
+        return (
+            _Table(along, statistics, self.bins, like)
+            if self.gives_rows
+            else _Array(along, statistics[0], like)
+        )
+
+
+def _binned(
+    along: Along, widths: dict[int, Quantity], statistic: Statistic, dtype: DType
+) -> Binned | Grouped:
+    source = along.source
+    if 0 in widths and (coordinate := source.coordinate(0)):
+        if len(widths) > 1:
+            raise ShapeError("a table is binned along its rows or its series; chain the two")
+        groups, starts = group_rows(coordinate, widths[0])
+        dtype = result_type(dtype) if statistic.selects else dtype  # a bin may be empty
+        return Grouped(along, statistic, groups, result.in_groups(source, starts, statistic, dtype))
+    sizes = tuple(
+        samples_in(widths[a], source, a) if a in widths else 1 for a in range(len(source.shape))
+    )
+    return Binned(along, statistic, sizes, result.in_bins(source, sizes, statistic, dtype))
+
+
+@dataclass(eq=False)
+class _Array(Planned):
+    along: Along
+    statistic: Statistic
+    output: Description
+
+    @property
+    def keeps_units(self) -> bool:
+        return self.statistic.keeps_units
+
+    def cost(self) -> float:
+        return self.along.length * cost_of(self.statistic)
+
+    def prepare(self, passes: Passes) -> Input | Chain:
+        return statistics_of(passes, passes.inputs[0], self.along, (self.statistic,), self.output)
+
+
+class _Table(Planned):
+    picture = "statistics"
+
+    def __init__(
+        self, along: Along, statistics: tuple[Statistic, ...], bins: int | None, like: Description
+    ):
+        self._along, self._statistics, self.bins, self._dtype = along, statistics, bins, like.dtype
+        self.names = ("low", "high", "count") if bins else tuple(one.name for one in statistics)
+        is_table = along.source.metadata.table is not None
+        output, self._places = result.table_of_places(like, is_table, self.names, bins or 1)
+        self.output = replace(output, dtype=like.dtype)
+
+    def cost(self) -> float:
+        return (
+            self._along.source.size * sum(map(cost_of, self._statistics)) / max(self.output.size, 1)
+        )
+
+    def prepare(self, passes: Passes) -> Input:
+        along, source, columns = self._along, passes.inputs[0], {}
+        if not self.output.size:
+            return HeldArray(np.empty(self.output.shape, self._dtype), self.output)
+        if self.bins:
+            edges = (step := histogram_of(passes, source, along, self.bins)).edges(
+                whole(along.places)
+            )
+            columns = {
+                "low": edges[:, :-1],
+                "high": edges[:, 1:],
+                "count": to_host(passes.reduce(step)),
+            }
+        for is_quantile in () if self.bins else (False, True):
+            if alike := tuple(
+                one for one in self._statistics if (one.quantile is not None) == is_quantile
+            ):
+                output = along.described(self._dtype, len(alike))
+                values = to_host(passes.held(statistics_of(passes, source, along, alike, output)))
+                columns |= zip(
+                    (one.name for one in alike), values.reshape(-1, len(alike)).T, strict=True
+                )
+        rows = np.stack([*self._places, *(columns[name].ravel() for name in self.names)], axis=1)
+        return HeldArray(rows.astype(self._dtype), self.output)
+
+
+class _BinnedTable(Planned):
+    def __init__(self, parts: Sequence[Binned | Grouped]) -> None:
+        self._parts, like, statistics = parts, parts[0].output, [part.statistic for part in parts]
+        self._places: list[Any] = []
+        if like.axes in ("T", "TC"):
+            output = result.table_of_series(like, statistics)
+        else:
+            output, self._places = result.table_of_places(
+                like, False, [one.name for one in statistics]
+            )
+        self.output, self.on_host = replace(output, dtype=like.dtype), parts[0].on_host
+
+    def cost(self) -> float:
+        return sum(part.cost() for part in self._parts)
+
+    def prepare(self, passes: Passes) -> Input:
+        values = [to_host(passes.reduce(part)).ravel() for part in self._parts]
+        rows = np.stack([*self._places, *values], axis=1).astype(self.output.dtype)
+        return HeldArray(rows.reshape(self.output.shape), self.output)

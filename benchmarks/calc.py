@@ -106,9 +106,9 @@ def files(folder: Path) -> Iterator[Table]:
         "calc --expr '(x - d) / 7'": ["--with", f"d={plane}"],
         "convert": [],
         "reduce --op max --axes z": [],
-        "reduce --op std": [],
+        "reduce --op std": ["--format", "csv"],
         "reduce --op median --axes z": [],
-        "reduce --op p99.5": [],
+        "reduce --op p99.5": ["--format", "csv"],
     }
     commands = [
         [*VOXWAVE, *shlex.split(job), *more, source, "-o", output] for job, more in jobs.items()

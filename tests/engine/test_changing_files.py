@@ -10,10 +10,11 @@ import tifffile
 
 import voxwave
 from engine_runs import run_batch
-from support import call_here, noise
+from support import call_here, noise, shell
 from voxwave.engine.route import FileRun
+from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
-from voxwave.formats.opening import ReadOptions
+from voxwave.formats.opening import ReadOptions, open_source
 from voxwave.formats.side_files import FileOperand
 from voxwave.ops.compare.step import compare_step
 
@@ -102,3 +103,21 @@ def test_a_fifo_in_a_folder_is_skipped_with_a_warning():
     os.mkfifo("in/b.npy")
     status, said = call_here("convert in -o out/")
     assert status == 0 and "warning: in/b.npy: skipped" in said and os.listdir("out") == ["a.npy"]
+
+
+@pytest.mark.parametrize("compress", ["none", "zstd"])
+def test_a_chunk_that_changes_after_it_was_read(here, compress):
+    pytest.importorskip("zarr")
+    voxwave.write("in.zarr", np.ones((8, 8), "u1"), chunks=(4, 8), compress=compress)
+    with open_source(InputFile("in.zarr"), ReadOptions(), SegmentCache()) as source:
+        source.load()
+        source.require_unchanged()
+        next(path for path in here.rglob("c/0/0")).write_bytes(b"other")
+        with pytest.raises(voxwave.FileError, match="changed"):
+            source.require_unchanged()
+
+
+def test_calls_that_share_a_redirection_lose_nothing(here):
+    np.save("in.npy", np.ones(2**22))
+    shell("(voxwave convert in.npy -o - & voxwave convert in.npy -o - & wait) > both")
+    assert (here / "both").stat().st_size == 2 * (here / "in.npy").stat().st_size

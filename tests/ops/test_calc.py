@@ -46,7 +46,9 @@ def test_each_function(device, name):
         np.testing.assert_allclose(result, expected, rtol=2e-6 if arrays is values else 1e-12)
 
 
-@pytest.mark.parametrize("shape", [(5, 33, 47), (3, 64, 32), (9, 1, 4), (), (2, 0, 3), (70001,)])
+@pytest.mark.parametrize(
+    "shape", [(5, 33, 47), (3, 64, 32), (9, 1, 4), (), (2, 0, 3), (70001,), (40, 200, 201)]
+)
 def test_flat_field_has_numpys_bits(device, shape):
     x, dark = noise(shape, "u2"), noise(shape[-2:], "u2", 1) // 4
     flat = np.asarray(dark + 1 + noise(shape[-2:], "u1", 2))

@@ -1,6 +1,8 @@
 """calc on the CPU: NumPy's own loops on tiles that stay in the cache, on all cores."""
 
+import math
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,11 +17,12 @@ from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # A smaller tile would leave the threads waiting for Python's lock.
-_TILE = 2**17
+_TILE = 2**18
 
 
 def scratch_bytes(term: Term, samples: int) -> int:
-    return _values_held(term) * 16 * min(samples, _TILE * cores())
+    held = _values_held(term) * max(one.dtype.itemsize for one in term.parts())
+    return held * min(samples, _TILE * cores())
 
 
 def _values_held(term: Term) -> int:
@@ -29,10 +32,13 @@ def _values_held(term: Term) -> int:
 def evaluate(term: Term, arrays: Sequence[Any], out: Any, counts: bool) -> int:
     """The arrays have the axes of ``out``. Gives how many finite values became NaN or Inf."""
     arrays, out = [np.atleast_1d(one) for one in arrays], np.atleast_1d(out)
-    spare: dict[int, _Buffers] = {}
+    given, spare = len(arrays), defaultdict[int, _Buffers](_Buffers)
+    if out.size > 4 * _TILE:
+        term = _hoisted(term, arrays, min(out.size // 8, 16 * _TILE))
+    is_tainted = not all(np.isfinite(one).all() for one in arrays[given:])
 
     def run(box: Box) -> int:
-        index, buffers = index_of(box), spare.setdefault(threading.get_ident(), _Buffers())
+        index, faults = index_of(box), []
         tiles = [
             one[
                 tuple(
@@ -41,17 +47,31 @@ def evaluate(term: Term, arrays: Sequence[Any], out: Any, counts: bool) -> int:
             ]
             for one in arrays
         ]
-        with np.errstate(all="ignore"):
-            if (result := buffers.value(term, tiles, 0, target := out[index])) is not target:
+        with np.errstate(all="call", under="ignore", call=lambda *fault: faults.append(fault)):
+            result = spare[threading.get_ident()].value(term, tiles, 0, target := out[index])
+            if result is not target:
                 target[...] = result
-        if not counts or np.isfinite(target).all():
+        if not counts or not (faults or is_tainted):
             return 0
         spoiled = ~np.isfinite(target)
-        for tile in tiles:
+        for tile in tiles[:given]:
             spoiled &= np.isfinite(tile)
         return int(np.count_nonzero(spoiled))
 
     return sum(in_parallel(run, slabs(whole(out.shape), _TILE)))
+
+
+def _hoisted(term: Term, arrays: list[Any], most: int) -> Term:
+    """Parts that use only small arrays are worked out once, and added to the arrays."""
+    shapes = [arrays[one.value].shape for one in term.parts() if one.function == "array"]
+    if not term.arguments or not shapes:
+        return term
+    if math.prod(shape := np.broadcast_shapes(*shapes)) > most:
+        return term._replace(arguments=tuple(_hoisted(one, arrays, most) for one in term.arguments))
+    own = [one[tuple(slice(n) for n in shape)] for one in arrays]
+    evaluate(term, own, values := np.empty(shape, term.dtype), False)
+    arrays.append(values)
+    return Term("array", term.dtype, (), len(arrays) - 1)
 
 
 class _Buffers(dict[tuple[int, DType], Any]):

@@ -39,7 +39,7 @@ FUNCTION T f_add(T a, T b) { return a + b; }
 FUNCTION T f_subtract(T a, T b) { return a - b; }
 FUNCTION T f_divide(T a, T b) { return a / b; }
 FUNCTION T f_square(T a) { return f_multiply(a, a); }
-FUNCTION T f_power(T a, T b) { return b == 2 ? f_square(a) : b == T(0.5) ? sqrt(a) : pow(a, b); }
+FUNCTION T f_power(T a, T b) { return b == 2 ? f_square(a) : b == T(0.5) && a > 0 ? sqrt(a) : pow(a, b); }
 FUNCTION T f_hypot(T a, T b) { return hypot(a, b); }
 FUNCTION T f_arctan2(T a, T b) { return atan2(a, b); }
 FUNCTION T f_degrees(T a) { return a * T(57.29577951308232); }

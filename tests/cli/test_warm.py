@@ -288,6 +288,6 @@ def test_timings_append_to_a_csv_with_the_first_releases_columns():
 
 def test_a_command_under_it_gets_the_callers_own_environment(here):
     variables = {"VOXWAVE_WARM": "", "XDG_RUNTIME_DIR": str(here / "missing")}
-    seen = voxwave_command("warm -- env", env=variables).stdout.decode()
+    seen = run("warm -- env", env=variables).stdout.decode()
     assert "VOXWAVE_WARM=/tmp/voxwave-" in seen
     assert ("OPENCV_FOR_THREADS_NUM" in seen) == ("OPENCV_FOR_THREADS_NUM" in os.environ)

@@ -1,10 +1,14 @@
 """The limits of control groups and of Slurm, on made-up trees."""
 
+import gc
 import os
+import weakref
 
 import pytest
 
 from voxwave.system import host
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import Session
 
 MIB = 2**20
 
@@ -72,3 +76,21 @@ def test_the_limits_of_a_slurm_job_hold(groups, monkeypatch, variables, expected
     for name, value in variables.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     assert (host.usable_cores(), host.free_memory()) == expected
+
+
+def test_parallel_work_lets_go_of_its_data():
+    class Block:
+        pass
+
+    def work(block):
+        return in_parallel(lambda _: bool(block), range(9))
+
+    gc.disable()
+    try:
+        with Session() as session:
+            session.cores, left = 4, weakref.ref(block := Block())
+            assert work(block) == [True] * 9
+        del block
+        assert left() is None
+    finally:
+        gc.enable()

@@ -30,14 +30,15 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     results: dict[int, R] = {}
     helping: list[Future[None]] = []
 
-    def drain(recruits: bool) -> None:
+    # If it referred to assist itself, that cycle would keep the caller's blocks alive.
+    def drain(helper: Callable[[], None] | None) -> None:
         try:
             for index, item in queue:
                 while (
-                    recruits and len(busy) < session.cores and len(helping) < len(work) - index - 1
+                    helper and len(busy) < session.cores and len(helping) < len(work) - index - 1
                 ):
                     busy.append(None)
-                    helping.append(session.helpers.submit(assist))
+                    helping.append(session.helpers.submit(helper))
                 results[index] = function(item)
         except BaseException:
             list(queue)  # so that the others stop too
@@ -46,7 +47,7 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     def assist() -> None:
         _thread.is_counted = True
         try:
-            drain(False)
+            drain(None)
         finally:
             busy.pop()
 
@@ -54,7 +55,7 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         _thread.is_counted = True
         busy.append(None)
     try:
-        drain(True)
+        drain(assist)
     finally:
         if is_new:
             _thread.is_counted = False

@@ -39,6 +39,8 @@ from voxwave.ops.reduce.along import (
 from voxwave.ops.reduce.moments import Moments, merged, statistic_of
 from voxwave.ops.reduce.statistics import MOMENTS, Statistic
 
+_MANY_PLACES = 2**16
+
 
 class Statistical(BoundStep):
     """What all these steps share."""
@@ -220,6 +222,9 @@ def statistics_of(
         sums = Sums(along, wanted, output)
         block = None if wanted[1:] else passes.block(sums, source)
         is_whole = block is not None and all(block[a] >= along.source.shape[a] for a in along.axes)
+        if block and not is_whole and isinstance(source, Input) and not source.grain_bytes:
+            # With many places, merging takes longer than reading the file out of order.
+            is_whole = output.size >= _MANY_PLACES and passes.block(within, source) is not None
         return Chain(within if is_whole else sums, source)
     if passes.block(within, source) is not None:
         return Chain(within, source)

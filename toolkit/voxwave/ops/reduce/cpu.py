@@ -37,7 +37,7 @@ def _tile(shape: tuple[int, ...], samples: int = _TILE) -> tuple[int, int, int]:
 def moments(data: Any, wanted: Collection[str], ignores: bool) -> Moments:
     """Each as (outer, inner)."""
     has_temporaries = ignores or "spread" in wanted
-    outer, rows, inner = _tile(data.shape, _TILE // 8 if has_temporaries else _TILE)
+    outer, rows, inner = _tile(data.shape, _TILE // 2 if has_temporaries else _TILE)
     columns = list(tiles(whole(data.shape), (outer, data.shape[1], inner)))
 
     def of_tile(box: Box) -> Moments:

@@ -57,6 +57,16 @@ def statistics(put):
             voxwave.reduce(x, op, axes=1)
 
 
+def signals(put):
+    for shape, axis in ((2, 70_001), 1), ((9001, 3), 0), ((1, 600), 1):
+        x = put(noise(shape))
+        voxwave.fft(x, axes=axis, real=True, frame=512, hop=201, average="mean", detrend=True)
+        for taps in 5, 1001:
+            voxwave.filter(x, kernel=noise(taps), axis=axis)
+        for step in 0.7, 160 / 147, 33:
+            voxwave.interp(None, x, axis=axis, step=step, method="sinc")
+
+
 def products(put):
     random = np.random.default_rng(0)
     offsets = np.cumsum([0, 0, 5001, 1, *random.integers(0, 70, 9001), 0])
@@ -72,7 +82,7 @@ def products(put):
 if __name__ == "__main__":
     cupy = load_cupy()
     cupy.cuda.set_allocator(None)  # a pool would hide where each array ends
-    for run in filters, spots, transforms, resampling, statistics, products:
+    for run in filters, spots, transforms, resampling, statistics, signals, products:
         run(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one, _ in kernels._loaded}

@@ -17,7 +17,7 @@ import run
 from reporting import Table
 from voxwave import DeviceError
 
-STACK = Table("stack", ["by", "s"], [["CuPy script", 6.0], ["voxwave", 2.0]])
+STACK = Table("files", ["by", "s"], [["CuPy script", 6.0], ["voxwave", 2.0]])
 DEVICES = Table(
     "devices",
     ["input, MiB", "σ", "`cpu`", "`gpu`"],

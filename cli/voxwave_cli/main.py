@@ -24,6 +24,7 @@ from voxwave_cli.commands.compare import compare
 from voxwave_cli.commands.convert import convert
 from voxwave_cli.commands.doctor import doctor
 from voxwave_cli.commands.fft import fft
+from voxwave_cli.commands.filter import filter_command
 from voxwave_cli.commands.info import info
 from voxwave_cli.commands.interp import interp
 from voxwave_cli.commands.log import log
@@ -60,6 +61,7 @@ class _Group(click.Group):
         log,
         spots,
         fft,
+        filter_command,
         interp,
         calc,
         reduce,

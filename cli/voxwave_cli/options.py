@@ -86,10 +86,15 @@ reading_options = together(
     click.option(
         "--select", metavar="N|KEY", help="The TIFF series (from 0), NPZ key or Zarr path to read."
     ),
-    click.option("--slice", "cuts", metavar="CUTS", help="Read a part, as in c=0,z=10:20."),
+    click.option(
+        "--slice",
+        "cuts",
+        metavar="CUTS",
+        help="Read a part: c=GFP,z=10:20, t=1s:2s or t=DATE..DATE.",
+    ),
     click.option("--layout", metavar="LETTERS", help="Relabel the input's axes, as in TZCYX."),
     click.option("--spacing", metavar="LENGTHS", help="Set spacings, as in z=0.5um,x=0.1um."),
-    click.option("--columns", metavar="NAMES", help="Read these columns of a table, as in a,b."),
+    click.option("--columns", metavar="NAMES", help="Read these columns or channels, as in a,b."),
     click.option(
         "--coordinate", metavar="NAME|none", help="The column that gives the rows' positions."
     ),

@@ -132,7 +132,7 @@ def _fitted_to_output(
         fitted[own[-1]] = steps[own[-1]].written_as(named.holds_columns if named else None)
     if any(step.gives_rows for step in fitted[:-1]):
         raise click.UsageError(
-            "a step that gives a table must be the last, with no --do and no --dtype after it"
+            "a step that gives a table must be the last: no --do and no --dtype can follow it"
         )
     return fitted
 

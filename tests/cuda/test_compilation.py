@@ -14,10 +14,13 @@ from voxwave.ops import cast
 from voxwave.ops.calc.functions import FUNCTIONS
 from voxwave.ops.calc.step import calc_step
 from voxwave.ops.compare import gpu as compare
+from voxwave.ops.convolve import gpu as convolve
 from voxwave.ops.fft import gpu as fft
+from voxwave.ops.fft import welch
 from voxwave.ops.filters import launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 from voxwave.ops.interp import gpu as interp
+from voxwave.ops.interp import sinc
 from voxwave.ops.reduce import gpu as reduce
 from voxwave.ops.reduce.statistics import MOMENTS, Statistic
 from voxwave.ops.sparse import gpu as sparse
@@ -132,6 +135,13 @@ KERNELS = [
     *(launch.kernel for launch in LAUNCHES),
     *interp_kernels(),
     *compare_kernels(),
+    *(
+        welch.kernel(np.dtype(code), size, size > 999, size < 2000)
+        for code, size in (("f4", 512), ("i2", 1024), ("f2", 4096))
+    ),
+    convolve.direct_kernel(np.dtype("f8"), 3, 64),
+    *(convolve.segments_kernel(np.dtype(code), code == "u2") for code in ("f4", "u2")),
+    sinc.kernel(np.dtype("f4")),
     *calc_kernels(),
     *reduce_kernels(),
     *sparse_kernels(),

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from voxwave.formats.api import read, write
     from voxwave.ops.calc.api import calc
     from voxwave.ops.compare.api import compare
+    from voxwave.ops.convolve.api import filter
     from voxwave.ops.fft.api import fft
     from voxwave.ops.filters.api import log, separable, smooth
     from voxwave.ops.interp.api import interp
@@ -55,6 +56,7 @@ __all__ = [
     "calc",
     "compare",
     "fft",
+    "filter",
     "interp",
     "log",
     "read",
@@ -75,6 +77,7 @@ _HOMES = {
     "SparseMatrix": "data.sparse",
     "Spots": "ops.spots.api",
     "Table": "data.table",
+    "filter": "ops.convolve.api",
     "spmv": "ops.sparse.api",
 }
 

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from voxwave.core.choices import NORMS, SPECTRA, STORAGES, WINDOWS
-from voxwave_cli.options import axes_option, choice_option, precision_option
+from voxwave.core.choices import AVERAGES, NORMS, SPECTRA, STORAGES, TRENDS, WINDOWS
+from voxwave_cli.options import axes_option, choice_option, offering, precision_option
 from voxwave_cli.step_command import StepCommand, Steps
 
 
@@ -20,11 +20,24 @@ from voxwave_cli.step_command import StepCommand, Steps
 @choice_option("--norm", NORMS, "Which direction is divided by the length.")
 @choice_option("--spectrum", SPECTRA, "What to write of each value.")
 @click.option("--shift", is_flag=True, help="Frequency 0 lies in the middle of the spectrum.")
-@click.option("--window", type=click.Choice(WINDOWS), help="Taper the signal first.")
+@click.option(
+    "--window",
+    metavar=f"[{'|'.join(WINDOWS)}|kaiser:BETA]",
+    shell_complete=offering(*WINDOWS, "kaiser:8"),
+    help="Taper the signal first.",
+)
 @click.option("--detrend", is_flag=True, help="Remove the mean first.")
+@click.option("--trend", type=click.Choice(TRENDS), help="Remove the mean first, or a line.")
 @click.option("--frame", metavar="LENGTH", help="Make a spectrogram of such frames: 256 or 20ms.")
 @click.option(
     "--hop", metavar="LENGTH", help="The distance between frames.  [default: half of one]"
+)
+@click.option(
+    "--average", type=click.Choice(AVERAGES), help="Of the frames, as Welch's method does."
+)
+@click.option("--radial", is_flag=True, help="Average over rings of one frequency, into a table.")
+@click.option(
+    "--frequency-unit", metavar="UNIT", help="Give frequencies in cycles per this, as in d."
 )
 @click.option("--rate", metavar="HZ", help="Samples a second, for a table's frequencies.")
 @click.option("--interleaved", is_flag=True, help="Complex values are a last axis of 2.")
@@ -48,6 +61,7 @@ def fft(**options: Any) -> Steps:
       voxwave fft sample_data/beads.tif -o spectrum.tif --spectrum db --shift
       voxwave fft sample_data/signals/chirp.wav -o spectrum.csv --real --spectrum magnitude
       voxwave fft sample_data/signals/chirp.wav -o frames.npy --real --frame 256 --window hann
+      voxwave fft sample_data/signals/chirp.wav --real --frame 256 --spectrum psd --average mean
       voxwave fft sample_data/beads.tif -o rows.npy --axes x --radix 4,4,8
     """
     from voxwave.ops.fft.step import fft_step

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from voxwave.core.choices import EXTRAPOLATIONS, GAP_POLICIES, METHODS
+from voxwave.core.choices import ALL_METHODS, EXTRAPOLATIONS, GAP_POLICIES, REPEATS
 from voxwave_cli.operands import read_positions
 from voxwave_cli.options import choice_option, offering, precision_option
 from voxwave_cli.step_command import StepCommand, Steps
@@ -15,8 +15,12 @@ from voxwave_cli.step_command import StepCommand, Steps
     shell_complete=offering(or_files=True),
     help="The positions to interpolate at.",
 )
-@click.option("--step", metavar="LENGTH", help="Or an even grid, as in 0.5, 0.2um, 1d or 16kHz.")
-@click.option("--num", type=int, help="Or this many points, from the first sample to the last.")
+@click.option(
+    "--step", metavar="LENGTHS", help="Or an even grid: 0.5, 1d, 16kHz, z=1um,x=1um or finest."
+)
+@click.option(
+    "--num", metavar="COUNTS", help="Or so many points from end to end: 99, or y=512,x=512."
+)
 @click.option(
     "--x",
     shell_complete=offering(or_files=True),
@@ -24,7 +28,7 @@ from voxwave_cli.step_command import StepCommand, Steps
     help="The samples' positions.  [default: a table's coordinate, or index times spacing]",
 )
 @click.option("--axis", metavar="AXIS", help="As in z or 0.  [default: the first signal axis]")
-@choice_option("--method", METHODS, "nearest gives a tie to the lower sample.")
+@choice_option("--method", ALL_METHODS, "nearest gives a tie to the lower sample.")
 @click.option(
     "--extrapolation",
     shell_complete=offering(*EXTRAPOLATIONS),
@@ -34,15 +38,17 @@ from voxwave_cli.step_command import StepCommand, Steps
     help="What lies outside the samples' range.",
 )
 @choice_option("--nan", GAP_POLICIES, "fill interpolates across NaN and Inf.")
+@click.option("--max-gap", metavar="LENGTH", help="Leave NaN across longer gaps, as in 3h.")
+@choice_option("--repeats", REPEATS, "What to make of samples at one position.")
 @precision_option
 def interp(x: str | None, at: str | None, **options: Any) -> Steps:
-    """Resample along one axis: a table, a sound or a stack.
+    """Resample a table, a sound or a stack.
 
     \b
     Examples:
       voxwave interp sample_data/beads.tif -o isotropic.tif --axis z --step 0.1um
       voxwave interp sample_data/signals/gauge.csv -o hourly.csv --step 1h --nan fill
-      voxwave interp sample_data/signals/chirp.wav -o fine.wav --step 48kHz --method spline
+      voxwave interp sample_data/signals/chirp.wav -o coarse.wav --step 4kHz --method sinc
     """
     from voxwave.ops.interp.step import interp_step
 

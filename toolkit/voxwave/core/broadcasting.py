@@ -161,6 +161,7 @@ def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) 
         channel_names=channels.channel_names,
         channel_luts=channels.channel_luts,
         speakers=channels.speakers,
+        frames=own.frames if parts[0][0].shape == result.shape else None,
         photometric=colours.photometric,
         extra_samples=colours.extra_samples,
         table=next(tables, None) if own.table or not own.encoding else None,

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -167,6 +167,10 @@ class PassRunner(ABC):
     @abstractmethod
     def block(self, chain: Chain) -> Shape | None: ...
 
+    def fits(self, chain: Chain) -> bool:
+        """Whether it can run at all, with more than the usual memory if need be."""
+        return True
+
     @abstractmethod
     def reduce(self, chain: Chain) -> Any: ...
 
@@ -236,7 +240,12 @@ class _Copy(BoundStep):
 def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand], Input]) -> Chain:
     """Bind each step to the result of the one before, and to its operands."""
     last: Input | Chain = source
-    for step in steps:
+
+    def expanded() -> Iterator[Step]:
+        for step in steps:
+            yield from step.expanded(last.description)
+
+    for step in expanded():
         inputs: list[Input | Chain] = [
             last,
             *(source if one == CHAIN_INPUT else opened(one) for one in step.operands),

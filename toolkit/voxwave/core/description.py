@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -55,6 +55,29 @@ class Placement:
         return replace(self, pixel_scale=scale, tiepoints=points, transformation=matrix)
 
 
+class Frames(NamedTuple):
+    """How a complex spectrogram was made, so that it can be inverted."""
+
+    #: That of the frames. Their bins lie on the next.
+    axis: int
+    frame: int
+    hop: int
+    #: Of each transform.
+    length: int
+    window: str
+    norm: str
+    is_shifted: bool
+
+    @classmethod
+    def stored(cls, record: Any) -> Self | None:
+        """From a file's JSON; None unless it is whole."""
+        kinds = [int, int, int, int, str, str, bool]
+        if not isinstance(record, dict) or [type(record.get(n)) for n in cls._fields] != kinds:
+            return None
+        found = cls(*(record[name] for name in cls._fields))
+        return found if min(found.axis + 1, *found[1:4]) > 0 else None
+
+
 @dataclass(frozen=True)
 class Metadata:
     """What a file said that its result should say too."""
@@ -80,6 +103,7 @@ class Metadata:
     encoding: str | None = None
     #: WAV's mask of the speakers that the channels feed.
     speakers: int = 0
+    frames: Frames | None = None
     #: What only the input's format knows, and no operation changes: one hashable value.
     extras: Any = None
 
@@ -147,6 +171,43 @@ class Description:
             for axis, (name, step) in enumerate(zip(names, self.spacing, strict=True))
             if step
         }
+
+    @property
+    def channel_axis(self) -> int | None:
+        """That of channels, series or colours."""
+        return next((self.axes.index(one) for one in "CS" if one in self.axes), None)
+
+    def channel(self, key: str | int) -> int:
+        """The index of a channel, by its name or its number."""
+        axis, names = self.channel_axis, self.metadata.channel_names
+        if axis is None and not (self.metadata.table or self.metadata.encoding or names):
+            raise ShapeError(
+                f"there is no channel {key!r}, since the axes are {self.axes}; --layout labels one "
+                f"as C"
+            )
+        count = 1 if axis is None else self.shape[axis]
+        if isinstance(key, int):
+            if not -count <= key < count:
+                raise ShapeError(
+                    f"there is no channel {key}: they are numbered from 0 to {count - 1}"
+                )
+            return key % count
+        for same in str, str.casefold:
+            found = [index for index, name in enumerate(names[:count]) if same(name) == same(key)]
+            if found[1:]:
+                raise ShapeError(
+                    f"several channels are named {key!r}; give a number, counted from 0"
+                )
+            if found:
+                return found[0]
+        known = (
+            f"the names are {', '.join(map(repr, names[:20]))}"
+            if names
+            else "they have no names, so give a number"
+        )
+        if (coordinate := self.coordinate(0)) and coordinate.name == key:
+            known = "that is the coordinate, and --coordinate none makes it a series"
+        raise ShapeError(f"there is no channel {key!r}: {known}")
 
     def coordinate(self, axis: int) -> Column | None:
         return self.metadata.table.coordinate if self.metadata.table and axis == 0 else None

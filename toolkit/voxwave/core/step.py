@@ -84,6 +84,10 @@ class Step(ABC):
         """For a last step: whether its output is a table, or None if no format was named."""
         return self
 
+    def expanded(self, source: Description) -> Sequence["Step"]:
+        """The steps that do its work on this input, one after the other."""
+        return (self,)
+
     @abstractmethod
     def bind(self, source: Description, *others: Description) -> "BoundStep":
         """Settle everything that depends on the inputs, or raise if they do not fit."""

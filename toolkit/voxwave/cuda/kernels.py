@@ -42,7 +42,7 @@ def _with_includes(path: Path) -> str:
     """CuPy leaves included files out of its cache key, so they are pasted in."""
 
     def included(line: re.Match[str]) -> str:
-        beside = path.with_name(line[1])
+        beside = path.parent / line[1]
         return _with_includes(beside if beside.exists() else Path(__file__).with_name(line[1]))
 
     return _INCLUDE.sub(included, path.read_text("utf-8"))

@@ -25,6 +25,10 @@ class _Remembering(Step):
     def operands(self) -> Sequence[Operand]:
         return self._step.operands
 
+    def expanded(self, source: Description) -> Sequence[Step]:
+        parts = self._step.expanded(source)
+        return (self,) if parts and parts[0] is self._step else parts
+
     def bind(self, source: Description, *others: Description) -> BoundStep:
         return (self._step.bind if source.metadata.table else self._bind)(source, *others)
 

@@ -131,6 +131,13 @@ class FileRun(PassRunner):
         fits = plan.memory <= allowance.for_blocks(allowance.uses_gpu(chain))
         return self._answered(plan.block if fits else None)
 
+    def fits(self, chain: Chain) -> bool:
+        try:
+            self._executor.allowance.plan(chain)
+        except DeviceError:
+            return self._answered(False)
+        return self._answered(True)
+
     def reduce(self, chain: Chain) -> Any:
         self._run(chain, self._pass_plan(chain), gathered := Gathered(chain.description))
         return self._answered(gathered.values)

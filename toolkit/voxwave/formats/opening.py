@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple, Self
 
 from voxwave.core.axes import PerAxis, parse_layout
-from voxwave.core.errors import ParameterError, ShapeError, file_errors
+from voxwave.core.errors import ParameterError, file_errors
 from voxwave.core.limits import require_sane_shape
 from voxwave.core.units import Quantity, parse_spacing
 from voxwave.data.tabulating import Tabulation
 from voxwave.formats.base import Source, stamp
+from voxwave.formats.bounds import Cut, parse_slice
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.columns import records_as_table
 from voxwave.formats.inputs import InputFile
-from voxwave.formats.slicing import Cut, Sliced, parse_slice
+from voxwave.formats.slicing import Picked, Sliced
 from voxwave.formats.stacking import Stacked
 from voxwave.formats.text.options import TextOptions
 from voxwave.formats.views import NodataAsNan
@@ -89,9 +90,9 @@ def open_source(
     with ExitStack() as cleanup:
         cleanup.enter_context(source)
         require_sane_shape(source.description.shape)
-        if options.table.columns and not source.description.metadata.table:
-            raise ShapeError("--columns is for tables; take a part of an array with --slice")
         source.description = source.description.relabelled(options.layout, options.spacing)
+        if options.table.columns and not source.description.metadata.table:
+            source = Picked(source, options.table.columns)
         if options.cuts:
             source = Sliced(source, options.cuts)
         if options.nodata_as_nan and source.description.metadata.nodata is not None:

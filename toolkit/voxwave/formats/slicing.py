@@ -1,42 +1,20 @@
-"""``--slice``: a part of a source."""
+"""``--slice`` and ``--columns``: a part of a source."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.axes import PerAxis
 from voxwave.core.cutting import cut_description
-from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.inputs import HostArray
-from voxwave.core.regions import Box, ceil_div, index_of, pieces
+from voxwave.core.regions import Box, ceil_div, index_of, pieces, spliced
 from voxwave.data.sparse import SparseMatrix
 from voxwave.formats.base import SCRATCH_BYTES, Source
+from voxwave.formats.bounds import Cut, drops_axis, span_of
 from voxwave.formats.views import View
-
-#: An index, which drops its axis; or start, stop and step.
-Cut = int | tuple[int | None, ...]
-
-
-def parse_slice(given: Any) -> PerAxis[Cut]:
-    """Read "c=0,z=10:20", or a mapping of axes to indices and slices."""
-    cuts = PerAxis.parse("slice", given, _parse_cut)
-    if cuts.keys is None:
-        raise ParameterError(f"a slice names its axes, as in c=0,z=10:20, not {given}")
-    return cuts
-
-
-def _parse_cut(given: Any) -> Cut:
-    parts = [given.start, given.stop, given.step] if isinstance(given, slice) else None
-    try:
-        cut = tuple(None if p in (None, "") else int(p) for p in parts or str(given).split(":"))
-    except ValueError:
-        cut = ()
-    if len(cut) == 1 and cut[0] is not None:
-        return cut[0]
-    if len(cut) == 2 or (len(cut) == 3 and (cut[2] is None or cut[2] > 0)):
-        return cut
-    raise ParameterError(f"{given!r} is not an index, START:STOP, or START:STOP:STEP with STEP > 0")
 
 
 class Sliced(View):
@@ -45,10 +23,9 @@ class Sliced(View):
         full = base.description
         chosen = cuts.assign(full.axes)
         self._spans = [
-            _span(chosen.get(axis, (None, None)), length, full.names[axis])
-            for axis, length in enumerate(full.shape)
+            span_of(chosen.get(axis, (None, None)), full, axis) for axis in range(len(full.shape))
         ]
-        self._dropped = tuple(axis for axis, cut in chosen.items() if isinstance(cut, int))
+        self._dropped = tuple(axis for axis, cut in chosen.items() if drops_axis(cut))
         steps = [span.step for span in self._spans]
         self._cell = tuple(ceil_div(g, step) for g, step in zip(base.grain, steps, strict=True))
         self.grain = tuple(n for axis, n in enumerate(self._cell) if axis not in self._dropped)
@@ -75,11 +52,42 @@ class Sliced(View):
         return tuple(range(span[part.start], span[part.stop - 1] + 1) for span, part in pairs)
 
 
-def _span(cut: Cut, length: int, name: str) -> range:
-    if isinstance(cut, int):
-        span = range(cut % length, cut % length + 1) if -length <= cut < length else range(0)
-    else:
-        span = range(length)[slice(*cut)]
-    if not span and (length or isinstance(cut, int)):
-        raise ShapeError(f"--slice takes nothing from axis {name}, whose indices are 0:{length}")
-    return span
+class Picked(View):
+    """``--columns``: the channels of a sound or an image, in any order."""
+
+    def __init__(self, base: Source, keys: Sequence[str]) -> None:
+        super().__init__(base)
+        full, metadata = base.description, base.description.metadata
+        is_named = [key in metadata.channel_names or not key.strip().isdecimal() for key in keys]
+        self._indices = [
+            full.channel(key.strip() if named else int(key))
+            for key, named in zip(keys, is_named, strict=True)
+        ]
+        self._axis = axis = full.channel_axis
+        if axis is None:
+            return
+        metadata = metadata.without_colours() if full.axes[axis] == "S" else metadata
+
+        def chosen(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(values[index] for index in self._indices if index < len(values))
+
+        metadata = replace(
+            metadata,
+            channel_names=chosen(metadata.channel_names),
+            channel_luts=chosen(metadata.channel_luts),
+            speakers=0,
+        )
+        self.description = replace(
+            full, shape=spliced(full.shape, axis, (len(keys),)), metadata=metadata
+        )
+
+    def read(self, box: Box, out: HostArray) -> None:
+        if self._axis is None:
+            return self.base.read(box, out)
+        for place in box[self._axis]:
+            own, part = (
+                spliced(box, self._axis, (range(at, at + 1),))
+                for at in (self._indices[place], place)
+            )
+            self.base.read(own, out[index_of(part, box)])
+        return None

@@ -25,7 +25,7 @@ from voxwave.data.table import container
 from voxwave.ops.cast import cast_steps
 from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
 
-_CONSTANT_TYPES = {type(None), bool, int, float, str, type}
+_CONSTANT_TYPES = {type(None), bool, int, float, str, bytes, type}
 # A bare array has no layout to doubt, and need not be a signal that could alias.
 _LABELLED_TOPICS = ("layout", "aliasing")
 _bare_description = lru_cache(maxsize=64)(Description.bare)

@@ -15,6 +15,7 @@ from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.spots.bound import BoundSpots
 from voxwave.preview.images import ImageView, spatial_axes
 from voxwave.preview.matrices import PatternView, ProductView
+from voxwave.preview.response import ResponseView
 from voxwave.preview.series import Abscissa, SeriesView, own_abscissa
 from voxwave.preview.spectra import spectrum_view
 from voxwave.preview.spots import SpotsView
@@ -120,6 +121,18 @@ def _product(scene: Scene, chain: Chain, step: BoundStep) -> Views:
     return Views(PatternView(matrix.matrix._csr), ProductView(vector), matrix, "")
 
 
+def _response(scene: Scene, chain: Chain, step: Any) -> Views:
+    before, after, *_ = _plain(scene, chain, step)
+    return Views(before, after and ResponseView(after, step))
+
+
+def _rings(scene: Scene, chain: Chain, step: Any) -> Views:
+    after = plain_view(chain.description)
+    if isinstance(after, SeriesView):
+        after.is_logarithmic = step.spectrum != "db"
+    return Views(plain_view(scene.source.description), after)
+
+
 def _statistics(scene: Scene, chain: Chain, step: Any) -> Views:
     before, output = plain_view(scene.source.description), chain.description
     return Views(
@@ -131,6 +144,9 @@ _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
     "plain": _plain,
     "resampled": _plain,
     "spectrum": _spectrum,
+    "average": lambda scene, chain, step: _spectrum(scene, chain, step.like),
+    "rings": _rings,
+    "response": _response,
     "spots": _spots,
     "product": _product,
     "statistics": _statistics,

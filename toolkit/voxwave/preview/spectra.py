@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from voxwave.core.inputs import HostArray
 from voxwave.ops.fft.bound import BoundFft
-from voxwave.ops.fft.frequencies import sample_rate
+from voxwave.ops.fft.frequencies import rate_along, sample_rate
 from voxwave.ops.fft.transform import AxisTransform
 from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
 from voxwave.preview.images import contrast
@@ -29,7 +29,8 @@ def spectrum_view(step: BoundFft, is_series: bool) -> View:
         view = SeriesView(step.output, one.axis, _frequencies(step, one), _sizes(step), pairs)
         view.is_logarithmic = step.transform.spectrum in ("complex", "magnitude", "power")
         view.label = {"complex": "magnitude", "db": "dB", "phase": "phase (rad)"}.get(
-            step.transform.spectrum, step.transform.spectrum
+            step.transform.spectrum,
+            step.calibration.name if step.calibration else step.transform.spectrum,
         )
         view.caption = view.caption.removesuffix("magnitude").rstrip("; ")
         return view
@@ -56,6 +57,9 @@ def _frequencies(step: BoundFft, one: AxisTransform) -> Abscissa:
         rate, unit = 1.0, "sample"
     if coordinate and coordinate.values.dtype.kind == "M" and rate < 0.01:
         rate, unit = (rate * 86400, "day") if rate > 1e-5 else (rate * 31557600, "year")
+
+    if step.frequency_unit and source.distance(one.axis):
+        rate, unit = float(rate_along(source, one.axis, step.frequency_unit)), step.frequency_unit
 
     def at(index: Any) -> Any:
         if not one.is_real:

@@ -34,9 +34,7 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     def drain(helper: Callable[[], None] | None) -> None:
         try:
             for index, item in queue:
-                while (
-                    helper and len(busy) < session.cores and len(helping) < len(work) - index - 1
-                ):
+                while helper and len(busy) < session.cores and len(helping) < len(work) - index - 1:
                     busy.append(None)
                     helping.append(session.helpers.submit(helper))
                 results[index] = function(item)

@@ -117,7 +117,7 @@ class _Replay(PassRunner):
             raise _Unanswered(chain)
         return self._answers.pop(0)
 
-    block = spill = reduce
+    block = fits = spill = reduce
 
 
 class _Reporter(Observer):

@@ -92,6 +92,8 @@ def _dialect(description: Description, ending: str, needs_bigtiff: bool) -> str:
     names, metadata, spacing = description.names, description.metadata, description.named_spacing
     if ending.startswith(".ome."):
         wanted = "ome"
+    elif metadata.frames and description.dtype.kind == "c":
+        wanted = "plain"
     elif extras_of(description).dialect == "plain":
         # Viewers look for these in the two dialects alone, both of which drop axes of length 1.
         has_more = "z" in spacing or "t" in spacing or metadata.channel_names
@@ -157,7 +159,7 @@ def _plain(description: Description) -> dict[str, Any]:
         "version": 1,
         "spacing": description.spacing,
         "channel_names": description.metadata.channel_names,
-    }
+    } | ({"frames": frames._asdict()} if (frames := description.metadata.frames) else {})
     text = json.dumps({"shape": description.shape, "axes": axes, "voxwave": record})
     shape = geometry_of(description).pages_shape
     return {"shape": shape, "description": text, "metadata": None, **_in_centimetres(description)}

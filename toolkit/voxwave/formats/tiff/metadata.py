@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description, Frames, Metadata
 from voxwave.core.errors import FormatError
 from voxwave.core.units import Quantity, declared_spacing, parse_spacing
 from voxwave.formats.tiff import TiffExtras, tags
@@ -61,7 +61,7 @@ def describe(tiff: Any, series: Any) -> Description:
         for label, name in zip(axes, axis_names(axes), strict=True)
     )
     if own := _own_record(keyframe, len(shape)):
-        spacing, metadata = own[0], replace(metadata, channel_names=own[1])
+        spacing, metadata = own[0], replace(metadata, channel_names=own[1], frames=own[2])
     if len(metadata.channel_names) != channels or not any(metadata.channel_names):
         metadata = replace(metadata, channel_names=())
     return Description(shape, dtype, axes, spacing, metadata)
@@ -182,11 +182,15 @@ def _lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata
 
 def _own_record(
     keyframe: Any, ndim: int
-) -> tuple[tuple[Quantity | None, ...], tuple[str, ...]] | None:
-    """The spacing and channel names that voxwave adds to tifffile's JSON description."""
+) -> tuple[tuple[Quantity | None, ...], tuple[str, ...], Frames | None] | None:
+    """The spacing, channel names and frames that voxwave adds to tifffile's JSON description."""
     with suppress(KeyError, TypeError, ValueError):
         record = json.loads(keyframe.shaped_description)["voxwave"]
         spacing = tuple(step and parse_spacing(Quantity(*step)) for step in record["spacing"])
         if len(spacing) == ndim:
-            return spacing, tuple(map(str, record["channel_names"]))
+            return (
+                spacing,
+                tuple(map(str, record["channel_names"])),
+                Frames.stored(record.get("frames")),
+            )
     return None

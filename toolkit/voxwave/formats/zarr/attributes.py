@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names, parse_layout
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description, Frames, Metadata
 from voxwave.core.dtypes import holds, integer_range
 from voxwave.core.errors import FormatError
 from voxwave.core.units import Quantity, canonical_unit, parse_spacing, unit_name
@@ -60,6 +60,8 @@ def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str
         own["channel_names"] = metadata.channel_names
     if metadata.encoding:
         own["encoding"] = metadata.encoding
+    if metadata.frames:
+        own["frames"] = metadata.frames._asdict()
     if metadata.nodata is not None:
         own["nodata"] = repr(float(metadata.nodata))  # JSON has no NaN
     return {_OWN: own}
@@ -191,7 +193,7 @@ def _restored(stored: Description, own: dict[str, Any], warnings: list[str]) -> 
     spacing = tuple(stored.spacing[axis] for axis in order)
     if len(own.get("spacing", ())) == len(order):
         spacing = tuple(step and parse_spacing(step) for step in own["spacing"])
-    metadata = stored.metadata
+    metadata = replace(stored.metadata, frames=Frames.stored(own.get("frames")))
     if own.get("channel_names"):
         metadata = replace(metadata, channel_names=tuple(map(str, own["channel_names"])))
     if own.get("encoding") in ENCODINGS and stored.dtype.kind == "f":

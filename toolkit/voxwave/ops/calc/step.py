@@ -15,7 +15,7 @@ from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, real_type
-from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.errors import ParameterError
 from voxwave.core.inputs import CHAIN_INPUT, HeldArray, Input, Operand
 from voxwave.core.regions import spliced, whole
 from voxwave.core.step import Step
@@ -187,8 +187,8 @@ class BoundCalc(Planned):
     def _input(self, node: Name) -> _Array:
         own = self._named[node.name]
         places: Sequence[int | range] = tuple(range(len(own.shape)))
-        axis, index = _picked(node, own) if node.pick is not None else (-1, 0)
-        if axis < 0:
+        index = 0 if node.pick is None else own.channel(node.pick)
+        if node.pick is None or (axis := own.channel_axis) is None:
             return _Array(own, Side(own.shape, tuple(places)))
         seen = cut_description(
             own, spliced(whole(own.shape), axis, (span := range(index, index + 1),)), [axis]
@@ -219,36 +219,3 @@ def _names_in(tree: Node) -> Iterable[Name]:
         yield tree
     for argument in getattr(tree, "arguments", ()):
         yield from _names_in(argument)
-
-
-def _picked(node: Name, own: Description) -> tuple[int, int]:
-    """The axis and the index of a channel. The axis is -1 where there is only that one."""
-    axis, names = (
-        next((own.axes.index(one) for one in "CS" if one in own.axes), -1),
-        own.metadata.channel_names,
-    )
-    if axis < 0 and not (own.metadata.table or own.metadata.encoding or names):
-        raise ShapeError(
-            f"{node} picks a channel, but the axes are {own.axes}; --layout labels one as C"
-        )
-    count = own.shape[axis] if axis >= 0 else 1
-    if isinstance(node.pick, int):
-        if not -count <= node.pick < count:
-            raise ShapeError(f"there is no {node}: the channels are numbered from 0 to {count - 1}")
-        return axis, node.pick % count
-    for same in str, str.casefold:
-        found = [index for index, name in enumerate(names) if same(name) == same(str(node.pick))]
-        if found[1:]:
-            raise ShapeError(
-                f"several channels are named {node.pick!r}; give a number, counted from 0"
-            )
-        if found:
-            return axis, found[0]
-    known = (
-        f"the names are {', '.join(map(repr, names[:20]))}"
-        if names
-        else "the channels have no names, so give a number"
-    )
-    if (coordinate := own.coordinate(0)) and coordinate.name == node.pick:
-        known = "that is the coordinate, and --coordinate none makes it a series"
-    raise ShapeError(f"there is no {node}: {known}")

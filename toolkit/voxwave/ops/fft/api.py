@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from voxwave.ops.calling import call
+from voxwave.data.table import Table
+from voxwave.ops.calling import call, call_for_rows
 from voxwave.ops.fft.step import fft_step
 
 
@@ -22,6 +23,10 @@ def fft(
     frame: int | str | None = None,
     hop: int | str | None = None,
     rate: float | str | None = None,
+    trend: str | None = None,
+    average: str | None = None,
+    radial: bool = False,
+    frequency_unit: str | None = None,
     interleaved: bool = False,
     storage: Any = None,
     radix: Any = "auto",
@@ -40,13 +45,18 @@ def fft(
         real: The signal is real, and its spectrum has n // 2 + 1 bins on the last of ``axes``.
         n: Pad or crop to this length, or one for each of ``axes``. A real inverse gives that.
         norm: Which direction is divided by the length: backward, forward, none; or ortho.
-        spectrum: complex, magnitude, power, db or phase.
+        spectrum: complex, magnitude, power, db, phase, psd or amplitude.
         shift: Frequency 0 lies in the middle of the spectrum.
-        window: hann, hamming or blackman; periodic, and applied before any padding.
+        window: hann, hamming, blackman, flattop or kaiser:BETA; periodic, and before any padding.
         detrend: Remove the mean of each transform's samples first.
         frame: Transform frames of this length along one axis, which becomes (frames, bins).
+            With ``inverse``, join such frames again.
         hop: The distance between frames; by default half of one.
         rate: Samples a second, for the frequencies of a ``Table``.
+        trend: mean, as ``detrend``; or linear, which removes a line.
+        average: mean or median, over the frames that are finite.
+        radial: Average over rings of one frequency, into a ``Table``.
+        frequency_unit: Give frequencies and densities in cycles per this unit, such as "d".
         interleaved: Complex values are a last axis of 2, in the input and in the result.
         storage: With ``interleaved``, float16 or bfloat16 as the type of the result.
         radix: auto; one radix to use as often as it divides the length; the stages in order, as
@@ -68,10 +78,17 @@ def fft(
         "frame": frame,
         "hop": hop,
         "rate": rate,
+        "trend": trend,
+        "average": average,
+        "radial": bool(radial),
+        "frequency_unit": frequency_unit,
         "interleaved": bool(interleaved),
         "storage": storage,
         "radix": tuple(radix) if isinstance(radix, list) else radix,
         "precision": precision,
         "widens": dtype is not None,
     }
+    if radial and out is None:
+        rows, description, _ = call_for_rows(fft_step, options, x, layout, spacing)
+        return Table._described(rows if dtype is None else rows.astype(dtype), description)
     return call(fft_step, options, x, out, dtype, layout, spacing)

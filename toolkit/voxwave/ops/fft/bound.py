@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.chain import Chain, Passes
 from voxwave.core.description import Description
 from voxwave.core.dtypes import widen_bfloat16
 from voxwave.core.regions import (
@@ -20,7 +21,9 @@ from voxwave.core.regions import (
 )
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Tally
 from voxwave.cuda.runtime import describe_gpu
+from voxwave.ops.calc.step import calc_step
 from voxwave.ops.fft import gpu
+from voxwave.ops.fft.calibration import Calibration
 from voxwave.ops.fft.radices import fewest_stages
 from voxwave.ops.fft.tiling import LONGEST_IN_TILE, auto_plan, has_kernel
 from voxwave.ops.fft.transform import Transform
@@ -35,6 +38,9 @@ class BoundFft(BoundStep):
     has_pairs: bool
     gives_pairs: bool
     notes: dict[str, str]
+    calibration: Calibration | None = None
+    #: As the user gave it.
+    frequency_unit: str | None = None
     counts_not_finite = True
 
     def __post_init__(self) -> None:
@@ -44,6 +50,44 @@ class BoundFft(BoundStep):
         self._frames = self.transform.axes[0].axis if self.transform.framing else None
         # Planning takes longer than the kernels on a small array.
         self._program = lru_cache(maxsize=16)(partial(gpu.plan, self.transform))
+
+    def prepare(self, passes: Passes) -> "BoundFft | Chain":
+        """Axes that do not fit in memory together are transformed in turn, through scratch."""
+        job, source = self.transform, passes.inputs[0]
+        is_separable = (
+            job.axes[1:] and not job.removes_slopes and not (job.detrends and self._is_cropped)
+        )
+        if not is_separable or passes.runner.fits(Chain(self, source)):
+            return self
+        if job.detrends:
+            axes = ",".join(str(one.axis) for one in job.axes)
+            centring = calc_step(
+                expr=f"x - mean(x, '{axes}')", arrays=(), nan="propagate", precision="float64"
+            )
+            source = Chain(centring.bind(self.source), source)
+        early = replace(
+            job, axes=job.axes[:-1], spectrum="complex", storage=job.real, detrends=False
+        )
+        lengths = {one.axis: job.results(one) for one in early.axes}
+        shape = tuple(
+            lengths.get(a, n)
+            for a, n in enumerate(self.source.shape[: len(self.source.shape) - self.has_pairs])
+        )
+        between = Description.bare(shape, np.result_type(job.real, np.complex64))
+        first = Chain(
+            BoundFft(source.description, between, early, self.has_pairs, False, {}), source
+        )
+        last = replace(
+            self,
+            source=between,
+            transform=replace(job, axes=job.axes[-1:], detrends=False),
+            has_pairs=False,
+        )
+        return Chain(last, passes.runner.spill(first.prepared(passes.runner)))
+
+    @property
+    def _is_cropped(self) -> bool:
+        return any(one.taken < self.source.shape[one.axis] for one in self.transform.axes)
 
     def can_cut(self, axis: int) -> bool:
         if self.gives_pairs and axis == len(self.output.shape) - 1:
@@ -85,6 +129,7 @@ class BoundFft(BoundStep):
             copies = (
                 min(len(transform.axes) - 1, 2) + (4 if is_long else 0) + (8 if from_library else 0)
             )
+            copies += 0 if transform.is_fusable else 3
             return largest * copies + needed * (9 if transform.detrends else 1)
         is_prepared = transform.window or transform.detrends or transform.shifts
         copies = 4 if is_prepared or any(one.plan for one in transform.axes) else 2
@@ -107,8 +152,11 @@ class BoundFft(BoundStep):
         out = None if is_widened else out
         if on_gpu(block):
             out = array_module(block).empty(shape, dtype) if out is None else out
-            program = self._program(block.shape, block.dtype, self.has_pairs, block.device.id)
-            tally.add("overflow", program.run(block, out))
+            if job.is_fusable:
+                program = self._program(block.shape, block.dtype, self.has_pairs, block.device.id)
+                tally.add("overflow", program.run(block, out))
+            else:
+                tally.add("overflow", gpu.run_unfused(job, block, self.has_pairs, out))
         else:
             from voxwave.ops.fft import cpu  # SciPy is slow to import
 
@@ -118,6 +166,8 @@ class BoundFft(BoundStep):
                 return values
             out = np.empty(shape, dtype) if out is None else out
             tally.add("overflow", cpu.store(job, values, out))
+        if self.calibration:
+            self.calibration.apply(out, region)
         return widen_bfloat16(out) if is_widened else out
 
     def warnings(self, counts: Counts) -> dict[str, str]:

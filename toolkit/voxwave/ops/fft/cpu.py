@@ -7,7 +7,8 @@ import scipy.fft
 
 from voxwave.core.regions import Box, index_of, slabs, whole
 from voxwave.ops.fft.stockham import run_stages
-from voxwave.ops.fft.transform import HALF_OVERFLOW, WINDOW_TERMS, AxisTransform, Transform
+from voxwave.ops.fft.tapering import as_frames, as_values, tapered
+from voxwave.ops.fft.transform import HALF_OVERFLOW, AxisTransform, Transform
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
@@ -17,50 +18,22 @@ _TILE = 2**18
 def transform(job: Transform, block: Any, has_pairs: bool) -> Any:
     """The transform's values, scaled and in their order, with any strides."""
     with np.errstate(all="ignore"):
-        values = _as_values(block, has_pairs, job.real)
+        values = as_values(block, has_pairs, job.real)
         # The bins of frames lie one axis further on.
         axes = [(one, one.axis + bool(job.framing)) for one in job.axes]
         if job.framing:
-            (frame, hop), axis = job.framing, job.axes[0].axis
-            windows = np.lib.stride_tricks.sliding_window_view(values, frame, axis)
-            values = np.moveaxis(
-                windows[(slice(None),) * axis + (slice(None, None, hop),)], -1, axis + 1
-            )
+            values = as_frames(values, job.axes[0].axis, *job.framing)
         rolled = [axis for one, axis in axes if job.shifts and not one.is_real]
         if job.is_inverse and rolled:
             values = np.fft.ifftshift(values, rolled)
         for one, axis in axes:
             values = values[(slice(None),) * axis + (slice(one.taken),)]
-        values = _prepared(values, job, [axis for _, axis in axes])
+        values = tapered(values, job, [axis for _, axis in axes])
         for one, axis in axes:
             is_own = not np.may_share_memory(values, block) and values.flags.writeable
             values = _one_axis(values, one, axis, job.is_inverse, is_own)
         if rolled and not job.is_inverse:
             values = np.fft.fftshift(values, rolled)
-    return values
-
-
-def _as_values(block: Any, has_pairs: bool, real: Any) -> Any:
-    if block.dtype.kind == "c":
-        return block.astype(np.result_type(real, np.complex64), copy=False)
-    values = block.astype(real, copy=False)
-    return values.view(np.result_type(real, np.complex64))[..., 0] if has_pairs else values
-
-
-def _prepared(values: Any, job: Transform, axes: list[int]) -> Any:
-    if job.detrends:
-        wide = np.result_type(values, np.float64)
-        mean = values.mean(tuple(axes), wide, keepdims=True)
-        # In two parts, or the mean's own rounding would be left in every sample.
-        leading = mean.astype(values.dtype)
-        values = values - leading
-        values -= (mean - leading).astype(values.dtype)
-    for axis in axes:
-        if job.window and (length := values.shape[axis]) > 1:
-            angles = 2 * np.pi * np.arange(length) / length
-            terms = WINDOW_TERMS[job.window]
-            window = np.sum([term * np.cos(k * angles) for k, term in enumerate(terms)], axis=0)
-            values = values * window.astype(job.real).reshape(-1, *[1] * (values.ndim - axis - 1))
     return values
 
 

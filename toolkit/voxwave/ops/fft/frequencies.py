@@ -1,6 +1,7 @@
 """The coordinate of a spectrum as a table: written by a transform, and read by its inverse."""
 
 import math
+import re
 from fractions import Fraction
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from voxwave.core.columns import FREQUENCY, Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
-from voxwave.core.units import simplest
+from voxwave.core.units import Quantity, canonical_unit, simplest
+from voxwave.data.tabulating import name_and_unit
 from voxwave.ops.fft.transform import AxisTransform
 
 
@@ -25,6 +27,35 @@ def sample_rate(source: Description) -> Fraction:
     if spacing is None:
         return Fraction(1)
     return simplest(1 / (spacing.to("s") if spacing.measures == "time" else spacing.value))
+
+
+def rate_along(source: Description, axis: int, unit: str | None) -> Fraction:
+    """Samples in a ``unit``; without one, as ``sample_rate`` counts them."""
+    if unit is None and not axis:
+        return sample_rate(source)
+    step = source.distance(axis)
+    if unit is None:
+        return (
+            simplest(1 / (step.to("s") if step.measures == "time" else step.value))
+            if step
+            else Fraction(1)
+        )
+    if step is None:
+        raise ParameterError(
+            f"--frequency-unit needs the spacing of axis {source.names[axis]}, which is unknown; "
+            f"give --spacing or --rate"
+        )
+    return simplest(Quantity(1, unit).to(step.unit)) / simplest(step.value)
+
+
+def frequency_name(unit: str | None) -> str:
+    return FREQUENCY if unit is None else f"{FREQUENCY} ({'Hz' if unit == 's' else f'1/{unit}'})"
+
+
+def named_unit(source: Description) -> str | None:
+    """The reverse, for the coordinate of a spectrum."""
+    match = (own := source.coordinate(0)) and re.fullmatch(r".*\(1/(.+)\)", own.name)
+    return canonical_unit(match[1]) if match else None
 
 
 def own_rate(coordinate: Column) -> Fraction:
@@ -48,7 +79,9 @@ def multiples(counts: Any, step: Fraction) -> Any:
 
 def _bins(source: Description) -> Any:
     coordinate = source.coordinate(0)
-    is_spectrum = coordinate and coordinate.name.lower() == FREQUENCY and not coordinate.holds_times
+    is_spectrum = (
+        coordinate and name_and_unit(coordinate.name)[0] == FREQUENCY and not coordinate.holds_times
+    )
     return coordinate.values if coordinate and is_spectrum else None
 
 

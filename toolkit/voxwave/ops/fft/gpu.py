@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from voxwave.cuda.runtime import describe_gpu, load_cupy
 from voxwave.ops.fft import cufft, launches, tiling
 from voxwave.ops.fft.passes import Pass, make_passes
 from voxwave.ops.fft.radices import Plan
+from voxwave.ops.fft.tapering import as_frames, as_values, tapered
 from voxwave.ops.fft.transform import Transform
 
 
@@ -85,6 +86,26 @@ def plan(job: Transform, shape: Shape, dtype: DType, has_pairs: bool, device: in
         else:
             moves += _stage_by_stage(one, stages or (1,))
     return Program(job, moves, has_pairs, device)
+
+
+def run_unfused(job: Transform, block: Block, has_pairs: bool, out: Block) -> bool:
+    """With the tapered frames in an array of their own."""
+    values = as_values(
+        widen_bfloat16(block) if block.dtype.name == "bfloat16" else block, has_pairs, job.real
+    )
+    if job.framing:
+        values = as_frames(values, job.axes[0].axis, *job.framing)
+    axes = tuple(replace(one, axis=one.axis + bool(job.framing)) for one in job.axes)
+    for one in axes:
+        values = values[(slice(None),) * one.axis + (slice(one.taken),)]
+    values = load_cupy().ascontiguousarray(tapered(values, job, [one.axis for one in axes]))
+    rest = replace(job, axes=axes, window=None, detrends=False, removes_slopes=False, framing=None)
+    return _remembered_plan(rest, values.shape, values.dtype, False, block.device.id).run(
+        values, out
+    )
+
+
+_remembered_plan = lru_cache(maxsize=8)(plan)
 
 
 def _stage_by_stage(whole: Pass, stages: Plan) -> list[Move]:

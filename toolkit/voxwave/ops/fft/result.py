@@ -1,22 +1,47 @@
 """The description of a spectrum: its shape, and which metadata still holds."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from voxwave.core.axes import UNLABELLED
-from voxwave.core.columns import FREQUENCY, Column, Columns
+from voxwave.core.columns import Column, Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.limits import MOST_TABLE_COLUMNS, require_memory
 from voxwave.core.regions import spliced
 from voxwave.core.units import Quantity
 from voxwave.data.tabulating import COMPLEX_PARTS
-from voxwave.ops.fft.frequencies import frequencies, multiples, own_rate, restored_rate, sample_rate
+from voxwave.ops.fft.frequencies import (
+    frequencies,
+    frequency_name,
+    multiples,
+    named_unit,
+    own_rate,
+    rate_along,
+    restored_rate,
+    sample_rate,
+)
 from voxwave.ops.fft.transform import AxisTransform, Transform
 
 
+class TableWish(NamedTuple):
+    """How a spectrum is shown as a table."""
+
+    #: Of its values.
+    name: str
+    #: The frequencies are in cycles per this.
+    unit: str | None
+    #: Whether any axis with a spacing is taken as a series, and not only time.
+    is_wanted: bool
+
+
 def describe_result(
-    source: Description, transform: Transform, gives_pairs: bool, notes: dict[str, str]
+    source: Description,
+    transform: Transform,
+    gives_pairs: bool,
+    notes: dict[str, str],
+    wish: TableWish,
 ) -> Description:
     """``source`` has the result's type already, and no axis of pairs."""
     axes = {one.axis: one for one in transform.axes}
@@ -38,11 +63,11 @@ def describe_result(
     metadata = _metadata(source, {source.names[axis] for axis in axes}, is_reversible)
     result = replace(source, shape=shape, spacing=tuple(spacing), metadata=metadata)
     if transform.framing:
-        result = _framed(result, source, transform, *transform.framing)
-    elif 0 in axes and _is_series(source):
-        result = _tabled(result, source, transform, axes[0])
+        result = _framed(result, source, transform, wish, *transform.framing)
+    elif 0 in axes and (_is_series(source) or _is_profile(source, transform, wish)):
+        result = _tabled(result, source, transform, axes[0], wish)
     own = source.coordinate(0) if 0 in axes and not transform.is_inverse else None
-    if own and own.unit not in ("", "s") and sample_rate(source) == own_rate(own):
+    if own and not wish.unit and own.unit not in ("", "s") and sample_rate(source) == own_rate(own):
         notes["unit"] = (
             f"the frequencies are in cycles per {own.unit}, as the coordinate is in {own.unit}"
         )
@@ -53,7 +78,7 @@ def describe_result(
 
 
 def _metadata(source: Description, names: set[str], is_reversible: bool) -> Metadata:
-    metadata = source.metadata
+    metadata = replace(source.metadata, frames=None)
     if "c" in names:
         metadata = metadata.without_channels()
     if "s" in names or metadata.photometric == 0:
@@ -72,27 +97,47 @@ def _is_series(source: Description) -> bool:
     return source.metadata.table is not None or has_rate
 
 
+def _is_profile(source: Description, transform: Transform, wish: TableWish) -> bool:
+    is_one_line = len(source.shape) <= 2 and not transform.axes[1:] and not transform.is_inverse
+    return bool(wish.is_wanted and source.spacing[0] and is_one_line)
+
+
 def _tabled(
-    result: Description, source: Description, transform: Transform, one: AxisTransform
+    result: Description,
+    source: Description,
+    transform: Transform,
+    one: AxisTransform,
+    wish: TableWish,
 ) -> Description:
     metadata = result.metadata
     require_memory(32 * result.shape[0], "a spectrum of so many rows")
     if not transform.is_inverse:
-        coordinate = Column(FREQUENCY, frequencies(one, sample_rate(source), transform.shifts))
+        coordinate = Column(
+            frequency_name(wish.unit),
+            frequencies(one, rate_along(source, 0, wish.unit), transform.shifts),
+        )
         if not metadata.channel_names and result.shape[1:] == () and result.dtype.kind != "c":
-            metadata = replace(metadata, channel_names=(transform.spectrum,))
+            metadata = replace(metadata, channel_names=(wish.name,))
         if source.coordinate(0):  # the frequencies alone speak for it now, as after a pipe
             result = replace(result, spacing=(None, *result.spacing[1:]))
     elif metadata.table:
         period = 1 / restored_rate(replace(source, spacing=result.spacing), one.length)
         coordinate = Column("time", multiples(np.arange(one.length), period))
+        if (unit := named_unit(source)) and not source.spacing[0]:
+            name = "time" if Quantity(1, unit).measures == "time" else "x"
+            coordinate = replace(coordinate, name=f"{name} ({unit})", unit=unit)
     else:
         return result
     return replace(result, metadata=replace(metadata, table=Columns(coordinate)))
 
 
 def _framed(
-    result: Description, source: Description, transform: Transform, frame: int, hop: int
+    result: Description,
+    source: Description,
+    transform: Transform,
+    wish: TableWish,
+    frame: int,
+    hop: int,
 ) -> Description:
     """The axis becomes two: frames, and their bins."""
     (one,) = transform.axes
@@ -103,7 +148,10 @@ def _framed(
     if is_table:
         require_memory(32 * frames + 128 * one.bins, "a spectrogram of this size")
         rate = sample_rate(source)
-        names = tuple(f"{value:.12g}" for value in frequencies(one, rate, transform.shifts))
+        names = tuple(
+            f"{value:.12g}"
+            for value in frequencies(one, rate_along(source, 0, wish.unit), transform.shifts)
+        )
         middles = np.arange(frames) * hop + frame // 2
         own = source.coordinate(0)
         times = (

@@ -1,6 +1,7 @@
 """The fft step: its parameters, and how they become a transform of one input."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,17 +9,29 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.axes import AxisKey, PerAxis, chosen_axes, find_axes, parse_axes
-from voxwave.core.choices import NORMS, SPECTRA, STORAGES, WINDOWS, check_choice, precision_name
-from voxwave.core.description import Description
+from voxwave.core.choices import (
+    AVERAGES,
+    NORMS,
+    SPECTRA,
+    STORAGES,
+    TRENDS,
+    check_choice,
+    precision_name,
+)
+from voxwave.core.description import Description, Frames
 from voxwave.core.dtypes import DType, bfloat16, real_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import LONGEST_TRANSFORM
 from voxwave.core.step import Step
-from voxwave.core.units import Quantity, parse_interval, whole_number
+from voxwave.core.units import Quantity, parse_interval, parse_quantity, whole_number
+from voxwave.ops.fft.averages import Averaged
 from voxwave.ops.fft.bound import BoundFft
-from voxwave.ops.fft.frequencies import check_spectrum_table
+from voxwave.ops.fft.calibration import UNCALIBRATED, Calibration
+from voxwave.ops.fft.frequencies import check_spectrum_table, rate_along
 from voxwave.ops.fft.radices import Wish, parse_radix, wished_plan
-from voxwave.ops.fft.result import describe_result
+from voxwave.ops.fft.recipes import steps_of
+from voxwave.ops.fft.result import TableWish, describe_result
+from voxwave.ops.fft.tapering import check_window
 from voxwave.ops.fft.transform import AxisTransform, Transform
 
 
@@ -32,6 +45,9 @@ def fft_step(
     rate: Any,
     storage: Any,
     precision: Any,
+    detrend: bool,
+    trend: str | None,
+    frequency_unit: str | None,
     **plain: Any,
 ) -> "Fft":
     return Fft(
@@ -43,6 +59,8 @@ def fft_step(
         period=None if rate is None else _period(rate),
         storage=None if storage is None else getattr(storage, "__name__", str(storage)),
         precision=precision_name(precision),
+        trend=trend or ("mean" if detrend else None),
+        frequency_unit=None if frequency_unit is None else _unit(frequency_unit),
         **plain,
     )
 
@@ -64,6 +82,11 @@ def _span(name: str, given: Any) -> Quantity:
     return span
 
 
+def _unit(given: str) -> str:
+    spelling = str(given).removeprefix("1/")
+    return "s" if spelling.lower() == "hz" else parse_quantity((1, spelling or "?")).unit
+
+
 def _period(rate: Any) -> Quantity:
     period = parse_interval(rate if str(rate).lower().endswith("hz") else f"{rate}Hz")
     if not 0 < period.value < math.inf:
@@ -81,7 +104,10 @@ class Fft(Step):
     spectrum: str
     shift: bool
     window: str | None
-    detrend: bool
+    trend: str | None
+    average: str | None
+    radial: bool
+    frequency_unit: str | None
     frame: Quantity | None
     hop: Quantity | None
     #: 1 / ``--rate``.
@@ -92,12 +118,21 @@ class Fft(Step):
     precision: str | None
     #: Whether a bfloat16 result is handed on as float32, which files and other steps can hold.
     widens: bool = False
+    #: Whether its output is a text table.
+    is_table: bool = False
 
     def __post_init__(self) -> None:
         check_choice("norm", self.norm, NORMS)
         check_choice("spectrum", self.spectrum, SPECTRA)
         if self.window is not None:
-            check_choice("window", self.window, WINDOWS)
+            check_window(self.window)
+        for name, value, choices in (
+            ("trend", self.trend, TRENDS),
+            ("average", self.average, AVERAGES),
+        ):
+            if value is not None:
+                check_choice(name, value, choices)
+        is_summary, is_calibrated = self.average or self.radial, self.spectrum in UNCALIBRATED
         if self.storage is not None:
             check_choice("storage", self.storage, STORAGES)
         for is_wrong, message in (
@@ -106,14 +141,60 @@ class Fft(Step):
             (self.storage and not self.interleaved, "--storage needs --interleaved"),
             (self.storage and self.precision == "float64", "--storage computes in float32 only"),
             (
-                self.inverse and (self.window or self.detrend or self.frame),
-                "--window, --detrend and --frame prepare a signal, so --inverse cannot take them",
+                self.inverse and (self.trend or (self.window and not self.frame)),
+                "--detrend prepares a signal, so --inverse cannot take it, nor --window without "
+                "--frame",
+            ),
+            (
+                self.inverse and (is_summary or is_calibrated),
+                "--inverse takes neither --average, --radial, psd nor amplitude",
+            ),
+            (self.average and not self.frame, "--average needs --frame"),
+            (self.radial and self.frame, "--radial cannot go with --frame"),
+            (is_summary and self.spectrum == "phase", "phases cannot be averaged"),
+            (
+                (is_summary or is_calibrated) and self.interleaved,
+                "--interleaved takes neither --average, --radial, psd nor amplitude",
+            ),
+            (
+                is_calibrated and self.norm not in ("backward", "none"),
+                "psd and amplitude have their own scale, so they take no --norm",
             ),
         ):
             if is_wrong:
                 raise ParameterError(message)
 
-    def bind(self, source: Description, *others: Description) -> BoundFft:
+    @property
+    def gives_rows(self) -> bool:  # type: ignore[override]
+        return self.radial
+
+    def written_as(self, is_table: bool | None) -> "Fft":
+        return replace(self, is_table=bool(is_table))
+
+    def expanded(self, source: Description) -> Sequence[Step]:
+        return steps_of(self, source)
+
+    def chosen(self, source: Description) -> list[int]:
+        return find_axes(self.axes, source.axes) if self.axes else chosen_axes(None, source.axes)
+
+    def with_rate(self, source: Description, chosen: list[int]) -> Description:
+        if not self.period:
+            return source
+        return replace(
+            source,
+            spacing=tuple(self.period if a in chosen else s for a, s in enumerate(source.spacing)),
+        )
+
+    def bind(self, source: Description, *others: Description) -> BoundFft | Averaged:
+        if not self.average:
+            return self._bind(source)
+        spectrum = "power" if self.spectrum == "complex" else self.spectrum
+        frames = replace(
+            self, spectrum={**UNCALIBRATED, "db": "power"}.get(spectrum, spectrum)
+        )._bind(source)
+        return Averaged(frames, replace(self, spectrum=spectrum)._bind(source, False), self.average)
+
+    def _bind(self, source: Description, keeps_frames: bool = True) -> BoundFft:
         narrowest = np.dtype("f2") if source.dtype.name == "bfloat16" else source.dtype
         real = real_type(narrowest, "float32" if self.storage else self.precision)
         has_pairs = (
@@ -124,10 +205,8 @@ class Fft(Step):
             raise DTypeError("--real needs real input; leave it out for complex values")
         if not values.shape:
             raise ShapeError("fft needs an axis, but the input is a single value")
-        chosen = find_axes(self.axes, values.axes) if self.axes else chosen_axes(None, values.axes)
-        if self.period:
-            spacing = (self.period if a in chosen else s for a, s in enumerate(values.spacing))
-            values = replace(values, spacing=tuple(spacing))
+        chosen = self.chosen(values)
+        values = self.with_rate(values, chosen)
         notes: dict[str, str] = {}
         framing = self._framing(values, chosen)
         transform = Transform(
@@ -135,18 +214,47 @@ class Fft(Step):
             self.inverse,
             real,
             self._storage_type(real),
-            self.spectrum,
+            UNCALIBRATED.get(self.spectrum, self.spectrum),
             self.shift,
             self.window,
-            self.detrend,
-            framing,
+            self.trend is not None,
+            framing if keeps_frames else None,
+            self.trend == "linear",
         )
         dtype = np.dtype("f4") if self.widens and self.storage == "bfloat16" else transform.storage
         gives_pairs = self.interleaved and transform.gives_complex
         if transform.gives_complex and not gives_pairs:
             dtype = np.result_type(real, np.complex64)
-        output = describe_result(replace(values, dtype=dtype), transform, gives_pairs, notes)
-        return BoundFft(source, output, transform, has_pairs, gives_pairs, notes)
+        wish = TableWish(self.spectrum, self.frequency_unit, self.is_table)
+        output = describe_result(replace(values, dtype=dtype), transform, gives_pairs, notes, wish)
+        if transform.framing and transform.gives_complex:
+            made = Frames(
+                chosen[0],
+                *transform.framing,
+                transform.axes[0].length,
+                self.window or "",
+                self.norm,
+                self.shift,
+            )
+            output = replace(output, metadata=replace(output.metadata, frames=made))
+        calibration = None
+        if self.spectrum in UNCALIBRATED or self.frequency_unit:
+            rates = [rate_along(values, one.axis, self.frequency_unit) for one in transform.axes]
+            calibration = (
+                Calibration.of(self.spectrum, transform, rates)
+                if self.spectrum in UNCALIBRATED
+                else None
+            )
+        return BoundFft(
+            source,
+            output,
+            transform,
+            has_pairs,
+            gives_pairs,
+            notes,
+            calibration,
+            self.frequency_unit,
+        )
 
     def _storage_type(self, real: DType) -> DType:
         return bfloat16() if self.storage == "bfloat16" else np.dtype(self.storage or real)

@@ -52,6 +52,13 @@ class Transform:
     detrends: bool
     #: The length of a frame and the distance between two; None without frames.
     framing: tuple[int, int] | None
+    #: Whether the trend is a line, and not only the mean.
+    removes_slopes: bool = False
+
+    @property
+    def is_fusable(self) -> bool:
+        """Whether the GPU's kernels can taper the signal as they read it."""
+        return not self.removes_slopes and (self.window is None or self.window in WINDOW_TERMS)
 
     @property
     def gives_complex(self) -> bool:

@@ -23,7 +23,9 @@ def interp(
     axis: int | str | None = None,
     nan: str = "propagate",
     step: Any = None,
-    num: int | None = None,
+    num: Any = None,
+    max_gap: Any = None,
+    repeats: str = "error",
     dtype: Any = None,
     precision: Any = None,
     layout: str | None = None,
@@ -37,13 +39,17 @@ def interp(
             a ``Table``'s coordinate, or else for index × spacing.
         y: The samples: a NumPy array, a CUDA array, an ``Array`` or a ``Table``.
         xq: The positions to interpolate at. Their shape takes the place of the axis.
-        method: linear, nearest (ties to the lower), nearest-up, previous, next, pchip or spline.
+        method: linear, nearest (ties to the lower), nearest-up, previous, next, pchip, spline
+            or sinc.
         extrapolation: Outside the range of ``x``: nan, with a warning; extrapolate; clamp;
             error; or a number.
         axis: By default the first signal axis, which on a bare array is axis 0.
         nan: propagate; or fill, which interpolates across NaN and Inf.
         step: Instead of ``xq``, a grid with this step from the first position, as 2 or "0.2um".
         num: Instead of ``xq``, this many points from the first position to the last.
+            Both take several axes, as ``{"y": 512, "x": 512}``, and ``step`` takes "finest".
+        max_gap: Leave NaN between samples that lie further apart than this.
+        repeats: For samples at one position: error, first, last or mean.
 
     The other arguments are those of ``smooth``.
     """
@@ -53,6 +59,8 @@ def interp(
         "at": queries,
         "step": step,
         "num": num,
+        "max_gap": max_gap,
+        "repeats": repeats,
         "axis": axis,
         "method": method,
         "extrapolation": extrapolation,

@@ -36,6 +36,8 @@ class BoundInterp(BoundStep):
     rule: Rule
     fills_gaps: bool
     notes: dict[str, str]
+    #: On the scale of the knots.
+    max_gap: float | None = None
     #: None leaves the counting to the kernel, for queries that are on the GPU.
     _outside: int | None = field(init=False, default=0)
 
@@ -96,6 +98,8 @@ class BoundInterp(BoundStep):
         total += 32 * needed[self.axis] + 32 * len(self._flat(region))
         if self.fills_gaps:
             total += samples * (3 * size + 28) + results * size
+        if self.max_gap is not None:
+            total += 48 * (results + samples)
         if self.output.dtype.kind == "c":
             total += results * size // 2
         return total + (0 if gpu else cpu.scratch_bytes(results, samples, self.rule))
@@ -140,6 +144,8 @@ class BoundInterp(BoundStep):
             unfilled = xp.isnan(results) & ((queries >= first) & (queries <= last))[:, None]
             shared = unfilled.reshape(out.shape)[index_of(tally.share, region)]
             tally.add("unfilled", int(xp.count_nonzero(shared)))
+        if self.max_gap is not None:
+            xp.copyto(results, dtype.type(np.nan), where=_in_gaps(x, valid, queries, self.max_gap))
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
@@ -190,6 +196,22 @@ class BoundInterp(BoundStep):
 
     def _spliced(self, region: Box, indices: range) -> Box:
         return (*region[: self.axis], indices, *region[self._after :])
+
+
+def _in_gaps(x: Block, valid: Block | None, queries: Block, longest: float) -> Block:
+    """Which results lie between valid samples further apart, as (outer, queries, inner)."""
+    xp = array_module(x)
+    valid = xp.ones((1, len(x), 1), bool) if valid is None else valid
+    own = _without_gaps(Series(x, xp.empty(valid.shape, np.float32)), valid)
+    assert own.own_x is not None and own.ranks is not None
+    before = own.ranks[:, xp.maximum(xp.searchsorted(x, queries, "right") - 1, 0)]
+    low, high = (
+        xp.take_along_axis(own.own_x, rank.clip(0, len(x) - 1), 1) for rank in (before - 1, before)
+    )
+    # Rounding must not turn a step of just that length into a gap.
+    is_long = high - low > longest + 4 * np.finfo(float).eps * (abs(high) + abs(low) + longest)
+    inside = is_long & (low < queries) & (queries < high)
+    return inside.reshape(len(valid), -1, len(queries)).transpose(0, 2, 1)
 
 
 def _without_gaps(series: Series, valid: Block) -> Series:

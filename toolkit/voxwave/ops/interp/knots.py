@@ -77,7 +77,8 @@ def checked_knots(floats: Block, given: Column) -> Knots:
         first, second = order[repeats.argmax() :][:2].tolist()
         raise ParameterError(
             f"{name} has the duplicate value {_shown(given, first)}, in rows {first + 1} and "
-            f"{second + 1} (indices {first} and {second}); remove or average one of them"
+            f"{second + 1} (indices {first} and {second}); --repeats first, last or mean accepts "
+            f"that"
         )
     return Knots(count, floats, order=order)
 

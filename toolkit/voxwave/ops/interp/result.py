@@ -84,7 +84,7 @@ def _aliasing(knots: Knots, step: float) -> dict[str, str]:
         return {}
     return {
         "aliasing": f"the new samples are {factor:.3g} times as far apart, and downsampling can "
-        f"alias; to prevent that, first smooth along this axis with --sigma {factor:.2g}"
+        "alias; for evenly spaced data, --method sinc prevents that"
     }
 
 

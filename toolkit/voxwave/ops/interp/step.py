@@ -1,18 +1,21 @@
 """The interp step: its parameters, and how they become knots and queries on one input."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, chosen_axes, parse_axis
-from voxwave.core.blocks import array_module
+from voxwave.core.axes import AxisKey, PerAxis, chosen_axes, parse_axis
+from voxwave.core.blocks import array_module, to_host
 from voxwave.core.choices import (
+    ALL_METHODS,
     EXTRAPOLATIONS,
     GAP_POLICIES,
-    METHODS,
+    REPEATS,
     check_choice,
     precision_name,
 )
@@ -22,13 +25,16 @@ from voxwave.core.dtypes import result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import MOST_POINTS
 from voxwave.core.step import Step
-from voxwave.core.units import Quantity, parse_interval, simplest
+from voxwave.core.units import Quantity, parse_interval, simplest, whole_number
 from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled
 from voxwave.ops.interp.knots import Knots, checked_knots
 from voxwave.ops.interp.queries import Grid, Listed, Queries
+from voxwave.ops.interp.repeats import Merge
 from voxwave.ops.interp.result import Resampling, describe_result
 from voxwave.ops.interp.rule import Rule
+from voxwave.ops.interp.several import FINEST, Several
+from voxwave.ops.interp.sinc import BoundSinc
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -44,23 +50,61 @@ def interp_step(
     extrapolation: Any,
     nan: str,
     precision: Any,
+    max_gap: Any = None,
+    repeats: str = "error",
 ) -> Step:
     if sum(given is not None for given in (at, step, num)) != 1:
         raise ParameterError("give exactly one of --at, --step and --num")
-    check_choice("method", method, METHODS)
+    check_choice("method", method, ALL_METHODS)
     check_choice("nan", nan, GAP_POLICIES)
-    if step is not None:
-        if isinstance(step, np.timedelta64):
-            step = Quantity(int(step.astype("m8[ns]").astype(np.int64)) / 1e9, "s")
-        step = parse_interval(step)
-        if not 0 < step.value < math.inf:
-            raise ParameterError(f"step must be positive and finite, not {step}")
-    if num is not None and not (isinstance(num, int | np.integer) and 0 <= num <= MOST_POINTS):
-        raise ParameterError(f"num must be a whole number from 0 to {MOST_POINTS}, not {num}")
-    rule = Rule(method, *_extrapolation(extrapolation))
-    axis = None if axis is None else parse_axis(axis)
-    num = None if num is None else int(num)
-    return Interp(x, at, step, num, axis, rule, nan == "fill", precision_name(precision))
+    check_choice("repeats", repeats, REPEATS)
+    if method == "sinc" and (at is not None or nan == "fill" or max_gap is not None):
+        raise ParameterError(
+            "sinc takes even samples to an even grid, so it goes with neither --at, --nan fill "
+            "nor --max-gap; fill gaps in a step before"
+        )
+    each = Interp(
+        x,
+        at,
+        None,
+        None,
+        None if axis is None else parse_axis(axis),
+        Rule(method, *_extrapolation(extrapolation)),
+        nan == "fill",
+        precision_name(precision),
+        None if max_gap is None else _length("max_gap", max_gap),
+        repeats,
+    )
+    grid = num if step is None else step
+    is_finest = isinstance(step, str) and step.lower() == FINEST
+    if is_finest or isinstance(grid, Mapping) or (isinstance(grid, str) and "=" in grid):
+        if x is not None or axis is not None:
+            raise ParameterError("with finest or with named axes, give neither --x nor --axis")
+        if step is None:
+            return Several(each, PerAxis.parse("num", num, _count))
+        return Several(
+            each, None if is_finest else PerAxis.parse("step", step, partial(_length, "step"))
+        )
+    return replace(
+        each,
+        step=None if step is None else _length("step", step),
+        num=None if num is None else _count(num),
+    )
+
+
+def _length(name: str, given: Any) -> Quantity:
+    if isinstance(given, np.timedelta64):
+        given = Quantity(int(given.astype("m8[ns]").astype(np.int64)) / 1e9, "s")
+    length = parse_interval(given)
+    if not 0 < length.value < math.inf:
+        raise ParameterError(f"{name} must be positive and finite, not {length}")
+    return length
+
+
+def _count(given: Any) -> int:
+    if (count := whole_number(given, 0, MOST_POINTS)) is None:
+        raise ParameterError(f"num must be a whole number from 0 to {MOST_POINTS}, not {given}")
+    return count
 
 
 def _extrapolation(given: Any) -> tuple[str, complex]:
@@ -83,13 +127,31 @@ class Interp(Step):
     rule: Rule
     fills_gaps: bool
     precision: str | None
+    max_gap: Quantity | None
+    repeats: str
 
     @property
     def first_column(self) -> str:
         # Given --x, a first column that happens to rise is a series like the others.
         return "declared" if self.x or self.axis not in (None, 0, "t") else "always"
 
-    def bind(self, source: Description, *others: Description) -> BoundInterp:
+    def expanded(self, source: Description) -> Sequence[Step]:
+        if self.repeats == "error" or not source.shape:
+            return (self,)
+        axis = self._axis(source)
+        if not (x := self.x or source.coordinate(axis)) or x.values.shape != (source.shape[axis],):
+            return (self,)
+        order = np.argsort(values := to_host(x.values), kind="stable")
+        starts = np.flatnonzero(np.append(True, values[order][1:] != values[order][:-1]))
+        if len(starts) >= len(values) or not np.isfinite(values).all():
+            return (self,)
+        merge = Merge(axis, order, starts, self.repeats, self.fills_gaps)
+        return merge, replace(self, x=self.x and replace(self.x, values=values[order[starts]]))
+
+    def _axis(self, source: Description) -> int:
+        return chosen_axes(None if self.axis is None else (self.axis,), source.axes)[0]
+
+    def bind(self, source: Description, *others: Description) -> BoundInterp | BoundSinc:
         dtype = result_type(source.dtype, self.precision)
         if dtype.kind == "c" and self.rule.method == "pchip":
             raise DTypeError("pchip keeps the order of values, which complex ones lack; use spline")
@@ -97,7 +159,7 @@ class Interp(Step):
             raise DTypeError(f"real data cannot be filled with {self.rule.fill}")
         if not source.shape:
             raise ShapeError("interp needs at least 2 samples, but the input is a single value")
-        axis = chosen_axes(None if self.axis is None else (self.axis,), source.axes)[0]
+        axis = self._axis(source)
         count, x = source.shape[axis], self.x or source.coordinate(axis)
         if x and x.values.shape != (count,):
             raise ShapeError(
@@ -108,10 +170,17 @@ class Interp(Step):
             raise ShapeError(f"interp needs at least 2 samples, but the axis has {count}")
         resampling = self._by_coordinate(x) if x else self._by_index(source, axis)
         output, notes = describe_result(replace(source, dtype=dtype), axis, resampling)
-        has_gaps = source.dtype.kind in "fc"
-        return BoundInterp(
-            source, output, axis, resampling, self.rule, self.fills_gaps and has_gaps, notes
-        )
+        if self.rule.method == "sinc":
+            notes.pop("aliasing", None)
+            return BoundSinc(source, output, axis, resampling, _even_step(resampling, x), notes)
+        fills_gaps, gap = self.fills_gaps and source.dtype.kind in "fc", None
+        if self.max_gap:
+            gap = (
+                float(_along(self.max_gap, x, resampling.scale))
+                if x
+                else self.max_gap.value / source.step_in(self.max_gap, axis)
+            )
+        return BoundInterp(source, output, axis, resampling, self.rule, fills_gaps, notes, gap)
 
     def _by_coordinate(self, x: Column) -> Resampling:
         floats, listed, scale = exact_floats(x, self.at)
@@ -119,7 +188,7 @@ class Interp(Step):
         if listed is not None:
             queries: Queries = _listed(listed)
         else:
-            step = self.step and self._step_along(x, scale)
+            step = self.step and _along(self.step, x, scale)
             coarse = x.values.dtype.kind == "f" and x.values.itemsize < 8
             queries = self._grid(knots, step, np.finfo(x.values.dtype).eps if coarse else _EPSILON)
         unit = None
@@ -128,16 +197,6 @@ class Interp(Step):
         elif x.unit or (self.step and self.step.unit):
             unit = Quantity(1, x.unit or "s")
         return Resampling(knots, queries, unit, scale, is_foreign=self.x is not None)
-
-    def _step_along(self, x: Column, scale: Scale) -> Fraction:
-        assert self.step
-        if not x.holds_times:
-            return ratio_to(self.step, x) if self.step.unit else simplest(self.step.value)
-        if self.step.unit:
-            return ratio_to(self.step, x) * scale.ticks_a_second
-        raise ParameterError(
-            f"the coordinate holds dates or times, so the step needs a unit, as in {self.step}d"
-        )
 
     def _by_index(self, source: Description, axis: int) -> Resampling:
         """Knots and queries are counted in samples, so that no spacing's rounding moves them."""
@@ -157,6 +216,34 @@ class Interp(Step):
 
     def _grid(self, knots: Knots, step: Fraction | None, rounding: Any) -> Grid:
         return Grid.over(knots, step, int(self.num or 0), 4 * float(rounding))
+
+
+def _along(length: Quantity, x: Column, scale: Scale) -> Fraction:
+    """On the scale of the knots."""
+    if not x.holds_times:
+        return ratio_to(length, x) if length.unit else simplest(length.value)
+    if length.unit:
+        return ratio_to(length, x) * scale.ticks_a_second
+    raise ParameterError(
+        f"the coordinate holds dates or times, so a step or a gap needs a unit, as in {length}d"
+    )
+
+
+def _even_step(resampling: Resampling, x: Column | None) -> Fraction:
+    """In samples."""
+    knots, grid = resampling.knots, resampling.queries
+    assert isinstance(grid, Grid)
+    if x is None:
+        return abs(grid.step) or Fraction(1)
+    if knots.order is not None or not replace(x, values=to_host(x.values)).is_even:
+        raise ShapeError(
+            "sinc needs evenly spaced samples; first resample them at about their own step with "
+            "another --method"
+        )
+    step = float(abs(grid.step)) * (knots.count - 1) / float(knots.ends[1] - knots.ends[0])
+    # Rounded times must not hide that the weights repeat.
+    near = Fraction(step).limit_denominator(10**4)
+    return (near if abs(near - step) * grid.shape[0] < 1e-6 else Fraction(step)) or Fraction(1)
 
 
 def _listed(values: Any) -> Listed:

@@ -1,0 +1,45 @@
+from typing import Any
+
+import click
+
+from voxwave.core.choices import MODES
+from voxwave_cli.call import current_call
+from voxwave_cli.operands import file_operand
+from voxwave_cli.options import PATH, choice_option, precision_option
+from voxwave_cli.step_command import StepCommand, Steps
+
+
+@click.command("filter", cls=StepCommand)
+@click.option("--lowpass", metavar="F", help="Keep what is slower than this.")
+@click.option("--highpass", metavar="F", help="Keep what is faster.")
+@click.option("--bandpass", metavar="F1,F2", help="Keep what lies between.")
+@click.option("--bandstop", metavar="F1,F2", help="Remove what lies between.")
+@click.option("--transition", metavar="F", help="An edge's width.  [default: the lowest edge / 5]")
+@click.option("--kernel", type=PATH, metavar="FILE", help="Instead, convolve with these weights.")
+@click.option("--correlate", is_flag=True, help="Do not flip them.")
+@click.option(
+    "--axis", "--axes", "axis", metavar="AXES", help="[default: time, or the signal axes]"
+)
+@choice_option("--mode", MODES[:-1], "What lies outside the array.")
+@click.option("--cval", default=0.0, show_default=True, help="The value for --mode constant.")
+@precision_option
+def filter_command(kernel: str | None, **options: Any) -> Steps:
+    """Keep or remove a band of frequencies, or convolve with any kernel.
+
+    F is a frequency such as 50Hz, a period such as 30h or 2um, or a number of cycles a sample.
+    Band filters have zero phase, half gain at F, and are 80 dB down beyond the transition.
+
+    \b
+    Examples:
+      voxwave filter sample_data/signals/chirp.wav -o band.wav --bandpass 300Hz,1kHz
+      voxwave filter sample_data/beads.tif -o rows.tif --axis x --lowpass 0.2 --transition 0.2
+    """
+    from voxwave.formats.cache import SegmentCache
+    from voxwave.ops.convolve.step import Weights, filter_step
+
+    weights = None
+    if kernel is not None:
+        with file_operand(kernel, first_column="declared").open_with(SegmentCache()) as source:
+            current_call().shared_warnings(source.warnings)
+            weights = Weights.of(source.load(), source.description.axes)
+    return [filter_step(kernel=weights, **options)]

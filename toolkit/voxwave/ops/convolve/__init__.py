@@ -1,0 +1,1 @@
+"""filter: band filters, and convolution with any kernel."""

@@ -1,0 +1,145 @@
+"""The filter step: its parameters, and the kernel that they make for one input."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from voxwave.core.axes import AxisKey, chosen_axes, parse_axes
+from voxwave.core.choices import BANDS, MODES, check_choice, precision_name
+from voxwave.core.description import Description
+from voxwave.core.dtypes import require_numbers, result_type
+from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.regions import Shape
+from voxwave.core.step import Step
+from voxwave.core.units import Quantity, parse_real
+from voxwave.ops.convolve.bands import band_taps, parse_frequency
+from voxwave.ops.convolve.bound import BoundConvolve
+
+
+class Weights(NamedTuple):
+    """A kernel as a value, so that calls with the same one share their binding."""
+
+    shape: Shape
+    axes: str
+    doubles: bytes
+
+    @classmethod
+    def of(cls, values: Any, axes: str) -> Self:
+        require_numbers(values.dtype)
+        if values.dtype.kind == "c":
+            raise DTypeError("the kernel must be real; filter with each of its parts in turn")
+        if not values.size or not values.ndim or not np.isfinite(values).all():
+            raise ParameterError("the kernel needs one or more taps, all of them finite")
+        return cls(values.shape, axes, values.astype(np.float64).tobytes())
+
+
+def filter_step(
+    *,
+    kernel: Weights | None,
+    correlate: bool,
+    transition: Any,
+    axis: Any,
+    mode: str,
+    cval: Any,
+    precision: Any,
+    **bands: Any,
+) -> "Filter":
+    given = [band for band in BANDS if bands[band] is not None]
+    if len(given) + (kernel is not None) != 1:
+        raise ParameterError(
+            f"give exactly one of {', '.join(f'--{band}' for band in BANDS)} and --kernel"
+        )
+    check_choice("mode", mode, MODES[:-1])
+    edges: tuple[Quantity, ...] = ()
+    if given:
+        value = bands[given[0]]
+        parts = (
+            value.split(",")
+            if isinstance(value, str)
+            else value
+            if isinstance(value, Iterable) and not isinstance(value, Quantity)
+            else [value]
+        )
+        edges = tuple(parse_frequency(given[0], one) for one in parts)
+        if len(edges) != 1 + given[0].startswith("band"):
+            raise ParameterError(
+                "a band takes two edges, as in 1Hz,40Hz; a low or a high pass takes one"
+            )
+    elif transition is not None:
+        raise ParameterError("--transition is for a band, and not for --kernel")
+    width = None if transition is None else parse_frequency("transition", transition)
+    return Filter(
+        given[0] if given else None,
+        edges,
+        width,
+        kernel,
+        bool(correlate),
+        parse_axes(axis),
+        mode,
+        parse_real("cval", cval),
+        precision_name(precision),
+    )
+
+
+@dataclass(frozen=True)
+class Filter(Step):
+    band: str | None
+    edges: tuple[Quantity, ...]
+    transition: Quantity | None
+    kernel: Weights | None
+    correlates: bool
+    axes: tuple[AxisKey, ...] | None
+    mode: str
+    cval: float
+    precision: str | None
+
+    def bind(self, source: Description, *others: Description) -> BoundConvolve:
+        dtype = result_type(source.dtype, self.precision)
+        notes: dict[str, str] = {}
+        if self.kernel:
+            axes, weights = self._placed(self.kernel, source)
+        else:
+            axes = (
+                [source.axes.index("T")]
+                if self.axes is None and "T" in source.axes
+                else chosen_axes(self.axes, source.axes)
+            )
+            if len(axes) != 1:
+                raise ShapeError(
+                    f"a band filter runs along one axis, and the axes are {source.axes}; choose it "
+                    f"with --axis"
+                )
+            weights = band_taps(str(self.band), self.edges, self.transition, source, axes[0], notes)
+        # Even kernels are centred as in SciPy. Then it is a correlation.
+        weights = np.pad(weights, [(0, 1 - length % 2) for length in weights.shape])
+        notes |= source.unevenness(axes) | source.colour_doubt(axes)
+        return BoundConvolve(
+            source,
+            dtype,
+            axes,
+            weights if self.correlates else np.flip(weights),
+            self.mode,
+            self.cval,
+            notes,
+            self.band,
+        )
+
+    def _placed(self, kernel: Weights, source: Description) -> tuple[list[int], Any]:
+        """The axes that it lies on, in array order."""
+        weights = np.frombuffer(kernel.doubles).reshape(kernel.shape)
+        if self.axes is None and set(kernel.axes) <= set(source.axes) - {"Q", "I", "T", "C"}:
+            axes = [source.axes.index(label) for label in kernel.axes]
+            return sorted(axes), weights.transpose(np.argsort(axes))
+        axes = chosen_axes(self.axes, source.axes)
+        if weights.ndim > len(axes):  # as for taps that were saved as one row
+            weights = np.atleast_1d(weights.squeeze())
+        if self.axes is None and weights.ndim == len(source.shape):
+            axes = list(range(weights.ndim))
+        if weights.ndim > len(axes) or (self.axes and weights.ndim < len(axes)):
+            raise ShapeError(
+                f"a kernel of shape {kernel.shape} does not fit the axes "
+                f"{''.join(source.axes[a] for a in axes)}; choose its axes with --axes"
+            )
+        return axes[len(axes) - weights.ndim :], weights

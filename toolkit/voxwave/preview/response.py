@@ -1,0 +1,29 @@
+"""A filtered signal, above the gain of its filter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from voxwave.ops.convolve.bound import BoundConvolve
+from voxwave.preview.view import View, unit_symbol
+
+
+class ResponseView(View):
+    def __init__(self, result: View, step: BoundConvolve) -> None:
+        self._result, self._taps, self._spacing = (
+            result,
+            step.given,
+            step.source.distance(step.axes[0]),
+        )
+        self.digests, self.panels, self.caption = result.digests, result.panels + 1, result.caption
+
+    def draw(self, panels: Sequence[Axes]) -> None:
+        self._result.draw(panels[:-1])
+        size, step = max(1 << (4 * len(self._taps)).bit_length(), 4096), self._spacing
+        unit = ("s" if step.measures == "time" and step.to("s") < 1 else step.unit) if step else ""
+        bins = np.unique(np.geomspace(1, size // 2, 3000).astype(int))
+        gain = 20 * np.log10(np.maximum(abs(np.fft.rfft(self._taps, size)[bins]), 1e-6))
+        panels[-1].semilogx(bins / size / (step.to(unit) if step else 1), gain)
+        label = "Hz" if unit == "s" else f"cycles per {unit_symbol(unit) if unit else 'sample'}"
+        panels[-1].set(xlabel=f"frequency ({label})", ylabel="gain (dB)", ylim=(-120, 5))

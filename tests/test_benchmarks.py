@@ -17,7 +17,7 @@ import run
 from reporting import Table
 from voxwave import DeviceError
 
-STACK = Table("files", ["by", "s"], [["CuPy script", 6.0], ["voxwave", 2.0]])
+STACK = Table("files", ["job", "voxwave, s", "peer, s"], [["TIFF to TIFF", 2.0, 6.0]])
 DEVICES = Table(
     "devices",
     ["input, MiB", "σ", "`cpu`", "`gpu`"],

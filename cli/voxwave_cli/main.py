@@ -149,8 +149,7 @@ def _status(call: Call, arguments: list[str]) -> int:
 
 def take_over_process() -> None:
     process.keep_libraries_to_one_thread()
-    # PyArrow would import it wherever it is installed, which takes longer than most jobs.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    process.keep_pandas_out()
     if not sys.warnoptions:  # what libraries warn their programmers of is no use to our users
         warnings.simplefilter("ignore")
 

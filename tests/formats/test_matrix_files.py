@@ -209,7 +209,7 @@ def test_power_iteration_reports_its_eigenvalue(device):
         ("A.mtx", 2, "--ones"),
         ("A.mtx x.npy --ones", 2, "--ones"),
         ("A.mtx --ones --beta 2", 2, "--y"),
-        ("A.mtx --ones --tolerance 1", 2, "--normalize"),
+        ("A.mtx --ones --tolerance -1", 2, "negative"),
         ("A.mtx --ones --iterations 0", 2, "from 1"),
         ("- -", 2, "only once"),
         ("A.mtx --ones --y out.npy", 2, "--force"),

@@ -93,6 +93,11 @@ def test_a_kernel_equals_ndimage(device, here, mode, shape, size):
             voxwave.filter, x, kernel=kernel, correlate=name == "correlate", mode=mode, cval=0.7
         )
         np.testing.assert_allclose(result, expected, atol=bound)
+    if mode == "constant":
+        zeros = device.run(voxwave.filter, x, kernel=kernel, mode=mode)
+        np.testing.assert_allclose(
+            zeros, ndimage.convolve(x.astype("f8"), kernel, mode=mode), atol=bound
+        )
     block = tuple(length // 3 + 1 for length in shape)
     np.testing.assert_allclose(run(x, [step(kernel, mode)], device, block)[0], expected, atol=bound)
 

@@ -319,7 +319,8 @@ def test_no_spots_give_the_header_alone_and_a_batch_names_its_tables(here):
         tifffile.imwrite(f"{name}.tif", np.zeros((2, 20, 20), "u2"), metadata={"axes": "TYX"})
     voxwave_command("spots a.tif b.tif -o out/ --sigma 2")
     assert Path("out/b.csv").read_text() == "t,y,x,sigma,response,intensity\n"
-    voxwave_command("spots a.tif b.tif -o one.csv --sigma 2", status=2)
+    voxwave_command("spots a.tif b.tif -o one.csv --sigma 2")
+    assert Path("one.csv").read_text() == "file,t,y,x,sigma,response,intensity\n"
     voxwave_command("spots a.tif -o out.tif --sigma 2", status=2)
 
 

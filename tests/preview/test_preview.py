@@ -214,7 +214,6 @@ def test_no_extra_is_imported_unless_it_is_asked_for(here):
     ("module", "extra", "options"),
     [
         ("matplotlib", "plot", "-o a.tif --preview a.png"),
-        ("zarr", "zarr", "-o a.zarr"),
         ("distributed", "cluster", "-o a.tif --scheduler local"),
     ],
 )

@@ -13,6 +13,17 @@ def keep_libraries_to_one_thread() -> None:
         opencv.setNumThreads(1)
 
 
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
+
+
+def keep_pandas_out() -> None:
+    """PyArrow imports it wherever it is installed, which takes longer than most jobs."""
+    sys.meta_path.insert(0, _NoPandas())
+
+
 def reuse_freed_memory() -> None:
     """Have each block take the memory that the last one freed, on whichever thread.
 

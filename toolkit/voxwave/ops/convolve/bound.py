@@ -137,6 +137,17 @@ class BoundConvolve(BoundStep):
             self._kernels.along_lines(block, starts, self._mode, cval, out)
             return
 
+        if (
+            self._mode == "constant"
+            and not cval
+            and block.shape == out.shape
+            and not is_direct
+            and on_gpu(block)
+            and self._radii.count(0) + 1 < block.ndim
+        ):
+            gpu.copy(self._spectra.correlate(block.astype(self._real, copy=False), False), out)
+            return
+
         def run(box: Box) -> None:
             spans = [
                 range(start + span.start - r, start + span.stop + r)
@@ -146,7 +157,9 @@ class BoundConvolve(BoundStep):
                 tile := xp.empty(shape_of(tuple(spans)), self._real), block, spans, self._mode, cval
             )
             with np.errstate(all="ignore"):
-                if not is_direct:
+                if not is_direct and on_gpu(block):
+                    gpu.copy(self._spectra.correlate(tile), out)
+                elif not is_direct:
                     out[index_of(box)] = self._spectra.correlate(tile)
                 elif on_gpu(block):
                     self._kernels.directly(tile, out)

@@ -13,6 +13,8 @@ from voxwave.core.regions import Shape, ceil_div
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.cuda.runtime import load_cupy
+from voxwave.ops.calc.gpu import Compiled
+from voxwave.ops.calc.program import Term
 from voxwave.ops.fft.transform import roots_of_unity
 
 _THREADS, _SEGMENT = 256, 4096
@@ -34,6 +36,13 @@ def segments_kernel(source: DType, is_strided: bool) -> Kernel:
         REAL="float",
         SIZE=_SEGMENT,
         STRIDED=int(is_strided),
+    )
+
+
+def copy(source: Block, out: Block) -> None:
+    """CuPy takes twice as long over a source with strides."""
+    Compiled(Term("array", out.dtype, (), 0)).evaluate(
+        [source.astype(out.dtype, copy=False)], out, False
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,19 +20,24 @@ class Spectra:
     def __init__(self, weights: Any, real: DType) -> None:
         self._axes = tuple(axis for axis, length in enumerate(weights.shape) if length > 1)
         self._flipped, self._real = np.flip(weights), real
+        self._witnesses = [
+            slice(1 if length > 1 and self._axes[1:] else None) for length in weights.shape
+        ]
         # A GPU's is quick to make anew, and as large as its block.
         self._on_host = lru_cache(maxsize=4)(self._host_spectrum)
 
-    def correlate(self, tile: Block) -> Block:
+    def correlate(self, tile: Block, has_halo: bool = True) -> Block:
         """A transform would spread a NaN over the tile; this keeps it to the kernel's reach."""
-        xp = array_module(tile)
-        if math.isfinite(tile.sum()):
-            return self._product(tile, "weights")
+        xp, product = array_module(tile), partial(self._product, has_halo=has_halo)
+        result = product(tile, "weights")
+        # Each result of a transform depends on all of its samples.
+        if math.isfinite(result[tuple(self._witnesses)].sum()):
+            return result
         finite = xp.isfinite(tile)
-        result = self._product(xp.where(finite, tile, 0), "weights")
+        result = product(xp.where(finite, tile, 0), "weights")
         # Infinities of one sign give an infinity; anything else that is not finite gives NaN.
-        hits = xp.rint(self._product((~finite).astype(self._real), "reach"))
-        pull = xp.rint(self._product(xp.where(xp.isinf(tile), xp.sign(tile), 0), "signs"))
+        hits = xp.rint(product((~finite).astype(self._real), "reach"))
+        pull = xp.rint(product(xp.where(xp.isinf(tile), xp.sign(tile), 0), "signs"))
         return xp.where(hits == 0, result, xp.where(abs(pull) == hits, pull * np.inf, np.nan))
 
     def _kernel(self, kind: str) -> Any:
@@ -43,7 +48,7 @@ class Spectra:
     def _host_spectrum(self, kind: str, sizes: Shape) -> Any:
         return _forward(self._kernel(kind), sizes, self._axes if self._axes[1:] else (-1,))
 
-    def _product(self, tile: Block, kind: str) -> Block:
+    def _product(self, tile: Block, kind: str, has_halo: bool) -> Block:
         xp, halos = array_module(tile), [length - 1 for length in self._flipped.shape]
 
         def circular(values: Block, sizes: Shape, axes: Shape) -> Block:
@@ -55,6 +60,12 @@ class Spectra:
             )
             return _inverse(spectrum, sizes, axes)
 
+        if not has_halo:  # the transform's own zeros stand for it
+            sizes = tuple(_fast_length(tile.shape[a] + halos[a] // 2 + 1) for a in self._axes)
+            inner = (
+                slice(halo // 2, halo // 2 + n) for halo, n in zip(halos, tile.shape, strict=True)
+            )
+            return circular(tile, sizes, self._axes)[tuple(inner)]
         if self._axes[1:]:
             result = circular(
                 tile, tuple(_fast_length(tile.shape[a]) for a in self._axes), self._axes

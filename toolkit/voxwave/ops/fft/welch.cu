@@ -5,12 +5,12 @@
 // A frame that is not finite is taken as zeros. `sums` is (line, run, SIZE + 1), and its last
 // entry counts the frames that were used.
 //
-// Macros: INPUT, REAL, SIZE (from 512), DETRENDED, STRIDED.
+// Macros: INPUT, REAL, SIZE (from 512), DETRENDED, STRIDED, RESIDENT (threads a multiprocessor).
 
 #include "elements.cuh"
 #include "lines.cuh"
 
-extern "C" __global__ void __launch_bounds__(WORKERS, 512 / WORKERS)
+extern "C" __global__ void __launch_bounds__(WORKERS, RESIDENT / WORKERS)
 welch(const INPUT* __restrict__ signal, Real* __restrict__ sums, const Complex* __restrict__ roots,
       const Real* __restrict__ window, long long length, long long inner, long long frames,
       long long hop, int runs, int frames_a_run) {

@@ -18,6 +18,7 @@ from voxwave.ops.reduce.gpu import statistic
 
 # So few are summed in float32; the runs are summed in float64.
 _FRAMES_A_RUN = 64
+_RESIDENT_THREADS = 512
 
 
 def takes(job: Transform) -> bool:
@@ -40,6 +41,7 @@ def kernel(source: DType, size: int, detrends: bool, is_strided: bool) -> Kernel
         "welch",
         INPUT=c_type(source),
         REAL="float",
+        RESIDENT=_RESIDENT_THREADS,
         SIZE=size,
         DETRENDED=int(detrends),
         STRIDED=int(is_strided),

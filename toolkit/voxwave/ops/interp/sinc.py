@@ -37,7 +37,9 @@ from voxwave.system.session import cores
 _TRANSITION, _DECIBELS = 0.1, 86
 _THREADS, _PERIODS_A_THREAD = 256, 8
 # The CPU multiplies matrices, which are mostly zeros if they make more outputs than this.
-_GROUP, _CPU_TILE = 32, 2**18
+_GROUP, _CPU_TILE = 32, 2**19
+# With more rows at a time, BLAS would start threads of its own inside ours.
+_ROWS = 32
 
 
 @cache
@@ -231,7 +233,8 @@ class BoundSinc(BoundStep):
             lines = np.ascontiguousarray(
                 source[:, np.minimum(turns, 2 * length - 2 - turns)].transpose(0, 2, 1)
             )
-        results = np.empty((math.prod(lines.shape[:2]) * periods, count), self._real)
+        rows = math.prod(lines.shape[:2]) * periods
+        results = np.empty((ceil_div(rows, _ROWS), _ROWS, count), self._real)
         group = _GROUP if np.isfinite(lines).all() else 1  # the zeros would carry a NaN further
         for first in range(0, count, group):
             own = slice(first, first + group)
@@ -245,6 +248,9 @@ class BoundSinc(BoundStep):
             windows = as_frames(lines[..., firsts[first] :], 2, matrix.shape[1], advance)[
                 :, :, :periods
             ]
+            stacked = np.empty((len(results) * _ROWS, matrix.shape[1]), self._real)
+            stacked[:rows].reshape(windows.shape)[...], stacked[rows:] = windows, 0
             with np.errstate(all="ignore"):
-                results[:, own] = np.ascontiguousarray(windows).reshape(len(results), -1) @ matrix.T
+                np.matmul(stacked.reshape(len(results), _ROWS, -1), matrix.T.copy(), results[..., own])
+        results = results.reshape(-1, count)[:rows]
         target[...] = results.reshape(*lines.shape[:2], -1)[..., : len(span)].transpose(0, 2, 1)

@@ -67,6 +67,15 @@ def signals(put):
             voxwave.interp(None, x, axis=axis, step=step, method="sinc")
 
 
+def objects(put):
+    x = put(noise((5, 19, 601), "u2"))
+    for size in (1, 3, 3), (3, 7, 7):
+        voxwave.median(x, size)
+        voxwave.morph(x, "open", size, mode="wrap")
+    for mask in x > 40_000, x[:, :, :3] > 9:
+        voxwave.label(mask, connectivity=3)
+
+
 def products(put):
     random = np.random.default_rng(0)
     offsets = np.cumsum([0, 0, 5001, 1, *random.integers(0, 70, 9001), 0])
@@ -82,7 +91,7 @@ def products(put):
 if __name__ == "__main__":
     cupy = load_cupy()
     cupy.cuda.set_allocator(None)  # a pool would hide where each array ends
-    for run in filters, spots, transforms, resampling, statistics, signals, products:
+    for run in filters, spots, transforms, resampling, statistics, signals, objects, products:
         run(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one, _ in kernels._loaded}

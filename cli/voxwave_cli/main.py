@@ -27,7 +27,10 @@ from voxwave_cli.commands.fft import fft
 from voxwave_cli.commands.filter import filter_command
 from voxwave_cli.commands.info import info
 from voxwave_cli.commands.interp import interp
+from voxwave_cli.commands.label import label
 from voxwave_cli.commands.log import log
+from voxwave_cli.commands.median import median
+from voxwave_cli.commands.morph import morph
 from voxwave_cli.commands.reduce import reduce
 from voxwave_cli.commands.smooth import smooth
 from voxwave_cli.commands.spmv import spmv
@@ -62,6 +65,9 @@ class _Group(click.Group):
         spots,
         fft,
         filter_command,
+        median,
+        morph,
+        label,
         interp,
         calc,
         reduce,

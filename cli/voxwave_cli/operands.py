@@ -35,9 +35,12 @@ def file_operand(
     return FileOperand(InputFile(name), _read_options(select, reading), is_matrix)
 
 
-def templated_operand(template: str, **reading: Any) -> "TemplatedOperand":
+def templated_operand(template: str, **reading: Any) -> "TemplatedOperand | FileOperand":
+    """Another file for each input, if the name has fields."""
     from voxwave.engine.templates import TemplatedOperand
 
+    if "{" not in template:
+        return file_operand(template, **reading)
     return TemplatedOperand(template, _read_options(None, reading))
 
 

@@ -134,7 +134,7 @@ def _fitted_to_output(
         raise click.UsageError(
             "a step that gives a table must be the last: no --do and no --dtype can follow it"
         )
-    return fitted
+    return [*fitted[:-1], *(step.as_last() for step in fitted[-1:])]
 
 
 def _start_here(batch: Batch, device: DeviceRequest) -> Executor:

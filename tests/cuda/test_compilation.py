@@ -21,6 +21,8 @@ from voxwave.ops.filters import launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 from voxwave.ops.interp import gpu as interp
 from voxwave.ops.interp import sinc
+from voxwave.ops.label import components
+from voxwave.ops.morph import gpu as morph
 from voxwave.ops.reduce import gpu as reduce
 from voxwave.ops.reduce.statistics import MOMENTS, Statistic
 from voxwave.ops.sparse import gpu as sparse
@@ -142,6 +144,11 @@ KERNELS = [
     convolve.direct_kernel(np.dtype("f8"), 3, 64),
     *(convolve.segments_kernel(np.dtype(code), code == "u2") for code in ("f4", "u2")),
     sinc.kernel(np.dtype("f4")),
+    *(morph.kernel("spans", np.dtype(code), IS_MAXIMUM=1, WIDTH=2) for code in ("u2", "f8")),
+    morph.kernel("rows", np.dtype("i8"), IS_MAXIMUM=0, ROUNDS=18, WARPS=4),
+    morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
+    *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
+    *(components.kernel(phase, 2) for phase in range(4)),
     *calc_kernels(),
     *reduce_kernels(),
     *sparse_kernels(),

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from voxwave.ops.fft.api import fft
     from voxwave.ops.filters.api import log, separable, smooth
     from voxwave.ops.interp.api import interp
+    from voxwave.ops.label.api import label
+    from voxwave.ops.morph.api import median, morph
     from voxwave.ops.reduce.api import reduce
     from voxwave.ops.sparse.api import spmv
     from voxwave.ops.spots.api import Spots, spots
@@ -58,7 +60,10 @@ __all__ = [
     "fft",
     "filter",
     "interp",
+    "label",
     "log",
+    "median",
+    "morph",
     "read",
     "reduce",
     "separable",
@@ -78,6 +83,7 @@ _HOMES = {
     "Spots": "ops.spots.api",
     "Table": "data.table",
     "filter": "ops.convolve.api",
+    "median": "ops.morph.api",
     "spmv": "ops.sparse.api",
 }
 

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from voxwave_cli.operands import file_operand, given, templated_operand
+from voxwave_cli.operands import given, templated_operand
 from voxwave_cli.options import precision_option, skipping_option
 from voxwave_cli.step_command import StepCommand, Steps
 
@@ -41,7 +41,7 @@ def calc(files: tuple[str, ...], **options: Any) -> Steps:
         arrays.append(
             (
                 name.strip(),
-                (templated_operand if "{" in file else file_operand)(file, coordinate=coordinate),
+                templated_operand(file, coordinate=coordinate),
             )
         )
     return [calc_step(arrays=arrays, **options)]

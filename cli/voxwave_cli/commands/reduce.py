@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from voxwave.core.choices import STATISTICS
-from voxwave_cli.options import axes_option, offering, precision_option, skipping_option
+from voxwave_cli.operands import templated_operand
+from voxwave_cli.options import PATH, axes_option, offering, precision_option, skipping_option
 from voxwave_cli.step_command import StepCommand, Steps
 
 
@@ -17,9 +18,15 @@ from voxwave_cli.step_command import StepCommand, Steps
 @axes_option
 @click.option("--bin", metavar="LENGTHS", help="Reduce groups of neighbours, as in y=2,x=2 or 1d.")
 @click.option("--histogram", type=int, metavar="N", help="Instead of --op, count values in N bins.")
+@click.option(
+    "--by",
+    type=PATH,
+    metavar="LABELS",
+    help="A row for each object; adds the ops centroid, bbox and size.",
+)
 @skipping_option
 @precision_option
-def reduce(**options: Any) -> Steps:
+def reduce(by: str | None, **options: Any) -> Steps:
     """Project, bin, or tabulate statistics.
 
     An array takes one statistic. A table gets a column for each, and a row for each place on the
@@ -34,4 +41,4 @@ def reduce(**options: Any) -> Steps:
     """
     from voxwave.ops.reduce.step import reduce_step
 
-    return [reduce_step(**options)]
+    return [reduce_step(by=None if by is None else templated_operand(by), **options)]

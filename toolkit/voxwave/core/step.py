@@ -84,6 +84,10 @@ class Step(ABC):
         """For a last step: whether its output is a table, or None if no format was named."""
         return self
 
+    def as_last(self) -> "Step":
+        """Nothing reads its result but a file, so ``prepare`` may still change its type."""
+        return self
+
     def expanded(self, source: Description) -> Sequence["Step"]:
         """The steps that do its work on this input, one after the other."""
         return (self,)

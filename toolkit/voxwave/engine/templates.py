@@ -25,7 +25,7 @@ class TemplatedOperand(Operand):
     options: ReadOptions
 
     def for_input(self, name: str) -> FileOperand:
-        return FileOperand(InputFile(_filled("--with", self.template, name)), self.options)
+        return FileOperand(InputFile(_filled("a template", self.template, name)), self.options)
 
     def open(self, opener: Opener) -> Input:
         raise NotImplementedError("each pair has its own")

@@ -140,12 +140,13 @@ def call_for_rows(
     x: Any,
     layout: str | None,
     spacing: Any,
+    operands: Sequence[Any] = (),
 ) -> tuple[Any, Description, Report]:
     """As ``call``, for a step that gives rows."""
     block, source = _described(x)
-    with (device := common_gpu([block])) or nullcontext():
+    with (device := common_gpu([block, *operands])) or nullcontext():
         chain = _bound(make_step, options, source, None, layout, spacing)
-        run = _Call([block], device is not None and not chain.on_host)
+        run = _Call([block, *operands], device is not None and not chain.on_host)
         rows = to_host(run.result(chain := chain.prepared(run)))
     run.warn(isinstance(x, Array))
     report = run.findings[id(chain.step)][1].report

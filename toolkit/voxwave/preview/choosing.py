@@ -133,6 +133,14 @@ def _rings(scene: Scene, chain: Chain, step: Any) -> Views:
     return Views(plain_view(scene.source.description), after)
 
 
+def _objects(scene: Scene, chain: Chain, step: Any) -> Views:
+    names = chain.description.metadata.channel_names
+    return Views(
+        plain_view(scene.source.description),
+        StatisticsView(chain.description, names[names.index("label") + 1 :], None),
+    )
+
+
 def _statistics(scene: Scene, chain: Chain, step: Any) -> Views:
     before, output = plain_view(scene.source.description), chain.description
     return Views(
@@ -145,6 +153,7 @@ _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
     "resampled": _plain,
     "spectrum": _spectrum,
     "average": lambda scene, chain, step: _spectrum(scene, chain, step.like),
+    "objects": _objects,
     "rings": _rings,
     "response": _response,
     "spots": _spots,

@@ -19,10 +19,10 @@ class StatisticsView(View):
         """``names`` are those of its last columns."""
         self._names, self._bins = names, bins
         self._rows = bins * _MOST_HISTOGRAMS if bins else _MOST_ROWS
-        if table.shape[0] > self._rows:
-            self.caption = f"the first {self._rows} rows"
+        self.write((), np.empty((0, table.shape[1])))
 
     def write(self, box: Box, data: HostArray) -> None:
+        self.caption = f"the first {self._rows} rows" if len(data) > self._rows else ""
         self._values = magnitude_if_complex(data[: self._rows, -len(self._names) :]).copy()
 
     def draw(self, panels: Sequence[Axes]) -> None:

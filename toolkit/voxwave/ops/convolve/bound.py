@@ -22,8 +22,8 @@ from voxwave.core.regions import (
 )
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Tally
 from voxwave.ops.convolve import gpu, spectral
-from voxwave.ops.filters.extension import copy_extended
 from voxwave.ops.filters.folding import fold
+from voxwave.ops.filters.halo import Halo
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
@@ -60,6 +60,7 @@ class BoundConvolve(BoundStep):
             tuple(length // 2 for length in self._weights.shape),
             int(np.count_nonzero(weights)),
         )
+        self._halo = Halo(source.shape, self._radii, self._radii, mode)
         self._real = np.empty(0, dtype).real.dtype
         self._spectra, self._kernels = (
             spectral.Spectra(self._weights, self._real),
@@ -75,14 +76,14 @@ class BoundConvolve(BoundStep):
         return bool(abs(self.given.sum()) < 1e-3 * abs(self.given).sum())
 
     def needs(self, region: Box, which: int = 0) -> Selection:
-        return tuple(self._reach(axis, span)[0] for axis, span in enumerate(region))
+        return self._halo.needs(region)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        tile = shape_of(region) if gpu else self._cpu_tile(shape_of(region))
+        tile = shape_of(region) if gpu else self._halo.tile_shape(shape_of(region), _CPU_TILE)
         at_once = (
             1 if gpu else min(cores(), math.ceil(math.prod(shape_of(region)) / math.prod(tile)))
         )
-        padded = math.prod(n + 2 * radius for n, radius in zip(tile, self._radii, strict=True))
+        padded = math.prod(self._halo.grown(tile))
         parts = 2 * math.prod(joined_shape(self.needs(region))) * (self.output.dtype.kind == "c")
         return self._real.itemsize * (
             parts + at_once * padded * (3 if self._taps <= _MOST_DIRECT[gpu] else 14)
@@ -94,7 +95,7 @@ class BoundConvolve(BoundStep):
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         (block,), xp = blocks, array_module(blocks[0])
         out = xp.empty(shape_of(region), self.output.dtype) if out is None else out
-        starts = tuple(self._reach(axis, span)[1] for axis, span in enumerate(region))
+        starts = self._halo.starts(region)
         if block.dtype.kind != "c":
             self._correlate(block, starts, self._cval, out)
             return out
@@ -117,22 +118,8 @@ class BoundConvolve(BoundStep):
         way = "summed directly" if self._taps <= _MOST_DIRECT[device is not None] else "by FFT"
         return Report({}, (f"{self.given.size} taps, {way}",))
 
-    def _reach(self, axis: int, span: range) -> tuple[tuple[range, ...], int]:
-        """The ranges that a span needs, and where it starts among them."""
-        length, low, high = (
-            self.source.shape[axis],
-            span.start - self._radii[axis],
-            span.stop + self._radii[axis],
-        )
-        inner = range(max(low, 0), min(high, length))
-        if self._mode != "wrap" or len(span) == length:
-            return (inner,), span.start - inner.start
-        return tuple(
-            filter(None, (range(length + low, length), inner, range(high - length)))
-        ), self._radii[axis]
-
     def _correlate(self, block: Block, starts: Shape, cval: float, out: Block) -> None:
-        xp, is_direct = array_module(block), self._taps <= _MOST_DIRECT[on_gpu(block)]
+        is_direct = self._taps <= _MOST_DIRECT[on_gpu(block)]
         if on_gpu(block) and not is_direct and self._kernels.takes_lines:
             self._kernels.along_lines(block, starts, self._mode, cval, out)
             return
@@ -149,13 +136,7 @@ class BoundConvolve(BoundStep):
             return
 
         def run(box: Box) -> None:
-            spans = [
-                range(start + span.start - r, start + span.stop + r)
-                for start, span, r in zip(starts, box, self._radii, strict=True)
-            ]
-            copy_extended(
-                tile := xp.empty(shape_of(tuple(spans)), self._real), block, spans, self._mode, cval
-            )
+            tile = self._halo.tile(block, starts, box, cval, self._real)
             with np.errstate(all="ignore"):
                 if not is_direct and on_gpu(block):
                     gpu.copy(self._spectra.correlate(tile), out)
@@ -167,22 +148,12 @@ class BoundConvolve(BoundStep):
                     _sum_taps(tile, self._weights.astype(self._real), out[index_of(box)])
 
         in_parallel(
-            run, tiles(whole(out.shape), out.shape if on_gpu(block) else self._cpu_tile(out.shape))
+            run,
+            tiles(
+                whole(out.shape),
+                out.shape if on_gpu(block) else self._halo.tile_shape(out.shape, _CPU_TILE),
+            ),
         )
-
-    def _cpu_tile(self, shape: Shape) -> Shape:
-        """Small enough for the cache, unless it would then be mostly halo."""
-        tile = list(shape)
-        while math.prod(tile) > _CPU_TILE:
-            room = [
-                n / (8 * radius + 1) if n > 1 else 0
-                for n, radius in zip(tile, self._radii, strict=True)
-            ]
-            if max(room) <= 1:
-                break
-            axis = room.index(max(room))
-            tile[axis] = math.ceil(tile[axis] / 2)
-        return tuple(tile)
 
 
 def _sum_taps(tile: Any, weights: Any, out: Any) -> None:

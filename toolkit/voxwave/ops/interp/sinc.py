@@ -251,6 +251,8 @@ class BoundSinc(BoundStep):
             stacked = np.empty((len(results) * _ROWS, matrix.shape[1]), self._real)
             stacked[:rows].reshape(windows.shape)[...], stacked[rows:] = windows, 0
             with np.errstate(all="ignore"):
-                np.matmul(stacked.reshape(len(results), _ROWS, -1), matrix.T.copy(), results[..., own])
+                np.matmul(
+                    stacked.reshape(len(results), _ROWS, -1), matrix.T.copy(), results[..., own]
+                )
         results = results.reshape(-1, count)[:rows]
         target[...] = results.reshape(*lines.shape[:2], -1)[..., : len(span)].transpose(0, 2, 1)

@@ -5,7 +5,7 @@ from typing import Any
 
 from voxwave.core.errors import ParameterError
 from voxwave.data.table import Table
-from voxwave.ops.calling import call, call_for_rows
+from voxwave.ops.calling import argument, call, call_for_rows
 from voxwave.ops.filters.api import Axes, Lengths
 from voxwave.ops.reduce.step import reduce_step
 
@@ -17,6 +17,7 @@ def reduce(
     axes: Axes | None = None,
     bin: Lengths | None = None,
     histogram: int | None = None,
+    by: Any = None,
     nan: str | None = None,
     dtype: Any = None,
     precision: Any = None,
@@ -33,12 +34,16 @@ def reduce(
         axes: The axes to reduce. By default, the signal axes.
         bin: Reduce groups of neighbours instead, as in ``{"y": 2, "x": 2}`` or ``"1d"``.
         histogram: Instead of ``op``, count the values in so many bins.
+        by: A label image, for a ``Table`` with a row for each object. ``op`` may then also be
+            centroid, bbox or size.
         nan: propagate; or ignore, which leaves out NaN and Inf.
 
     The other arguments are those of ``smooth``.
     """
     names = op.split(",") if isinstance(op, str) else op
+    labels, block = (None, None) if by is None else argument(1, by)
     options = {
+        "by": labels,
         "op": None if names is None else tuple(names),
         "axes": axes,
         "bin": bin,
@@ -46,9 +51,9 @@ def reduce(
         "nan": nan,
         "precision": precision,
     }
-    if names is not None and len(names) == 1:
+    if names is not None and len(names) == 1 and by is None:
         return call(reduce_step, options, x, out, dtype, layout, spacing)
     if out is not None or dtype is not None:
         raise ParameterError("the result is a table, so it takes neither out nor dtype")
-    rows, description, _ = call_for_rows(reduce_step, options, x, layout, spacing)
+    rows, description, _ = call_for_rows(reduce_step, options, x, layout, spacing, [block])
     return Table._described(rows, description)

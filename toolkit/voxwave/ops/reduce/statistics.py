@@ -19,6 +19,8 @@ MOMENTS = {
     **dict.fromkeys(("sum", "mean"), ("sum",)),
     **dict.fromkeys(("std", "var"), ("sum", "spread")),
 }
+#: Those of an object's shape.
+GEOMETRY = ("centroid", "bbox", "size")
 
 
 class Statistic(NamedTuple):
@@ -57,7 +59,7 @@ def parse_statistics(given: Any) -> tuple[Statistic, ...]:
 
 
 def _statistic(name: str) -> Statistic:
-    if name in MOMENTS or name == "median":
+    if name in (*MOMENTS, *GEOMETRY, "median"):
         return Statistic(name, 0.5 if name == "median" else None)
     if re.fullmatch(r"p(\d+\.?\d*|\.\d+)", name) and float(name[1:]) <= 100:
         return Statistic(name, float(name[1:]) / 100)

@@ -13,7 +13,7 @@ from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
-from voxwave.core.inputs import HeldArray, Input
+from voxwave.core.inputs import HeldArray, Input, Operand
 from voxwave.core.limits import MOST_BINS
 from voxwave.core.regions import whole
 from voxwave.core.step import BoundStep, Step
@@ -23,12 +23,20 @@ from voxwave.ops.reduce.along import Along
 from voxwave.ops.reduce.binning import Binned, Grouped, group_rows, parse_bin, samples_in
 from voxwave.ops.reduce.bound import cost_of, statistics_of
 from voxwave.ops.reduce.histogram import histogram_of
-from voxwave.ops.reduce.statistics import Statistic, parse_statistics
+from voxwave.ops.reduce.objects import ByLabel
+from voxwave.ops.reduce.statistics import GEOMETRY, Statistic, parse_statistics
 
 
 def reduce_step(
-    *, op: Any, axes: Any, bin: Any, histogram: Any, nan: str | None, precision: Any
-) -> "Reduce":
+    *,
+    op: Any,
+    axes: Any,
+    bin: Any,
+    histogram: Any,
+    nan: str | None,
+    precision: Any,
+    by: Operand | None = None,
+) -> Step:
     if (op is None) == (histogram is None):
         raise ParameterError("give either --op or --histogram")
     bins = None if histogram is None else whole_number(histogram, 1, MOST_BINS)
@@ -39,6 +47,14 @@ def reduce_step(
     if nan is not None:
         check_choice("nan", nan, SKIP_POLICIES)
     statistics = () if op is None else parse_statistics(op)
+    if by is not None:
+        if bins or bin is not None:
+            raise ParameterError("--by goes with neither --bin nor --histogram")
+        return ByLabel(by, statistics, parse_axes(axes), nan)
+    if any(one.name in GEOMETRY for one in statistics):
+        raise ParameterError(
+            "centroid, bbox and size are those of objects, so they need --by LABELS"
+        )
     widths = None if bin is None else PerAxis.parse("bin", bin, parse_bin)
     return Reduce(
         statistics,

@@ -1,0 +1,20 @@
+from typing import Any
+
+import click
+
+from voxwave_cli.options import window_options
+from voxwave_cli.step_command import StepCommand, Steps
+
+
+@click.command(cls=StepCommand)
+@window_options
+def median(**options: Any) -> Steps:
+    """Take the median of each window, which removes hot pixels and keeps edges.
+
+    \b
+    Example:
+      voxwave median sample_data/beads.tif -o clean.tif --size y=3,x=3
+    """
+    from voxwave.ops.morph.step import median_step
+
+    return [median_step(**options)]

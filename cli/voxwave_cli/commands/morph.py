@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+
+from voxwave.core.choices import MORPHS, SHAPES
+from voxwave_cli.options import choice_option, window_options
+from voxwave_cli.step_command import StepCommand, Steps
+
+
+@click.command(cls=StepCommand)
+@click.option("--op", type=click.Choice(MORPHS), required=True, help="tophat removes a background.")
+@choice_option("--shape", SHAPES, "Of the window.")
+@window_options
+def morph(**options: Any) -> Steps:
+    """Erode, dilate, open or close a mask or an image, or remove its background.
+
+    \b
+    Example:
+      voxwave morph sample_data/beads.tif -o flat.tif --op tophat --size y=15,x=15
+    """
+    from voxwave.ops.morph.step import morph_step
+
+    return [morph_step(**options)]

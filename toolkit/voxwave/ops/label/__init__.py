@@ -1,0 +1,1 @@
+"""label: numbering the objects of a mask."""

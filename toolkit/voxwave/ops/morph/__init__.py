@@ -1,0 +1,1 @@
+"""median and morph: filters that select among a window's samples."""

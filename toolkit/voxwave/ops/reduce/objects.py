@@ -1,0 +1,192 @@
+"""``--by``: a row for each object of a label image, in each time point and channel."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.axes import AxisKey, chosen_axes
+from voxwave.core.blocks import Block
+from voxwave.core.broadcasting import aligned, broadcast
+from voxwave.core.columns import Columns
+from voxwave.core.description import Description, Metadata
+from voxwave.core.errors import DTypeError, ShapeError
+from voxwave.core.inputs import Operand
+from voxwave.core.limits import require_memory
+from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
+from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Step, Tally
+from voxwave.ops.reduce.groups import Groups, combined, of_samples, statistic_by_group
+from voxwave.ops.reduce.statistics import GEOMETRY, Statistic
+
+
+@dataclass(frozen=True)
+class ByLabel(Step):
+    labels: Operand
+    statistics: tuple[Statistic, ...]
+    axes: tuple[AxisKey, ...] | None
+    #: None leaves it to the input.
+    nan: str | None
+    gives_rows = True
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.labels]
+
+    def bind(self, source: Description, *others: Description) -> "Objects":
+        return Objects(self, source, *others)
+
+
+class Objects(Reduction[list[Groups]]):
+    on_host, picture = True, "objects"
+
+    def __init__(self, step: ByLabel, source: Description, labels: Description) -> None:
+        if source.dtype.kind not in "biuf" or labels.dtype.kind not in "biuf":
+            raise DTypeError("--by takes real values, and labels that are whole numbers")
+        joined = broadcast([("the input", source), ("the label image", labels)])
+        if joined.result.size != source.size:
+            raise ShapeError(
+                f"the labels, of shape {labels.shape} and axes {labels.axes}, are larger than the "
+                f"input, of shape {source.shape} and axes {source.axes}"
+            )
+        self._frame, self._places, self._doubts = joined.result, joined.places, joined.doubts
+        self._shapes, self._statistics = (source.shape, labels.shape), step.statistics
+        self._axes = [joined.places[0][axis] for axis in chosen_axes(step.axes, source.axes)]
+        self._others = [axis for axis in joined.places[0] if axis not in self._axes]
+        self._ignores = step.nan == "ignore" if step.nan else source.metadata.nodata is not None
+        self._wanted = {
+            "values" if one.quantile is not None else one.name for one in step.statistics
+        }
+        names = tuple(self._columns(None))
+        self.output = Description(
+            (0, len(names)),
+            np.dtype(float),
+            "TC",
+            (None, None),
+            Metadata(channel_names=names, table=Columns()),
+        )
+
+    @property
+    def domain(self) -> Shape:
+        return self._frame.shape
+
+    def needs(self, region: Box, which: int = 0) -> Selection:
+        pairs = zip(self._places[which], self._shapes[which], strict=True)
+        return selection_of(
+            tuple(range(1) if length == 1 else region[axis] for axis, length in pairs)
+        )
+
+    def share_of_input(self, share: Box) -> Box:
+        return tuple(share[axis] for axis in self._places[0])
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return (72 + 8 * len(self._axes)) * size_of(region)
+
+    def cost(self) -> float:
+        return 15.0
+
+    def apply(
+        self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
+    ) -> list[Groups]:
+        order, found = [*(a for a in range(len(region)) if a not in self._axes), *self._axes], []
+        values, labels = (
+            np.broadcast_to(aligned(block, places, len(region)), shape_of(region)).transpose(order)
+            for block, places in zip(blocks, self._places, strict=True)
+        )
+        outer, spans = order[: len(order) - len(self._axes)], [region[axis] for axis in self._axes]
+        for place in np.ndindex(values.shape[: len(outer)]):
+            own = labels[place].ravel()
+            if len(inside := np.flatnonzero((own != 0) & (own == own))):
+                names = own[inside]
+                if (names.dtype.kind == "f" and (names % 1).any()) or max(
+                    float(names.max()), -float(names.min())
+                ) >= 2**53:
+                    raise DTypeError(
+                        "the labels must be whole numbers below 2**53; voxwave label makes them "
+                        "from a mask"
+                    )
+                starts = {axis: region[axis][at] for axis, at in zip(outer, place, strict=True)}
+                image = np.ravel_multi_index(
+                    [starts[a] for a in self._others], [self.domain[a] for a in self._others]
+                )
+                found.append(
+                    of_samples(
+                        int(image),
+                        names,
+                        values[place].ravel()[inside],
+                        inside,
+                        spans,
+                        [self.domain[a] for a in self._axes],
+                        self._wanted,
+                        self._ignores,
+                    )
+                )
+        return found
+
+    def merge(self, first: list[Groups], second: list[Groups]) -> list[Groups]:
+        first += second
+        require_memory(sum(part.nbytes for one in second for part in one.values()), "the objects")
+        return first
+
+    def finish(self, total: list[Groups] | None, part: Box, findings: Findings) -> Any:
+        if not total:
+            return np.empty(self.output.shape)
+        groups = combined(total)
+        findings.counts[NOT_FINITE] += (
+            0 if self._ignores else int(np.count_nonzero(~np.isfinite(groups["sum"])))
+        )
+        return np.stack(list(self._columns(groups).values()), axis=1, dtype=float)
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        if not counts[NOT_FINITE]:
+            return self._doubts
+        return self._doubts | {
+            NOT_FINITE: f"{counts[NOT_FINITE]} objects held NaN or Inf; --nan ignore leaves those "
+            f"samples out"
+        }
+
+    def _columns(self, groups: Groups | None) -> dict[str, Any]:
+        """Without groups, only their names count."""
+        frame, names = self._frame, self._frame.column_names
+        found: Any = groups or defaultdict(lambda: np.zeros(0, np.int64))
+        places = (
+            np.unravel_index(found["image"], [max(self.domain[a], 1) for a in self._others])
+            if self._others
+            else ()
+        )
+        columns = {
+            **{names[a]: at for a, at in zip(self._others, places, strict=True)},
+            "label": found["label"],
+        }
+        steps = {axis: step for axis in self._axes if (step := frame.spacing[axis])}
+        for statistic in self._statistics:
+            if statistic.name not in GEOMETRY:
+                columns[statistic.name] = groups and statistic_by_group(groups, statistic)
+            elif statistic.name == "size":
+                long = [axis for axis in self._axes if self.domain[axis] > 1 or axis in steps]
+                is_known = (
+                    set(long) == set(steps) and len({step.measures for step in steps.values()}) == 1
+                )
+                unit = steps[long[-1]].unit if is_known else ""
+                columns["size"] = found["size"] * (
+                    math.prod(step.to(unit) for step in steps.values()) if unit else 1
+                )
+            elif statistic.name == "centroid":
+                middles = {
+                    axis: found[f"place{n}"] / found["size"] for n, axis in enumerate(self._axes)
+                }
+                columns |= {f"centroid_{names[axis]}": middle for axis, middle in middles.items()}
+                columns |= {
+                    f"centroid_{names[a]}_{step.unit}": middles[a] * step.value
+                    for a, step in steps.items()
+                }
+            else:
+                columns |= {
+                    f"bbox_{names[a]}_start": found[f"first{n}"] for n, a in enumerate(self._axes)
+                }
+                columns |= {
+                    f"bbox_{names[a]}_stop": found[f"last{n}"] + 1 for n, a in enumerate(self._axes)
+                }
+        return columns

@@ -9,6 +9,7 @@ from voxwave.core.choices import (
     COMPRESSIONS,
     DATE_ORDERS,
     DECIMAL_MARKS,
+    DOWNSAMPLINGS,
     KERNELS,
     MODES,
     ORDERS,
@@ -141,6 +142,18 @@ file_options = together(
     ),
     choice_option("--compress", COMPRESSIONS, "For TIFF, Zarr or NPZ output."),
     click.option("--chunks", metavar="SIZES", help="Of a Zarr output, as in 64,128,128 or z=64."),
+    click.option(
+        "--levels",
+        default="1",
+        metavar="N|auto",
+        shell_complete=offering("auto"),
+        help="Make a Zarr output a pyramid.",
+    ),
+    click.option(
+        "--downsample",
+        type=click.Choice(DOWNSAMPLINGS),
+        help="For its levels.  [default: nearest for labels, or mean]",
+    ),
     preview_option,
     click.option("--skip-existing", is_flag=True, help="Leave out inputs whose output exists."),
     click.option(

@@ -96,7 +96,13 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
         nodata_as_nan=command != "convert",
         first_column=next((step.first_column for step in steps if step.first_column), None),
     )
-    writing = WriteOptions.parse(given["compress"], given.get("order", "C"), given["chunks"])
+    writing = WriteOptions.parse(
+        given["compress"],
+        given.get("order", "C"),
+        given["chunks"],
+        given["levels"],
+        given["downsample"],
+    )
     limit = None if given["memory"] is None else parse_bytes(given["memory"])
     others = [*call.operand_names, *([timings] if timings and timings != STDERR else [])]
     if steps and steps[-1].gives_rows and given["output"] not in (None, STDOUT):

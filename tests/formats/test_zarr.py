@@ -290,3 +290,25 @@ def test_damage_is_an_error(here, damage, compress):
     damage()
     with pytest.raises(voxwave.VoxwaveError, match=r"^a\.zarr: "):
         voxwave.read("a.zarr")
+
+
+@pytest.mark.parametrize(
+    "options", ["--levels auto --compress zstd", "--levels 3 --chunks y=75,x=33 --memory 1M"]
+)
+def test_a_pyramid(here, options):
+    x = noise((2, 301, 600), "u2")
+    voxwave.write("x.tif", voxwave.Array(x, "CYX", {"y": "1um", "x": "2um"}))
+    voxwave_command(f"convert x.tif -o x.zarr {options}")
+    voxwave_command(f"chain x.tif -o labels.zarr --do 'compare --gt 50000' --do label {options}")
+    image, labels = zarr.open_group("x.zarr"), zarr.open_group("labels.zarr")
+    datasets = image.attrs["ome"]["multiscales"][0]["datasets"]
+    assert [one["path"] for one in datasets] == ["0", "1", "2"]
+    assert [list(one.values())[1] for one in datasets[2]["coordinateTransformations"]] == [
+        [1, 4, 8],
+        [0, 1.5, 3],
+    ]
+    np.testing.assert_array_equal(
+        image["1"][:, :150], np.rint(x[:, :300].reshape(2, 150, 2, 300, 2).mean((2, 4)))
+    )
+    np.testing.assert_array_equal(labels["2"][:], labels["0"][:, ::4, ::4])
+    np.testing.assert_array_equal(voxwave.read("x.zarr").data, x)

@@ -10,6 +10,7 @@ from skimage.segmentation import clear_border
 
 import voxwave
 from engine_runs import run
+from planted import planted
 from support import call_here, noise
 from voxwave import Array
 from voxwave.ops.label.step import label_step
@@ -134,3 +135,25 @@ def test_from_a_plate_to_one_table(device, here):
     assert table["label"].tolist() == [1, 2, 1, 2, 1, 2, 3, 1, 2, 3]
     np.testing.assert_allclose(table["centroid_y"], 50 * table["label"], atol=0.5)
     assert voxwave.reduce(noise((3, 3)), "mean,size", by=np.zeros((3, 3), int)).shape == (0, 3)
+
+
+def test_spots_get_their_labels_and_their_place_in_the_world(device, here):
+    image = np.stack([planted((40, 50), [(12, 15), (30, 40)], 2, height) for height in (100, 20)])
+    labels = np.zeros((40, 50), "u2")
+    labels[:20] = 9
+    voxwave.write("whole.zarr", Array(image, "CYX", {"y": "2um", "x": "2um"}))
+    voxwave.write("x.zarr", voxwave.read("whole.zarr", slice="x=5:"))
+    voxwave.write("x_labels.tif", labels[:, 5:])
+    line = f"spots x.zarr -o s.csv --sigma 2 --labels '{{stem}}_labels.tif' --device {device.name}"
+    assert call_here(f"{line} --threshold 50,10 --preview s.png") == (0, "")
+    table = voxwave.read("s.csv", coordinate="none")
+    assert table["label"].tolist() == [9, 0, 9, 0]
+    np.testing.assert_allclose(table["x_world_um"], [30, 80] * 2, atol=0.01)
+    found = voxwave.spots(device.put(image), 2, threshold=[50, 30], labels=labels, layout="CYX")
+    assert (found["c"].tolist(), found["label"].tolist()) == ([0, 0], [9, 0])
+
+
+@pytest.mark.parametrize(("sigma", "message"), [(2, "too few"), ("y=2,x=2", "leaves out z")])
+def test_spots_doubt_the_depth(sigma, message):
+    with pytest.warns(voxwave.VoxwaveWarning, match=message):
+        voxwave.spots(Array(noise((5, 30, 30)), "ZYX"), sigma)

@@ -10,7 +10,7 @@ from scipy import signal
 import voxwave
 from engine_runs import fft_with, run
 from support import call_here, noise, shell
-from voxwave import Array, ParameterError, Table, VoxwaveWarning
+from voxwave import Array, ParameterError, Table
 
 PSD = {"real": True, "window": "hann", "detrend": True, "spectrum": "psd", "average": "mean"}
 
@@ -57,15 +57,15 @@ def test_welch_in_blocks_and_with_options(device, here, ours, theirs):
 
 
 @pytest.mark.parametrize("average", ["mean", "median"])
-def test_frames_with_nan_are_left_out_and_counted(device, average):
+def test_frames_with_nan_are_left_out_and_counted(device, here, average):
     x = noise(512 * 41)
     x[[0, 512 * 7 + 3]] = np.nan, np.inf
     with warnings.catch_warnings(action="ignore"):
         frames = signal.spectrogram(
             np.where(np.isfinite(x), x, np.nan), window="hann", nperseg=1024, noverlap=512
         )[2]
-    with pytest.warns(VoxwaveWarning, match="^3 of 40 frames"):
-        result = device.run(voxwave.fft, x, frame=1024, **PSD | {"average": average})
+    result, record = run(x, [fft_with(frame=1024, **PSD | {"average": average})], device)
+    assert record.warnings[0].startswith("3 of 40 frames")
     bias = 1 if average == "mean" else sum((-1) ** n / (n + 1) for n in range(37))
     np.testing.assert_allclose(result, getattr(np, f"nan{average}")(frames, 1) / bias, rtol=1e-4)
 

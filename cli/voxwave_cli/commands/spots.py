@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from voxwave_cli.options import axes_option, precision_option, sigma_option
+from voxwave_cli.operands import templated_operand
+from voxwave_cli.options import PATH, axes_option, precision_option, sigma_option
 from voxwave_cli.step_command import StepCommand, Steps
 
 
@@ -15,13 +16,14 @@ from voxwave_cli.step_command import StepCommand, Steps
     default="auto",
     show_default=True,
     metavar="HEIGHT|auto",
-    help="The least height above background, in the image's own units.",
+    help="The least height above background, in the image's own units; or one a channel.",
 )
 @click.option("--dark", is_flag=True, help="Find dark spots.")
 @click.option("--min-distance", metavar="LENGTHS", help="Of nearer spots, keep the strongest.")
+@click.option("--labels", type=PATH, metavar="FILE", help="Add the label that each spot lies on.")
 @axes_option
 @precision_option
-def spots(**options: Any) -> Steps:
+def spots(labels: str | None, **options: Any) -> Steps:
     """Find spots in 2-D or 3-D, and write a table of them.
 
     Each time point and channel is searched on its own. The automatic threshold is 8 robust
@@ -35,4 +37,4 @@ def spots(**options: Any) -> Steps:
     """
     from voxwave.ops.spots.step import spots_step
 
-    return [spots_step(**options)]
+    return [spots_step(labels=None if labels is None else templated_operand(labels), **options)]

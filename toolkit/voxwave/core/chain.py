@@ -167,6 +167,10 @@ class PassRunner(ABC):
     @abstractmethod
     def block(self, chain: Chain) -> Shape | None: ...
 
+    def readable(self, one: Input) -> Input:
+        """For a step that looks up a few places itself."""
+        return one
+
     def fits(self, chain: Chain) -> bool:
         """Whether it can run at all, with more than the usual memory if need be."""
         return True

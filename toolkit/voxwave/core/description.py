@@ -104,6 +104,8 @@ class Metadata:
     #: WAV's mask of the speakers that the channels feed.
     speakers: int = 0
     frames: Frames | None = None
+    #: Whether its integers number objects.
+    holds_labels: bool = False
     #: What only the input's format knows, and no operation changes: one hashable value.
     extras: Any = None
 

@@ -81,6 +81,8 @@ def write(
     compress: str = "none",
     chunks: Any = None,
     order: str = "C",
+    levels: int | str = 1,
+    downsample: str | None = None,
 ) -> None:
     """Write an array, a table or a sparse matrix. A file is replaced only by a complete one.
 
@@ -91,9 +93,14 @@ def write(
         compress: none, zlib, zstd or lzw, for TIFF; zlib or zstd for Zarr; zlib for NPZ.
         chunks: The shape of a Zarr store's chunks, such as ``(64, 128, 128)``.
         order: C or F, for NPY.
+        levels: Of an OME-Zarr pyramid: a number, or "auto".
+        downsample: mean or nearest, for those. By default nearest for labels.
     """
     name = os.fsdecode(path)
-    chosen, options = output_format(name, format), WriteOptions.parse(compress, order, chunks)
+    chosen, options = (
+        output_format(name, format),
+        WriteOptions.parse(compress, order, chunks, levels, downsample),
+    )
     if chosen is None:
         raise unknown_format(name)
     is_sparse = isinstance(data, SparseMatrix) or hasattr(data, "tocoo")

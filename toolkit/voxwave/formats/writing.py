@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.choices import COMPRESSIONS, ORDERS, check_choice
+from voxwave.core.choices import COMPRESSIONS, DOWNSAMPLINGS, ORDERS, check_choice
 from voxwave.core.columns import FREQUENCY
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
@@ -29,13 +29,29 @@ class WriteOptions:
     #: The memory order of an NPY file.
     order: str = "C"
     chunks: PerAxis[int] | None = None
+    #: Of a pyramid; 0 for as many as it needs.
+    levels: int = 1
+    downsample: str | None = None
 
     @classmethod
-    def parse(cls, compress: str, order: str = "C", chunks: Any = None) -> Self:
+    def parse(
+        cls,
+        compress: str,
+        order: str = "C",
+        chunks: Any = None,
+        levels: Any = 1,
+        downsample: str | None = None,
+    ) -> Self:
         check_choice("compress", compress, COMPRESSIONS)
         check_choice("order", order, ORDERS)
         lengths = None if chunks is None else PerAxis.parse("chunks", chunks, _chunk_length)
-        return cls(compress, order, lengths)
+        if (count := 0 if levels == "auto" else whole_number(levels, 1, 64)) is None:
+            raise ParameterError(
+                f"levels must be auto, or a whole number from 1 to 64; not {levels}"
+            )
+        if downsample is not None:
+            check_choice("downsample", downsample, DOWNSAMPLINGS)
+        return cls(compress, order, lengths, count, downsample)
 
     def check(self, chosen: Format, name: str) -> None:
         """That they fit the format."""
@@ -46,6 +62,8 @@ class WriteOptions:
             )
         if self.chunks and not chosen.is_store:
             raise ParameterError("--chunks is for Zarr output; write NAME.zarr, or drop --chunks")
+        if self.levels != 1 and not chosen.is_store:
+            raise ParameterError("--levels is for Zarr output; write NAME.zarr, or drop --levels")
         if self.compress not in ("none", *chosen.compressions):
             raise ParameterError(
                 f"{chosen.title} can only be compressed with {' or '.join(chosen.compressions)}"

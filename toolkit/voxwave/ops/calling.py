@@ -27,7 +27,7 @@ from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
 
 _CONSTANT_TYPES = {type(None), bool, int, float, str, bytes, type}
 # A bare array has no layout to doubt, and need not be a signal that could alias.
-_LABELLED_TOPICS = ("layout", "aliasing")
+_LABELLED_TOPICS = ("layout", "aliasing", "thin", "planes")
 _bare_description = lru_cache(maxsize=64)(Description.bare)
 
 
@@ -64,6 +64,9 @@ class _Call(PassRunner):
 
     def reduce(self, chain: Chain) -> Any:
         return self.result(chain)
+
+    def readable(self, one: Input) -> Input:
+        return HeldArray(self._held(one), one.description)
 
     def spill(self, chain: Chain) -> Input:
         return HeldArray(self.result(chain), chain.description)

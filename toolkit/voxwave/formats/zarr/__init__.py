@@ -34,10 +34,17 @@ class _Zarr(StoreFormat):
         return open_store(reading.path, reading.options.select, reading.cache)
 
     def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.formats.zarr.pyramid import Levels
         from voxwave.formats.zarr.writer import create_store
 
         chunks = output.chunks or self.chunks(description, output.options.chunks, None)
-        return create_store(output.staging.path, description, chunks, output.options.compress)
+        return create_store(
+            output.staging.path,
+            description,
+            chunks,
+            output.options.compress,
+            Levels(output.options.levels, output.options.downsample),
+        )
 
     def stand_in(self, result: Description, is_piped: bool) -> str | None:
         if not is_piped:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names, parse_layout
 from voxwave.core.description import Description, Frames, Metadata
 from voxwave.core.dtypes import holds, integer_range
@@ -60,6 +62,8 @@ def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str
         own["channel_names"] = metadata.channel_names
     if metadata.encoding:
         own["encoding"] = metadata.encoding
+    if metadata.holds_labels and description.dtype.kind in "iu":
+        own["labels"] = True
     if metadata.frames:
         own["frames"] = metadata.frames._asdict()
     if metadata.nodata is not None:
@@ -68,7 +72,7 @@ def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str
 
 
 def image_attributes(
-    description: Description, order: tuple[int, ...], level: str
+    description: Description, order: tuple[int, ...], levels: int, takes_means: bool
 ) -> dict[str, Any]:
     axes, scale, shift, origin = [], [], [], dict(description.metadata.origin)
     for axis, name in zip(order, dimension_names(description, order), strict=True):
@@ -78,9 +82,16 @@ def image_attributes(
         scale.append(step.value if step else 1.0)
         is_placed = step and start and start.measures == step.measures
         shift.append(start.to(step.unit) if step and start and is_placed else 0.0)
-    transforms = [{"type": "scale", "scale": scale}]
-    transforms += [{"type": "translation", "translation": shift}] if any(shift) else []
-    datasets = [{"path": level, "coordinateTransformations": transforms}]
+    datasets = []
+    for level in range(levels):
+        factors = np.array([2**level if axis["name"] in ("y", "x") else 1 for axis in axes])
+        # A mean lies in the middle of its samples.
+        moved = shift + (factors - 1) / 2 * scale if takes_means else np.array(shift)
+        transforms = [{"type": "scale", "scale": (factors * scale).tolist()}]
+        transforms += (
+            [{"type": "translation", "translation": moved.tolist()}] if moved.any() else []
+        )
+        datasets.append({"path": str(level), "coordinateTransformations": transforms})
     ome: dict[str, Any] = {
         "version": "0.5",
         "multiscales": [{"name": "image", "axes": axes, "datasets": datasets}],
@@ -193,7 +204,11 @@ def _restored(stored: Description, own: dict[str, Any], warnings: list[str]) -> 
     spacing = tuple(stored.spacing[axis] for axis in order)
     if len(own.get("spacing", ())) == len(order):
         spacing = tuple(step and parse_spacing(step) for step in own["spacing"])
-    metadata = replace(stored.metadata, frames=Frames.stored(own.get("frames")))
+    metadata = replace(
+        stored.metadata,
+        frames=Frames.stored(own.get("frames")),
+        holds_labels=own.get("labels") is True,
+    )
     if own.get("channel_names"):
         metadata = replace(metadata, channel_names=tuple(map(str, own["channel_names"])))
     if own.get("encoding") in ENCODINGS and stored.dtype.kind == "f":

@@ -10,7 +10,7 @@ import os
 import threading
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +20,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, ceil_div, cells, index_of, intersect, size_of, whole
 from voxwave.formats.base import Sink
+from voxwave.formats.cache import SegmentCache
 from voxwave.formats.staging import lost_output
 from voxwave.formats.zarr.attributes import (
     dimension_names,
@@ -28,9 +29,9 @@ from voxwave.formats.zarr.attributes import (
     stored_order,
 )
 from voxwave.formats.zarr.nodes import is_store
+from voxwave.formats.zarr.pyramid import Levels, write_halved
 from voxwave.system.parallel import in_parallel
 
-_LEVEL = "0"
 _CODECS = {
     "none": [],
     "zlib": [{"name": "gzip", "configuration": {"level": 1}}],
@@ -52,42 +53,63 @@ class StoredArray:
     compress: str
 
 
-def create_store(path: str, description: Description, chunks: Shape, compress: str) -> "ZarrSink":
+def create_store(
+    path: str, description: Description, chunks: Shape, compress: str, levels: Levels
+) -> "ZarrSink":
     """``path`` must lie in a folder that is there for nothing else."""
     dtype = description.dtype
     if dtype.kind not in "biufc" or dtype.char in "gG":
         raise FormatError(f"a Zarr store cannot hold {dtype}; write an NPY file")
     as_image = stored_order(description)
     order = as_image or tuple(range(len(chunks)))
-    folder, own = (
-        os.path.join(path, _LEVEL) if as_image else path,
+    array, own = (
+        StoredArray(path, path, description.shape, dtype, chunks, order, compress),
         own_attributes(description, order),
     )
-    if as_image:
-        attributes = image_attributes(description, order, _LEVEL) | own
-        _write_node(path, {"attributes": attributes, "zarr_format": 3, "node_type": "group"})
+    if not as_image:
+        sink = _create_array(array, description, own)
+        sink.warnings = (
+            f"OME-Zarr cannot hold the axes {description.axes or 'of a scalar'}, so the output is "
+            f"a plain Zarr array",
+        )
+        return sink
+    images, takes_means = levels.of(description), levels.takes_means(description)
+    attributes = image_attributes(description, order, len(images), takes_means) | own
+    _write_node(path, {"attributes": attributes, "zarr_format": 3, "node_type": "group"})
+    sinks = [_create_array(replace(array, folder=os.path.join(path, "0")), description, {})]
+    for number, image in enumerate(images[1:], 1):
+        coarser = replace(
+            array,
+            folder=os.path.join(path, str(number)),
+            shape=image.shape,
+            chunks=tuple(map(min, chunks, image.shape)),
+        )
+        sinks.append(_create_array(coarser, image, {}))
+        sinks[-2].next_level = sinks[-1], image, takes_means
+    return sinks[0]
+
+
+def _create_array(
+    array: StoredArray, description: Description, attributes: dict[str, Any]
+) -> "ZarrSink":
+    dtype, order = array.dtype, array.order
     order_of_bytes = {"configuration": {"endian": "little"}} if dtype.itemsize > 1 else {}
-    grid = {"chunk_shape": [chunks[axis] for axis in order]}
+    grid = {"chunk_shape": [array.chunks[axis] for axis in order]}
     document = {
-        "shape": [description.shape[axis] for axis in order],
+        "shape": [array.shape[axis] for axis in order],
         "data_type": dtype.name,
         "chunk_grid": {"name": "regular", "configuration": grid},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": [0.0, 0.0] if dtype.kind == "c" else dtype.type(0).item(),
-        "codecs": [{"name": "bytes", **order_of_bytes}, *_CODECS[compress]],
-        "attributes": {} if as_image else own,
+        "codecs": [{"name": "bytes", **order_of_bytes}, *_CODECS[array.compress]],
+        "attributes": attributes,
         **({"dimension_names": dimension_names(description, order)} if order else {}),
     }
     _write_node(
-        folder, document | {"zarr_format": 3, "node_type": "array", "storage_transformers": []}
+        array.folder,
+        document | {"zarr_format": 3, "node_type": "array", "storage_transformers": []},
     )
-    sink = ZarrSink(StoredArray(path, folder, description.shape, dtype, chunks, order, compress))
-    if not as_image:
-        sink.warnings = (
-            f"OME-Zarr cannot hold the axes {description.axes or 'of a scalar'}, "
-            "so the output is a plain Zarr array",
-        )
-    return sink
+    return ZarrSink(array)
 
 
 def _write_node(folder: str, document: dict[str, Any]) -> None:
@@ -100,6 +122,8 @@ class ZarrSink(Sink):
     """A chunk that comes in parts waits in memory until it is complete."""
 
     is_parallel = True
+    #: In a pyramid: its sink, its description, and whether it takes means.
+    next_level: tuple["ZarrSink", Description, bool] | None = None
 
     def __init__(self, array: StoredArray, is_shared: bool = False) -> None:
         self.array, self._is_shared, self._lock = array, is_shared, threading.Lock()
@@ -134,6 +158,13 @@ class ZarrSink(Sink):
         found = sum(len(files) for _, _, files in os.walk(array.folder))
         if found < expected or not all(map(is_store, (array.store, array.folder))):
             raise lost_output()
+        if self.next_level:  # read back, since other machines may have written the chunks
+            from voxwave.formats.zarr.reader import open_store
+
+            sink, image, takes_means = self.next_level
+            with open_store(array.folder, None, SegmentCache()) as finer:
+                write_halved(finer, sink, image, sink.array.chunks, takes_means)
+            sink.finish()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ZarrSink, (self.array, True)

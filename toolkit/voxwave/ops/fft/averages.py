@@ -23,7 +23,7 @@ from voxwave.core.regions import (
     tiles,
     whole,
 )
-from voxwave.core.step import NOT_FINITE, Findings, Reduction, Report, Tally
+from voxwave.core.step import NOT_FINITE, BoundStep, Findings, Reduction, Report, Tally
 from voxwave.ops.fft import welch
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.reduce.along import Along
@@ -66,10 +66,20 @@ class _FrameSums(Reduction[Any]):
         return self._frames.cost()
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Any:
-        (block,), axis, frames = blocks, self._axis, self._frames
+        return np.moveaxis(
+            np.concatenate(
+                [to_host(one) for one in self.of_block(blocks[0], region, tally)], self._axis
+            ),
+            self._axis,
+            -1,
+        )
+
+    def of_block(self, block: Block, region: Box, tally: Tally) -> list[Block]:
+        """The sums and the counts, on the block's device."""
+        axis, frames = self._axis, self._frames
         if on_gpu(block) and welch.takes(frames.transform):
-            both = np.concatenate(welch.power_sums(frames.transform, block), axis=1)
-            return both.transpose(0, 2, 1).reshape(shape_of(self.placed(region)))
+            shape = spliced(block.shape, axis, (-1,))
+            return [one.reshape(shape) for one in welch.power_sums(frames.transform, block)]
         held, xp = tuple(span for (span,) in frames.needs(region)), array_module(block)
 
         def of_run(run: Box) -> Any:
@@ -77,15 +87,14 @@ class _FrameSums(Reduction[Any]):
             values = frames.apply([xp.ascontiguousarray(samples)], run, tally, None)
             is_used = xp.isfinite(values).all(axis + 1, keepdims=True)
             sums = (values if is_used.all() else xp.where(is_used, values, 0)).sum(axis, np.float64)
-            return np.moveaxis(
-                np.concatenate([to_host(sums), to_host(is_used.sum(axis))], axis), axis, -1
-            )
+            return sums, is_used.sum(axis)
 
         count = max(
             (_GPU_TILE if on_gpu(block) else _CPU_TILE) * len(region[axis]) // size_of(region), 1
         )
         runs = tiles(region, spliced(shape_of(region), axis, (count,)))
-        return sum(map(of_run, runs) if on_gpu(block) else in_parallel(of_run, runs))
+        parts = map(of_run, runs) if on_gpu(block) else in_parallel(of_run, runs)
+        return [sum(column) for column in zip(*parts, strict=True)]
 
     def merge(self, first: Any, second: Any) -> Any:
         return first + second
@@ -108,6 +117,54 @@ class _FrameSums(Reduction[Any]):
         return self._frames.report(device)
 
 
+def _shown(averages: Block, like: BoundFft, region: Box) -> Block:
+    if like.calibration:
+        like.calibration.apply(averages, region)
+    xp = array_module(averages)
+    return xp.ascontiguousarray(
+        10 * xp.log10(averages) if like.transform.spectrum == "db" else averages, like.output.dtype
+    )
+
+
+class _Mean(BoundStep):
+    """Where a block holds all frames of its series, nothing need wait for the GPU."""
+
+    def __init__(self, sums: _FrameSums, frames: BoundFft, like: BoundFft) -> None:
+        self._sums, self._like, self.output = sums, like, like.output
+        self._axis = frames.transform.axes[0].axis
+
+    def can_cut(self, axis: int) -> bool:
+        return axis != self._axis
+
+    def needs(self, region: Box, which: int = 0) -> Selection:
+        return self._sums.needs(self._with_frames(region))
+
+    def share_of_input(self, share: Box) -> Box:
+        return self._sums.share_of_input(self._with_frames(share))
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return self._sums.scratch_bytes(self._with_frames(region), gpu)
+
+    def cost(self) -> float:
+        return self._sums.cost() * self._sums.domain[self._axis]
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        sums, counts = self._sums.of_block(blocks[0], self._with_frames(region), tally)
+        if tally.is_thorough and all(tally.share) and not tally.share[self._axis].start:
+            tally.add(NOT_FINITE, int((self._sums.domain[self._axis] - counts).sum()))
+        with np.errstate(all="ignore"):
+            return _shown(sums / counts, self._like, region)
+
+    def warnings(self, counts: Counter[str]) -> dict[str, str]:
+        return self._sums.warnings(counts)
+
+    def report(self, device: int | None) -> Report:
+        return self._sums.report(device)
+
+    def _with_frames(self, region: Box) -> Box:
+        return (*region[: self._axis], range(self._sums.domain[self._axis]), *region[self._axis :])
+
+
 @dataclass(eq=False)
 class Averaged(Planned):
     #: It gives powers or magnitudes.
@@ -119,24 +176,28 @@ class Averaged(Planned):
 
     def __post_init__(self) -> None:
         self.output, self._sums = self.like.output, _FrameSums(self.frames)
+        self._at_once = _Mean(self._sums, self.frames, self.like)
 
     def cost(self) -> float:
         return self.frames.cost() * self.frames.output.size / max(self.output.size, 1)
 
-    def prepare(self, passes: Passes) -> Input:
+    def prepare(self, passes: Passes) -> BoundStep | Input:
         axis, calibration = self.frames.transform.axes[0].axis, self.like.calibration
         if not self.output.size:
             return HeldArray(np.empty(self.output.shape, self.output.dtype), self.output)
+        if (
+            self.average == "mean"
+            and (block := passes.block(self._sums))
+            and block[axis] >= self._sums.domain[axis]
+        ):
+            return self._at_once
         sums = np.moveaxis(passes.reduce(self._sums), -1, axis)
         values, counts = np.split(sums, [sums.shape[axis] - 1], axis)
         with np.errstate(all="ignore"):
             values = values / counts if self.average == "mean" else self._medians(passes, axis)
             if self.average == "median" and calibration and calibration.name == "psd":
                 values /= _median_bias(counts)
-            if calibration:
-                calibration.apply(values, whole(values.shape))
-            values = 10 * np.log10(values) if self.like.transform.spectrum == "db" else values
-            return HeldArray(np.ascontiguousarray(values, self.output.dtype), self.output)
+            return HeldArray(_shown(values, self.like, whole(values.shape)), self.output)
 
     def _medians(self, passes: Passes, axis: int) -> Any:
         along = Along(self.frames.output, (axis,), ignores=True)

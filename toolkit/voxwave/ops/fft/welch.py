@@ -18,7 +18,7 @@ from voxwave.ops.reduce.gpu import statistic
 
 # So few are summed in float32; the runs are summed in float64.
 _FRAMES_A_RUN = 64
-_RESIDENT_THREADS = 512
+_RESIDENT_THREADS = 640
 
 
 def takes(job: Transform) -> bool:
@@ -57,7 +57,7 @@ def _tables(size: int, window: str | None, device: int) -> tuple[Block, Block]:
 
 
 def power_sums(job: Transform, block: Block) -> tuple[Any, Any]:
-    """On the host: the sums as (outer, bins, inner), and the frames used as (outer, 1, inner)."""
+    """The sums as (outer, bins, inner), and the frames used as (outer, 1, inner)."""
     assert job.framing
     cupy, device, axis, (size, hop) = load_cupy(), block.device.id, job.axes[0].axis, job.framing
     outer, length, inner = (
@@ -78,5 +78,7 @@ def power_sums(job: Transform, block: Block) -> tuple[Any, Any]:
     )
     launch(device, block, parts, *_tables(size, job.window, device))
     statistic(parts, "sum", False, total := cupy.empty((outer * inner, size + 1), np.float64))
-    sums, bins = total.get().reshape(outer, inner, -1).transpose(0, 2, 1), np.arange(size // 2 + 1)
-    return (sums[:, bins] + sums[:, -bins % size]) * (job.axes[0].scale ** 2 / 2), sums[:, size:]
+    sums = total.reshape(outer, inner, -1).transpose(0, 2, 1)
+    folded = sums[:, : size // 2 + 1] + sums[:, size : size // 2 - 1 : -1]
+    folded[:, 0] = 2 * sums[:, 0]
+    return folded * (job.axes[0].scale ** 2 / 2), sums[:, size:]

@@ -58,7 +58,11 @@ class BoundLabel(Planned):
     def __init__(self, rule: Rule, narrows: bool) -> None:
         self._rule, self._narrows, source = rule, narrows, rule.source
         metadata = replace(
-            source.metadata.without_colours(), nodata=None, encoding=None, channel_luts=()
+            source.metadata.without_colours(),
+            nodata=None,
+            encoding=None,
+            channel_luts=(),
+            holds_labels=True,
         )
         self.output = replace(source, dtype=np.dtype(np.int32), metadata=metadata)
         self._whole, self._pieces = WholeImages(rule, self.output), Pieces(rule)

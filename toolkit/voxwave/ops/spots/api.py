@@ -3,7 +3,7 @@
 from typing import Any
 
 from voxwave.data.table import Table
-from voxwave.ops.calling import call_for_rows
+from voxwave.ops.calling import argument, call_for_rows
 from voxwave.ops.filters.api import Axes, Lengths
 from voxwave.ops.spots.step import spots_step
 
@@ -25,9 +25,10 @@ def spots(
     *,
     max_sigma: Lengths | None = None,
     scales: int | None = None,
-    threshold: float | str = "auto",
+    threshold: Any = "auto",
     dark: bool = False,
     min_distance: Lengths | None = None,
+    labels: Any = None,
     axes: Axes | None = None,
     precision: Any = None,
     layout: str | None = None,
@@ -41,15 +42,18 @@ def spots(
         max_sigma: Search sizes from ``sigma`` up to this.
         scales: How many sizes, in equal ratios. By default three for each doubling.
         threshold: The least height of a spot above its background, in the image's units; or
-            "auto", for 8 robust standard deviations of the response.
+            "auto", for 8 robust standard deviations of the response. A list has one a channel.
         dark: Find dark spots.
         min_distance: Of spots nearer than this, keep the strongest.
+        labels: A label image, for a column that says which object each spot lies in.
         axes: The axes to search along. By default, the signal axes.
         precision: float32 or float64, to overrule the type that is computed in.
         layout: Labels for the axes, such as "TZCYX".
         spacing: Distances between samples, such as ``{"z": "0.5um"}``.
     """
+    objects, block = (None, None) if labels is None else argument(1, labels)
     options = {
+        "labels": objects,
         "sigma": sigma,
         "max_sigma": max_sigma,
         "scales": scales,
@@ -59,7 +63,7 @@ def spots(
         "axes": axes,
         "precision": precision,
     }
-    rows, description, report = call_for_rows(spots_step, options, x, layout, spacing)
+    rows, description, report = call_for_rows(spots_step, options, x, layout, spacing, [block])
     table = Spots._described(rows, description)
     table.threshold = report.fields["threshold"]
     return table

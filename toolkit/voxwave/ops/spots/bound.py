@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, on_gpu
-from voxwave.core.chain import Passes
+from voxwave.core.chain import Chain, Passes
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Findings, Reduction, Tally
 from voxwave.ops.spots import cpu, noise
 from voxwave.ops.spots import gpu as kernels
+from voxwave.ops.spots.labels import LabelImage
 from voxwave.ops.spots.peaks import Field, Neighbour, Site
 from voxwave.ops.spots.plateaus import EXACT, LEAST_WIDTHS, ROUGH
 from voxwave.ops.spots.rows import Found, spot_report, spot_rows, table_of
@@ -25,12 +26,14 @@ from voxwave.ops.spots.survey import NoiseSurvey
 @dataclass(eq=False)
 class BoundSpots(Reduction[list[Found]]):
     scales: Scales
-    threshold: float | None
+    #: One, or one for each channel.
+    threshold: float | tuple[float, ...] | None
     #: As in ``Field``.
     sign: int
     #: The least distance between spots, in samples on each searched axis.
     apart: Any | None
     notes: dict[str, str]
+    labels: LabelImage | None = None
     #: The level of each image at each scale, once a survey has found them.
     surveyed: Any | None = None
     #: Without a survey, even a GPU that runs short of memory must not cut an image.
@@ -39,7 +42,7 @@ class BoundSpots(Reduction[list[Found]]):
     picture, counts_not_finite = "spots", True
 
     def __post_init__(self) -> None:
-        self.output = table_of(self.scales)
+        self.output = table_of(self.scales, self.labels is not None)
 
     @property
     def domain(self) -> Shape:
@@ -59,7 +62,16 @@ class BoundSpots(Reduction[list[Found]]):
     def can_cut(self, axis: int) -> bool:
         return not (self.needs_whole_images and axis in self.scales.searched)
 
-    def prepare(self, passes: Passes) -> BoundStep:
+    def prepare(self, passes: Passes) -> BoundStep | Chain:
+        if self.labels and passes.inputs[1:]:
+            labels = replace(
+                self.labels, opened=passes.runner.readable(passes.kept(passes.inputs[1]))
+            )
+            rest = replace(passes, inputs=passes.inputs[:1])
+            return Chain(replace(self, labels=labels)._with_levels(rest), *rest.inputs)
+        return self._with_levels(passes)
+
+    def _with_levels(self, passes: Passes) -> BoundStep:
         if self.threshold is not None or 0 in self.domain:
             return self
         block = passes.block(self)
@@ -72,7 +84,7 @@ class BoundSpots(Reduction[list[Found]]):
         return first
 
     def finish(self, total: list[Found] | None, part: Box, findings: Findings) -> Any:
-        rows, levels = spot_rows(self.scales, total or [], self.apart)
+        rows, levels = spot_rows(self.scales, total or [], self.apart, self.labels)
         findings.report = spot_report(self.scales, len(rows), self.threshold, levels)
         return rows
 
@@ -92,7 +104,12 @@ class BoundSpots(Reduction[list[Found]]):
         spots, all_levels = [], np.empty((len(images), len(scales.sizes)))
         for scale, gain in enumerate(scales.gains.tolist()):
             larger = next(responses)
-            if self.threshold is not None:
+            if isinstance(self.threshold, tuple):
+                channels = np.unravel_index(images, scales.images)[
+                    scales.others.index(scales.source.channel_axis or 0)
+                ]
+                levels = np.take(self.threshold, channels) * gain
+            elif self.threshold is not None:
                 levels = np.full(len(images), self.threshold * gain)
             elif self.surveyed is not None:
                 levels = self.surveyed[images, scale]

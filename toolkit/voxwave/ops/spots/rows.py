@@ -1,6 +1,7 @@
 """The table of spots: collecting those of all blocks, and naming its columns."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from voxwave.core.columns import Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.step import Report
 from voxwave.core.units import counted
+from voxwave.ops.spots.labels import LabelImage
 from voxwave.ops.spots.merging import merge_plateaus, thin_out
 from voxwave.ops.spots.peaks import SPOT
 from voxwave.ops.spots.scales import Scales
@@ -38,13 +40,32 @@ def _layout(scales: Scales) -> tuple[list[tuple[int, float]], Metadata]:
     return list(columns.values()), Metadata(channel_names=titles, table=Columns())
 
 
-def table_of(scales: Scales) -> Description:
+def _in_the_world(source: Description) -> dict[str, tuple[int, float, float]]:
+    """Where the first sample does not lie at 0: each column's axis, spacing and origin."""
+    origin = dict(source.metadata.origin)
+    return {
+        f"{name}_world_{step.unit}": (
+            axis,
+            step.value,
+            origin[name].to(step.unit) if name in origin else 0.0,
+        )
+        for axis, (name, step) in enumerate(zip(source.names, source.spacing, strict=True))
+        if step and name in "zyx" and origin.keys() & set("zyx")
+    }
+
+
+def table_of(scales: Scales, has_labels: bool) -> Description:
     """Without rows."""
-    placing, metadata = _layout(scales)
-    return Description((0, len(placing) + 3), np.dtype(float), "TC", (None, None), metadata)
+    metadata = _layout(scales)[1]
+    names = (*metadata.channel_names, *_in_the_world(scales.source), *["label"] * has_labels)
+    return Description(
+        (0, len(names)), np.dtype(float), "TC", (None, None), replace(metadata, channel_names=names)
+    )
 
 
-def spot_rows(scales: Scales, blocks: list[Found], apart: Any | None) -> tuple[Any, Any]:
+def spot_rows(
+    scales: Scales, blocks: list[Found], apart: Any | None, labels: LabelImage | None
+) -> tuple[Any, Any]:
     """And the level of each image at each scale."""
     levels = np.zeros((math.prod(scales.images), len(scales.sizes)))
     for found in blocks:
@@ -65,6 +86,11 @@ def spot_rows(scales: Scales, blocks: list[Found], apart: Any | None) -> tuple[A
         rows[:, column] = places[axis] * factor
     rows[:, -3] = np.array(scales.sizes)[spots["scale"]]
     rows[:, -2], rows[:, -1] = spots["response"], spots["intensity"]
+    added = [
+        places[axis] * step + start for axis, step, start in _in_the_world(scales.source).values()
+    ]
+    added += [labels.at(places, len(rows))] if labels else []
+    rows = np.column_stack([rows, *added]) if added else rows
     return rows.take(_order(scales, spots), axis=0), levels
 
 
@@ -73,8 +99,13 @@ def _order(scales: Scales, spots: Any) -> Any:
     return (keys * len(scales.sizes) + spots["scale"]).argsort()
 
 
-def spot_report(scales: Scales, count: int, threshold: float | None, levels: Any) -> Report:
+def spot_report(
+    scales: Scales, count: int, threshold: float | tuple[float, ...] | None, levels: Any
+) -> Report:
     found = counted(count, "spot")
+    if isinstance(threshold, tuple):
+        shown = ", ".join(f"{one:g}" for one in threshold)
+        return Report({"threshold": list(threshold)}, (), (f"{found} above thresholds of {shown}",))
     if threshold is not None:
         return Report(
             {"threshold": threshold}, (), (f"{found} above a threshold of {threshold:g}",)

@@ -11,14 +11,18 @@ from voxwave.core.choices import precision_name
 from voxwave.core.description import Description
 from voxwave.core.dtypes import require_numbers
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.inputs import Operand
 from voxwave.core.limits import MOST_SCALES, WIDEST_SIGMA
 from voxwave.core.step import Step
 from voxwave.core.units import Quantity, parse_real, parse_width, whole_number
 from voxwave.ops.spots.bound import BoundSpots
+from voxwave.ops.spots.labels import LabelImage
 from voxwave.ops.spots.scales import Scales
 
 # Without --scales, this many sizes are tried for each doubling.
 _SCALES_AN_OCTAVE = 3
+# In σ: a stack must be so deep to hold a spot.
+_THINNEST = 4
 
 
 def spots_step(
@@ -31,6 +35,7 @@ def spots_step(
     min_distance: Any,
     axes: Any,
     precision: Any,
+    labels: Operand | None = None,
 ) -> Step:
     def widths(name: str, given: Any) -> PerAxis[Quantity]:
         return PerAxis.parse(name, given, lambda one: parse_width(name, one))
@@ -49,14 +54,20 @@ def spots_step(
         if low.measures == high.measures and largest.keys == smallest.keys:
             _count_scales([high.to(low.unit) / low.value], count)
     is_auto = threshold is None or (isinstance(threshold, str) and threshold == "auto")
-    height = None if is_auto else parse_real("threshold, unless it is auto,", threshold)
-    if height is not None and not 0 <= height < math.inf:
+    listed = threshold.split(",") if isinstance(threshold, str) else np.ravel(threshold).tolist()
+    heights = () if is_auto else tuple(map(_height, listed))
+    height = heights if heights[1:] else next(iter(heights), None)
+    apart = None if min_distance is None else widths("min-distance", min_distance)
+    chosen, real = parse_axes(axes), precision_name(precision)
+    return FindSpots(smallest, largest, count, height, bool(dark), apart, chosen, real, labels)
+
+
+def _height(given: Any) -> float:
+    if not 0 <= (height := parse_real("threshold, unless it is auto,", given)) < math.inf:
         raise ParameterError(
             f"threshold must be finite and not negative, not {height:g}; --dark finds dark spots"
         )
-    apart = None if min_distance is None else widths("min-distance", min_distance)
-    chosen, real = parse_axes(axes), precision_name(precision)
-    return FindSpots(smallest, largest, count, height, bool(dark), apart, chosen, real)
+    return height
 
 
 @dataclass(frozen=True)
@@ -65,12 +76,17 @@ class FindSpots(Step):
     max_sigma: PerAxis[Quantity] | None
     scales: int | None
     #: None leaves it to the noise.
-    threshold: float | None
+    threshold: float | tuple[float, ...] | None
     dark: bool
     min_distance: PerAxis[Quantity] | None
     axes: tuple[AxisKey, ...] | None
     precision: str | None
+    labels: Operand | None
     gives_rows = True
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.labels] if self.labels else []
 
     def bind(self, source: Description, *others: Description) -> BoundSpots:
         require_numbers(source.dtype)
@@ -106,7 +122,36 @@ class FindSpots(Step):
             )
             apart = _in_samples(distances, source, searched)
         notes = source.colour_doubt(searched)
-        return BoundSpots(scales, self.threshold, 1 if self.dark else -1, apart, notes)
+        channels = source.channel_axis
+        if isinstance(self.threshold, tuple) and (
+            channels is None
+            or channels in searched
+            or source.shape[channels] != len(self.threshold)
+        ):
+            raise ShapeError(
+                f"--threshold has {len(self.threshold)} values, for axes {source.axes} of shape "
+                f"{source.shape}; give one, or one a channel"
+            )
+        labels = LabelImage.on(source, others[0], notes) if others else None
+        notes |= self._depth_doubts(source, dict(zip(searched, smallest.tolist(), strict=True)))
+        return BoundSpots(scales, self.threshold, 1 if self.dark else -1, apart, notes, labels)
+
+    def _depth_doubts(self, source: Description, sigmas: dict[int, float]) -> dict[str, str]:
+        z = source.axes.find("Z") if "Z" in source.axes else source.names.find("z")
+        if z < 0 or source.shape[z] < 2:
+            return {}
+        if z in sigmas and source.shape[z] < _THINNEST * sigmas[z]:
+            return {
+                "thin": f"the stack has {source.shape[z]} planes, too few for a sigma of "
+                f"{sigmas[z]:.3g} along z, so spots merge with their mirror images; "
+                f"project it with reduce --op max --axes z, or give z a smaller sigma"
+            }
+        if self.sigma.keys and self.axes is None and z not in self.sigma.assign(source.axes):
+            return {
+                "planes": "--sigma leaves out z, so each plane is searched on its own and a spot "
+                "may count in several; name z too, or give z=0 if that is meant"
+            }
+        return {}
 
 
 def _in_samples(lengths: dict[int, Quantity], source: Description, axes: list[int]) -> Any:

@@ -17,6 +17,8 @@ from voxwave.ops.reduce.moments import Moments, statistic_of
 from voxwave.ops.reduce.statistics import MOMENTS, Statistic
 
 T = TypeVar("T")
+# Along neighbouring axes, these read the block as it lies.
+_IN_PLACE = ("min", "max", "sum", "mean")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,18 @@ class Along:
         """Of a result with further last axes."""
         return Description.bare((*self.places, *more), dtype)
 
-    def scratch_bytes(self, region: Box, on_device: bool) -> int:
+    def scratch_bytes(
+        self, region: Box, on_device: bool, wanted: Collection[Statistic] = ()
+    ) -> int:
         """For a region of the input: a copy with its axes in order, and the sums of each place."""
         samples, places = size_of(region), size_of(self.of_kept(region))
+        is_in_place = (
+            all(one.name in _IN_PLACE for one in wanted)
+            and not self.ignores
+            and self.source.dtype.kind != "c"
+        )
+        if wanted and is_in_place and self.axes and self.axes[-1] - self.axes[0] < len(self.axes):
+            return 64 * places + cpu.scratch_bytes(samples, self.source.dtype.itemsize)
         copies = 2 if self.source.dtype.kind == "c" else 1
         return (
             copies * samples * self.source.dtype.itemsize

@@ -93,7 +93,9 @@ class Within(Statistical):
         return tuple(span if all(share) else span[:0] for (span,) in self.needs(share))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return self.along.scratch_bytes(tuple(span for (span,) in self.needs(region)), gpu)
+        return self.along.scratch_bytes(
+            tuple(span for (span,) in self.needs(region)), gpu, self.wanted
+        )
 
     def cost(self) -> float:
         return self.along.length * cost_of(self.wanted[0]) / len(self.wanted)

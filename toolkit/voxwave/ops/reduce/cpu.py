@@ -23,9 +23,9 @@ _TILE, _ROWS = 2**20, 64
 _NARROWEST = 32
 
 
-def scratch_bytes(samples: int) -> int:
-    """Up to two float64 copies of a tile, and a mask."""
-    return 17 * min(samples, _TILE * cores())
+def scratch_bytes(samples: int, each: int = 17) -> int:
+    """By default two float64 copies of a tile, and a mask."""
+    return each * min(samples, _TILE * cores())
 
 
 def _tile(shape: tuple[int, ...], samples: int = _TILE) -> tuple[int, int, int]:

@@ -17,7 +17,11 @@ import run
 from reporting import Table
 from voxwave import DeviceError
 
-STACK = Table("files", ["job", "voxwave, s", "peer, s"], [["TIFF to TIFF", 2.0, 6.0]])
+STACK = Table(
+    "files",
+    ["job", "voxwave, s", "peer, s"],
+    [["TIFF to TIFF", 2.0, 6.0], ["200 stacks", 1.0, 3.0]],
+)
 DEVICES = Table(
     "devices",
     ["input, MiB", "σ", "`cpu`", "`gpu`"],

@@ -185,7 +185,7 @@ class Description:
         if axis is None and not (self.metadata.table or self.metadata.encoding or names):
             raise ShapeError(
                 f"there is no channel {key!r}, since the axes are {self.axes}; --layout labels one "
-                f"as C"
+                f"as C, and --slice takes a part"
             )
         count = 1 if axis is None else self.shape[axis]
         if isinstance(key, int):

@@ -24,7 +24,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.option("--cval", default=0.0, show_default=True, help="The value for --mode constant.")
 @precision_option
 def filter_command(kernel: str | None, **options: Any) -> Steps:
-    """Keep or remove a band of frequencies, or convolve with any kernel.
+    """Keep or remove a band of frequencies, or apply any kernel.
 
     F is a frequency such as 50Hz, a period such as 30h or 2um, or a number of cycles a sample.
     Band filters have zero phase, half gain at F, and are 80 dB down beyond the transition.

@@ -9,7 +9,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.command(cls=StepCommand)
 @window_options
 def median(**options: Any) -> Steps:
-    """Take the median of each window, which removes hot pixels and keeps edges.
+    """Take the median of each window, which removes hot pixels.
 
     \b
     Example:

@@ -12,7 +12,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @choice_option("--shape", SHAPES, "Of the window.")
 @window_options
 def morph(**options: Any) -> Steps:
-    """Erode, dilate, open or close a mask or an image, or remove its background.
+    """Erode, dilate, open or close; or remove a background.
 
     \b
     Example:

@@ -20,6 +20,7 @@ class ResponseView(View):
 
     def draw(self, panels: Sequence[Axes]) -> None:
         self._result.draw(panels[:-1])
+        panels[-2].set_xlabel("")  # there is no room for it
         size, step = max(1 << (4 * len(self._taps)).bit_length(), 4096), self._spacing
         unit = ("s" if step.measures == "time" and step.to("s") < 1 else step.unit) if step else ""
         bins = np.unique(np.geomspace(1, size // 2, 3000).astype(int))

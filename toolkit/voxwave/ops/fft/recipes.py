@@ -74,7 +74,8 @@ def _inverse_of_frames(step: "Fft", source: Description) -> Sequence[Step]:
     made = source.metadata.frames
     if not step.frame and not made:
         raise ParameterError(
-            "the table is a spectrogram; give the --frame, --hop and --window that made it"
+            "the table is a spectrogram; give the --frame, --hop and --window that made it, or "
+            "write it with --format tiff, which records them"
         )
     if source.dtype.kind != "c" and not step.interleaved:
         raise ShapeError(

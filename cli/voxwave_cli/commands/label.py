@@ -17,7 +17,8 @@ def label(**options: Any) -> Steps:
     """Number the objects of a mask, in each time point and channel.
 
     \b
-    Example:
+    Examples:
+      voxwave label sample_data/terrain_with_gaps.npy -o valid_parts.tif --connectivity 2
       voxwave chain sample_data/beads.tif -o labels.tif --do 'compare --gt 200' --do label
     """
     from voxwave.ops.label.step import label_step

@@ -45,8 +45,8 @@ def _processor() -> str:
     return f"{cores()} cores of " + re.sub(r"\((R|TM)\)| Processor| CPU| @.*", "", processor_name())
 
 
-def caption(gpu: Gpu | None) -> str:
-    return f"*Measured on {f'{gpu.name} with ' if gpu else ''}{_processor()}.*"
+def hardware(gpu: Gpu | None) -> str:
+    return f"{gpu.name} with {_processor()}" if gpu else _processor()
 
 
 def _versions(libraries: dict[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""The tables of docs/performance.md, each between a pair of comments that names it."""
+"""Generated tables in a Markdown text, each between a pair of comments that names it."""
 
 import re
 from collections.abc import Mapping
@@ -23,13 +23,7 @@ def rewritten(text: str, tables: Mapping[str, str]) -> str:
     )
 
 
-def records(body: str) -> list[dict[str, str]]:
-    """A table's rows, by heading. An empty first cell stands for the one above it."""
-    lines = [
-        [cell.strip() for cell in line.split("|")[1:-1]]
-        for line in body.splitlines()
-        if line.startswith("|")
-    ]
-    for number in range(3, len(lines)):
-        lines[number][0] = lines[number][0] or lines[number - 1][0]
-    return [dict(zip(lines[0], row, strict=True)) for row in lines[2:]]
+def cells(body: str) -> list[list[str]]:
+    """A table's header, and then its rows."""
+    header, _rule, *rows = (line for line in body.splitlines() if line.startswith("|"))
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in (header, *rows)]

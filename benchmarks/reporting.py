@@ -1,4 +1,4 @@
-"""Declaring a benchmark, and printing its tables as they appear in docs/performance.md."""
+"""Declaring a benchmark, and printing its tables in Markdown, from which run.py takes them."""
 
 import inspect
 import math
@@ -15,7 +15,7 @@ _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class Table(NamedTuple):
-    #: As in its marker on the page.
+    #: Its key in results.toml.
     name: str
     header: Sequence[object]
     rows: Iterable[Sequence[object]]

@@ -1,4 +1,4 @@
-"""Rerun the benchmarks, and rewrite the tables and the chart of docs/performance.md."""
+"""Run benchmarks, keep their tables in results.toml, and bring the docs up to date from that."""
 
 import argparse
 import importlib
@@ -13,11 +13,14 @@ from pathlib import Path
 import chart
 import machine
 import page
+import results
+import summary
 from reporting import DECLARED, Benchmark
 from voxwave import DeviceError
 
 FOLDER = Path(__file__).resolve().parent
-PAGE = FOLDER.parent / "docs" / "performance.md"
+#: Each page, from the root, and what makes its tables.
+PAGES = {"docs/performance.md": summary.page_tables, "README.md": summary.readme_tables}
 
 
 def discover() -> list[Benchmark]:
@@ -41,18 +44,22 @@ def measure(one: Benchmark) -> tuple[dict[str, str], bool]:
     return tables, process.returncode == 0 and not differing
 
 
-def store(path: Path, tables: Mapping[str, str]) -> None:
-    path.write_text(page.rewritten(path.read_text("utf-8"), tables), "utf-8")
+def store(path: Path, tables: Mapping[str, str], benchmark: str, hardware: str) -> None:
+    stored = results.load(path)
+    for name, body in tables.items():
+        header, *rows = page.cells(body)
+        about = stored[name].about if name in stored else ""
+        stored[name] = results.Result(benchmark, hardware, about, header, rows)
+    results.save(stored, path)
 
 
 def rerun(benchmarks: Sequence[Benchmark], path: Path) -> bool:
-    """Whether none failed. The page is saved after each, so a run cut short keeps its figures."""
+    """Whether none failed. The file is saved after each, so a run cut short keeps its figures."""
     try:
         gpu, no_gpu = machine.find_gpu(), ""
     except DeviceError as error:
         gpu, no_gpu = None, str(error).partition(";")[0]
-    description, outcomes, all_passed = machine.description(gpu), {}, True
-    start = time.perf_counter()
+    outcomes, all_passed, start = {}, True, time.perf_counter()
     for one in benchmarks:
         lacks = [f"{name} is missing" for name in one.needs if not importlib.util.find_spec(name)]
         if one.device == "gpu" and not gpu:
@@ -60,15 +67,12 @@ def rerun(benchmarks: Sequence[Benchmark], path: Path) -> bool:
         if lacks:
             outcomes[one.name] = f"skipped: {', '.join(lacks)}"
         else:
-            began = time.perf_counter()
+            began, used = time.perf_counter(), None if one.device == "cpu" else gpu
             tables, passed = measure(one)
-            if tables:
-                caption = machine.caption(None if one.device == "cpu" else gpu)
-                tables = {name: f"{body}\n\n{caption}" for name, body in tables.items()}
-                is_blank = not page.bodies(path.read_text("utf-8"))[description.name].strip()
-                if gpu or is_blank:  # a run without a GPU leaves that machine's figures standing
-                    tables[description.name] = description.markdown()
-                store(path, tables)
+            store(path, tables, one.name, machine.hardware(used))
+            if tables and used:  # the machine that is described is that of the GPU's figures
+                description = {"machine": machine.description(used).markdown()}
+                store(path, description, "", machine.hardware(used))
             all_passed &= passed
             seconds = time.perf_counter() - began
             outcomes[one.name] = f"{'' if passed else 'FAILED after '}{seconds:.0f} s"
@@ -76,6 +80,20 @@ def rerun(benchmarks: Sequence[Benchmark], path: Path) -> bool:
     outcomes["in all"] = f"{time.perf_counter() - start:.0f} s"
     print(*(f"{name:20}{outcome}" for name, outcome in outcomes.items()), sep="\n")
     return all_passed
+
+
+def show(benchmarks: Sequence[Benchmark], stored: summary.Results) -> None:
+    for name in (name for one in benchmarks for name in one.tables if name in stored):
+        one = stored[name]
+        print(f"## {name}\n\n{one.about}\n\n{one.markdown()}\n")
+        print(f"From {one.benchmark}, on {one.hardware}.\n")
+
+
+def update_docs(stored: summary.Results, root: Path = FOLDER.parent) -> None:
+    for name, tables in PAGES.items():
+        text = page.rewritten((root / name).read_text("utf-8"), tables(stored))
+        (root / name).write_text(text, "utf-8")
+    chart.draw(stored, root / "docs" / "performance.png")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -86,13 +104,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "names", nargs="*", metavar="NAME", help="a script, or one benchmark of it; default: all"
     )
     parser.add_argument(
-        "--page",
+        "--results",
         type=Path,
-        default=PAGE,
         metavar="FILE",
-        help="write to this copy of the page, made if it is missing, with the chart beside it",
+        help="use this copy of results.toml, made if it is missing, and leave the docs alone",
     )
-    parser.add_argument("--chart", action="store_true", help="only redraw the chart")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--show", action="store_true", help="only print the stored tables")
+    instead.add_argument("--docs", action="store_true", help="only bring the docs up to date")
     options = parser.parse_args(arguments)
 
     chosen = [] if options.names else benchmarks
@@ -101,18 +120,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if not named:
             parser.error(f"there is no benchmark {name}; choose from {known}")
         chosen += [one for one in named if one not in chosen]
-    if not importlib.util.find_spec("matplotlib"):
-        parser.error("the chart needs matplotlib: run pip install matplotlib")
-    if not options.page.exists():
-        options.page.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(PAGE, options.page)
-    markers = page.bodies(options.page.read_text("utf-8"))
-    wanted = ["machine", *(name for one in chosen for name in one.tables)]
-    if not options.chart and (missing := [name for name in wanted if name not in markers]):
-        parser.error(f"{options.page} has no marker for {', '.join(missing)}")
+    path = options.results or results.PATH
+    if options.show:
+        show(chosen, results.load(path))
+        return 0
+    updates_docs = options.docs or not options.results
+    if updates_docs and not importlib.util.find_spec("matplotlib"):
+        parser.error("the chart needs matplotlib: install it, or give --results")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(results.PATH, path)
 
-    passed = options.chart or rerun(chosen, options.page)
-    chart.draw(options.page.read_text("utf-8"), options.page.with_name("performance.png"))
+    passed = options.docs or rerun(chosen, path)
+    if updates_docs:
+        update_docs(results.load(path))
     return 0 if passed else 1
 
 

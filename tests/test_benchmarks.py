@@ -10,23 +10,24 @@ from support import ROOT
 
 sys.path.append(str(ROOT / "benchmarks"))
 
-import chart
 import page
 import reporting
+import results
 import run
-from reporting import Table
+import summary
+from areas import AREAS, Line
+from results import Result
 from voxwave import DeviceError
 
-STACK = Table(
-    "files",
-    ["job", "voxwave, s", "peer, s"],
-    [["TIFF to TIFF", 2.0, 6.0], ["200 stacks", 1.0, 3.0]],
-)
-DEVICES = Table(
-    "devices",
-    ["input, MiB", "σ", "`cpu`", "`gpu`"],
-    [[1, 2, 0.1, 0.5], ["", 8, 0.2, 0.5], [64, 2, 1.0, 0.6], ["", 8, 2.0, 0.7]],
-)
+MADE_UP = {
+    "t": Result(
+        "made.up",
+        "an abacus",
+        'Quotes " and \\ survive.',
+        ["job", "by", "s", "both", "peer"],
+        [["σ²", "ours", "2.00", "4.00 / 1.00", "not installed"], ["", "theirs", "6.00", "", ""]],
+    )
+}
 SCRIPT = """
 from reporting import Table, benchmark, main
 
@@ -52,19 +53,20 @@ if __name__ == "__main__":
 """
 
 
-@pytest.fixture
-def blank(tmp_path):
-    """A copy of the page, without its figures."""
-    text, copy = run.PAGE.read_text("utf-8"), tmp_path / "page.md"
-    copy.write_text(page.rewritten(text, dict.fromkeys(page.bodies(text), "")), "utf-8")
-    return copy
+def test_the_results_hold_only_tables_that_their_benchmark_declares():
+    declared = {name: one.name for one in run.discover() for name in one.tables} | {"machine": ""}
+    assert {name: one.benchmark for name, one in results.load().items()}.items() <= declared.items()
 
 
-def test_the_page_marks_each_table_of_the_benchmarks_once():
-    text = run.PAGE.read_text("utf-8")
-    declared = ["machine", *(name for one in run.discover() for name in one.tables)]
-    assert sorted(page.bodies(text)) == sorted(declared)
-    assert text.count("<!-- table") == text.count("<!-- end") == len(declared)
+@pytest.mark.parametrize("name", run.PAGES)
+def test_the_docs_show_the_stored_figures(name):
+    shown = page.bodies((ROOT / name).read_text("utf-8"))
+    assert shown == run.PAGES[name](results.load()), "run make docs"
+
+
+def test_results_read_back_as_they_were_saved(tmp_path):
+    results.save(MADE_UP, tmp_path / "results.toml")
+    assert results.load(tmp_path / "results.toml") == MADE_UP
 
 
 def test_rewriting_changes_only_the_named_table():
@@ -85,54 +87,73 @@ def test_figures_keep_three_digits():
 
 
 def test_a_table_reads_back_with_its_groups_filled_in():
-    rows = page.records(DEVICES.markdown() + "\n\n*A caption.*")
-    assert [row["input, MiB"] for row in rows] == ["1", "1", "64", "64"]
-    assert rows[-1]["`gpu`"] == "0.700"
+    table = MADE_UP["t"]
+    assert page.cells(table.markdown()) == [table.header, *table.rows]
+    assert [row["job"] for row in table.records()] == ["σ²", "σ²"]
 
 
 def test_a_speed_up_is_the_time_of_the_peer_over_ours():
-    tables = {"t": [{"by": "ours", "s": "2.00", "both": "4.00 / 1.00", "peer": "not installed"}]}
-    tables["t"].append({"by": "theirs", "s": "6.00"})
-    assert chart.speed_up(chart.Bar("", "t", "^ours", "s", "^theirs"), tables) == 3
-    assert chart.speed_up(chart.Bar("", "t", "^ours", "both"), tables) == 0.25
-    assert chart.speed_up(chart.Bar("", "t", "^ours", "s", "", "peer"), tables) is None
+    def speed_ups(*place, **peer):
+        found = summary.comparisons([Line("", "", "s", *place, **peer)], MADE_UP)
+        return [one.speed_up for one in found]
+
+    assert speed_ups("t", "ours", "s", peer_row="theirs") == [3]
+    assert speed_ups("t", "ours", "both") == [0.25]
+    assert speed_ups("t", "ours", "s", peer_column="peer") == speed_ups("new", "ours") == []
+    with pytest.raises(LookupError, match="no row like 'others'"):
+        speed_ups("t", "others", "s")
 
 
-def test_every_bar_finds_its_cells_on_the_page():
-    bodies = page.bodies(run.PAGE.read_text("utf-8"))
-    for bars in chart.BARS.values():
-        for bar in bars:
-            chart.speed_up(bar, {bar.table: page.records(bodies[bar.table])})
+def test_a_row_from_other_hardware_is_marked():
+    stored = results.load()
+    first = AREAS["cpu"][1][0]
+    stored[first.table] = stored[first.table]._replace(hardware="an abacus")
+    table = summary.page_tables(stored)["cpu"]
+    sign = table[table.index(" On an abacus.") - 1]
+    assert f"| {first.job} {sign} |" in table
 
 
-def test_the_chart_is_drawn_from_the_page_and_beside_it(blank):
+def test_the_docs_are_made_from_the_results_alone(tmp_path):
     pytest.importorskip("matplotlib")
-    pictures = set()
-    for tables in [], [STACK], [DEVICES]:
-        run.store(blank, {table.name: table.markdown() for table in tables})
-        before = blank.read_bytes()
-        assert run.main(["--chart", "--page", str(blank)]) == 0
-        assert blank.read_bytes() == before
-        pictures.add(blank.with_name("performance.png").read_bytes())
-    assert len(pictures) == 3 and all(one.startswith(b"\x89PNG") for one in pictures)
+    (tmp_path / "docs").mkdir()
+    texts = {name: (ROOT / name).read_text("utf-8") for name in run.PAGES}
+    for name, text in texts.items():
+        blank = page.rewritten(text, dict.fromkeys(page.bodies(text), ""))
+        (tmp_path / name).write_text(blank, "utf-8")
+    run.update_docs(results.load(), tmp_path)
+    assert {name: (tmp_path / name).read_text("utf-8") for name in texts} == texts
+    assert (tmp_path / "docs" / "performance.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_failure_or_a_skip_loses_no_other_table(blank, monkeypatch, capsys):
+def test_stored_tables_are_shown_with_their_hardware(tmp_path, capsys):
+    results.save({"text": MADE_UP["t"], "warm": MADE_UP["t"]}, tmp_path / "results.toml")
+    assert run.main(["tables", "--show", "--results", str(tmp_path / "results.toml")]) == 0
+    shown = capsys.readouterr().out
+    assert shown.count(MADE_UP["t"].markdown()) == 1 and "on an abacus" in shown
+
+
+def test_a_failure_or_a_skip_loses_no_other_table(tmp_path, monkeypatch, capsys):
     def no_gpu():
         raise DeviceError("no driver")
 
-    blank.with_name("made_up.py").write_text(SCRIPT)
+    (tmp_path / "made_up.py").write_text(SCRIPT)
     roots = (str(ROOT / name) for name in ("benchmarks", "toolkit"))
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(roots), prepend=os.pathsep)
-    monkeypatch.syspath_prepend(blank.parent)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(reporting, "DECLARED", [])
     monkeypatch.setattr(run.machine, "find_gpu", no_gpu)
     importlib.import_module("made_up")
 
-    assert not run.rerun(reporting.DECLARED, blank)
-    tables = page.bodies(blank.read_text("utf-8"))
-    assert {name for name, body in tables.items() if body} == {"machine", "text", "tenfold"}
-    assert tables["tenfold"].startswith("| files |\n|---|\n| 0 |\n\n*Measured on ")
+    path, old = tmp_path / "results.toml", MADE_UP["t"]
+    results.save(dict.fromkeys(["tenfold", "batch", "small"], old), path)
+    assert not run.rerun(reporting.DECLARED, path)
+    hardware = run.machine.hardware(None)
+    assert results.load(path) == {
+        "text": Result("made_up.fails", hardware, "", ["made up"], []),
+        "tenfold": Result("made_up.works", hardware, old.about, ["files"], [["0"]]),
+        "batch": old,
+        "small": old,
+    }
     report = capsys.readouterr().out
     for line in "fails: FAILED", "on_gpu: skipped: no driver", "lacking: skipped: no_such_module":
         assert f"made_up.{line}" in report

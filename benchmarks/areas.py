@@ -1,0 +1,169 @@
+"""Which of the results docs/performance.md, its chart and the README show.
+
+To show another figure, add a Line to an area. A new area also needs a pair of markers on the page.
+"""
+
+from typing import NamedTuple
+
+S, MS, FLOORS = "s", "ms", "× floor"
+
+
+class Line(NamedTuple):
+    """A job, and where its two times stand in results.toml."""
+
+    job: str
+    peer: str
+    unit: str
+    table: str
+    #: A pattern for the cells of the row, joined by "|". The first row that has it counts.
+    row: str
+    column: str = "voxwave"
+    #: Where these are empty they are ours; one cell then holds "ours / the peer's".
+    peer_column: str = ""
+    peer_row: str = ""
+    #: The job in words that stand alone, if the README shows it.
+    headline: str = ""
+
+
+def _command(job: str, peer: str, row: str, table: str = "files", headline: str = "") -> Line:
+    return Line(job, peer, S, table, row, "voxwave, s", "peer, s", headline=headline)
+
+
+def _warm(job: str, peer: str, row: str) -> Line:
+    return Line(job, peer, S, "warm", row, "warm, s", "script, s")
+
+
+def _filter(job: str, peer: str, row: str, sigma: int, headline: str = "") -> Line:
+    ours, theirs = f"{row}.voxwave", f"{row}.{peer}"
+    return Line(job, peer, FLOORS, "filters-gpu", ours, f"σ = {sigma}", "", theirs, headline)
+
+
+def _on_gpu(job: str, table: str, row: str, headline: str = "") -> Line:
+    return Line(job, "CuPy", FLOORS, table, row, peer_column="CuPy", headline=headline)
+
+
+def _on_cpu(job: str, peer: str, table: str, row: str, column: str = "peer") -> Line:
+    return Line(job, peer, MS, table, row, peer_column=column)
+
+
+FILES = [
+    _command(
+        "smooth a 1 GiB TIFF stack",
+        "tifffile and CuPy",
+        "^TIFF",
+        headline="smooth a 1 GiB TIFF stack, file to file",
+    ),
+    _command("smooth a 1 GiB Zarr store", "tensorstore and CuPy", "^Zarr"),
+    _command(
+        "smooth 200 stacks of 4 MB",
+        "one CuPy script that loops",
+        "^200",
+        headline="smooth 200 stacks of 4 MB, file to file",
+    ),
+    _command("smooth one stack of 4 MB", "a SciPy script", "^one stack", "small"),
+    _warm("one stack of 4 MB, warm", "a SciPy script", "^one stack"),
+    _warm("the 1 GiB stack, warm", "tifffile and CuPy", "1 GiB"),
+    _warm("`make -j16` over 200 stacks, warm", "a SciPy script for each", "^`make"),
+    Line(
+        "smooth a CSV of a million rows",
+        "a NumPy script",
+        S,
+        "text",
+        "^seconds",
+        "`voxwave smooth`",
+        "the script",
+    ),
+    Line("read 8M entries of Matrix Market", "SciPy", MS, "matrix-market", "^by row", "reading"),
+    Line(
+        "smooth 1 GiB on two Dask workers",
+        "dask-image",
+        S,
+        "cluster-cpu",
+        "^voxwave.2",
+        "s",
+        peer_row="^dask",
+    ),
+]
+
+GPU = [
+    _filter("smooth 512³, σ = 2", "cuCIM", "^smooth 512³", 2, "smooth 512³ at σ = 2, on the GPU"),
+    _filter("smooth 8192×16384, σ = 2", "cuCIM", "^smooth 8192×16384", 2),
+    _filter("log 512³, σ = 2", "cuCIM", "^log 512³", 2),
+    _on_gpu("median 3×3×3 of 512³ uint16", "objects-gpu", "^median 3×3×3"),
+    _on_gpu("top-hat 1×31×31 of 512³ uint16", "objects-gpu", "^top-hat"),
+    _on_gpu("label 512³", "objects-gpu", "^label"),
+    _on_gpu("calc, a flat field on 512³", "calc-gpu", "planes"),
+    _on_gpu("a maximum projection of 512³", "calc-gpu", "max. over the first"),
+    _on_gpu("compare two arrays of 2²⁸", "compare-gpu", "array"),
+    Line("fft, batches of 1024", "`cupy.fft`", FLOORS, "fft-long", "of 1024", "complex forward"),
+    Line("inverse fft, 512³", "`cupy.fft`", FLOORS, "fft-long", "^512³", "complex inverse"),
+    _on_gpu(
+        "Welch's spectrum of 8 × 2²⁴",
+        "signals-gpu",
+        "^Welch",
+        "Welch's spectrum of 8 × 2²⁴ samples, on the GPU",
+    ),
+    _on_gpu("filter 8 × 2²⁴ with 1001 taps", "signals-gpu", "^1001"),
+    _on_gpu("resample 8 × 2²⁴, 48 to 44.1 kHz", "signals-gpu", "^48 kHz"),
+    Line(
+        "interp, 2²⁶ random queries, float64",
+        "CuPy",
+        FLOORS,
+        "interp-gpu",
+        "random.*1000 knots",
+        "linear",
+        "`cupy.interp`",
+    ),
+    Line(
+        "spmv, a stencil of 117M entries",
+        "cuSPARSE",
+        MS,
+        "spmv-float32",
+        "^7-point",
+        "A·x",
+        headline="a stencil of 117M entries times a vector, on the GPU",
+    ),
+    Line("spmv, 67M scattered, float64", "cuSPARSE", MS, "spmv-float64", "random", "A·x"),
+]
+
+CPU = [
+    _on_cpu("smooth 128×512×512, σ = 2", "SciPy", "filters-cpu", "^smooth 128", "SciPy")._replace(
+        headline="smooth 128×512×512 at σ = 2, on the CPU"
+    ),
+    _on_cpu("smooth 8192×8192, σ = 2", "OpenCV", "filters-cpu", "^smooth 8192", "OpenCV"),
+    Line(
+        "spots in 64×256×256",
+        "scikit-image",
+        S,
+        "spots-cpu",
+        "^64",
+        peer_column="`blob_log`",
+        headline="find spots in 64×256×256, on the CPU",
+    ),
+    _on_cpu("median 3×3×3 of 32×512×512", "SciPy", "objects-cpu", "^median 3×3×3"),
+    _on_cpu("label 32×512×512", "SciPy", "objects-cpu", "^label"),
+    _on_cpu("calc, a flat field on 256×512×512", "numexpr", "calc-cpu", "^`.x - d"),
+    _on_cpu("a mean projection of 256×512×512", "NumPy", "calc-cpu", "mean. over the first"),
+    Line("fft, 256³", "SciPy", MS, "fft-cpu", "³", "`auto`", "`scipy.fft`"),
+    _on_cpu("Welch's spectrum of 8 × 2²¹", "SciPy", "signals-cpu", "^Welch"),
+    Line(
+        "resample 8 × 2²¹, 48 to 44.1 kHz",
+        "soxr",
+        MS,
+        "signals-cpu",
+        "^48 kHz",
+        peer_column="peer",
+        peer_row="soxr",
+    ),
+    _on_cpu("interp, 2²² random queries", "NumPy", "interp-cpu", "random.*1000 knots"),
+    Line("spmv, a stencil of 10M entries", "SciPy", MS, "spmv-cpu", "^7-point", "A·x"),
+]
+
+#: By the name of each one's marker on the page: its heading in the chart, and its lines.
+AREAS = {
+    "files": ("From file to file", FILES),
+    "gpu": ("On the GPU", GPU),
+    "cpu": ("On the CPU", CPU),
+}
+#: Tables of results.toml that the page shows whole, each under a marker of its own name.
+WHOLE = ("scaling",)

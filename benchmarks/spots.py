@@ -1,7 +1,10 @@
 """spots on planted Gaussian spots: `python benchmarks/spots.py [gpu | cpu]`."""
 
+import itertools
+import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -60,9 +63,7 @@ def gpu() -> Iterator[Table]:
         assert min(quality(positions(voxwave.spots(x, sigma)), centres)[:2]) > 0.9
         # Neither can start before the other has ended, since spots waits for its list.
         log = partial(voxwave.log, x, sigma, out=cupy.empty_like(x))
-        ours, own = (
-            gpu_milliseconds(f, idle=True) for f in (partial(voxwave.spots, x, sigma), log)
-        )
+        ours, own = (gpu_milliseconds(f) for f in (partial(voxwave.spots, x, sigma), log))
         rows.append(
             [shape_text(shape), ",".join(map(str, sigma)), len(centres), ours, own, ours / own]
         )
@@ -98,6 +99,40 @@ def cpu() -> Iterator[Table]:
     found = quality(positions(voxwave.spots(x, SIGMA)), centres)
     header = ["planted", "recall", "precision", "RMS error, voxels", "found in pure noise"]
     yield Table("spots-quality", header, [[len(centres), *found, len(voxwave.spots(noise, SIGMA))]])
+
+
+@benchmark("spots-thresholds", device="cpu", needs=["bigfish", "skimage"])
+def thresholds() -> Iterator[Table]:
+    from bigfish.detection import detect_spots
+    from skimage.filters import threshold_otsu
+
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from simulated import KINDS, scene, score
+
+    def by_otsu(x: Any, sigma: Any) -> Any:
+        """TrackMate's Auto button: Otsu's threshold on the qualities of all peaks."""
+        peaks = voxwave.spots(x, sigma, threshold=0)
+        return positions(peaks)[peaks["response"] > threshold_otsu(peaks["response"])]
+
+    ways = {
+        "voxwave": lambda x, sigma: positions(voxwave.spots(x, sigma)),
+        "big-FISH": lambda x, sigma: detect_spots(x, log_kernel_size=sigma, minimum_distance=sigma),
+        "Otsu on the peaks": by_otsu,
+    }
+    rows = []
+    for axes, kind in itertools.product((2, 3), KINDS):
+        # Other seeds than those that the threshold was tuned on.
+        scenes, row = [scene(kind, seed, axes) for seed in range(1000, 1010)], [f"{kind}, {axes}-D"]
+        for way in ways.values():
+            found = [(way(x, sigma), centres, sigma) for x, sigma, centres in scenes]
+            false = f"{np.mean([len(one[0]) for one in found]):.0f} false"
+            row.append(
+                false
+                if kind == "edges"
+                else "{:.2f} / {:.2f}".format(*np.mean([score(*one) for one in found], 0))
+            )
+        rows.append(row)
+    yield Table("spots-thresholds", ["recall / precision", *ways], rows)
 
 
 if __name__ == "__main__":

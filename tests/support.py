@@ -67,6 +67,11 @@ def corpus(name):
     return CORPUS / name
 
 
+def case(name):
+    """A small made-up file that lies beside the corpus."""
+    return corpus(f"../cases/{name}")
+
+
 def environment(**changes):
     # Without bytecode, each command would compile its source anew.
     unset = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "VOXWAVE_DEVICE")

@@ -26,8 +26,8 @@ from voxwave_cli.step_command import StepCommand, Steps
 def spots(labels: str | None, **options: Any) -> Steps:
     """Find spots in 2-D or 3-D, and write a table of them.
 
-    Each time point and channel is searched on its own. The automatic threshold is 8 robust
-    standard deviations of the response.
+    Each time point and channel is searched on its own. The automatic threshold follows the
+    local noise, and leaves out edges and the rings of bright spots.
 
     \b
     Examples:

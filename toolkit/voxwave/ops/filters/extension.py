@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+
 from voxwave.core.blocks import Block
 
 
@@ -39,3 +41,11 @@ def _runs(span: range, length: int, mode: str) -> list[tuple[slice, slice | None
         }
         runs.append((slice(len(span) - after, len(span)), origin.get(mode)))
     return runs
+
+
+def folded(places: Block, length: int, mode: str) -> Block:
+    """The sample that stands at each position, however far outside."""
+    if mode in ("nearest", "wrap"):
+        return places.clip(0, length - 1) if mode == "nearest" else places % length
+    period = 2 * length if mode == "reflect" else max(2 * length - 2, 1)
+    return np.minimum(places % period, period - (mode == "reflect") - places % period)

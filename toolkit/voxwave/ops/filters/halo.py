@@ -8,7 +8,7 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Box, Selection, Shape, shape_of
-from voxwave.ops.filters.extension import copy_extended
+from voxwave.ops.filters.extension import copy_extended, folded
 
 
 class Halo:
@@ -35,7 +35,7 @@ class Halo:
         ]
         for axis, (span, length) in enumerate(zip(spans, block.shape, strict=True)):
             if max(-span.start, span.stop - length) >= length and self.mode != "constant":
-                block = block.take(xp.asarray(_folded(span, length, self.mode)), axis)
+                block = block.take(xp.asarray(folded(np.array(span), length, self.mode)), axis)
                 spans[axis] = range(len(span))
         copy_extended(
             tile := xp.empty(shape_of(tuple(spans)), dtype), block, spans, self.mode, fill
@@ -70,12 +70,3 @@ class Halo:
         return tuple(
             filter(None, (range(length + low, length), inner, range(high - length)))
         ), radius
-
-
-def _folded(span: range, length: int, mode: str) -> Block:
-    """The sample that stands at each position, however far outside."""
-    places = np.arange(span.start, span.stop)
-    if mode in ("nearest", "wrap"):
-        return places.clip(0, length - 1) if mode == "nearest" else places % length
-    period = 2 * length if mode == "reflect" else max(2 * length - 2, 1)
-    return np.minimum(places % period, period - (mode == "reflect") - places % period)

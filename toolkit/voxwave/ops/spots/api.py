@@ -42,7 +42,8 @@ def spots(
         max_sigma: Search sizes from ``sigma`` up to this.
         scales: How many sizes, in equal ratios. By default three for each doubling.
         threshold: The least height of a spot above its background, in the image's units; or
-            "auto", for 8 robust standard deviations of the response. A list has one a channel.
+            "auto", which follows the local noise and leaves out edges and rings.
+            A list has one a channel.
         dark: Find dark spots.
         min_distance: Of spots nearer than this, keep the strongest.
         labels: A label image, for a column that says which object each spot lies in.

@@ -13,7 +13,7 @@ from voxwave.core.blocks import Block, on_gpu
 from voxwave.core.chain import Chain, Passes
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Findings, Reduction, Tally
-from voxwave.ops.spots import cpu, noise
+from voxwave.ops.spots import cpu, noise, surroundings
 from voxwave.ops.spots import gpu as kernels
 from voxwave.ops.spots.labels import LabelImage
 from voxwave.ops.spots.peaks import Field, Neighbour, Site
@@ -34,7 +34,7 @@ class BoundSpots(Reduction[list[Found]]):
     apart: Any | None
     notes: dict[str, str]
     labels: LabelImage | None = None
-    #: The level of each image at each scale, once a survey has found them.
+    #: The noise of each image at each scale, once a survey has found it.
     surveyed: Any | None = None
     #: Without a survey, even a GPU that runs short of memory must not cut an image.
     needs_whole_images: bool = False
@@ -49,7 +49,7 @@ class BoundSpots(Reduction[list[Found]]):
         return self.scales.source.shape
 
     def needs(self, region: Box, which: int = 0) -> Selection:
-        return selection_of(self.scales.grown(region, self._reach))
+        return selection_of(self.scales.grown(region, self._margin))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         size, responses = size_of(region), min(len(self.scales.sizes), 3)
@@ -77,14 +77,16 @@ class BoundSpots(Reduction[list[Found]]):
         block = passes.block(self)
         if block and all(block[axis] >= self.domain[axis] for axis in self.scales.searched):
             return self._by_whole_images
-        return replace(self, surveyed=passes.reduce(NoiseSurvey(self.scales)))
+        return replace(self, surveyed=passes.reduce(NoiseSurvey(self.scales, self.sign)))
 
     def merge(self, first: list[Found], second: list[Found]) -> list[Found]:
         first += second
         return first
 
     def finish(self, total: list[Found] | None, part: Box, findings: Findings) -> Any:
-        rows, levels = spot_rows(self.scales, total or [], self.apart, self.labels)
+        rows, levels = spot_rows(
+            self.scales, total or [], self.apart, self.labels, self.threshold is None
+        )
         findings.report = spot_report(self.scales, len(rows), self.threshold, levels)
         return rows
 
@@ -93,34 +95,33 @@ class BoundSpots(Reduction[list[Found]]):
     ) -> list[Found]:
         (block,) = blocks
         scales, device = self.scales, kernels if on_gpu(block) else cpu
-        held, covered = scales.grown(region, self._reach), self._with_neighbours(region)
+        held, covered = scales.grown(region, self._margin), self._with_neighbours(region)
         block = scales.arranged(block)
         responses = itertools.chain(
             (scales.response(scale, block, held, covered) for scale in range(len(scales.sizes))),
             [None],
         )
-        smaller, response, first_levels = None, next(responses), None
+        smaller, response, first_noise = None, next(responses), None
         site, images = self._site(block, region, covered, held), scales.image_numbers(region)
         spots, all_levels = [], np.empty((len(images), len(scales.sizes)))
         for scale, gain in enumerate(scales.gains.tolist()):
             larger = next(responses)
-            if isinstance(self.threshold, tuple):
-                channels = np.unravel_index(images, scales.images)[
-                    scales.others.index(scales.source.channel_axis or 0)
-                ]
-                levels = np.take(self.threshold, channels) * gain
-            elif self.threshold is not None:
-                levels = np.full(len(images), self.threshold * gain)
+            if self.threshold is not None:
+                found_noise = self._given(images)[:, None] * gain
             elif self.surveyed is not None:
-                levels = self.surveyed[images, scale]
-            elif scale:
-                own = device.levels(response, site.pixels, scales.lattice, gain)
-                levels = noise.limited(own, first_levels, gain / scales.gains[0])
+                found_noise = self.surveyed[images, scale]
             else:
-                levels = first_levels = device.levels(response, site.pixels, scales.lattice, gain)
+                tiles = device.tiles(response, site.pixels, scales.lattice, self.sign)
+                own = noise.noise_of(tiles, gain, scales.whites[scale])
+                first_noise = own if first_noise is None else first_noise
+                found_noise = noise.limited(own, first_noise, gain / scales.gains[0])
             sides = self._neighbour(smaller, scale, -1), self._neighbour(larger, scale, 1)
-            field = Field(scale, response, self.sign, gain, levels, *sides)
-            found, all_levels[:, scale] = device.find_spots(site, field)
+            sigmas = scales.in_space(scales.sigmas[scale].tolist(), 1e-3)
+            taps = scales.shape_taps[scale] if self.threshold is None else ()
+            field = Field(scale, response, self.sign, gain, found_noise, *sides, sigmas, taps)
+            found, all_levels[:, scale] = device.find_spots(site, field), field.levels
+            if taps:
+                found = surroundings.judged(site, field, found)
             found["image"] = images[found["image"]]
             spots.append(found)
             smaller, response = response, larger
@@ -140,8 +141,19 @@ class BoundSpots(Reduction[list[Found]]):
         return tuple(radius + 1 for radius in self.scales.halo)
 
     @cached_property
+    def _margin(self) -> tuple[int, ...]:
+        least = surroundings.GRAIN_REACH if self.threshold is None else 0
+        return (*self._reach[:-2], *(max(radius, least) for radius in self._reach[-2:]))
+
+    @cached_property
     def _by_whole_images(self) -> "BoundSpots":
         return replace(self, needs_whole_images=True)
+
+    def _given(self, images: Any) -> Any:
+        if not isinstance(self.threshold, tuple):
+            return np.full(len(images), self.threshold)
+        axis = self.scales.others.index(self.scales.source.channel_axis or 0)
+        return np.take(self.threshold, np.unravel_index(images, self.scales.images)[axis])
 
     def _with_neighbours(self, region: Box) -> Box:
         return self.scales.grown(region, [1] * len(self.scales.searched))

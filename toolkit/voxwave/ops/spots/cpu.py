@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.regions import Box, index_of, slabs, whole
-from voxwave.ops.spots import noise
-from voxwave.ops.spots.peaks import MARGIN, SPOT, Field, Site
+from voxwave.ops.spots import noise, surroundings
+from voxwave.ops.spots.peaks import MARGIN, SPOT, Field, Site, only
 from voxwave.ops.spots.plateaus import EXACT, ROUGH, ROUGHNESS, measure_plateaus
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
@@ -24,22 +24,22 @@ def scratch_bytes(samples: int) -> int:
     return 12 * min(samples, _SLAB_SAMPLES * cores())
 
 
-def levels(response: Any, pixels: Any, lattice: noise.Lattice, gain: float) -> Any:
-    count, space = max(1, _SLAB_SAMPLES // lattice.size), whole(response.shape[1:])
-    found = []
-    for start in range(0, len(response), count):
-        part = slice(start, start + count)
-        sizes = noise.sample_sizes(response[part], lattice.positions, space)
-        fractional = noise.sample_fractions(pixels[part], lattice.positions, space)
-        found += [noise.level(*image, gain) for image in zip(sizes, fractional, strict=True)]
-    return np.array(found)
+def tiles(response: Any, pixels: Any, lattice: noise.Lattice, sign: int) -> noise.Tiles:
+    space = whole(response.shape[1:])
+
+    def of_images(start: int) -> noise.Tiles:
+        signed = noise.sample_response(response[start:][:count], lattice.positions, space, sign)
+        sampled = noise.sample_pixels(pixels[start:][:count], lattice.positions, space)
+        return noise.tiles_of(lattice, signed, *sampled)
+
+    count = max(1, _SLAB_SAMPLES // (32 * lattice.size))
+    parts = in_parallel(of_images, list(range(0, len(response), count)))
+    return noise.Tiles(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def find_spots(site: Site, field: Field) -> tuple[Any, Any]:
-    """And the field's levels."""
+def find_spots(site: Site, field: Field) -> Any:
     boxes = slabs((range(len(field.response)), *site.box), _SLAB_SAMPLES)
-    found = in_parallel(lambda box: _spots(site, field, _peaks(field, box)), boxes)
-    return np.concatenate(found), field.levels
+    return np.concatenate(in_parallel(lambda box: _spots(site, field, _peaks(field, box)), boxes))
 
 
 def _peaks(field: Field, box: Box) -> Any:
@@ -98,8 +98,14 @@ def _spots(site: Site, field: Field, index: Any) -> Any:
     spots["place"] = np.ravel_multi_index((at + site.corner).T, site.image_shape)
     spots["response"] = summit / field.gain
     kept = (summit > field.levels[image]) & (own > field.rounding * np.abs(spots["intensity"]))
-    spots, places = spots[kept], np.column_stack([image, at + site.origin])[kept]
-    _note_plateaus(site, field.sign, spots, places, np.abs(steps)[:, kept])
+    spots, rows = only(spots, kept), np.flatnonzero(kept)
+    if field.taps:
+        surroundings.measure_grain(site, spots)
+        kept = spots["response"] > surroundings.local_levels(site, field, spots)
+        spots, rows = only(spots, kept), rows[kept]  # the shape costs far more
+        surroundings.measure_shape(site, field, spots)
+    held = np.column_stack([image, at + site.origin])[rows]
+    _note_plateaus(site, field.sign, spots, held, np.abs(steps)[:, rows])
     return spots
 
 

@@ -1,4 +1,4 @@
-"""Peaks on the GPU: noise.cu and peaks.cu. Only the list comes back, in one copy if it is short."""
+"""Peaks on the GPU. Only statistics and the list come back, in one copy if it is short."""
 
 from functools import cache, lru_cache
 from typing import Any
@@ -15,8 +15,11 @@ from voxwave.cuda.runtime import load_cupy
 from voxwave.ops.spots import noise
 from voxwave.ops.spots.peaks import MARGIN, SPOT, Field, Site
 from voxwave.ops.spots.plateaus import ROUGHNESS
+from voxwave.ops.spots.surroundings import GRAIN_REACH
 
-_NOISE_THREADS, _PEAK_THREADS, _DEPTH = 1024, 256, 4
+_NOISE_THREADS, _PEAK_THREADS, _DEPTH = 512, 256, 4
+# Blocks that share the list's surroundings.
+_AROUND_BLOCKS = 1024
 #: Room for this many spots is made at first. A longer list takes a second search.
 FIRST_CAPACITY = 2**17
 # So many are fetched along with their count.
@@ -24,58 +27,55 @@ _SHORT_LIST = 4096
 
 
 @cache
-def noise_kernel(real: DType, pixels: DType) -> Kernel:
-    types = {
-        "REAL": c_type(real),
-        "INPUT": c_type(pixels),
-        "BITS": c_type(np.dtype(f"u{real.itemsize}")),
-    }
-    each = noise.MOST_SAMPLES // _NOISE_THREADS
-    return Kernel.of(__file__, "noise", **types, THREADS=_NOISE_THREADS, EACH=each)
+def noise_kernel(real: DType, pixels: DType, slots: int) -> Kernel:
+    types, ranks = {"REAL": c_type(real), "INPUT": c_type(pixels)}, ", ".join(map(str, noise.RANKS))
+    return Kernel.of(__file__, "noise", **types, THREADS=_NOISE_THREADS, SLOTS=slots, RANKS=ranks)
 
 
 @cache
-def peak_kernel(real: DType, pixels: DType) -> Kernel:
+def spot_kernel(name: str, real: DType, pixels: DType) -> Kernel:
+    """peaks or surroundings."""
     types = {"REAL": c_type(real), "INPUT": c_type(pixels)}
-    return Kernel.of(__file__, "peaks", **types, THREADS=_PEAK_THREADS, DEPTH=_DEPTH)
+    sizes = {"THREADS": _PEAK_THREADS, "DEPTH": _DEPTH, "GRAIN_REACH": GRAIN_REACH}
+    return Kernel.of(__file__, name, **types, **sizes)
 
 
 def scratch_bytes(samples: int) -> int:
     return min(samples, FIRST_CAPACITY) * SPOT.itemsize
 
 
-def levels(response: Block, pixels: Block, lattice: noise.Lattice, gain: float) -> Block:
-    device, result = response.device.id, load_cupy().empty(len(response), np.float64)
-    sizes = np.int32(lattice.size), np.int64(response.size // len(response))
-    factors = map(np.float64, (noise.PER_MEDIAN, noise.PER_QUARTILE, noise.LEAST_COUNTS * gain))
-    arguments = (*sizes, np.int64(response.shape[-1]), *factors)
-    launch = Launch(
-        noise_kernel(response.dtype, pixels.dtype), len(response), (_NOISE_THREADS,), 0, arguments
-    )
-    launch(device, response, pixels, _entries(lattice, response.shape[1:], device), result)
-    return result
+def tiles(response: Block, pixels: Block, lattice: noise.Lattice, sign: int) -> noise.Tiles:
+    device, (count, samples) = response.device.id, lattice.tiles.shape
+    slots = max(1 << (samples - 1).bit_length(), _NOISE_THREADS)
+    found = load_cupy().empty((len(noise.Tiles._fields), len(response), count), np.float64)
+    sizes = map(np.int64, (response.size // len(response), *response.shape[2:]))
+    Launch(
+        noise_kernel(response.dtype, pixels.dtype, slots),
+        len(response) * count,
+        (_NOISE_THREADS,),
+        3 * slots * response.itemsize,
+        (np.int32(count), np.int32(samples), *sizes, np.float64(sign)),
+    )(device, response, pixels, _entries(lattice, response.shape[1:], device), found)
+    return noise.Tiles(*fetch(found.ravel().view(np.uint8)).view(np.float64).reshape(found.shape))
 
 
 @lru_cache(maxsize=16)
 def _entries(lattice: noise.Lattice, shape: tuple[int, ...], device: int) -> Block:
     """The lattice as noise.cu reads it."""
-    index = np.ravel_multi_index(np.ix_(*lattice.positions), shape)
-    entries = np.where(lattice.positions[2] + 1 < shape[2], index, ~index)
-    uploaded = load_cupy().asarray(entries.astype(np.int64).ravel())
+    index = np.ravel_multi_index(np.ix_(*lattice.positions), shape).ravel()
+    uploaded = load_cupy().asarray(np.where(lattice.tiles < 0, -1, index[lattice.tiles]), np.int64)
     load_cupy().cuda.get_current_stream().synchronize()  # the next call may use another
     return uploaded
 
 
-def find_spots(site: Site, field: Field, capacity: int | None = None) -> tuple[Any, Any]:
-    """And the field's levels, on the host."""
+def find_spots(site: Site, field: Field, capacity: int | None = None) -> Any:
     cupy, response, pixels = load_cupy(), field.response, site.pixels
     capacity = capacity or min(response.size, FIRST_CAPACITY)
-    levels = cupy.asarray(field.levels)
-    # The count, the levels and the list lie together, to be fetched together.
-    head = 8 + levels.nbytes
+    given = cupy.asarray(np.concatenate([field.levels, *(taps.ravel() for taps in field.taps)]))
+    # The count and the list lie together, to be fetched together.
+    head = 8
     found = cupy.empty(head + capacity * SPOT.itemsize, np.uint8)
-    found.data.memset_async(0, 8)
-    (found.data + 8).copy_from_device_async(levels.data, levels.nbytes)
+    found.data.memset_async(0, head)
     starts, stops = zip(*((span.start, span.stop) for span in site.box), strict=True)
     sizes = (*response.shape[1:], *starts, *stops, *pixels.shape[1:], *site.origin, *site.corner)
     sizes += (*site.image_shape, *site.reach, response.size, capacity, field.scale, site.axes)
@@ -85,14 +85,18 @@ def find_spots(site: Site, field: Field, capacity: int | None = None) -> tuple[A
     search = by_value(np.array(sizes, np.int64), np.array(numbers, np.float64))
     addresses = np.uint64(found.data.ptr + head), np.uint64(found.data.ptr)
     blocks = ceil_div(response.nbytes, 16 * _PEAK_THREADS * _DEPTH)
-    kernel = peak_kernel(response.dtype, pixels.dtype)
-    Launch(kernel, blocks, (_PEAK_THREADS,), 0, (*addresses, search))(
-        response.device.id, response, field.smaller.response, field.larger.response, pixels, levels
+    device, types = response.device.id, (response.dtype, pixels.dtype)
+    Launch(spot_kernel("peaks", *types), blocks, (_PEAK_THREADS,), 0, (*addresses, search))(
+        device, response, field.smaller.response, field.larger.response, pixels, given
     )
+    if field.taps:
+        arguments = (*(np.int32(taps.shape[1]) for taps in field.taps), *addresses, search)
+        Launch(spot_kernel("surroundings", *types), _AROUND_BLOCKS, (_PEAK_THREADS,), 0, arguments)(
+            device, pixels, given[len(field.levels) :]
+        )
     fetched = fetch(found[: head + _SHORT_LIST * SPOT.itemsize])
-    count, host_levels = int(fetched[:8].view(np.uint64)[0]), fetched[8:head].view("f8").copy()
-    if count > capacity:
+    if (count := int(fetched[:head].view(np.uint64)[0])) > capacity:
         return find_spots(site, field, count)
     stop = head + count * SPOT.itemsize
     listed = fetched[head:stop] if count <= _SHORT_LIST else fetch(found[head:stop])
-    return listed.copy().view(SPOT), host_levels
+    return listed.copy().view(SPOT)

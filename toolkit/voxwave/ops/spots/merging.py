@@ -4,16 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.regions import Shape
+from voxwave.ops.spots.peaks import only
 from voxwave.ops.spots.plateaus import EXACT
+from voxwave.ops.spots.scales import Scales
 
 # The peaks of one plateau differ in intensity by at most this part of their height.
 _LEVEL = 0.25
 # Trying all pairs of so many takes less time than a tree.
 _FEW = 64
+# In σ: a flat top that is narrower is a ridge, and a wider one a bright region with an edge.
+_NARROWEST_TOP, _WIDEST_TOP = 2, 14
+_ONE_WAY = 0.8
+# At d σ from a spot, its rings reach this much of its height over d², in planes and in stacks.
+_RINGS = {1: 1.0, 2: 1.0, 3: 2.0}
+_NEAREST_RING, _FURTHEST_RING = 3, 24
 
 
-def merge_plateaus(spots: Any, image_shape: Shape) -> Any:
+def merge_plateaus(spots: Any, scales: Scales) -> Any:
     """The strongest peak of a plateau stands for it, and moves to its middle."""
     flat = np.flatnonzero(spots["flatness"])
     flat = flat[np.lexsort((spots["scale"][flat], spots["place"][flat], -spots["response"][flat]))]
@@ -27,7 +34,11 @@ def merge_plateaus(spots: Any, image_shape: Shape) -> Any:
     touch = ((apart**2).sum(axis=1) < 1) & (
         step <= _LEVEL * np.minimum(height[first], height[second])
     )
-    if not touch.any() and not (spots["flatness"][flat] == EXACT).any():
+    if (
+        not touch.any()
+        and not (spots["flatness"][flat] == EXACT).any()
+        and not spots["is_edge"].any()
+    ):
         return spots
     from scipy.sparse import coo_array, csgraph  # slow to import
 
@@ -37,12 +48,55 @@ def merge_plateaus(spots: Any, image_shape: Shape) -> Any:
     start, stop, chosen = low[strongest], high[strongest], flat[strongest]
     np.minimum.at(start, groups, low)
     np.maximum.at(stop, groups, high)
+    if spots["is_edge"].any():
+        is_round = np.bincount(groups, spots["is_edge"][flat] == 0) > 0
+        is_top = _are_closed(spots[flat], groups, start, stop, scales)
+        spots["is_edge"][chosen] = ~(is_round | is_top)
     moves = (members > 1) | (spots["flatness"][chosen] == EXACT)
     spots["position"][chosen[moves]] = (start + stop)[moves] / 2
-    spots["place"][chosen[moves]] = np.ravel_multi_index((start + stop)[moves].T // 2, image_shape)
+    spots["place"][chosen[moves]] = np.ravel_multi_index((start + stop)[moves].T // 2, scales.shape)
     kept = spots["flatness"] == 0
     kept[chosen] = True
-    return spots[kept]
+    return only(spots, kept)
+
+
+def _are_closed(spots: Any, groups: Any, start: Any, stop: Any, scales: Scales) -> Any:
+    """Which plateaus are small, and were followed to their end on every side."""
+    count = len(scales.searched)
+    places = np.column_stack(np.unravel_index(spots["place"], scales.shape))
+    ends = np.stack([start, stop], axis=-1)
+    is_end = np.abs(spots["plateau"] - places[..., None]) <= np.c_[scales.in_space(scales.halo, 0),]
+    has_end = np.zeros(ends.shape, bool)
+    np.logical_or.at(has_end, groups, is_end & (spots["plateau"] == ends[groups]))
+    widths = (stop - start + 1)[:, -count:] / scales.sigmas[:, None]
+    fits = (widths[0] >= _NARROWEST_TOP) & (widths[-1] <= _WIDEST_TOP)
+    # The slopes under the peaks of a ring face each other; those along an edge all face one way.
+    slopes = spots["shape"][:, -2:].T
+    together = np.hypot(*(np.bincount(groups, slope) for slope in slopes))
+    is_ring = together < _ONE_WAY * np.bincount(groups, np.hypot(*slopes))
+    is_ring |= np.bincount(groups, spots["flatness"] == EXACT) > 0
+    return is_ring & has_end[:, -2:].all(axis=(1, 2)) & fits[:, -2:].all(axis=1)
+
+
+def without_rings(spots: Any, scales: Scales) -> Any:
+    """Drop each spot that the diffraction rings of a far brighter one could account for."""
+    heights, count = spots["response"], len(scales.searched)
+    rings = _RINGS[count] * heights
+    outshines = rings > _NEAREST_RING**2 * heights.min(initial=np.inf)
+    # Of spots of one size and nearly one height, the nearest matters most.
+    kinds = np.floor(np.log2(heights)) * len(scales.sizes) + spots["scale"]
+    kept = np.ones(len(spots), bool)
+    for kind in np.unique(kinds[outshines]):
+        bright = np.flatnonzero(outshines & (kinds == kind))
+        dim = np.flatnonzero(kept & (_NEAREST_RING**2 * heights < rings[bright].max()))
+        unit = scales.sigmas[spots["scale"][bright[0]]] * _FURTHEST_RING
+        tree, asked = (
+            _tree(spots["image"][k], spots["position"][k, -count:] / unit) for k in (bright, dim)
+        )
+        distances, nearest = tree.query(asked.data, distance_upper_bound=1)
+        squares = np.maximum(distances * _FURTHEST_RING, _NEAREST_RING) ** 2
+        kept[dim] = heights[dim] * squares >= rings[bright.take(nearest, mode="clip")]
+    return only(spots, kept)
 
 
 def thin_out(spots: Any, distance: Any) -> Any:
@@ -60,7 +114,7 @@ def thin_out(spots: Any, distance: Any) -> Any:
         if kept[spot]:
             kept[tree.query_ball_point(tree.data[spot], 1 - 1e-12)] = False
             kept[spot] = True
-    return spots[kept]
+    return only(spots, kept)
 
 
 def _tree(images: Any, points: Any) -> Any:

@@ -1,69 +1,64 @@
-// The automatic threshold of each image of a response, as noise.py defines it.
+// The order statistics of each tile of each image, as `tiles_of` in noise.py defines them.
 //
-// A block takes an image. Its threads gather the lattice into registers, and find the sample of the
-// wanted rank bit by bit, since sizes are ordered like their bit patterns. Nothing is sorted, and
-// the host does not wait.
+// A block takes a tile. It gathers the response, its size and the grain into shared memory, and
+// sorts the three side by side in one bitonic network.
 //
-// Macros: REAL, and BITS, the unsigned type of its size; INPUT, the type of the image; THREADS;
-// EACH, the samples of a thread.
+// Macros: REAL; INPUT, the type of the image; THREADS; SLOTS, a power of two that holds a tile;
+// RANKS.
 
 #include "elements.cuh"
 
 typedef INPUT Input;
 typedef REAL Real;
-typedef BITS Bits;
-
-union Pattern {
-    Real value;
-    Bits bits;
-};
+typedef long long Index;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 noise(const Real* __restrict__ response, const Input* __restrict__ pixels,
-      const long long* __restrict__ lattice, double* levels,
-      const int samples, const long long size, const long long width,
-      const double per_median, const double per_quartile, const double least_if_whole) {
-    constexpr int PLACES = 8 * sizeof(Bits) - 1;
-    __shared__ int totals[PLACES + 2];
-    if (threadIdx.x < PLACES + 2) totals[threadIdx.x] = 0;
-    __syncthreads();
-    const auto total = [&](int slot, int own) {
-        for (int mask = 16; mask; mask /= 2) own += __shfl_xor_sync(0xffffffff, own, mask);
-        if (threadIdx.x % 32 == 0) atomicAdd(totals + slot, own);
-        __syncthreads();
-        return totals[slot];
-    };
+      const Index* __restrict__ lattice, double* found, const int tiles, const int samples,
+      const Index size, const Index height, const Index width, const double sign) {
+    extern __shared__ __align__(8) char memory[];
+    Real (*const kept)[SLOTS] = (Real(*)[SLOTS])memory;
+    enum { SIZE, GRAIN, SIGNED };
+    const Real none = __int_as_float(0x7f800000);
+    const Index image = blockIdx.x / tiles;
+    response += image * size, pixels += image * size, lattice += blockIdx.x % tiles * samples;
 
-    response += blockIdx.x * size, pixels += blockIdx.x * size;
-    Bits sizes[EACH];
-    int varying = 0, flat = 0;
-    bool has_fraction = false;
-#pragma unroll
-    for (int k = 0; k < EACH; ++k) {
-        // The sign of an entry says on which side the sample's neighbour is.
-        const int number = k * THREADS + threadIdx.x;
-        const long long entry = lattice[min(number, samples - 1)], at = entry < 0 ? ~entry : entry;
-        const Real value = response[at], beside = response[at + (entry >= 0 ? 1 : width > 1 ? -1 : 0)];
-        const bool counts = number < samples && isfinite(value), varies = counts && value != beside;
-        Pattern pattern = {abs(value)};
-        sizes[k] = varies ? pattern.bits : ~(Bits)0;
-        const double pixel = (double)pixels[at];
-        has_fraction |= varies && pixel != rint(pixel);
-        varying += varies, flat += counts && !varies;
+    int varying = 0, flat = 0, has_fractions = 0;
+    for (int start = 0; start < SLOTS; start += THREADS) {
+        const int slot = start + threadIdx.x;
+        const Index entry = slot < samples ? lattice[slot] : -1, at = max(entry, 0LL);
+        const Index x = at % width, y = at / width % height;
+        const Index left = -(x > 0), right = x + 1 < width;
+        const Real value = response[at], beside = response[at + (right ? right : left)];
+        const bool counts = entry >= 0 && isfinite(value), varies = counts && value != beside;
+        const auto bend = [&](Index column) {
+            const double own = (double)pixels[column];
+            return ((double)pixels[column - width * (y > 0)] - own) + ((double)pixels[column + width * (y + 1 < height)] - own);
+        };
+        const double pixel = (double)pixels[at], middle = bend(at);
+        const Real grain = abs(((bend(at + left) - middle) + (bend(at + right) - middle)) / 6);
+        kept[SIZE][slot] = varies ? abs(value) : none;
+        kept[GRAIN][slot] = varies && isfinite(grain) ? grain : none;
+        kept[SIGNED][slot] = varies ? (Real)sign * value : none;
+        varying += __syncthreads_count(varies), flat += __syncthreads_count(counts && !varies);
+        has_fractions |= __syncthreads_or(varies && pixel != rint(pixel));
     }
-    varying = total(PLACES, varying), flat = total(PLACES + 1, flat);
-
-    const double least = __syncthreads_or(has_fraction) ? 0 : least_if_whole;
-    const bool is_sparse = flat > varying;
-    const int rank = varying / (is_sparse ? 4 : 2);
-    Pattern found = {0};
-    for (int place = PLACES - 1; place >= 0; --place) {
-        const Bits trial = found.bits | (Bits)1 << place;
-        int below = 0;
+    for (int run = 2; run <= SLOTS; run *= 2)
+        for (int step = run / 2; step; step /= 2) {
+            for (int pair = threadIdx.x; pair < SLOTS / 2; pair += THREADS) {
+                const int first = 2 * pair - (pair & step - 1);
 #pragma unroll
-        for (int k = 0; k < EACH; ++k) below += sizes[k] < trial;
-        if (total(place, below) <= rank) found.bits = trial;
-    }
-    const double level = max(found.value * (is_sparse ? per_quartile : per_median), least);
-    if (!threadIdx.x) levels[blockIdx.x] = varying ? level : 0;
+                for (int k = 0; k < 3; ++k) {
+                    const Real a = kept[k][first], b = kept[k][first + step];
+                    if ((a > b) == !(first & run)) kept[k][first] = b, kept[k][first + step] = a;
+                }
+            }
+            __syncthreads();
+        }
+    if (threadIdx.x) return;
+    const auto put = [&](double value) { found[blockIdx.x] = value, found += gridDim.x; };
+    put(varying), put(flat), put(has_fractions != 0);
+    put(kept[SIZE][varying / 4]), put(kept[SIZE][varying / 2]), put(kept[GRAIN][varying / 2]);
+    const int ranks[] = {RANKS};
+    for (const int rank : ranks) put(kept[SIGNED][varying * rank / 100]);
 }

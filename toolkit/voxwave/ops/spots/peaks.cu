@@ -6,25 +6,9 @@
 //
 // Macros: REAL; INPUT, the type of the image; THREADS; DEPTH, the loads of a thread.
 
-#include "elements.cuh"
+#include "spot.cuh"
 
-typedef REAL Real;
-typedef INPUT Input;
-typedef long long Index;
 constexpr int LANES = 16 / sizeof(Real);
-
-// Mirrored in peaks.py.
-struct Spot {
-    Index image, place, scale, flatness, plateau[3][2];
-    double position[3], response, intensity;
-};
-
-// Mirrored in gpu.py. The names are those of Field.
-struct Search {
-    Index shape[3], start[3], stop[3], pixels_shape[3], origin[3], corner[3], image_shape[3], reach[3];
-    Index total, capacity, scale, axes;
-    double sign, margin, rounding, gain, roughness, factors[2], least_widths[2][3];
-};
 
 enum Flatness { NONE, EXACT, ROUGH };
 

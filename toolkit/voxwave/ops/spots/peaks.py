@@ -5,7 +5,7 @@ larger scale. Of equal samples the first wins, and NaN beats everything, so that
 no peak. A parabola along each axis gives its position and its summit, which must pass the level.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +18,24 @@ MARGIN = 0.6
 _ROUNDINGS = 16
 
 #: ``place`` is the peak's flat index in its whole image. ``flatness`` is 0, or a kind of plateau,
-#: whose first and last index on each axis ``plateau`` then holds.
+#: whose first and last index on each axis ``plateau`` then holds. ``grain``, ``shape`` and
+#: ``is_edge`` are for the automatic threshold; see surroundings.py.
 SPOT = np.dtype(
     [
-        *((name, np.int64) for name in ("image", "place", "scale", "flatness")),
+        *((name, np.int64) for name in ("image", "place", "scale", "flatness", "is_edge")),
         ("plateau", np.int64, (3, 2)),
         ("position", np.float64, 3),
         ("response", np.float64),
         ("intensity", np.float64),
+        ("grain", np.float64),
+        ("shape", np.float64, 5),
     ]
 )
+
+
+def only(spots: Any, kept: Any) -> Any:
+    """As ``spots[kept]``, which copies field by field and is many times slower."""
+    return spots if kept.all() else spots.take(np.flatnonzero(kept))
 
 
 class Neighbour(NamedTuple):
@@ -67,10 +75,18 @@ class Field(NamedTuple):
     sign: int
     #: The response to a spot of height 1.
     gain: float
-    #: The threshold of each image, in units of the response.
-    levels: Block
+    #: A row for each image: its threshold in units of the response, and as ``noise_of`` says.
+    noise: Any
     smaller: Neighbour
     larger: Neighbour
+    #: For z, y and x. It is next to 0 on an axis that is not searched.
+    sigmas: tuple[float, ...]
+    #: As in ``Scales.shape_taps``; empty where the threshold is given, and peaks are not judged.
+    taps: tuple[Any, ...]
+
+    @property
+    def levels(self) -> Any:
+        return self.noise[:, 0]
 
     @property
     def rounding(self) -> float:

@@ -12,8 +12,8 @@ from voxwave.core.description import Description, Metadata
 from voxwave.core.step import Report
 from voxwave.core.units import counted
 from voxwave.ops.spots.labels import LabelImage
-from voxwave.ops.spots.merging import merge_plateaus, thin_out
-from voxwave.ops.spots.peaks import SPOT
+from voxwave.ops.spots.merging import merge_plateaus, thin_out, without_rings
+from voxwave.ops.spots.peaks import SPOT, only
 from voxwave.ops.spots.scales import Scales
 
 
@@ -64,7 +64,7 @@ def table_of(scales: Scales, has_labels: bool) -> Description:
 
 
 def spot_rows(
-    scales: Scales, blocks: list[Found], apart: Any | None, labels: LabelImage | None
+    scales: Scales, blocks: list[Found], apart: Any | None, labels: LabelImage | None, is_auto: bool
 ) -> tuple[Any, Any]:
     """And the level of each image at each scale."""
     levels = np.zeros((math.prod(scales.images), len(scales.sizes)))
@@ -73,7 +73,9 @@ def spot_rows(
     parts = [part for found in blocks for part in found.spots] or [np.zeros(0, SPOT)]
     spots = np.concatenate(parts) if parts[1:] else parts[0]
     if spots["flatness"].any():
-        spots = merge_plateaus(spots, scales.shape)
+        spots = merge_plateaus(spots, scales)
+    if is_auto:
+        spots = without_rings(only(spots, spots["is_edge"] == 0), scales)
     if apart is not None:  # ties go by the order, which must not be that of the blocks
         spots = thin_out(spots[_order(scales, spots)], np.array(scales.in_space(apart, 0.0)))
     placing, _ = _layout(scales)

@@ -24,7 +24,7 @@ from voxwave.ops.filters.steps import Log
 from voxwave.ops.spots.noise import Lattice
 
 T = TypeVar("T")
-_TRUNCATE = 4.0
+_TRUNCATE, _SHAPE_TRUNCATE = 4.0, 3.0
 # Beyond this σ, sampling no longer changes a spot's response.
 _FINELY_SAMPLED = 16.0
 
@@ -82,6 +82,20 @@ class Scales:
     def gains(self) -> Any:
         """The size of each scale's response to a spot of its own σ and of height 1."""
         return np.array([_gain(sigma) for sigma in self.sigmas.tolist()])
+
+    @cached_property
+    def whites(self) -> Any:
+        """The size of each scale's response to white noise of size 1."""
+        return np.array([_white(sigma) for sigma in self.sigmas.tolist()])
+
+    @cached_property
+    def shape_taps(self) -> list[tuple[Any, ...]]:
+        """For each scale, and z, y and x: the taps of the derivatives of order 0 to 2, in σ.
+
+        Together they give a spot of height 1 a bend of 1.
+        """
+        flat = np.array([[1.0], [0.0], [0.0]])
+        return [self.in_space(_shape_taps(sigma), flat) for sigma in self.sigmas.tolist()]
 
     @cached_property
     def weights(self) -> Any:
@@ -150,12 +164,32 @@ class Scales:
         return copies * block + responses * size_of(region) * self.real.itemsize + filtering
 
 
+def _taps(sigma: float, truncate: float = _TRUNCATE) -> tuple[Any, Any]:
+    """Those of the derivatives of order 0 to 2, in σ; and what each gives at a spot's middle."""
+    sigma = max(sigma, 1e-3)
+    taps = np.array(gaussian_taps(sigma, truncate, (0, 1, 2), "corrected", 2**20, "reflect"))
+    taps *= sigma ** np.arange(3)[:, None]
+    spot = np.exp(-0.5 * ((np.arange(taps.shape[1]) - taps.shape[1] // 2) / sigma) ** 2)
+    return taps, taps @ spot
+
+
 def _gain(sigmas: list[float]) -> float:
-    smooths, curvatures = [], []
-    for given in sigmas:
-        sigma = min(max(given, 1e-3), _FINELY_SAMPLED)
-        taps, curvature = gaussian_taps(sigma, _TRUNCATE, (0, 2), "corrected", 2**20, "reflect")
-        spot = np.exp(-0.5 * ((np.arange(len(taps)) - len(taps) // 2) / sigma) ** 2)
-        smooths.append(float(taps @ spot))
-        curvatures.append(float(curvature @ spot) * sigma**2)
-    return -math.prod(smooths) * sum(c / s for c, s in zip(curvatures, smooths, strict=True))
+    middles = np.array([_taps(min(sigma, _FINELY_SAMPLED))[1] for sigma in sigmas])
+    return -float(middles[:, 0].prod() * (middles[:, 2] / middles[:, 0]).sum())
+
+
+def _white(sigmas: list[float]) -> float:
+    """The norm of the kernel, which is a sum of one product of taps for each axis."""
+    products, axes = np.ones((len(sigmas),) * 2), np.arange(len(sigmas))
+    for axis, sigma in enumerate(sigmas):
+        taps = _taps(min(sigma, _FINELY_SAMPLED))[0][2 * (axes == axis)]
+        products *= taps @ taps.T * min(_FINELY_SAMPLED / max(sigma, 1e-3), 1)
+    return math.sqrt(products.sum())
+
+
+def _shape_taps(sigmas: list[float]) -> list[Any]:
+    found = []
+    for sigma in sigmas:
+        taps, (height, _, bend) = _taps(sigma, _SHAPE_TRUNCATE)
+        found.append(taps / np.array([height, math.sqrt(-height * bend), -bend])[:, None])
+    return found

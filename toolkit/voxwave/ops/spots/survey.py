@@ -18,18 +18,18 @@ from voxwave.ops.spots.scales import Scales
 
 @dataclass
 class _Samples:
-    """By image: the parts of those that are incomplete, and the levels of the others."""
+    """By image: the parts of those that are incomplete, and the noise of the others."""
 
     waiting: dict[int, list[Any]]
-    levels: dict[int, list[float]]
+    complete: dict[int, list[Any]]
 
 
 class NoiseSurvey(Reduction[_Samples]):
-    """Gives the level of each image at each scale."""
+    """Gives the noise of each image at each scale, as ``noise_of`` does."""
 
-    def __init__(self, scales: Scales) -> None:
-        self.scales, self.lattice = scales, scales.lattice
-        shape = (math.prod(scales.images), len(scales.sizes))
+    def __init__(self, scales: Scales, sign: int) -> None:
+        self.scales, self.lattice, self.sign = scales, scales.lattice, sign
+        shape = (math.prod(scales.images), len(scales.sizes), 2)
         self.output = Description.bare(shape, np.dtype(float))
 
     @property
@@ -59,41 +59,51 @@ class NoiseSurvey(Reduction[_Samples]):
     def apply(
         self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
     ) -> _Samples:
-        """An image's samples are a row for each scale, and one of fractions."""
+        """An image's samples are a row for each scale; grain; fractions; and their numbers."""
         (block,) = blocks
         scales, covered = self.scales, self._with_neighbours(region)
         held, block = scales.grown(covered, scales.halo), scales.arranged(block)
         pairs = zip(self.lattice.positions, scales.space(region), strict=True)
-        positions = [at[(at >= span.start) & (at < span.stop)] for at, span in pairs]
+        inside = [(at >= span.start) & (at < span.stop) for at, span in pairs]
+        positions = [at[kept] for at, kept in zip(self.lattice.positions, inside, strict=True)]
         samples = [
-            noise.sample_sizes(response, positions, scales.space(covered))
+            noise.sample_response(response, positions, scales.space(covered), self.sign)
             for response in (
                 scales.response(n, block, held, covered) for n in range(len(scales.sizes))
             )
         ]
         pixels = block.reshape(-1, *shape_of(scales.space(held)))
-        samples.append(noise.sample_fractions(pixels, positions, scales.space(held)))
+        samples += noise.sample_pixels(pixels, positions, scales.space(held))
+        samples.append(np.tile(self.lattice.numbers[np.ix_(*inside)].ravel(), (len(pixels), 1)))
         images = zip(scales.image_numbers(region), np.stack(samples, axis=1), strict=True)
         found = _Samples({image: [part] for image, part in images if part.size}, {})
         return self.merge(_Samples({}, {}), found)
 
     def merge(self, first: _Samples, second: _Samples) -> _Samples:
-        first.levels |= second.levels
+        first.complete |= second.complete
         for image, parts in second.waiting.items():
             parts = first.waiting[image] = first.waiting.get(image, []) + parts
             if sum(part.shape[1] for part in parts) == self.lattice.size:
-                *sizes, fractional = np.concatenate(first.waiting.pop(image), axis=1)
-                pairs = zip(sizes, self.scales.gains, strict=True)
-                first.levels[image] = [noise.level(one, fractional, gain) for one, gain in pairs]
+                samples = np.concatenate(first.waiting.pop(image), axis=1)
+                first.complete[image] = self._noise(samples[:-1, None, samples[-1].argsort()])
         return first
 
     def finish(self, total: _Samples | None, part: Box, findings: Findings) -> Any:
         assert total
-        levels, gains = (
-            np.array([row for _, row in sorted(total.levels.items())]),
-            self.scales.gains,
+        found = np.array([row for _, row in sorted(total.complete.items())])
+        return noise.limited(
+            found, found[:, :1], (self.scales.gains / self.scales.gains[0])[:, None]
         )
-        return noise.limited(levels, levels[:, :1], gains / gains[0])
+
+    def _noise(self, samples: Any) -> list[Any]:
+        scales, (*responses, grains, fractions) = self.scales, samples
+        tiles = (
+            noise.tiles_of(self.lattice, one.astype(scales.real), grains, fractions > 0)
+            for one in responses
+        )
+        return [
+            noise.noise_of(*one)[0] for one in zip(tiles, scales.gains, scales.whites, strict=True)
+        ]
 
     def _with_neighbours(self, region: Box) -> Box:
         return self.scales.grown(region, [0] * (len(self.scales.searched) - 1) + [1])

@@ -17,7 +17,7 @@ from reporting import Table, benchmark, cell, main, shape_text
 from voxwave.cuda.runtime import load_cupy, open_gpu
 from voxwave.system.session import cores
 
-SIGMAS, WIDE = (1, 2, 4, 8), (9, 16, 32)
+SIGMAS, WIDE, CONFOCAL = (1, 2, 4, 8), (9, 16, 32), (2, 10, 10)
 CUBE, IMAGE, ODD = (512, 512, 512), (8192, 16384), (500, 517, 509)
 PEERS = {"smooth": "gaussian_filter", "log": "gaussian_laplace"}
 
@@ -54,9 +54,9 @@ ON_CPU = (
 )
 
 
-def check(name: str, x: Any, out: Any, sigma: float, mode: str) -> None:
+def check(name: str, x: Any, out: Any, sigma: Any, mode: str) -> None:
     """Compare the far corner with the CPU path, which the tests hold to SciPy and to formulas."""
-    function, radius = getattr(voxwave, name), int(4 * sigma + 0.5)
+    function, radius = getattr(voxwave, name), int(4 * np.max(sigma) + 0.5)
     out.fill(np.nan)
     function(x, sigma, mode=mode, out=out)
     assert not load_cupy().isnan(out).any()
@@ -68,7 +68,7 @@ def check(name: str, x: Any, out: Any, sigma: float, mode: str) -> None:
     assert error < 1e-5 * crop.max(), (name, sigma, mode, error)
 
 
-def gpu_peers(name: str, x: Any, sigma: float, out: Any) -> dict[str, list[Callable[[], object]]]:
+def gpu_peers(name: str, x: Any, sigma: Any, out: Any) -> dict[str, list[Callable[[], object]]]:
     """Each peer's ways to do the same. It is given the quickest."""
     from cupyx.scipy import ndimage as cupy_ndimage
 
@@ -88,7 +88,7 @@ def gpu_peers(name: str, x: Any, sigma: float, out: Any) -> dict[str, list[Calla
     return ways
 
 
-def gpu_peer_milliseconds(name: str, x: Any, sigma: float, out: Any) -> dict[str, float]:
+def gpu_peer_milliseconds(name: str, x: Any, sigma: Any, out: Any) -> dict[str, float]:
     expected, times = getattr(voxwave, name)(x, sigma, kernel="sampled"), {}
     for peer, calls in gpu_peers(name, x, sigma, out).items():
         right = []
@@ -103,18 +103,19 @@ def gpu_peer_milliseconds(name: str, x: Any, sigma: float, out: Any) -> dict[str
     return times
 
 
-def measure(case: Case, sigma: float, peers: bool = False) -> tuple[float, dict[str, float]]:
+def measure(case: Case, sigma: Any, peers: bool = False) -> tuple[float, dict[str, float]]:
     """The floor in milliseconds, a copy of the result; and each time, as a multiple of it."""
     cupy = load_cupy()
     x = (cupy.random.default_rng(0).random(case.shape, dtype="float32") * 255).astype(case.dtype)
     out = cupy.empty(case.shape, "float64" if case.dtype == "float64" else "float32")
     copy = cupy.empty_like(out)
     check(case.name, x, out, sigma, case.mode)
-    floor = gpu_milliseconds(lambda: copy.data.copy_from_device_async(out.data, out.nbytes))
+    floor = gpu_milliseconds(
+        partial(copy.data.copy_from_device_async, out.data, out.nbytes), idle=False
+    )
     ours = partial(getattr(voxwave, case.name), x, sigma, mode=case.mode, out=out)
     times = {"voxwave": gpu_milliseconds(ours)}
     if peers:
-        times["voxwave, from idle"] = gpu_milliseconds(ours, idle=True)
         times |= gpu_peer_milliseconds(case.name, x, sigma, out)
     return floor, {who: time / floor for who, time in times.items()}
 
@@ -123,7 +124,7 @@ def headings(sigmas: Sequence[float]) -> list[str]:
     return [f"σ = {sigma}" for sigma in sigmas]
 
 
-@benchmark("filters-gpu", "filters-others", "filters-wide", device="gpu")
+@benchmark("filters-gpu", "filters-others", "filters-wide", "filters-confocal", device="gpu")
 def gpu() -> Iterator[Table]:
     open_gpu()
     groups = (MAIN, SIGMAS, True), (MAIN, WIDE, False), (OTHERS, SIGMAS, False)
@@ -136,6 +137,10 @@ def gpu() -> Iterator[Table]:
     for name, cases, sigmas in ("filters-others", OTHERS, SIGMAS), ("filters-wide", MAIN, WIDE):
         rows = [[case, *(measure(case, s)[1]["voxwave"] for s in sigmas)] for case in cases]
         yield Table(name, ["case", *headings(sigmas)], rows)
+    rows = [[case, *measure(case, CONFOCAL, True)[1].values()] for case in MAIN[:2]]
+    yield Table(
+        "filters-confocal", ["σ = 2,10,10", "voxwave", "CuPy", "cuCIM"][: len(rows[0])], rows
+    )
 
     rows = []
     for case in MAIN:
@@ -148,7 +153,7 @@ def gpu() -> Iterator[Table]:
     yield Table("filters-gpu", header, rows)
 
 
-def opencv_milliseconds(x: Any, sigma: float, expected: Any) -> float:
+def opencv_milliseconds(x: Any, sigma: Any, expected: Any) -> float:
     """The quicker of its two functions, with our radius and border."""
     cv2.setNumThreads(cores())
     size, out, times = 2 * int(4 * sigma + 0.5) + 1, np.empty_like(x), []

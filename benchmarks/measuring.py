@@ -25,13 +25,11 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 _REHEARSAL_BYTES = 6 * 2**30
 
 
-def gpu_milliseconds(
-    function: Callable[[], object], repeats: int = 25, idle: bool = False
-) -> float:
+def gpu_milliseconds(function: Callable[[], object], repeats: int = 25, idle: bool = True) -> float:
     """The median time between events around each call, after a warm-up.
 
-    Calls are queued back to back, as in a loop over images. With ``idle`` each starts on an
-    idle GPU instead, so the time that Python takes to reach the first kernel counts too.
+    Each starts on an idle GPU, so the time that Python takes to reach the first kernel counts too.
+    Without ``idle`` they are queued back to back, which suits a floor or a bare kernel.
     """
     cuda = load_cupy().cuda
     for _ in range(2):
@@ -54,12 +52,21 @@ def _copy_rate() -> float:
     source = cupy.random.default_rng(0).random(2**27, dtype="float32")
     target = cupy.empty_like(source)
     copy = partial(target.data.copy_from_device_async, source.data, source.nbytes)
-    return 2 * source.nbytes / gpu_milliseconds(copy)
+    return 2 * source.nbytes / gpu_milliseconds(copy, idle=False)
 
 
 def floor_milliseconds(*arrays: Any) -> float:
     """The time to read or write each of these once, at the speed of a copy."""
     return float(sum(array.nbytes for array in arrays) / _copy_rate())
+
+
+def host_microseconds(function: Callable[[], object], repeats: int = 300) -> float:
+    """The median time that a call keeps Python busy, when it need not wait for the GPU."""
+    device, times = load_cupy().cuda.Device(), []
+    for _ in range(repeats):
+        device.synchronize()
+        times.append(wall_seconds(function, 1))
+    return 1e6 * statistics.median(times)
 
 
 def wall_seconds(function: Callable[[], object], repeats: int = 5) -> float:

@@ -35,24 +35,51 @@ def cases(x, ndimage):
     yield "label", mask, partial(voxwave.label, mask), lambda: ndimage.label(mask)[0]
 
 
-@benchmark("objects-gpu", device="gpu")
+def cucim_calls(x, mask):
+    """In the order of ``cases``."""
+    from cucim.skimage import filters, measure, morphology
+
+    for size in (1, 3, 3), (1, 5, 5), (3, 3, 3):
+        yield partial(filters.median, x, size, mode="reflect")
+    yield partial(morphology.white_tophat, x, (1, 31, 31), mode="reflect")
+    yield partial(measure.label, mask, connectivity=1)
+
+
+@benchmark("objects-gpu", "objects-measured", device="gpu", needs=["cucim"])
 def gpu() -> Iterator[Table]:
     open_gpu()
+    from cucim.skimage.measure import regionprops_table
     from cupyx.scipy import ndimage
 
     volume, rows = load_cupy().random.default_rng(0).integers(0, 4096, (512,) * 3, "u2"), []
-    for case, x, ours, theirs in cases(volume, ndimage):
+    others = cucim_calls(volume, blobs(volume))
+    for (case, x, ours, theirs), cucim in zip(cases(volume, ndimage), others, strict=True):
         out = ours()
-        assert (out == theirs()).all()
-        floor = floor_milliseconds(x, out)
+        assert (out == theirs()).all() and (out == cucim()).all()
+        times = (
+            gpu_milliseconds(partial(ours, out=out)),
+            *(gpu_milliseconds(f, 3) for f in (theirs, cucim)),
+        )
+        rows.append([case, *(time / floor_milliseconds(x, out) for time in times)])
+    yield Table("objects-gpu", ["512³ uint16", "voxwave", "CuPy", "cuCIM"], rows)
+
+    labels, rows = voxwave.label(blobs(volume)), []
+    for ops, properties in (
+        ("count,mean,centroid", ("area", "intensity_mean", "centroid")),
+        ("mean,std,max,bbox", ("intensity_mean", "intensity_std", "intensity_max", "bbox")),
+    ):
+        ours = partial(voxwave.reduce, volume, ops, by=labels)
+        theirs = partial(regionprops_table, labels, volume, properties)
+        assert np.allclose(ours()["mean"], theirs()["intensity_mean"].get(), rtol=1e-4)
         rows.append(
             [
-                case,
-                gpu_milliseconds(partial(ours, out=out)) / floor,
-                gpu_milliseconds(theirs, 3) / floor,
+                f"`reduce --by`, {ops}",
+                len(ours()),
+                gpu_milliseconds(ours, 5),
+                gpu_milliseconds(theirs, 5),
             ]
         )
-    yield Table("objects-gpu", ["512³ uint16", "voxwave", "CuPy"], rows)
+    yield Table("objects-measured", ["512³ uint16, in ms", "objects", "voxwave", "cuCIM"], rows)
 
 
 @benchmark("objects-cpu", device="cpu", needs=["skimage"])

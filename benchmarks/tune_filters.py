@@ -1,6 +1,6 @@
 """Time every tiling of the register kernels, to fill the tables in filters/launches.py.
 
-Arguments such as volume-smooth-4, plane-log-32 or column limit the run to those kernels.
+Arguments such as volume-smooth-4, plane-log-32, line-x or column limit the run to those kernels.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from voxwave.core.regions import whole
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Kernel, Launch
 from voxwave.cuda.runtime import load_cupy, open_gpu
 from voxwave.ops.filters import launches
-from voxwave.ops.filters.launches import Tiling, VolumeTiling
+from voxwave.ops.filters.launches import LineTiling, Tiling, VolumeTiling
 from voxwave.ops.filters.stage import Stage, plan_passes
 
 SHAPES = (512, 512, 512), (500, 517, 509), (1, 8192, 16384)
@@ -66,21 +66,57 @@ def launch(kernel: str, tiling: Any, reach: int, laplacian: bool, shape: Any) ->
     return found
 
 
+def line_trials(axis: int) -> dict[Any, list[Launch]]:
+    """At σ = 9, 16 and 32."""
+    trials, shape = {}, SHAPES[0]
+    for run, chunk, warps, threads in itertools.product(
+        (16, 32), (8, 16, 32), (4, 8, 16), (512, 768, 1024)
+    ):
+        tiling = LineTiling(run, chunk, warps, threads // (32 * warps))
+        with patch.object(launches, "line_tiling", return_value=tiling):
+            trials[tiling] = []
+            for taps in np.ones(73) / 73, np.ones(129) / 129, np.ones(257) / 257:
+                (one,) = plan_passes([Stage(shape, axis, "reflect", taps)], whole(shape), 0.0)
+                trials[tiling] += launches.line_launches(
+                    one, [(taps, 0)], shape, (REAL, REAL), False, GPU
+                )
+    return trials
+
+
 def main(names: list[str]) -> None:
     cupy = load_cupy()
     arrays = [cupy.random.default_rng(seed).random(2**27, dtype=REAL) for seed in range(3)]
-    floor = gpu_milliseconds(lambda: arrays[2].data.copy_from_device_async(arrays[1].data, 2**29))
+    floor = gpu_milliseconds(
+        lambda: arrays[2].data.copy_from_device_async(arrays[1].data, 2**29), idle=False
+    )
     print(f"{GPU.name}; multiples of {floor:.3f} ms on {SHAPES}")
 
     def compile_kernel(kernel: Kernel) -> None:
         cupy.RawKernel(kernel.source(), kernel.name, COMPILE_OPTIONS).compile()
 
+    def race(name: str, trials: dict[Any, list[Launch]], count: int) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(compile_kernel, {first.kernel for first, *_ in trials.values()}))
+        times = {
+            tiling: [
+                gpu_milliseconds(partial(f, 0, *arrays[:count]), 5, False) / floor for f in trial
+            ]
+            for tiling, trial in trials.items()
+        }
+        print(name)
+        for tiling in sorted(times, key=lambda tiling: sum(times[tiling]))[:SHOWN]:
+            print("   ", tuple(tiling), *(f"{time:.2f}" for time in times[tiling]), flush=True)
+
+    wanted = tuple(names or [""])
+    for axis, letter in enumerate("zyx"):
+        if f"line-{letter}".startswith(wanted):
+            race(f"line-{letter}", line_trials(axis), 3)
     for kernel, laplacian, reach in itertools.product(
         ("volume", "column", "plane"), (False, True), (4, 8, 16, 32)
     ):
         name = f"{kernel}-{'log' if laplacian else 'smooth'}-{reach}"
         is_volume = kernel == "volume"
-        if not name.startswith(tuple(names or [""])) or (is_volume and reach > 8):
+        if not name.startswith(wanted) or (is_volume and reach > 8):
             continue
         shapes = SHAPES[: 3 if kernel == "plane" else 2]
         tried = volume_tilings(reach, laplacian) if is_volume else tilings(kernel, reach, laplacian)
@@ -88,17 +124,7 @@ def main(names: list[str]) -> None:
             tiling: [launch(kernel, tiling, reach, laplacian, shape) for shape in shapes]
             for tiling in tried
         }
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(compile_kernel, {first.kernel for first, *_ in trials.values()}))
-        times = {
-            tiling: [
-                gpu_milliseconds(partial(f, 0, *arrays[: 3 - is_volume]), 5) / floor for f in trial
-            ]
-            for tiling, trial in trials.items()
-        }
-        print(name)
-        for tiling in sorted(times, key=lambda tiling: sum(times[tiling]))[:SHOWN]:
-            print("   ", tuple(tiling), *(f"{time:.2f}" for time in times[tiling]), flush=True)
+        race(name, trials, 3 - is_volume)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ def filters(put):
             voxwave.smooth(x, sigma, mode=mode)
             voxwave.log(x, sigma, mode=mode)
     voxwave.smooth(put(noise((33, 71))), 1, dtype="uint8")
+    voxwave.log(put(noise((131, 301))), 40, mode="constant")
     voxwave.log(put(noise((5, 131, 3), "f8")), (1, 11, 1), mode="normalize")
 
 
@@ -43,6 +44,7 @@ def resampling(put):
         x, queries = put(np.arange(count) ** 1.1), put(noise(777, "f8") * count * 3 - 5)
         voxwave.interp(x, put(noise(count, "f8")), queries, method=method)
         voxwave.interp(x, put(noise((count, 37))), queries, method=method)
+    voxwave.interp(None, put(noise((3, 301))), axis=1, num=99, method="spline")
     a = put(noise((33, 1001)))
     for other in 0.5, a, put(noise(1001, "u1")):
         voxwave.compare(a, "le", other)
@@ -73,7 +75,9 @@ def objects(put):
         voxwave.median(x, size)
         voxwave.morph(x, "open", size, mode="wrap")
     for mask in x > 40_000, x[:, :, :3] > 9:
-        voxwave.label(mask, connectivity=3)
+        voxwave.reduce(
+            x[:, :, : mask.shape[2]], "std,argmax,bbox", by=voxwave.label(mask, connectivity=3)
+        )
 
 
 def products(put):

@@ -24,6 +24,7 @@ from voxwave.ops.interp import sinc
 from voxwave.ops.label import components
 from voxwave.ops.morph import gpu as morph
 from voxwave.ops.reduce import gpu as reduce
+from voxwave.ops.reduce import runs
 from voxwave.ops.reduce.statistics import MOMENTS, Statistic
 from voxwave.ops.sparse import gpu as sparse
 from voxwave.ops.spots import gpu as spots
@@ -40,7 +41,12 @@ def filter_launches(source, real, radius, laplacian, mode):
     return [
         launches.column_launch(z, shape, source, real, source != real),
         launches.plane_launch(y, x, shape, source, real, source != real, TURING),
-        launches.line_launch(x, shape, source, real, 0.0, False),
+        *(
+            launches.line_launches(
+                one, [(taps, 0)] * (1 + laplacian), part, (source, real), False, TURING
+            )[0]
+            for one, part in ((x, shape), (z, (99, 1, 9)))
+        ),
         *filter(None, [launches.volume_launch((z, y, x), shape, source, real, TURING)]),
     ]
 
@@ -58,7 +64,8 @@ FILTERS = [
 
 def interp_kernels():
     yield interp.kernel("ascending")
-    for phase in range(3):
+    yield interp.kernel("rows", REAL="float", RUN=128, REACH=64, SERIES=2, THREADS=128)
+    for phase in range(4):
         yield interp.kernel("slopes", REAL="float", PHASE=phase, RUN=8, REACH=4)
     for method in range(len(METHODS)):
         real, index = ("float", "int") if method % 2 else ("double", "long long")
@@ -131,11 +138,14 @@ LAUNCHES = [
     *fft_launches((30, 513), "c16", real=True, inverse=True, n=1024, shift=True),
     *fft_launches((900, 2), "f2", frame=60, detrend=True, interleaved=True, storage="bfloat16"),
     *fft_launches((4096,), "c16", radix=16, spectrum="phase"),
+    *fft_launches((3, 24001), "c8", real=True, inverse=True, radix=16, axes=1),
     *fft_launches((97, 2), "f4", interleaved=True, storage="float16"),
 ]
 KERNELS = [
     *(launch.kernel for launch in LAUNCHES),
     *interp_kernels(),
+    runs.kernel("add", np.dtype("f8")),
+    runs.kernel("minimum", np.dtype("u8")),
     *compare_kernels(),
     *(
         welch.kernel(np.dtype(code), size, size > 999, size < 2000)
@@ -144,8 +154,11 @@ KERNELS = [
     convolve.direct_kernel(np.dtype("f8"), 3, 64),
     *(convolve.segments_kernel(np.dtype(code), code == "u2") for code in ("f4", "u2")),
     sinc.kernel(np.dtype("f4")),
-    *(morph.kernel("spans", np.dtype(code), IS_MAXIMUM=1, WIDTH=2) for code in ("u2", "f8")),
-    morph.kernel("rows", np.dtype("i8"), IS_MAXIMUM=0, ROUNDS=18, WARPS=4),
+    *(
+        morph.kernel("spans", np.dtype(code), IS_MAXIMUM=1, WIDTH=2, STAGED=int(code == "u2"))
+        for code in ("u2", "f8")
+    ),
+    morph.kernel("rows", np.dtype("u2"), IS_MAXIMUM=0, ROUNDS=18, WARPS=4, PAIRED=1),
     morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
     *(components.kernel(phase, 2) for phase in range(4)),
@@ -153,9 +166,10 @@ KERNELS = [
     *reduce_kernels(),
     *sparse_kernels(),
     *(cast.rounding_kernel(*map(np.dtype, pair)) for pair in (("f4", "u2"), ("f8", "i8"))),
-    *(spots.noise_kernel(*map(np.dtype, pair)) for pair in (("f4", "f2"), ("f8", "?"))),
+    *(spots.noise_kernel(*map(np.dtype, pair), 2048) for pair in (("f4", "f2"), ("f8", "?"))),
     *(
-        spots.peak_kernel(*map(np.dtype, pair))
+        spots.spot_kernel(name, *map(np.dtype, pair))
+        for name in ("peaks", "surroundings")
         for pair in (("f4", "f2"), ("f4", "?"), ("f8", "i8"))
     ),
 ]

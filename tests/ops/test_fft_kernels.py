@@ -54,13 +54,7 @@ def test_the_given_stages_are_the_ones_that_are_compiled():
     GPU.run(fft, noise(120, "c8"), radix="5,3,8")
     GPU.run(fft, noise(13 * 11 * 7 * 9, "c8"), radix="7,13,9,11")
     new = [dict(kernel.macros) for kernel, _ in kernels._loaded if (kernel, _) not in before]
-    assert [macros.get("RADICES", macros.get("RADIX")) for macros in new] == [
-        "5, 3, 8",
-        7,
-        13,
-        9,
-        11,
-    ]
+    assert [macros["RADICES"] for macros in new] == ["5, 3, 8", "7, 13", "9, 11"]
 
 
 def test_a_plan_for_a_million_samples():

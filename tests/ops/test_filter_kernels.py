@@ -9,7 +9,7 @@ import voxwave
 from engine_runs import run
 from support import ALL_MODES, GPU, SCIPY_MODES, assert_close, noise
 from voxwave.cuda.elements import C_TYPES
-from voxwave.cuda.runtime import describe_gpu
+from voxwave.cuda.runtime import Gpu, describe_gpu
 from voxwave.ops import calling
 from voxwave.ops.filters import gpu, launches
 from voxwave.ops.filters.arguments import log_step
@@ -51,7 +51,7 @@ def test_every_kernel_matches_the_cpu_and_smooths_to_the_same_bits(force, functi
 @pytest.mark.parametrize("mode", SCIPY_MODES)
 @pytest.mark.parametrize("sigma", [0.3, 1, (1.3, 0.5, 2), (0.7, 1.7, 1.4)])
 def test_the_single_pass_matches_the_cpu_and_spreads_nan_as_far(force, function, mode, sigma):
-    force("plane_launch", "column_launch", "line_launch")
+    force("plane_launch", "column_launch", "line_launches")
     x, options = noise((2, 67, 2, 53, 135)), {"mode": mode, "cval": 0.5, "axes": (1, 3, 4)}
     x[1, 30, 1, 25, 70] = np.nan
     with pytest.warns(voxwave.VoxwaveWarning):
@@ -137,5 +137,40 @@ def test_lines_of_any_radius_fit_every_card(shape, real):
     for radius in range(0, 513, 8):
         stage = Stage(shape, 0, "reflect", np.ones(2 * radius + 1))
         (one,) = plan_passes([stage], tuple(map(range, shape)), 0.0)
-        launch = launches.line_launch(one, shape, real, real, 0.0, False)
-        assert launch.shared_bytes <= 48 * 1024 and 0 < np.prod(launch.threads) <= 1024
+        turing = Gpu(0, "", (7, 5), 0, 64 * 1024, 1, 1024)
+        for launch in launches.line_launches(
+            one, [(stage.taps, 0)], shape, (real, real), False, turing
+        ):
+            assert launch.shared_bytes <= 56 * 1024 and 0 < np.prod(launch.threads) <= 1024
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["uint16", "float64"])
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((9001,), 0),
+        ((131, 777), 1),
+        ((777, 131), 0),
+        ((777, 9), 0),
+        ((70, 333, 3), 1),
+        ((40, 200), 0),
+    ],
+)
+def test_long_kernels_match_the_cpu_in_every_layout(shape, axis, mode, dtype):
+    x, options = noise(shape, dtype), {"mode": mode, "cval": 0.5, "axes": axis}
+    for function, sigma in (voxwave.smooth, 9.3), (voxwave.log, 16.5), (voxwave.smooth, 77):
+        assert_close(GPU.run(function, x, sigma, **options), function(x, sigma, **options), x.max())
+
+
+@pytest.mark.gpu
+def test_long_kernels_spread_nan_no_further_and_give_the_same_bits_for_any_blocks(here):
+    x = noise((300, 420))
+    x[150, 200] = np.nan
+    options = {"axes": None, "truncate": 4, "kernel": "corrected", "precision": None, "cval": 0}
+    step = log_step(sigma=(9.2, 35), mode="wrap", scale_normalize=False, **options)
+    expected = GPU.run(voxwave.log, x, (9.2, 35), mode="wrap")
+    assert np.isnan(expected).sum() == 75 * 281
+    for block in (7, 420), (300, 5), (131, 33):
+        np.testing.assert_array_equal(run(x, [step], GPU, block)[0], expected)

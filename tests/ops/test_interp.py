@@ -293,3 +293,17 @@ def test_only_missing_samples_that_reach_a_result_are_counted():
 def test_odd_arguments(options):
     with pytest.raises(ParameterError):
         voxwave.interp([0, 1], [0, 1], **options)
+
+
+@pytest.mark.parametrize("shape", [(1, 32), (3, 129), (5, 700), (1, 5001)])
+def test_a_spline_along_the_last_axis_is_scipys_and_keeps_a_gap_local(device, shape):
+    random = np.random.default_rng(0)
+    x, y = np.cumsum(random.uniform(0.1, 2, shape[1])), random.normal(size=shape)
+    queries = np.linspace(x[0], x[-1], 999)
+    options = {"method": "spline", "axis": 1}
+    result = device.get(voxwave.interp(x, device.put(y), queries, **options))
+    np.testing.assert_allclose(result, interpolate.CubicSpline(x, y, 1)(queries), atol=1e-11)
+    y[-1, shape[1] // 3] = np.nan
+    with warnings.catch_warnings(action="ignore", category=voxwave.VoxwaveWarning):
+        result = device.get(voxwave.interp(x, device.put(y), queries, **options))
+        np.testing.assert_allclose(result, voxwave.interp(x, y, queries, **options), atol=1e-11)

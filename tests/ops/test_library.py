@@ -211,3 +211,28 @@ def test_a_pickle_that_names_the_old_home_of_a_class_opens():
     array = voxwave.Array(np.arange(3), "X", "1um")
     old = pickle.dumps(array, 0).replace(b"voxwave.data.array", b"voxwave.core.array")
     assert b"voxwave.core.array" in old and pickle.loads(old).spacing == array.spacing
+
+
+@pytest.mark.gpu
+def test_a_repeated_call_is_as_right_as_the_first():
+    import cupy
+
+    x = noise((6, 40, 64))
+    matrix = voxwave.SparseMatrix(
+        np.arange(65), np.arange(64)[::-1], np.full(64, 2, "f4"), (64, 64)
+    )
+    calls = [
+        (lambda x, **out: voxwave.smooth(x, 1, **out), x),
+        (lambda x, **out: voxwave.median(x, 3, **out), x),
+        (lambda x, **out: voxwave.fft(x, axes=2, **out), x.astype("c8")),
+        (lambda x, **out: voxwave.spmv(matrix, x, alpha=3, **out), x[0, 0]),
+    ]
+    for call, values in calls:
+        for factor in 1, 2, 3:
+            given, expected = cupy.asarray(factor * values), call(factor * values)
+            strided = cupy.repeat(given, 2, -1)[..., ::2]
+            results = call(given), call(strided), call(given, out=strided), call(given, out=given)
+            for result in results:
+                np.testing.assert_allclose(result.get(), expected, atol=1e-4)
+        with pytest.raises(voxwave.ShapeError):
+            call(given, out=cupy.empty(7, given.dtype))

@@ -58,6 +58,8 @@ def common_gpu(operands: Iterable[Any]) -> Any:
     """The CuPy device of those operands that are on a GPU, or None if none is."""
     device = None
     for operand in operands:
+        if operand is None:
+            continue
         if (is_cupy := on_gpu(operand)) or is_foreign_cuda(operand):
             here = (operand if is_cupy else as_block(operand)).device
             if device is not None and here.id != device.id:

@@ -11,6 +11,7 @@ from voxwave.core.blocks import Block
 from voxwave.core.description import Description, Metadata
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ShapeError
+from voxwave.core.regions import Box, Shape
 from voxwave.core.units import Quantity
 
 # Formats store spacings with few digits.
@@ -172,3 +173,32 @@ def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) 
             (one.metadata.nodata for one, _ in parts if one.metadata.nodata is not None), None
         ),
     )
+
+
+class Side(NamedTuple):
+    """How an input lies in the result."""
+
+    shape: Shape
+    #: For each of its axes: the result's, or the one index that is picked, as a range.
+    places: tuple[int | range, ...]
+
+    def part(self, region: Box) -> Box:
+        pairs = zip(self.places, self.shape, strict=True)
+        return tuple(
+            at if isinstance(at, range) else range(1) if n == 1 else region[at] for at, n in pairs
+        )
+
+    def share(self, share: Box) -> Box:
+        """A sample that is broadcast is counted with the first of its copies."""
+        own = dict(zip(self.places, self.shape, strict=True))
+        is_first = all(span and (own.get(a, 1) > 1 or not span[0]) for a, span in enumerate(share))
+        return tuple(span if is_first else span[:0] for span in self.part(share))
+
+    def view(self, block: Block, count: int) -> Block:
+        """Of a block that holds ``part``, or else everything."""
+        if any(isinstance(at, range) for at in self.places):
+            pairs = zip(self.places, block.shape, strict=True)
+            block = block[
+                (*(slice(None) if isinstance(at, int) else at[0] * (n > 1) for at, n in pairs), ...)
+            ]
+        return aligned(block, [at for at in self.places if isinstance(at, int)], count)

@@ -39,7 +39,7 @@ class Chain:
         first = inputs[0] if inputs else None
         #: The steps from the main input to this one.
         self.steps: list[BoundStep] = [*(first.steps if isinstance(first, Chain) else ()), step]
-        self._everything = whole(step.domain)
+        self.everything, self.reduces = whole(step.domain), isinstance(step, Reduction)
 
     @cached_property
     def sources(self) -> list[Input]:
@@ -69,7 +69,7 @@ class Chain:
             if not isinstance(one, Chain):
                 return one
             one = one.prepared(runner)
-            return runner.spill(one) if isinstance(one.step, Reduction) else one
+            return runner.spill(one) if one.reduces else one
 
         inputs = tuple(map(ready, self.inputs))
         step = self.step.prepare(Passes(runner, inputs))
@@ -83,7 +83,7 @@ class Chain:
 
     def completed(self, region: Box) -> Box:
         """With all of each axis that the step cannot cut, though a later one may want a part."""
-        pairs = enumerate(zip(region, self._everything, strict=True))
+        pairs = enumerate(zip(region, self.everything, strict=True))
         return tuple(span if self.step.can_cut(axis) else full for axis, (span, full) in pairs)
 
     def compute(self, region: Box, load: Load, findings: Sequence[Findings]) -> Any:
@@ -94,7 +94,7 @@ class Chain:
         self, load: Load, findings: Sequence[Findings], is_thorough: bool, out: Block = None
     ) -> Any:
         """The same for the whole domain, from whole inputs."""
-        return self._apply(None, self._everything, load, findings, is_thorough, out)
+        return self._apply(None, self.everything, load, findings, is_thorough, out)
 
     def _apply(
         self,
@@ -117,7 +117,7 @@ class Chain:
                 blocks.append(
                     one._gather(wanted, step.share_of_input(share), load, findings, is_thorough)
                 )
-        result = step.apply(blocks, self._everything if region is None else region, tally, out)
+        result = step.apply(blocks, self.everything if region is None else region, tally, out)
         if is_thorough and step.counts_not_finite and all(share) and step.may_be_spoiled(result):
             _count_not_finite(
                 step, blocks[0], None if region is None else step.needs(region), tally

@@ -140,6 +140,10 @@ class Description:
     #: For an input that was asked for as a sparse matrix: how many it stores.
     entries: int | None = None
 
+    def __hash__(self) -> int:
+        # Every call of the library looks one up, and the metadata is slow to hash.
+        return hash((self.shape, self.dtype, self.axes))
+
     @classmethod
     def bare(cls, shape: Shape, dtype: DType) -> Self:
         """An array without labels or spacing."""

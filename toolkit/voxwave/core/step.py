@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from voxwave.core.blocks import Block
@@ -36,7 +37,8 @@ class Report(NamedTuple):
 class Findings:
     """What one step noticed, in one block or in many."""
 
-    counts: Counts = field(default_factory=Counter)
+    # Counter's own constructor takes a tenth of a small call's time.
+    counts: Counts = field(default_factory=partial(Counter.__new__, Counter))
     #: What only the work itself could tell. Warnings go by topic.
     warnings: dict[str, str] = field(default_factory=dict)
     report: Report | None = None

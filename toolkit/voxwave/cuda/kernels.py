@@ -3,7 +3,8 @@
 import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,20 +61,28 @@ class Launch:
     threads: tuple[int, ...]
     shared_bytes: int
     arguments: tuple[Any, ...]
+    _functions: dict[int, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __call__(self, device: int, *arrays: Any) -> None:
-        function = _loaded.get((self.kernel, device)) or _load(self.kernel, device)
-        if self.shared_bytes > DEFAULT_SHARED_MEMORY:
-            _allow_shared_memory(function, self.shared_bytes)
-        function(
-            (self.blocks,), self.threads, (*arrays, *self.arguments), shared_mem=self.shared_bytes
-        )
+        function = self._functions.get(device) or self._function(device)
+        function((self.blocks,), self.threads, arrays + self.arguments, self.shared_bytes)
+
+    def _function(self, device: int) -> Any:
+        loaded = _loaded.get((self.kernel, device)) or _load(self.kernel, device)
+        if self.shared_bytes > DEFAULT_SHARED_MEMORY // 2:  # a kernel's own arrays count too
+            _allow_shared_memory(loaded, self.shared_bytes)
+        return self._functions.setdefault(device, loaded.kernel)
 
 
 def by_value(*fields: Any) -> Any:
-    """A struct of these arrays' bytes, as an argument. CuPy passes one element by value."""
-    packed = bytearray().join(field.tobytes() for field in fields)
-    return np.frombuffer(packed, f"V{len(packed)}")
+    """A struct of these arrays or bytes, as an argument. CuPy passes one element by value."""
+    packed = bytearray().join([one if type(one) is bytes else one.tobytes() for one in fields])
+    return np.frombuffer(packed, _opaque(len(packed)))
+
+
+@cache
+def _opaque(size: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, size))
 
 
 class _Loading(threading.local):

@@ -3,43 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
-from voxwave.core.broadcasting import aligned
+from voxwave.core.broadcasting import Side
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
-from voxwave.core.regions import Box, Selection, Shape, index_of, selection_of, shape_of, size_of
+from voxwave.core.regions import Box, Selection, index_of, selection_of, shape_of, size_of
 from voxwave.core.step import BoundStep, Counts, Tally
 from voxwave.ops.calc import cpu, gpu
 from voxwave.ops.calc.program import Term
 
 _SPOILED = "spoiled"
-
-
-class Side(NamedTuple):
-    """How an input lies in the result."""
-
-    shape: Shape
-    #: For each of its axes: the result's, or the one index that is picked, as a range.
-    places: tuple[int | range, ...]
-
-    def part(self, region: Box) -> Box:
-        pairs = zip(self.places, self.shape, strict=True)
-        return tuple(
-            at if isinstance(at, range) else range(1) if n == 1 else region[at] for at, n in pairs
-        )
-
-    def view(self, block: Block, count: int) -> Block:
-        """Of a block that holds ``part``, or else everything."""
-        if any(isinstance(at, range) for at in self.places):
-            pairs = zip(self.places, block.shape, strict=True)
-            block = block[
-                (*(slice(None) if isinstance(at, int) else at[0] * (n > 1) for at, n in pairs), ...)
-            ]
-        return aligned(block, [at for at in self.places if isinstance(at, int)], count)
 
 
 @dataclass(eq=False)
@@ -60,10 +36,7 @@ class Formula(BoundStep):
         return selection_of(self.sides[which].part(region))
 
     def share_of_input(self, share: Box) -> Box:
-        # A sample that is broadcast is counted with the first of its copies.
-        own = dict(zip(*self.sides[0][::-1], strict=True))
-        is_first = all(span and (own.get(a, 1) > 1 or not span[0]) for a, span in enumerate(share))
-        return tuple(span if is_first else span[:0] for span in self.sides[0].part(share))
+        return self.sides[0].share(share)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         return 0 if gpu else cpu.scratch_bytes(self.term, size_of(region))

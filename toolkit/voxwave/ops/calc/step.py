@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.axes import chosen_axes
-from voxwave.core.broadcasting import broadcast, with_type
+from voxwave.core.broadcasting import Side, broadcast, with_type
 from voxwave.core.chain import Chain, Passes, Planned
 from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
 from voxwave.core.cutting import cut_description
@@ -19,7 +19,7 @@ from voxwave.core.errors import ParameterError
 from voxwave.core.inputs import CHAIN_INPUT, HeldArray, Input, Operand
 from voxwave.core.regions import spliced, whole
 from voxwave.core.step import Step
-from voxwave.ops.calc.formula import Formula, Side
+from voxwave.ops.calc.formula import Formula
 from voxwave.ops.calc.program import Term, Typing
 from voxwave.ops.calc.syntax import Name, Node, Summary, parse, walk
 from voxwave.ops.reduce.along import Along

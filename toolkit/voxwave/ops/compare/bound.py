@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.broadcasting import Side
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold
 from voxwave.core.errors import ShapeError
@@ -17,7 +18,7 @@ from voxwave.ops.compare import cpu, gpu
 from voxwave.ops.compare.outcomes import EQUAL, in_own_type
 
 
-class Side(NamedTuple):
+class Compared(NamedTuple):
     """An array as it is compared."""
 
     shape: Shape
@@ -30,14 +31,14 @@ class Condition(NamedTuple):
     outcomes: int
     #: A number; or an ``Operand``, which ``side`` then describes.
     value: Any
-    side: Side | None
+    side: Compared | None
 
 
 @dataclass(eq=False)
 class BoundCompare(BoundStep):
     source: Description
     output: Description
-    own: Side
+    own: Compared
     conditions: tuple[Condition, ...]
     aligns_first_axes: bool
     notes: dict[str, str]
@@ -54,16 +55,16 @@ class BoundCompare(BoundStep):
         return self.warns_of_nan and self.source.metadata.nodata is None
 
     def can_cut(self, axis: int) -> bool:
-        return not any(side.is_spelled_out and self._axes(side)[-1] == axis for side in self.sides)
+        return not any(
+            side.is_spelled_out and self._laid(side).places[-1] == axis for side in self.sides
+        )
 
     def needs(self, region: Box, which: int = 0) -> Selection:
-        return selection_of(self._part(self.sides[which], region))
+        side = self.sides[which]
+        return selection_of(self._unspelled(side, self._laid(side).part(region)))
 
     def share_of_input(self, share: Box) -> Box:
-        # A sample that is broadcast is counted with the first of its copies.
-        own = dict(zip(self._axes(self.own), self.own.shape, strict=True))
-        is_first = all(span and (own.get(a, 1) > 1 or not span[0]) for a, span in enumerate(share))
-        return tuple(span if is_first else span[:0] for span in self._part(self.own, share))
+        return self._unspelled(self.own, self._laid(self.own).share(share))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         is_copied = self.source.dtype.kind in "cS"
@@ -114,17 +115,16 @@ class BoundCompare(BoundStep):
             conditions.append(Condition(outcomes, value, side))
         return conditions
 
-    def _axes(self, side: Side) -> range:
-        """The axes of the output that a side's own lie on."""
+    def _laid(self, side: Compared) -> Side:
         count, total = len(side.shape), len(self.output.shape)
-        return range(count) if self.aligns_first_axes else range(total - count, total)
+        first = 0 if self.aligns_first_axes else total - count
+        return Side(side.shape, tuple(range(first, first + count)))
 
-    def _part(self, side: Side, region: Box) -> Box:
-        pairs = zip(self._axes(side), side.shape, strict=True)
-        box = tuple(range(1) if length == 1 else region[axis] for axis, length in pairs)
+    @staticmethod
+    def _unspelled(side: Compared, box: Box) -> Box:
         return box[:-1] if side.is_spelled_out else box
 
-    def _aligned(self, block: Block, side: Side) -> Block:
+    def _aligned(self, block: Block, side: Compared) -> Block:
         """With as many axes as the output."""
         if side.is_spelled_out:
             block = _codes(block, side.shape[-1])

@@ -15,7 +15,7 @@ from voxwave.core.errors import ComplexOrderError, DTypeError, ParameterError, S
 from voxwave.core.inputs import HeldArray, Operand
 from voxwave.core.regions import Shape
 from voxwave.core.step import Step
-from voxwave.ops.compare.bound import BoundCompare, Condition, Side
+from voxwave.ops.compare.bound import BoundCompare, Compared, Condition
 from voxwave.ops.compare.outcomes import OUTCOMES
 
 _CODES = np.dtype(np.uint32)
@@ -78,12 +78,12 @@ class Compare(Step):
             source, output, own, tuple(conditions), aligns_first_axes, notes, self.warns_of_nan
         )
 
-    def _side(self, description: Description) -> Side:
+    def _side(self, description: Description) -> Compared:
         dtype = description.dtype
         if self.chars and dtype.kind in "US":
             length = dtype.itemsize // (4 if dtype.kind == "U" else 1)
-            return Side((*description.shape, length), _CODES, is_spelled_out=True)
-        return Side(description.shape, dtype)
+            return Compared((*description.shape, length), _CODES, is_spelled_out=True)
+        return Compared(description.shape, dtype)
 
     def _padded(self, values: Any, filler: Any, length: int) -> Any:
         padding = filler * (length - len(values))

@@ -48,6 +48,8 @@ class BoundFft(BoundStep):
         self._axes = {one.axis: one for one in self.transform.axes}
         #: The output's axis of frames, if it has one; that of their bins follows.
         self._frames = self.transform.axes[0].axis if self.transform.framing else None
+        storage = self.transform.storage
+        self._is_widened = storage.itemsize == 2 and storage != self.output.dtype
         # Planning takes longer than the kernels on a small array.
         self._program = lru_cache(maxsize=16)(partial(gpu.plan, self.transform))
 
@@ -146,26 +148,29 @@ class BoundFft(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         (block,) = blocks
-        job, shape = self.transform, shape_of(region)
-        is_widened = job.storage.itemsize == 2 and job.storage != self.output.dtype
+        job, is_widened = self.transform, self._is_widened
         dtype = job.storage if is_widened else self.output.dtype
         out = None if is_widened else out
         if on_gpu(block):
-            out = array_module(block).empty(shape, dtype) if out is None else out
+            out = array_module(block).empty(shape_of(region), dtype) if out is None else out
             if job.is_fusable:
-                program = self._program(block.shape, block.dtype, self.has_pairs, block.device.id)
-                tally.add("overflow", program.run(block, out))
+                program = self._program(
+                    block.shape, block.dtype, self.has_pairs, block.data.device_id
+                )
+                overflows = program.run(block, out)
             else:
-                tally.add("overflow", gpu.run_unfused(job, block, self.has_pairs, out))
+                overflows = gpu.run_unfused(job, block, self.has_pairs, out)
         else:
             from voxwave.ops.fft import cpu  # SciPy is slow to import
 
-            values = cpu.transform(job, block, self.has_pairs)
+            values, shape = cpu.transform(job, block, self.has_pairs), shape_of(region)
             is_final = job.spectrum == "complex" and (values.shape, values.dtype) == (shape, dtype)
             if out is None and is_final and values.flags.c_contiguous:
                 return values
             out = np.empty(shape, dtype) if out is None else out
-            tally.add("overflow", cpu.store(job, values, out))
+            overflows = cpu.store(job, values, out)
+        if overflows:
+            tally.add("overflow", 1)
         if self.calibration:
             self.calibration.apply(out, region)
         return widen_bfloat16(out) if is_widened else out

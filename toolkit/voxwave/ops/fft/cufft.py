@@ -4,6 +4,8 @@ import threading
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from voxwave.core.blocks import Block
 from voxwave.cuda.runtime import load_cupy
 from voxwave.ops.fft.passes import Pass
@@ -28,8 +30,8 @@ _plans = _Plans()
 def execute(one: Pass, kind: str, source: Block, target: Block) -> None:
     """Without scaling. ``kind`` is C2C; or if not strided R2C, or C2R, which spoils its input."""
     cufft = import_module("cupy.cuda.cufft")
-    if one.real.itemsize == 8:
-        kind = kind.replace("C", "Z").replace("R", "D")
+    complex_type = np.result_type(one.real, np.complex64)
+    types = [complex_type if letter == "C" else one.real for letter in kind[::2]]
     direction = cufft.CUFFT_INVERSE if one.is_inverse else cufft.CUFFT_FORWARD
     outer, inner, length = one.outer * one.frames, one.inner, one.length
     source, target = (array.reshape(-1).view(one.real) for array in (source, target))
@@ -38,7 +40,7 @@ def execute(one: Pass, kind: str, source: Block, target: Block) -> None:
     def run(row: int, column: int, count: int, distance: int) -> None:
         layout = (None if inner == 1 else (length,), inner, distance)
         # The source and the target are laid out alike.
-        settings = (*layout, *layout, getattr(cufft, f"CUFFT_{kind}"), count)
+        settings = (*layout, types[0], *layout, types[1], count, complex_type)
         ends = (a[row * n + 2 * column :] for a, n in zip((source, target), rows, strict=True))
         _plan(cufft, length, settings, target.nbytes).fft(*ends, direction)
 
@@ -60,5 +62,7 @@ def _plan(cufft: Any, length: int, settings: tuple[Any, ...], array_bytes: int) 
     limit = _SPARE_BYTES + _ARRAYS_KEPT * array_bytes
     while len(plans) >= _MOST_PLANS or sum(p.work_area.mem.size for p in plans.values()) > limit:
         del plans[next(iter(plans))]
-    plans[key] = plan or cufft.PlanNd((length,), *settings, "C", 0, None)
+    plans[key] = plan or cufft.XtPlanNd(
+        (length,), *settings, order="C", last_axis=0, last_size=None
+    )
     return plans[key]

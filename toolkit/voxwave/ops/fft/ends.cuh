@@ -17,6 +17,8 @@ enum Spectrum { AS_IT_IS, MAGNITUDE, POWER, DECIBELS, PHASE };
 
 struct Geometry {
     long long lines, inner, frames, hop, present, taken, length, results;
+    // For part.cuh.
+    long long butterflies, span;
     // `sign` is -1 for an inverse, which is a forward transform between two conjugations.
     Real sign, scale, window[3], unused;
 };

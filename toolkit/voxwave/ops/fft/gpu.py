@@ -1,4 +1,4 @@
-"""fft on the GPU: a pass for each axis, in one kernel, in a kernel a stage, or around cuFFT."""
+"""fft on the GPU: a pass for each axis, in one kernel, in a few, or around cuFFT."""
 
 import math
 from collections.abc import Callable
@@ -42,8 +42,17 @@ class Program:
         """From this move on, the data can stay in the result's own memory."""
         return max(n for n, move in enumerate(self.moves) if not n or not move.in_place)
 
+    @cached_property
+    def _only(self) -> Launch | None:
+        """The one launch of a program that needs nothing else."""
+        action, is_more = self.moves[0].action, self.job.detrends or self.job.storage.char == "e"
+        return action if isinstance(action, Launch) and not (self.moves[1:] or is_more) else None
+
     def run(self, block: Block, out: Block) -> bool:
         """Fill ``out``. True if a value overflows its float16, which takes waiting for the GPU."""
+        if self._only and block.data.ptr % 16 == out.data.ptr % 16 == 0:
+            self._only(self.device, block, out, None, None)
+            return False
         cupy, job = load_cupy(), self.job
         source = block if _holds_pairs(block) else block.copy()
         result = out if _holds_pairs(out) else cupy.empty_like(out)
@@ -84,7 +93,7 @@ def plan(job: Transform, shape: Shape, dtype: DType, has_pairs: bool, device: in
         elif tile := launches.tile_launch(one, stages, gpu.shared_memory):
             moves.append(Move(tile, one.result_bytes, one.fits_in_place))
         else:
-            moves += _stage_by_stage(one, stages or (1,))
+            moves += _part_by_part(one, stages, gpu.shared_memory)
     return Program(job, moves, has_pairs, device)
 
 
@@ -108,13 +117,16 @@ def run_unfused(job: Transform, block: Block, has_pairs: bool, out: Block) -> bo
 _remembered_plan = lru_cache(maxsize=8)(plan)
 
 
-def _stage_by_stage(whole: Pass, stages: Plan) -> list[Move]:
-    moves = []
-    for number, radix in enumerate(stages):
+def _part_by_part(whole: Pass, stages: Plan, shared_memory: int) -> list[Move]:
+    if not stages:
+        return [Move(launches.copy_launch(whole, whole.is_inverse), whole.result_bytes, False)]
+    moves, parts, span = [], tiling.parts_of_plan(whole, stages, shared_memory), 1
+    for number, part in enumerate(parts):
         one = whole.from_work() if number else whole
-        one = one.into_work() if number < len(stages) - 1 else one
-        launch = launches.stage_launch(one, radix, math.prod(stages[:number]), whole.is_inverse)
+        one = one.into_work() if number < len(parts) - 1 else one
+        launch = launches.part_launch(one, part, span, whole.is_inverse)
         moves.append(Move(launch, one.result_bytes, False))
+        span *= math.prod(part)
     return moves
 
 
@@ -122,7 +134,7 @@ def _around_cufft(one: Pass) -> list[Move]:
     """With a copy before it and after it, each only if there is something to fuse."""
 
     def copy(part: Pass) -> Move:
-        return Move(launches.stage_launch(part, 1, 1, False), part.result_bytes, False)
+        return Move(launches.copy_launch(part, False), part.result_bytes, False)
 
     kind, before, after = "C2C", (True, one.length), (True, one.length)
     if one.inner == 1 and one.is_forward_real:

@@ -1,7 +1,8 @@
-"""The launches of tile.cu and stage.cu for a pass. Needs no GPU, only its limits."""
+"""The launches of tile.cu and copy.cu for a pass. Needs no GPU, only its limits."""
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,7 @@ from voxwave.ops.fft.passes import Pass
 from voxwave.ops.fft.radices import Plan
 from voxwave.ops.fft.transform import roots_of_unity
 
-_STAGE_THREADS = 256
-# A stage of radix 1 only copies, and needs several loads in flight as any other has.
-_COPIES_A_THREAD = 4
+_COPY_THREADS, _COPIES_A_THREAD = 256, 4
 
 
 def tile_launch(one: Pass, plan: Plan, shared_memory: int) -> Launch | None:
@@ -26,12 +25,34 @@ def tile_launch(one: Pass, plan: Plan, shared_memory: int) -> Launch | None:
     chosen = tiling.choose_tiling(one, stages, stages != plan, shared_memory)
     if chosen is None:
         return None
-    macros = {
-        **one.macros(),
-        "LENGTH": one.length,
-        "RESULTS": one.outlet.results,
+    own = {"LENGTH": one.length, "RESULTS": one.outlet.results, "PACKED": int(stages != plan)}
+    kernel = _tile_kernel(one, stages, chosen, **own, PART=0, TURNED=0)
+    return _launch(kernel, one.lines, one, stages, chosen, one.geometry(one.is_inverse))
+
+
+def part_launch(one: Pass, stages: Plan, span: int, conjugates: bool) -> Launch:
+    """Some stages of a longer line. ``span`` is the product of the radices before them."""
+    radix = math.prod(stages)
+    chosen = tiling.part_tiling(one, stages, span)
+    own = {"LENGTH": radix, "RESULTS": radix, "PACKED": 0, "PART": 1, "TURNED": int(span > 1)}
+    kernel, geometry = (
+        _tile_kernel(one, stages, chosen, **own),
+        one.geometry(conjugates, radix, span),
+    )
+    return _launch(kernel, one.lines * one.length // radix, one, stages, chosen, geometry)
+
+
+def copy_launch(one: Pass, conjugates: bool) -> Launch:
+    kernel = Kernel.of(
+        __file__, "copy", **one.macros(), REPEATS=_COPIES_A_THREAD, THREADS=_COPY_THREADS
+    )
+    blocks = ceil_div(one.lines * one.outlet.results, _COPY_THREADS * _COPIES_A_THREAD)
+    return Launch(kernel, blocks, (_COPY_THREADS,), 0, (one.geometry(conjugates),))
+
+
+def _tile_kernel(one: Pass, stages: Plan, chosen: tiling.Tiling, **own: int) -> Kernel:
+    macros: dict[str, str | int] = {
         "RADICES": ", ".join(map(str, stages)),
-        "PACKED": int(stages != plan),
         "LINES": chosen.lines,
         "WORKERS": chosen.workers,
         "ACROSS": int(chosen.across),
@@ -40,25 +61,16 @@ def tile_launch(one: Pass, plan: Plan, shared_memory: int) -> Launch | None:
         "MIN_BLOCKS": chosen.min_blocks,
         "PITCH": tiling.pitch(one, stages, chosen),
         "PADDED": int(tiling.is_padded(one, chosen)),
-        "TWIDDLES": _twiddles(stages, one.length, one.real),
+        "TWIDDLES": _twiddles(stages, own["LENGTH"], one.real),
     }
-    return Launch(
-        Kernel.of(__file__, "tile", **macros),
-        ceil_div(one.lines, chosen.lines),
-        (chosen.lines * chosen.workers,),
-        tiling.shared_bytes(one, stages, chosen),
-        (one.geometry(one.is_inverse),),
-    )
+    return Kernel.of(__file__, "tile", **one.macros(), **own, **macros)
 
 
-def stage_launch(one: Pass, radix: int, span: int, conjugates: bool) -> Launch:
-    """One stage through device memory. ``span`` is the product of the radices before it."""
-    repeats = _COPIES_A_THREAD if radix == 1 else 1
-    count = one.outlet.results if radix == 1 else one.length // radix
-    macros = {**one.macros(), "RADIX": radix, "REPEATS": repeats, "THREADS": _STAGE_THREADS}
-    blocks = -(-one.lines * count // (_STAGE_THREADS * repeats))
-    arguments = (one.geometry(conjugates), np.int64(count), np.int64(span))
-    return Launch(Kernel.of(__file__, "stage", **macros), blocks, (_STAGE_THREADS,), 0, arguments)
+def _launch(
+    kernel: Kernel, lines: int, one: Pass, stages: Plan, chosen: tiling.Tiling, geometry: Any
+) -> Launch:
+    threads, shared = (chosen.lines * chosen.workers,), tiling.shared_bytes(one, stages, chosen)
+    return Launch(kernel, ceil_div(lines, chosen.lines), threads, shared, (geometry,))
 
 
 @lru_cache(maxsize=32)

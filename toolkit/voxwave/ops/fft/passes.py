@@ -117,7 +117,7 @@ class Pass:
             "PLAIN": int(self.is_plain),
         }
 
-    def geometry(self, conjugates: bool) -> Any:
+    def geometry(self, conjugates: bool, radix: int = 1, span: int = 1) -> Any:
         """The kernels' ``Geometry``. An inverse is a forward transform between two conjugations."""
         inlet, sign = self.inlet, -1 if conjugates else 1
         sizes: tuple[int, ...] = (
@@ -128,7 +128,7 @@ class Pass:
             inlet.present,
             inlet.taken,
         )
-        sizes += (self.length, self.outlet.results)
+        sizes += (self.length, self.outlet.results, self.length // radix, span)
         reals = (sign, self.outlet.scale, *WINDOW_TERMS.get(inlet.window or "", (1, 0, 0)), 0)
         return by_value(np.array(sizes, np.int64), np.array(reals, self.real))
 

@@ -13,17 +13,23 @@
 // values, and the stage of radix 2 that joins them is fused into the end with the spectrum.
 // Lines are never packed with each other, so none can spoil its neighbour.
 //
+// With PART, the stages are some of those of a longer line, and together one Stockham stage of
+// radix LENGTH there. A "line" is then one butterfly of that stage: see part.cuh.
+//
 // TWIDDLES holds [q - 1][j % span] for each stage but the first, then the roots of that join.
 
 #include "ends.cuh"
+#include "part.cuh"
 
 constexpr int SIZE = PACKED ? LENGTH / 2 : LENGTH, THREADS = LINES * WORKERS;
 constexpr int BINS = LENGTH / 2 + 1;
+// A part unfolds half a spectrum itself.
+constexpr bool UNFOLDS = HALF_IN && !PART;
 constexpr bool PACKED_IN = PACKED && !HALF_IN, PACKED_OUT = PACKED && HALF_IN;
 // Whether the lines of a tile are read as one run.
 constexpr bool IS_DENSE = PLAIN && !STRIDED && !SHIFTED_IN;
 // How many complex values of a line are read, and how many writes it takes.
-constexpr int READS = HALF_IN ? BINS : SIZE, WRITES = PACKED_OUT ? SIZE : RESULTS;
+constexpr int READS = UNFOLDS ? BINS : SIZE, WRITES = PACKED_OUT ? SIZE : RESULTS;
 
 __device__ const Real __align__(16) twiddle_parts[] = {TWIDDLES};
 
@@ -42,6 +48,12 @@ struct Radices {
 };
 typedef Radices<RADICES> Plan;
 
+#if PART
+typedef Part Own;
+#else
+typedef Line<int> Own;
+#endif
+
 struct Tile {
     Complex* slots;
     const Geometry& size;
@@ -57,14 +69,15 @@ struct Tile {
         else at += offset + (at + offset) / 16;
         return slots[STRIDED ? (int)at * LINES + line : line * PITCH + (int)at];
     }
-    __device__ __forceinline__ Line<int> line(int number) const { return {size, arrays, first, number}; }
+    __device__ __forceinline__ Own line(int number) const { return {size, arrays, first, number}; }
 
-    __device__ __forceinline__ static auto fetch(const Line<int>& line, int at) {
+    template <typename Any>
+    __device__ __forceinline__ static auto fetch(const Any& line, int at) {
         if constexpr (PACKED_IN) return line.fetch_two(2 * at);
         else return line.fetch(at);
     }
-    template <typename Fetched>
-    __device__ __forceinline__ static Complex value(const Line<int>& line, Fetched fetched, int at) {
+    template <typename Any, typename Fetched>
+    __device__ __forceinline__ static Complex value(const Any& line, Fetched fetched, int at) {
         if constexpr (PACKED_IN) return line.two_values(fetched, 2 * at);
         else return line.value(fetched, at);
     }
@@ -102,12 +115,12 @@ struct Tile {
     }
 
     // Value `at` of the line that the stages transform.
-    __device__ __forceinline__ Complex input(const Line<int>& own, int l, int at) const {
+    __device__ __forceinline__ Complex input(const Own& own, int l, int at) const {
         const auto read = [&](int i) { return STAGED_IN ? slot(l, i) : value(own, fetch(own, i), i); };
         if constexpr (PACKED_OUT) {
             const Complex a = read(at), b = conjugate(read(SIZE - at));
             return a + b - times_i((a - b) * twiddle(Plan::twiddles_before(Plan::COUNT) + at));
-        } else if constexpr (HALF_IN) {
+        } else if constexpr (UNFOLDS) {
             const Complex v = read(min(at, LENGTH - at));
             return at < BINS ? v : conjugate(v);
         } else {
@@ -115,7 +128,8 @@ struct Tile {
         }
     }
 
-    __device__ __forceinline__ void output(const Line<int>& own, int k, Complex v) {
+    template <typename Any>
+    __device__ __forceinline__ void output(const Any& own, int k, Complex v) {
         if constexpr (PACKED_OUT) own.write_two(2 * k, v, watch);
         else if (RESULTS == SIZE || k < RESULTS) own.write(own.place(k), v, watch);
     }
@@ -128,14 +142,14 @@ struct Tile {
             if (!mine.exists) continue;
             const int l = mine.line, at = mine.at;
             // Contiguous results lie end to end, so the first line can stand for all.
-            const Line<int> own = line(STRIDED ? l : 0);
+            const Own own = line(STRIDED ? l : 0);
             const int place = STRIDED ? at : mine.index;
             if constexpr (PACKED_IN) {
                 const Complex a = slot(l, at < SIZE ? at : 0), b = conjugate(slot(l, at ? SIZE - at : 0));
                 const Complex root = twiddle(Plan::twiddles_before(Plan::COUNT) + at);
                 own.write(place, (a + b - times_i((a - b) * root)) * Real(0.5), watch);
             } else if constexpr (PACKED_OUT) {
-                own.write_two(2 * place, slot(l, at), watch);
+                output(own, place, slot(l, at));
             } else {
                 own.write(place, slot(l, own.result_at(at)), watch);
             }
@@ -143,7 +157,7 @@ struct Tile {
     }
 
     template <int STAGE>
-    __device__ __forceinline__ void stage(const Line<int>& own, int l, int worker) {
+    __device__ __forceinline__ void stage(const Own& own, int l, int worker) {
         constexpr int RADIX = Plan::at(STAGE), SPAN = Plan::span(STAGE), COUNT = SIZE / RADIX;
         constexpr int ROUNDS = (COUNT + WORKERS - 1) / WORKERS;
         constexpr bool READS_TILE = STAGE > 0 || STAGED_IN;
@@ -166,6 +180,7 @@ struct Tile {
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round) {
             const unsigned j = butterfly_of(round), k = SPAN == COUNT ? j : j % SPAN;
+            if constexpr (!STAGE) turn(own, v[round], j, COUNT);
 #pragma unroll
             for (int q = 1; q < RADIX && STAGE; ++q)
                 v[round][q] = v[round][q] * twiddle(Plan::twiddles_before(STAGE) + (q - 1) * SPAN + k);
@@ -187,16 +202,16 @@ tile(const Given* source, Stored* target, const double2* means, unsigned long lo
      Geometry size) {
     extern __shared__ Complex slots[];
     // What is known here folds into the addresses.
-    size.length = LENGTH, size.results = RESULTS;
-    if constexpr (PLAIN) size.present = size.taken = HALF_IN ? BINS : LENGTH;
-    if constexpr (HALF_IN) size.sign = -1;
+    if constexpr (!PART) size.length = LENGTH, size.results = RESULTS;
+    if constexpr (PLAIN && !PART) size.present = size.taken = HALF_IN ? BINS : LENGTH;
+    if constexpr (UNFOLDS) size.sign = -1;
     const Arrays arrays = {source, target, means};
     const long long first = (long long)blockIdx.x * LINES;
-    Tile tile = {slots, size, arrays, first, (int)min(size.lines - first, (long long)LINES)};
+    Tile tile = {slots, size, arrays, first, (int)min(size.lines * (PART ? size.butterflies : 1) - first, (long long)LINES)};
 
     const int line = ACROSS ? threadIdx.x % LINES : threadIdx.x / WORKERS;
     const int worker = ACROSS ? threadIdx.x / LINES : threadIdx.x % WORKERS;
-    const Line<int> own = tile.line(min(line, tile.live - 1));
+    const Own own = tile.line(min(line, tile.live - 1));
     if constexpr (STAGED_IN) {
         if (tile.live == LINES) tile.stage_in<true>(); else tile.stage_in<false>();
         __syncthreads();

@@ -21,6 +21,8 @@ _STRIDED_LINES, _STRIDED_TILE_BYTES = 128, 80 * 1024
 _RESIDENT_THREADS, _REGISTERS = 1024, 2**16
 # The narrowest piece of a row that device memory serves without waste.
 _SECTOR_BYTES = 32
+# A part of a longer line has so many values at most, and a tile takes so much of each row.
+_LONGEST_PART, _PART_ROW_BYTES = 512, 128
 
 
 class Tiling(NamedTuple):
@@ -67,9 +69,7 @@ def packed_plan(one: Pass, plan: Plan) -> Plan | None:
 def choose_tiling(one: Pass, stages: Plan, is_packed: bool, shared_memory: int) -> Tiling | None:
     """None if not even one line fits in shared memory."""
     size, largest = math.prod(stages), max(stages)
-    line_bytes, workers = size * 2 * one.real.itemsize, size // largest
-    while workers > _LONG_THREADS or (workers > 1 and size < workers * _FEWEST_VALUES_A_THREAD):
-        workers = ceil_div(workers, 2)
+    line_bytes, workers = size * 2 * one.real.itemsize, _workers(stages, _LONG_THREADS)
     splits_out = is_packed and not one.is_inverse
     if one.inner > 1:
         lines = _power_of_two(min(_STRIDED_LINES, _STRIDED_TILE_BYTES // line_bytes))
@@ -90,12 +90,50 @@ def choose_tiling(one: Pass, stages: Plan, is_packed: bool, shared_memory: int) 
         if tiling.lines == 1:
             return None
         tiling = tiling._replace(lines=tiling.lines // 2)
-    # Left alone, the compiler takes so many registers that few loads are in flight.
-    values = max(-(-size // radix // workers) * radix for radix in stages)
+    return _with_few_registers(one, stages, tiling)
+
+
+def parts_of_plan(one: Pass, plan: Plan, shared_memory: int) -> list[Plan]:
+    """For a line too long for one tile: the fewest runs of stages that fit, as alike as can be."""
+
+    def runs(limit: int) -> list[Plan]:
+        found: list[Plan] = [()]
+        for radix in plan:
+            fits = not found[-1] or math.prod(found[-1]) * radix <= limit
+            found[-1:] = [(*found[-1], radix)] if fits else [found[-1], (radix,)]
+        return found
+
+    longest = min(_LONGEST_PART, shared_memory // (2 * _PART_ROW_BYTES))
+    return min(map(runs, range(max(longest, 2) + 1)), key=len)
+
+
+def part_tiling(one: Pass, stages: Plan, span: int) -> Tiling:
+    workers = _workers(stages, _LONG_THREADS // 8)
+    lines = _PART_ROW_BYTES // (2 * one.real.itemsize) * (2 if workers <= 8 else 1)
+    return _with_few_registers(
+        one,
+        stages,
+        Tiling(
+            lines, workers, True, False, span == one.inner == 1 and math.prod(stages) < one.length
+        ),
+    )
+
+
+def _workers(stages: Plan, most: int) -> int:
+    size = math.prod(stages)
+    workers = size // max(stages)
+    while workers > most or (workers > 1 and size < workers * _FEWEST_VALUES_A_THREAD):
+        workers = ceil_div(workers, 2)
+    return workers
+
+
+def _with_few_registers(one: Pass, stages: Plan, tiling: Tiling) -> Tiling:
+    """Left alone, the compiler takes so many that few loads are in flight."""
+    values = max(-(-math.prod(stages) // radix // tiling.workers) * radix for radix in stages)
     for_addresses = 40 if tiling.across or one.inlet.is_half else 28
     registers = 2 * values * one.real.itemsize // 4 + for_addresses
     resident = min(_RESIDENT_THREADS, _REGISTERS // registers)
-    return tiling._replace(min_blocks=max(1, min(resident // (tiling.lines * workers), 16)))
+    return tiling._replace(min_blocks=max(1, min(resident // (tiling.lines * tiling.workers), 16)))
 
 
 def pitch(one: Pass, stages: Plan, tiling: Tiling) -> int:

@@ -94,9 +94,12 @@ class BoundFilter(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         (block,) = blocks
-        xp = array_module(block)
         if out is None:
-            out = xp.empty(shape_of(region), self.output.dtype)
+            out = array_module(block).empty(shape_of(region), self.output.dtype)
+        if self.nan == "propagate" and block.dtype.kind != "c":
+            self._convolve(block, region, self.cval, out)
+            return out
+        xp = array_module(block)
         valid = None if self.nan == "propagate" else xp.isfinite(block)
         if block.dtype.kind == "c":
             part = xp.empty(out.shape, self.real)

@@ -6,6 +6,7 @@ kernels round differently, so the choice depends on the whole array and never on
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,15 +45,16 @@ Planner = Callable[[tuple[Pass, ...], Shape, DType, DType, int], Plan]
 
 def convolve(block: Block, passes: tuple[Pass, ...], out: Block, planner: Planner) -> None:
     """Filter ``block`` into ``out``, whose type is the one to compute in."""
-    cupy, device, real = load_cupy(), block.device.id, out.dtype
+    device, real = block.data.device_id, out.dtype
     singles, planes, volume = planner(passes, block.shape, block.dtype, real, device)
     if volume:
         volume(device, block, out)
-    smooth, total = block, None
+        return
+    cupy, smooth, total = load_cupy(), block, None
     for one, columns, of_total in singles:
         target = out if one == passes[-1] else None
         if columns is None:
-            smooth, total = sweep(_correlate, smooth, total, one, real, target)
+            smooth, total = sweep(_correlate, smooth, total, one, real, target, _new_total)
             continue
         shape, source, earlier = one.result_shape(smooth.shape), smooth, total
         total = None if one.stage.curvature is None else cupy.empty(shape, real)
@@ -107,5 +109,30 @@ def _idle(done: Pass) -> Pass:
 
 
 def _correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, add: bool) -> None:
-    launch = launches.line_launch(one, source.shape, source.dtype, out.dtype, fill, add)
-    launch(source.device.id, source, out, load_cupy().asarray(taps.astype(out.dtype)))
+    device, terms = source.device.id, ((taps is one.stage.taps, fill),)
+    for launch in _lines(one, terms, source.shape, (source.dtype, out.dtype), add, device):
+        launch(device, source, None, out)
+
+
+def _new_total(smooth: Block, total: Block, one: Pass, out: Block) -> None:
+    device, terms = out.device.id, ((True, one.total_fill), (False, one.smooth_fill))
+    for launch in _lines(one, terms, total.shape, (out.dtype, out.dtype), False, device):
+        launch(device, total, smooth, out)
+
+
+@lru_cache(maxsize=64)
+def _lines(
+    one: Pass,
+    terms: tuple[tuple[bool, float], ...],
+    shape: Shape,
+    types: tuple[DType, DType],
+    add: bool,
+    device: int,
+) -> list[Launch]:
+    """A term is whether it smooths or takes the curvature, and its fill."""
+    stage = one.stage
+    tapped = [
+        (stage.taps if smooths or stage.curvature is None else stage.curvature, fill)
+        for smooths, fill in terms
+    ]
+    return launches.line_launches(one, tapped, shape, types, add, describe_gpu(device))

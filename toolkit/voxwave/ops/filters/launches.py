@@ -1,6 +1,7 @@
 """Which filter kernel fits a pass, and with what tiles. Needs no GPU, only its limits."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from voxwave.core.choices import MODES
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape, ceil_div
 from voxwave.cuda.elements import c_type
-from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch, by_value
+from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.cuda.runtime import Gpu
+from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass, Stage
 
 _WARP = 32
@@ -20,7 +22,9 @@ _LONGEST_REACH = {4: 32, 8: 16}
 _LONGEST_FUSED_LAPLACIAN = 24
 # The register kernels index within a row, and count rows, in 32 bits.
 _LONGEST_AXIS = 2**28
-_LINE_RUN = 17
+# For lines.cu: the taps of one launch, its tables in shared memory, and how many lines must be
+# neighbours for a warp to read across them.
+_MOST_LINE_TAP_BYTES, _LINE_TABLE_BYTES, _FEWEST_ACROSS = 1056, 8192, 6
 # For volume.cu: the fewest planes, in radii, and the shortest side of one.
 _SHORTEST_WALK, _SMALLEST_SIDE = 4, 48
 
@@ -47,6 +51,14 @@ class VolumeTiling(NamedTuple):
     ahead: int
 
 
+class LineTiling(NamedTuple):
+    #: The outputs of a thread, and the taps that it takes at a time.
+    run: int
+    chunk: int
+    warps: int
+    min_blocks: int
+
+
 # The quickest float32 tilings on an H100, from benchmarks/tune_filters.py: by whether the filter
 # is a Laplacian, and by the longest reach that each serves.
 _COLUMN_TILINGS = {
@@ -62,7 +74,9 @@ _PLANE_TILINGS = {
     },
     True: {8: Tiling(16, 256, 2, 8), 16: Tiling(16, 256, 3, 4), 32: Tiling(16, 256, 2, 8)},
 }
-_FLOAT64_TILING = Tiling(16, 128, 2)
+# By whether a warp reads across lines.
+_LINE_TILINGS = {True: LineTiling(32, 16, 8, 4), False: LineTiling(32, 32, 16, 2)}
+_FLOAT64_TILING, _FLOAT64_LINE_TILING = Tiling(16, 128, 2), LineTiling(16, 8, 8, 1)
 # With a longer reach its sums leave room for too few threads, and two kernels are quicker.
 _VOLUME_TILINGS = {
     False: {4: VolumeTiling(16, 64, 8, 2, 3), 8: VolumeTiling(8, 64, 8, 4, 3)},
@@ -81,6 +95,10 @@ def plane_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
 def volume_tiling(reach: int, laplacian: bool) -> VolumeTiling | None:
     tilings = _VOLUME_TILINGS[laplacian]
     return next((tilings[longest] for longest in sorted(tilings) if longest >= reach), None)
+
+
+def line_tiling(across: bool, real: DType) -> LineTiling:
+    return _FLOAT64_LINE_TILING if real.itemsize == 8 else _LINE_TILINGS[across]
 
 
 def _look_up(tilings: dict[int, Tiling], reach: int, real: DType) -> Tiling:
@@ -135,7 +153,8 @@ def volume_launch(
 
     depth = min((ceil_div(deep.outputs, cuts) for cuts in range(1, 65)), key=duration)
     walks = ceil_div(deep.outputs, depth)
-    arguments = (
+    # CuPy takes a microsecond for each argument.
+    walk = by_value(
         _axis(deep, shape, real, first_slot=2 * (_reach(z) - z.radius)),
         _paired_axis(down, shape, real),
         _axis(across, shape, real),
@@ -143,7 +162,7 @@ def volume_launch(
         *map(_divisor, (*tiles, walks, middles)),
     )
     shared = 2 * (1 + laplacian) * height * (width + 2 * _reach(x)) * real.itemsize
-    return Launch(kernel, columns * walks, (threads,), shared, arguments)
+    return Launch(kernel, columns * walks, (threads,), shared, (walk,))
 
 
 def is_better_apart(down: Stage) -> bool:
@@ -216,31 +235,65 @@ def plane_launch(
     )
 
 
-def line_launch(
-    one: Pass, shape: Shape, source: DType, real: DType, fill: float, add: bool
-) -> Launch:
-    """lines.cu for one correlation of any pass."""
-    stage = one.stage
+def line_launches(
+    one: Pass,
+    terms: Sequence[tuple[Taps, float]],
+    shape: Shape,
+    types: tuple[DType, DType],
+    add: bool,
+    gpu: Gpu,
+) -> list[Launch]:
+    """lines.cu for the sum of one or two correlations of any pass, each with its taps and its fill.
+
+    ``types`` are those that are read and written.
+    """
+    taps = np.array([term[0] for term in terms]).T
+    stage, real = one.stage, types[1]
     inner, lines = math.prod(shape[stage.axis + 1 :]), math.prod(shape) // shape[stage.axis]
-    # Threads go side by side over lines as far as those are neighbours in memory.
-    runs = _even_part(ceil_div(one.outputs, _LINE_RUN), 256 // min(inner, 16))
-    lanes = min(lines, max(min(inner, 16), 128 // runs))
-
-    def shared_bytes() -> int:
-        staged = runs * _LINE_RUN + len(stage.taps)
-        return (len(stage.taps) + lanes * staged) * real.itemsize
-
-    while shared_bytes() > DEFAULT_SHARED_MEMORY:
-        lanes, runs = (lanes // 2, runs) if lanes > 1 else (1, runs // 2)
-    blocks = ceil_div(lines, lanes) * ceil_div(one.outputs, runs * _LINE_RUN)
-    arguments = (
-        *map(np.int64, (lines, inner, shape[stage.axis], one.offset, one.outputs)),
-        *map(np.int32, (stage.radius, MODES.index(stage.mode))),
-        real.type(fill),
-        np.int32(add),
+    run, chunk, most_warps, min_blocks = line_tiling(inner >= _FEWEST_ACROSS, real)
+    is_together, lanes = lines >= 4 * _WARP, 16 // real.itemsize
+    # A longer kernel takes several launches, which add up.
+    most_taps = _MOST_LINE_TAP_BYTES // real.itemsize
+    kernel = _kernel(
+        "lines",
+        *types,
+        RUN=run,
+        CHUNK=chunk,
+        MOST_TAPS=most_taps,
+        TERMS=len(terms),
+        CONTIGUOUS=int(inner == 1),
+        WARPS=most_warps,
+        MIN_BLOCKS=min(min_blocks, gpu.resident_threads // (_WARP * most_warps)),
+        FILLED=_stage_macros(stage)["FILLED"],
+        ACROSS=int(inner >= _FEWEST_ACROSS),
+        TOGETHER=int(is_together),
     )
-    kernel = _kernel("lines", source, real, RUN=_LINE_RUN)
-    return Launch(kernel, blocks, (lanes, runs), shared_bytes(), arguments)
+    found, each = [], _round_up(_even_part(len(taps), most_taps), 4)
+    for start in range(0, len(taps), each):
+        some = taps[start : start + each]
+        room = (gpu.shared_memory - _LINE_TABLE_BYTES) // (_WARP * real.itemsize) - 3 * lanes
+        warps = _even_part(ceil_div(one.outputs, run), min(most_warps, (room - len(some)) // run))
+        pitch = (ceil_div(warps * run + len(some), lanes) | 1) * lanes
+        stretches = ceil_div(one.outputs, warps * run)
+        sizes: tuple[int, ...] = (
+            lines,
+            inner,
+            shape[stage.axis],
+            one.offset - stage.radius + start,
+            one.outputs,
+        )
+        sizes += (stretches, len(some), pitch, MODES.index(stage.mode), add or start > 0)
+        table = np.pad(some, [(0, most_taps - len(some)), (0, 0)]).T
+        numbers = np.append(table, [terms[0][1], terms[-1][1]]).astype(real)
+        if is_together:
+            blocks = ceil_div(lines, _WARP) * stretches
+        else:
+            blocks = ceil_div(lines * stretches, _WARP)
+        arguments = (by_value(np.array(sizes, np.int64), numbers),)
+        found.append(
+            Launch(kernel, blocks, (_WARP * warps,), _WARP * pitch * real.itemsize, arguments)
+        )
+    return found
 
 
 def _kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:

@@ -1,69 +1,167 @@
-// One correlation along any axis of [outer][length][inner], with the radius given at run time.
-// It takes what the other two kernels do not: long kernels, 1-D signals, interleaved colours.
+// One correlation along any axis of [outer][length][inner], with the number of taps given at run
+// time. It takes what the other kernels do not: long kernels, 1-D signals, interleaved colours.
 //
-// A block stages a stretch of blockDim.x lines, with its halo, in shared memory. A thread slides
-// a window of RUN samples along its line, so each tap costs two reads of shared memory and RUN
-// multiply-adds. RUN is odd, to spread the threads of one line over the banks. Results go back
-// through shared memory, to be written in order. Device memory sees one read and one write.
+// A block stages a stretch of 32 lines in shared memory, each contiguous there. A thread makes RUN
+// outputs of one line: for CHUNK taps at a time it reads its window, 16 bytes a load, and does
+// CHUNK * RUN multiply-adds. The taps are arguments, and so cost no load. Device memory sees one
+// read and one write; halos come from L2.
 //
-// Macros: RUN.
+// With TERMS = 2, the result is the sum of two correlations, each with a source and taps of its own.
+//
+// Macros: RUN, CHUNK, MOST_TAPS, TERMS, WARPS, MIN_BLOCKS; FILLED, whether a constant stands outside
+// the array; CONTIGUOUS, whether `inner` is 1; ACROSS, whether it is so long that a warp reads across
+// lines; TOGETHER, whether a block's lines start at one place. Where lines are too few for that, a
+// block takes several stretches of each.
 
 #include "common.cuh"
 
-extern "C" __global__ void
-lines(const Input* __restrict__ source, Real* __restrict__ out, const Real* __restrict__ all_taps,
-      const long long line_count, const long long inner, const long long length,
-      const long long offset, const long long outputs, const int radius, const int mode,
-      const Real fill, const int add) {
-    extern __shared__ Real taps[];
-    const int tap_count = 2 * radius + 1, lanes = blockDim.x, stretch = blockDim.y * RUN;
-    Real* const staged = taps + tap_count + threadIdx.x;  // sample j is at staged[j * lanes]
+typedef long long Index;
+constexpr int LINES = 32, LANES = 16 / sizeof(Real);
+typedef Pack<Real, LANES> Vector;
 
-    const unsigned stretches = (outputs + stretch - 1) / stretch;
-    const long long first = (long long)(blockIdx.x % stretches) * stretch;
-    const long long line = (long long)(blockIdx.x / stretches) * lanes + threadIdx.x;
-    const int count = line < line_count ? (int)min((long long)stretch, outputs - first) : 0;
-    source += line / inner * length * inner + line % inner;
-    out += (line / inner * outputs + first) * inner + line % inner;
+// Mirrored in launches.py. `offset` is where the first tap of the first output lies.
+struct Correlation {
+    Index lines, inner, length, offset, outputs, stretches, tap_count, pitch, mode, adds;
+    Real taps[TERMS][MOST_TAPS], fills[2];
+};
 
-    for (int k = threadIdx.y * lanes + threadIdx.x; k < tap_count; k += lanes * blockDim.y)
-        taps[k] = all_taps[k];
-    if (count) {
-#pragma unroll 4
-        for (int j = threadIdx.y; j < count + 2 * radius; j += blockDim.y) {
-            const long long index = source_index(offset + first - radius + j, length, mode);
-            staged[j * lanes] = index < 0 ? fill : (Real)source[index * inner];
-        }
+template <int TAPS>
+__device__ __forceinline__ void accumulate(Real (&sums)[RUN], const Real* window, const Real* taps) {
+#pragma unroll
+    for (int start = 0; start < RUN + TAPS - 1; start += LANES) {
+        const Vector samples = load_pack((const Vector*)(window + start));
+#pragma unroll
+        for (int j = start; j < start + LANES; ++j)
+#pragma unroll
+            for (int k = 0; k < TAPS; ++k)
+                if (j - k >= 0 && j - k < RUN) sums[j - k] = fma(taps[k], samples.at[j - start], sums[j - k]);
     }
-    __syncthreads();
+}
 
-    const int start = threadIdx.y * RUN;
-    Real sums[RUN];
-    if (start < count) {
-        Real window[RUN];
+template <typename A, typename B> constexpr bool IS_SAME = false;
+template <typename A> constexpr bool IS_SAME<A, A> = true;
+
+// Where the card can, without waiting and without a register. `finish_copies` waits.
+__device__ __forceinline__ void start_copy(Real* to, const Input* from) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (IS_SAME<Input, Real>) {
+        const unsigned address = __cvta_generic_to_shared(to);
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(sizeof(Real)));
+        return;
+    }
+#endif
+    *to = (Real)*from;
+}
+__device__ __forceinline__ void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    __syncthreads();
+}
+
+extern "C" __global__ void __launch_bounds__(LINES * WARPS, MIN_BLOCKS)
+lines(const Input* __restrict__ first_source, const Input* __restrict__ second_source, Real* __restrict__ out,
+      const __grid_constant__ Correlation at) {
+    extern __shared__ Vector shared[];
+    __shared__ __align__(16) Index starts[LINES], out_starts[LINES], firsts[LINES];
+    __shared__ __align__(16) Index rows[ACROSS && TOGETHER ? (WARPS + 1) * RUN + MOST_TAPS : 1];
+    __shared__ int counts[LINES];
+    Real* const tile = (Real*)shared;
+    const int lane = threadIdx.x % LINES, warp = threadIdx.x / LINES, stretch = blockDim.x / LINES * RUN;
+    const int tap_count = at.tap_count, pitch = at.pitch, mode = at.mode;
+
+    const unsigned stretches = at.stretches;
+    const Index common = TOGETHER ? (Index)(blockIdx.x % stretches) * stretch : 0;
+    const int width = TOGETHER ? min((Index)stretch, at.outputs - common) : stretch, span = width + tap_count - 1;
+    if (!warp) {
+        const Index number = (Index)(TOGETHER ? blockIdx.x / stretches : blockIdx.x) * LINES + lane;
+        const Index first = TOGETHER ? common : number / at.lines * stretch;
+        const Index line = TOGETHER ? min(number, at.lines - 1) : number % at.lines;
+        const Index outer = at.inner == 1 ? line : line / at.inner, column = line - outer * at.inner;
+        starts[lane] = outer * at.length * at.inner + column, firsts[lane] = at.offset + first;
+        out_starts[lane] = (outer * at.outputs + first) * at.inner + column;
+        counts[lane] = TOGETHER && number >= at.lines ? 0 : max(min((Index)stretch, at.outputs - first), 0LL);
+    }
+    const Index step = CONTIGUOUS ? 1 : at.inner;
+    const auto place = [&](Index first, int j) { return source_index(first + j, at.length, mode) * step; };
+    if constexpr (ACROSS && TOGETHER)
+        for (int j = threadIdx.x; j < span + RUN; j += blockDim.x) rows[j] = place(at.offset + common, min(j, span - 1));
+
+    Real* const own = tile + lane * pitch + warp * RUN;
+    __align__(16) Real sums[RUN] = {};
+#pragma unroll 1
+    for (int term = 0; term < TERMS; ++term) {
+        const Input* const source = term ? second_source : first_source;
+        const Real *const taps = at.taps[term], fill = at.fills[term];
+        __syncthreads();
+        if constexpr (ACROSS) {
+            // A thread has a whole batch of loads in flight before it stores one.
+            constexpr int BATCH = RUN / TERMS;
+            const Input* const line = source + starts[lane];
+            for (int start = warp * BATCH; start < span; start += stretch / TERMS) {
+                Vector loaded[BATCH / LANES];
 #pragma unroll
-        for (int i = 0; i < RUN; ++i) {
-            sums[i] = add && start + i < count ? out[(start + i) * inner] : 0;
-            window[i] = staged[(start + i) * lanes];
-        }
-        // Unrolling by RUN brings the rotating window back to where it started.
-        for (int base = 0; base < tap_count; base += RUN) {
+                for (int j = 0; j < BATCH; ++j) {
+                    const Index row = TOGETHER ? rows[start + j] : place(firsts[lane], start + j);
+                    loaded[j / LANES].at[j % LANES] = FILLED && row < 0 ? fill : (Real)line[row];
+                }
 #pragma unroll
-            for (int k = 0; k < RUN; ++k) {
-                if (base + k >= tap_count) break;
-                const Real tap = taps[base + k];
-#pragma unroll
-                for (int i = 0; i < RUN; ++i) sums[i] = fma(tap, window[(k + i) % RUN], sums[i]);
-                window[k] = staged[(start + base + k + RUN) * lanes];
+                for (int j = 0; j < BATCH; j += LANES)
+                    if (start + j < span) ((float4*)(tile + lane * pitch + start))[j / LANES] = *(const float4*)(loaded + j / LANES);
+            }
+        } else {
+            for (int l = warp; l < LINES; l += stretch / RUN) {
+                const Index first = firsts[l];
+                const Input* const line = source + starts[l];
+                Real* const to = tile + l * pitch;
+                const int low = min(max(-first, 0LL), (Index)span), high = max(min(at.length - first, (Index)span), (Index)low);
+                const Input* from = line + (first + low + lane) * step;
+#pragma unroll 4
+                for (int j = low + lane; j < high; j += LINES, from += LINES * step) start_copy(to + j, from);
+                for (int n = lane; n < span - (high - low); n += LINES) {
+                    const int j = n < low ? n : n + high - low;
+                    if (FILLED) to[j] = fill;
+                    else start_copy(to + j, line + place(first, j));
+                }
             }
         }
+        finish_copies();
+        if (warp * RUN >= width) continue;
+        // Taps beyond the last are skipped, not zeroed: 0 times NaN would spread a NaN too far.
+        int done = 0;
+#pragma unroll 1
+        for (; done + CHUNK <= tap_count; done += CHUNK) accumulate<CHUNK>(sums, own + done, taps + done);
+#pragma unroll 1
+        for (; done + 4 <= tap_count; done += 4) accumulate<4>(sums, own + done, taps + done);
+        if (tap_count - done == 3) accumulate<3>(sums, own + done, taps + done);
+        if (tap_count - done == 1) accumulate<1>(sums, own + done, taps + done);
     }
-    __syncthreads();
 
-    if (start < count) {
+    if constexpr (ACROSS) {
+        Real* const line = out + out_starts[lane] + warp * RUN * step;
+        const int count = counts[lane] - warp * RUN;
+        if (at.adds) {
 #pragma unroll
-        for (int i = 0; i < RUN; ++i) staged[(start + i) * lanes] = sums[i];
+            for (int i = 0; i < RUN; ++i) sums[i] += i < count ? line[i * step] : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < RUN; ++i)
+            if (i < count) line[i * step] = sums[i];
+    } else {
+        // Back through shared memory, to be written in order.
+        __syncthreads();
+#pragma unroll
+        for (int i = 0; i < RUN; i += LANES) ((float4*)own)[i / LANES] = *(const float4*)(sums + i);
+        __syncthreads();
+        for (int l = warp; l < LINES; l += stretch / RUN) {
+            Real* const line = out + out_starts[l];
+            const Real* const from = tile + l * pitch;
+            const bool is_aligned = CONTIGUOUS && !at.adds && (Index)line % sizeof(Vector) == 0;
+            const int count = counts[l], vectors = is_aligned ? count / LANES : 0;
+#pragma unroll 2
+            for (int v = lane; v < vectors; v += LINES) ((float4*)line)[v] = ((const float4*)from)[v];
+#pragma unroll 4
+            for (int j = vectors * LANES + lane; j < count; j += LINES) line[j * step] = at.adds ? from[j] + line[j * step] : from[j];
+        }
     }
-    __syncthreads();
-    for (int j = threadIdx.y; j < count; j += blockDim.y) out[j * inner] = staged[j * lanes];
 }

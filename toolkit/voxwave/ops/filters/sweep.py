@@ -15,11 +15,18 @@ Correlate = Callable[[Block, Pass, Taps, float, Block, bool], None]
 
 
 def sweep(
-    direct: Correlate, smooth: Block, total: Block, one: Pass, real: DType, out: Block
+    direct: Correlate,
+    smooth: Block,
+    total: Block,
+    one: Pass,
+    real: DType,
+    out: Block,
+    both_terms: Callable[[Block, Block, Pass, Block], None] | None = None,
 ) -> tuple[Block, Block]:
     """The stage's new ``smooth`` and ``total``.
 
     ``out`` is None for every stage but the last, which leaves the filter's result there.
+    ``both_terms`` makes a new total from ``smooth`` and ``total`` in one go, where a device can.
     """
     stage, xp = one.stage, array_module(smooth)
     correlate = spectral.correlate if stage.radius > spectral.LONGEST_DIRECT else direct
@@ -45,10 +52,12 @@ def sweep(
             new_smooth = smoothed(smooth, one.smooth_fill, None if laplacian else out)
         if stage.curvature is None:
             return new_smooth, None
-        if total is None:
-            new_total = xp.empty(shape, real) if out is None else out
-        else:
-            new_total = smoothed(total, one.total_fill, out)
+        new_total = xp.empty(shape, real) if out is None else out
+        if total is not None and both_terms and correlate is direct and not normalize:
+            both_terms(smooth, total, one, new_total)
+            return new_smooth, new_total
+        if total is not None:
+            smoothed(total, one.total_fill, new_total)
         correlate(smooth, one, stage.curvature, one.smooth_fill, new_total, total is not None)
         if new_smooth is not None and normalize:
             for index, weight in edge_weights(stage.edge_curvature):

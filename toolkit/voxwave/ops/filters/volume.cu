@@ -20,11 +20,23 @@ constexpr int PITCH = WIDTH + 2 * REACH_ACROSS, TILE = HEIGHT * PITCH;
 constexpr int WINDOW = ROWS + 2 * REACH_DOWN, SPAN = RUN + 2 * REACH_ACROSS, LAST = 2 * REACH_DEEP;
 static_assert(HEIGHT % ROWS == 0 && HEIGHT / ROWS * PITCH <= THREADS && WINDOW <= 64);
 
+// Mirrored in launches.py.
+struct Walk {
+    Axis<REACH_DEEP> z;
+    Axis<REACH_DOWN> y;
+    Axis<REACH_ACROSS> x;
+    int depth;
+    Divisor tiles_across, tiles_down, tiles_deep, middles;
+};
+
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-volume(const Input* __restrict__ source, Real* __restrict__ out,
-       const __grid_constant__ Axis<REACH_DEEP> z, const __grid_constant__ Axis<REACH_DOWN> y,
-       const __grid_constant__ Axis<REACH_ACROSS> x, const int depth, const Divisor tiles_across,
-       const Divisor tiles_down, const Divisor tiles_deep, const Divisor middles) {
+volume(const Input* __restrict__ source, Real* __restrict__ out, const __grid_constant__ Walk given) {
+    const auto &z = given.z;
+    const auto &y = given.y;
+    const auto &x = given.x;
+    const int depth = given.depth;
+    const Divisor &tiles_across = given.tiles_across, &tiles_down = given.tiles_down;
+    const Divisor &tiles_deep = given.tiles_deep, &middles = given.middles;
     extern __shared__ Vector shared[];
     __shared__ __align__(16) unsigned row_starts[HEIGHT + 2 * REACH_DOWN];
 

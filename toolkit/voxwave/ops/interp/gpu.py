@@ -19,7 +19,8 @@ _BEYOND = {"extrapolate": 1, "clamp": 2}
 _THREADS = 256
 _POINT_THREADS, _POINT_BATCH, _POINT_BLOCKS = 512, 4, 2
 _REPEATS = 4
-_SLOPE_RUN = 128
+_SLOPE_RUN, _FACTOR_RUN = 128, 32
+_ROW_RUN, _ROWS_A_WARP, _FEWEST_FOR_ROWS = 256, 2, 32
 # More buckets shorten the search, until the table crowds the knots out of the cache.
 _STAGED_BUCKETS_A_KNOT, _BUCKETS_A_KNOT, _MOST_BUCKETS = 4, 1, 2**24
 
@@ -90,6 +91,9 @@ def _series_geometry(y: Block, out: Block, has_gaps: bool) -> tuple[dict[str, in
 def _slopes(series: Series, rule: Rule) -> Block:
     cupy, (outer, knots, inner) = load_cupy(), series.y.shape
     slopes, is_spline = cupy.empty(series.y.shape), rule.method == "spline"
+    if is_spline and inner == 1 and series.ranks is None and knots >= _FEWEST_FOR_ROWS:
+        _spline_rows(series, slopes)
+        return slopes
     ratios, partial = (cupy.empty_like(slopes) if is_spline else None for _ in range(2))
     x = series.x if series.own_x is None else series.own_x
     run = _SLOPE_RUN if is_spline else 1
@@ -99,6 +103,17 @@ def _slopes(series: Series, rule: Rule) -> Block:
         threads = outer * ceil_div(knots, run) * inner
         _run(kernel("slopes", **macros), threads, *arguments, *map(np.int64, series.y.shape))
     return slopes
+
+
+def _spline_rows(series: Series, slopes: Block) -> None:
+    (outer, knots, _), real = slopes.shape, c_type(series.y.dtype)
+    factors, sizes = load_cupy().empty((4, knots)), (np.int64(1), np.int64(knots), np.int64(1))
+    factoring = kernel("slopes", REAL=real, PHASE=3, RUN=_FACTOR_RUN, REACH=SPLINE_REACH)
+    _run(factoring, ceil_div(knots, _FACTOR_RUN), series.x, *[None] * 4, factors, *sizes)
+    run, together = _ROW_RUN if knots > _ROW_RUN // 2 else 64, min(outer, _ROWS_A_WARP)
+    rows = kernel("rows", REAL=real, RUN=run, REACH=SPLINE_REACH, SERIES=together, THREADS=_THREADS)
+    warps = ceil_div(outer, together) * ceil_div(knots, run)
+    _run(rows, 32 * warps, series.y, factors, slopes, np.int64(outer), np.int64(knots))
 
 
 def _run(chosen: Kernel, threads: int, first: Block, *arguments: Any) -> None:

@@ -4,6 +4,8 @@
 //
 // Macros: REAL, PERIODS, THREADS.
 
+#include "edges.cuh"
+
 typedef REAL Real;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
@@ -34,8 +36,7 @@ sinc(const Real* __restrict__ source, Real* __restrict__ out, const long long* _
 #pragma unroll
             for (int k = 0; k < PERIODS; ++k) {
                 if (k >= live) continue;
-                long long at = llabs(start + k * advance + tap);
-                if (at >= length) at %= 2 * length - 2, at = min(at, 2 * length - 2 - at);
+                const long long at = folded(start + k * advance + tap, length, MIRROR);
                 totals[k] = fma(source[at * inner], *weights, totals[k]);
             }
         }

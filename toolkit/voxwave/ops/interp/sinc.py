@@ -29,6 +29,7 @@ from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch
 from voxwave.ops.convolve.bands import kaiser_shape
 from voxwave.ops.fft.tapering import as_frames
+from voxwave.ops.filters.extension import folded
 from voxwave.ops.interp.result import Resampling
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
@@ -229,7 +230,7 @@ class BoundSinc(BoundStep):
         if start >= 0 and start + size <= length:
             lines = np.ascontiguousarray(source[:, start : start + size].transpose(0, 2, 1))
         else:
-            turns = np.arange(start, start + size) % (2 * length - 2)
+            turns = folded(np.arange(start, start + size), length, "mirror")
             lines = np.ascontiguousarray(
                 source[:, np.minimum(turns, 2 * length - 2 - turns)].transpose(0, 2, 1)
             )

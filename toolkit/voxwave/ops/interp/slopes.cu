@@ -4,12 +4,13 @@
 // A thread owns a run of RUN knots of one series, and neighbouring threads own neighbouring
 // series. pchip is local. The spline's tridiagonal system is eliminated in one launch and
 // substituted back in another; each thread starts REACH knots early, by when its start is
-// forgotten, so that a single long series fills the card too.
+// forgotten, so that a single long series fills the card too. FACTOR does only the part of that
+// which all series share, for rows.cu.
 //
 // Macros: REAL, PHASE, RUN, REACH.
 
 typedef REAL Real;
-enum Phase { PCHIP, ELIMINATE, SUBSTITUTE };
+enum Phase { PCHIP, ELIMINATE, SUBSTITUTE, FACTOR };
 
 __device__ __forceinline__ double sign(double v) { return v > 0 ? 1 : v < 0 ? -1 : v; }
 
@@ -39,21 +40,25 @@ struct Line {
         return sign(slope) * sign(own) <= 0 ? 0 : slope;
     }
 
-    struct Row { double lower, diagonal, upper, right; };
+    // The right side is a sum over the rises of pieces `piece` and `piece + 1`.
+    struct Row {
+        double lower, diagonal, upper, of_first, of_second;
+        long long piece;
+    };
 
     __device__ Row spline(long long i) const {
         if (i > 0 && i < last) {
             const double before = width(i - 1), after = width(i);
-            return {after, 2 * (before + after), before, 3 * (after * rise(i - 1) + before * rise(i))};
+            return {after, 2 * (before + after), before, 3 * after, 3 * before, i - 1};
         }
-        const long long end = i ? last - 1 : 0, beside = i ? last - 2 : 1;
-        double diagonal = 1, inward = last - 1, right = last * rise(end);
+        double diagonal = 1, inward = last - 1, of_near = last, of_far = 0;
         if (last > 2) {
-            const double near = width(end), far = width(beside);
+            const double near = width(i ? last - 1 : 0), far = width(i ? last - 2 : 1);
             diagonal = far, inward = near + far;
-            right = ((near + 2 * inward) * far * rise(end) + near * near * rise(beside)) / inward;
+            of_near = (near + 2 * inward) * far / inward, of_far = near * near / inward;
         }
-        return {i ? inward : 0, diagonal, i ? 0 : inward, right};
+        if (i && last > 1) return {inward, diagonal, 0, of_far, of_near, last - 2};
+        return {0, diagonal, inward, of_near, of_far, 0};
     }
 };
 
@@ -80,8 +85,20 @@ extern "C" __global__ void slopes(const double* __restrict__ x, const Real* __re
             const Line::Row next = line.spline(i);
             const double pivot = next.diagonal - next.lower * ratio;
             ratio = next.upper / pivot;
-            right = (next.right - next.lower * right) / pivot;
+            const double second = line.last > 1 ? next.of_second * line.rise(next.piece + 1) : 0;
+            right = (next.of_first * line.rise(next.piece) + second - next.lower * right) / pivot;
             if (i >= start) ratios[origin + i * inner] = ratio, partial[origin + i * inner] = right;
+        }
+    } else if constexpr (PHASE == FACTOR) {
+        double ratio = 0;
+        for (long long i = max(start - REACH, 0ll); i < stop; ++i) {
+            const Line::Row next = line.spline(i);
+            const double scale = 1 / (next.diagonal - next.lower * ratio);
+            ratio = next.upper * scale;
+            if (i < start) continue;
+            out[i] = next.of_first * scale / line.width(next.piece);
+            out[knots + i] = next.of_second * scale / line.width(next.piece + 1);
+            out[2 * knots + i] = -next.lower * scale, out[3 * knots + i] = -ratio;
         }
     } else {
         const long long top = min(stop + REACH, count) - 1;

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class Select(BoundStep):
         sides = [size // 2 for size in self.sizes], [(size - 1) // 2 for size in self.sizes]
         before, after = sides[::-1] if self.kind == "dilate" else sides
         self._halo = Halo(self.output.shape, before, after, self.mode)
+        self._starts = lru_cache(maxsize=8)(self._halo.starts)
         self.on_host = not gpu_can_hold(self.output.dtype)
 
     def needs(self, region: Box, which: int = 0) -> Selection:
@@ -77,7 +79,7 @@ class Select(BoundStep):
         return 0.5 + 0.06 * steps * self.output.dtype.itemsize
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        (block,), starts = blocks, self._halo.starts(region)
+        (block,), starts = blocks, self._starts(region)
         out = array_module(block).empty(shape_of(region), block.dtype) if out is None else out
         if math.prod(self.sizes) == 1:
             out[...] = block
@@ -141,6 +143,10 @@ class Difference(BoundStep):
         both = tuple(Term("array", dtype, (), number) for number in (0, 1))
         self._term = Term("logical_xor" if dtype.kind == "b" else "subtract", dtype, both)
 
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self._term)
+
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         return 0
 
@@ -151,7 +157,7 @@ class Difference(BoundStep):
         xp, ordered = array_module(blocks[0]), blocks[::-1] if self.is_reversed else blocks
         out = xp.empty_like(blocks[0]) if out is None else out
         if on_gpu(out):
-            Compiled(self._term).evaluate(ordered, out, False)
+            self._compiled.evaluate(ordered, out, False)
         else:
             evaluate(self._term, ordered, out, False)
         return out

@@ -1,22 +1,15 @@
 // The median of a small window on (outer, z, y, x, inner), by the gates of network.py.
 //
-// A thread makes ROWS outputs below each other, which share their loads and their sorted runs.
-// With PAIRED, values have at most 16 bits, and each register holds those of two such columns.
+// A thread makes ROWS outputs below each other, which share their loads and many gates.
+// With PAIRED it makes as many again below those.
 //
-// Macros: VALUE, SIZE_Z, SIZE_Y, SIZE_X, GATES, RESULT, ROWS, PAIRED, FILLS, THREADS.
+// Macros: VALUE, SIZE_Z, SIZE_Y, SIZE_X, GATES, MEDIANS, ROWS, PAIRED, FILLS, THREADS.
 
 #include "common.cuh"
 
-#if PAIRED
-typedef unsigned Wire;
-#define LOW(a, b) __vminu2(a, b)
-#define HIGH(a, b) __vmaxu2(a, b)
-#else
-typedef Value Wire;
 #define LOW(a, b) extreme<false>(a, b)
 #define HIGH(a, b) extreme<true>(a, b)
-#endif
-#define IN(n) window[(n) / (SIZE_Y * SIZE_X)][row + (n) / SIZE_X % SIZE_Y][(n) % SIZE_X]
+#define IN(n) window[(n) / SIZE_X % SIZE_Z][(n) / (SIZE_X * SIZE_Z)][(n) % SIZE_X]
 
 constexpr int TALL = ROWS * (1 + PAIRED), LINES = TALL + SIZE_Y - 1;
 
@@ -26,7 +19,7 @@ struct Layout {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-network(const Value* __restrict__ source, Value* __restrict__ out, const Layout at, Value fill) {
+network(const Value* __restrict__ source, Value* __restrict__ out, Value fill, const Layout at) {
     const unsigned across = blockIdx.x % at.blocks_across * THREADS + threadIdx.x, above = blockIdx.x / at.blocks_across;
     const int top = above % at.groups * TALL, plane = above / at.groups, z = plane % at.outputs[0];
     const int pitch = at.lengths[2] * at.inner, out_pitch = at.outputs[2] * at.inner;
@@ -62,19 +55,12 @@ network(const Value* __restrict__ source, Value* __restrict__ out, const Layout 
         for (int j = 0; j < ROWS + SIZE_Y - 1; ++j)
 #pragma unroll
             for (int i = 0; i < SIZE_X; ++i) {
-#if PAIRED
-                window[k][j][i] = sample(j, i) + sample(j + ROWS, i) * 0x10000u;
-#else
-                window[k][j][i] = sample(j, i);
-#endif
+                window[k][j][i] = wire_of(sample(j, i), sample(j + PAIRED * ROWS, i));
             }
     }
+    GATES
+    const Wire medians[ROWS] = {MEDIANS};
 #pragma unroll
-    for (int row = 0; row < ROWS; ++row) {
-        GATES
-        if (top + row < at.outputs[1]) out[row * out_pitch] = RESULT;
-#if PAIRED
-        if (top + ROWS + row < at.outputs[1]) out[(ROWS + row) * out_pitch] = RESULT >> 16;
-#endif
-    }
+    for (int row = 0; row < TALL; ++row)
+        if (top + row < at.outputs[1]) out[row * out_pitch] = value_of(medians[row % ROWS], row / ROWS);
 }

@@ -1,6 +1,10 @@
-"""A median as a fixed sequence of minima and maxima, from Batcher's odd-even merge."""
+"""Medians as a fixed sequence of minima and maxima, from Batcher's odd-even merge.
 
-from functools import lru_cache
+Windows that lie below each other share their sorted rows, and each two of them the merge of all
+rows but one.
+"""
+
+from functools import cache, lru_cache, reduce
 from typing import NamedTuple
 
 #: Windows with more samples are searched instead.
@@ -8,40 +12,57 @@ MOST_IN_NETWORK = 125
 
 
 class Gate(NamedTuple):
-    """Its result has the next number after the window's samples and the gates before it."""
-
     is_maximum: bool
     first: int
     second: int
 
 
+class Network(NamedTuple):
+    """Wires are numbered: first the samples, row by row, and then the results of gates."""
+
+    gates: dict[int, Gate]
+    #: For each window, the wire that gives its sample of rank ``count // 2``.
+    medians: list[int]
+
+
 @lru_cache(maxsize=16)
-def median_gates(count: int, run: int) -> dict[int, Gate]:
-    """By their numbers; the last gives the sample of rank ``count // 2``.
+def median_network(height: int, width: int, windows: int) -> Network:
+    """For so many windows of ``height`` rows of ``width`` samples, each one row further down."""
+    samples = (height + windows - 1) * width
+    numbers: dict[Gate, int] = {}
 
-    Runs are sorted first, so that a compiler can share that among neighbouring windows.
-    """
-    gates: dict[int, Gate] = {}
-
-    def ordered(first: int, second: int) -> list[int]:
-        at = count + len(gates)
-        gates.update({at: Gate(False, first, second), at + 1: Gate(True, first, second)})
-        return [at, at + 1]
+    def gate(is_maximum: bool, first: int, second: int) -> int:
+        return numbers.setdefault(Gate(is_maximum, first, second), samples + len(numbers))
 
     def merged(a: list[int], b: list[int]) -> list[int]:
-        if not a or not b or len(a) + len(b) == 2:
-            return ordered(*a, *b) if a and b else a + b
+        if not a or not b:
+            return a + b
+        if len(a) + len(b) == 2:
+            return [gate(False, *a, *b), gate(True, *a, *b)]
         (least, *even), odd = merged(a[::2], b[::2]), merged(a[1::2], b[1::2])
-        pairs = [wire for pair in zip(odd, even, strict=False) for wire in ordered(*pair)]
+        pairs = [wire for p, q in zip(odd, even, strict=False) for wire in merged([p], [q])]
         return [least, *pairs, *odd[len(even) :], *even[len(odd) :]]
 
-    def in_order(wires: range) -> list[int]:
-        if len(wires) == 1:
-            return list(wires)
-        half = len(wires) // run // 2 * run or len(wires) // 2
-        return merged(in_order(wires[:half]), in_order(wires[half:]))
+    @cache
+    def in_order(start: int, stop: int) -> list[int]:
+        if stop - start <= 1:
+            return list(range(start, stop))
+        half = (stop - start) // (4 * width) * 2 * width or min(width, (stop - start) // 2)
+        return merged(in_order(start, start + half), in_order(start + half, stop))
 
-    needed = {in_order(range(count))[count // 2]}
-    for number in reversed(gates):
-        needed |= set(gates[number][1:]) if number in needed else set()
-    return {number: gate for number, gate in gates.items() if number in needed}
+    def ranked(a: list[int], b: list[int], rank: int) -> int:
+        """The least, over all ways to take rank + 1 from the two, of the greatest taken."""
+        takes = range(max(rank + 1 - len(b), 0), min(rank + 1, len(a)) + 1)
+        lasts = ([*a[:n][-1:], *b[: rank + 1 - n][-1:]] for n in takes)
+        greatest = (gate(True, *pair) if pair[1:] else pair[0] for pair in lasts)
+        return reduce(lambda first, second: gate(False, first, second), greatest)
+
+    medians = []
+    for top in range(windows):
+        shared, own = (top, top + height - 1) if top % 2 else (top + 1, top)
+        rows = in_order(shared * width, (shared + height - 1) * width)
+        medians.append(ranked(rows, in_order(own * width, (own + 1) * width), height * width // 2))
+    needed = set(medians)
+    for one, number in reversed(numbers.items()):
+        needed |= set(one[1:]) if number in needed else set()
+    return Network({n: one for one, n in numbers.items() if n in needed}, medians)

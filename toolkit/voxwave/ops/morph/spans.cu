@@ -4,7 +4,8 @@
 // A thread makes `size` outputs of WIDTH neighbouring lines. Their windows all hold one middle
 // sample, so each is the extreme of a run back from there and of a run onwards.
 //
-// Macros: VALUE, IS_MAXIMUM, WIDTH, THREADS.
+// Macros: VALUE, IS_MAXIMUM, WIDTH, THREADS; STAGED, whether the first run waits for the second in
+// shared memory, and not in `out`.
 
 #include "common.cuh"
 
@@ -25,8 +26,8 @@ __device__ __forceinline__ Values extremes(Values a, Values b) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-spans(const Values* __restrict__ source, Values* __restrict__ out, long long threads, long long length,
-      long long inner, long long outputs, long long offset, long long size, int mode, Value fill) {
+spans(const Values* __restrict__ source, Values* __restrict__ out, Value fill, long long threads, long long length,
+      long long inner, long long outputs, long long offset, long long size, int mode) {
     const long long thread = (long long)blockIdx.x * THREADS + threadIdx.x, groups = (outputs + size - 1) / size;
     if (thread >= threads) return;
     const long long column = thread % inner, first = thread / inner % groups * size, row = thread / inner / groups;
@@ -35,18 +36,21 @@ spans(const Values* __restrict__ source, Values* __restrict__ out, long long thr
     Values filled;
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i) filled.at[i] = fill;
+    extern __shared__ Values staged[];
+    const auto waiting = [&](long long k) { return STAGED ? staged + (int)k * THREADS + threadIdx.x : out + k * inner; };
     const auto sweep = [&](auto sample) {
         Values run = sample(middle);
-#pragma unroll 4
+#pragma unroll 8
         for (long long k = size - 1; k >= 0; --k) {
             run = extremes(run, sample(middle - (size - 1 - k)));
-            if (k < count) store_pack(out + k * inner, run);
+            if (STAGED || k < count) ((Word<sizeof(Values)>::type*)waiting(k))[0] = *(Word<sizeof(Values)>::type*)&run;
         }
+        store_pack(out, run);
         run = sample(middle);
-#pragma unroll 4
+#pragma unroll 8
         for (long long k = 1; k < count; ++k) {
             run = extremes(run, sample(middle + k));
-            store_pack(out + k * inner, extremes(run, load_pack(out + k * inner)));
+            store_pack(out + k * inner, extremes(run, load_pack(waiting(k))));
         }
     };
     if (middle >= size - 1 && middle + count <= length) sweep([&](long long at) { return load_pack(source + at * inner); });

@@ -7,7 +7,7 @@ import numpy as np
 
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.regions import Shape, index_of, slabs, whole
-from voxwave.ops.morph.network import MOST_IN_NETWORK, median_gates
+from voxwave.ops.morph.network import MOST_IN_NETWORK, median_network
 
 _PARTITIONED_SAMPLES = 2**19
 
@@ -88,7 +88,8 @@ def _by_network(tile: Any, sizes: Shape, shape: Shape) -> Any:
     wires = {
         number: flat[start : start + flat.size - starts[-1]] for number, start in enumerate(starts)
     }
-    gates, spare = median_gates(len(starts), [size for size in sizes if size > 1][-1]), []
+    width, spare = [size for size in sizes if size > 1][-1], []
+    gates, (result,) = median_network(len(starts) // width, width, 1)
     last_use = {wire: number for number, gate in gates.items() for wire in gate[1:]}
     for number, (is_maximum, first, second) in gates.items():
         operands = wires[first], wires[second]
@@ -100,4 +101,4 @@ def _by_network(tile: Any, sizes: Shape, shape: Shape) -> Any:
         wires[number] = (np.maximum if is_maximum else np.minimum)(
             *operands, out=spare.pop() if spare else None
         )
-    return np.lib.stride_tricks.as_strided(wires[max(gates)], shape, tile.strides)
+    return np.lib.stride_tricks.as_strided(wires[result], shape, tile.strides)

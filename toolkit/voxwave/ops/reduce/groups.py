@@ -1,27 +1,20 @@
 """Sums and extremes for each label: of one block's samples, and of several blocks together."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from voxwave.core.blocks import array_module, to_host
 from voxwave.ops.reduce import ranks
 from voxwave.ops.reduce.moments import statistic_of
+from voxwave.ops.reduce.runs import Runs
 from voxwave.ops.reduce.statistics import Statistic
 
 #: By name, an array with a value for each group; but ``values`` has their samples, end to end.
 Groups = dict[str, Any]
 _EXTREMES = {"min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
-
-
-def _starts(*keys: Any) -> Any:
-    return np.flatnonzero(np.append(True, np.any([key[1:] != key[:-1] for key in keys], axis=0)))
-
-
-def _where_first(values: Any, extremes: Any, indices: Any, starts: Any) -> Any:
-    each = extremes.repeat(np.diff(starts, append=len(values)))
-    is_it = ((values == each) | (values != values)) & (indices >= 0)
-    return np.minimum.reduceat(np.where(is_it, indices, -1).view(np.uint64), starts).view(np.int64)
 
 
 def of_samples(
@@ -35,36 +28,45 @@ def of_samples(
     ignores: bool,
 ) -> Groups:
     """``indices`` are flat ones within ``spans``, which are a part of ``shape``."""
-    order = np.argsort(labels, kind="stable")
+    xp = array_module(labels)
+    order = xp.argsort(labels, kind="stable")
     labels, values = labels[order], values[order].astype(float)
-    starts, is_valid = _starts(labels), np.isfinite(values) | (not ignores)
-    sizes = np.diff(starts, append=len(labels))
+    runs, is_valid = Runs(labels), xp.isfinite(values) if ignores else None
+
+    def valid(samples: Any, otherwise: float) -> Any:
+        return samples if is_valid is None else xp.where(is_valid, samples, otherwise)
+
     found = {
-        "image": np.full(len(starts), image),
-        "label": labels[starts].astype(np.int64),
-        "size": sizes,
-        "count": np.add.reduceat(is_valid, starts, dtype=np.int64),
+        "image": np.full(len(runs.starts), image),
+        "label": labels[runs.starts].astype(np.int64),
+        "size": runs.lengths,
+        "count": runs.lengths
+        if is_valid is None
+        else runs.joined(np.add, is_valid.astype(np.int64)),
     }
     with np.errstate(all="ignore"):
-        found["sum"] = np.add.reduceat(np.where(is_valid, values, 0), starts)
+        found["sum"] = runs.joined(np.add, valid(values, 0))
         if {"std", "var"} & {*wanted}:
-            deviations = np.where(
-                is_valid, values - (found["sum"] / found["count"]).repeat(sizes), 0
-            )
-            found["spread"] = np.add.reduceat(deviations**2, starts)
+            deviations = valid(values - runs.spread(found["sum"] / found["count"]), 0)
+            found["spread"] = runs.joined(np.add, deviations**2)
     if {"centroid", "bbox", "argmin", "argmax"} & {*wanted}:
-        own = np.unravel_index(indices[order], [len(span) for span in spans])
-        places = [at + span.start for at, span in zip(own, spans, strict=True)]
-        for number, at in enumerate(places):
-            for name, join in ("place", np.add), ("first", np.minimum), ("last", np.maximum):
-                found[f"{name}{number}"] = join.reduceat(at, starts)
+        rest, flat = indices[order], 0
+        joins: list[tuple[str, np.ufunc]] = [("place", np.add)] if "centroid" in wanted else []
+        joins += [("first", np.minimum), ("last", np.maximum)] if "bbox" in wanted else []
+        for number, span in reversed(list(enumerate(spans))):
+            rest, at = xp.divmod(rest, len(span))
+            at += span.start
+            found |= {f"{name}{number}": runs.joined(join, at) for name, join in joins}
+            if {"argmin", "argmax"} & {*wanted}:
+                flat = flat + at * math.prod(shape[number + 1 :])
     for name, (pick, worst) in _EXTREMES.items():
         if name in wanted or f"arg{name}" in wanted:
-            found[name] = pick.reduceat(used := np.where(is_valid, values, worst), starts)
+            found[name] = runs.joined(pick, used := valid(values, worst))
         if f"arg{name}" in wanted:
-            flat = np.where(is_valid, np.ravel_multi_index(places, shape), -1)
-            found[f"arg{name}"] = _where_first(used, found[name], flat, starts)
-    return found | ({"values": values[is_valid]} if "values" in wanted else {})
+            found[f"arg{name}"] = runs.where_first(used, found[name], valid(flat, -1))
+    if "values" in wanted:
+        found["values"] = values if is_valid is None else values[is_valid]
+    return {name: to_host(column) for name, column in found.items()}
 
 
 def combined(parts: Sequence[Groups]) -> Groups:
@@ -72,8 +74,7 @@ def combined(parts: Sequence[Groups]) -> Groups:
     every = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     values, order = every.pop("values", None), np.lexsort((every["label"], every["image"]))
     own = {name: column[order] for name, column in every.items()}
-    starts, found = _starts(own["image"], own["label"]), {}
-    lengths = np.diff(starts, append=len(order))
+    runs, found = Runs(own["image"], own["label"]), {}
     joins = {
         "min": np.minimum,
         "max": np.maximum,
@@ -84,18 +85,18 @@ def combined(parts: Sequence[Groups]) -> Groups:
     }
     with np.errstate(all="ignore"):
         for name, column in own.items():
-            found[name] = joins.get(name.rstrip("0123456789"), np.add).reduceat(column, starts)
+            found[name] = runs.joined(joins.get(name.rstrip("0123456789"), np.add), column)
         if "spread" in own:
-            apart = own["sum"] / own["count"] - (found["sum"] / found["count"]).repeat(lengths)
-            found["spread"] += np.add.reduceat(
-                np.where(own["count"], own["count"] * apart**2, 0), starts
+            apart = own["sum"] / own["count"] - runs.spread(found["sum"] / found["count"])
+            found["spread"] += runs.joined(
+                np.add, np.where(own["count"], own["count"] * apart**2, 0)
             )
     for name in _EXTREMES.keys() & own.keys():
         if f"arg{name}" in own:
-            found[f"arg{name}"] = _where_first(own[name], found[name], own[f"arg{name}"], starts)
+            found[f"arg{name}"] = runs.where_first(own[name], found[name], own[f"arg{name}"])
         found[name][found["count"] == 0] = np.nan
     if values is not None:
-        owners = np.arange(len(starts)).repeat(lengths)[np.argsort(order)].repeat(every["count"])
+        owners = runs.spread(np.arange(len(runs.starts)))[np.argsort(order)].repeat(every["count"])
         found["values"] = values[np.lexsort((values, owners))]
     return found
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.axes import AxisKey, chosen_axes
-from voxwave.core.blocks import Block
-from voxwave.core.broadcasting import aligned, broadcast
+from voxwave.core.blocks import Block, array_module
+from voxwave.core.broadcasting import Side, broadcast
 from voxwave.core.columns import Columns
 from voxwave.core.description import Description, Metadata
+from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DTypeError, ShapeError
 from voxwave.core.inputs import Operand
 from voxwave.core.limits import require_memory
@@ -40,7 +41,7 @@ class ByLabel(Step):
 
 
 class Objects(Reduction[list[Groups]]):
-    on_host, picture = True, "objects"
+    picture = "objects"
 
     def __init__(self, step: ByLabel, source: Description, labels: Description) -> None:
         if source.dtype.kind not in "biuf" or labels.dtype.kind not in "biuf":
@@ -51,8 +52,9 @@ class Objects(Reduction[list[Groups]]):
                 f"the labels, of shape {labels.shape} and axes {labels.axes}, are larger than the "
                 f"input, of shape {source.shape} and axes {source.axes}"
             )
-        self._frame, self._places, self._doubts = joined.result, joined.places, joined.doubts
-        self._shapes, self._statistics = (source.shape, labels.shape), step.statistics
+        self.on_host = not (gpu_can_hold(source.dtype) and gpu_can_hold(labels.dtype))
+        self._frame, self._doubts, self._statistics = joined.result, joined.doubts, step.statistics
+        self._sides = list(map(Side, (source.shape, labels.shape), joined.places))
         self._axes = [joined.places[0][axis] for axis in chosen_axes(step.axes, source.axes)]
         self._others = [axis for axis in joined.places[0] if axis not in self._axes]
         self._ignores = step.nan == "ignore" if step.nan else source.metadata.nodata is not None
@@ -73,16 +75,13 @@ class Objects(Reduction[list[Groups]]):
         return self._frame.shape
 
     def needs(self, region: Box, which: int = 0) -> Selection:
-        pairs = zip(self._places[which], self._shapes[which], strict=True)
-        return selection_of(
-            tuple(range(1) if length == 1 else region[axis] for axis, length in pairs)
-        )
+        return selection_of(self._sides[which].part(region))
 
     def share_of_input(self, share: Box) -> Box:
-        return tuple(share[axis] for axis in self._places[0])
+        return self._sides[0].share(share)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return (72 + 8 * len(self._axes)) * size_of(region)
+        return (88 + 8 * len(self._axes)) * size_of(region)
 
     def cost(self) -> float:
         return 15.0
@@ -91,14 +90,19 @@ class Objects(Reduction[list[Groups]]):
         self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
     ) -> list[Groups]:
         order, found = [*(a for a in range(len(region)) if a not in self._axes), *self._axes], []
+        xp = array_module(blocks[0])
         values, labels = (
-            np.broadcast_to(aligned(block, places, len(region)), shape_of(region)).transpose(order)
-            for block, places in zip(blocks, self._places, strict=True)
+            xp.broadcast_to(side.view(block, len(region)), shape_of(region)).transpose(order)
+            for block, side in zip(blocks, self._sides, strict=True)
         )
         outer, spans = order[: len(order) - len(self._axes)], [region[axis] for axis in self._axes]
         for place in np.ndindex(values.shape[: len(outer)]):
             own = labels[place].ravel()
-            if len(inside := np.flatnonzero((own != 0) & (own == own))):
+            if len(
+                inside := xp.flatnonzero(
+                    (own != 0) & (own == own) if own.dtype.kind == "f" else own != 0
+                )
+            ):
                 names = own[inside]
                 if (names.dtype.kind == "f" and (names % 1).any()) or max(
                     float(names.max()), -float(names.min())

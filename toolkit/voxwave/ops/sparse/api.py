@@ -1,8 +1,10 @@
 """The public spmv function."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
@@ -14,9 +16,12 @@ from voxwave.data.array import Array
 from voxwave.data.sparse import SparseMatrix, as_sparse
 from voxwave.ops.calling import argument, call
 from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
+from voxwave.ops.repeating import Repeat
 from voxwave.ops.sparse.images import images_step
 from voxwave.ops.sparse.iteration import Iteration
 from voxwave.ops.sparse.product import is_same_vector, make_product
+
+_MOST_REPEATS = 8
 
 
 def spmv(
@@ -61,6 +66,26 @@ def spmv(
         precision: float32 or float64, to overrule the type that is computed in.
         out: An array of the result's shape and type to write into. It may be ``y`` or ``x``.
     """
+    # A solver's loop asks for the same plain product again and again.
+    repeats: dict[Any, Repeat] | None = (
+        A._remembered("repeats", dict) if type(A) is SparseMatrix else None
+    )
+    key = None
+    is_plain_product = y is iterations is tolerance is axes is shape is precision is beta is None
+    if repeats is not None and is_plain_product and on_gpu(x) and type(alpha) in (int, float):
+        key = (
+            x.shape,
+            x.dtype,
+            alpha,
+            transpose,
+            adjoint,
+            transpose_x,
+            adjoint_x,
+            normalize,
+            order,
+        )
+        if key in repeats and (again := repeats[key](x, out)) is not None:
+            return again
     check_choice("order", order, ORDERS)
     iteration = Iteration.parse(iterations, normalize, tolerance)
     A = as_sparse(A)
@@ -104,9 +129,31 @@ def spmv(
             result = xp.asfortranarray(result) if order == "F" else result
         elif not is_direct:
             target[...] = as_plain(result, on_gpu(target)).reshape(target.shape)
+    is_as_given = not (transpose_x or adjoint_x or normalize) and order == "C"
+    if (
+        key
+        and repeats is not None
+        and is_as_given
+        and key[1] == dtype
+        and result.size
+        and len(repeats) < _MOST_REPEATS
+    ):
+        multiply = product.on(A, device.id, shape, dtype)
+        repeats[key] = Repeat(
+            Description.bare(shape, dtype),
+            device.id,
+            partial(_again, multiply, partial(xp.empty, shape, dtype)),
+        )
     if warning:
         warnings.warn(warning, VoxwaveWarning, stacklevel=2)
     return result if out is None else out
+
+
+def _again(
+    multiply: Callable[..., None], empty: Callable[[], Block], x: Block, out: Block | None
+) -> Block:
+    multiply(x, None, out := empty() if out is None else out)
+    return out
 
 
 def _floats(name: str, given: Any) -> Block:

@@ -1,6 +1,7 @@
 """Products on the GPU: one kernel over the tiles, and a small one for the rows that they split."""
 
-from functools import cache
+import struct
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,15 @@ class _Form(NamedTuple):
     bands: _Bands | None = None
 
 
+class _Launches(NamedTuple):
+    #: With the number of copies of x that it makes.
+    spread: tuple[Launch, int] | None
+    product: Launch
+    joins: Launch | None
+    #: The bytes that the parts of split rows take.
+    parts_size: int
+
+
 class Multiplier:
     def __init__(self, matrix: Csr, device: int) -> None:
         self._matrix, self._device = matrix, device
@@ -64,47 +74,55 @@ class Multiplier:
         self._gpu = describe_gpu(device)
         #: By the type of a vector; None stands for a panel.
         self._forms: dict[DType | None, _Form] = {}
+        self._kept: dict[tuple[DType, int, int], _Launches] = {}
 
     def multiply(
         self, x: Block, width: int, alpha: complex, beta: complex, y: Block | None, out: Block
     ) -> None:
-        matrix, dtype, rows = self._matrix, out.dtype, np.int64(self._matrix.shape[0])
+        dtype, pointers = out.dtype, (0 if y is None else y.data.ptr, out.data.ptr)
+        alignment = 16 | width * dtype.itemsize | x.data.ptr | pointers[0] | pointers[1]
+        together = (alignment & -alignment) // dtype.itemsize if width > 1 else 1
+        spread, product, joins, parts_size = self._kept.get(
+            key := (dtype, width, together)
+        ) or self._kept.setdefault(key, self._make_launches(*key))
+        if spread:  # first, so that the GPU starts early
+            x, given = load_cupy().empty(spread[1], dtype), x
+            spread[0](self._device, given, x)
+        parts = load_cupy().cuda.alloc(parts_size) if joins else None
+        packed = struct.pack("4Q", *pointers, parts.ptr if parts else 0, width)
+        result = by_value(packed, _factors(alpha, beta, dtype))
+        product(self._device, x, result)
+        if joins:
+            joins(self._device, result)
+
+    def _make_launches(self, dtype: DType, width: int, together: int) -> _Launches:
+        matrix, rows = self._matrix, np.int64(self._matrix.shape[0])
         tiles, columns, pages, bands = self._form(dtype if width == 1 else None)
-        parts = load_cupy().empty((2 * tiles.number, width), dtype) if len(tiles.joins) else None
-        pointers = [0 if array is None else array.data.ptr for array in (y, out, parts)]
-        with np.errstate(over="ignore"):
-            result = by_value(
-                np.array((*pointers, width), np.uint64), np.array((alpha, beta), dtype)
-            )
-        factors = x if bands is None else self._spread(x, bands)
-        arrays = (tiles.edges, matrix.offsets, columns, matrix.values, factors)
+        arrays = (tiles.edges, matrix.offsets, columns, matrix.values)
         if width == 1:
             coding = "banded" if bands else "plain" if pages is None else "paged"
             flags = {"PAGED": int(coding == "paged"), "BANDED": int(coding == "banded")}
             layout = VECTOR_LAYOUTS[coding][dtype.itemsize] | flags
             threads = tiles.number * layout["THREADS"]
-            self._run("vector", dtype, layout, threads, *arrays, pages, result, rows)
+            product = self._launch("vector", dtype, layout, threads, *arrays, pages, rows)
         else:
-            alignment = 16 | width * dtype.itemsize | x.data.ptr | pointers[0] | pointers[1]
-            together = (alignment & -alignment) // dtype.itemsize
             lanes = min(1 << (width // together - 1).bit_length(), 32)
             counts = np.int64(tiles.number), np.int64(ceil_div(width, lanes * together))
-            layout = {**PANEL_LAYOUT, "LANES": lanes, "WIDTH": together}
-            self._run(
-                "panel",
-                dtype,
-                layout,
+            layout, threads = (
+                {**PANEL_LAYOUT, "LANES": lanes, "WIDTH": together},
                 32 * int(counts[0] * counts[1]),
-                *arrays,
-                result,
-                rows,
-                *counts,
             )
+            product = self._launch("panel", dtype, layout, threads, *arrays, rows, *counts)
+        joins = None
         if count := len(tiles.joins):
             # A whole warp for each value pays only where some row is split very often.
             lanes = 32 if tiles.most_parts > 256 * min(width, 8) else 4 if width == 1 else 1
-            arguments = (tiles.joins, result, np.int64(count))
-            self._run("joins", dtype, {"LANES": lanes}, count * width * lanes, *arguments)
+            threads = count * width * lanes
+            joins = self._launch(
+                "joins", dtype, {"LANES": lanes}, threads, tiles.joins, np.int64(count)
+            )
+        spread = bands and (self._spread(dtype, bands), len(bands.copied))
+        return _Launches(spread, product, joins, 2 * tiles.number * width * dtype.itemsize)
 
     def _form(self, vector: DType | None) -> _Form:
         if vector not in self._forms:
@@ -127,7 +145,7 @@ class Multiplier:
         )
         failed = zeroed_counter(self._device)
         arguments = (tiles.edges, columns, codes, pages, failed.address, np.int64(tiles.number))
-        self._run("pages", vector, {}, 32 * tiles.number, *arguments)
+        self._launch("pages", vector, {}, 32 * tiles.number, *arguments)(self._device)
         if failed.read():
             return self._banded_form(vector, codes)
         return _Form(tiles, codes, pages)
@@ -147,7 +165,9 @@ class Multiplier:
         def run_phase(phase: int, *arrays: Block) -> None:
             numbers = misses.address, np.int32(length), np.int32(count)
             layout, threads = {"PHASE": phase, "THREADS": _THREADS}, tiles.number * _THREADS
-            self._run("bands", vector, layout, threads, tiles.edges, columns, *arrays, *numbers)
+            self._launch("bands", vector, layout, threads, tiles.edges, columns, *arrays, *numbers)(
+                self._device
+            )
 
         run_phase(0, runs, None, None, None)
         if misses.read() < _MISSES_TO_SPREAD * len(codes):
@@ -162,23 +182,32 @@ class Multiplier:
             tiles, codes, pages, _Bands(length, starts[:: tiles.number + 1].copy(), copied)
         )
 
-    def _spread(self, x: Block, bands: _Bands) -> Block:
-        copies = load_cupy().empty(len(bands.copied), x.dtype)
-        sizes = np.int64(x.size), np.int32(bands.length), np.int32(len(bands.starts) - 1)
-        chosen = kernel("spread", *self._types, x.dtype, **SPREAD_LAYOUT)
-        threads, shared = (SPREAD_LAYOUT["THREADS"],), bands.length * x.itemsize
-        launch = Launch(chosen, self._gpu.multiprocessors, threads, shared, sizes)
-        launch(self._device, x, bands.copied, bands.starts, copies)
-        return copies
+    def _spread(self, dtype: DType, bands: _Bands) -> Launch:
+        sizes = (
+            np.int64(self._matrix.shape[1]),
+            np.int32(bands.length),
+            np.int32(len(bands.starts) - 1),
+        )
+        chosen = kernel("spread", *self._types, dtype, **SPREAD_LAYOUT)
+        threads, shared = (SPREAD_LAYOUT["THREADS"],), bands.length * dtype.itemsize
+        return Launch(
+            chosen, self._gpu.multiprocessors, threads, shared, (bands.copied, bands.starts, *sizes)
+        )
 
-    def _run(
+    def _launch(
         self, name: str, value: DType, layout: dict[str, int], threads: int, *arguments: Any
-    ) -> None:
+    ) -> Launch:
         each = layout.get("THREADS", _THREADS)
         if layout.get("MIN_BLOCKS", 0) * each > self._gpu.resident_threads:
             layout = {**layout, "MIN_BLOCKS": self._gpu.resident_threads // each}
         chosen = kernel(name, *self._types, value, **layout)
-        Launch(chosen, ceil_div(threads, each), (each,), 0, arguments)(self._device)
+        return Launch(chosen, ceil_div(threads, each), (each,), 0, arguments)
+
+
+@lru_cache(maxsize=16, typed=True)
+def _factors(alpha: complex, beta: complex, dtype: DType) -> bytes:
+    with np.errstate(over="ignore"):
+        return np.array((alpha, beta), dtype).tobytes()
 
 
 def _capacity(vector: DType, coding: str) -> int:

@@ -9,7 +9,7 @@ struct Join {
     long long row, first_tile, last_tile;
 };
 
-extern "C" __global__ void joins(const Join* __restrict__ all, const Result result, const long long count) {
+extern "C" __global__ void joins(const Result result, const Join* __restrict__ all, const long long count) {
     const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     const long long value = min(thread / LANES, count * result.width - 1), column = value % result.width;
     const Join join = all[value / result.width];

@@ -13,9 +13,9 @@ typedef Pack<Value, WIDTH> Piece;
 constexpr int GROUPS = 32 / LANES, CHUNK = LANES < DEPTH ? DEPTH : LANES;
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-panel(const Edge* __restrict__ edges, const Offset* __restrict__ offsets,
-      const Column* __restrict__ columns, const Entry* __restrict__ entries,
-      const Value* __restrict__ x, const Result result, const long long rows,
+panel(const Value* __restrict__ x, const Result result, const Edge* __restrict__ edges,
+      const Offset* __restrict__ offsets, const Column* __restrict__ columns,
+      const Entry* __restrict__ entries, const long long rows,
       const long long tiles, const long long panels) {
     const long long warp = (long long)blockIdx.x * (THREADS / 32) + threadIdx.x / 32;
     if (warp >= tiles * panels) return;

@@ -1,6 +1,7 @@
 """α·op(A)·x + β·y: its parameters, the shape and type of its result, and one evaluation."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -90,10 +91,14 @@ class Product:
 
     def apply(self, A: SparseMatrix, x: Block, y: Block | None, out: Block) -> None:
         """All are C-contiguous, of one type and on one device. ``out`` may be ``y``, not ``x``."""
-        if not out.size:
-            return
-        device = x.device.id if on_gpu(x) else None
-        precision = "float32" if out.dtype.char in "fF" else "float64"
+        if out.size:
+            self.on(A, x.device.id if on_gpu(x) else None, out.shape, out.dtype)(x, y, out)
+
+    def on(
+        self, A: SparseMatrix, device: int | None, shape: Shape, dtype: DType
+    ) -> Callable[..., None]:
+        """``apply`` for results of one shape and type."""
+        precision = "float32" if dtype.char in "fF" else "float64"
         key = (
             "product",
             device,
@@ -102,8 +107,8 @@ class Product:
             self.conjugates and A.dtype.kind == "c",
         )
         multiplier = A._remembered(key, partial(self._analyse, A, device, precision))
-        width = math.prod(out.shape[1:])
-        multiplier.multiply(x, width, self.alpha, self.beta, y, out)
+        width = math.prod(shape[1:])
+        return lambda x, y, out: multiplier.multiply(x, width, self.alpha, self.beta, y, out)
 
     def _analyse(self, A: SparseMatrix, device: int | None, precision: str) -> Any:
         csr = A._csr if device is None else A._uploaded(load_cupy(), device)

@@ -13,8 +13,8 @@ typedef Pack<unsigned short, LANES> Places;
 typedef Pack<Value, LANES> Copies;
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-spread(const Value* __restrict__ x, const Places* __restrict__ copied, const int* __restrict__ band_starts,
-       Copies* __restrict__ out, const long long columns, const int band_length, const int count) {
+spread(const Value* __restrict__ x, Copies* __restrict__ out, const Places* __restrict__ copied,
+       const int* __restrict__ band_starts, const long long columns, const int band_length, const int count) {
     extern __shared__ Copies shared[];
     Value* const band = (Value*)shared;
     __shared__ int starts[RUN_PAGES + 1];

@@ -20,9 +20,9 @@ typedef Column Code;
 __device__ __forceinline__ int slot(unsigned i) { return i + i / 32; }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-vector(const Edge* __restrict__ edges, const Offset* __restrict__ offsets,
-       const Code* __restrict__ columns, const Entry* __restrict__ entries,
-       const Value* __restrict__ x, const void* __restrict__ pages, const Result result, const long long rows) {
+vector(const Value* __restrict__ x, const Result result, const Edge* __restrict__ edges,
+       const Offset* __restrict__ offsets, const Code* __restrict__ columns,
+       const Entry* __restrict__ entries, const void* __restrict__ pages, const long long rows) {
     __shared__ Value products[THREADS * DEPTH / 32 * 33];
     const Column page = PAGED ? load_once((const Column*)pages + blockIdx.x * 32ll + threadIdx.x % 32) : 0;
     __shared__ int runs[BANDED ? RUN_PAGES : 1];

@@ -65,10 +65,13 @@ def _of_patches(site: Site, spots: Any, radii: tuple[int, ...], measured: Any) -
 
 def local_levels(site: Site, field: Field, spots: Any) -> Any:
     """The least height of each spot."""
-    level, per_grain = field.noise[spots["image"]].T
+    level, per_grain = field.noise.take(spots["image"], axis=0).T
+    doubling = np.ones(len(spots))
     # Reflection adds the noise near a border to itself.
-    inside = np.minimum(spots["position"], np.subtract(site.image_shape, 1) - spots["position"])
-    doubling = np.prod(1 + np.exp(-(((inside + 0.5) / field.sigmas) ** 2)), axis=1)
+    for at, length, sigma in zip(spots["position"].T, site.image_shape, field.sigmas, strict=True):
+        inside = (np.minimum(at, length - 1 - at) + 0.5) / sigma
+        if len(near := np.flatnonzero(inside < 3)):
+            doubling[near] *= 1 + np.exp(-(inside[near] ** 2))
     local = _DEVIATIONS * per_grain * spots["grain"] * np.sqrt(doubling)
     return np.fmax(level, np.where(np.isfinite(local), local, 0)) / field.gain
 
@@ -79,15 +82,15 @@ def judged(site: Site, field: Field, spots: Any) -> Any:
     ``shape`` holds the Hessian and the gradient of the smoothed image, in heights of a spot.
     """
     levels = local_levels(site, field, spots)
-    yy, xx, yx, *slope = spots["shape"].T
+    yy, xx, yx, down, across = spots["shape"].T.copy()
     with np.errstate(all="ignore"):
-        mean, apart = (yy + xx) / 2, np.hypot((yy - xx) / 2, yx)
+        mean, apart = (yy + xx) / 2, np.sqrt((yy - xx) ** 2 / 4 + yx**2)
         flatter, steeper = mean - apart, mean + apart
         least = np.clip(
             1.25 * levels, *np.multiply.outer((_LEAST_BEND, _WEAK_BEND), spots["response"])
         )
         is_oval = (flatter < _ROUND * steeper) & (apart > levels / 4)
-        spots["is_edge"] = (flatter < least) | is_oval & (np.hypot(*slope) > _STEEP * flatter)
+        spots["is_edge"] = (flatter < least) | is_oval & (down**2 + across**2 > (_STEEP * flatter) ** 2)
     return only(
         spots, (spots["response"] > levels) & ((spots["is_edge"] == 0) | (spots["flatness"] > 0))
     )

@@ -2,36 +2,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OUT := demo_output
+LOWEST := build/lowest
 # cuda12 or cuda13 where there is an NVIDIA driver, and nothing elsewhere.
 CUDA_EXTRA = $(shell $(PYTHON) -I toolkit/voxwave/cuda/driver.py)
 
-.PHONY: demo test test-gpu sanitize lint check-install clean
+.PHONY: demo test test-gpu test-lowest sanitize lint docs site clean
+.PHONY: check-install check-install-wheel check-install-git
 
 demo: $(VENV)/.installed
-	$(BIN)/voxwave doctor
-	rm -f $(OUT)/timings.csv
-	$(BIN)/voxwave smooth sample_data/beads.tif -o $(OUT)/smooth.tif --sigma 0.3um $(REPORT) $(PICTURE)/smooth.png
-	$(BIN)/voxwave log sample_data/cells.ome.tif -o $(OUT)/log.ome.tif --sigma 0.3um $(REPORT) $(PICTURE)/log.png
-	$(BIN)/voxwave spots sample_data/beads.tif -o $(OUT)/spots.csv --sigma 0.3um $(REPORT) $(PICTURE)/spots.png
-	$(BIN)/voxwave smooth sample_data/terrain_with_gaps.npy -o $(OUT)/filled.npy --sigma 1 --nan fill $(REPORT) $(PICTURE)/filled.png
-	$(BIN)/voxwave interp sample_data/beads.tif -o $(OUT)/isotropic.tif --axis z --step 0.1um $(REPORT) $(PICTURE)/isotropic.png
-	$(BIN)/voxwave interp sample_data/signals/gauge.csv -o $(OUT)/hourly.csv --step 1h --nan fill $(REPORT) $(PICTURE)/hourly.png
-	$(BIN)/voxwave fft sample_data/signals/chirp.wav -o $(OUT)/spectrogram.tif --real --frame 256 --window hann --spectrum db $(REPORT) $(PICTURE)/spectrogram.png
-	$(BIN)/voxwave compare $(OUT)/smooth.tif -o $(OUT)/mask.tif --ge 100 $(REPORT) $(PICTURE)/mask.png
-	$(BIN)/voxwave spmv sample_data/matrices/membrane.mtx sample_data/matrices/load.npy -o $(OUT)/force.npy $(REPORT) $(PICTURE)/force.png
-	$(BIN)/voxwave convert sample_data/planes --stack -o $(OUT)/stack.tif --spacing z=0.25um $(REPORT) $(PICTURE)/stack.png
-	@if $(BIN)/voxwave doctor | grep -q '^GPU 0 *ready'; then set -x; \
-	    $(BIN)/voxwave smooth sample_data/beads.tif -o $(OUT)/smooth.tif --sigma 0.3um --device gpu $(REPORT); fi
-	$(BIN)/voxwave info $(OUT)/*.tif $(OUT)/*.npy $(OUT)/hourly.csv
-	@echo "The results are in $(OUT)/, pictures of them in $(OUT)/pictures/, and the timings in $(OUT)/timings.csv."
-demo: REPORT = -v --timings $(OUT)/timings.csv
-demo: PICTURE = --preview $(OUT)/pictures
+	PATH="$(abspath $(BIN)):$$PATH" examples/demo.sh $(OUT)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto $(PYTEST_FLAGS)
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto -m gpu --require-gpu $(PYTEST_FLAGS)
+
+# In an environment of its own, with each dependency at its lower bound. Use Python 3.11: the oldest
+# releases have no wheels for the newest Pythons.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python -m pytest -q -n auto $(PYTEST_FLAGS)
 
 sanitize: $(VENV)/.installed-dev
 	compute-sanitizer --error-exitcode 1 --tool memcheck $(BIN)/python tests/every_kernel.py
@@ -41,11 +31,21 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy .ci/check_install.py
+	$(BIN)/mypy .ci/*.py docs/option_tables.py
 	$(BIN)/lint-imports
 
-check-install: | $(BIN)/python
-	$(BIN)/python .ci/check_install.py wheel
+# The generated parts of the pages: options from click, and figures from benchmarks/results.toml.
+docs: $(VENV)/.installed
+	$(BIN)/python -m docs.option_tables
+	$(BIN)/python benchmarks/run.py --docs
+
+site: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --strict
+
+check-install: check-install-wheel check-install-git
+
+check-install-wheel check-install-git: check-install-%: | $(BIN)/python
+	$(BIN)/python .ci/check_install.py $*
 
 clean:
 	rm -rf $(VENV) $(OUT) build
@@ -60,7 +60,14 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 # With a GPU, the GPU tests compile the kernels, and CuPy brings the NVRTC that fits the driver.
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/python -m pip install -q -e '.[zarr,cluster,test,lint$(if $(CUDA_EXTRA),,$(comma)nvrtc)]'
+	$(BIN)/python -m pip install -q -e '.[all,test,lint,docs$(if $(CUDA_EXTRA),,$(comma)nvrtc)]'
+	touch $@
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) .ci/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install -q --no-compile -c $(LOWEST)/constraints.txt \
+	    -e '.[all,test$(addprefix $(comma),$(CUDA_EXTRA))]'
 	touch $@
 
 comma := ,

@@ -53,6 +53,10 @@ def main() -> None:
 
     signals(HERE / "signals")
     matrices(HERE / "matrices")
+    plate(HERE / "plate", HERE / "camera")
+    calcium(HERE / "movies")
+    hum(HERE / "signals")
+    links(HERE / "matrices")
 
 
 def matrices(folder: Path) -> None:
@@ -79,6 +83,62 @@ def signals(folder: Path) -> None:
     t = np.arange(8000) / 8000
     sound = 0.5 * np.sin(2 * np.pi * (200 + 1400 * t) * t) + 0.25 * np.sin(2 * np.pi * 440 * t)
     wavfile.write(folder / "chirp.wav", 8000, np.rint(sound * 32767).astype(np.int16))
+
+
+def plate(folder: Path, camera: Path) -> None:
+    """Three wells of 12 nuclei, with 1, 2 and 3 spots in each; and their camera's frames."""
+    folder.mkdir(exist_ok=True)
+    camera.mkdir(exist_ok=True)
+    y, x = np.indices((160, 160))
+    light = np.exp(-((y - 70) ** 2 + (x - 90) ** 2) / (2 * 110**2))
+    dark = random.integers(98, 103, y.shape, np.uint16)
+    dark[random.random(y.shape) < 0.001] = 900  # hot pixels
+    fields = {"imagej": True, "resolution": (2, 2), "compression": "zlib", "predictor": True}
+    for name, frame in ("dark", dark), ("flat", dark + np.rint(2000 * light).astype(np.uint16)):
+        tifffile.imwrite(camera / f"{name}.tif", frame, metadata={"unit": "um"}, **fields)
+
+    for count, well in enumerate(["A01", "A02", "A03"], start=1):
+        nuclei, spots = np.zeros((2, *y.shape))
+        for place in random.permutation(16)[:12]:  # on a loose grid, so that none touch
+            row, column = 23 + 38 * np.array(divmod(place, 4)) + random.uniform(-5, 5, 2)
+            radii, turn = random.uniform(9, 12, 2), random.uniform(0, 2 * np.pi)
+            distance = np.hypot((y - row) / radii[0], (x - column) / radii[1])
+            nuclei += random.uniform(0.8, 1.2) / (1 + distance**12)
+            for angle in turn + 2 * np.pi * np.arange(count) / count:
+                offset = np.hypot(y - row - 4.5 * np.sin(angle), x - column - 4.5 * np.cos(angle))
+                spots += np.exp(-((offset / 1.5) ** 2) / 2)
+        image = dark + photons(light * np.array([40 + 300 * nuclei, 20 + 400 * spots]))
+        labels = {"axes": "CYX", "unit": "um", "Labels": ["nuclei", "spots"]}
+        tifffile.imwrite(folder / f"{well}.tif", image, metadata=labels, **fields)
+
+
+def calcium(folder: Path) -> None:
+    """Three neurons. Each doubles its brightness once, at 1, 2 and 3 s, and then fades."""
+    folder.mkdir(exist_ok=True)
+    frame, y, x = np.indices((50, 32, 32), sparse=True)
+    movie = np.full((50, 32, 32), 20.0)
+    for start, row, column in (10, 8, 9), (20, 12, 23), (30, 23, 14):
+        activity = np.where(frame >= start, np.exp((start - frame) / 4), 0)
+        movie += 800 * (1 + activity) / (1 + (np.hypot(y - row, x - column) / 4) ** 12)
+    fields = {"imagej": True, "compression": "zlib", "metadata": {"axes": "TYX", "finterval": 0.1}}
+    tifffile.imwrite(folder / "calcium.tif", photons(movie), **fields)
+
+
+def hum(folder: Path) -> None:
+    """Four seconds of a chord of 440 and 660 Hz, with mains hum at 50 Hz, and hiss."""
+    t = np.arange(16000) / 4000
+    tones = {440: 0.3, 660: 0.15, 50: 0.2}
+    sound = sum(height * np.sin(2 * np.pi * hertz * t) for hertz, height in tones.items())
+    sound += random.normal(0, 0.02, t.size)
+    wavfile.write(folder / "hum.wav", 4000, np.rint(sound * 32767).astype(np.int16))
+
+
+def links(folder: Path) -> None:
+    """A web of 100 pages. Column j shares 1 among the 4 pages that page j links to."""
+    appeal = 1 / np.arange(1, 101)
+    targets = [random.choice(100, 4, replace=False, p=appeal / appeal.sum()) for _ in range(100)]
+    places = np.concatenate(targets), np.repeat(np.arange(100), 4)
+    mmwrite(folder / "links.mtx", sparse.coo_array((np.full(400, 0.25), places), (100, 100)))
 
 
 if __name__ == "__main__":

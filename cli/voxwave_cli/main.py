@@ -40,9 +40,26 @@ from voxwave_cli.options import message_options
 
 FAILED, BAD_USAGE, CLOSED_PIPE = 1, 2, 128 + signal.SIGPIPE
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+#: Every command, under its heading in --help and in the manual.
+JOBS: dict[str, list[click.Command]] = {
+    "Clean images": [smooth, median, morph, log],
+    "Find objects": [compare, label, spots],
+    "Work on signals": [fft, filter_command, interp],
+    "Calculate": [calc, reduce, spmv],
+    "Look at and convert files": [info, convert],
+    "Run and set up": [chain, warm, doctor],
+}
 
 
 class _Group(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(str(one.name).ljust(width), one.get_short_help_str(100)) for one in commands]
+                )
+
     def main(self, *arguments: Any, **settings: Any) -> Any:
         with nullcontext() if isinstance(current_session(), Call) else Call():
             return super().main(*arguments, **settings)
@@ -59,32 +76,15 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[
-        smooth,
-        log,
-        spots,
-        fft,
-        filter_command,
-        median,
-        morph,
-        label,
-        interp,
-        calc,
-        reduce,
-        compare,
-        spmv,
-        convert,
-        chain,
-        info,
-        doctor,
-        warm,
-    ],
+    commands=[command for commands in JOBS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(voxwave.__version__, prog_name="voxwave", message="%(prog)s %(version)s")
 @message_options
 def cli() -> None:
-    """Filter, transform, resample and multiply arrays in files, on the GPU or the CPU.
+    """Process images and signals from file to file, on the GPU or the CPU.
+
+    Each command has a --help of its own, with examples.
 
     \b
     Examples:

@@ -9,6 +9,7 @@ import click
 
 from voxwave_cli.call import current_call
 from voxwave_cli.options import dtype_option, file_options, inputs_argument, parameters_of
+from voxwave_cli.sections import option_sections
 
 if TYPE_CHECKING:
     from voxwave.core.inputs import Operand
@@ -42,6 +43,11 @@ class StepCommand(click.Command):
         ]
         parameters = [*self._step_options, *parameters_of(inputs, *batch_options, file_options)]
         super().__init__(name, callback=self._run, params=parameters, **settings)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, options in option_sections(self.get_params(ctx)).items():
+            with formatter.section(title):
+                formatter.write_dl(filter(None, (one.get_help_record(ctx) for one in options)))
 
     def stand_in(self, steps: Steps, options: dict[str, Any]) -> "Operand | None":
         """What the steps read in place of the inputs, which it may then name."""

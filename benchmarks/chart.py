@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md, drawn from the results."""
+"""The charts of docs/performance.md and of the README, drawn from the results."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from areas import AREAS
+from results import Result
 from summary import Results, comparisons, ratio_text
 
 Rows = Sequence[Mapping[str, str]]
@@ -53,15 +54,22 @@ def _draw_devices(axes: Any, rows: Rows) -> None:
     axes.set(title="Smoothing a stack, file to file", xlabel="input, MiB", ylabel="seconds")
 
 
-def draw(results: Results, target: Path) -> None:
-    from matplotlib.figure import Figure
+def _draw_makefile(axes: Any, result: Result) -> None:
+    row = next(row for row in result.records() if "voxwave warm --" in row["job"])
+    ways = {"a SciPy script": "script, s", "voxwave": "cold, s", "voxwave warm --": "warm, s"}
+    bars = axes.barh(list(ways), [float(row[way]) for way in ways.values()], 0.6)
+    for bar, colour in zip(bars, (GREY, GREY, BLUE), strict=True):
+        bar.set_color(colour)
+    axes.bar_label(bars, [f" {row[way]} s" for way in ways.values()])
+    axes.invert_yaxis()
+    axes.set(title="make -j16, smoothing 200 stacks of 4 MB", xticks=[], xmargin=0.12)
+    axes.set_xlabel(f"on {result.hardware}", fontsize=8)
+
+
+def _save(figure: Any, target: Path) -> None:
     from PIL import Image
 
-    figure = Figure((11, 8), dpi=100, layout="constrained")
-    peers, devices = figure.subplots(1, 2, width_ratios=(3, 2))
-    _draw_peers(peers, results)
-    _draw_devices(devices, results["devices"].records())
-    for axes in peers, devices:
+    for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     drawn = io.BytesIO()
     figure.savefig(drawn, format="png")
@@ -69,3 +77,17 @@ def draw(results: Results, target: Path) -> None:
     Image.open(drawn).convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE).save(
         target, optimize=True
     )
+
+
+def draw(results: Results, folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((11, 8), dpi=100, layout="constrained")
+    peers, devices = figure.subplots(1, 2, width_ratios=(3, 2))
+    _draw_peers(peers, results)
+    _draw_devices(devices, results["devices"].records())
+    _save(figure, folder / "performance.png")
+
+    figure = Figure((7, 1.8), dpi=100, layout="constrained")
+    _draw_makefile(figure.subplots(), results["warm"])
+    _save(figure, folder / "warm.png")

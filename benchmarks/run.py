@@ -93,7 +93,7 @@ def update_docs(stored: summary.Results, root: Path = FOLDER.parent) -> None:
     for name, tables in PAGES.items():
         text = page.rewritten((root / name).read_text("utf-8"), tables(stored))
         (root / name).write_text(text, "utf-8")
-    chart.draw(stored, root / "docs" / "performance.png")
+    chart.draw(stored, root / "docs")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

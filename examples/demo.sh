@@ -3,26 +3,33 @@
 set -euo pipefail
 out=${1:?give a folder for the results}
 
-# Shows a call, and runs it with a picture of its result.
+# Prints a call as you would type it, and runs it.
+run() {
+    local word line='  voxwave'
+    for word; do
+        [[ $word =~ [\ {] ]] && line+=" '$word'" || line+=" $word"
+    done
+    echo "$line"
+    voxwave "$@" --timings "$out/timings.csv"
+}
+
+# The same, with a picture of the result under the name that comes first.
 show() {
-    local picture=$1
-    shift
-    echo "  voxwave $(for word; do [[ $word =~ [\ {] ]] && word="'$word'"; printf '%s ' "$word"; done)"
-    voxwave "$@" --preview "$out/pictures/$picture.png" --timings "$out/timings.csv"
+    run "${@:2}" --preview "$out/pictures/$1.png"
 }
 
 voxwave doctor
 rm -f "$out/timings.csv"
 
 echo $'\nFrom a plate to a table of cells, and the spots in each'
-show 'even_{stem}' calc sample_data/plate -o "$out/even/" --expr '(x - d) / (f - d) * mean(f - d)' \
+run calc sample_data/plate -o "$out/even/" --expr '(x - d) / (f - d) * mean(f - d)' \
     --with d=sample_data/camera/dark.tif --with f=sample_data/camera/flat.tif
 show 'labels_{stem}' chain "$out/even" -o "$out/labels/" --slice c=nuclei \
     --do 'median --size 3' --do 'morph --op tophat --size 20um' \
     --do 'calc --expr "x > otsu(x)"' --do 'label --min-size 50'
 show 'spots_{stem}' spots "$out/even" -o "$out/spots.csv" --slice c=spots --sigma 0.75um \
     --threshold 150 --labels "$out/labels/{name}"
-voxwave reduce "$out/even" -o "$out/cells.csv" --slice c=nuclei --by "$out/labels/{name}" --op size,mean
+run reduce "$out/even" -o "$out/cells.csv" --slice c=nuclei --by "$out/labels/{name}" --op size,mean
 head -4 "$out/cells.csv"
 
 echo $'\nA stack of beads: smoothed, projected, and with cubic voxels'

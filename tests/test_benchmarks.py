@@ -122,7 +122,8 @@ def test_the_docs_are_made_from_the_results_alone(tmp_path):
         (tmp_path / name).write_text(blank, "utf-8")
     run.update_docs(results.load(), tmp_path)
     assert {name: (tmp_path / name).read_text("utf-8") for name in texts} == texts
-    assert (tmp_path / "docs" / "performance.png").read_bytes().startswith(b"\x89PNG")
+    for name in "performance.png", "warm.png":
+        assert (tmp_path / "docs" / name).read_bytes().startswith(b"\x89PNG")
 
 
 def test_stored_tables_are_shown_with_their_hardware(tmp_path, capsys):

@@ -1,0 +1,28 @@
+import os
+import shlex
+import subprocess
+import sysconfig
+
+import pytest
+
+from support import COMMAND, ROOT, environment
+
+
+@pytest.fixture
+def bash(here):
+    """Runs a script beside the samples, with voxwave and this Python's tools on the PATH."""
+    for folder in "sample_data", "examples":
+        os.symlink(ROOT / folder, folder)
+    launcher = here / "bin" / "voxwave"
+    launcher.parent.mkdir()
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
+    launcher.chmod(0o755)
+    path = [str(launcher.parent), sysconfig.get_path("scripts"), os.environ["PATH"]]
+    env = environment(PATH=os.pathsep.join(path), VOXWAVE_WARM=str(here / "warm"))
+
+    def run(script):
+        command = ["bash", "-eo", "pipefail", "-c", script]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+
+    return run

@@ -1,0 +1,143 @@
+"""Each recipe of docs/recipes.md is run, and must find what make_samples.py planted."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from scipy import io
+
+import voxwave
+from support import ROOT
+
+#: The blocks of code under each heading.
+RECIPES = {
+    section.partition("\n")[0]: re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)
+    for section in (ROOT / "docs/recipes.md").read_text().split("\n## ")[1:]
+}
+WELLS = "A01", "A02", "A03"
+TESTED = []
+
+
+def recipe(title):
+    """Gives the test that recipe's blocks of code."""
+    TESTED.append(title)
+    return pytest.mark.parametrize("code", [RECIPES[title]], ids=[""])
+
+
+def rows(path):
+    """NumPy renames the column file to file_."""
+    return np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+
+
+def amplitudes(path):
+    """For each whole hertz, over the middle second of a sound like hum.wav."""
+    return abs(np.fft.rfft(voxwave.read(path).data[6000:10000])) / 2000
+
+
+def assert_wells_are_clean():
+    for well in WELLS:
+        expected = voxwave.median(voxwave.read(f"sample_data/plate/{well}.tif"), 3)
+        np.testing.assert_array_equal(tifffile.imread(f"clean/{well}.tif"), expected.data)
+
+
+def test_every_recipe_has_a_test():
+    assert sorted(TESTED) == sorted(RECIPES)
+
+
+@recipe("Correct a flat field")
+def test_the_background_becomes_even(bash, code):
+    def spread(folder):
+        spots = tifffile.imread(f"{folder}/A01.tif")[1]
+        return np.ptp(np.median(spots.reshape(4, 40, 4, 40), axis=(1, 3)))
+
+    bash(*code)
+    assert spread("even") < spread("sample_data/plate") / 5
+
+
+@recipe("Project a stack")
+def test_the_projection_and_its_depth(bash, code):
+    bash(*code)
+    stack = tifffile.imread("sample_data/beads.tif")
+    np.testing.assert_array_equal(tifffile.imread("projection.tif"), stack.max(0))
+    np.testing.assert_array_equal(tifffile.imread("depth.tif"), stack.argmax(0))
+
+
+@recipe("Make voxels isotropic")
+def test_voxels_become_cubes(bash, code):
+    bash(*code)
+    stack = voxwave.read("isotropic.tif")
+    assert [stack.spacing[axis].value for axis in "zyx"] == pytest.approx([0.1] * 3)
+    assert stack.data.shape == (58, 128, 128) and stack.data.dtype == np.uint16
+
+
+@recipe("Measure ΔF/F")
+def test_each_neuron_doubles_at_its_own_frame(bash, code):
+    bash(*code)
+    traces = rows("traces.csv")["mean"].reshape(50, 3)
+    assert traces.argmax(0).tolist() == [10, 20, 30]
+    assert traces.max(0) == pytest.approx([1, 1, 1], abs=0.1)
+
+
+@recipe("Count spots in cells")
+def test_each_nucleus_has_the_spots_of_its_well(bash, code):
+    bash(*code)
+    spots = rows("spots.csv")
+    for count, well in enumerate(WELLS, start=1):
+        labels = spots["label"][spots["file_"] == f"sample_data/plate/{well}.tif"]
+        assert np.bincount(labels).tolist() == [0] + [count] * 12
+
+
+@recipe("Prepare a large volume for a viewer")
+def test_the_pyramid_has_three_levels(bash, code):
+    bash(*code)
+    assert voxwave.read("beads.zarr", select="2").data.shape == (24, 32, 32)
+
+
+@recipe("Remove mains hum")
+def test_the_hum_goes_and_the_chord_stays(bash, code):
+    bash(*code)
+    assert amplitudes("no_hum.wav")[[50, 440, 660]] == pytest.approx([0, 0.3, 0.15], abs=0.002)
+
+
+@recipe("Remove hiss")
+def test_the_hiss_goes_and_the_tones_stay(bash, code):
+    bash(*code)
+    before, after = amplitudes("sample_data/signals/hum.wav"), amplitudes("no_hiss.wav")
+    assert after[[50, 440, 660]] == pytest.approx([0.2, 0.3, 0.15], abs=0.005)
+    assert after[800:].mean() < before[800:].mean() / 5
+
+
+@recipe("Find the tides")
+def test_the_two_tides_have_their_frequencies_and_heights(bash, code):
+    bash(*code)
+    frequency, height = np.loadtxt("tides.csv", delimiter=",", skiprows=1).T
+    for band, cycles, metres in (frequency > 1.5, 1.93, 1.2), (frequency < 1.5, 1.0, 0.4):
+        assert frequency[band][height[band].argmax()] == pytest.approx(cycles, abs=0.035)
+        assert height[band].max() == pytest.approx(metres, rel=0.1)
+
+
+@recipe("Rank pages")
+def test_the_ranks_solve_their_equation(bash, code):
+    bash(*code)
+    links = io.mmread("sample_data/matrices/links.mtx").toarray()
+    expected = np.linalg.solve(np.eye(100) - 0.85 * links, np.full(100, 0.15))
+    np.testing.assert_allclose(np.loadtxt("ranks.csv"), expected, rtol=1e-6)
+
+
+@recipe("Use it in Snakemake")
+def test_snakemake_makes_every_well(bash, code):
+    pytest.importorskip("snakemake")
+    Path("Snakefile").write_text(code[0])
+    bash(f"export XDG_CACHE_HOME=$PWD/cache; {code[1]}")
+    assert_wells_are_clean()
+
+
+@recipe("Use it in a Slurm array")
+def test_the_tasks_of_an_array_share_the_wells(bash, code):
+    Path("clean.sh").write_text(code[0])
+    for task, made in (0, 1), (1, 3):
+        bash(f"SLURM_ARRAY_TASK_COUNT=2 SLURM_ARRAY_TASK_ID={task} bash -eo pipefail clean.sh")
+        assert len(list(Path("clean").iterdir())) == made
+    assert_wells_are_clean()

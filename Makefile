@@ -5,6 +5,10 @@ OUT := demo_output
 LOWEST := build/lowest
 # cuda12 or cuda13 where there is an NVIDIA driver, and nothing elsewhere.
 CUDA_EXTRA = $(shell $(PYTHON) -I toolkit/voxwave/cuda/driver.py)
+# Compiling every module takes most of an install's time, so Python compiles only those that are
+# used, and must be allowed to keep them.
+INSTALL := pip install -q --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-gpu test-lowest sanitize lint docs site clean
 .PHONY: check-install check-install-wheel check-install-git
@@ -18,8 +22,7 @@ test: $(VENV)/.installed-dev
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto -m gpu --require-gpu $(PYTEST_FLAGS)
 
-# In an environment of its own, with each dependency at its lower bound. Use Python 3.11: the oldest
-# releases have no wheels for the newest Pythons.
+# With each dependency at its lower bound. Those releases have no wheels for the newest Pythons.
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/python -m pytest -q -n auto $(PYTEST_FLAGS)
 
@@ -55,18 +58,18 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[plot$(addprefix $(comma),$(CUDA_EXTRA))]'
+	$(BIN)/python -m $(INSTALL) -e '.[plot$(addprefix $(comma),$(CUDA_EXTRA))]'
 	touch $@
 
 # With a GPU, the GPU tests compile the kernels, and CuPy brings the NVRTC that fits the driver.
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/python -m pip install -q -e '.[all,test,lint,docs$(if $(CUDA_EXTRA),,$(comma)nvrtc)]'
+	$(BIN)/python -m $(INSTALL) -e '.[all,test,lint,docs$(if $(CUDA_EXTRA),,$(comma)nvrtc)]'
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) .ci/lowest_versions.py > $(LOWEST)/constraints.txt
-	$(LOWEST)/bin/python -m pip install -q --no-compile -c $(LOWEST)/constraints.txt \
+	$(LOWEST)/bin/python -m $(INSTALL) -c $(LOWEST)/constraints.txt \
 	    -e '.[all,test$(addprefix $(comma),$(CUDA_EXTRA))]'
 	touch $@
 

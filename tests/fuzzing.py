@@ -14,6 +14,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import scipy.io
 import scipy.sparse
 import tifffile
 
@@ -47,6 +48,12 @@ def samples(folder):
     voxwave.write(folder / "matrix.mtx", matrix)
     (folder / "matrix.gz").write_bytes(gzip.compress((folder / "matrix.mtx").read_bytes()))
     voxwave.write(folder / "sound.wav", voxwave.Array(noise((50, 2), "i2"), "TC", "8kHz"))
+    for ending in "h5", "mat", "parquet", "flac":
+        sound = voxwave.Array(noise((50, 2), "i2"), "TC", "8kHz")
+        voxwave.write(folder / f"sound.{ending}", sound)
+    voxwave.write(folder / "matrix.mat", matrix, compress="zlib")
+    scipy.io.savemat(folder / "struct.mat", {"s": {"A": matrix, "name": "x"}})
+    (folder / "parts.txt").write_text("#YY MM DD hh tz v\n24 1 2 3 EST 4\n24 1 2 4 EDT MM\n")
     (folder / "dates.csv").write_text(
         'Log\nDate;Time;v;s\n13.01.2024;10:00:00;1,5;"a"\n14.01.2024;11:00:00;;b\n'
     )

@@ -9,6 +9,7 @@ from voxwave.core.choices import (
     COMPRESSIONS,
     DATE_ORDERS,
     DECIMAL_MARKS,
+    DIALECTS,
     DOWNSAMPLINGS,
     KERNELS,
     MODES,
@@ -85,7 +86,7 @@ message_options = together(
 
 reading_options = together(
     click.option(
-        "--select", metavar="N|KEY", help="The TIFF series (from 0), NPZ key or Zarr path to read."
+        "--select", metavar="N|KEY", help="The series (from 0), key, variable or path to read."
     ),
     click.option(
         "--slice",
@@ -108,6 +109,12 @@ reading_options = together(
     ),
     click.option("--decimal", type=click.Choice(DECIMAL_MARKS), help="Its decimal mark."),
     click.option("--dates", type=click.Choice(DATE_ORDERS), help="How to read 01/02/2024 in it."),
+    click.option("--missing", metavar="TEXT,...", help="Further marks for gaps, as in MM,-999."),
+    click.option(
+        "--unscale", is_flag=True, help="Apply the scale and offset that a file declares."
+    ),
+    click.option("--raw", metavar="TYPE,SHAPE", help="Read a file without a header: int16,-1,16."),
+    click.option("--offset", metavar="BYTES", help="Where its samples start."),
 )
 
 
@@ -140,11 +147,19 @@ file_options = together(
         shell_complete=offering(*FORMAT_NAMES),
         help="The output's format, if not its extension's or the input's.",
     ),
-    choice_option("--compress", COMPRESSIONS, "For TIFF, Zarr or NPZ output."),
-    click.option("--chunks", metavar="SIZES", help="Of a Zarr output, as in 64,128,128 or z=64."),
+    choice_option("--compress", COMPRESSIONS, "For a format that offers it."),
+    click.option(
+        "--dialect",
+        type=click.Choice(DIALECTS),
+        help="The kind of TIFF to write.  [default: one that fits]",
+    ),
+    click.option(
+        "--chunks", metavar="SIZES", help="Of Zarr or HDF5 output, as in 64,128,128 or z=64."
+    ),
     click.option(
         "--levels",
         default="1",
+        show_default=True,
         metavar="N|auto",
         shell_complete=offering("auto"),
         help="Make a Zarr output a pyramid.",
@@ -185,7 +200,7 @@ file_options = together(
 
 index_base_option = click.option(
     "--index-base",
-    type=click.IntRange(0, 1),
+    type=click.Choice((0, 1)),
     default=0,
     metavar="0|1",
     help="What the bare CSR arrays of an NPZ count from.  [default: 0]",

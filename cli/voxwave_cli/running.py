@@ -102,16 +102,21 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
         given["chunks"],
         given["levels"],
         given["downsample"],
+        given["dialect"],
     )
     limit = None if given["memory"] is None else parse_bytes(given["memory"])
     others = [*call.operand_names, *([timings] if timings and timings != STDERR else [])]
     if steps and steps[-1].gives_rows and given["output"] not in (None, STDOUT):
         others.append(given["output"])  # a folder's table may lie in it
     names = (
-        given["inputs"] if stand_in else list_inputs(given["inputs"], call.warning, listing, others)
+        given["inputs"]
+        if stand_in
+        else list_inputs(given["inputs"], call.warning, listing, others, reading.known_format)
     )
     shape = given.get("stack", False), steps
-    pairs = make_pairs(names, given["output"], given["format_name"], writing, *shape, preview)
+    pairs = make_pairs(
+        names, given["output"], given["format_name"], writing, *shape, preview, reading.known_format
+    )
     check_collisions(
         pairs, given["force"], timings, [*call.operand_names, *filter(None, [listing])]
     )

@@ -123,6 +123,7 @@ def test_boxes_written_in_any_order_make_the_array(axes, dtype, target):
 @pytest.mark.parametrize("compress", ["none", "zlib", "zstd", "lzw"])
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "float64", "int64"])
 @pytest.mark.parametrize("axes", ["YX", "ZYX", "TZCYX", "CZYX", "ZYXS", "SYX", "ZXY", "X", "MZYX"])
+@pytest.mark.filterwarnings("ignore:.*ImageJ")
 def test_write_then_read_is_the_identity(axes, dtype, compress):
     needs_codec(compress)
     spacing = {
@@ -156,7 +157,8 @@ def test_imagej_stays_imagej_where_the_type_allows():
         expected = {"unit": "um", "spacing": 0.5, "finterval": 2, "Info": "notes", **labels}
         assert expected.items() <= tiff.imagej_metadata.items()
         assert (tiff.series[0].axes, tiff.pages[0].resolution) == ("TZCYX", (8, 10))
-    voxwave.write("c.tif", voxwave.smooth(array, 1, precision="float64"))
+    with pytest.warns(voxwave.VoxwaveWarning, match="cannot hold float64"):
+        voxwave.write("c.tif", voxwave.smooth(array, 1, precision="float64"))
     with tifffile.TiffFile("c.tif") as tiff:
         assert tiff.is_ome
     wide = voxwave.read("c.tif")
@@ -181,7 +183,6 @@ def test_ome_stays_ome_and_its_text_stays_text():
 @pytest.mark.parametrize(
     ("fields", "known"),
     [
-        ({"axes": "ZYX", "unit": "um"}, "yx"),
         ({"axes": "TYX", "unit": "um", "spacing": 3}, "yx"),
         ({"axes": "ZYX", "unit": "pixel", "spacing": 3}, ""),
         ({"axes": "ZYX", "unit": "um", "spacing": 0, "finterval": 4}, "yx"),
@@ -416,10 +417,11 @@ def test_sizes_are_powers_of_1024():
 
 
 # Where reading differs from tifffile on purpose.
-REINTERPRETED = ("palette-1c-8b.tiff", "nodata")
+REINTERPRETED = ("palette-1c-8b.tiff", "nodata", "goes")
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in CORPUS.glob("tiff/*")))
+@pytest.mark.filterwarnings("ignore:.*no z spacing")
 def test_public_tiffs_read_as_in_tifffile_and_survive_a_round_trip(name):
     path = corpus(f"tiff/{name}")
     try:

@@ -22,6 +22,7 @@ NAMES = st.text("abé µ,;<&'\"", min_size=1, max_size=6).map(lambda name: f"n{n
     st.sampled_from(["nm", "um", "mm"]),
     st.data(),
 )
+@pytest.mark.filterwarnings("ignore:.*(ImageJ|despite its name)")
 def test_tiff(axes, dtype, name, size, unit, data):
     shape = [3 if axis == "S" else data.draw(st.integers(2, 5)) for axis in axes]
     spacing = {a.lower(): f"{size / 8}{'ms' if a == 'T' else unit}" for a in axes if a in "TZYX"}

@@ -225,6 +225,7 @@ def test_a_structured_array_is_a_table():
     assert ["'s'" in str(caught[0].message), "'time'" in str(caught[1].message)] == [True, True]
 
 
+@pytest.mark.filterwarnings("ignore:.*'t' names no unit")
 def test_lengths_follow_the_coordinate():
     values = np.random.default_rng(0).random(50)
     for name, step, sigma in ("t", 0.25, "500ms"), ("t (ms)", 4, "0.008s"), ("x [um]", 1, "2um"):

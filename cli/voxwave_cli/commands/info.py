@@ -47,7 +47,9 @@ def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: An
     from voxwave.formats.opening import ReadOptions
 
     call, options = current_call(), ReadOptions.parse(**reading, nodata_as_nan=False)
-    pairs = make_pairs(list_inputs(files, call.warning), os.devnull, preview=preview)
+    pairs = make_pairs(
+        list_inputs(files, call.warning, known=options.known_format), os.devnull, preview=preview
+    )
     check_collisions(pairs, force=False, log=None)
     if preview == "-":
         raise click.UsageError("info prints to stdout, so --preview needs a file")
@@ -122,6 +124,8 @@ def _facts(name: str, source: "Source") -> dict[str, Any]:
         facts["nodata"] = (
             metadata.nodata if math.isfinite(metadata.nodata) else str(metadata.nodata)
         )
+    if metadata.scalings:
+        facts["scaling"] = [one._asdict() for one in metadata.scalings]
     if source.contents:
         facts |= {"selected": source.selected, "series": source.contents}
     return facts
@@ -161,6 +165,9 @@ def _as_text(facts: dict[str, Any]) -> str:
         "text": _listed(facts.get("text_columns", ())),
         "sound": f"{facts['sample_rate']:g} Hz, {facts['encoding']}" if "encoding" in facts else "",
         "nodata": str(facts.get("nodata", "")),
+        "scaling": "; ".join(
+            "{scale:g} x + {offset:g}".format(**one) for one in facts.get("scaling", ())
+        ),
     }
     lines = [facts["file"], *(f"  {key:<9}{value}" for key, value in rows.items() if value)]
     for key, summary in facts.get("series", {}).items():

@@ -24,7 +24,7 @@ from voxwave.core.regions import (
     selection_of,
     whole,
 )
-from voxwave.core.step import NOT_FINITE, BoundStep, Findings, Reduction, Step, Tally
+from voxwave.core.step import NOT_FINITE, SPOILED, BoundStep, Findings, Reduction, Step, Tally
 
 #: Brings a selection of an input, or for None all of it, to the device to compute on.
 Load = Callable[[Input, Selection | None], Block]
@@ -36,6 +36,9 @@ class Chain:
 
     def __init__(self, step: BoundStep, *inputs: "Input | Chain") -> None:
         self.step, self.inputs, self.description = step, inputs, step.output
+        metadata = step.output.metadata
+        if (metadata.scalings or metadata.channel_ranges) and not step.keeps_units:
+            self.description = replace(step.output, metadata=metadata.in_other_units())
         first = inputs[0] if inputs else None
         #: The steps from the main input to this one.
         self.steps: list[BoundStep] = [*(first.steps if isinstance(first, Chain) else ()), step]
@@ -119,6 +122,7 @@ class Chain:
                 )
         result = step.apply(blocks, self.everything if region is None else region, tally, out)
         if is_thorough and step.counts_not_finite and all(share) and step.may_be_spoiled(result):
+            tally.add(SPOILED, 1)
             _count_not_finite(
                 step, blocks[0], None if region is None else step.needs(region), tally
             )
@@ -226,7 +230,7 @@ class Planned(BoundStep):
 
 
 class _Copy(BoundStep):
-    keeps_zeros, picture = True, None
+    keeps_zeros, keeps_units, picture = True, True, None
 
     def __init__(self, source: Description) -> None:
         self.output = source

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from voxwave.core.doubts import doubt
 from voxwave.core.regions import as_slice
 from voxwave.core.units import Quantity
 
@@ -55,15 +56,36 @@ class Column:
         step = float(self._offsets[-1]) / (len(self.values) - 1) if len(self.values) > 1 else 0.0
         return step if step and math.isfinite(step) else None
 
+    @cached_property
+    def usual_step(self) -> float | None:
+        """As ``mean_step``, but without the gaps where rows are missing."""
+        if self.is_even or self.mean_step is None:
+            return self.mean_step
+        steps = np.diff(self._offsets)
+        middle = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
+        # Their mean, since rounded positions make the steps differ.
+        usual = steps[np.abs(steps - middle) < abs(middle) / 2]
+        return float(usual.mean()) if len(usual) else self.mean_step
+
     @property
     def spacing(self) -> Quantity | None:
-        """``mean_step`` as a length. Numbers without a unit are taken as seconds."""
-        if self.mean_step is None:
+        """``usual_step`` as a length. Numbers without a unit are taken as seconds."""
+        if self.usual_step is None:
             return None
-        step = abs(self.mean_step)
+        step = abs(self.usual_step)
         if self.holds_times and step >= 86400:
             return Quantity(step / 86400, "d")
         return Quantity(step, "s" if self.holds_times else self.unit or "s")
+
+    def unit_for(self, given: str) -> str:
+        """Its own unit, for converting a length that was given in another."""
+        if not (self.holds_times or self.unit) and given and Quantity(1, given).measures == "time":
+            named = self.name or "time"
+            doubt(
+                f"the coordinate {self.label} names no unit, and is taken as seconds; "
+                f"say which in its header, as in '{named} (s)' or '{named} (ms)'"
+            )
+        return "s" if self.holds_times else self.unit or "s"
 
     @cached_property
     def is_even(self) -> bool:

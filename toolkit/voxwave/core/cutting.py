@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from voxwave.core.description import Description, Metadata
-from voxwave.core.regions import as_slice
 from voxwave.core.units import Quantity
 
 
@@ -29,12 +28,7 @@ def cut_description(
 def _metadata(full: Description, cuts: Sequence[range], dropped: Collection[int]) -> Metadata:
     metadata, spans = full.metadata, dict(zip(full.names, cuts, strict=True))
     if "c" in spans:
-        channels = as_slice(spans["c"])
-        metadata = replace(
-            metadata,
-            channel_names=metadata.channel_names[channels],
-            channel_luts=metadata.channel_luts[channels],
-        )
+        metadata = metadata.of_channels(spans["c"])
         if len(spans["c"]) < full.shape[full.names.index("c")]:
             metadata = replace(metadata, speakers=0)
     if frames := metadata.frames:
@@ -52,6 +46,8 @@ def _metadata(full: Description, cuts: Sequence[range], dropped: Collection[int]
         metadata = replace(metadata, table=rows)
     if "s" in spans and spans["s"] != range(full.shape[full.names.index("s")]):
         metadata = replace(metadata, photometric=1, extra_samples=())
+        if "c" not in spans:
+            metadata = replace(metadata, scalings=metadata.of_channels(spans["s"]).scalings)
     if metadata.placement:
         is_image = not any(full.names[axis] in "yx" for axis in dropped) and all(
             spans[n].step > 0 for n in "yx"

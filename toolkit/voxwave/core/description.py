@@ -1,7 +1,7 @@
 """Everything that is known about an array apart from its values."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -78,6 +78,13 @@ class Frames(NamedTuple):
         return found if min(found.axis + 1, *found[1:4]) > 0 else None
 
 
+class Scaling(NamedTuple):
+    """A stored value means ``scale`` times it, plus ``offset``."""
+
+    scale: float
+    offset: float
+
+
 @dataclass(frozen=True)
 class Metadata:
     """What a file said that its result should say too."""
@@ -85,6 +92,10 @@ class Metadata:
     channel_names: tuple[str, ...] = ()
     #: ImageJ's display table for each channel, 3 × 256 bytes.
     channel_luts: tuple[bytes, ...] = ()
+    #: The values that each channel is shown from and to.
+    channel_ranges: tuple[tuple[float, float], ...] = ()
+    #: One for all samples, or one for each channel.
+    scalings: tuple[Scaling, ...] = ()
     #: TIFF's PhotometricInterpretation and ExtraSamples, where they still apply.
     photometric: int | None = None
     extra_samples: tuple[int, ...] = ()
@@ -111,7 +122,25 @@ class Metadata:
 
     def without_channels(self) -> Self:
         """For a result whose C axis no longer holds the input's channels."""
-        return replace(self, channel_names=(), channel_luts=(), speakers=0)
+        return replace(self.of_channels(()), speakers=0)
+
+    def of_channels(self, indices: Sequence[int]) -> Self:
+        def chosen(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return (
+                tuple(values[index] for index in indices if index < len(values)) if values else ()
+            )
+
+        return replace(
+            self,
+            channel_names=chosen(self.channel_names),
+            channel_luts=chosen(self.channel_luts),
+            channel_ranges=chosen(self.channel_ranges),
+            scalings=chosen(self.scalings) if self.scalings[1:] else self.scalings,
+        )
+
+    def in_other_units(self) -> Self:
+        """For a result whose values are no longer on the input's scale."""
+        return replace(self, channel_ranges=(), scalings=())
 
     def moved(self, name: str, distance: Quantity | None) -> Self:
         """For a result that starts this much further along an axis; None if that is unknown."""
@@ -233,7 +262,26 @@ class Description:
                 f"{length} measures {length.measures}, but axis {name} is spaced in "
                 f"{spacing.unit}; give that axis a length such as 1{spacing.unit}, or set --spacing"
             )
+        if (coordinate := self.coordinate(axis)) and not self.spacing[axis]:
+            coordinate.unit_for(length.unit)
         return spacing.to(length.unit)
+
+    def mixing_doubts(self, axes: Collection[int]) -> dict[str, str]:
+        """The warning, by topic, for an operation along these axes; or an error."""
+        in_time = [
+            axis
+            for axis in axes
+            if (step := self.spacing[axis]) and step.measures == "time"
+            if self.axes[axis] in ALL_UNLABELLED and self.shape[axis] > 1
+        ]
+        if in_time[1:]:
+            longest = max(in_time, key=self.shape.__getitem__)
+            layout = {2: "CT" if longest else "TC"}.get(len(self.shape), "TC, or the like")
+            raise ShapeError(
+                f"{len(in_time)} axes of shape {self.shape} are spaced in time, but only one can "
+                f"be time, and the channels would mix; label them, as with --layout {layout}"
+            )
+        return self.colour_doubt(axes)
 
     def colour_doubt(self, axes: Iterable[int]) -> dict[str, str]:
         """The warning, by topic, for an operation that would mix what may be colours."""
@@ -249,7 +297,7 @@ class Description:
         }
 
     def distance(self, axis: int) -> Quantity | None:
-        """The spacing of an axis, or else the mean step of its coordinate."""
+        """The spacing of an axis, or else the usual step of its coordinate."""
         coordinate = self.coordinate(axis)
         return self.spacing[axis] or (coordinate.spacing if coordinate else None)
 
@@ -262,6 +310,10 @@ class Description:
             "uneven": f"the coordinate {coordinate.label} is unevenly spaced, but the rows are "
             "treated as if it were even; resample them first with interp --step"
         }
+
+    def transposed(self, order: Sequence[int]) -> Self:
+        shape, axes = tuple(self.shape[a] for a in order), "".join(self.axes[a] for a in order)
+        return replace(self, shape=shape, axes=axes, spacing=tuple(self.spacing[a] for a in order))
 
     def relabelled(self, layout: str | None, spacing: PerAxis[Quantity] | None) -> Self:
         """Apply ``--layout``, then ``--spacing``."""
@@ -284,7 +336,7 @@ class Description:
         )
         metadata = self.metadata
         if labels.find("C") != self.axes.find("C"):
-            metadata = replace(metadata, channel_names=(), channel_luts=())
+            metadata = metadata.of_channels(())
         if labels.find("S") != self.axes.find("S"):
             metadata = replace(metadata, photometric=None, extra_samples=())
         if any(axis_names(labels).find(name) != self.names.find(name) for name in "yx"):

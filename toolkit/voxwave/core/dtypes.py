@@ -10,7 +10,7 @@ DType = np.dtype[Any]
 
 
 def require_numbers(dtype: DType) -> None:
-    if dtype.kind in "US":
+    if dtype.kind in "USO":
         raise DTypeError("the data must be numbers, not text; voxwave info shows what was read")
     if dtype.kind not in "biufc":
         raise DTypeError(f"the data must be numbers, not {dtype}")

@@ -88,5 +88,5 @@ def load_extra(extra: str, purpose: str) -> Any:
     """The extra's module."""
     try:
         return import_module(EXTRAS[extra])
-    except ImportError as error:
+    except (ImportError, OSError) as error:
         raise VoxwaveError(f"{purpose} needs the {extra} extra; {install_advice(extra)}") from error

@@ -8,9 +8,9 @@ import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
-from voxwave.core.dtypes import result_type
+from voxwave.core.dtypes import DType, result_type
 from voxwave.core.regions import Box, index_of, size_of, slabs, whole
-from voxwave.core.step import BoundStep, Tally
+from voxwave.core.step import NOT_FINITE, SPOILED, BoundStep, Counts, Tally
 from voxwave.system.parallel import in_parallel
 
 
@@ -38,7 +38,7 @@ def marker_to_nan(block: Block, source: Description) -> Block:
 class MarkerToNan(BoundStep):
     """It goes in front of any step whose input has a marker."""
 
-    picture = None
+    picture, keeps_units = None, True
 
     def __init__(self, source: Description) -> None:
         self._source, metadata = source, replace(source.metadata, nodata=math.nan)
@@ -52,6 +52,16 @@ class MarkerToNan(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         return marker_to_nan(blocks[0], self._source)
+
+
+def overflow_warning(counts: Counts, dtype: DType) -> dict[str, str]:
+    """For a step whose ``may_be_spoiled`` looks at the result."""
+    if not counts[SPOILED] or counts[NOT_FINITE]:
+        return {}
+    return {
+        "overflow": f"sums went beyond the range of {dtype}, and became Inf or NaN; "
+        "give --precision float64, or --missing if such values mark gaps"
+    }
 
 
 def count_not_finite(values: Block) -> int:

@@ -19,6 +19,8 @@ Counts = Counter[str]
 Partial = TypeVar("Partial")
 #: The topic under which the engine counts NaN and Inf in a step's main input.
 NOT_FINITE = "not finite"
+#: And the blocks for which ``may_be_spoiled`` held.
+SPOILED = "may be spoiled"
 
 
 class Report(NamedTuple):

@@ -28,9 +28,9 @@ _UNITS: dict[str, tuple[str, float, str]] = {
     "ms": ("time", 1e-3, "msec millisecond"),
     "s": ("time", 1.0, "sec second"),
     "min": ("time", 60.0, "minute"),
-    "h": ("time", 3600.0, "hr hour"),
+    "h": ("time", 3600.0, "hr hrs hour"),
     "d": ("time", 86400.0, "day"),
-    "yr": ("time", 31557600.0, "year"),
+    "yr": ("time", 31557600.0, "yrs year"),
     "deg": ("angle", 1.0, "° degree"),
 }
 _HERTZ = {"hz": 1.0, "khz": 1e3}
@@ -74,6 +74,18 @@ def canonical_unit(spelling: str) -> str | None:
     name = unescaped.strip().casefold().replace("metre", "meter")
     singular = name.removesuffix("s") if len(name) > 3 else name
     return _SPELLINGS.get(name) or _SPELLINGS.get(singular)
+
+
+def unit_in_name(name: str) -> str | None:
+    """The unit that a column is named after, as in "year", "Elapsed days" or "km"."""
+    words = [word for word in re.findall(r"[^\W\d_]{2,}", name) if word.lower() != "in"]
+    units = list(filter(None, map(canonical_unit, words)))
+    # In a longer name, "mm" or "min" as often means something else.
+    is_sure = units and (
+        not words[1:] or (Quantity(1, units[0]).measures == "time" and units[0] != "min")
+    )
+    is_minutes = any(word.lower() in ("mins", "minutes") for word in words)
+    return units[0] if is_sure or (units and is_minutes) else None
 
 
 def unit_name(unit: str) -> str:

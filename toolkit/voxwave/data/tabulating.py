@@ -10,7 +10,7 @@ import numpy as np
 from voxwave.core.columns import FREQUENCY, Column, Columns, compact_dates
 from voxwave.core.description import Description, Metadata
 from voxwave.core.errors import DTypeError, ShapeError
-from voxwave.core.units import canonical_unit
+from voxwave.core.units import canonical_unit, unit_in_name
 
 #: The endings of the two columns that hold a complex series.
 COMPLEX_PARTS = ("real", "imag")
@@ -100,7 +100,8 @@ def _choose_coordinate(
     if rules.first_column == "never":
         return None, []
     first = columns[0]
-    for column in chosen[0], first:
+    dated = [one for one in columns[1:] if one.holds_times][:1] if only_labels(first.values) else []
+    for column in chosen[0], first, *dated:
         if chosen != [column] and _is_declared(column):
             return column, []
     if chosen == [first] or rules.first_column == "declared":
@@ -120,6 +121,14 @@ def _is_declared(column: Column) -> bool:
     return names_a_coordinate(column.name) or compact_dates(column.values) is not None
 
 
+def only_labels(values: Any) -> bool:
+    """Whether a column is text, or numbers the rows, so that dates after it are the coordinate."""
+    kind = values.dtype.kind
+    return kind in "OUS" or (
+        kind in "iuf" and len(values) > 0 and bool((np.diff(values) == 1).all())
+    )
+
+
 def is_monotonic(values: Any) -> bool:
     if values.dtype.kind not in "iuf" or len(values) < 2:
         return False
@@ -135,7 +144,9 @@ def _as_coordinate(column: Column) -> Column:
             "coordinate; give --coordinate NAME or --coordinate none"
         )
     name, unit = name_and_unit(column.name)
+    unit = unit or column.unit
     dates = None if unit or name == FREQUENCY else compact_dates(column.values)
+    unit = unit or unit_in_name(name) or ""
     return replace(column, unit=unit) if dates is None else replace(column, values=dates)
 
 
@@ -143,13 +154,23 @@ def _joined(series: list[Column]) -> tuple[tuple[str, ...], Any]:
     names, values = [column.name for column in series], [column.values for column in series]
     if values[0].dtype.kind not in "biufc":
         is_dates = all(column.holds_times for column in series) and not series[1:]
-        data = np.stack(values if is_dates else [one.astype(str) for one in values], axis=1)
+        data = np.stack(values, axis=1) if is_dates else _joined_text(values)
     else:
         data = np.stack(values, axis=1, dtype=_exact_type(values), casting="unsafe")
         stems = [name.removesuffix(COMPLEX_PARTS[0]).removesuffix("_") for name in names[::2]]
         if data.dtype == np.float64 and names == complex_names(stems):
             names, data = stems, data.view(np.complex128)
     return tuple(names), data[:, 0] if data.shape[1] == 1 else data
+
+
+def _joined_text(columns: list[Any]) -> Any:
+    """NumPy's strings all take the room of the longest, so very uneven ones stay Python's."""
+    cells = np.stack([one if one.dtype.kind == "O" else one.astype(str) for one in columns], axis=1)
+    if cells.dtype.kind != "O":
+        return cells
+    lengths = np.frompyfunc(lambda cell: len(str(cell)), 1, 1)(cells).astype(np.int64)
+    is_uneven = lengths.max(initial=0) * lengths.size > 8 * lengths.sum() + 2**22
+    return cells if is_uneven else cells.astype(str)
 
 
 def complex_names(names: Sequence[str]) -> list[str]:

@@ -75,7 +75,7 @@ class Batch:
                 ExitStack() as cleanup,
             ):  # a bad input is reported when its turn comes
                 # Parsing text takes longer than any computing on it alone.
-                if not self.operands and pair.files[0].format().is_text:
+                if not self.operands and pair.files[0].format(self.reading.known_format).is_text:
                     break
                 chain = self.inputs.bind(
                     source := self.inputs.open_early(pair), self.inputs.own_operands(pair, cleanup)

@@ -60,10 +60,12 @@ def list_inputs(
     warn: Callable[[str], None],
     from_list: str | None = None,
     others: Sequence[str] = (),
+    known: Format | None = None,
 ) -> list[str]:
     """The named files, those in the list, and those of known types in any folder among them.
 
     ``others`` are the run's operands and its timings, which a folder does not stand for.
+    With a ``known`` format, it stands only for files of that.
     """
     if [*names, from_list, *others].count(STDIN) > 1:
         raise ParameterError("stdin can be read only once; name - at most once")
@@ -71,7 +73,9 @@ def list_inputs(
     for name in [*names, *(_read_list(from_list) if from_list else [])]:
         if name != STDIN and os.path.isdir(name) and not table.store_at(name):
             found += [
-                one for one in _folder_contents(name, warn) if os.path.abspath(one) not in taken
+                one
+                for one in _folder_contents(name, warn, known)
+                if os.path.abspath(one) not in taken
             ]
         else:
             found.append(name)
@@ -98,8 +102,10 @@ def _listed_name(line: str) -> str:
     return tidy if not os.path.lexists(line) and os.path.lexists(tidy) else line
 
 
-def _folder_contents(folder: str, warn: Callable[[str], None]) -> list[str]:
-    names, extensions = [], table.input_extensions()
+def _folder_contents(folder: str, warn: Callable[[str], None], known: Format | None) -> list[str]:
+    names = []
+    usable = [known] if known else [one for one in table.all_formats() if not one.needs_layout]
+    extensions = {extension: one for one in usable for extension in table.in_folders(one)}
     with file_errors(f"list the folder {folder}"), os.scandir(folder) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
             if table.extension_of(entry.name) not in extensions or entry.name.startswith("."):
@@ -113,7 +119,8 @@ def _folder_contents(folder: str, warn: Callable[[str], None]) -> list[str]:
         raise FormatError(f"{folder}: the store has no {documents}; copy it again")
     if not names:
         raise FormatError(f"{folder}: the folder holds no {', '.join(extensions)} files")
-    return names
+    usual = [name for name in names if not extensions[table.extension_of(name)].is_second_choice]
+    return usual or names
 
 
 def make_pairs(
@@ -124,6 +131,7 @@ def make_pairs(
     stack: bool = False,
     steps: Sequence[Step] = (),
     preview: str | None = None,
+    known: Format | None = None,
 ) -> list[FilePair]:
     gives_rows = any(step.gives_rows for step in steps)
     templated = [
@@ -145,7 +153,8 @@ def make_pairs(
     usual = usual or (table.usual_format("table") if gives_rows else None)
     for group in groups:
         first = (group if isinstance(group, InputFile) else group[0]).name
-        name = output_name(output or STDOUT, first, usual)
+        stand_in = table.usual_format("array") if known and not known.is_written_back else known
+        name = output_name(output or STDOUT, first, usual or stand_in)
         # A name that comes from the input's own says nothing new about the format.
         follows_input = is_folder(output) or (output or "").endswith(("{name}", "{suffix}"))
         chosen = table.output_format(name, format_name)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from voxwave.core.chain import Chain, PassRunner, warnings_of
+from voxwave.core.doubts import collected_doubts
 from voxwave.core.errors import DeviceError, errors_about, strict_error
 from voxwave.core.inputs import HeldArray, Input
 from voxwave.core.regions import Box, Shape, whole
@@ -23,7 +24,7 @@ from voxwave.engine.pictures import Picture, Scene, previewing
 from voxwave.engine.planning import Plan
 from voxwave.engine.records import FileRecord
 from voxwave.engine.timings import Stopwatch
-from voxwave.formats.base import Format, Sink, Source, StoreFormat
+from voxwave.formats.base import ChunkedFormat, Format, Sink, Source
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.opening import ReadOptions, open_source
 from voxwave.formats.scratch import Scratch
@@ -88,6 +89,7 @@ class FileRun(PassRunner):
     def process(self) -> None:
         batch, pair, record = self.batch, self.pair, self.record
         with self.naming(), device_errors(), ExitStack() as held:
+            doubts = held.enter_context(collected_doubts())
             with self.stopwatch.timing("read"):
                 source = held.enter_context(batch.inputs.opened(pair))
             record.source = source.description
@@ -95,6 +97,7 @@ class FileRun(PassRunner):
             own = batch.inputs.own_operands(pair, held)
             self._warn(*(message for one in own.values() for message in one.warnings))
             bound = batch.inputs.bind(source, own)
+            self._warn(*doubts)
             record.format = chosen = self._format(source, bound)
             self._output = output = held.enter_context(Output(pair.output, chosen, batch.writing))
             is_sparse = matrices.stays_sparse(source, bound, chosen)
@@ -183,8 +186,8 @@ class FileRun(PassRunner):
 
     def _final_plan(self, chain: Chain, source: Input) -> Plan:
         output, given = self._output, self.batch.writing.chunks
-        grain = output.format.grain(chain.description, output.options.compress)
-        if isinstance(output.format, StoreFormat):
+        grain = output.format.grain(chain.description, output.options)
+        if isinstance(output.format, ChunkedFormat):
             like = chunks_like(source, chain.description.shape)
             grain = output.format.chunks(chain.description, given, like)
         self.record.plan = plan = self._executor.allowance.plan(chain, grain, not given)

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from voxwave.core.blocks import as_block, to_host
+from voxwave.core.doubts import collected_doubts
 from voxwave.core.errors import DTypeError, VoxwaveWarning, errors_about, file_errors
 from voxwave.core.regions import index_of, slabs, whole
 from voxwave.data.array import Array
@@ -35,6 +36,10 @@ def read(
     dates: str | None = None,
     header: int | str | None = None,
     index_base: int = 0,
+    missing: Any = None,
+    unscale: bool = False,
+    raw: Any = None,
+    offset: int | str | None = None,
 ) -> Any:
     """Read a file with its metadata, as an ``Array``, a ``Table`` or a ``SparseMatrix``.
 
@@ -42,7 +47,7 @@ def read(
 
     Args:
         path: The file, whose content gives the format.
-        select: The TIFF series, NPZ key or Zarr path, in a file that holds several arrays.
+        select: The series, key, variable or path, in a file that holds several arrays.
         slice: The part to read, such as ``"c=0,z=10:20"``.
         layout: New labels for the axes, such as "TZCYX".
         spacing: Distances between samples that overrule the file's, such as ``"z=0.5um"``.
@@ -53,18 +58,24 @@ def read(
         dates: dmy, mdy or ymd, for dates such as 01/02/2024.
         header: The line that names the columns, counted from 1, or "none".
         index_base: 0 or 1: what the bare CSR arrays of an NPZ count from.
+        missing: Further marks for a missing value, such as ``["MM", -999]``.
+        unscale: Apply the scale and the offset that the file declares.
+        raw: For a file without a header, its type and shape, such as ``"int16,-1,16"``.
+        offset: The bytes before the samples of such a file.
     """
     name = os.fsdecode(path)
     text: dict[str, Any] = {"delimiter": delimiter, "decimal": decimal, "dates": dates}
     table = {"columns": columns, "coordinate": coordinate, "header": header, **text}
+    table |= {"missing": missing, "unscale": unscale, "raw": raw, "offset": offset}
     options = ReadOptions.parse(select, layout, spacing, slice, index_base=index_base, **table)
     with (
         errors_about(name),
+        collected_doubts() as doubts,
         closing(InputFile(name)) as file,
         open_source(file, options, SegmentCache()) as source,
         file_errors("read it"),
     ):
-        for message in source.warnings:
+        for message in (*source.warnings, *doubts):
             warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
         if source.matrix:
             return source.matrix
@@ -83,23 +94,26 @@ def write(
     order: str = "C",
     levels: int | str = 1,
     downsample: str | None = None,
+    dialect: str | None = None,
 ) -> None:
     """Write an array, a table or a sparse matrix. A file is replaced only by a complete one.
 
     Args:
         path: The file. Missing folders are made.
         data: A NumPy array, a CUDA array, an ``Array``, a ``Table`` or a ``SparseMatrix``.
-        format: tiff, npy, zarr, wav, csv, tsv, txt, mtx or npz; by default, the extension's.
-        compress: none, zlib, zstd or lzw, for TIFF; zlib or zstd for Zarr; zlib for NPZ.
-        chunks: The shape of a Zarr store's chunks, such as ``(64, 128, 128)``.
+        format: As ``--format`` takes it, such as tiff or hdf5; by default, the extension's.
+        compress: none, zlib, zstd or lzw, for TIFF; zlib or zstd for Zarr; zlib for NPZ, HDF5 and
+            MATLAB; zlib or zstd for Parquet.
+        chunks: The shape of the chunks of Zarr or HDF5, such as ``(64, 128, 128)``.
         order: C or F, for NPY.
         levels: Of an OME-Zarr pyramid: a number, or "auto".
         downsample: mean or nearest, for those. By default nearest for labels.
+        dialect: imagej, ome or plain, for a TIFF. By default one that fits the data.
     """
     name = os.fsdecode(path)
     chosen, options = (
         output_format(name, format),
-        WriteOptions.parse(compress, order, chunks, levels, downsample),
+        WriteOptions.parse(compress, order, chunks, levels, downsample, dialect),
     )
     if chosen is None:
         raise unknown_format(name)
@@ -119,7 +133,7 @@ def _write_array(output: Output, data: Any) -> list[str]:
     """Gives the warnings."""
     array = data if isinstance(data, Array) else Array(data)
     block = as_block(array.data)
-    if block.dtype.hasobject:
+    if block.dtype.hasobject and not array._describe(block).metadata.table:
         raise DTypeError("Python objects cannot be written; convert them to numbers")
     sink = output.create(description := array._describe(block))
     for box in slabs(whole(block.shape), _SLAB_SAMPLES):

@@ -12,11 +12,12 @@ from voxwave.core.description import Description
 from voxwave.core.errors import FileError, FormatError
 from voxwave.core.inputs import HostArray, Input
 from voxwave.core.regions import Box, Shape
+from voxwave.formats.chunking import choose_chunks
 from voxwave.formats.table import format_named
 
 if TYPE_CHECKING:
     from voxwave.formats.opening import Reading
-    from voxwave.formats.writing import Output
+    from voxwave.formats.writing import Output, WriteOptions
 
 #: The size of the buffers through which data is reordered or converted on its way.
 SCRATCH_BYTES = 2**20
@@ -35,6 +36,16 @@ class SeveralArrays(FormatError):
         self.contents = contents
 
 
+def choose_array(select: str | None, contents: Mapping[str, str], likely: Sequence[str]) -> str:
+    """The key that ``--select`` gives, or else the only likely one."""
+    if select in contents or (select is None and len(likely) == 1):
+        return likely[0] if select is None else select
+    if not contents:
+        raise FormatError("the file holds no array of numbers")
+    # The likely ones first, since info shows the first.
+    raise SeveralArrays(select, {key: contents[key] for key in (*likely, *contents)})
+
+
 class Format(ABC):
     """Its module is imported for every input, so it imports what is slow only in its methods."""
 
@@ -45,11 +56,16 @@ class Format(ABC):
     extensions: tuple[str, ...]
     #: Those that a folder stands for, if they are not the same.
     in_folders: tuple[str, ...] | None = None
+    #: Whether a folder stands for them only where it holds none of the other formats'.
+    is_second_choice = False
     #: Whether results are written in this format because their input was.
     is_written_back = True
     #: Without one, a format gets only the content that no other takes.
     has_signature = True
+    #: Whether it is read only where options describe it.
+    needs_layout = False
     compressions: tuple[str, ...] = ()
+    dialects: tuple[str, ...] = ()
     #: Text may go to a terminal, and takes long to parse.
     is_text = False
     #: What it can hold: the named columns of a table, or only its series; a sparse matrix.
@@ -76,7 +92,7 @@ class Format(ABC):
         """For the result of an input in this format: image, table or array, if it cannot be too."""
         return None
 
-    def grain(self, description: Description, compress: str) -> Shape | None:
+    def grain(self, description: Description, options: "WriteOptions") -> Shape | None:
         """The parts that are best written whole, if there are any."""
         return None
 
@@ -100,7 +116,13 @@ class Format(ABC):
         return format_named, (self.name,)
 
 
-class StoreFormat(Format):
+class ChunkedFormat(Format):
+    def chunks(self, of: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
+        """For an output. ``like`` holds the chunks of an input of the same shape."""
+        return choose_chunks(of, given, like)
+
+
+class StoreFormat(ChunkedFormat):
     """A folder of chunks, which several machines can write at once: its sink can be pickled."""
 
     #: A folder that holds any of these is read as a store, and called damaged if it is none.
@@ -112,10 +134,6 @@ class StoreFormat(Format):
 
     @abstractmethod
     def unpacked_bytes(self, path: str) -> int: ...
-
-    @abstractmethod
-    def chunks(self, of: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
-        """For an output. ``like`` holds the chunks of an input of the same shape."""
 
 
 class Source(Input):

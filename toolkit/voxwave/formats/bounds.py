@@ -112,7 +112,7 @@ def _index(position: Quantity, full: Description, axis: int) -> float:
     values = _rising(own)
     if own.holds_times:
         values = (values - values[0]) / np.timedelta64(1, "s")
-    at = position.to("s" if own.holds_times else own.unit or "s")
+    at = position.to(own.unit_for(position.unit))
     rows = np.arange(len(values))
     return float(np.interp(at, values.astype(float), rows, -1, len(values)))
 
@@ -139,7 +139,7 @@ def _between(cut: Between, full: Description, axis: int) -> range:
             ends.append(default)
             continue
         at: Any = (
-            Quantity(float(given.values[0]), given.unit).to(own.unit or "s")
+            Quantity(float(given.values[0]), given.unit).to(own.unit_for(given.unit))
             if given.unit
             else given.values[0]
         )

@@ -15,7 +15,8 @@ from voxwave.formats.table import format_of_content, store_at
 from voxwave.system.session import current_session
 
 STDIN = "-"
-_SIGNATURE_BYTES = 512
+# HDF5's signature may follow a block of the user's own.
+_SIGNATURE_BYTES = 4096 + 8
 
 
 class InputFile:
@@ -61,7 +62,7 @@ class InputFile:
         """Where the file lies among its companions, once opened; None for a stream."""
         return None if self._spool else self.location
 
-    def open(self) -> tuple[IO[bytes], Format]:
+    def open(self, known: Format | None = None) -> tuple[IO[bytes], Format]:
         """A seekable file at its start, for the caller to close, and its format."""
         if self._failure:
             raise self._failure
@@ -74,16 +75,16 @@ class InputFile:
                 self._spool = open(os.dup(file.fileno()), "rb")  # noqa: SIM115
             elif not regular or file.tell():
                 with file:
-                    self._spool_from(file)
+                    self._spool_from(file, known)
                 file = cleanup.enter_context(self._copy())
-            found = format_of_content(os.pread(file.fileno(), _SIGNATURE_BYTES, 0))
+            found = known or format_of_content(os.pread(file.fileno(), _SIGNATURE_BYTES, 0))
             cleanup.pop_all()
         return file, found
 
-    def format(self) -> Format:
+    def format(self, known: Format | None = None) -> Format:
         if store := self.store:
             return store
-        file, found = self.open()
+        file, found = self.open(known)
         file.close()
         return found
 
@@ -104,10 +105,11 @@ class InputFile:
         os.lseek(self._spool.fileno(), 0, os.SEEK_SET)
         return open(os.dup(self._spool.fileno()), "rb")
 
-    def _spool_from(self, stream: BufferedReader) -> None:
+    def _spool_from(self, stream: BufferedReader, known: Format | None) -> None:
         try:
             start = stream.read(_SIGNATURE_BYTES)
-            format_of_content(start)  # before an endless stream of something else fills the disk
+            if not known:  # before an endless stream of something else fills the disk
+                format_of_content(start)
             with file_errors("keep a temporary copy of the pipe (TMPDIR says where)"):
                 self._spool = tempfile.TemporaryFile()  # noqa: SIM115
                 self._spool.write(start + stream.read1())

@@ -10,7 +10,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -158,9 +158,13 @@ def zip_errors() -> Iterator[None]:
         raise FormatError(f"the NPZ archive is damaged ({error})") from error
 
 
-def load_member(archive: zipfile.ZipFile, name: str) -> HostArray:
+def load_member(
+    archive: zipfile.ZipFile, name: str, opening: AbstractContextManager[Any]
+) -> HostArray:
     """Memory is taken only as the bytes really come, whatever the header promises."""
-    with archive.open(name) as member:
+    with opening:  # zipfile moves in the file without its own lock while it opens one
+        member = archive.open(name)
+    with member:
         entry = archive.getinfo(name)
         shape, fortran, dtype, offset = _read_header(member, entry.file_size)
         size = math.prod(shape) * dtype.itemsize
@@ -248,6 +252,10 @@ class NpzSource(NpySource):
 
 
 def _npy_sink(destination: Destination, description: Description, order: str) -> Sink:
+    if description.dtype.hasobject:
+        raise FormatError(
+            "one cell is so much longer than the rest that NPY would be huge; write .csv"
+        )
     fd, shape, header = destination.file.fileno(), description.shape, io.BytesIO()
     is_turned = order == "F" and len(shape) > 1
     descr = npy_format.dtype_to_descr(description.dtype)

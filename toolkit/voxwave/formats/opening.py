@@ -11,15 +11,22 @@ from voxwave.core.errors import ParameterError, file_errors
 from voxwave.core.limits import require_sane_shape
 from voxwave.core.units import Quantity, parse_spacing
 from voxwave.data.tabulating import Tabulation
-from voxwave.formats.base import Source, stamp
+from voxwave.formats.base import Format, Source, stamp
+from voxwave.formats.binary import RAW, RawLayout
 from voxwave.formats.bounds import Cut, parse_slice
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.columns import records_as_table
+from voxwave.formats.declared import (
+    NodataAsNan,
+    Unscaled,
+    numbers_among,
+    scaling_warning,
+    with_missing,
+)
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.slicing import Picked, Sliced
 from voxwave.formats.stacking import Stacked
 from voxwave.formats.text.options import TextOptions
-from voxwave.formats.views import NodataAsNan
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,15 @@ class ReadOptions:
     text: TextOptions = field(default_factory=TextOptions)
     index_base: int = 0
     duplicates: str = "sum"
+    unscales: bool = False
+    #: How to read a file without a header; None lets its content decide.
+    raw: RawLayout | None = None
+    #: Whether, of several arrays, the only sparse one is meant.
+    wants_matrix: bool = False
+
+    @property
+    def known_format(self) -> Format | None:
+        return RAW if self.raw else None
 
     @classmethod
     def parse(
@@ -47,6 +63,9 @@ class ReadOptions:
         coordinate: Any = None,
         index_base: int = 0,
         duplicates: str = "sum",
+        unscale: bool = False,
+        raw: Any = None,
+        offset: Any = None,
         **text: Any,
     ) -> Self:
         if columns is not None:
@@ -65,6 +84,8 @@ class ReadOptions:
             TextOptions.parse(**text),
             int(index_base),
             duplicates,
+            bool(unscale),
+            RawLayout.parse(raw, offset),
         )
 
 
@@ -93,6 +114,8 @@ def open_source(
         source.description = source.description.relabelled(options.layout, options.spacing)
         if options.table.columns and not source.description.metadata.table:
             source = Picked(source, options.table.columns)
+        if source.description.metadata.scalings:
+            source.warnings += (scaling_warning(source.description),)
         if options.cuts:
             source = Sliced(source, options.cuts)
         if options.nodata_as_nan and source.description.metadata.nodata is not None:
@@ -104,13 +127,33 @@ def open_source(
 def _open_file(file: InputFile, options: ReadOptions, cache: SegmentCache) -> Source:
     with file_errors("read it"), ExitStack() as cleanup:
         if store := file.store:
-            return store.open(Reading(io.BytesIO(), file.location, options, cache))
-        handle, found = file.open()
-        cleanup.enter_context(handle)
-        stamps = {file.path: stamp(handle.fileno())} if file.path else {}
-        source = found.open(Reading(handle, file.path, options, cache))
-        if source.description.dtype.names:
-            source = records_as_table(source, options.table)
-        source.stamps = {**source.stamps, **stamps}
+            if options.raw:
+                raise ParameterError(
+                    f"it is {store.title}, which says its own shape; leave --raw out"
+                )
+            source = store.open(Reading(io.BytesIO(), file.location, options, cache))
+        else:
+            handle, found = file.open(options.known_format)
+            cleanup.enter_context(handle)
+            stamps = {file.path: stamp(handle.fileno())} if file.path else {}
+            source = found.open(Reading(handle, file.path, options, cache))
+            if source.description.dtype.names:
+                source = records_as_table(source, options.table, options.text.missing)
+            source.stamps = {**source.stamps, **stamps}
         cleanup.pop_all()
+    return _as_meant(source, options)
+
+
+def _as_meant(source: Source, options: ReadOptions) -> Source:
+    """After ``--missing``, which is of the stored values, and ``--unscale``."""
+    if (marks := options.text.missing) and not source.description.metadata.table:
+        numbers = numbers_among(marks)
+        if source.matrix or not numbers:
+            kind = "a sparse matrix has no missing values" if source.matrix else "it holds no text"
+            source.warnings += (f"--missing has no effect, since {kind}",)
+        else:
+            source = with_missing(source, numbers)
+    if options.unscales and source.description.metadata.scalings:
+        has_marker = source.description.metadata.nodata is not None
+        source = Unscaled(NodataAsNan(source) if has_marker else source)
     return source

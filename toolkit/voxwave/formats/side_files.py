@@ -37,7 +37,12 @@ class FileOperand(Operand):
             cleanup.callback(self.file.close)
             try:
                 source = _Named(
-                    cleanup.enter_context(open_source(self.file, self.options, cache)), self.file
+                    cleanup.enter_context(
+                        open_source(
+                            self.file, replace(self.options, wants_matrix=self.is_matrix), cache
+                        )
+                    ),
+                    self.file,
                 )
             except SeveralArrays as several:
                 if self.options.select is not None:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -68,15 +67,7 @@ class Picked(View):
             return
         metadata = metadata.without_colours() if full.axes[axis] == "S" else metadata
 
-        def chosen(values: tuple[Any, ...]) -> tuple[Any, ...]:
-            return tuple(values[index] for index in self._indices if index < len(values))
-
-        metadata = replace(
-            metadata,
-            channel_names=chosen(metadata.channel_names),
-            channel_luts=chosen(metadata.channel_luts),
-            speakers=0,
-        )
+        metadata = replace(metadata.of_channels(self._indices), speakers=0)
         self.description = replace(
             full, shape=spliced(full.shape, axis, (len(keys),)), metadata=metadata
         )

@@ -105,3 +105,5 @@ class Stacked(Source):
             )
         if str(found.metadata.nodata) != str(layer.metadata.nodata):
             raise FormatError(f"it marks missing data differently from {first}")
+        if found.metadata.scalings != layer.metadata.scalings:
+            raise FormatError(f"its scale or offset differs from that of {first}; give --unscale")

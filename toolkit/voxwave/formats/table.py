@@ -1,6 +1,7 @@
 """The table of formats. Free of NumPy, so that ``--help`` can list them."""
 
 import os
+import re
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
@@ -19,11 +20,25 @@ _MODULES = {
     "wav": "wav",
     **dict.fromkeys(("csv", "tsv", "txt"), "text"),
     **dict.fromkeys(("mtx", "npz"), "sparse"),
+    "mat": "matlab",
+    "hdf5": "hdf5",
+    "parquet": "parquet",
+    "flac": "flac",
+    "raw": "binary",
 }
 FORMAT_NAMES = tuple(_MODULES)
 #: For a result whose format nobody names, by what it is.
 _USUAL = {"image": "tiff", "table": "csv", "array": "npy"}
 UNKNOWN_CONTENT = "this is not a TIFF, NPY, NPZ, WAV or Matrix Market file, nor a table"
+_TO_OME_ZARR = "convert it to OME-Zarr, as with bioformats2raw FILE out.zarr"
+#: Formats that are known but not read, by how they start, each with its way here.
+_FOREIGN = {
+    rb"ZISRAWFILE": f"a Zeiss CZI file; {_TO_OME_ZARR}",
+    rb"\xda\xce\xbe\x0a": f"a Nikon ND2 file; {_TO_OME_ZARR}",
+    rb"\0\0\0\x0cjP  ": f"JPEG 2000, or an old Nikon ND2 file; {_TO_OME_ZARR}",
+    rb"\x70\0\0\0....\x2a": f"a Leica LIF file; {_TO_OME_ZARR}",
+    rb"CDF[\1\2\5]": "a NetCDF-3 file; convert it, as with nccopy -k nc4 FILE out.nc",
+}
 
 
 def format_named(name: str) -> "Format":
@@ -44,10 +59,16 @@ def usual_format(kind: str) -> "Format":
 def format_of_content(start: bytes) -> "Format":
     if not start:
         raise FormatError("the input is empty")
+    for signature, advice in _FOREIGN.items():
+        if re.match(signature, start, re.DOTALL):
+            raise FormatError(f"this is {advice}")
     for candidate in sorted(all_formats(), key=lambda one: not one.has_signature):
         if candidate.recognises(start):
             return candidate
-    raise FormatError(f"{UNKNOWN_CONTENT}; convert it to one of those first")
+    raise FormatError(
+        f"{UNKNOWN_CONTENT}, nor HDF5, MATLAB, Parquet or FLAC; convert it first, "
+        "or if it has no header, give --raw TYPE,SHAPE"
+    )
 
 
 def store_at(path: str) -> "StoreFormat | None":
@@ -72,13 +93,18 @@ def format_of_extension(name: str) -> "Format | None":
     return next((one for one in all_formats() if extension in one.extensions), None)
 
 
+def in_folders(one: "Format") -> tuple[str, ...]:
+    return one.extensions if one.in_folders is None else one.in_folders
+
+
 @cache
 def input_extensions() -> dict[str, "Format"]:
     """Those that are looked for in a folder, and the format that each is written back in."""
     return {
         extension: one if one.is_written_back else usual_format("array")
         for one in all_formats()
-        for extension in (one.extensions if one.in_folders is None else one.in_folders)
+        if not one.needs_layout
+        for extension in in_folders(one)
     }
 
 

@@ -1,14 +1,12 @@
-"""Sources that present another one differently: without its nodata value, or through a palette."""
+"""Sources that present another one differently."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from voxwave.core.dtypes import result_type
 from voxwave.core.inputs import HostArray
-from voxwave.core.missing import marker_to_nan
-from voxwave.core.regions import Box, index_of, pieces, slabs
+from voxwave.core.regions import Box, index_of, slabs
 from voxwave.formats.base import SCRATCH_BYTES, Source
 
 
@@ -21,24 +19,6 @@ class View(Source):
 
     def close(self) -> None:
         self.base.close()
-
-
-class NodataAsNan(View):
-    def __init__(self, base: Source) -> None:
-        super().__init__(base)
-        stored = base.description
-        self.chunks = base.chunks
-        metadata = replace(
-            stored.metadata,
-            nodata=math.nan,
-            stored_dtype=stored.metadata.stored_dtype or stored.dtype,
-            stored_nodata=stored.metadata.nodata,
-        )
-        self.description = replace(stored, dtype=result_type(stored.dtype), metadata=metadata)
-
-    def read(self, box: Box, out: HostArray) -> None:
-        for piece in pieces(box, self.grain, SCRATCH_BYTES):
-            out[index_of(piece, box)] = marker_to_nan(self.base.load(piece), self.base.description)
 
 
 class Paletted(View):
@@ -73,3 +53,15 @@ class Paletted(View):
         colours = self._colours[:, box[-1].start : box[-1].stop]
         for piece in slabs(box[:-1], SCRATCH_BYTES):
             out[index_of(piece, box[:-1])] = colours.take(self.base.load(piece), 0, mode="clip")
+
+
+class Reversed(View):
+    """With its axes in the opposite order."""
+
+    def __init__(self, base: Source) -> None:
+        super().__init__(base)
+        self.description = base.description.transposed(range(len(base.grain))[::-1])
+        self.grain, self.chunks = base.grain[::-1], base.chunks and base.chunks[::-1]
+
+    def read(self, box: Box, out: HostArray) -> None:
+        self.base.read(box[::-1], out.T)

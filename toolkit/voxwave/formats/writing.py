@@ -10,14 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.choices import COMPRESSIONS, DOWNSAMPLINGS, ORDERS, check_choice
+from voxwave.core.choices import COMPRESSIONS, DIALECTS, DOWNSAMPLINGS, ORDERS, check_choice
 from voxwave.core.columns import FREQUENCY
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, file_errors
 from voxwave.core.regions import Shape
 from voxwave.core.units import whole_number
-from voxwave.formats.base import Format, Sink
+from voxwave.formats.base import ChunkedFormat, Format, Sink
 from voxwave.formats.destination import STDOUT, Destination, is_stream
 from voxwave.formats.staging import Staging
 from voxwave.formats.table import usual_format
@@ -32,6 +32,8 @@ class WriteOptions:
     #: Of a pyramid; 0 for as many as it needs.
     levels: int = 1
     downsample: str | None = None
+    #: Of a TIFF; None leaves it to the data.
+    dialect: str | None = None
 
     @classmethod
     def parse(
@@ -41,6 +43,7 @@ class WriteOptions:
         chunks: Any = None,
         levels: Any = 1,
         downsample: str | None = None,
+        dialect: str | None = None,
     ) -> Self:
         check_choice("compress", compress, COMPRESSIONS)
         check_choice("order", order, ORDERS)
@@ -51,7 +54,9 @@ class WriteOptions:
             )
         if downsample is not None:
             check_choice("downsample", downsample, DOWNSAMPLINGS)
-        return cls(compress, order, lengths, count, downsample)
+        if dialect is not None:
+            check_choice("dialect", dialect, DIALECTS)
+        return cls(compress, order, lengths, count, downsample, dialect)
 
     def check(self, chosen: Format, name: str) -> None:
         """That they fit the format."""
@@ -60,8 +65,12 @@ class WriteOptions:
                 f"{chosen.title} is a folder, and cannot go down a pipe; "
                 f"give -o NAME{chosen.extensions[0]}"
             )
-        if self.chunks and not chosen.is_store:
-            raise ParameterError("--chunks is for Zarr output; write NAME.zarr, or drop --chunks")
+        if self.dialect and self.dialect not in chosen.dialects:
+            raise ParameterError("--dialect is for TIFF output; write NAME.tif, or drop --dialect")
+        if self.chunks and not isinstance(chosen, ChunkedFormat):
+            raise ParameterError(
+                "--chunks is for Zarr or HDF5 output; write NAME.zarr, or drop --chunks"
+            )
         if self.levels != 1 and not chosen.is_store:
             raise ParameterError("--levels is for Zarr output; write NAME.zarr, or drop --levels")
         if self.compress not in ("none", *chosen.compressions):

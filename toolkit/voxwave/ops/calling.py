@@ -13,6 +13,7 @@ from voxwave.core.axes import PerAxis
 from voxwave.core.blocks import Block, as_block, common_gpu, on_gpu, to_host
 from voxwave.core.chain import Chain, PassRunner, bind_chain, warnings_of
 from voxwave.core.description import Description
+from voxwave.core.doubts import collected_doubts
 from voxwave.core.errors import VoxwaveWarning
 from voxwave.core.inputs import HeldArray, HostArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
@@ -28,7 +29,7 @@ from voxwave.ops.repeating import Repeat
 
 _CONSTANT_TYPES = {type(None), bool, int, float, str, bytes, type}
 # A bare array has no layout to doubt, and need not be a signal that could alias.
-_LABELLED_TOPICS = ("layout", "aliasing", "thin", "planes")
+_LABELLED_TOPICS = ("layout", "aliasing", "thin", "planes", "rounding")
 _bare_description = lru_cache(maxsize=64)(Description.bare)
 
 
@@ -114,6 +115,7 @@ class _Call(PassRunner):
 @dataclass
 class _Binding:
     chain: Chain
+    doubts: list[str]
     #: Whether it is known to ask for no passes, so that a later call need not ask.
     is_ready: bool = False
     #: Set once a call has shown that it is one step on one GPU array, with nothing to warn of.
@@ -127,6 +129,8 @@ class _Binding:
         return self.is_ready and is_on_x and not chain.reduces and 0 not in chain.step.domain
 
     def prepared(self, run: _Call) -> Chain:
+        for message in self.doubts:
+            warnings.warn(message, VoxwaveWarning, stacklevel=4)
         if self.is_ready:
             return self.chain
         chain = self.chain.prepared(run)
@@ -257,4 +261,5 @@ def _bind(
     steps = [make_step(**dict(zip(names, values, strict=True))), *cast_steps(dtype)]
     spacings = None if spacing is None else PerAxis.parse("spacing", spacing, parse_spacing)
     first = Argument(0, source.relabelled(layout, spacings))
-    return _Binding(bind_chain(steps, first, lambda held: cast(Input, held)))
+    with collected_doubts() as doubts:
+        return _Binding(bind_chain(steps, first, lambda held: cast(Input, held)), doubts)

@@ -28,6 +28,8 @@ from voxwave.system.session import cores
 # On the CPU, so many samples and their temporaries stay in the cache.
 _TILE = 2**18
 _THREADS, _EACH = 256, 8
+# Topics that only tell whether there were any such values.
+_LARGE, _FRACTIONS = "beyond 1", "fractions"
 
 
 def cast_steps(dtype: Any) -> list[Step]:
@@ -70,7 +72,7 @@ def _nodata_marker(source: Description, target: DType) -> float | None:
 class BoundCast(BoundStep):
     source: Description
     output: Description
-    keeps_zeros, picture = True, None
+    keeps_zeros, keeps_units, picture = True, True, None
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         samples = size_of(region) if gpu else min(size_of(region), _TILE * cores())
@@ -103,6 +105,13 @@ class BoundCast(BoundStep):
             add_findings([tally.findings], [findings])
         return result
 
+    @property
+    def _may_lose_all(self) -> bool:
+        """Whether it rounds what was stored as floats, which may be on a scale from -1 to 1."""
+        metadata, stored = self.source.metadata, self.source.metadata.stored_dtype
+        is_float = self.source.dtype.kind == "f" and stored is not None and stored.kind == "f"
+        return is_float and self.output.dtype.kind in "iu" and not metadata.encoding
+
     def _converted(self, block: Block, region: Box, tally: Tally) -> Block:
         xp, target = array_module(block), self.output.dtype
 
@@ -111,6 +120,12 @@ class BoundCast(BoundStep):
             tally.add(topic, int(xp.count_nonzero(shared)))
 
         values = block.reshape(-1)
+        # Once a larger value has been seen, the rest need not be looked at.
+        if self._may_lose_all and not tally.findings.counts[_LARGE]:
+            glance = values[:: max(values.size // 64, 1)]
+            tally.add(_LARGE, bool((abs(glance) >= 1.5).any() or (abs(values) >= 1.5).any()))
+            if not tally.findings.counts[_LARGE]:
+                tally.add(_FRACTIONS, bool((abs(values - xp.rint(values)) > 0).any()))
         if self.source.metadata.encoding and target.kind in "iu":
             values = to_full_scale(values, 8 * target.itemsize, target.kind == "u")
         old, new = self.source.metadata.nodata, self.output.metadata.nodata
@@ -156,11 +171,17 @@ class BoundCast(BoundStep):
             "taken for nodata": f"became {nodata}, which marks missing data",
         }
         remedy = "float64" if target.kind in "fc" else "float32"
-        return {
+        found = {
             topic: f"{counts[topic]} values {effect}; --dtype {remedy} keeps them"
             for topic, effect in effects.items()
             if counts[topic]
         }
+        if self._may_lose_all and counts[_FRACTIONS] and not counts[_LARGE]:
+            found["rounding"] = (
+                f"all values round to -1, 0 or 1 in {target}; leave --dtype out, or scale them "
+                f"first, as with calc --expr 'x * {integer_range(target)[1]}'"
+            )
+        return found
 
 
 def rounding_kernel(source: DType, target: DType) -> Kernel:
@@ -173,14 +194,16 @@ def _rounded_on_gpu(values: Block, target: DType, tally: Tally, out: Block | Non
     cupy, (low, high) = array_module(values), integer_range(target)
     result, counts = (
         cupy.empty(values.shape, target) if out is None else out,
-        cupy.zeros(2, np.uint64),
+        cupy.zeros(4, np.uint64),
     )
     limits = (*map(values.dtype.type, (low, float(high + 1))), *map(target.type, (low, high)))
     blocks, arguments = ceil_div(values.size, _THREADS * _EACH), (np.int64(values.size), *limits)
     Launch(rounding_kernel(values.dtype, target), blocks, (_THREADS,), 0, arguments)(
         values.device.id, values, result, counts
     )
-    for topic, number in zip(("clipped", "nan"), counts.get().tolist(), strict=True):
+    for topic, number in zip(
+        ("clipped", "nan", _LARGE, _FRACTIONS), counts.get().tolist(), strict=True
+    ):
         tally.add(topic, number)
     return result
 

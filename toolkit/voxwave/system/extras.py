@@ -4,7 +4,13 @@ import shlex
 import sys
 
 #: The module that each extra brings.
-EXTRAS = {"plot": "matplotlib", "zarr": "zarr", "cluster": "distributed"}
+EXTRAS = {
+    "plot": "matplotlib",
+    "zarr": "zarr",
+    "cluster": "distributed",
+    "hdf5": "h5py",
+    "sound": "soundfile",
+}
 
 
 def install_advice(extra: str) -> str:

@@ -140,7 +140,10 @@ class ClusterExecutor(Executor):
         ):
             with suppress(VoxwaveError):  # a bad input is reported by the worker
                 # Each worker would have to read all of such an input.
-                return not ((own := pair.files[0].format()).is_text or own.holds_sparse)
+                return not (
+                    (own := pair.files[0].format(batch.reading.known_format)).is_text
+                    or own.holds_sparse
+                )
         return False
 
     def _advance(self, number: int, done: float) -> None:

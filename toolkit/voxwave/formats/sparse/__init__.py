@@ -20,7 +20,7 @@ GZIP = b"\x1f\x8b"
 
 def is_matrix_market(start: bytes) -> bool:
     """In any encoding."""
-    plain = start.translate(None, b"\0\xef\xbb\xbf\xfe\xff")
+    plain = start[:512].translate(None, b"\0\xef\xbb\xbf\xfe\xff")
     return bool(re.match(rb"(?i)\s*%%?\s*MatrixMarket", plain))
 
 

@@ -1,5 +1,6 @@
 """The sparse matrices that ``scipy.sparse.save_npz`` writes, and bare CSR arrays in an NPZ."""
 
+import threading
 import zipfile
 from collections.abc import Callable
 from typing import IO, Any
@@ -17,7 +18,7 @@ def read_archive(file: IO[bytes], base: int) -> Csr | None:
     with zip_errors():
         archive = zipfile.ZipFile(file)
         names = {name.removesuffix(".npy"): name for name in archive.namelist()}
-        keys = set(names)
+        keys, lock = set(names), threading.Lock()
         if not ({"data", "shape", "format"} <= keys or {"data", "indices", "indptr"} <= keys):
             return None
         # Opening checks a name against its second copy. A lost "format" would turn columns to rows.
@@ -27,7 +28,7 @@ def read_archive(file: IO[bytes], base: int) -> Csr | None:
         def member(key: str) -> Any:
             if key not in keys:
                 raise FormatError(f"the archive holds a sparse matrix without its {key}")
-            return load_member(archive, names[key])
+            return load_member(archive, names[key], lock)
 
         shape = checked_shape(member("shape").tolist())
         if "format" not in keys:

@@ -19,7 +19,6 @@ from voxwave.core.csr import (
 from voxwave.core.errors import FormatError
 from voxwave.formats.sparse import GZIP, is_matrix_market
 from voxwave.formats.sparse.market_body import read_columns
-from voxwave.formats.text.records import as_utf8
 
 _FIELDS: dict[str, list[Any]] = {
     "real": [np.float64],
@@ -70,7 +69,11 @@ def _as_text(file: IO[bytes]) -> IO[bytes]:
     if not is_matrix_market(start):
         raise FormatError("of gzip files only Matrix Market is read; unpack it, as in <(zcat FILE)")
     is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
-    return io.BytesIO(as_utf8(file.read())) if is_wide or b"\n" not in start else file
+    if not is_wide and b"\n" in start:
+        return file
+    from voxwave.formats.text.records import as_utf8  # slow to import
+
+    return io.BytesIO(as_utf8(file.read()))
 
 
 def _read_header(file: IO[bytes]) -> _Header:

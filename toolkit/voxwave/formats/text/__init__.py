@@ -21,7 +21,7 @@ class _Text(Format):
         self.extensions = (f".{name}", *more_extensions)
 
     def recognises(self, start: bytes) -> bool:
-        is_binary = re.search(rb"[\0-\x08\x0e-\x19\x1c-\x1f]", start)
+        is_binary = re.search(rb"[\0-\x08\x0e-\x19\x1c-\x1f]", start[:512])
         return start.startswith(_UNICODE_MARKS) or not is_binary
 
     def open(self, reading: "Reading") -> Source:

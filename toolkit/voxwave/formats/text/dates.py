@@ -52,7 +52,7 @@ def parse_times(cells: Cells, order: str | None) -> Times | None:
         return Times(values)
     fields.require(has_zone, "names no time zone, though other cells do")
     zones = zone.dictionary_encode()
-    minutes = np.array(list(map(_zone_minutes, zones.dictionary.to_pylist())))
+    minutes = np.array(list(map(zone_minutes, zones.dictionary.to_pylist())))
     minutes = minutes[as_numpy(zones.indices)]
     shared = set(minutes[fields.present].tolist()) if len(zones.dictionary) < 4 else set()
     return Times(values - minutes.astype("m8[m]"), shared.pop() if len(shared) == 1 else 0)
@@ -66,6 +66,10 @@ def parse_clock(cells: Cells) -> Any:
         return _time_of_day(_Fields(cells, CLOCK))
     except BadCell:
         return None
+
+
+def full_years(years: Any) -> Any:
+    return np.where(years < 100, years + np.where(years < _FIRST_SHORT_YEAR, 2000, 1900), years)
 
 
 def _past_midnight(clock: Any) -> Any:
@@ -86,7 +90,7 @@ def _iso_dates(cells: Cells, first: str) -> Any:
     return None
 
 
-def _zone_minutes(zone: str) -> int:
+def zone_minutes(zone: str) -> int:
     digits = zone[1:].replace(":", "")
     if not digits.isdigit():
         return 0
@@ -148,9 +152,8 @@ def _days(fields: _Fields, order: str | None, is_dotted: bool) -> Any:
             (first_month > 0) | ~has_day | ((order == "mdy") & (middle_month == 0))
         )
         year = np.where(ymd, first, np.where(has_day, last, middle))
-        year = np.where(year < 100, year + np.where(year < _FIRST_SHORT_YEAR, 2000, 1900), year)
         day = np.where(has_day, np.where(ymd, last, np.where(month_leads, middle, first)), 1)
-        return civil_dates(year, np.where(month_leads, first, middle), day)
+        return civil_dates(full_years(year), np.where(month_leads, first, middle), day)
 
     # Nobody who writes dots puts the month first.
     readings = [read_as(one) for one in ([order] if order else ["dmy", "mdy"][: 2 - is_dotted])]

@@ -20,13 +20,22 @@ def first_rows(
     rows: list[Record] = []
     comments = []
     for row in records(single_spaced(head) if delimiter == SPACE else head, delimiter):
-        if is_comment(row.cells[0]):
+        if options.missing:
+            row = _without_marks(row, options.missing)
+        if is_comment(row.cells, delimiter == SPACE):
             comments.append(row)
         elif row.filled and row.line >= (options.header or 0):
             rows.append(row)
             if len(rows) >= min(_SAMPLE_ROWS, max(8, _SAMPLE_CELLS // len(row.cells))):
                 break
     return rows, comments
+
+
+def _without_marks(row: Record, marks: tuple[str, ...]) -> Record:
+    """A name may be spelled like a mark, as MM is, so a row of words is left as it is."""
+    cells = ["NA" if cell.lower() in marks else cell for cell in row.cells]
+    is_data = any(map(is_value, row.cells)) or all(map(is_missing, cells))
+    return row._replace(cells=cells) if is_data else row
 
 
 def find_delimiter(head: bytes, options: TextOptions) -> str:

@@ -7,19 +7,15 @@ from dataclasses import dataclass, field
 
 from voxwave.core.errors import FormatError
 from voxwave.core.limits import MOST_TABLE_COLUMNS
-from voxwave.core.units import canonical_unit
-from voxwave.data.tabulating import names_a_coordinate
 from voxwave.formats.text.delimiters import find_delimiter, first_rows
+from voxwave.formats.text.header import find_header, take_given_header
 from voxwave.formats.text.options import TextOptions
 from voxwave.formats.text.records import SPACE, UNDIVIDED, Record
-from voxwave.formats.text.spelling import is_comment, is_missing, is_value
+from voxwave.formats.text.spelling import is_missing, is_value
 
 _HEAD_BYTES = 2**18
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[%°/^²³µμ].*|[pnumkMG]?(?:V|A|W|Hz|Pa|N|J|g|K|Ω|l|L|T|bar|mol|eV|Ohm)"
-    r"|dB\w?|pp[mbt]|deg ?[CF]|[CF]|rad|rpm|counts?|a\.?u\.?|units?|px|pixels?|years?|yr|UTC"
-    r"|(?i:yyyy.*|hh:mm.*)"
-)
+# Settings that stand beside the data take no more rows than this.
+_MOST_SETTINGS = 64
 _SURE_DECIMAL_COMMA = re.compile(r"[-+−]?(0,\d+|\d{4,},\d+|[\d.]+,(\d\d?|\d{4,}))")
 
 
@@ -38,7 +34,26 @@ class Layout:
     has_decimal_commas: bool = False
     #: The columns that hold numbers or dates in the first rows.
     typed: list[int] = field(default_factory=list)
+    #: Those that hold settings, and no data.
+    aside: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def typed_cells(self, row: Record) -> list[str]:
+        return [row.cells[place] for place in self.typed if place < len(row.cells)]
+
+    def is_data(self, row: Record) -> bool:
+        cells = self.typed_cells(row)
+        if len(row.cells) != self.width:
+            has_all = len(cells) == len(self.typed) > 1 and self.delimiter != SPACE
+            return all(
+                is_value(cell) or is_missing(cell) for cell in (cells if has_all else row.cells)
+            )
+        if row.cells[1:] and row.cells == ["", *map(str, range(self.width - 1))]:
+            return False  # as pandas heads unnamed columns
+        if all(map(is_missing, cells)):
+            return row.filled > 1 or any(cells)
+        words = [not (is_value(cell) or is_missing(cell)) for cell in cells]
+        return not words[0] and (is_value(cells[0]) or not any(words))
 
 
 def find_layout(text: bytes, options: TextOptions) -> Layout:
@@ -50,6 +65,9 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     delimiter = options.delimiter or (declared[1].decode() if declared else None)
     delimiter = delimiter or find_delimiter(head, options)
     rows, comments = first_rows(head, delimiter, options)
+    aside, is_doubtful = _settings_columns(rows) if rows[1:] and delimiter != SPACE else ([], False)
+    if aside:
+        rows = [one for row in rows if (one := _without(row, aside, len(rows[-1].cells))).filled]
     body = [row for row in rows if row.line > (options.header or 0)]
     body = body[len(body) // 2 :]
     widths = Counter(len(row.cells) for row in body or rows)
@@ -57,128 +75,80 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
         raise FormatError("the file holds no table, only blank lines or comments")
     # In a tie, a row that has lost cells is likelier than one that has gained some.
     layout = Layout(delimiter, max(widths, key=lambda width: (widths[width], width)))
+    layout.aside = aside
+    if is_doubtful:
+        layout.notes.append(
+            f"columns {aside[0]} to {aside[-1]} are taken for settings, and are skipped"
+        )
     if layout.width > MOST_TABLE_COLUMNS:
         raise FormatError(
             f"the table has {layout.width} columns, and the limit is {MOST_TABLE_COLUMNS}; "
             "write a signal with one sample a line"
         )
-    layout.typed = [place for place in range(layout.width) if _holds_values(body, rows, place)]
-    numbers = (cell for row in body for cell in _typed_cells(row, layout))
+    layout.typed = _typed_columns(body, rows, layout.width)
+    numbers = (cell for row in body for cell in layout.typed_cells(row))
     layout.has_decimal_commas = any(map(_SURE_DECIMAL_COMMA.fullmatch, numbers))
     mark = delimiter.encode()
     layout.is_padded = 2 * head.count(mark + b" ") > head.count(mark)
     if options.header:
-        _take_given_header(layout, sorted([*rows, *comments]), options.header)
+        take_given_header(layout, sorted([*rows, *comments]), options.header)
     elif options.header is None:
-        _find_header(layout, rows, comments)
+        find_header(layout, rows, comments)
     else:
-        data = (row for row in rows if not layout.typed or _is_data(row, layout))
+        data = (row for row in rows if not layout.typed or layout.is_data(row))
         layout.first_line = next(data, rows[0]).line
     if delimiter == UNDIVIDED and layout.has_decimal_commas and not options.decimal:
         layout.notes.append("the commas are taken as decimal marks; --delimiter , overrules that")
     return layout
 
 
-def _holds_values(body: list[Record], rows: list[Record], place: int) -> bool:
-    """Judged by the later rows, which are surely data; or by all, if those are empty there."""
+def _typed_columns(body: list[Record], rows: list[Record], width: int) -> list[int]:
+    """Judged by the later rows, which are surely data; or by all data, if those are empty there."""
 
-    def filled(some: list[Record]) -> list[str]:
+    def filled(some: list[Record], place: int) -> list[str]:
         return [c for row in some for c in row.cells[place : place + 1] if not is_missing(c)]
 
-    cells = filled(body) or filled(rows)
-    return bool(cells) and 2 * sum(map(is_value, cells)) >= len(cells)
+    def holds_values(cells: list[str]) -> bool:
+        return bool(cells) and 2 * sum(map(is_value, cells)) >= len(cells)
+
+    sure = [place for place in range(width) if holds_values(filled(body, place))]
+    data = [row for row in rows if not sure or any(holds_values(filled([row], p)) for p in sure)]
+    empty = [place for place in range(width) if not filled(body, place)]
+    return sorted([*sure, *(place for place in empty if holds_values(filled(data, place)))])
 
 
-def _typed_cells(row: Record, layout: Layout) -> list[str]:
-    return [row.cells[place] for place in layout.typed if place < len(row.cells)]
+def _settings_columns(rows: list[Record]) -> tuple[list[int], bool]:
+    """Those in which an instrument lists its settings: a label, its value, perhaps a unit.
 
-
-def _is_data(row: Record, layout: Layout) -> bool:
-    cells = _typed_cells(row, layout)
-    if len(row.cells) != layout.width:
-        return all(is_value(cell) or is_missing(cell) for cell in row.cells)
-    if row.cells[1:] and row.cells == ["", *map(str, range(layout.width - 1))]:
-        return False  # as pandas heads unnamed columns
-    if all(map(is_missing, cells)):
-        return row.filled > 1 or any(cells)
-    words = [not (is_value(cell) or is_missing(cell)) for cell in cells]
-    return not words[0] and (is_value(cells[0]) or not any(words))
-
-
-def _fitted(cells: list[str], layout: Layout) -> list[str] | None:
-    """The cells as one name a column, unless they are too many or too few for that."""
-    if len(cells) == layout.width - 1 and layout.delimiter == SPACE and 0 not in layout.typed:
-        return ["", *cells]  # R leaves its row names without a header
-    named = max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
-    if named > layout.width or len(cells) <= max(layout.typed, default=0):
-        return None
-    return [*cells, *[""] * layout.width][: layout.width]
-
-
-def _find_header(layout: Layout, rows: list[Record], comments: list[Record]) -> None:
-    if not layout.typed:
-        first = next((row for row in rows if len(row.cells) == layout.width), rows[0])
-        if not all(map(is_missing, first.cells)):
-            layout.names, layout.first_line = first.cells, first.last_line + 1
-        return
-    above = list(itertools.takewhile(lambda row: not _is_data(row, layout), rows))
-    fitting = [row for row in above if _fitted(row.cells, layout)]
-    # Names may be numbers, as wavelengths are; but a line of words alone is the better header.
-    wordy = [row for row in fitting if not any(map(is_value, _typed_cells(row, layout)))]
-    if not fitting:
-        layout.first_line = above[-1].last_line + 1 if above else 1
-        start = min((row.line for row in rows[len(above) :]), default=0)
-        _do_without_header(layout, above, [one for one in comments if one.line < start])
-        return
-    *earlier, header = [row for row in fitting if row.line <= (wordy or fitting)[-1].line]
-    layout.first_line = header.last_line + 1
-    earlier = [row for row in earlier if row.filled >= min(2, layout.width)]
-    if earlier and _are_units(header.cells):
-        layout.units, header = _fitted(header.cells, layout) or [], earlier.pop()
-    elif earlier and earlier[-1].last_line + 1 == header.line:
-        layout.notes.append(
-            f"line {header.line} is taken as the header, and the lines above it are skipped; "
-            "--header LINE overrules that"
+    And whether they could be a table's own, since nothing sets them apart.
+    """
+    width, found = max(len(row.cells) for row in rows), []
+    if width > _MOST_SETTINGS:
+        return [], False
+    filled = [{n for n, row in enumerate(rows) if any(row.cells[p : p + 1])} for p in range(width)]
+    in_use = [place for place in range(width) if len(rows) - 1 in filled[place]]
+    for place in range(width - 1):
+        own = sorted(filled[place])
+        labels = [rows[n].cells[place] for n in own]
+        is_labels = own and len(set(labels)) == len(labels) and not any(map(is_value, labels))
+        if not is_labels or place in in_use or own[-1] >= _MOST_SETTINGS or place in found:
+            continue
+        later = [filled[p] and filled[p] <= filled[place] for p in range(place + 1, width)]
+        values = list(range(place + 1, place + 1 + len(list(itertools.takewhile(bool, later)))))
+        is_apart = bool(values) and any(
+            not filled[p] for p in (place - 1, values[-1] + 1) if 0 <= p < width
         )
-    layout.names = _fitted(header.cells, layout) or []
-    below = rows[len(above) :][:1]
-    if below and layout.width > 1 and all(not cell.strip("-–") for cell in below[0].cells):
-        layout.first_line = below[0].last_line + 1  # a rule, or units where there are none
+        # For each of its rows, whether data stands beside it.
+        beside = [any(is_value(c) for p in in_use for c in rows[n].cells[p : p + 1]) for n in own]
+        has_number = any(is_value(rows[n].cells[p]) for p in values for n in filled[p])
+        is_list = values and own[0] in filled[values[0]] and any(beside) and all(beside[1:])
+        if is_list and (is_apart or (has_number and beside[0] and own[1:])):
+            found += [place, *values]
+            if not is_apart and place:
+                return found, True
+    return found, False
 
 
-def _are_units(cells: list[str]) -> bool:
-    is_unit = (canonical_unit(cell) or _UNIT.fullmatch(cell) for cell in cells if cell)
-    return any(is_unit) and not names_a_coordinate(cells[0].removesuffix("year"))
-
-
-def _do_without_header(layout: Layout, above: list[Record], comments: list[Record]) -> None:
-    if above and above[-1].filled > 1:
-        line, count = above[-1].line, len(above[-1].cells)
-        problem = f"line {line} has {count} names for {layout.width} columns"
-        if layout.delimiter != SPACE:
-            raise FormatError(f"{problem}; mend it, or skip it with --header none")
-        layout.notes.append(f"{problem}, so it is skipped; quote names that hold spaces")
-    elif comments:  # numpy.savetxt writes its header as a comment
-        names = _uncommented(comments[-1].cells)
-        is_prose = layout.delimiter in (SPACE, UNDIVIDED) or any(" " in name for name in names)
-        if len(names) == layout.width and not any(map(is_value, names)):
-            layout.names = names if not is_prose or names_a_coordinate(names[0]) else []
-
-
-def _uncommented(cells: list[str]) -> list[str]:
-    is_marked = is_comment(cells[0]) and not re.match(r"%\w", cells[0])  # %RH is a name
-    first = cells[0].lstrip("#%/ ") if is_marked else cells[0]
-    return cells[1:] if cells[0] and not first else [first, *cells[1:]]
-
-
-def _take_given_header(layout: Layout, rows: list[Record], line: int) -> None:
-    header = next((row for row in rows if row.line == line), None)
-    names = header and _fitted(_uncommented(header.cells), layout)
-    if not header or not names:
-        raise FormatError(f"line {line} does not hold a name for each of {layout.width} columns")
-    layout.names, layout.first_line = names, header.last_line + 1
-    for below in (row for row in rows if row.line > line and layout.typed):
-        if any(map(is_value, below.cells)) or _is_data(below, layout):
-            break
-        layout.units = layout.units or _fitted(below.cells, layout) or []
-        layout.first_line = below.last_line + 1
+def _without(row: Record, places: list[int], width: int) -> Record:
+    cells = ["" if place in places else cell for place, cell in enumerate(row.cells)]
+    return row._replace(cells=cells if any(cells[width:]) else cells[:width])

@@ -1,17 +1,20 @@
 """A column of cells as numbers."""
 
+import shlex
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from voxwave.formats.text.spelling import MISSING, NUMBER
+from voxwave.formats.text.spelling import ERROR, MISSING, NUMBER
 
 #: A pyarrow array of strings.
 Cells = Any
 _PLAIN = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
 _POINT_GROUPS = r"[-+−]?[1-9]\d{0,2}(\.\d{3})+"
+_SAMPLE_CELLS = 4096
 _MARKS = {"point": ".", "comma": ","}
 
 
@@ -35,8 +38,39 @@ def as_numpy(array: Any) -> Any:
 def without_missing(cells: Cells) -> Cells:
     """Trimmed, and null where they hold a mark for a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
-    missing = pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type))
-    return pc.if_else(missing, pa.scalar(None, cells.type), cells)
+    missing = as_numpy(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type)))
+    return pc.if_else(missing | spreadsheet_errors(cells), pa.scalar(None, cells.type), cells)
+
+
+def spreadsheet_errors(cells: Cells) -> Any:
+    return matches(cells, rf"\s*(?:{ERROR})\s*")
+
+
+def without_marks(cells: Cells, marks: Sequence[str]) -> Cells:
+    """With "NA" for each of the user's own marks for a missing value, in lower case."""
+    found = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), pa.array(marks, cells.type))
+    return pc.if_else(found, pa.scalar("NA", cells.type), cells)
+
+
+def why_text(cells: Cells) -> str | None:
+    """For a column of text that looks numeric: what is in the way, and the remedy."""
+    sample = cells.drop_null()[:_SAMPLE_CELLS]
+    words = sample.filter(~matches(sample, NUMBER))
+    distinct = pc.unique(words).to_pylist()
+    if 0 < len(distinct) <= 2 and len(words) < len(sample):
+        marks = shlex.quote(",".join(distinct)[:80])
+        return f"it holds {distinct[0][:40]!r}; if that marks a gap, give --missing={marks}"
+    parts = pc.extract_regex(
+        words, rf"(?i)^(?:[<>≤≥~$€£¥]=? ?)?{NUMBER} ?(?P<unit>[^\d\s]{{0,8}})$"
+    ).drop_null()
+    is_decorated = (
+        2 * len(parts) > len(words) and len(pc.unique(pc.struct_field(parts, "unit"))) <= 3
+    )
+    return (
+        f"it holds cells such as {distinct[0][:40]!r}; take away all but the numbers"
+        if is_decorated
+        else None
+    )
 
 
 def plain_numbers(cells: Cells) -> Any:
@@ -82,19 +116,24 @@ def spelled_numbers(cells: Cells, decimal: str | None, is_european: bool) -> Any
     numeric = matches(cells, NUMBER)
     if 2 * numeric.sum() < present.sum():
         return None
+    cells = pc.replace_substring_regex(cells, "^([-+−]) +", r"\1")
     mark = _MARKS[decimal or _decimal_mark(cells, is_european)]
     group = "[.'\xa0]" if mark == "," else "[,'\xa0]"
     grouped = matches(cells, rf"[-+−]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{mark}]\d*)?")
     if grouped.any():
         cells = pc.if_else(grouped, pc.replace_substring_regex(cells, group, ""), cells)
-    stray = matches(cells, f".*{group}.*")
+    stray, given = matches(cells, f".*{group}.*"), cells
     for old, new in {mark: ".", "−": "-", "∞": "inf", "d": "e", "D": "e"}.items():
         cells = pc.replace_substring(cells, old, new)
     bad = present & (stray | ~matches(cells, _PLAIN))
     if 2 * (bad & ~stray).sum() > present.sum():
         return None  # such as 1.2.3
     if bad.any():
-        raise BadCell(int(bad.argmax()), "is not a number; mend it, or leave it empty")
+        word = shlex.quote(given[int(bad.argmax())].as_py()[:60])
+        raise BadCell(
+            int(bad.argmax()),
+            f"is not a number; mend it, or if it marks a gap, give --missing={word}",
+        )
     return plain_numbers(cells)
 
 

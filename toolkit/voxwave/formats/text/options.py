@@ -19,10 +19,17 @@ class TextOptions:
     dates: str | None = None
     #: The line that names the columns, counted from 1; 0 if there is none.
     header: int | None = None
+    #: Further marks for a missing value, in lower case.
+    missing: tuple[str, ...] = ()
 
     @classmethod
     def parse(
-        cls, delimiter: Any = None, decimal: Any = None, dates: Any = None, header: Any = None
+        cls,
+        delimiter: Any = None,
+        decimal: Any = None,
+        dates: Any = None,
+        header: Any = None,
+        missing: Any = None,
     ) -> Self:
         if delimiter is not None:
             delimiter = _NAMED_DELIMITERS.get(str(delimiter), str(delimiter))
@@ -36,4 +43,8 @@ class TextOptions:
         if header not in (None, "none") and not (str(header).isdecimal() and int(header)):
             raise ParameterError(f"header is a line, counted from 1, or none, not {header!r}")
         line = None if header is None else 0 if header == "none" else int(header)
-        return cls(delimiter, decimal, dates, line)
+        is_one = isinstance(missing, str) or not hasattr(missing, "__iter__")
+        marks = () if missing is None else str(missing).split(",") if is_one else missing
+        return cls(
+            delimiter, decimal, dates, line, tuple(str(mark).strip().lower() for mark in marks)
+        )

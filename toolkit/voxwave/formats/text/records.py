@@ -1,11 +1,12 @@
 """A file's text, and a walk through its records one by one: for its head, and for messages."""
 
-import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import charset_normalizer
 
 from voxwave.core.errors import FormatError
 from voxwave.formats.table import UNKNOWN_CONTENT
@@ -13,12 +14,7 @@ from voxwave.formats.table import UNKNOWN_CONTENT
 SPACE = " "
 #: The delimiter of a table with one column: a character that text does not hold.
 UNDIVIDED = "\x1f"
-_MARKED_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _QUOTED_OR_BLANKS = re.compile(rb'("[^"\n]*")|[ \t]+')
 _DATE_THEN_CLOCK = re.compile(rb"(\d[-/.]\d{1,2}[-/.]\d{1,4}) (\d{1,2}:\d\d)")
 
@@ -35,16 +31,19 @@ class Record(NamedTuple):
         return sum(map(bool, self.cells))
 
 
+def decoded(data: bytes) -> str:
+    # Sampling no text leaves the choice to what decodes, and not to what reads like prose.
+    found = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if found is None:
+        raise FormatError(f"{UNKNOWN_CONTENT} in Unicode or Windows-1252")
+    return str(found)
+
+
 def as_utf8(data: bytes) -> bytes:
     """The text with plain newlines, each line ended by one."""
-    marked = next((name for mark, name in _MARKED_ENCODINGS.items() if data.startswith(mark)), None)
-    for encoding in () if data.isascii() else [marked] if marked else ["utf-8-sig", "cp1252"]:
-        try:
-            data = data.decode(encoding).encode()
-            break
-        except UnicodeError:
-            if encoding != "utf-8-sig":
-                raise FormatError(f"{UNKNOWN_CONTENT} in Unicode or Windows-1252") from None
+    data = decoded(data).encode()
     if b"\0" in data:
         raise FormatError("the text holds NUL bytes, so the file is damaged or not a table")
     if b"\r" in data:

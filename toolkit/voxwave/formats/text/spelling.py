@@ -1,13 +1,16 @@
 """How cells are spelled. The patterns ignore case, and suit both Python's ``re`` and RE2."""
 
 import re
+from collections.abc import Sequence
 
 MISSING = (
     *("", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"),
-    *("null", "none", "missing", "#n/a", "#na", "#nv", "#div/0!", "#value!", "#num!"),
+    *("null", "none", "missing"),
 )
+#: What a spreadsheet shows in place of a value, in any language; hashes are a cell too narrow.
+ERROR = r"#{3,}|#n/?[avdb]|#getting_data|#[^\s,;|#]{2,16}[!?]|err:\d{3}"
 #: Where the mark between digits may be a decimal one or group thousands.
-NUMBER = r"[-+−]?(?:(?:\d[\d.,'\xa0]*|[.,]\d+)(?:[ed][-+−]?\d+)?|inf|infinity|∞)"
+NUMBER = r"(?:[-+−] *)?(?:(?:\d[\d.,'\xa0]*|[.,]\d+)(?:[ed][-+−]?\d+)?|inf|infinity|∞)"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -22,12 +25,12 @@ DATE = (
     rf"(?:(?:t|,? +){CLOCK} ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
 
-_NUMBER, _DATE, _CLOCK = (re.compile(one, re.IGNORECASE) for one in (NUMBER, DATE, CLOCK))
+_NUMBER, _DATE, _CLOCK, _ERROR = (re.compile(one, re.I) for one in (NUMBER, DATE, CLOCK, ERROR))
 _COMMENT = re.compile(r"\s*(?:#|%|//)")
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+    return cell.lower() in MISSING or bool(_ERROR.fullmatch(cell))
 
 
 def is_date(cell: str) -> bool:
@@ -54,5 +57,12 @@ def is_value(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) or is_date(cell) or is_clock(cell)
 
 
-def is_comment(first_cell: str) -> bool:
-    return bool(_COMMENT.match(first_cell)) and not is_missing(first_cell.strip())
+def is_comment(cells: Sequence[str], is_spaced: bool = False) -> bool:
+    """A row that starts with a spreadsheet's error is data, but a rule of hashes is not."""
+    first, *others = (cell.strip() for cell in cells)
+    if not _COMMENT.match(first) or not is_missing(first):
+        return bool(_COMMENT.match(first))
+    if first.strip("#"):
+        return False
+    is_worded = is_spaced and not all(is_value(cell) or is_missing(cell) for cell in others)
+    return is_worded or not any(map(is_value, others))

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from voxwave.core.choices import DIALECTS
 from voxwave.core.description import Description
 from voxwave.core.regions import Shape
 from voxwave.formats.base import Format, Sink, Source
 
 if TYPE_CHECKING:
     from voxwave.formats.opening import Reading
-    from voxwave.formats.writing import Output
+    from voxwave.formats.writing import Output, WriteOptions
 
 
 class TiffExtras(NamedTuple):
@@ -32,7 +33,7 @@ class _Tiff(Format):
     name, title = "tiff", "a TIFF"
     extensions = (".tif", ".tiff", ".btf", ".tf8")
     in_folders = (*extensions, ".lsm", ".stk")
-    compressions = ("zlib", "zstd", "lzw")
+    compressions, dialects = ("zlib", "zstd", "lzw"), DIALECTS
     complex_advice = (
         "viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift"
     )
@@ -46,14 +47,20 @@ class _Tiff(Format):
         return open_tiff(reading)
 
     def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.formats.tiff.choosing import Target
         from voxwave.formats.tiff.writer import tiff_sink
 
-        return tiff_sink(output.destination, output.name, description, output.options.compress)
+        target = Target.of(output.name, output.options.dialect)
+        return tiff_sink(output.destination, target, description, output.options.compress)
 
-    def grain(self, description: Description, compress: str) -> Shape | None:
+    def grain(self, description: Description, options: "WriteOptions") -> Shape | None:
+        from voxwave.formats.tiff.choosing import arranged
         from voxwave.formats.tiff.compressing import strip_shape
 
-        return None if compress == "none" or not description.shape else strip_shape(description)
+        if options.compress == "none" or not description.shape:
+            return None
+        stored, order = arranged(description, options.dialect)
+        return tuple(strip_shape(stored)[order.index(axis)] for axis in range(len(order)))
 
     def companions(self, path: str) -> Sequence[str]:
         from voxwave.formats.tiff.opening import files_of_set

@@ -31,6 +31,15 @@ def true_colours(tiff: Any, series: Any) -> HostArray | None:
     return high.astype(np.uint8) if (low == high).all() or not low.any() else colours
 
 
+def display_table(tiff: Any, series: Any) -> tuple[bytes, ...]:
+    """The palette of an image of one channel, where it is only that."""
+    palette = series.keyframe.colormap
+    if palette is None or np.shape(palette) != (3, 256) or true_colours(tiff, series) is not None:
+        return ()
+    table = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
+    return () if (table == table[0]).all() else (table.tobytes(),)
+
+
 def photometric_of(keyframe: Any) -> int:
     if keyframe.photometric == tags.YCBCR and keyframe.compression in _JPEG_COMPRESSIONS:
         return tags.RGB  # as the decoder delivers it

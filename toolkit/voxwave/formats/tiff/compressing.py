@@ -29,6 +29,7 @@ from voxwave.core.regions import (
 from voxwave.formats.base import Sink
 from voxwave.formats.destination import Destination
 from voxwave.formats.raw import RawArray, read_exactly, write_exactly
+from voxwave.formats.tiff.choosing import Target
 from voxwave.formats.tiff.dialects import fits_classic, geometry_of, write_with_tifffile
 from voxwave.system.parallel import in_parallel
 
@@ -57,9 +58,9 @@ class CompressedSink(Sink):
     is_parallel = True
 
     def __init__(
-        self, destination: Destination, name: str, description: Description, compress: str
+        self, destination: Destination, target: Target, description: Description, compress: str
     ):
-        self._destination, self._name, self._description = destination, name, description
+        self._destination, self._target, self._description = destination, target, description
         self._code, self._strip = _COMPRESSION_CODES[compress], strip_shape(description)
         try:
             self._encode = tifffile.TIFF.COMPRESSORS[self._code]
@@ -137,7 +138,9 @@ class CompressedSink(Sink):
     def _join(self, size: int) -> None:
         rows = (1, *self._strip)[-1 - geometry_of(self._description).row_axes]
         options = {"compression": self._code, "rowsperstrip": rows, "data": self._in_order()}
-        write_with_tifffile(self._destination.file, self._name, self._description, size, **options)
+        write_with_tifffile(
+            self._destination.file, self._target, self._description, size, **options
+        )
 
     def _in_order(self) -> Iterator[bytes]:
         for place in self._places:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
+from xml.etree import ElementTree
 
 import tifffile
 
@@ -20,8 +21,10 @@ from voxwave.core.limits import MOST_PLANES
 _HARMLESS = re.compile(
     "GDAL_NODATA|GeoKeyDirectoryTag|get_resolution|invalid ASCII|coercing|is not a valid"
     "|file name is invalid|Datetime|_tags> raised|read_uic1tag|subfiletype"
-    "|failed to read (display settings|comments)"
+    "|failed to read (display settings|comments)|BIF series tiles are not stitched"
 )
+# So many are quick to list. OME's channels count the samples of a page, of which RGBA has four.
+_FEW_PLANES, _MOST_SAMPLES = 2**16, 4
 _MISSING_COMPANION = re.compile(r"failed to read (['\"].+?['\"]), raised")
 
 
@@ -87,7 +90,9 @@ def check_page_chain(tiff: Any) -> None:
 
 
 def check_plane_count(tiff: Any) -> None:
-    """tifffile makes a list of all the planes that a Micro-Manager file speaks of."""
+    """tifffile makes a list of all the planes that an OME or Micro-Manager file speaks of."""
+    if tiff.is_ome:
+        _check_ome_planes(tiff)
     if not tiff.is_mmstack:
         return
     fields = tiff.micromanager_metadata
@@ -98,6 +103,24 @@ def check_plane_count(tiff: Any) -> None:
     )
     if (planes := math.prod(counts)) > MOST_PLANES:
         raise damaged(f"it speaks of {planes} planes, and the limit is {MOST_PLANES}")
+
+
+def _check_ome_planes(tiff: Any) -> None:
+    """Each file of a set has an entry, and holds about as many pages as this one."""
+    with suppress(ElementTree.ParseError):  # which tifffile reports itself
+        root, planes = ElementTree.fromstring(tiff.ome_metadata), 0
+        for pixels in root.findall("{*}Image/{*}Pixels"):
+            counts = (
+                abs(int(one.get("PlaneCount") or one.get("NumPlanes") or 0))
+                for one in pixels.findall("{*}TiffData")
+            )
+            planes += max(
+                math.prod(abs(int(pixels.get(f"Size{axis}", 1))) for axis in "ZTC"), sum(counts)
+            )
+        if planes > _FEW_PLANES:
+            files = len({one.get("FileName") for one in root.findall(".//{*}UUID")}) + 1
+            if planes > min(_MOST_SAMPLES * files * len(tiff.pages), MOST_PLANES):
+                raise damaged(f"it speaks of {planes} planes, and has {len(tiff.pages)} pages")
 
 
 def _explained(message: str) -> FormatError:

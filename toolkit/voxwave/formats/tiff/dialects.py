@@ -1,25 +1,27 @@
-"""Choosing the kind of TIFF that can hold a description, and telling tifffile how to write it."""
+"""Telling tifffile how to write a description, in each dialect."""
 
 import json
 import math
 import re
 import uuid
 from fractions import Fraction
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 import tifffile
 
 from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.description import Description
-from voxwave.formats.tiff import extras_of, tags
+from voxwave.formats.display import colour_of
+from voxwave.formats.tiff import extras_of, ome, tags
+from voxwave.formats.tiff.choosing import Target, choose_dialect
+from voxwave.formats.tiff.geotiff import scaling_text
+from voxwave.formats.tiff.imagej import SIGNED_SHIFT
 
+T = TypeVar("T")
 # Beyond this, 32-bit offsets leave no room for the page headers.
 _CLASSIC_BYTES = 2**32 - 2**26
 _PAGE_HEADER_BYTES = 512
-_IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
-_NOT_OME_TYPES = ("int64", "uint64", "float16")
-_OME_UNITS = {"um": "µm", "us": "µs", "angstrom": "Å"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -44,21 +46,16 @@ def geometry_of(description: Description) -> Geometry:
     return Geometry(1, False, 1, (math.prod(shape[:-2]), *shape[-2:]))
 
 
-def ending_of(name: str) -> str:
-    """All of a name that bears on the file's content."""
-    return match[0] if (match := re.search(r"(\.ome)?\.[a-z0-9]+$", name.lower())) else ""
-
-
 def fits_classic(description: Description, data_bytes: int) -> bool:
     pages = geometry_of(description).pages_shape[0]
     return data_bytes + pages * _PAGE_HEADER_BYTES <= _CLASSIC_BYTES
 
 
 def write_with_tifffile(
-    file: IO[bytes], name: str, description: Description, data_bytes: int, **options: Any
+    file: IO[bytes], target: Target, description: Description, data_bytes: int, **options: Any
 ) -> Any:
     file_options, page_options = _tifffile_options(
-        description, ending_of(name), data_bytes, "data" in options
+        description, target, data_bytes, "data" in options
     )
     handle = tifffile.FileHandle(file, mode="wb", name="output.tif")
     with tifffile.TiffWriter(handle, **file_options) as writer:
@@ -68,13 +65,11 @@ def write_with_tifffile(
 
 
 def _tifffile_options(
-    description: Description, ending: str, data_bytes: int, compressed: bool
+    description: Description, target: Target, data_bytes: int, compressed: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments of ``TiffWriter`` and of its ``write``."""
-    geometry = geometry_of(description)
-    big = not fits_classic(description, data_bytes)
-    wants_big = ending.endswith((".btf", ".tf8"))
-    dialect = _dialect(description, ending, needs_bigtiff=wants_big or (big and compressed))
+    geometry, big = geometry_of(description), not fits_classic(description, data_bytes)
+    dialect, _ = choose_dialect(description, target, needs_bigtiff=big and compressed)
     page = {
         "dtype": description.dtype,
         "software": "voxwave",
@@ -85,50 +80,7 @@ def _tifffile_options(
     if dialect == "imagej":
         # ImageJ's own way past 4 GB: one page header, and the planes end to end.
         return {"imagej": True}, {**page, "truncate": big}
-    return {"bigtiff": big or wants_big, "ome": dialect == "ome"}, page
-
-
-def _dialect(description: Description, ending: str, needs_bigtiff: bool) -> str:
-    names, metadata, spacing = description.names, description.metadata, description.named_spacing
-    if ending.startswith(".ome."):
-        wanted = "ome"
-    elif metadata.frames and description.dtype.kind == "c":
-        wanted = "plain"
-    elif extras_of(description).dialect == "plain":
-        # Viewers look for these in the two dialects alone, both of which drop axes of length 1.
-        has_more = "z" in spacing or "t" in spacing or metadata.channel_names
-        exact = 1 not in description.shape and not metadata.placement
-        wanted = "imagej" if has_more and exact else "plain"
-    else:
-        wanted = extras_of(description).dialect
-    usual_units = all(
-        step.measures == {"t": "time", "z": "length", "y": "length", "x": "length"}.get(axis)
-        for axis, step in spacing.items()
-    )
-    lengths = dict(zip(names, description.shape, strict=True))
-    is_hyperstack = re.fullmatch("[tzc]*(yxs?|syx)", names) and 1 not in (
-        lengths["x"],
-        lengths.get("s"),
-    )
-    if wanted == "plain" or not usual_units or not is_hyperstack:
-        return "plain"
-    is_rgb = (
-        description.dtype == np.uint8
-        and lengths.get("s") == 3
-        and metadata.photometric != tags.MIN_IS_BLACK
-    )
-    if (
-        wanted == "imagej"
-        and not needs_bigtiff
-        and description.dtype.name in _IMAGEJ_TYPES
-        and re.fullmatch("t?z?c?yxs" if is_rgb else "t?z?c?yx", names)
-        and ("x" in spacing) == ("y" in spacing)
-        and all(
-            1e-6 < spacing[axis].to(spacing["x"].unit) < 1e6 for axis in "yx" if axis in spacing
-        )
-    ):
-        return "imagej"
-    return "plain" if description.dtype.name in _NOT_OME_TYPES else "ome"
+    return {"bigtiff": big or target.wants_bigtiff, "ome": dialect == "ome"}, page
 
 
 def _colour(description: Description, geometry: Geometry) -> dict[str, Any]:
@@ -168,7 +120,7 @@ def _plain(description: Description) -> dict[str, Any]:
 def _imagej(description: Description) -> dict[str, Any]:
     metadata, spacing = description.metadata, description.named_spacing
     fields: dict[str, Any] = {"axes": description.names.upper()}
-    options = {"shape": description.shape, "metadata": fields}
+    options: dict[str, Any] = {"shape": description.shape, "metadata": fields}
     if x := spacing.get("x"):
         fields["unit"] = x.unit
         options["resolution"] = tuple(_per_unit(spacing[axis].to(x.unit)) for axis in "xy")
@@ -179,16 +131,40 @@ def _imagej(description: Description) -> dict[str, Any]:
     if names := metadata.channel_names:
         planes = geometry_of(description).pages_shape[0]
         fields["Labels"] = list(names) * (planes // len(names))
-    if metadata.channel_luts:
-        fields["LUTs"] = [
-            np.frombuffer(lut, np.uint8).reshape(3, 256) for lut in metadata.channel_luts
-        ]
-    extras = extras_of(description)
-    if extras.imagej_mode and "c" in description.names:
-        fields["mode"] = extras.imagej_mode
+    dtype, extras = description.dtype, extras_of(description)
+    tables = [
+        np.frombuffer(lut, np.uint8).reshape(3, 256)
+        for lut in _of_each_channel(description, metadata.channel_luts)
+    ]
+    if tables:
+        fields["LUTs"] = tables
+    # ImageJ uses those only for several channels, and only outside its grey mode.
+    if len(tables) == 1 and dtype != np.int16 and metadata.photometric != tags.MIN_IS_WHITE:
+        photometric = tags.PALETTE if dtype == np.uint8 else tags.MIN_IS_BLACK
+        options |= {"colormap": tables[0].astype(np.uint16) << 8, "photometric": photometric}
+    if (mode := extras.imagej_mode or (tables[1:] and "composite")) and "c" in description.names:
+        fields["mode"] = mode
+    if ranges := _of_each_channel(description, metadata.channel_ranges):
+        # ImageJ holds signed integers moved up.
+        ends = tuple(
+            end + (SIGNED_SHIFT if dtype == np.int16 else 0) for pair in ranges for end in pair
+        )
+        fields |= {"min": ends[0], "max": ends[1]} | ({"Ranges": ends} if ranges[1:] else {})
+    if len(metadata.scalings) == 1 and dtype.kind == "u":
+        fields |= {
+            "cf": 0,
+            "c0": metadata.scalings[0].offset,
+            "c1": metadata.scalings[0].scale,
+            "vunit": "Value",
+        }
     if extras.imagej_info:
         fields["Info"] = extras.imagej_info
     return options
+
+
+def _of_each_channel(description: Description, values: tuple[T, ...]) -> tuple[T, ...]:
+    lengths = dict(zip(description.names, description.shape, strict=True))
+    return values if len(values) == lengths.get("c", 1) and "s" not in lengths else ()
 
 
 def _ome(description: Description) -> dict[str, Any]:
@@ -197,9 +173,12 @@ def _ome(description: Description) -> dict[str, Any]:
     fields: dict[str, Any] = {"axes": description.names.upper(), "UUID": str(identity)}
     for axis, step in description.named_spacing.items():
         field = "TimeIncrement" if axis == "t" else f"PhysicalSize{axis.upper()}"
-        fields |= {field: step.value, f"{field}Unit": _OME_UNITS.get(step.unit, step.unit)}
+        fields |= zip((field, f"{field}Unit"), ome.spelled(step), strict=True)
     if names := description.metadata.channel_names:
         fields["Channel"] = {"Name": [_NOT_XML.sub("\ufffd", name) for name in names]}
+    if tables := _of_each_channel(description, description.metadata.channel_luts):
+        colours = [int.from_bytes(colour_of(table) + b"\xff", signed=True) for table in tables]
+        fields.setdefault("Channel", {})["Color"] = colours
     return {"shape": description.shape, "metadata": fields, **_in_centimetres(description)}
 
 
@@ -232,6 +211,11 @@ def _extra_tags(description: Description) -> list[tuple[int, str, int, Any, bool
         marker = metadata.nodata
         text = str(marker) if isinstance(marker, int) else f"{marker:.17g}"
         extra.append((tags.GDAL_NODATA, "s", 0, text, False))
+    if metadata.scalings:
+        bands = (
+            1 if description.channel_axis is None else description.shape[description.channel_axis]
+        )
+        extra.append((tags.GDAL_METADATA, "s", 0, scaling_text(metadata.scalings, bands), True))
     for field, (tag, kind) in tags.GEOTIFF.items() if metadata.placement else ():
         if value := getattr(metadata.placement, field):
             value = value.encode() if isinstance(value, str) else value

@@ -2,17 +2,20 @@
 
 import math
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Placement
+from voxwave.core.description import Placement, Scaling
 from voxwave.core.dtypes import holds
 from voxwave.core.units import Quantity, declared_spacing, parse_number
+from voxwave.formats.declared import scalings_of
 from voxwave.formats.tiff import tags
 
 _SURVEY_FOOT = 1200 / 3937
-_SCALING = re.compile(r'role="(scale|offset)"[^>]*>([^<]*)<')
+_ITEM, _FIELD = re.compile(r"<Item\s([^<>]*)>([^<]*)<"), re.compile(r'(\w+)="([^"]*)"')
 
 
 def placement_of(keyframe: Any) -> Placement | None:
@@ -65,9 +68,25 @@ def nodata_of(keyframe: Any, dtype: Any) -> float | None:
     return value if holds(dtype, value) else None
 
 
-def scaling_warnings(keyframe: Any) -> list[str]:
-    found = _SCALING.findall(str(keyframe.tags.valueof(tags.GDAL_METADATA)))
-    said = {f"{role} {text}" for role, text in found if parse_number(text) != (role == "scale")}
-    if not said:
+def scalings_in(keyframe: Any, bands: int) -> tuple[Scaling, ...]:
+    found = {"scale": [1.0] * bands, "offset": [0.0] * bands}
+    for fields, text in _ITEM.findall(str(keyframe.tags.valueof(tags.GDAL_METADATA))):
+        given = dict(_FIELD.findall(fields))
+        with suppress(LookupError, ValueError):
+            found[given["role"]][int(given.get("sample", 0))] = float(text)
+    return scalings_of(found["scale"], found["offset"])
+
+
+def scaling_text(scalings: Sequence[Scaling], bands: int) -> str:
+    items = (
+        f'<Item name="{role.upper()}" sample="{band}" role="{role}">{value!r}</Item>'
+        for band in range(bands)
+        for role, value in scalings[band % len(scalings)]._asdict().items()
+    )
+    return f"<GDALMetadata>{''.join(items)}</GDALMetadata>"
+
+
+def gdal_warnings(keyframe: Any) -> list[str]:
+    if '"NODATA_VALUES"' not in str(keyframe.tags.valueof(tags.GDAL_METADATA)):
         return []
-    return [f"it declares the {' and '.join(sorted(said)[:2])}, which is neither applied nor kept"]
+    return ["it marks missing pixels by a colour, which is not applied; --missing marks values"]

@@ -1,11 +1,9 @@
 """What a TIFF says about its axes, spacing and channels, in each of its dialects."""
 
 import json
-import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
@@ -13,11 +11,11 @@ from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
 from voxwave.core.description import Description, Frames, Metadata
 from voxwave.core.errors import FormatError
 from voxwave.core.units import Quantity, declared_spacing, parse_spacing
-from voxwave.formats.tiff import TiffExtras, tags
-from voxwave.formats.tiff.colours import photometric_of
-from voxwave.formats.tiff.geotiff import ground_spacing, nodata_of, placement_of
-
-Spacings = dict[str, Quantity | None]
+from voxwave.formats.display import is_grey
+from voxwave.formats.tiff import TiffExtras, imagej, ome, tags
+from voxwave.formats.tiff.colours import display_table, photometric_of
+from voxwave.formats.tiff.geotiff import ground_spacing, nodata_of, placement_of, scalings_in
+from voxwave.formats.tiff.instruments import Spacings, recorded_spacings
 
 # What programs write when they know no resolution, in pixels an inch or a centimetre.
 _PLACEHOLDER_RESOLUTIONS = (1, 72, 96, 72 / 2.54, 96 / 2.54)
@@ -41,17 +39,32 @@ def describe(tiff: Any, series: Any) -> Description:
         extras=TiffExtras(orientation=int(orientation) if orientation in range(2, 9) else None),
         placement=placement,
         nodata=nodata_of(keyframe, dtype),
+        scalings=scalings_in(keyframe, next((shape[axes.index(a)] for a in "CS" if a in axes), 1)),
     )
     channels = shape[axes.index("C")] if "C" in axes else 1
 
     spacings = ground_spacing(placement) if placement else _resolution(keyframe)
+    spacings |= recorded_spacings(tiff, keyframe)
     if tiff.is_lsm:
         spacings, metadata = _lsm(tiff.lsm_metadata or {}, metadata)
     if tiff.is_imagej:
-        spacings, metadata = _imagej(tiff.imagej_metadata or {}, keyframe, channels, metadata)
-    if tiff.is_ome and (pixels := _ome_pixels(tiff, series)) is not None:
-        declared, metadata = _ome(pixels, metadata)
-        spacings = {**spacings, **{name: step for name, step in declared.items() if step}}
+        fields = tiff.imagej_metadata or {}
+        spacings, metadata = (
+            imagej.spacings_of(fields, keyframe),
+            imagej.with_channels(metadata, fields, channels, dtype == np.int16),
+        )
+        if dtype.kind == "u" and not metadata.scalings:
+            metadata = replace(metadata, scalings=imagej.calibration(fields))
+    if tiff.is_ome and (pixels := ome.pixels_of(tiff, series)) is not None:
+        spacings, metadata = spacings | ome.spacings_of(pixels), ome.with_channels(metadata, pixels)
+    if channels == 1 and not metadata.channel_luts:
+        metadata = replace(metadata, channel_luts=display_table(tiff, series))
+    if (
+        len(metadata.channel_luts) != channels
+        or "S" in axes
+        or (channels == 1 and is_grey(metadata.channel_luts[0]))
+    ):
+        metadata = replace(metadata, channel_luts=())
     if tiff.is_micromanager:
         declared, metadata = _micromanager(tiff, metadata)
         spacings |= declared
@@ -67,86 +80,14 @@ def describe(tiff: Any, series: Any) -> Description:
     return Description(shape, dtype, axes, spacing, metadata)
 
 
-def _pixel_size(keyframe: Any, tag: int) -> float:
-    """In resolution units; NaN where the file gives none."""
-    try:
-        pixels, units = keyframe.tags.valueof(tag)[:2]
-        return float(units / pixels)
-    except (TypeError, ValueError, ZeroDivisionError):
-        return math.nan
-
-
 def _resolution(keyframe: Any) -> Spacings:
     microns = _MICRONS_IN_RESOLUTION_UNIT.get(keyframe.tags.valueof(tags.RESOLUTION_UNIT, 2))
     spacings: Spacings = {}
     for name, tag in ("x", tags.X_RESOLUTION), ("y", tags.Y_RESOLUTION):
-        size = _pixel_size(keyframe, tag)
+        size = tags.pixel_size(keyframe, tag)
         if microns and not any(abs(size * usual - 1) < 1e-3 for usual in _PLACEHOLDER_RESOLUTIONS):
             spacings[name] = declared_spacing(f"{size * microns:.15g}", "um", "length")
     return spacings
-
-
-def _imagej(
-    fields: dict[str, Any], keyframe: Any, channels: int, metadata: Metadata
-) -> tuple[Spacings, Metadata]:
-    unit = fields.get("unit", "")
-    sizes: dict[str, Any] = {
-        "x": _pixel_size(keyframe, tags.X_RESOLUTION),
-        "y": _pixel_size(keyframe, tags.Y_RESOLUTION),
-        "z": fields.get("spacing"),
-    }
-    # ImageJ reads this pair, which Micro-Manager writes, as a resolution per centimetre.
-    if unit == "um" and keyframe.tags.valueof(tags.RESOLUTION_UNIT) == 3:
-        sizes |= {name: f"{sizes[name] * 1e4:.15g}" for name in "xy"}
-    spacings = {
-        name: declared_spacing(size, fields.get(f"{name}unit", unit), "length")
-        for name, size in sizes.items()
-    }
-    spacings["t"] = declared_spacing(fields.get("finterval"), fields.get("tunit", "s"), "time")
-
-    def listed(key: str) -> list[Any]:
-        value = fields.get(key, [])
-        return value if isinstance(value, list) else [value]
-
-    # Labels belong to planes. They name channels if they repeat with the channels.
-    labels = list(map(str, listed("Labels")))
-    repeats = labels == labels[:channels] * (len(labels) // channels)
-    luts = tuple(np.asarray(lut, np.uint8).tobytes() for lut in listed("LUTs"))
-    mode, info = fields.get("mode"), fields.get("Info")
-    extras = metadata.extras._replace(
-        dialect="imagej",
-        imagej_mode=mode if mode in ("composite", "color", "grayscale") else None,
-        imagej_info=info if isinstance(info, str) else None,
-    )
-    return spacings, replace(
-        metadata,
-        channel_names=tuple(labels[:channels]) if repeats else (),
-        channel_luts=luts if [len(lut) for lut in luts] == [768] * channels else (),
-        extras=extras,
-    )
-
-
-def _ome_pixels(tiff: Any, series: Any) -> ElementTree.Element | None:
-    images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image")
-    named = [image for image in images if image.get("Name") == series.name]
-    if len(named) != 1 and len(images) == len(tiff.series):
-        named = [images[next(i for i, one in enumerate(tiff.series) if one is series)]]
-    chosen = named or images
-    return chosen[0].find("{*}Pixels") if chosen else None
-
-
-def _ome(pixels: ElementTree.Element, metadata: Metadata) -> tuple[Spacings, Metadata]:
-    def declared(field: str, default_unit: str, measures: str) -> Quantity | None:
-        return declared_spacing(
-            pixels.get(field), pixels.get(f"{field}Unit", default_unit), measures
-        )
-
-    spacings = {name: declared(f"PhysicalSize{name.upper()}", "um", "length") for name in "xyz"}
-    spacings["t"] = declared("TimeIncrement", "s", "time")
-    names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    return spacings, replace(
-        metadata, extras=metadata.extras._replace(dialect="ome"), channel_names=names
-    )
 
 
 def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:

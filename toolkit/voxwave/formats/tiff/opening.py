@@ -1,13 +1,19 @@
 """Opening a TIFF: checking it, and choosing the series that is its data."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tifffile
 
+from voxwave.core.axes import UNLABELLED
+from voxwave.core.errors import FormatError
 from voxwave.core.regions import format_shape
 from voxwave.formats.base import SeveralArrays, Source
-from voxwave.formats.opening import Reading
+from voxwave.formats.declared import Masked, Retyped
+from voxwave.formats.opening import Reading, ReadOptions
+from voxwave.formats.tiff import imagej, scanimage
 from voxwave.formats.tiff.colours import colour_warnings, true_colours
 from voxwave.formats.tiff.damage import (
     check_page_chain,
@@ -15,13 +21,13 @@ from voxwave.formats.tiff.damage import (
     damage_as_errors,
     damaged,
 )
-from voxwave.formats.tiff.geotiff import scaling_warnings
+from voxwave.formats.tiff.geotiff import gdal_warnings
 from voxwave.formats.tiff.reader import TiffSource
 from voxwave.formats.views import Paletted
 
 
 def open_tiff(reading: Reading) -> Source:
-    file, path, options = reading.file, reading.path, reading.options
+    file, path = reading.file, reading.path
     with ExitStack() as cleanup:
         with damage_as_errors():
             # With a path, tifffile can find the other files of a set.
@@ -29,20 +35,60 @@ def open_tiff(reading: Reading) -> Source:
             tiff = cleanup.enter_context(opened)
             check_page_chain(tiff)
             check_plane_count(tiff)
-            index, contents = _choose_series(tiff.series, options.select)
-            series = tiff.series[index]
-            source: Source = TiffSource(file, tiff, series, reading.cache)
-            if len(contents) > 1:
-                source.contents, source.selected = contents, str(index)
-            keyframe = series.keyframe
-            source.warnings = (
-                *_unread_pages(tiff, series),
-                *colour_warnings(keyframe),
-                *scaling_warnings(keyframe),
-            )
-            if (colours := true_colours(tiff, series)) is not None:
-                source = Paletted(source, colours, options.nodata_as_nan)
+            source = _opened_series(reading, tiff)
         cleanup.pop_all()
+    return source
+
+
+def _opened_series(reading: Reading, tiff: Any) -> Source:
+    options = reading.options
+    series, key, contents = _choose_series(tiff.series, options.select)
+    keyframe, notes = series.keyframe, list(_unread_pages(tiff, series))
+    if series.kind == "bif":
+        notes.append("its tiles may overlap, and are read side by side without being stitched")
+    if series.kind == "scanimage":
+        series, notes = scanimage.sorted_series(tiff, series)
+    source: Source = TiffSource(reading.file, tiff, series, reading.cache)
+    if len(contents) > 1:
+        source.contents, source.selected = contents, key
+    source.warnings = (*notes, *colour_warnings(keyframe), *gdal_warnings(keyframe))
+    if tiff.is_imagej:
+        source = _as_imagej_means(source, tiff, keyframe, options)
+    if (colours := true_colours(tiff, series)) is not None:
+        source = Paletted(source, colours, options.nodata_as_nan)
+    return source if keyframe.is_mask else _masked(source, reading, tiff)
+
+
+def _as_imagej_means(source: Source, tiff: Any, keyframe: Any, options: ReadOptions) -> Source:
+    fields, own = tiff.imagej_metadata or {}, source.description
+    step = own.named_spacing.get("z")
+    is_overruled = options.layout or (options.spacing and "z" in (options.spacing.keys or "z"))
+    is_imagejs = not (tiff.is_ome or tiff.is_micromanager) and imagej.leaves_out_spacing(
+        fields, keyframe
+    )
+    if step and is_imagejs and not is_overruled:
+        source.warnings += (
+            f"it gives no z spacing, which for ImageJ means {step}; --spacing z=... sets another",
+        )
+    if imagej.has_curve(fields):
+        problem = "its calibration is a curve, which voxwave does not apply"
+        if options.unscales:
+            raise FormatError(f"{problem}; save it from ImageJ as 32-bit, or leave --unscale out")
+        source.warnings += (f"{problem}, so its values are read as they are stored",)
+    if own.dtype == np.uint16 and own.metadata.scalings == ((1, -imagej.SIGNED_SHIFT),):
+        source.description = replace(own, metadata=replace(own.metadata, scalings=()))
+        return Retyped(source, np.dtype(np.int16), imagej.SIGNED_SHIFT)
+    return source
+
+
+def _masked(source: Source, reading: Reading, tiff: Any) -> Source:
+    """By a transparency mask of its own size, as GDAL writes one."""
+    own = source.description
+    pixels = [axis for axis, name in enumerate(own.names) if name != "s"]
+    for series in (one for one in tiff.series if one.keyframe.is_mask):
+        for axes in pixels, pixels[-2:]:
+            if series.shape == tuple(own.shape[axis] for axis in axes):
+                return Masked(source, TiffSource(reading.file, tiff, series, reading.cache), axes)
     return source
 
 
@@ -66,7 +112,9 @@ def _unread_pages(tiff: Any, series: Any) -> tuple[str, ...]:
     return (f"its ImageJ header describes {declared} of its {pages} pages; only those are read",)
 
 
-def _choose_series(all_series: list[Any], select: str | None) -> tuple[int, dict[str, str]]:
+def _choose_series(
+    all_series: list[Any], select: str | None
+) -> tuple[Any, str | None, dict[str, str]]:
     if not all_series:
         raise damaged("it holds no image")
     roles = [_role(series) for series in all_series]
@@ -78,9 +126,25 @@ def _choose_series(all_series: list[Any], select: str | None) -> tuple[int, dict
         candidates = [index for index, role in enumerate(roles) if not role or len(roles) == 1]
     else:
         candidates = [index for index in range(len(roles)) if str(index) == select]
-    if len(candidates) != 1:
-        raise SeveralArrays(select, contents)
-    return candidates[0], contents
+    if len(candidates) == 1:
+        return all_series[candidates[0]], str(candidates[0]), contents
+    if stack := _appended([all_series[index] for index in candidates]):
+        return stack, None, contents
+    raise SeveralArrays(select, contents)
+
+
+def _appended(planes: list[Any]) -> Any:
+    """One stack, of like planes that were written one by one. None for anything else."""
+    kinds = {(one.kind, one.shape, one.axes, one.dtype, one.name, len(one)) for one in planes}
+    if len(kinds) != 1 or planes[0].kind not in ("shaped", "generic"):
+        return None
+    first = planes[0]
+    if len(first) != 1 or first.size != first.keyframe.size:
+        return None
+    pages, shape = [one[0] for one in planes], (len(planes), *first.keyframe.shape)
+    return tifffile.TiffPageSeries(
+        pages, shape, first.dtype, UNLABELLED + first.keyframe.axes, kind="generic"
+    )
 
 
 def _role(series: Any) -> str:

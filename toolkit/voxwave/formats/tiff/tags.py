@@ -1,5 +1,8 @@
 """The numbers of the TIFF tags and values that voxwave reads and writes itself."""
 
+import math
+from typing import Any
+
 ORIENTATION = 274
 X_RESOLUTION = 282
 Y_RESOLUTION = 283
@@ -19,3 +22,12 @@ GEOTIFF = {
 }
 
 MIN_IS_WHITE, MIN_IS_BLACK, RGB, PALETTE, CMYK, YCBCR = 0, 1, 2, 3, 5, 6
+
+
+def pixel_size(keyframe: Any, tag: int) -> float:
+    """In resolution units; NaN where the file gives none."""
+    try:
+        pixels, units = keyframe.tags.valueof(tag)[:2]
+        return float(units / pixels)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return math.nan

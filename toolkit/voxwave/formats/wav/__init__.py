@@ -1,4 +1,4 @@
-"""WAV sound: PCM and float, with RF64 beyond 4 GiB."""
+"""WAV sound: PCM, float, µ-law and A-law, with RF64 beyond 4 GiB."""
 
 import re
 from typing import TYPE_CHECKING
@@ -13,9 +13,20 @@ if TYPE_CHECKING:
     from voxwave.formats.writing import Output
 
 
-class _Wav(Format):
-    name, title, extensions = "wav", "a WAV file", (".wav",)
+class SoundFormat(Format):
     holds_rate = True
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        if holds_sound(result) and not result.metadata.table:
+            return None
+        return "table" if len(result.shape) <= 2 else "array"
+
+    def least_bytes(self, description: Description) -> int:
+        return description.size
+
+
+class _Wav(SoundFormat):
+    name, title, extensions = "wav", "a WAV file", (".wav",)
 
     def recognises(self, start: bytes) -> bool:
         return bool(re.match(rb"(?s)(RIFF|RIFX|RF64|BW64)....WAVE", start))
@@ -25,14 +36,6 @@ class _Wav(Format):
 
     def create(self, output: "Output", description: Description) -> Sink:
         return WavSink(output.destination.file.fileno(), description)
-
-    def stand_in(self, result: Description, is_piped: bool) -> str | None:
-        if holds_sound(result) and not result.metadata.table:
-            return None
-        return "table" if len(result.shape) <= 2 else "array"
-
-    def least_bytes(self, description: Description) -> int:
-        return description.size
 
 
 WAV = _Wav()

@@ -2,7 +2,11 @@
 
 from typing import NamedTuple
 
-PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
+import numpy as np
+
+from voxwave.core.inputs import HostArray
+
+PCM, FLOAT, A_LAW, MU_LAW, EXTENSIBLE = 1, 3, 6, 7, 0xFFFE
 #: What follows the format's code in the GUID of an extensible header.
 GUID_TAIL = bytes.fromhex("000000001000800000aa00389b71")
 #: In place of a size that is unknown, or that the ds64 chunk of an RF64 file gives.
@@ -24,3 +28,14 @@ ENCODINGS = {
     "f32": Encoding(FLOAT, 4, "f4"),
     "f64": Encoding(FLOAT, 8, "f8"),
 }
+
+
+def expanded(code: int) -> HostArray:
+    """The 16-bit sample that each byte of µ-law or A-law stands for, by ITU-T G.711."""
+    bits = np.arange(256) ^ (0xFF if code == MU_LAW else 0xD5)
+    exponent, mantissa = bits >> 4 & 7, 2 * (bits & 15) + 1
+    if code == MU_LAW:
+        size = 4 * ((mantissa + 32 << exponent) - 33)
+    else:
+        size = 4 * np.where(exponent, mantissa + 32 << exponent, 2 * mantissa)
+    return np.asarray(np.where(bits & 128, -size, size), np.int16)

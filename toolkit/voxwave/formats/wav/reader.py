@@ -14,11 +14,19 @@ from voxwave.core.regions import Box, ceil_div
 from voxwave.core.units import Quantity
 from voxwave.formats.base import SCRATCH_BYTES, Format, Source
 from voxwave.formats.raw import read_exactly, require_bytes
-from voxwave.formats.wav.encodings import ENCODINGS, EXTENSIBLE, NO_SIZE, PCM
+from voxwave.formats.wav.encodings import (
+    A_LAW,
+    ENCODINGS,
+    EXTENSIBLE,
+    MU_LAW,
+    NO_SIZE,
+    PCM,
+    expanded,
+)
 
-# Programs that write to a pipe cannot go back to fill in the size, and leave one of these.
-_OPEN_ENDED = (NO_SIZE, 0x7FFFFFFF, 0x80000000)
-_SOX_OPEN_ENDED = 0x7FFFF000
+# Programs that write to a pipe cannot go back to fill in the size, and leave one of these,
+# perhaps less the header or rounded to whole frames.
+_OPEN_ENDED = (NO_SIZE, 0x7FFFFFFF, 0x80000000, 0x7FFFF000, 0x7FFF0000, 2**64 - 1)
 _MOST_CHUNKS = 1000
 
 
@@ -36,7 +44,9 @@ class WavSource(Source):
         if not channels or not rate or frame % channels:
             raise FormatError(f"the WAV header is damaged: {channels} channels at {rate} Hz")
         found = (n for n, e in ENCODINGS.items() if (e.code, e.width) == (code, frame // channels))
-        name = next(found, None)
+        is_companded = code in (A_LAW, MU_LAW) and frame == channels
+        name = "i16" if is_companded else next(found, None)
+        self._table: HostArray | None = expanded(code) if is_companded else None
         if name is None or ceil_div(bits, 8) > frame // channels:
             raise FormatError(
                 f"the sound is stored in format {code:#x} with {bits} bits; "
@@ -44,7 +54,7 @@ class WavSource(Source):
             )
         self._encoding, self._channels, self._frame = ENCODINGS[name], channels, frame
         present = os.fstat(file.fileno()).st_size - self._offset
-        if size > present and (size in _OPEN_ENDED or 0 <= _SOX_OPEN_ENDED - size < frame):
+        if self._is_open_ended(size, present):
             size = present
         require_bytes(self._offset + size, self._offset + present)
         shape = (size // frame, channels)[: 1 + (channels > 1)]
@@ -59,6 +69,19 @@ class WavSource(Source):
         self._misplaced_bits = 0
         if code == PCM and self._encoding.width == 4 and 0 < valid < 32:
             self._check_alignment(32 - valid)
+
+    def _is_open_ended(self, size: int, present: int) -> bool:
+        is_placeholder = any(0 <= mark - size < max(self._frame, 45) for mark in _OPEN_ENDED)
+        if size >= present - 1:
+            return size > present and is_placeholder
+        following = os.pread(self._file.fileno(), 8, self._offset + size + size % 2)
+        is_chunk = following[:4].replace(b" ", b"a").isalnum()
+        is_chunk &= (
+            int.from_bytes(following[4:], "big" if self._order == ">" else "little")
+            <= present - size
+        )
+        # Some programs go on beyond 4 GiB, and let the size wrap around.
+        return (is_placeholder or size == present % 2**32) and not is_chunk
 
     def _find_chunks(self) -> tuple[bytes, int, int]:
         """The format chunk, and the offset and declared size of the samples."""
@@ -97,6 +120,8 @@ class WavSource(Source):
     def _stored(self, frames: range) -> HostArray:
         raw = np.empty(len(frames) * self._frame, np.uint8)
         read_exactly(self._file.fileno(), raw.data, self._offset + frames.start * self._frame)
+        if self._table is not None:
+            return self._table[raw].reshape(len(frames), self._channels)
         if self._encoding.width == 3:
             padded = np.zeros((raw.size // 3, 4), np.uint8)
             padded[:, slice(1, 4) if self._order == "<" else slice(3)] = raw.reshape(-1, 3)

@@ -2,6 +2,7 @@
 
 import struct
 import threading
+from collections.abc import Collection
 
 import numpy as np
 
@@ -62,7 +63,10 @@ def _rate(description: Description) -> float:
 
 
 class WavSink(Sink):
-    def __init__(self, fd: int, description: Description) -> None:
+    def __init__(
+        self, fd: int, description: Description, only: Collection[str] = ENCODINGS
+    ) -> None:
+        """An encoding that is not among ``only`` becomes 24 bits."""
         rate, metadata, dtype = _rate(description), description.metadata, description.dtype
         frames, channels = (*description.shape, 1)[:2]
         # Integers are samples as they stand, and stay so when they have been filtered.
@@ -71,7 +75,11 @@ class WavSink(Sink):
         )
         self._is_scaled = metadata.encoding is not None and dtype.kind == "f"
         name = metadata.encoding if self._is_scaled else integers
-        self._encoding = encoding = ENCODINGS[name or "f32"]
+        self.is_narrowed = (name or "f32") not in only
+        #: What brings integers of 32 bits, or floats, to a full scale of 1.
+        self._factor = 2.0**-31 if name == "i32" and not self._is_scaled else 1.0
+        self._is_scaled |= self.is_narrowed
+        self._encoding = encoding = ENCODINGS["i24" if self.is_narrowed else name or "f32"]
         if channels * encoding.width >= 2**16 or (channels > 64 and channels > frames > 0):
             raise FormatError(f"{channels} channels are too many for a WAV file; time comes first")
         header = _header(encoding, frames, channels, round(rate), metadata.speakers)
@@ -103,7 +111,9 @@ class WavSink(Sink):
             else:
                 unsigned = dtype.kind == "u"
                 if self._is_scaled:
-                    values = to_full_scale(values, bits, unsigned)
+                    values = to_full_scale(
+                        values * self._factor if self.is_narrowed else values, bits, unsigned
+                    )
                 low = 0 if unsigned else -(2 ** (bits - 1))
                 values = np.rint(values, dtype=np.float64)
                 missing = int(np.count_nonzero(np.isnan(values)))
@@ -121,7 +131,7 @@ class WavSink(Sink):
             effect = (
                 "and will be clipped when played"
                 if self._encoding.code == FLOAT
-                else "and were clipped; --dtype float32 keeps them"
+                else "and were clipped; --dtype float32 keeps them in a WAV"
             )
             self.warnings += (f"{self._beyond} samples are beyond full scale {effect}",)
         if self._missing:

@@ -3,13 +3,10 @@
 from typing import TYPE_CHECKING
 
 from voxwave.core.description import Description
-from voxwave.core.regions import Shape
 from voxwave.formats.base import Sink, Source, StoreFormat
 from voxwave.formats.zarr import nodes
-from voxwave.formats.zarr.chunking import choose_chunks
 
 if TYPE_CHECKING:
-    from voxwave.core.axes import PerAxis
     from voxwave.formats.opening import Reading
     from voxwave.formats.writing import Output
 
@@ -23,9 +20,6 @@ class _Zarr(StoreFormat):
 
     def unpacked_bytes(self, path: str) -> int:
         return nodes.unpacked_bytes(path)
-
-    def chunks(self, of: Description, given: "PerAxis[int] | None", like: Shape | None) -> Shape:
-        return choose_chunks(of, given, like)
 
     def open(self, reading: "Reading") -> Source:
         from voxwave.formats.zarr.reader import open_store

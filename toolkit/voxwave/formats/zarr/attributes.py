@@ -5,30 +5,26 @@ that order, and an attribute of our own brings back the order and labels that th
 """
 
 import math
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names, parse_layout
-from voxwave.core.description import Description, Frames, Metadata
-from voxwave.core.dtypes import holds, integer_range
+from voxwave.core.axes import ALL_UNLABELLED, axis_names, parse_layout
+from voxwave.core.description import Description, Metadata
+from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
-from voxwave.core.units import Quantity, canonical_unit, parse_spacing, unit_name
+from voxwave.core.units import Quantity, canonical_unit, unit_name
+from voxwave.formats.display import colour_of, ramp
+from voxwave.formats.record import KEY, labels_of, record_of, with_record
 from voxwave.formats.tiff import TiffExtras
-from voxwave.formats.wav.encodings import ENCODINGS
 from voxwave.formats.zarr.nodes import Node
 
-_OWN = "voxwave"
-_LETTERS = {
-    **{letter: letter.upper() for letter in "tczyxs"},
-    "time": "T",
-    "channel": "C",
-    "channels": "C",
-    "band": "C",
-    "rgb": "S",
-}
+# Up to 0.6, and its drafts.
+_KNOWN_VERSION = re.compile(r"0\.[1-6](\D.*)?")
 _COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
 
 
@@ -55,20 +51,9 @@ def dimension_names(description: Description, order: tuple[int, ...]) -> list[st
 
 def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str, Any]:
     """What OME-Zarr has no place for."""
-    metadata = description.metadata
-    own: dict[str, Any] = {"axes": description.axes, "order": order}
-    if stored_order(description) is None:
-        own["spacing"] = [step and f"{step.value!r}{step.unit}" for step in description.spacing]
-        own["channel_names"] = metadata.channel_names
-    if metadata.encoding:
-        own["encoding"] = metadata.encoding
-    if metadata.holds_labels and description.dtype.kind in "iu":
-        own["labels"] = True
-    if metadata.frames:
-        own["frames"] = metadata.frames._asdict()
-    if metadata.nodata is not None:
-        own["nodata"] = repr(float(metadata.nodata))  # JSON has no NaN
-    return {_OWN: own}
+    own = {"axes": description.axes, "order": order}
+    own |= record_of(description, is_whole=stored_order(description) is None)
+    return {KEY: own | ({"ranges": True} if description.metadata.channel_ranges else {})}
 
 
 def image_attributes(
@@ -78,6 +63,8 @@ def image_attributes(
     for axis, name in zip(order, dimension_names(description, order), strict=True):
         kind = "space" if name in "zyx" else {"t": "time", "c": "channel"}.get(name, "custom")
         step, start = description.spacing[axis], origin.get(name)
+        if step and step.unit == "yr":  # which OME lacks
+            step = Quantity(step.to("d"), "d")
         axes.append({"name": name, "type": kind} | ({"unit": unit_name(step.unit)} if step else {}))
         scale.append(step.value if step else 1.0)
         is_placed = step and start and start.measures == step.measures
@@ -96,59 +83,74 @@ def image_attributes(
         "version": "0.5",
         "multiscales": [{"name": "image", "axes": axes, "datasets": datasets}],
     }
-    names = description.metadata.channel_names
-    if "C" in description.axes and len(names) == description.shape[description.axes.index("C")]:
-        colours = [lut[255::256].hex().upper() for lut in description.metadata.channel_luts]
-        colours = colours if len(colours) == len(names) else [*_COLOURS] * len(names)
-        channels = [
-            {"label": name, "color": colour, "window": _window(description)}
-            for name, colour in zip(names, colours, strict=False)
-        ]
-        ome["omero"] = {"channels": channels}
     return {"ome": ome}
 
 
-def _window(description: Description) -> dict[str, int]:
-    """OME's channels need one, though the data's range is not known yet."""
-    dtype = description.dtype
-    dtype = (description.metadata.stored_dtype or dtype) if dtype.kind in "fc" else dtype
-    low, high = integer_range(dtype) if dtype.kind in "iu" else (0, 1)
-    return {"min": low, "max": high, "start": low, "end": high}
+def channel_attributes(
+    description: Description, sampled: Callable[[int], tuple[float, float]]
+) -> list[dict[str, Any]]:
+    """For ``omero``; empty if there is nothing to say. ``sampled`` gives a channel's range."""
+    metadata, dtype = description.metadata, description.dtype
+    count = description.shape[description.axes.index("C")] if "C" in description.axes else 1
+    names = metadata.channel_names if len(metadata.channel_names) == count else ()
+    tables = metadata.channel_luts if len(metadata.channel_luts) == count else ()
+    ranges = metadata.channel_ranges if len(metadata.channel_ranges) == count else ()
+    if "S" in description.axes or not ((names and "C" in description.axes) or tables or ranges):
+        return []
+    colours = [colour_of(table).hex().upper() for table in tables] or [*_COLOURS] * count
+    channels = []
+    for number in range(count):
+        # OME's channels need a window, and floats have no range of their own.
+        whole = (
+            integer_range(dtype) if dtype.kind in "iu" else (0, 1) if dtype.kind == "b" else None
+        )
+        start, end = ranges[number] if ranges else whole or sampled(number)
+        low, high = whole or (start, end)
+        window = {"min": low, "max": high, "start": start, "end": end}
+        colour = colours[number] if tables or count > 1 else "FFFFFF"
+        channels.append(
+            ({"label": names[number]} if names else {}) | {"color": colour, "window": window}
+        )
+    return channels
 
 
 def read_attributes(bare: Description, array: Node, image: Node | None, level: int) -> Reading:
     """``image`` is the OME-Zarr group of which the array is that level."""
     warnings: list[str] = []
+    if image:
+        version = image.ome.get("version") or image.ome["multiscales"][0].get("version")
+        if version is not None and not _KNOWN_VERSION.fullmatch(str(version)):
+            raise FormatError(
+                f"it is OME-Zarr {version}, and voxwave knows 0.1 to 0.6; "
+                "update voxwave, or export it as one of those"
+            )
     try:
         described = _from_ome(bare, image, level, warnings) if image else _from_names(bare, array)
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise FormatError(f"its OME-Zarr metadata is damaged ({error})") from error
     # Another program may have changed the array and kept the attributes.
     with suppress(TypeError, ValueError, LookupError, AttributeError):
-        return _restored(described, (image or array).attributes[_OWN], warnings)
+        return _restored(described, (image or array).attributes[KEY], warnings)
     return Reading(described, tuple(range(len(bare.shape))), warnings)
 
 
-def _labels(names: list[Any]) -> str:
-    letters = [_LETTERS.get(str(name).lower(), UNLABELLED) for name in names]
-    return "".join(one if letters.count(one) == 1 else UNLABELLED for one in letters)
-
-
 def _from_names(bare: Description, array: Node) -> Description:
-    names = array.document.get("dimension_names") or array.attributes.get("_ARRAY_DIMENSIONS")
+    names = array.dimensions
     is_usable = isinstance(names, list) and len(names) == len(bare.shape)
-    return replace(bare, axes=_labels(list(names or ()))) if is_usable else bare
+    return replace(bare, axes=labels_of(list(names or ()))) if is_usable else bare
 
 
 def _from_ome(bare: Description, image: Node, level: int, warnings: list[str]) -> Description:
     multiscale, count = image.ome["multiscales"][0], len(bare.shape)
     # Before 0.4 an axis was a name, and before 0.3 there were always these five.
-    axes = multiscale.get("axes") or list("tczyx"[-count:])
+    has_systems = "coordinateSystems" in multiscale
+    axes = _intrinsic_axes(multiscale, level) if has_systems else multiscale.get("axes")
+    axes = axes or list("tczyx"[-count:])
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in axes]
     if len(axes) != count:
         raise ValueError(f"{len(axes)} axes for an array of {count}")
     by_type = ("time", "channel")
-    labels = _labels([a["type"] if a.get("type") in by_type else a["name"] for a in axes])
+    labels = labels_of([a["type"] if a.get("type") in by_type else a["name"] for a in axes])
     # An axis of another kind, such as an angle, is no more to be mixed than a channel is.
     if any(a.get("type") == "space" for a in axes):
         pairs = zip(labels, axes, strict=True)
@@ -157,8 +159,9 @@ def _from_ome(bare: Description, image: Node, level: int, warnings: list[str]) -
         )
 
     scale, shift = [1.0] * count, [0.0] * count
-    for holder in multiscale["datasets"][level], multiscale:
-        for transform in holder.get("coordinateTransformations") or ():
+    # With systems, the image's own transformations lead to other ones.
+    for holder in multiscale["datasets"][level], {} if has_systems else multiscale:
+        for transform in _transforms(holder.get("coordinateTransformations")):
             for axis in range(count):
                 factor = float(transform["scale"][axis]) if "scale" in transform else 1.0
                 offset = (
@@ -178,19 +181,48 @@ def _from_ome(bare: Description, image: Node, level: int, warnings: list[str]) -
             "--spacing sets it"
         )
     metadata = Metadata(extras=TiffExtras("ome"), origin=tuple(origin))
-    with suppress(TypeError, LookupError, ValueError):
+    with suppress(TypeError, LookupError, ValueError, AttributeError):
         channels = image.ome["omero"]["channels"]
-        if len(channels) == bare.shape[labels.index("C")]:
-            metadata = replace(metadata, channel_names=tuple(str(one["label"]) for one in channels))
-            metadata = replace(
-                metadata, channel_luts=tuple(_ramp(one["color"]) for one in channels)
-            )
+        if len(channels) == (bare.shape[labels.index("C")] if "C" in labels else 1):
+            # Of our own windows, only some came from an input.
+            has_ranges = image.attributes.get(KEY, {"ranges": True}).get("ranges") is True
+            metadata = _with_channels(metadata, channels, has_ranges)
+            metadata = metadata if "C" in labels else replace(metadata, channel_names=())
     return replace(bare, axes=labels, spacing=tuple(spacing), metadata=metadata)
 
 
-def _ramp(colour: str) -> bytes:
-    red, green, blue = bytes.fromhex(colour)
-    return bytes(end * level // 255 for end in (red, green, blue) for level in range(256))
+def _intrinsic_axes(multiscale: dict[str, Any], level: int) -> Any:
+    """From 0.6 on there are coordinate systems, and a level's transformation leads to its own."""
+    systems = {system["name"]: system["axes"] for system in multiscale["coordinateSystems"]}
+    (transform, *_) = multiscale["datasets"][level]["coordinateTransformations"]
+    output = transform.get("output")
+    name = output.get("name") if isinstance(output, dict) else output
+    return systems[name] if name is not None or len(systems) != 1 else next(iter(systems.values()))
+
+
+def _transforms(listed: Any) -> Iterator[dict[str, Any]]:
+    for transform in listed or ():
+        if transform.get("type") == "sequence":
+            yield from _transforms(transform["transformations"])
+        else:
+            yield transform
+
+
+def _with_channels(metadata: Metadata, channels: Any, has_ranges: bool) -> Metadata:
+    """Each of the three counts only if every channel has it."""
+    malformed = TypeError, LookupError, ValueError
+    with suppress(*malformed):
+        metadata = replace(metadata, channel_names=tuple(str(one["label"]) for one in channels))
+    with suppress(*malformed):
+        tables = tuple(ramp(bytes.fromhex(one["color"].lstrip("#"))) for one in channels)
+        metadata = replace(metadata, channel_luts=tables)
+    with suppress(*malformed):
+        ranges = tuple(
+            (float(one["window"]["start"]), float(one["window"]["end"])) for one in channels
+        )
+        if has_ranges and np.isfinite(ranges).all():
+            metadata = replace(metadata, channel_ranges=ranges)
+    return metadata
 
 
 def _restored(stored: Description, own: dict[str, Any], warnings: list[str]) -> Reading:
@@ -201,21 +233,7 @@ def _restored(stored: Description, own: dict[str, Any], warnings: list[str]) -> 
     names = axis_names(labels)
     if any(stored.axes[a] in "TZYX" and stored.names[a] != names[n] for n, a in enumerate(order)):
         raise ValueError("other axes")
-    spacing = tuple(stored.spacing[axis] for axis in order)
-    if len(own.get("spacing", ())) == len(order):
-        spacing = tuple(step and parse_spacing(step) for step in own["spacing"])
-    metadata = replace(
-        stored.metadata,
-        frames=Frames.stored(own.get("frames")),
-        holds_labels=own.get("labels") is True,
-    )
-    if own.get("channel_names"):
-        metadata = replace(metadata, channel_names=tuple(map(str, own["channel_names"])))
-    if own.get("encoding") in ENCODINGS and stored.dtype.kind == "f":
-        metadata = replace(metadata, encoding=own["encoding"])
-    if "nodata" in own and stored.dtype.kind in "iuf" and holds(stored.dtype, float(own["nodata"])):
-        metadata = replace(metadata, nodata=float(own["nodata"]))
+    restored = with_record(replace(stored.transposed(order), axes=labels), own)
     if set(labels) <= set(ALL_UNLABELLED):
-        metadata = replace(metadata, extras=None)
-    shape = tuple(stored.shape[axis] for axis in order)
-    return Reading(Description(shape, stored.dtype, labels, spacing, metadata), order, warnings)
+        restored = replace(restored, metadata=replace(restored.metadata, extras=None))
+    return Reading(restored, order, warnings)

@@ -30,6 +30,11 @@ class Node(NamedTuple):
         return nested if isinstance(nested, dict) else self.attributes
 
     @property
+    def dimensions(self) -> Any:
+        """The names of an array's axes, as the store gives them."""
+        return self.document.get("dimension_names") or self.attributes.get("_ARRAY_DIMENSIONS")
+
+    @property
     def levels(self) -> list[str]:
         """The paths of an image's resolutions, the finest first. Empty if it is no image."""
         if self.is_array or not self.ome.get("multiscales"):

@@ -32,6 +32,7 @@ from voxwave.core.regions import (
 )
 from voxwave.formats.base import SeveralArrays, Source, changed_input, stamp
 from voxwave.formats.cache import SegmentCache
+from voxwave.formats.declared import with_conventions
 from voxwave.formats.raw import RawArray, read_exactly
 from voxwave.formats.zarr import ZARR
 from voxwave.formats.zarr.attributes import read_attributes
@@ -51,10 +52,13 @@ def open_store(path: str, select: str | None, cache: SegmentCache) -> Source:
     contents = dict(root.datasets())
     if root.levels:
         contents = {level: root.child(level) for level in root.levels[:1]} | contents
+    # xarray keeps the positions on each axis as an array of that axis's name.
+    variables = [key for key, node in contents.items() if node.dimensions != [key.split("/")[-1]]]
     if root.is_array and select is None:
         key, node = None, root
-    elif select is None and (root.levels or len(contents) == 1):
-        key, node = next(iter(contents.items()))
+    elif select is None and (root.levels or len(contents) == 1 or len(variables) == 1):
+        key = variables[0] if len(variables) == 1 and not root.levels else next(iter(contents))
+        node = contents[key]
     elif select and (found := _selected(root, select, contents)):
         key, node = found
     elif contents:
@@ -65,7 +69,11 @@ def open_store(path: str, select: str | None, cache: SegmentCache) -> Source:
     if len(contents) > 1:
         source.contents = {name: _summary(node) for name, node in contents.items()}
         source.selected = key
-    return source
+    array = node.main_array()
+    # In Zarr 2, xarray's _FillValue is the array's own. But 0 is also what it gets by default.
+    is_xarrays = array.document["zarr_format"] == 2 and array.dimensions and not _image_of(array)[0]
+    fill = array.document.get("fill_value") if is_xarrays else None
+    return with_conventions(source, array.attributes, fill or None)
 
 
 def _selected(root: Node, select: str, contents: dict[str, Node]) -> tuple[str, Node] | None:

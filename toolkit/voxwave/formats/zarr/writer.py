@@ -21,8 +21,10 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, ceil_div, cells, index_of, intersect, size_of, whole
 from voxwave.formats.base import Sink
 from voxwave.formats.cache import SegmentCache
+from voxwave.formats.record import scaling_attributes
 from voxwave.formats.staging import lost_output
 from voxwave.formats.zarr.attributes import (
+    channel_attributes,
     dimension_names,
     image_attributes,
     own_attributes,
@@ -67,7 +69,7 @@ def create_store(
         own_attributes(description, order),
     )
     if not as_image:
-        sink = _create_array(array, description, own)
+        sink = _create_array(array, description, own | scaling_attributes(description))
         sink.warnings = (
             f"OME-Zarr cannot hold the axes {description.axes or 'of a scalar'}, so the output is "
             f"a plain Zarr array",
@@ -75,7 +77,7 @@ def create_store(
         return sink
     images, takes_means = levels.of(description), levels.takes_means(description)
     attributes = image_attributes(description, order, len(images), takes_means) | own
-    _write_node(path, {"attributes": attributes, "zarr_format": 3, "node_type": "group"})
+    _write_node(path, _group(attributes))
     sinks = [_create_array(replace(array, folder=os.path.join(path, "0")), description, {})]
     for number, image in enumerate(images[1:], 1):
         coarser = replace(
@@ -86,6 +88,7 @@ def create_store(
         )
         sinks.append(_create_array(coarser, image, {}))
         sinks[-2].next_level = sinks[-1], image, takes_means
+    sinks[0].image = description, attributes
     return sinks[0]
 
 
@@ -114,7 +117,15 @@ def _create_array(
 
 def _write_node(folder: str, document: dict[str, Any]) -> None:
     os.mkdir(folder)
-    with open(os.path.join(folder, "zarr.json"), "x") as file:
+    _write_document(folder, document)
+
+
+def _group(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
+
+
+def _write_document(folder: str, document: dict[str, Any]) -> None:
+    with open(os.path.join(folder, "zarr.json"), "w") as file:
         file.write(json.dumps(document, indent=2))
 
 
@@ -124,6 +135,8 @@ class ZarrSink(Sink):
     is_parallel = True
     #: In a pyramid: its sink, its description, and whether it takes means.
     next_level: tuple["ZarrSink", Description, bool] | None = None
+    #: For the finest level of an image: its description, and the attributes of its group.
+    image: tuple[Description, dict[str, Any]] | None = None
 
     def __init__(self, array: StoredArray, is_shared: bool = False) -> None:
         self.array, self._is_shared, self._lock = array, is_shared, threading.Lock()
@@ -165,6 +178,36 @@ class ZarrSink(Sink):
             with open_store(array.folder, None, SegmentCache()) as finer:
                 write_halved(finer, sink, image, sink.array.chunks, takes_means)
             sink.finish()
+        if self.image:
+            self._add_channels(*self.image)
+
+    def _add_channels(self, description: Description, attributes: dict[str, Any]) -> None:
+        if channels := channel_attributes(description, self._sampled_range):
+            attributes["ome"]["omero"] = {"channels": channels}
+            _write_document(self.array.store, _group(attributes))
+
+    def _sampled_range(self, channel: int) -> tuple[float, float]:
+        """Of the chunk in the middle, and the first."""
+        from voxwave.formats.zarr.reader import open_store
+
+        ends, array = [], self.array
+        with open_store(array.folder, None, SegmentCache()) as stored:
+            axis = stored.description.axes.find("C")
+            for share in 0, 0.5:
+                starts = (
+                    int(n * share) // side * side
+                    for n, side in zip(array.shape, array.chunks, strict=True)
+                )
+                box = [
+                    range(at, min(at + side, n))
+                    for at, side, n in zip(starts, array.chunks, array.shape, strict=True)
+                ]
+                if axis >= 0:
+                    box[axis] = range(channel, channel + 1)
+                values = stored.load(tuple(box)).real
+                if (values := values[np.isfinite(values)]).size:
+                    ends += [float(values.min()), float(values.max())]
+        return min(ends, default=0.0), max(ends, default=1.0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ZarrSink, (self.array, True)

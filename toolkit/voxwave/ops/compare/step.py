@@ -122,15 +122,15 @@ class Compare(Step):
 
 def _check_types(own: DType, relation: str, other: DType, source: Description) -> None:
     for dtype in own, other:
-        if dtype.kind not in "biufcUS":
+        if dtype.kind not in "biufcUSO":
             raise DTypeError(f"compare takes numbers or strings, not {dtype}")
-    if (own.kind in "US") != (other.kind in "US"):
+    if (own.kind in "USO") != (other.kind in "USO"):
         has_text = source.metadata.table and source.metadata.table.text
         remedy = (
             "choose a column of text with --columns"
             if has_text
             else "give a string with --text, or compare the characters' codes with --chars"
-            if own.kind in "US"
+            if own.kind in "USO"
             else "--chars compares the characters' codes"
         )
         raise DTypeError(f"strings cannot be compared with numbers; {remedy}")

@@ -114,7 +114,7 @@ class Filter(Step):
             weights = band_taps(str(self.band), self.edges, self.transition, source, axes[0], notes)
         # Even kernels are centred as in SciPy. Then it is a correlation.
         weights = np.pad(weights, [(0, 1 - length % 2) for length in weights.shape])
-        notes |= source.unevenness(axes) | source.colour_doubt(axes)
+        notes |= source.unevenness(axes) | source.mixing_doubts(axes)
         return BoundConvolve(
             source,
             dtype,

@@ -59,7 +59,7 @@ def named_unit(source: Description) -> str | None:
 
 
 def own_rate(coordinate: Column) -> Fraction:
-    return simplest(1 / abs(coordinate.mean_step or 1))
+    return simplest(1 / abs(coordinate.usual_step or 1))
 
 
 def frequencies(one: AxisTransform, rate: Fraction, shifts: bool) -> Any:

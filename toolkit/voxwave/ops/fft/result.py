@@ -45,7 +45,7 @@ def describe_result(
 ) -> Description:
     """``source`` has the result's type already, and no axis of pairs."""
     axes = {one.axis: one for one in transform.axes}
-    notes |= source.colour_doubt(axes)
+    notes |= source.mixing_doubts(axes)
     shape = tuple(
         transform.results(axes[axis]) if axis in axes else length
         for axis, length in enumerate(source.shape)

@@ -10,7 +10,7 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
-from voxwave.core.missing import count_not_finite
+from voxwave.core.missing import count_not_finite, overflow_warning
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -39,6 +39,9 @@ class BoundFilter(BoundStep):
     @property
     def counts_not_finite(self) -> bool:
         return self.nan == "propagate"
+
+    def may_be_spoiled(self, result: Block) -> bool:
+        return self.source.dtype.kind in "fc" and count_not_finite(result) > 0
 
     @property
     def is_signed(self) -> bool:
@@ -117,6 +120,8 @@ class BoundFilter(BoundStep):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         warnings = dict(self.notes)
+        if math.isfinite(self.cval):
+            warnings |= overflow_warning(counts, self.real)
         if count := counts[NOT_FINITE]:
             warnings[NOT_FINITE] = (
                 f"{count} of the input's samples held NaN or Inf, which spreads as far as the "

@@ -58,7 +58,7 @@ class _Filter(Step):
         notes: dict[str, str] = {}
         stages = self._stages(source, notes) if source.size else []
         axes = [stage.axis for stage in stages]
-        notes |= source.unevenness(axes) | source.colour_doubt(axes)
+        notes |= source.unevenness(axes) | source.mixing_doubts(axes)
         return bind_stages(source, dtype, stages, self.cval, nan, notes)
 
 

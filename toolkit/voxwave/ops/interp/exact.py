@@ -93,7 +93,7 @@ def _comparable(at: Column, x: Column) -> Block:
     if not x.holds_times:
         if at.holds_times:
             raise DTypeError("the queries are dates, but the coordinate holds numbers")
-        if at.unit and at.unit != (x.unit or "s"):
+        if at.unit and at.unit != x.unit_for(at.unit):
             return scaled(values, ratio_to(Quantity(1, at.unit), x))
         return values
     if not values.size:
@@ -109,7 +109,7 @@ def _comparable(at: Column, x: Column) -> Block:
 
 def ratio_to(length: Quantity, x: Column) -> Fraction:
     """A physical length in the unit of a numeric coordinate, or in seconds."""
-    unit = Quantity(1, "s" if x.holds_times else x.unit or "s")
+    unit = Quantity(1, x.unit_for(length.unit))
     if length.measures != unit.measures:
         known = f"in {unit.unit}" if x.unit else "dates" if x.holds_times else "of no known unit"
         remedy = "give a time, such as 1d" if x.holds_times else "give a bare number in its unit"

@@ -76,7 +76,7 @@ class Morph(Step):
         if self.is_ball and not all(size % 2 for size in sizes):
             raise ParameterError("a ball needs an odd size, so that it has a middle")
         fill = source.dtype.type(self.cval if self.mode == "constant" else 0)
-        notes = source.colour_doubt([axis for axis, size in enumerate(sizes) if size > 1])
+        notes = source.mixing_doubts([axis for axis, size in enumerate(sizes) if size > 1])
         kinds = _STAGES.get(_HATS.get(self.op, self.op), (self.op,))
         stages = [
             Select(source, kind, tuple(sizes), self.is_ball, self.mode, fill, notes)

@@ -190,7 +190,7 @@ def _by_number(coordinate: Column, width: Quantity) -> tuple[Any, Any]:
         width.unit and width.measures != Quantity(1, coordinate.unit or "s").measures
     ):
         raise ParameterError(f"the coordinate {coordinate.label} cannot be binned by {width}")
-    step = simplest(width.to(coordinate.unit or "s") if width.unit else width.value)
+    step = simplest(width.to(coordinate.unit_for(width.unit)) if width.unit else width.value)
     if coordinate.values.dtype.kind in "iu" and step.denominator == 1 and step < 2**62:
         return coordinate.values // int(step), lambda numbers: numbers * int(step)
     position = coordinate.values.astype(np.float64) * step.denominator / step.numerator

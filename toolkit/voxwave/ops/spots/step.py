@@ -121,7 +121,7 @@ class FindSpots(Step):
                 source.axes, tuple(given) if is_each else self.axes
             )
             apart = _in_samples(distances, source, searched)
-        notes = source.colour_doubt(searched)
+        notes = source.mixing_doubts(searched)
         channels = source.channel_axis
         if isinstance(self.threshold, tuple) and (
             channels is None

@@ -90,7 +90,9 @@ def judged(site: Site, field: Field, spots: Any) -> Any:
             1.25 * levels, *np.multiply.outer((_LEAST_BEND, _WEAK_BEND), spots["response"])
         )
         is_oval = (flatter < _ROUND * steeper) & (apart > levels / 4)
-        spots["is_edge"] = (flatter < least) | is_oval & (down**2 + across**2 > (_STEEP * flatter) ** 2)
+        spots["is_edge"] = (flatter < least) | is_oval & (
+            down**2 + across**2 > (_STEEP * flatter) ** 2
+        )
     return only(
         spots, (spots["response"] > levels) & ((spots["is_edge"] == 0) | (spots["flatness"] > 0))
     )

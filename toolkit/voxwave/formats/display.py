@@ -1,0 +1,18 @@
+"""The colours that channels are shown in, between a table for each and one RGB value."""
+
+_GREY = b"\xff\xff\xff"
+
+
+def ramp(colour: bytes) -> bytes:
+    """A lookup table from black to it."""
+    red, green, blue = colour
+    return bytes(end * level // 255 for end in (red, green, blue) for level in range(256))
+
+
+def colour_of(table: bytes) -> bytes:
+    """Where it ends; or for an inverted one, where it starts."""
+    return max(table[255::256], table[::256], key=any)
+
+
+def is_grey(table: bytes) -> bool:
+    return table == ramp(_GREY)

@@ -1,0 +1,37 @@
+"""HDF5, and NetCDF-4, which is a way of using it."""
+
+from typing import TYPE_CHECKING
+
+from voxwave.core.description import Description
+from voxwave.formats.base import ChunkedFormat, Sink, Source
+
+if TYPE_CHECKING:
+    from voxwave.formats.opening import Reading
+    from voxwave.formats.writing import Output
+
+
+class _Hdf5(ChunkedFormat):
+    name, title, extensions = (
+        "hdf5",
+        "an HDF5 file",
+        (".h5", ".hdf5", ".nc", ".nc4", ".hdf", ".he5"),
+    )
+    compressions = ("zlib",)
+    is_second_choice = holds_series = True
+
+    def recognises(self, start: bytes) -> bool:
+        return any(start.startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048, 4096))
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.formats.hdf5.reader import open_hdf5
+
+        return open_hdf5(reading)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.formats.hdf5.writer import Hdf5Sink
+
+        chunks = output.chunks or self.chunks(description, output.options.chunks, None)
+        return Hdf5Sink(output.destination, description, chunks, output.options.compress)
+
+
+HDF5 = _Hdf5()

@@ -1,0 +1,143 @@
+"""Writing one chunked dataset, ``data``, with dimension scales that make the file NetCDF-4 too."""
+
+import json
+import threading
+import zlib
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.axes import ALL_UNLABELLED
+from voxwave.core.description import Description
+from voxwave.core.errors import FormatError
+from voxwave.core.inputs import HostArray
+from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
+from voxwave.core.units import unit_name
+from voxwave.formats.base import Sink
+from voxwave.formats.destination import Destination
+from voxwave.formats.hdf5.dimensions import LONGEST_SCALE, ONLY_A_DIMENSION
+from voxwave.formats.hdf5.tree import library
+from voxwave.formats.record import KEY, record_of, scaling_attributes
+from voxwave.system.parallel import in_parallel
+
+
+class _Guarded:
+    """The library may crash after a write that fails, so it is not told. ``check`` tells."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._file = open(destination.file.fileno(), "r+b", buffering=0, closefd=False)  # noqa: SIM115
+        self._failure: OSError | None = None
+        self.seek, self.tell, self.read, self.readinto = (
+            self._file.seek,
+            self._file.tell,
+            self._file.read,
+            self._file.readinto,
+        )
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        try:
+            while rest and not self._failure:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            self._failure = error
+        return len(data)
+
+    def truncate(self, size: int) -> None:
+        try:
+            self._file.truncate(size)
+        except OSError as error:
+            self._failure = self._failure or error
+
+    def flush(self) -> None:
+        """Nothing is buffered."""
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+
+class Hdf5Sink(Sink):
+    is_parallel = True
+
+    def __init__(
+        self, destination: Destination, description: Description, chunks: Shape, compress: str
+    ) -> None:
+        h5py, dtype, shape = library(), description.dtype, description.shape
+        if dtype.kind not in "biufcS" or dtype.char in "gG":
+            raise FormatError(f"an HDF5 dataset cannot hold {dtype}; write an NPY file")
+        self._target, self._lock = _Guarded(destination), threading.Lock()
+        self._file = h5py.File(self._target, "w", rdcc_nbytes=0)
+        self._chunks = chunks if shape and description.size else None
+        self._deflates = compress == "zlib" and bool(self._chunks)
+        settings: dict[str, Any] = (
+            {"compression": "gzip", "compression_opts": 1} if self._deflates else {}
+        )
+        if self._chunks and not self._deflates:
+            # With their places settled first, the order in which blocks come changes no byte.
+            settings["dcpl"] = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            settings["dcpl"].set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            settings["fill_time"] = "never"
+        self._data = self._file.create_dataset(
+            "data", shape, dtype, chunks=self._chunks, **settings
+        )
+        self._shape, self._dtype = shape, dtype
+        own = {"axes": description.axes, "shape": shape, **record_of(description, is_whole=True)}
+        self._data.attrs.update({KEY: json.dumps(own), **scaling_attributes(description)})
+        if description.metadata.nodata is not None and dtype.kind in "iuf":
+            self._data.attrs["_FillValue"] = np.array([description.metadata.nodata], dtype)
+        for axis in range(len(shape)):
+            self._add_scale(description, axis)
+
+    def _add_scale(self, description: Description, axis: int) -> None:
+        name, length, step = (
+            description.column_names[axis],
+            description.shape[axis],
+            description.spacing[axis],
+        )
+        if description.axes[axis] in ALL_UNLABELLED:
+            name = f"axis{axis}"
+        else:
+            self._data.dims[axis].label = name
+        if step and length <= LONGEST_SCALE:
+            start = dict(description.metadata.origin).get(name)
+            offset = start.to(step.unit) if start and start.measures == step.measures else 0.0
+            scale = self._file.create_dataset(name, data=offset + step.value * np.arange(length))
+            scale.attrs["units"] = np.bytes_(unit_name(step.unit))
+            scale.make_scale(name)
+        else:
+            scale = self._file.create_dataset(name, (length,), ">f4")
+            scale.make_scale(f"{ONLY_A_DIMENSION}{length:10}")
+        self._data.dims[axis].attach_scale(scale)
+
+    def write(self, box: Box, data: HostArray) -> None:
+        def store(chunk: Box) -> None:
+            common = intersect(chunk, box)
+            part = data[index_of(common, box)]
+            if common != intersect(chunk, whole(self._shape)):
+                with self._lock:
+                    self._data[index_of(common)] = part
+                return
+            if common != chunk:
+                part = np.pad(
+                    part, [(0, len(a) - len(b)) for a, b in zip(chunk, common, strict=True)]
+                )
+            packed: Any = np.ascontiguousarray(part, self._dtype).reshape(-1).view(np.uint8)
+            packed = zlib.compress(packed, 1) if self._deflates else packed
+            with self._lock:
+                self._data.id.write_direct_chunk(tuple(span.start for span in chunk), packed)
+
+        if self._chunks:
+            in_parallel(store, cells(box, self._chunks))
+        elif data.size:
+            self._data[()] = data
+        self._target.check()
+
+    def finish(self) -> None:
+        self._file.close()
+        self._target.check()
+
+    def close(self) -> None:
+        with suppress(Exception):  # of a file that is thrown away
+            self._file.close()

@@ -1,0 +1,38 @@
+"""Tables in Parquet."""
+
+from typing import TYPE_CHECKING
+
+from voxwave.core.description import Description
+from voxwave.formats.base import Format, Sink, Source
+
+if TYPE_CHECKING:
+    from voxwave.formats.opening import Reading
+    from voxwave.formats.writing import Output
+
+
+class _Parquet(Format):
+    name, title, extensions = "parquet", "a Parquet file", (".parquet", ".pq")
+    compressions = ("zlib", "zstd")
+    is_second_choice = holds_columns = holds_series = True
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith(b"PAR1") and start[4:5] == b"\x15"  # as Thrift's first field is
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.formats.parquet.reader import open_parquet
+
+        return open_parquet(reading.file, reading.options)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.formats.parquet.writer import ParquetSink
+
+        return ParquetSink(output.destination, description, output.options.compress)
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        return None if len(result.shape) <= 2 else "array"
+
+    def least_bytes(self, description: Description) -> int:
+        return 0
+
+
+PARQUET = _Parquet()

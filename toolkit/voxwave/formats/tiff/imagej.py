@@ -1,0 +1,97 @@
+"""What ImageJ says in a TIFF: spacing, channels, and a calibration of the values."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.description import Metadata, Scaling
+from voxwave.core.units import Quantity, declared_spacing
+from voxwave.formats.declared import scalings_of
+from voxwave.formats.tiff import tags
+
+#: ImageJ has no signed integers. It adds this to each, and calibrates it away again.
+SIGNED_SHIFT = 32768
+_STRAIGHT_LINE, _NO_FUNCTION = 0, 20
+
+
+def spacings_of(fields: dict[str, Any], keyframe: Any) -> dict[str, Quantity | None]:
+    unit = fields.get("unit", "")
+    sizes: dict[str, Any] = {
+        "x": tags.pixel_size(keyframe, tags.X_RESOLUTION),
+        "y": tags.pixel_size(keyframe, tags.Y_RESOLUTION),
+        # The stage may step downwards.
+        "z": 1
+        if leaves_out_spacing(fields, keyframe)
+        else str(fields.get("spacing")).removeprefix("-"),
+    }
+    # ImageJ reads this pair, which Micro-Manager writes, as a resolution per centimetre.
+    if unit == "um" and keyframe.tags.valueof(tags.RESOLUTION_UNIT) == 3:
+        sizes |= {name: f"{sizes[name] * 1e4:.15g}" for name in "xy"}
+    spacings = {
+        name: declared_spacing(size, fields.get(f"{name}unit", unit), "length")
+        for name, size in sizes.items()
+    }
+    return spacings | {
+        "t": declared_spacing(fields.get("finterval"), fields.get("tunit", "s"), "time")
+    }
+
+
+def leaves_out_spacing(fields: dict[str, Any], keyframe: Any) -> bool:
+    """As ImageJ does for a spacing of 1; and as voxwave does where it knows none."""
+    return (
+        "spacing" not in fields and fields.get("slices", 1) != 1 and keyframe.software != "voxwave"
+    )
+
+
+def with_channels(
+    metadata: Metadata, fields: dict[str, Any], channels: int, is_signed: bool
+) -> Metadata:
+    def listed(key: str) -> list[Any]:
+        value = fields.get(key, [])
+        return value if isinstance(value, list) else [value]
+
+    # Labels belong to planes. They name channels if they repeat with the channels.
+    labels = list(map(str, listed("Labels")))
+    repeats = labels == labels[:channels] * (len(labels) // channels)
+    luts = tuple(np.asarray(lut, np.uint8).tobytes() for lut in listed("LUTs"))
+    ends: Any = fields.get("Ranges") or (fields.get("min"), fields.get("max"))
+    is_range = len(ends) == 2 * channels and all(
+        isinstance(end, int | float) and math.isfinite(end) for end in ends
+    )
+    shift = SIGNED_SHIFT if is_signed or calibration(fields) == (Scaling(1, -SIGNED_SHIFT),) else 0
+    ranges = (
+        [
+            (float(low - shift), float(high - shift))
+            for low, high in zip(ends[::2], ends[1::2], strict=True)
+        ]
+        if is_range
+        else []
+    )
+    mode, info = fields.get("mode"), fields.get("Info")
+    extras = metadata.extras._replace(
+        dialect="imagej",
+        imagej_mode=mode if mode in ("composite", "color", "grayscale") else None,
+        imagej_info=info if isinstance(info, str) else None,
+    )
+    return replace(
+        metadata,
+        channel_names=tuple(labels[:channels]) if repeats else (),
+        channel_luts=luts if [len(lut) for lut in luts] == [768] * channels else (),
+        channel_ranges=tuple(ranges),
+        extras=extras,
+    )
+
+
+def calibration(fields: dict[str, Any]) -> tuple[Scaling, ...]:
+    """Where it is a straight line."""
+    offset, scale = fields.get("c0"), fields.get("c1")
+    is_line = fields.get("cf") == _STRAIGHT_LINE and all(
+        isinstance(n, int | float) for n in (offset, scale)
+    )
+    return scalings_of([scale or 1], [offset or 0]) if is_line else ()
+
+
+def has_curve(fields: dict[str, Any]) -> bool:
+    return fields.get("cf") not in (None, _STRAIGHT_LINE, _NO_FUNCTION)

@@ -447,11 +447,12 @@ def test_public_tiffs_read_as_in_tifffile_and_survive_a_round_trip(name):
         ("Bead_Image1_crop.tif", "ZYX", {"z": 0.125, "y": 0.0224919, "x": 0.0224919}),
         ("hyperstack_tzcyx.tiff", "TZCYX", {"t": 10, "z": 0.125, "y": 0.124242, "x": 0.124242}),
         ("032113-18.lsm", "CYX", {"y": 1.0378, "x": 1.0378}),
-        ("sample_ovule.tiff", "ZYX", {"y": 1.5e-5, "x": 1.5e-5}),
+        ("sample_ovule.tiff", "ZYX", {"z": 1, "y": 1.5e-5, "x": 1.5e-5}),
         ("float_raster_with_extra_nodata.tif", "YX", {"y": 500, "x": 500}),
         ("z-series.ome.tif", "ZYX", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*it gives no z spacing")
 def test_public_tiffs_have_their_published_spacing(name, axes, spacing):
     array = voxwave.read(corpus(f"tiff/{name}"))
     assert (array.axes, array.spacing.keys()) == (axes, spacing.keys())

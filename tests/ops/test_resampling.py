@@ -84,11 +84,11 @@ def test_sinc_on_tables(here):
 
 def test_several_axes(device, here):
     x = noise((2, 5, 9, 12), "f8")
-    voxwave.write("x.tif", Array(x, "CZYX", {"z": "1um", "y": "500nm", "x": "0.25um"}))
+    voxwave.write("x.ome.tif", Array(x, "CZYX", {"z": "1um", "y": "500nm", "x": "0.25um"}))
     expected = ndimage.zoom(x, (1, 17 / 5, 17 / 9, 1), order=1)
     for grid in "--step finest", "--step z=0.25um,y=0.5", "--num y=17,z=17":
         assert call_here(
-            f"interp x.tif -o y.tif {grid} --device {device.name} --preview y.png"
+            f"interp x.ome.tif -o y.tif {grid} --device {device.name} --preview y.png"
         ) == (0, "")
         result = voxwave.read("y.tif")
         assert [step.to("um") for step in result.spacing.values()] == pytest.approx([0.25] * 3)

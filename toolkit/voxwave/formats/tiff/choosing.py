@@ -78,7 +78,9 @@ def choose_dialect(
     chosen = "plain" if not_ome else "ome"
     if target.wants_ome:
         return chosen, [f"it is a plain TIFF despite its name, since OME cannot hold {problem}"]
-    is_flattened = wanted == "imagej" and _is_hyperstack(description) and not target.wants_bigtiff
+    # No dialect makes ImageJ open complex numbers or BigTIFF.
+    is_viewable = description.dtype.kind != "c" and not target.wants_bigtiff
+    is_flattened = wanted == "imagej" and is_viewable and _is_hyperstack(description)
     if (warnings := _colour_warnings(description)) or not is_flattened:
         return chosen, warnings
     kind = "plain" if not_ome else "OME"

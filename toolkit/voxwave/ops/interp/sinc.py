@@ -231,9 +231,7 @@ class BoundSinc(BoundStep):
             lines = np.ascontiguousarray(source[:, start : start + size].transpose(0, 2, 1))
         else:
             turns = folded(np.arange(start, start + size), length, "mirror")
-            lines = np.ascontiguousarray(
-                source[:, np.minimum(turns, 2 * length - 2 - turns)].transpose(0, 2, 1)
-            )
+            lines = np.ascontiguousarray(source[:, turns].transpose(0, 2, 1))
         rows = math.prod(lines.shape[:2]) * periods
         results = np.empty((ceil_div(rows, _ROWS), _ROWS, count), self._real)
         group = _GROUP if np.isfinite(lines).all() else 1  # the zeros would carry a NaN further

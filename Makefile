@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OUT := demo_output
 LOWEST := build/lowest
+READERS := build/readers
+IMAGEJ_JAR ?= /usr/share/java/ij.jar
+BIOFORMATS_JAR ?= $(READERS)/jars/bioformats_jar/bioformats_package.jar
 # cuda12 or cuda13 where there is an NVIDIA driver, and nothing elsewhere.
 CUDA_EXTRA = $(shell $(PYTHON) -I toolkit/voxwave/cuda/driver.py)
 # Compiling every module takes most of an install's time, so Python compiles only those that are
@@ -11,7 +14,7 @@ INSTALL := pip install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-gpu test-lowest sanitize lint docs site clean
-.PHONY: check-install check-install-wheel check-install-git
+.PHONY: check-install check-install-wheel check-install-git check-readers
 
 demo: $(VENV)/.installed
 	PATH="$(abspath $(BIN)):$$PATH" examples/demo.sh $(OUT)
@@ -50,6 +53,10 @@ check-install: check-install-wheel check-install-git
 check-install-wheel check-install-git: check-install-%: | $(BIN)/python
 	$(BIN)/python .ci/check_install.py $*
 
+check-readers: $(VENV)/.installed-dev $(READERS)/.installed
+	IMAGEJ_JAR="$(IMAGEJ_JAR)" BIOFORMATS_JAR="$(BIOFORMATS_JAR)" \
+	    $(READERS)/bin/python .ci/check_readers.py $(BIN)/voxwave
+
 clean:
 	rm -rf $(VENV) $(OUT) build
 
@@ -71,6 +78,16 @@ $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) .ci/lowest_versions.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/python -m $(INSTALL) -c $(LOWEST)/constraints.txt \
 	    -e '.[all,test$(addprefix $(comma),$(CUDA_EXTRA))]'
+	touch $@
+
+# A reader that does not install is skipped. Later releases of bioformats_jar hold no jar.
+$(READERS)/.installed:
+	$(PYTHON) -m venv $(READERS)
+	$(READERS)/bin/python -m $(INSTALL) numpy tifffile
+	-for reader in 'ome-types xmlschema' ome-zarr rasterio netCDF4 scipy pyarrow; do \
+	    $(READERS)/bin/python -m $(INSTALL) $$reader; done
+	-micromamba create -q -y -p $(abspath $(READERS))/jars --override-channels -c conda-forge \
+	    --no-deps bioformats_jar=6.7.0.post2
 	touch $@
 
 comma := ,

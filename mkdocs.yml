@@ -38,7 +38,9 @@ nav:
       - warm.md
   - Topics:
       - formats.md
+      - tiff.md
       - tables.md
+      - values.md
       - preview.md
       - scaling.md
       - limits.md

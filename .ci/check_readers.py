@@ -113,7 +113,9 @@ def microscopy_cases(folder: Path) -> Iterator[Case]:
     sources = {f"{axes}-{dtype}": source(axes, dtype) for axes, dtype in usual}
     sources["units"] = source("tzyx", "uint16", t=(40, "ms"), y=(65, "nm"), x=(65, "nm"))
     for name, case in sources.items():
-        yield written(case, f"{name}-imagej.tif", "--dialect imagej", IMAGEJ, BIO_FORMATS)
+        # Bio-Formats 6.7 ignores the units of ImageJ's dialect, as docs/tiff.md says.
+        readers = (IMAGEJ,) if name == "units" else (IMAGEJ, BIO_FORMATS)
+        yield written(case, f"{name}-imagej.tif", "--dialect imagej", *readers)
         yield written(case, f"{name}-ome.tif", "--dialect ome", BIO_FORMATS, SCHEMA)
         yield pyramid(case, f"{name}.zarr", 2)
         yield written(case, f"{name}.h5", "", NETCDF)

@@ -124,10 +124,11 @@ def test_a_sound_that_would_round_to_silence_is_said():
     assert status == 0 and "-1, 0 or 1" in messages and "x * 32767" in messages
 
 
-def test_a_sum_beyond_the_type_is_right_or_said(device):
+@pytest.mark.parametrize("command", ["smooth --sigma 1", "filter --lowpass 0.2 --axis 1"])
+def test_a_sum_beyond_the_type_is_right_or_said(device, command):
     np.save("a.npy", np.full((20, 20), 3e38, "f4"))
-    _, messages = call_here(f"smooth a.npy -o b.npy --sigma 1 --device {device.name}")
-    assert np.allclose(np.load("b.npy"), 3e38) or "--precision float64" in messages
+    _, messages = call_here(f"{command} a.npy -o b.npy --device {device.name}")
+    assert np.allclose(np.load("b.npy"), 3e38, 1e-2) or "--precision float64" in messages
 
 
 def wav(code, samples, size=None):

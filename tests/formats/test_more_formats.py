@@ -1,6 +1,8 @@
 """HDF5, MATLAB, Parquet, FLAC and files without a header, against their own libraries."""
 
 import resource
+import struct
+import zlib
 from pathlib import Path
 
 import h5py
@@ -279,3 +281,19 @@ def test_a_vendors_own_format_names_its_converter(start):
     Path("a.bin").write_bytes(start + bytes(99))
     with pytest.raises(FormatError, match=r"(CZI|ND2|LIF).*bioformats2raw"):
         voxwave.read("a.bin")
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(("place", "value"), [(177, 0xE8), (176, 14), (176, 8), (145, 8)])
+def test_a_wrong_tag_in_a_matlab_file_is_an_error_and_no_crash(place, value, is_packed):
+    """The type of the values; and the flag that promises imaginary parts."""
+    scipy.io.savemat("a.mat", {"data": np.ones((3, 2))})
+    stored = bytearray(Path("a.mat").read_bytes())
+    stored[place] = value
+    variables = bytes(stored[128:])
+    if is_packed:
+        packed = zlib.compress(variables)
+        variables = struct.pack("<2I", 15, len(packed)) + packed
+    Path("a.mat").write_bytes(stored[:128] + variables * 2)
+    with pytest.raises(FormatError, match="damaged"):
+        voxwave.read("a.mat")

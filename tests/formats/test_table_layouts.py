@@ -203,3 +203,9 @@ def test_the_tables_of_known_instruments():
     assert voxwave.read(case("spaced_sign.csv"))["mass"].tolist() == [0.125, -0.25, 0.5, 0.375]
     spots = voxwave.read(corpus("csv/sunspots.csv"))
     np.testing.assert_allclose(voxwave.smooth(spots, "2yr").data, voxwave.smooth(spots, 2).data)
+
+
+@pytest.mark.parametrize("title", ["Report,,\n", "Report,,\n,,\n", "Shed\nValues,,\n"])
+def test_a_padded_title_is_no_header_where_the_names_start_with_a_hash(title):
+    Path("a.csv").write_text(f"{title}#,level,flow\n1,5,7\n2,6,8\n")
+    assert voxwave.read("a.csv", coordinate="none")["flow"].tolist() == [7, 8]

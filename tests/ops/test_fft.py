@@ -324,3 +324,15 @@ def test_more_bins_make_a_finer_spacing():
     half = fft(voxwave.Array(noise(8), "X", "0.1um"), real=True)
     steps = [fft(half, real=True, inverse=True, n=n).spacing["x"].value for n in (8, 16)]
     assert steps == [0.1, 0.05]
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, complex(0, np.nan)])
+@pytest.mark.parametrize(
+    "options", [{}, {"inverse": True}, {"shift": True}, {"window": "hann"}, {"radix": "3,5"}]
+)
+def test_a_sample_that_is_not_finite_is_reported_wherever_it_stands(bad, options):
+    for place in range(15):
+        x = np.ones((3, 15), np.complex64)
+        x[2, place] = bad
+        with pytest.warns(voxwave.VoxwaveWarning, match="1 of the input's samples held NaN"):
+            voxwave.fft(x, axes=1, **options)

@@ -18,7 +18,7 @@ _BATCH_OPTIONS = [
 def convert() -> Steps:
     """Change the format, type or labels, take a part, or stack planes.
 
-    Values are never rescaled.
+    A change of type does not rescale values; --unscale applies a file's own scale.
 
     \b
     Examples:

@@ -18,7 +18,11 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.option("--kernel", type=PATH, metavar="FILE", help="Instead, convolve with these weights.")
 @click.option("--correlate", is_flag=True, help="Do not flip them.")
 @click.option(
-    "--axis", "--axes", "axis", metavar="AXES", help="[default: time, or the signal axes]"
+    "--axis",
+    "--axes",
+    "axis",
+    metavar="AXES",
+    help="Filter along these.  [default: time, or the signal axes]",
 )
 @choice_option("--mode", MODES[:-1], "What lies outside the array.")
 @click.option("--cval", default=0.0, show_default=True, help="The value for --mode constant.")

@@ -166,7 +166,8 @@ def _as_text(facts: dict[str, Any]) -> str:
         "sound": f"{facts['sample_rate']:g} Hz, {facts['encoding']}" if "encoding" in facts else "",
         "nodata": str(facts.get("nodata", "")),
         "scaling": "; ".join(
-            "{scale:g} x + {offset:g}".format(**one) for one in facts.get("scaling", ())
+            "{scale:g} x + {offset:g}".format(**one).replace("+ -", "- ")
+            for one in facts.get("scaling", ())
         ),
     }
     lines = [facts["file"], *(f"  {key:<9}{value}" for key, value in rows.items() if value)]

@@ -66,7 +66,7 @@ def format_of_content(start: bytes) -> "Format":
         if candidate.recognises(start):
             return candidate
     raise FormatError(
-        f"{UNKNOWN_CONTENT}, nor HDF5, MATLAB, Parquet or FLAC; convert it first, "
+        f"{UNKNOWN_CONTENT}, HDF5, MATLAB, Parquet or FLAC; convert it first, "
         "or if it has no header, give --raw TYPE,SHAPE"
     )
 

@@ -19,6 +19,7 @@ from voxwave.formats.base import Source, choose_array
 from voxwave.formats.declared import Retyped
 from voxwave.formats.hdf5 import HDF5, tree
 from voxwave.formats.matlab import MAT
+from voxwave.formats.matlab.elements import check_variable
 from voxwave.formats.opening import Reading
 from voxwave.formats.sparse.source import SparseSource
 from voxwave.formats.views import Reversed
@@ -84,8 +85,11 @@ def _up_to_7(reading: Reading) -> Iterator[tuple[str, _Variable]]:
     from scipy.io import loadmat, whosmat
 
     file, select = reading.file, reading.options.select
+    listed = whosmat(file)
 
     def load(name: str, as_in_matlab: bool = False) -> Any:
+        if not as_in_matlab:  # which is the second reading
+            check_variable(file, [one[0] for one in listed].index(name))
         with warnings.catch_warnings(action="ignore"):
             return loadmat(
                 file, variable_names=[name], mat_dtype=as_in_matlab, chars_as_strings=False
@@ -97,7 +101,7 @@ def _up_to_7(reading: Reading) -> Iterator[tuple[str, _Variable]]:
         require_memory(3 * size, f"its variable {name}")
         return _held(load(name), _TYPES[kind], reading)
 
-    for name, shape, kind in whosmat(file):
+    for name, shape, kind in listed:
         if kind in _TYPES:
             yield name, _Variable(shape, kind, partial(dense, name, shape, kind))
         elif kind == "sparse":

@@ -32,6 +32,9 @@ def find_header(layout: "Layout", rows: list[Record], comments: list[Record]) ->
     start = min((row.line for row in rows[len(above) :]), default=0)
     remarks = [one for one in comments if one.line < start or not start]
     run = _last_run(layout, above)
+    if run and all(_is_title(row, layout) for row in run):
+        later = [one for one in remarks if one.line > run[-1].line]
+        run = _last_run(layout, _as_names(layout, later)) or run
     if not run or all(_are_units(row.cells) for row in run):
         is_next = bool(run) and any(one.last_line + 1 == run[0].line for one in remarks)
         commented = _last_run(layout, _as_names(layout, remarks)) if is_next or not run else []
@@ -72,12 +75,16 @@ def _last_run(layout: "Layout", above: list[Record]) -> list[Record]:
     run += [row for row in wordy if row.line > run[0].line and _are_units(row.cells)]
     for row in reversed(above[: above.index(run[0])]):
         is_units = _are_units(run[0].cells)
-        is_title = row.filled < min(2, layout.width) and not _are_units(row.cells)
+        is_title = _is_title(row, layout)
         is_near = row.last_line + 1 == run[0].line or is_units
         if row not in wordy or is_title or not is_near or not (row in exact or is_units):
             break
         run.insert(0, row)
     return run
+
+
+def _is_title(row: Record, layout: "Layout") -> bool:
+    return row.filled < min(2, layout.width) and not _are_units(row.cells)
 
 
 def _choose(layout: "Layout", run: list[Record]) -> tuple[int, bool]:

@@ -10,6 +10,7 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold
+from voxwave.core.missing import count_not_finite, overflow_warning
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -75,6 +76,9 @@ class BoundConvolve(BoundStep):
     def is_signed(self) -> bool:
         return bool(abs(self.given.sum()) < 1e-3 * abs(self.given).sum())
 
+    def may_be_spoiled(self, result: Block) -> bool:
+        return self.source.dtype.kind in "fc" and count_not_finite(result) > 0
+
     def needs(self, region: Box, which: int = 0) -> Selection:
         return self._halo.needs(region)
 
@@ -108,7 +112,8 @@ class BoundConvolve(BoundStep):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[NOT_FINITE]:
-            return self._notes
+            overflow = overflow_warning(counts, self._real) if math.isfinite(self._cval) else {}
+            return self._notes | overflow
         return self._notes | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, which "
             f"spreads as far as the kernel reaches; interp --nan fill fills them in"

@@ -11,6 +11,7 @@ from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.chain import Chain, Passes
 from voxwave.core.description import Description
 from voxwave.core.dtypes import widen_bfloat16
+from voxwave.core.missing import count_not_finite
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -86,6 +87,13 @@ class BoundFft(BoundStep):
             has_pairs=False,
         )
         return Chain(last, passes.runner.spill(first.prepared(passes.runner)))
+
+    def may_be_spoiled(self, result: Block) -> bool:
+        """Every sample goes into every complex bin, so one bin of each transform tells."""
+        if result.dtype.kind != "c" or self.transform.framing:
+            return True
+        first = tuple(slice(1 if axis in self._axes else None) for axis in range(result.ndim))
+        return count_not_finite(result[first]) > 0
 
     @property
     def _is_cropped(self) -> bool:

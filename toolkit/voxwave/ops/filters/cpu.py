@@ -30,6 +30,7 @@ _MOST_CHANNELS = 16
 # tail, so a sample's bits do not depend on where the tile, or the block, was cut.
 _VECTOR = 16
 _ALIASING_WIDTH = 1024
+_TALLEST_PANEL = 2048
 # Beyond this radius, filtering the halo of both axes at once costs more than a second pass.
 _LONGEST_FUSED = 32
 _IDENTITY = np.ones(1)
@@ -202,7 +203,29 @@ def _sum_terms(
             else:
                 filter_copy(box, halo)
 
-    in_parallel(filter_tile, tiles(whole(out.shape), _tile_shape(out.shape, radii)))
+    def filter_panel(box: Box) -> None:
+        """Straight into the result, as if there were no halo. The rim is then made again."""
+        plane, rows, columns, channels = box
+        wide = len(columns) // _VECTOR * _VECTOR
+        wide -= 0 if _suits_opencv(wide, radii[0]) else _VECTOR
+        top, left = offsets[0] + rows.start, offsets[1] + columns.start
+        image = terms[0].source[plane[0], top : top + len(rows), left : left + wide]
+        filter_images([image], out[index_of((plane, rows, columns[:wide], channels))][0], None)
+        above, before = (radii[0] if top else 0), (radii[1] if left else 0)
+        below = len(rows) - (radii[0] if top + len(rows) < height else 0)
+        after = wide - (radii[1] if left + wide < width else 0)
+        rim = [(rows[:above], columns), (rows[below:], columns)]
+        rim += [(rows[above:below], columns[:before]), (rows[above:below], columns[after:])]
+        for down, across in filter(all, rim):
+            for part in tiles((plane, down, across, channels), _rim_shape(across, tile, radii)):
+                filter_tile(part)
+
+    tile = _tile_shape(out.shape, radii)
+    is_direct = needs_no_copy and len(terms) == 1 and not add and out.strides[1] < 2**31
+    if is_direct and (panel := _panel_shape(out.shape, tile, radii)):
+        in_parallel(filter_panel, tiles(whole(out.shape), panel))
+    else:
+        in_parallel(filter_tile, tiles(whole(out.shape), tile))
 
 
 def _suits_opencv(width: int, radius_down: int) -> bool:
@@ -223,17 +246,34 @@ def _tile_shape(shape: Shape, radii: tuple[int, int]) -> Shape:
     _, rows, columns, channels = shape
     samples = _tile_samples() // channels
 
-    def even(length: int, most: int, multiple: int) -> int:
-        part = math.ceil(length / math.ceil(length / max(most, 1)))
-        return min(length, math.ceil(part / multiple) * multiple)
-
     # OpenCV keeps a kernel's height of rows in a ring, which should stay in the nearest caches.
     widest = _RING_SAMPLES // ((2 * radii[0] + 1) * channels)
     if not radii[1]:
         widest = min(widest, samples // (rows + 2 * radii[0]))
-    columns = even(columns, max(widest, 256, 8 * radii[1]), _VECTOR)
+    columns = _even(columns, max(widest, 256, 8 * radii[1]), _VECTOR)
     row_samples = columns + 2 * radii[1]
-    rows = even(rows, max(samples // row_samples, 2 * radii[0]), 1)
+    rows = _even(rows, max(samples // row_samples, 2 * radii[0]), 1)
     planes = samples // ((row_samples + 2 * _VECTOR) * (rows + 2 * radii[0]))
     # Only small planes gain from being stacked, which takes a copy.
     return planes if planes >= 4 else 1, rows, columns, channels
+
+
+def _panel_shape(shape: Shape, tile: Shape, radii: tuple[int, int]) -> Shape | None:
+    """Parts of a large image, so tall and wide that their rims cost less than a copy would."""
+    planes, rows, columns, channels = shape
+    tall = _even(rows, min(_TALLEST_PANEL, ceil_div(planes * rows, 2 * cores())), 1)
+    # The last panel of each axis is the smallest.
+    least = (rows - 1) % tall + 1, (columns - 1) % tile[2] + 1
+    is_large = all(0 < 32 * radius <= length for radius, length in zip(radii, least, strict=True))
+    return (1, tall, tile[2], channels) if is_large and tall >= 2 * tile[1] else None
+
+
+def _rim_shape(columns: range, tile: Shape, radii: tuple[int, int]) -> Shape:
+    """No more samples than a tile has, with the halo and the padding."""
+    rows = tile[1] * tile[2] // (len(columns) + 2 * radii[1] + 2 * _VECTOR)
+    return 1, max(rows, radii[0]), len(columns), tile[3]
+
+
+def _even(length: int, most: int, multiple: int) -> int:
+    part = math.ceil(length / math.ceil(length / max(most, 1)))
+    return min(length, math.ceil(part / multiple) * multiple)

@@ -1,0 +1,40 @@
+"""On the CPU a large image is filtered in panels, whose rims are made again."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import voxwave
+from engine_runs import run
+from support import CPU, noise
+from voxwave.ops.filters import cpu
+from voxwave.ops.filters.arguments import smooth_step
+
+
+@pytest.fixture
+def panels(monkeypatch):
+    """Tiles so small that a modest image has panels; the shapes of those that were chosen."""
+    monkeypatch.setattr(cpu, "_tile_samples", lambda: 9000)
+    monkeypatch.setattr(cpu, "_RING_SAMPLES", 2000)
+    monkeypatch.setattr(cpu, "_TALLEST_PANEL", 200)
+    monkeypatch.setattr(cpu, "cores", lambda: 1)
+    chosen, choose = [], cpu._panel_shape
+    monkeypatch.setattr(
+        cpu, "_panel_shape", lambda *given: chosen.append(choose(*given)) or chosen[-1]
+    )
+    return chosen
+
+
+@pytest.mark.parametrize("mode", ["reflect", "mirror", "nearest"])
+@pytest.mark.parametrize("shape", [(570, 768), (571, 701), (2, 390, 503), (400, 483, 3)])
+def test_panels_equal_scipy_and_give_the_bits_of_small_blocks(here, panels, mode, shape):
+    x, axes = noise(shape, "f4"), (1, 2) if shape[0] == 2 else (0, 1)
+    options = {"sigma": (1, 0.8), "mode": mode, "axes": axes}
+    found = voxwave.smooth(x, kernel="sampled", **options)
+    assert any(panels)
+    np.testing.assert_allclose(found, ndimage.gaussian_filter(x, **options), atol=1e-5)
+    usual = {"truncate": 4, "precision": None, "cval": 0, "nan": "propagate"}
+    step = smooth_step(kernel="sampled", taps=None, derivative=None, **usual, **options)
+    for side in 50, 300:
+        block = tuple(min(side, length) for length in shape)
+        np.testing.assert_array_equal(run(x, [step], CPU, block)[0], found)

@@ -29,9 +29,11 @@ test-gpu: $(VENV)/.installed-dev
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/python -m pytest -q -n auto $(PYTEST_FLAGS)
 
+# CuPy's own nonzero relies on the threads of a warp keeping step, which racecheck reports.
 sanitize: $(VENV)/.installed-dev
 	compute-sanitizer --error-exitcode 1 --tool memcheck $(BIN)/python tests/every_kernel.py
-	compute-sanitizer --error-exitcode 1 --tool racecheck $(BIN)/python tests/every_kernel.py
+	compute-sanitizer --error-exitcode 1 --tool racecheck \
+	    --kernel-name-exclude kns=cupy_nonzero $(BIN)/python tests/every_kernel.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -44,10 +44,15 @@ def templated_operand(template: str, **reading: Any) -> "TemplatedOperand | File
     return TemplatedOperand(template, _read_options(None, reading))
 
 
+def labels_operand(template: str | None) -> "TemplatedOperand | FileOperand | None":
+    """Their numbers are names, so what is said of the input's values does not apply."""
+    return None if template is None else templated_operand(template, missing=None, unscale=False)
+
+
 def _read_options(select: str | None, reading: dict[str, Any]) -> "ReadOptions":
     from voxwave.formats.opening import ReadOptions
 
-    return ReadOptions.parse(select, **reading, **{name: given(name) for name in _SHARED_OPTIONS})
+    return ReadOptions.parse(select, **{name: given(name) for name in _SHARED_OPTIONS} | reading)
 
 
 def read_positions(text: str | None) -> "Column | None":

@@ -11,7 +11,7 @@ import tifffile
 import zarr
 
 import voxwave
-from support import call_here, case, corpus, noise
+from support import call_here, case, corpus, info, noise
 from voxwave import FormatError, ShapeError, VoxwaveWarning
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -174,3 +174,44 @@ def test_an_archive_too_large_for_the_memory_is_not_called_damaged(monkeypatch):
     monkeypatch.setattr("voxwave.core.limits.free_memory", lambda: 40)
     with pytest.raises(voxwave.DeviceError, match="is free"):
         voxwave.read("a.npz")
+
+
+@pytest.mark.parametrize("ending", ["npy", "csv", "mat", "parquet"])
+def test_a_marker_that_the_output_cannot_declare_is_said(ending):
+    np.save("a.npy", np.array([1, -999, 3], "i2"))
+    status, messages = call_here(f"convert a.npy -o b.{ending} --missing=-999")
+    assert status == 0 and "written as -999" in messages and "calc --expr x" in messages
+    assert call_here(f"calc a.npy -o c.{ending} --missing=-999 --expr x")[0] == 0
+    found = voxwave.read(f"c.{ending}", coordinate="none")
+    np.testing.assert_array_equal(np.ravel(found.data), [1, np.nan, 3])
+
+
+def test_labels_take_neither_the_scale_nor_the_missing_values_of_the_image():
+    image = np.zeros((4, 9), "u2")
+    image[1, [1, 4, 7]] = 5, 6, 7
+    calibration = {"cf": 0, "c0": -1000, "c1": 2}
+    tifffile.imwrite("a.tif", image, imagej=True, metadata=calibration)
+    assert call_here("label a.tif -o labels.tif")[0] == 0
+    assert "scaling" not in info("labels.tif")
+    line = "reduce a.tif -o cells.csv --by labels.tif --op max --unscale --missing 2"
+    assert call_here(line)[0] == 0
+    cells = np.genfromtxt("cells.csv", delimiter=",", names=True)
+    assert (cells["label"].tolist(), cells["max"].tolist()) == ([1, 2, 3], [-990, -988, -986])
+
+
+@pytest.mark.parametrize(
+    ("line", "holds"),
+    [
+        ("reduce --op max --axes z", True),
+        ("reduce --op median --axes z", True),
+        ("reduce --op mean --bin y=2,x=2", True),
+        ("reduce --op sum --axes z", False),
+        ("reduce --op std --bin y=2,x=2", False),
+        ("calc --expr x-mean(x)", False),
+    ],
+)
+def test_a_scale_outlasts_the_statistics_that_it_holds_for(line, holds):
+    fields = {"axes": "ZYX", "cf": 0, "c0": -1000, "c1": 2}
+    tifffile.imwrite("a.tif", noise((5, 6, 8), "u2"), imagej=True, metadata=fields)
+    assert call_here(f"{line} a.tif -o b.tif")[0] == 0
+    assert info("b.tif").get("scaling") == ([{"scale": 2, "offset": -1000}] if holds else None)

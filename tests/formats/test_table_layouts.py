@@ -209,3 +209,51 @@ def test_the_tables_of_known_instruments():
 def test_a_padded_title_is_no_header_where_the_names_start_with_a_hash(title):
     Path("a.csv").write_text(f"{title}#,level,flow\n1,5,7\n2,6,8\n")
     assert voxwave.read("a.csv", coordinate="none")["flow"].tolist() == [7, 8]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Unit\tV\tV\t\nX0\tnone\t0\t\n***End***\t\t\t\nx\ta\tb\tComment\n", ["a", "b"]),
+        ("x-axis\t1\t2\nsecond\tVolt\tVolt\n", ["1", "2"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*has 4 names for 3 columns")
+def test_the_names_are_the_row_that_can_be_names(text, names):
+    Path("a.tsv").write_text(text + "".join(f"{n}\t{n + 5}\t{n * n}\n" for n in range(9)))
+    table = voxwave.read("a.tsv", coordinate=0)
+    assert list(table.names) == names and table[names[1]].tolist() == [n * n for n in range(9)]
+
+
+def test_rows_may_lack_the_last_cells_under_names_that_start_with_a_hash():
+    rows = "".join(f"{n},2024-01-{n + 12} 10:00,{n / 2}\n" for n in range(2, 9))
+    Path("a.csv").write_text(f'"#",when,v,on,off\n1,2024-01-13 10:00,0.5,Logged,\n{rows}')
+    assert voxwave.read("a.csv")["v"].tolist() == [n / 2 for n in range(1, 9)]
+
+
+def test_dates_after_a_stations_number_are_the_coordinate():
+    Path("a.csv").write_text("id,when,v\n7250,2024-01-01T01:51,3\n7250,2024-01-01T02:51,4\n")
+    assert voxwave.read("a.csv").coordinate[1] == np.datetime64("2024-01-01T02:51")
+
+
+@pytest.mark.parametrize(("name", "cell"), [("duration", "01:30"), ("quality", "EST")])
+def test_a_column_that_only_looks_like_part_of_the_time_stays(name, cell):
+    text = f"date,{name},v\n2024-01-01,{cell},1\n2024-01-02,{cell},2\n"
+    Path("a.csv").write_text(text)
+    assert call_here("convert a.csv -o b.csv") == (0, "")
+    assert Path("b.csv").read_text() == text
+
+
+@pytest.mark.parametrize("zones", [("Europe/Paris", "Europe/London"), ("IST", "UTC")])
+def test_zones_that_differ_and_are_not_applied_get_a_warning(zones):
+    rows = "".join(f"2024-01-01 1{n}:00,{zone},{n}\n" for n, zone in enumerate(zones))
+    Path("a.csv").write_text(f"time,tz,v\n{rows}")
+    with pytest.warns(VoxwaveWarning, match="no zone is applied"):
+        voxwave.read("a.csv")
+
+
+def test_numbers_among_the_settings_lead_to_an_option_that_works():
+    Path("a.csv").write_text("Serial,Model\n123,X1\n\ntime,v\n0,2\n1,3\n2,5\n")
+    with pytest.raises(FormatError, match="--header LINE"):
+        voxwave.read("a.csv")
+    assert voxwave.read("a.csv", header=4)["v"].tolist() == [2, 3, 5]

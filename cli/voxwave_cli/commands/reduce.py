@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from voxwave.core.choices import STATISTICS
-from voxwave_cli.operands import templated_operand
+from voxwave_cli.operands import labels_operand
 from voxwave_cli.options import PATH, axes_option, offering, precision_option, skipping_option
 from voxwave_cli.step_command import StepCommand, Steps
 
@@ -41,4 +41,4 @@ def reduce(by: str | None, **options: Any) -> Steps:
     """
     from voxwave.ops.reduce.step import reduce_step
 
-    return [reduce_step(by=None if by is None else templated_operand(by), **options)]
+    return [reduce_step(by=labels_operand(by), **options)]

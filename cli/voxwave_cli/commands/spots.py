@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from voxwave_cli.operands import templated_operand
+from voxwave_cli.operands import labels_operand
 from voxwave_cli.options import PATH, axes_option, precision_option, sigma_option
 from voxwave_cli.step_command import StepCommand, Steps
 
@@ -37,4 +37,4 @@ def spots(labels: str | None, **options: Any) -> Steps:
     """
     from voxwave.ops.spots.step import spots_step
 
-    return [spots_step(labels=None if labels is None else templated_operand(labels), **options)]
+    return [spots_step(labels=labels_operand(labels), **options)]

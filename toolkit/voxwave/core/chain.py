@@ -1,5 +1,6 @@
 """Bound steps joined to their inputs, and the one piece of code that runs them."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -81,8 +82,19 @@ class Chain:
         if isinstance(step, Input):
             chain = Chain(_Copy(step.description), step)
             chain.step.on_host = self.step.on_host
-            return chain
-        return step if isinstance(step, Chain) else Chain(step, *inputs)
+        else:
+            chain = step if isinstance(step, Chain) else Chain(step, *inputs)
+        return chain._in_units_of(self.description)
+
+    def _in_units_of(self, planned: Description) -> "Chain":
+        """The step that was bound knows whether a scale holds; the parts of its work do not."""
+        own, wanted = self.description.metadata, planned.metadata
+        if (own.scalings, own.channel_ranges) == (wanted.scalings, wanted.channel_ranges):
+            return self
+        chain = copy.copy(self)
+        metadata = replace(own, scalings=wanted.scalings, channel_ranges=wanted.channel_ranges)
+        chain.description = replace(self.description, metadata=metadata)
+        return chain
 
     def completed(self, region: Box) -> Box:
         """With all of each axis that the step cannot cut, though a later one may want a part."""

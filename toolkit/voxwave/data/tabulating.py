@@ -122,11 +122,12 @@ def _is_declared(column: Column) -> bool:
 
 
 def only_labels(values: Any) -> bool:
-    """Whether a column is text, or numbers the rows, so that dates after it are the coordinate."""
+    """Whether it is text, the rows' numbers or one ID, so that later dates are the coordinate."""
     kind = values.dtype.kind
-    return kind in "OUS" or (
-        kind in "iuf" and len(values) > 0 and bool((np.diff(values) == 1).all())
-    )
+    if kind not in "iuf" or not len(values):
+        return kind in "OUS"
+    steps = np.diff(values)
+    return bool((steps == 1).all() or (not steps.any() and values[0] % 1 == 0))
 
 
 def is_monotonic(values: Any) -> bool:

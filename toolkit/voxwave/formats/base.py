@@ -70,6 +70,8 @@ class Format(ABC):
     is_text = False
     #: What it can hold: the named columns of a table, or only its series; a sparse matrix.
     holds_columns = holds_series = holds_sparse = False
+    #: Whether it can say which number marks missing samples.
+    holds_nodata = False
     #: Whether a file of it keeps the times of evenly spaced rows.
     holds_rate = False
     #: For a complex result of real data.

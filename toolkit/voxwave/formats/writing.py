@@ -15,6 +15,7 @@ from voxwave.core.columns import FREQUENCY
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, file_errors
+from voxwave.core.missing import has_marker
 from voxwave.core.regions import Shape
 from voxwave.core.units import whole_number
 from voxwave.formats.base import ChunkedFormat, Format, Sink
@@ -95,8 +96,13 @@ def following_format(source: Format, result: Description, name: str) -> Format:
 
 
 def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
-    """Warnings about the columns of a table that a format has no place for."""
+    """Warnings about a marker, or the columns of a table, that a format has no place for."""
     table = description.metadata.table
+    if has_marker(description) and not chosen.holds_nodata:
+        return [
+            f"missing samples are written as {description.metadata.nodata:.10g}, which "
+            f"{chosen.title} cannot declare as a marker; calc --expr x writes them as NaN"
+        ]
     if table is None or chosen.holds_columns:
         return []
     reason = f"{chosen.name.upper()} holds only the series"

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 class _Hdf5(ChunkedFormat):
+    holds_nodata = True
     name, title, extensions = (
         "hdf5",
         "an HDF5 file",

@@ -105,7 +105,7 @@ class Body:
             if len(cells) < least or any(cells[most:]):
                 raise FormatError(
                     f"line {row.line} has {len(cells)} cells, but the table has {layout.width} "
-                    "columns; mend it, or give --delimiter or --decimal"
+                    "columns; mend it, or give --delimiter or --decimal, or --header LINE"
                 )
             rows.append([*cells, *[""] * (most - len(cells))])
         return [pa.array([row[place] for row in rows], pa.large_string()) for place in range(most)]

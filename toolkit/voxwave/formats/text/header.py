@@ -71,13 +71,18 @@ def _last_run(layout: "Layout", above: list[Record]) -> list[Record]:
     wordy = [row for row in fitting if not any(map(is_value, layout.typed_cells(row)))]
     if not wordy:
         return (exact or fitting)[-1:]
-    run = [next((row for row in wordy[::-1] if row in exact), wordy[-1])]
+    # What stands above a title or a setting is no rival to the row below those.
+    upwards = reversed(above[: above.index(wordy[-1])])
+    rivals = itertools.takewhile(lambda row: row in wordy and not _is_title(row, layout), upwards)
+    run = [next((row for row in (wordy[-1], *rivals) if row in exact), wordy[-1])]
     run += [row for row in wordy if row.line > run[0].line and _are_units(row.cells)]
     for row in reversed(above[: above.index(run[0])]):
         is_units = _are_units(run[0].cells)
         is_title = _is_title(row, layout)
         is_near = row.last_line + 1 == run[0].line or is_units
-        if row not in wordy or is_title or not is_near or not (row in exact or is_units):
+        # Channels may be named by numbers, above units that cannot be names.
+        may_name = row in wordy or (is_units and row in exact and not _differ(run[0]))
+        if not may_name or is_title or not is_near or not (row in exact or is_units):
             break
         run.insert(0, row)
     return run
@@ -87,14 +92,14 @@ def _is_title(row: Record, layout: "Layout") -> bool:
     return row.filled < min(2, layout.width) and not _are_units(row.cells)
 
 
+def _differ(row: Record) -> bool:
+    names = [cell for cell in row.cells if cell]
+    return len(set(names)) == len(names) and not names[0].endswith((":", "="))
+
+
 def _choose(layout: "Layout", run: list[Record]) -> tuple[int, bool]:
     """The place of the names in the run, and whether there is no doubt."""
-
-    def differ(row: Record) -> bool:
-        names = [cell for cell in row.cells if cell]
-        return len(set(names)) == len(names) and not names[0].endswith((":", "="))
-
-    places = [place for place, row in enumerate(run) if differ(row)] or [len(run) - 1]
+    places = [place for place, row in enumerate(run) if _differ(row)] or [len(run) - 1]
     places = [place for place in places if not _are_units(run[place].cells)] or places[:1]
     evident = [place for place in places if names_a_coordinate(run[place].cells[0])]
     before_units = [
@@ -167,7 +172,7 @@ def _as_names(layout: "Layout", comments: list[Record]) -> list[Record]:
     for comment in reversed(comments):
         names = _uncommented(comment.cells, layout)
         if (
-            len(names) != layout.width
+            (len(names) != layout.width and names[:1] != ["#"])
             or any(map(is_value, names))
             or _is_prose(comment, names, layout)
         ):
@@ -187,7 +192,7 @@ def _is_prose(comment: Record, names: list[str], layout: "Layout") -> bool:
 
 
 def _uncommented(cells: list[str], layout: "Layout") -> list[str]:
-    if cells[0] == "#" and layout.delimiter != SPACE and len(cells) == layout.width:
+    if cells[0] == "#" and layout.delimiter != SPACE and len(cells) >= layout.width:
         return cells  # it heads the rows' numbers
     is_marked = is_comment(cells) and not re.match(r"%\w", cells[0])  # %RH is a name
     first = cells[0].lstrip("#%/ ") if is_marked else cells[0]

@@ -38,6 +38,7 @@ from voxwave.system.parallel import in_parallel
 
 # The text, its cells and their numbers.
 _MEMORY_A_BYTE = 4
+_MOST_PREAMBLE_ROWS = 64
 
 
 def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Tabulation) -> Source:
@@ -139,7 +140,10 @@ class _Typing:
                 Column(self._names[place], None, place).label,
             )
             where = f"line {self._body.line_of(place, cell)}, column {label}"
-            raise FormatError(f"{where}: {cell[:60]!r} {bad.problem}") from None
+            is_labelled = self._cells[0][bad.row].as_py().strip()[:1].isalpha()
+            may_be_preamble = is_labelled and bad.row < _MOST_PREAMBLE_ROWS
+            advice = "; --header LINE starts the table further down" if may_be_preamble else ""
+            raise FormatError(f"{where}: {cell[:60]!r} {bad.problem}{advice}") from None
 
     def _column(self, name: str, cells: Cells, place: int, may_be_coordinate: bool) -> Column:
         decimal, layout = self._options.decimal, self._layout

@@ -34,6 +34,7 @@ _HOURS_AHEAD = {
     "est cdt": -5, "cst mdt": -6, "mst pdt": -7, "pst akdt": -8, "akst": -9, "hst": -10,
 }  # fmt: skip
 _ZONES = {name: 60 * hours for names, hours in _HOURS_AHEAD.items() for name in names.split()}
+_LENGTH_OF_TIME = re.compile(r"(?i)duration|elapsed|length|dauer|durée|duraci")
 _ZONE_NAME = re.compile(r"(?i)(^|[^a-z])(tz|utc|gmt)|zone")
 
 
@@ -120,6 +121,8 @@ def joined_rest(
 
 def _time_of_day(after: list[tuple[Column, Cells]], days: Any) -> tuple[Any, int]:
     """And how many columns give it."""
+    if _LENGTH_OF_TIME.search(after[0][0].name):
+        return None, 0
     if (clock := parse_clock(numbers.without_missing(after[0][1]))) is not None:
         return clock, 1
     parts = {}
@@ -148,9 +151,11 @@ def _zones(column: Column, cells: Cells, notes: list[str]) -> Any:
         else _ZONES.get(name)
         for name in names
     ]
-    if None not in minutes and (is_named or names != ["z"]):
+    # Under another name, one word such as EST may be a mark of quality.
+    is_evident = is_named or names[1:] or not names[0].isalpha() or names[0] in ("utc", "gmt")
+    if None not in minutes and (is_evident or (not column.name and names != ["z"])):
         return np.array(minutes)[as_numpy(zones.indices)]
-    if is_named and names[1:] and any(minutes):
+    if is_named and names[1:] and (set(minutes) != {None} or "/" in names[0]):
         unknown = names[minutes.index(None)].upper()
         notes.append(
             f"the zone {unknown!r} in column {column.label} is unknown, so no zone is applied; "

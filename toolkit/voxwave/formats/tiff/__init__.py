@@ -34,6 +34,7 @@ class _Tiff(Format):
     extensions = (".tif", ".tiff", ".btf", ".tf8")
     in_folders = (*extensions, ".lsm", ".stk")
     compressions, dialects = ("zlib", "zstd", "lzw"), DIALECTS
+    holds_nodata = True
     complex_advice = (
         "viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift"
     )

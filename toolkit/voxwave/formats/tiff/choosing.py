@@ -138,7 +138,7 @@ def _why_not_ome(description: Description) -> str | None:
 def _why_not_imagej(description: Description, needs_bigtiff: bool) -> str | None:
     spacing = description.named_spacing
     if description.dtype.name not in _IMAGEJ_TYPES:
-        return f"{description.dtype}; give --dtype uint8, uint16 or float32"
+        return f"{description.dtype}; give --dtype float32, or uint16 if the values fit"
     if problem := _why_not_either(description):
         return problem
     if not re.fullmatch("t?z?c?yxs" if _is_rgb(description) else "t?z?c?yx", description.names):

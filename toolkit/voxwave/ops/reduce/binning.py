@@ -62,6 +62,10 @@ class Binned(Statistical):
     sizes: Shape
     output: Description
 
+    @property
+    def keeps_units(self) -> bool:
+        return self.statistic.keeps_units
+
     def needs(self, region: Box, which: int = 0) -> Selection:
         spans = zip(region, self.sizes, self.along.source.shape, strict=True)
         return selection_of(

@@ -96,13 +96,24 @@ def following_format(source: Format, result: Description, name: str) -> Format:
 
 
 def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
-    """Warnings about a marker, or the columns of a table, that a format has no place for."""
+    """Warnings about what a format has no place for."""
+    return [
+        *_marker_left_out(description, chosen),
+        *_columns_left_out(description, chosen, is_copy),
+    ]
+
+
+def _marker_left_out(description: Description, chosen: Format) -> list[str]:
+    if chosen.holds_nodata or not has_marker(description):
+        return []
+    return [
+        f"missing samples are written as {description.metadata.nodata:.10g}, which "
+        f"{chosen.title} cannot declare as a marker; calc --expr x writes them as NaN"
+    ]
+
+
+def _columns_left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
     table = description.metadata.table
-    if has_marker(description) and not chosen.holds_nodata:
-        return [
-            f"missing samples are written as {description.metadata.nodata:.10g}, which "
-            f"{chosen.title} cannot declare as a marker; calc --expr x writes them as NaN"
-        ]
     if table is None or chosen.holds_columns:
         return []
     reason = f"{chosen.name.upper()} holds only the series"

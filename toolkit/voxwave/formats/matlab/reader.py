@@ -87,9 +87,11 @@ def _up_to_7(reading: Reading) -> Iterator[tuple[str, _Variable]]:
     file, select = reading.file, reading.options.select
     listed = whosmat(file)
 
-    def load(name: str, as_in_matlab: bool = False) -> Any:
-        if not as_in_matlab:  # which is the second reading
-            check_variable(file, [one[0] for one in listed].index(name))
+    def load(name: str) -> Any:
+        check_variable(file, [one[0] for one in listed].index(name))
+        return load_checked(name, as_in_matlab=False)
+
+    def load_checked(name: str, as_in_matlab: bool) -> Any:
         with warnings.catch_warnings(action="ignore"):
             return loadmat(
                 file, variable_names=[name], mat_dtype=as_in_matlab, chars_as_strings=False
@@ -111,7 +113,7 @@ def _up_to_7(reading: Reading) -> Iterator[tuple[str, _Variable]]:
             and shape == (1, 1)
             and (select is None or select.strip("/").startswith(name))
         ):
-            yield from _fields(name, load(name), load(name, as_in_matlab=True), reading)
+            yield from _fields(name, load(name), load_checked(name, as_in_matlab=True), reading)
 
 
 def _fields(

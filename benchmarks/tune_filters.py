@@ -1,6 +1,6 @@
-"""Time every tiling of the register kernels, to fill the tables in filters/launches.py.
+"""Time every tiling of the filters' kernels, to fill the tables in launches.py and bands.py.
 
-Arguments such as volume-smooth-4, plane-log-32, line-x or column limit the run to those kernels.
+Arguments such as volume-smooth-4, plane-log-32, band-yx, line-x or column limit the run to those kernels.
 """
 
 import itertools
@@ -16,13 +16,14 @@ from measuring import gpu_milliseconds
 from voxwave.core.regions import whole
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Kernel, Launch
 from voxwave.cuda.runtime import load_cupy, open_gpu
-from voxwave.ops.filters import launches
+from voxwave.ops.filters import bands, launches
+from voxwave.ops.filters.bands import BandTiling
 from voxwave.ops.filters.launches import LineTiling, Tiling, VolumeTiling
 from voxwave.ops.filters.stage import Stage, plan_passes
 
 SHAPES = (512, 512, 512), (500, 517, 509), (1, 8192, 16384)
 REAL = np.dtype("float32")
-SHOWN = 6
+SHOWN = 5
 
 
 def tilings(kernel: str, reach: int, laplacian: bool) -> list[Tiling]:
@@ -42,13 +43,47 @@ def tilings(kernel: str, reach: int, laplacian: bool) -> list[Tiling]:
 
 def volume_tilings(reach: int, laplacian: bool) -> list[VolumeTiling]:
     found = []
-    for height, width, rows in itertools.product((8, 16, 32), (32, 64, 128, 256), (8, 16)):
-        threads = height * width // 4
-        if 128 <= threads <= 512 and 0 < height // rows * (width + 2 * reach) <= threads:
-            most = 65536 // (threads * (11 * reach + rows + 8 * laplacian + 8))
-            counts = {count for count in (most, most * 3 // 4, most // 2) if count}
-            found += [VolumeTiling(height, width, rows, n, a) for n in counts for a in (0, 3)]
+    for height, width, rows in itertools.product((16, 32), (64, 128), (8, 16)):
+        threads, tall = height * width // 4, height + 2 * reach
+        if threads > 1024 or (threads > 512 and reach > 4):
+            continue
+        counts = {max(total // threads, 1) for total in (512, 768, 1024)[: 1 + 2 * (reach == 4)]}
+        teams = {(-(-min(along * tall, threads) // 32) * 32, along) for along in (4, 8)}
+        for count, stages, team in itertools.product(counts, (3, 5), teams):
+            shared = (stages * tall + 2 * (1 + laplacian) * height) * (width + 2 * reach) * 4
+            if count * (shared + 3072) < GPU.shared_memory:
+                found.append(VolumeTiling(height, width, rows, count, stages, *team))
     return found
+
+
+def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch]]:
+    trials: dict[Any, list[Launch]] = {}
+    taps = np.full(2 * reach + 1, 1 / (2 * reach + 1))
+    for patches, warps, resident, stages in itertools.product(
+        (2, 4) if axes == "x" else (1, 2), (4, 8), (8, 12, 16), (2, 3)
+    ):
+        sums = 0 if axes == "x" else (reach + 8) * patches
+        tiles = stages * (1 + laplacian) * (16 * patches * warps + 2 * reach * ("x" in axes))
+        if (
+            resident % warps
+            or sums + 50 + 20 * laplacian > 2048 // resident
+            or resident // warps * (64 * (tiles + 16 * patches * warps) + 9000) > GPU.shared_memory
+        ):
+            continue
+        tiling = BandTiling(patches, warps, resident // warps, stages)
+        trials[tiling] = []
+        for shape in SHAPES[:2]:
+            curvature = taps if laplacian else None
+            each = [Stage(shape, "zyx".index(axis), "reflect", taps, curvature) for axis in axes]
+            passes = plan_passes(each, whole(shape), 0.0)
+            with patch.object(bands, "band_tiling", return_value=tiling):
+                if len(passes) == 2:
+                    found = bands.plane_launch(*passes, shape, REAL, REAL, False, GPU)
+                else:
+                    terms = [(taps, 0)] * (1 + laplacian)
+                    found = bands.axis_launch(passes[0], terms, shape, REAL, GPU)
+            trials[tiling].append(found)
+    return trials
 
 
 def launch(kernel: str, tiling: Any, reach: int, laplacian: bool, shape: Any) -> Launch:
@@ -96,7 +131,7 @@ def main(names: list[str]) -> None:
 
     def race(name: str, trials: dict[Any, list[Launch]], count: int) -> None:
         with ThreadPoolExecutor() as pool:
-            list(pool.map(compile_kernel, {first.kernel for first, *_ in trials.values()}))
+            list(pool.map(compile_kernel, {f.kernel for fs in trials.values() for f in fs}))
         times = {
             tiling: [
                 gpu_milliseconds(partial(f, 0, *arrays[:count]), 5, False) / floor for f in trial
@@ -111,6 +146,12 @@ def main(names: list[str]) -> None:
     for axis, letter in enumerate("zyx"):
         if f"line-{letter}".startswith(wanted):
             race(f"line-{letter}", line_trials(axis), 3)
+    for axes, laplacian, reach in itertools.product(
+        ("z", "x", "yx"), (False, True), (12, 16, 32, 40, 64, 128)
+    ):
+        name = f"band-{axes}-{'log' if laplacian else 'smooth'}-{reach}"
+        if name.startswith(wanted) and (len(axes) == 1 or reach <= 64):
+            race(name, band_trials(axes, reach, laplacian), 3)
     for kernel, laplacian, reach in itertools.product(
         ("volume", "column", "plane"), (False, True), (4, 8, 16, 32)
     ):

@@ -11,7 +11,7 @@ from support import ALL_MODES, GPU, SCIPY_MODES, assert_close, noise
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.runtime import Gpu, describe_gpu
 from voxwave.ops import calling
-from voxwave.ops.filters import gpu, launches
+from voxwave.ops.filters import bands, gpu, launches
 from voxwave.ops.filters.arguments import log_step
 from voxwave.ops.filters.stage import Stage, plan_passes
 
@@ -23,11 +23,14 @@ def force(monkeypatch):
     """Take kernels away, so that the next in line has to do the work."""
 
     def without(*names):
+        monkeypatch.setattr(bands, "_CAPABILITIES", ())
+        gpu._lines.cache_clear()
         for name in names:
             monkeypatch.setattr(launches, name, lambda *_: None)
         calling._bind.cache_clear()
 
     yield without
+    gpu._lines.cache_clear()
     calling._bind.cache_clear()
 
 

@@ -14,3 +14,15 @@ __device__ __forceinline__ float product(float a, float b) { return __fmul_rn(a,
 __device__ __forceinline__ double product(double a, double b) { return __dmul_rn(a, b); }
 __device__ __forceinline__ float sum(float a, float b) { return __fadd_rn(a, b); }
 __device__ __forceinline__ double sum(double a, double b) { return __dadd_rn(a, b); }
+
+// Division by a number known at launch, as one multiplication. Mirrored in launches.py.
+struct Divisor {
+    unsigned value, multiplier, shift;
+
+    // Returns n % value, and leaves n / value in n. For n < 2^31.
+    __device__ __forceinline__ unsigned split(unsigned& n) const {
+        const unsigned whole = n;
+        n = (unsigned long long)n * multiplier >> shift;
+        return whole - n * value;
+    }
+};

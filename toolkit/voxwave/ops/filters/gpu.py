@@ -15,8 +15,8 @@ from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape
 from voxwave.cuda.kernels import Launch
-from voxwave.cuda.runtime import describe_gpu, load_cupy
-from voxwave.ops.filters import launches
+from voxwave.cuda.runtime import Gpu, describe_gpu, load_cupy
+from voxwave.ops.filters import bands, launches
 from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass
 from voxwave.ops.filters.sweep import sweep
@@ -74,8 +74,10 @@ def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, dev
         return Plan([], volume=volume)
     singles: list[Single] = []
     for index, one in enumerate(passes):
-        single = _single(one, shape, source, real, not index, one == passes[-1])
+        single = _single(one, shape, source, real, not index, one == passes[-1], gpu)
         if index == len(passes) - 2:
+            if planes := bands.plane_launch(one, passes[-1], shape, source, real, not index, gpu):
+                return Plan(singles, planes)
             if single.of_total and launches.is_better_apart(one.stage):
                 after = one.result_shape(shape)
                 rest = launches.plane_launch(_idle(one), passes[-1], after, real, real, False, gpu)
@@ -90,9 +92,11 @@ def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, dev
     return Plan(singles)
 
 
-def _single(one: Pass, shape: Shape, source: DType, real: DType, first: bool, last: bool) -> Single:
+def _single(one: Pass, shape: Shape, source: DType, real: DType, first: bool, last: bool, gpu: Gpu) -> Single:
     is_laplacian = one.stage.curvature is not None
     if is_laplacian and last:  # columns.cu writes a total only beside its smooth
+        return Single(one, None)
+    if bands.takes_axis(one.stage, real, gpu) and one.stage.mode != "normalize":
         return Single(one, None)
     columns = launches.column_launch(one, shape, source, real, first)
     if not columns or not is_laplacian or first:
@@ -115,9 +119,9 @@ def _correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, ad
 
 
 def _new_total(smooth: Block, total: Block, one: Pass, out: Block) -> None:
-    device, terms = out.device.id, ((True, one.total_fill), (False, one.smooth_fill))
+    device, terms = out.device.id, ((False, one.smooth_fill), (True, one.total_fill))
     for launch in _lines(one, terms, total.shape, (out.dtype, out.dtype), False, device):
-        launch(device, total, smooth, out)
+        launch(device, smooth, total, out)
 
 
 @lru_cache(maxsize=64)
@@ -135,4 +139,7 @@ def _lines(
         (stage.taps if smooths or stage.curvature is None else stage.curvature, fill)
         for smooths, fill in terms
     ]
-    return launches.line_launches(one, tapped, shape, types, add, describe_gpu(device))
+    gpu = describe_gpu(device)
+    if not add and bands.takes_axis(stage, types[1], gpu):
+        return [bands.axis_launch(one, tapped, shape, types[0], gpu)]
+    return launches.line_launches(one, tapped, shape, types, add, gpu)

@@ -16,12 +16,14 @@ from voxwave.ops.filters.folding import Taps
 from voxwave.ops.filters.stage import Pass, Stage
 
 _WARP = 32
+# The most that the tables of rows and columns take in shared memory.
+_TABLE_BYTES = 2048
 _REACH_STEP = 4
 # By the size of the real type. A longer window would no longer fit in registers.
 _LONGEST_REACH = {4: 32, 8: 16}
 _LONGEST_FUSED_LAPLACIAN = 24
 # The register kernels index within a row, and count rows, in 32 bits.
-_LONGEST_AXIS = 2**28
+LONGEST_AXIS = 2**28
 # For lines.cu: the taps of one launch, its tables in shared memory, and how many lines must be
 # neighbours for a warp to read across them.
 _MOST_LINE_TAP_BYTES, _LINE_TABLE_BYTES, _FEWEST_ACROSS = 1056, 8192, 6
@@ -47,8 +49,10 @@ class VolumeTiling(NamedTuple):
     #: Outputs of a thread down y.
     rows: int
     min_blocks: int
-    #: How many planes early a tile is called into L2.
-    ahead: int
+    #: Planes in shared memory, the threads that bring them there, and how many share a row.
+    stages: int
+    stagers: int
+    along: int
 
 
 class LineTiling(NamedTuple):
@@ -79,8 +83,8 @@ _LINE_TILINGS = {True: LineTiling(32, 16, 8, 4), False: LineTiling(32, 32, 16, 2
 _FLOAT64_TILING, _FLOAT64_LINE_TILING = Tiling(16, 128, 2), LineTiling(16, 8, 8, 1)
 # With a longer reach its sums leave room for too few threads, and two kernels are quicker.
 _VOLUME_TILINGS = {
-    False: {4: VolumeTiling(16, 64, 8, 2, 3), 8: VolumeTiling(8, 64, 8, 4, 3)},
-    True: {4: VolumeTiling(16, 64, 8, 2, 0), 8: VolumeTiling(8, 64, 8, 4, 0)},
+    False: {4: VolumeTiling(32, 64, 8, 1, 4, 160, 4), 8: VolumeTiling(32, 64, 8, 1, 4, 192, 4)},
+    True: {4: VolumeTiling(32, 64, 8, 1, 4, 160, 4), 8: VolumeTiling(32, 64, 8, 1, 4, 192, 4)},
 }
 
 
@@ -114,60 +118,77 @@ def volume_launch(
     deep, down, across = passes
     z, y, x = stages = [one.stage for one in passes]
     laplacian = z.curvature is not None
-    tiling = volume_tiling(max(map(_reach, stages)), laplacian)
+    tiling = volume_tiling(max(map(reach_of, stages)), laplacian)
     if (
         tiling is None
         or z.mode == "normalize"
         or not z.radius
         or (x.axis, x.inner) != (y.axis + 1, 1)
-        or max(z.length, y.length * x.length // 8) >= _LONGEST_AXIS
+        or max(z.length, y.length * x.length // 8) >= LONGEST_AXIS
         # A short walk is mostly halo, and small planes leave most of a tile empty.
         or z.length < _SHORTEST_WALK * z.radius
         or min(y.length, x.length) < _SMALLEST_SIDE
     ):
         return None
-    height, width, rows, min_blocks, ahead = tiling
+    height, width, rows, min_blocks, stages_held, stagers, along = tiling
+    pitch, unit = width + 2 * reach_of(x), 4 if shape[x.axis] % 4 == 0 else 1
+    if source != real or gpu.capability < (8, 0):
+        unit, stages_held = 1, 2
+
+    def shared_bytes() -> int:
+        staged = stages_held * (height + 2 * reach_of(y))
+        return (staged + 2 * (1 + laplacian) * height) * pitch * real.itemsize
+
+    while shared_bytes() + _TABLE_BYTES > gpu.shared_memory:
+        height //= 2
     threads = height * width // 4
     min_blocks = min(min_blocks, gpu.resident_threads // threads)
-    kernel = _kernel(
+    kernel = filter_kernel(
         "volume",
         source,
         real,
-        **_stage_macros(z),
-        REACH_DEEP=_reach(z),
-        REACH_DOWN=_reach(y),
-        REACH_ACROSS=_reach(x),
+        **_stage_macros(z, all(stage.radius == reach_of(stage) for stage in stages)),
+        REACH_DEEP=reach_of(z),
+        REACH_DOWN=reach_of(y),
+        REACH_ACROSS=reach_of(x),
         HEIGHT=height,
         WIDTH=width,
         ROWS=rows,
         MIN_BLOCKS=min_blocks,
-        AHEAD=ahead,
+        STAGES=stages_held,
+        UNIT=unit,
+        STAGERS=min(stagers, threads) if unit > 1 else threads,
+        ALONG=along if unit > 1 else 16,
     )
     tiles = ceil_div(across.outputs, width), ceil_div(down.outputs, height)
     middles = math.prod(shape[z.axis + 1 : y.axis])
     columns = math.prod(shape[: z.axis]) * middles * math.prod(tiles)
-
-    def duration(depth: int) -> int:
-        waves = ceil_div(columns * ceil_div(deep.outputs, depth), gpu.multiprocessors * min_blocks)
-        return waves * (depth + 2 * z.radius + 2)
-
-    depth = min((ceil_div(deep.outputs, cuts) for cuts in range(1, 65)), key=duration)
+    depth = walk_depth(deep.outputs, 2 * z.radius + 4, columns, gpu.multiprocessors * min_blocks)
     walks = ceil_div(deep.outputs, depth)
     # CuPy takes a microsecond for each argument.
     walk = by_value(
-        _axis(deep, shape, real, first_slot=2 * (_reach(z) - z.radius)),
+        _axis(deep, shape, real, first_slot=2 * (reach_of(z) - z.radius)),
         _paired_axis(down, shape, real),
         _axis(across, shape, real),
         np.int32(depth),
-        *map(_divisor, (*tiles, walks, middles)),
+        *map(divisor, (*tiles, walks, middles)),
     )
-    shared = 2 * (1 + laplacian) * height * (width + 2 * _reach(x)) * real.itemsize
-    return Launch(kernel, columns * walks, (threads,), shared, (walk,))
+    return Launch(kernel, columns * walks, (threads,), shared_bytes(), (walk,))
+
+
+def walk_depth(steps: int, overhead: float, walkers: int, slots: int) -> int:
+    """Into what stretches to cut walks of so many steps, where ``slots`` blocks run at once."""
+
+    def duration(depth: int) -> float:
+        return ceil_div(walkers * ceil_div(steps, depth), slots) * (depth + overhead)
+
+    cuts = (*range(1, 65), *(waves * slots // walkers or 1 for waves in (1, 2, 4)))
+    return min((ceil_div(steps, count) for count in cuts), key=duration)
 
 
 def is_better_apart(down: Stage) -> bool:
     """Whether a Laplacian's second stage, with three long convolutions, should not be fused."""
-    return down.curvature is not None and _reach(down) > _LONGEST_FUSED_LAPLACIAN
+    return down.curvature is not None and reach_of(down) > _LONGEST_FUSED_LAPLACIAN
 
 
 def column_launch(
@@ -175,25 +196,25 @@ def column_launch(
 ) -> Launch | None:
     """columns.cu for this pass, if it can take it."""
     stage, inner = one.stage, math.prod(shape[one.stage.axis + 1 :])
-    if not _fits_registers(stage, real) or not _WARP <= stage.inner < _LONGEST_AXIS:
+    if not _fits_registers(stage, real) or not _WARP <= stage.inner < LONGEST_AXIS:
         return None
-    tiling = column_tiling(_reach(stage), stage.curvature is not None, real)
+    tiling = column_tiling(reach_of(stage), stage.curvature is not None, real)
     rows = 8 if stage.length <= 8 else tiling.rows
-    threads = _round_up(_even_part(inner, tiling.width), _WARP)
-    kernel = _kernel(
+    threads = round_up(_even_part(inner, tiling.width), _WARP)
+    kernel = filter_kernel(
         "columns",
         source,
         real,
         **_stage_macros(stage),
         ADDS_TOTAL=int(stage.curvature is not None and not first),
-        REACH_DOWN=_reach(stage),
+        REACH_DOWN=reach_of(stage),
         ROWS=rows,
         THREADS=tiling.width,
         MIN_BLOCKS=tiling.min_blocks,
     )
     runs, strips = ceil_div(one.outputs, rows), ceil_div(inner, threads)
     axis = _paired_axis(one, shape, real)
-    arguments = (axis, np.uint32(inner), _divisor(runs), _divisor(strips))
+    arguments = (axis, np.uint32(inner), divisor(runs), divisor(strips))
     return Launch(kernel, math.prod(shape[: stage.axis]) * runs * strips, (threads,), 0, arguments)
 
 
@@ -204,34 +225,34 @@ def plane_launch(
     y, x = down.stage, across.stage
     if x.axis != y.axis + 1 or x.inner != 1 or not all(_fits_registers(s, real) for s in (y, x)):
         return None
-    laplacian, halo = y.curvature is not None, 2 * _reach(x)
-    rows, most_width, min_blocks, run = plane_tiling(max(_reach(y), _reach(x)), laplacian, real)
+    laplacian, halo = y.curvature is not None, 2 * reach_of(x)
+    rows, most_width, min_blocks, run = plane_tiling(max(reach_of(y), reach_of(x)), laplacian, real)
     lanes = 16 // real.itemsize
     pitch = ((most_width + run + halo) // lanes | 1) * lanes
     row_bytes = pitch * real.itemsize * (1 + laplacian)
-    while rows * row_bytes + 1024 > gpu.shared_memory:  # the table of rows takes under 1 KiB
+    while rows * row_bytes + _TABLE_BYTES > gpu.shared_memory:
         rows //= 2
-    width = _round_up(_even_part(across.outputs, most_width), 8)
-    kernel = _kernel(
+    width = round_up(_even_part(across.outputs, most_width), 8)
+    kernel = filter_kernel(
         "planes",
         source,
         real,
         **_stage_macros(y),
         READS_TOTAL=int(laplacian and not first),
-        REACH_DOWN=_reach(y),
-        REACH_ACROSS=_reach(x),
+        REACH_DOWN=reach_of(y),
+        REACH_ACROSS=reach_of(x),
         ROWS=rows,
         RUN=run,
         PITCH=pitch,
-        THREADS=_round_up(most_width + halo, _WARP),
+        THREADS=round_up(most_width + halo, _WARP),
         MIN_BLOCKS=min_blocks,
     )
     tiles = ceil_div(across.outputs, width), ceil_div(down.outputs, rows)
     blocks = math.prod(shape[: y.axis]) * math.prod(tiles)
     axes = _axis(down, shape, real), _axis(across, shape, real)
-    arguments = (*axes, np.int32(width), *map(_divisor, tiles))
+    arguments = (*axes, np.int32(width), *map(divisor, tiles))
     return Launch(
-        kernel, blocks, (_round_up(width + 2 * x.radius, _WARP),), rows * row_bytes, arguments
+        kernel, blocks, (round_up(width + 2 * x.radius, _WARP),), rows * row_bytes, arguments
     )
 
 
@@ -254,7 +275,7 @@ def line_launches(
     is_together, lanes = lines >= 4 * _WARP, 16 // real.itemsize
     # A longer kernel takes several launches, which add up.
     most_taps = _MOST_LINE_TAP_BYTES // real.itemsize
-    kernel = _kernel(
+    kernel = filter_kernel(
         "lines",
         *types,
         RUN=run,
@@ -264,11 +285,11 @@ def line_launches(
         CONTIGUOUS=int(inner == 1),
         WARPS=most_warps,
         MIN_BLOCKS=min(min_blocks, gpu.resident_threads // (_WARP * most_warps)),
-        FILLED=_stage_macros(stage)["FILLED"],
+        FILLED=is_filled(stage),
         ACROSS=int(inner >= _FEWEST_ACROSS),
         TOGETHER=int(is_together),
     )
-    found, each = [], _round_up(_even_part(len(taps), most_taps), 4)
+    found, each = [], round_up(_even_part(len(taps), most_taps), 4)
     for start in range(0, len(taps), each):
         some = taps[start : start + each]
         room = (gpu.shared_memory - _LINE_TABLE_BYTES) // (_WARP * real.itemsize) - 3 * lanes
@@ -296,14 +317,19 @@ def line_launches(
     return found
 
 
-def _kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:
+def filter_kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:
     return Kernel.of(__file__, name, INPUT=c_type(source), REAL=c_type(real), **macros)
 
 
-def _stage_macros(stage: Stage) -> dict[str, int]:
+def is_filled(stage: Stage) -> int:
+    return int(stage.mode in ("constant", "normalize"))
+
+
+def _stage_macros(stage: Stage, is_full: bool = False) -> dict[str, int]:
     return {
+        "FULL": int(is_full),
         "LAPLACIAN": int(stage.curvature is not None),
-        "FILLED": int(stage.mode in ("constant", "normalize")),
+        "FILLED": is_filled(stage),
         "NORMALIZED": int(stage.mode == "normalize"),
     }
 
@@ -315,13 +341,13 @@ def _paired_axis(one: Pass, shape: Shape, real: DType) -> Any:
         one,
         shape,
         real,
-        0 if stage.curvature is None else _reach(stage) - stage.radius,
+        0 if stage.curvature is None else reach_of(stage) - stage.radius,
     )
 
 
 def _axis(one: Pass, shape: Shape, real: DType, first_slot: int = 0) -> Any:
     """The bytes of ``Axis`` in registers.cuh."""
-    stage, reach = one.stage, _reach(one.stage)
+    stage, reach = one.stage, reach_of(one.stage)
     tables = np.zeros((4, 2 * reach + 1), real)
     entries = len(stage.edge_scale) if stage.mode == "normalize" else 0
     slots = slice(first_slot, first_slot + len(stage.taps))
@@ -336,21 +362,21 @@ def _axis(one: Pass, shape: Shape, real: DType, first_slot: int = 0) -> Any:
     return by_value(tables, fills, np.array([*sizes, one.outputs], np.int32))
 
 
-def _divisor(value: int) -> Any:
-    """The bytes of ``Divisor`` in registers.cuh."""
+def divisor(value: int) -> Any:
+    """The bytes of ``Divisor`` in common.cuh."""
     shift = 31 + (value - 1).bit_length()
     return by_value(np.array([value, ceil_div(2**shift, value), shift], np.uint32))
 
 
 def _fits_registers(stage: Stage, real: DType) -> bool:
-    return stage.radius <= _LONGEST_REACH[real.itemsize] and stage.length < _LONGEST_AXIS
+    return stage.radius <= _LONGEST_REACH[real.itemsize] and stage.length < LONGEST_AXIS
 
 
-def _reach(stage: Stage) -> int:
-    return _round_up(max(stage.radius, 1), _REACH_STEP)
+def reach_of(stage: Stage) -> int:
+    return round_up(max(stage.radius, 1), _REACH_STEP)
 
 
-def _round_up(value: int, multiple: int) -> int:
+def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
 
 

@@ -14,6 +14,7 @@
 // block takes several stretches of each.
 
 #include "common.cuh"
+#include "staging.cuh"
 
 typedef long long Index;
 constexpr int LINES = 32, LANES = 16 / sizeof(Real);
@@ -36,27 +37,6 @@ __device__ __forceinline__ void accumulate(Real (&sums)[RUN], const Real* window
             for (int k = 0; k < TAPS; ++k)
                 if (j - k >= 0 && j - k < RUN) sums[j - k] = fma(taps[k], samples.at[j - start], sums[j - k]);
     }
-}
-
-template <typename A, typename B> constexpr bool IS_SAME = false;
-template <typename A> constexpr bool IS_SAME<A, A> = true;
-
-// Where the card can, without waiting and without a register. `finish_copies` waits.
-__device__ __forceinline__ void start_copy(Real* to, const Input* from) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (IS_SAME<Input, Real>) {
-        const unsigned address = __cvta_generic_to_shared(to);
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(sizeof(Real)));
-        return;
-    }
-#endif
-    *to = (Real)*from;
-}
-__device__ __forceinline__ void finish_copies() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-    __syncthreads();
 }
 
 extern "C" __global__ void __launch_bounds__(LINES * WARPS, MIN_BLOCKS)
@@ -117,15 +97,15 @@ lines(const Input* __restrict__ first_source, const Input* __restrict__ second_s
                 const int low = min(max(-first, 0LL), (Index)span), high = max(min(at.length - first, (Index)span), (Index)low);
                 const Input* from = line + (first + low + lane) * step;
 #pragma unroll 4
-                for (int j = low + lane; j < high; j += LINES, from += LINES * step) start_copy(to + j, from);
+                for (int j = low + lane; j < high; j += LINES, from += LINES * step) start_copy<1>(to + j, from);
                 for (int n = lane; n < span - (high - low); n += LINES) {
                     const int j = n < low ? n : n + high - low;
                     if (FILLED) to[j] = fill;
-                    else start_copy(to + j, line + place(first, j));
+                    else start_copy<1>(to + j, line + place(first, j));
                 }
             }
         }
-        finish_copies();
+        await_copies<0>();
         if (warp * RUN >= width) continue;
         // Taps beyond the last are skipped, not zeroed: 0 times NaN would spread a NaN too far.
         int done = 0;

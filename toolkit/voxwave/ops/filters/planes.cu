@@ -55,12 +55,12 @@ planes(const Input* __restrict__ smooth_in, const Real* __restrict__ total_in, R
 
     const Rows<WINDOW> rows(y, top, false);
 
-    const int columns = width + 2 * x.radius;
+    const int columns = width + 2 * x.radius();
     if (threadIdx.x < columns) {
         // The left halo goes to the last threads, so that the other warps read aligned lines.
-        int column = threadIdx.x + x.radius;
+        int column = threadIdx.x + x.radius();
         if (column >= columns) column -= columns;
-        const int source = source_index(x.offset + left - x.radius + column, x.length, x.mode);
+        const int source = source_index(x.offset + left - x.radius() + column, x.length, x.mode);
 
         Real smooth[ROWS], total[ROWS];
         if (FILLED && source < 0) {

@@ -1,7 +1,8 @@
 // One stage of a filter (see stage.py) on a run of samples that a thread holds in registers.
 //
 // Macros: LAPLACIAN, whether there is a total as well; FILLED, whether a constant stands outside
-// the array; NORMALIZED, whether the mode is `normalize`.
+// the array; NORMALIZED, whether the mode is `normalize`; FULL, whether every radius is its reach,
+// as at a whole sigma, so that no tap needs a test.
 
 // A kernel's REACH is the radius rounded up to a multiple of this, so that it serves several sigmas.
 constexpr int REACH_STEP = 4;
@@ -14,8 +15,10 @@ struct Axis {
     Real edge_scale[2 * REACH + 1];
     Real edge_curvature[2 * REACH + 1];
     Real smooth_fill, total_fill;
-    int radius, edge_entries, mode;
+    int given_radius, edge_entries, mode;
     int length, offset, outputs;
+
+    __device__ __forceinline__ int radius() const { return FULL ? REACH : given_radius; }
 };
 
 template <int REACH, int COUNT>
@@ -54,7 +57,7 @@ __device__ __forceinline__ void accumulate_pairs(Real (&sums)[COUNT], Real (&cur
     // From the outside in, so that the ends of the window are free again soon.
 #pragma unroll
     for (int distance = REACH; distance >= 0; --distance) {
-        if (distance > REACH - REACH_STEP && distance > axis.radius) continue;
+        if (distance > REACH - REACH_STEP && distance > axis.radius()) continue;
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) add(i, distance);
     }
@@ -63,9 +66,9 @@ __device__ __forceinline__ void accumulate_pairs(Real (&sums)[COUNT], Real (&cur
 template <int REACH>
 __device__ __forceinline__ int edge_entry(const Axis<REACH>& axis, int output) {
     const int position = axis.offset + output, to_end = axis.length - position;
-    const int entry = position < axis.radius  ? position
-                      : to_end <= axis.radius ? axis.edge_entries - to_end
-                                              : axis.radius;
+    const int entry = position < axis.radius()  ? position
+                      : to_end <= axis.radius() ? axis.edge_entries - to_end
+                                              : axis.radius();
     return min(max(entry, 0), 2 * REACH);
 }
 
@@ -75,8 +78,8 @@ template <bool HAS_TOTAL, bool KEEPS_SMOOTH, bool PAIRS, int REACH, int COUNT, t
 __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
                                            ReadSmooth read_smooth, ReadTotal read_total,
                                            Real (&smooth)[COUNT], Real (&total)[COUNT]) {
-    const bool at_edge = NORMALIZED && (axis.offset + first < axis.radius ||
-                                        axis.offset + first + COUNT + axis.radius > axis.length);
+    const bool at_edge = NORMALIZED && (axis.offset + first < axis.radius() ||
+                                        axis.offset + first + COUNT + axis.radius() > axis.length);
     const auto normalize = [&](Real(&values)[COUNT]) {
         if (at_edge) {
 #pragma unroll
@@ -84,7 +87,7 @@ __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
                 values[i] = product(values[i], axis.edge_scale[edge_entry(axis, first + i)]);
         } else if (NORMALIZED) {
 #pragma unroll
-            for (int i = 0; i < COUNT; ++i) values[i] = product(values[i], axis.edge_scale[axis.radius]);
+            for (int i = 0; i < COUNT; ++i) values[i] = product(values[i], axis.edge_scale[axis.radius()]);
         }
     };
 
@@ -94,16 +97,16 @@ __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
     if constexpr (HAS_TOTAL) {
         read_total(window);
         static_assert(!PAIRS);
-        accumulate<REACH>(total, window, axis.taps, axis.radius);
+        accumulate<REACH>(total, window, axis.taps, axis.radius());
         normalize(total);
     }
     read_smooth(window);
     if constexpr (PAIRS) {
         accumulate_pairs(smooth, total, window, axis);
     } else {
-        if constexpr (LAPLACIAN) accumulate<REACH>(total, window, axis.curvature, axis.radius);
+        if constexpr (LAPLACIAN) accumulate<REACH>(total, window, axis.curvature, axis.radius());
         if (!KEEPS_SMOOTH && !at_edge) return;
-        accumulate<REACH>(smooth, window, axis.taps, axis.radius);
+        accumulate<REACH>(smooth, window, axis.taps, axis.radius());
     }
     normalize(smooth);
     if (LAPLACIAN && at_edge) {
@@ -114,18 +117,6 @@ __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
         }
     }
 }
-
-// Division by a number known at launch, as one multiplication. Mirrored in launches.py.
-struct Divisor {
-    unsigned value, multiplier, shift;
-
-    // Returns n % value, and leaves n / value in n. For n < 2^31.
-    __device__ __forceinline__ unsigned split(unsigned& n) const {
-        const unsigned whole = n;
-        n = (unsigned long long)n * multiplier >> shift;
-        return whole - n * value;
-    }
-};
 
 // The COUNT rows of the input under a block's window. Only a block at the boundary needs a table.
 template <int COUNT>
@@ -139,7 +130,7 @@ struct Rows {
     template <int REACH>
     __device__ __forceinline__ Rows(const Axis<REACH>& axis, int first_output, bool is_centred) {
         __shared__ __align__(16) int sources[COUNT];
-        first = axis.offset + first_output - (is_centred ? REACH : axis.radius);
+        first = axis.offset + first_output - (is_centred ? REACH : axis.radius());
         table = sources;
         if (HAS_SHORTCUT && first >= 0 && first + COUNT <= axis.length) return;
         for (int j = threadIdx.x; j < COUNT; j += blockDim.x)

@@ -21,6 +21,9 @@ import numpy as np
 from voxwave.core.regions import Box, Shape
 from voxwave.ops.filters.folding import Taps
 
+#: A kernel whose rounding depends on where its tiles start lays them on multiples of this.
+GRID = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -92,6 +95,8 @@ class Pass(NamedTuple):
     #: What ``smooth`` and ``total`` hold outside the array, in the modes with a constant there.
     smooth_fill: float
     total_fill: float
+    #: The whole array's index of the first output, modulo ``GRID``.
+    phase: int = 0
 
     def result_shape(self, shape: Shape) -> Shape:
         return (*shape[: self.stage.axis], self.outputs, *shape[self.stage.axis + 1 :])
@@ -116,7 +121,7 @@ def plan_passes(stages: Sequence[Stage], region: Box, cval: float) -> tuple[Pass
     smooth, total = cval, 0.0
     for stage in stages:
         span = region[stage.axis]
-        passes.append(Pass(stage, stage.offset(span), len(span), smooth, total))
+        passes.append(Pass(stage, stage.offset(span), len(span), smooth, total, span.start % GRID))
         # The constant outside is part of the image, so each stage filters it too.
         gain = math.fsum(stage.taps)
         if stage.curvature is not None:

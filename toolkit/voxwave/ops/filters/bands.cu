@@ -1,0 +1,266 @@
+// Wide filters on the tensor cores (see tensor.cuh): y, x or both of [planes][y][x].
+//
+// A block owns WIDTH columns, and walks down y by 16 rows at a time, which it stages in shared memory.
+// A warp owns PATCHES x 16 of those columns. At each step:
+//   1. It filters the new rows across x.
+//   2. It adds them to the sums of all the rows that they reach, which stay in its registers. The
+//      oldest 16 are then complete, and are written.
+// Device memory sees one read and one write of each sample; the x halo comes from L2.
+//
+// A sum rounds by how its window is cut into chunks. Tiles therefore start at multiples of 16 of the
+// whole array, wherever the block of data starts.
+//
+// Macros: REACH_DOWN and REACH_ACROSS, 0 for an axis that is left as it is; LAPLACIAN, whether to write
+// a stage's total, and READS_TOTAL; PATCHES, WARPS, MIN_BLOCKS; STAGES, the tiles in shared memory;
+// UNIT, the samples that one access moves where they are aligned.
+
+#include "common.cuh"
+#include "staging.cuh"
+#include "tensor.cuh"
+
+constexpr bool DOWN = REACH_DOWN > 0, ACROSS = REACH_ACROSS > 0;
+constexpr int ROWS = 16, THREADS = 32 * WARPS, OWN = 16 * PATCHES, WIDTH = OWN * WARPS;
+constexpr int SPAN = WIDTH + 2 * REACH_ACROSS;
+// These pitches keep the lanes in different banks.
+constexpr int PITCH = ACROSS ? SPAN | 8 : SPAN + 4, TILE = ROWS * PITCH, OUT_PITCH = OWN + 4;
+// Between the two axes a Laplacian has a smooth and a total.
+constexpr int KINDS = 1 + LAPLACIAN;
+
+typedef Band<REACH_DOWN, false> DownBand;
+typedef Band<REACH_ACROSS, true> AcrossBand;
+typedef Patch Step[2][PATCHES];
+template <bool IS_SET> struct Flag { static constexpr bool VALUE = IS_SET; };
+
+// Mirrored in bands.py. `phase` is how far the first output lies into its tile.
+template <int REACH>
+struct Side {
+    float taps[KINDS][2 * REACH + 1];
+    int radius, mode, length, offset, outputs, phase;
+};
+struct Walk {
+    Side<REACH_DOWN> y;
+    Side<REACH_ACROSS> x;
+    float fills[2];
+    int depth;
+    Divisor tiles_across, tiles_down;
+};
+
+// Step 1 for one source and one set of taps. Both forms round alike.
+template <bool MEETS_WILD>
+__device__ __forceinline__ void filter_across(Step& sums, const float* tile, const AcrossBand& band) {
+    const auto tame = [](float value) { return MEETS_WILD && is_wild(value) ? 0 : value; };
+    tile += threadIdx.x % 32 / 4 * PITCH + threadIdx.x % 4 * 2;
+#pragma unroll(MEETS_WILD ? 1 : AcrossBand::CHUNKS)
+    for (int first = 0; first < AcrossBand::CHUNKS; first += 2) {
+#pragma unroll
+        for (int n = 0; n < 2 * PATCHES; ++n) {
+            Patch part = {};
+#pragma unroll
+            for (int chunk = first; chunk < first + 2; ++chunk) {
+                if (chunk == AcrossBand::CHUNKS) break;
+                const float2 two = *(const float2*)(tile + n % 2 * 8 * PITCH + n / 2 * 16 + 8 * chunk);
+                band.add_across(part, chunk, tame(two.x), tame(two.y));
+            }
+            sums[n % 2][n / 2] += part;
+        }
+    }
+}
+
+__device__ __forceinline__ void add_wild_across(Step& sums, const float* tile, const AcrossBand& band, int radius) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int first = 0; first < OWN + 2 * REACH_ACROSS; first += 32) {
+        bool has_wild = false;
+        for (int row = 0; row < ROWS && first + lane < OWN + 2 * REACH_ACROSS; ++row)
+            has_wild |= is_wild(tile[row * PITCH + first + lane]);
+        for (unsigned left = __ballot_sync(~0u, has_wild); left; left &= left - 1) {
+            const int column = first + __ffs(left) - 1;
+#pragma unroll
+            for (int n = 0; n < 2 * PATCHES; ++n)
+#pragma unroll
+                for (int i = 0; i < 4; ++i)
+                    band.add_wild(sums[n % 2][n / 2].at[i], column - n / 2 * 16 - lane / 4 * 2 - i / 2, radius,
+                                  tile[(n % 2 * 8 + lane % 4 * 2 + i % 2) * PITCH + column]);
+        }
+    }
+}
+
+// Slot s of the sums is the patch whose window has the first new rows as its chunk CHUNKS - 1 - s.
+constexpr int SLOTS = DownBand::CHUNKS + 1;
+typedef Patch Sums[SLOTS][PATCHES];
+
+// Takes the wild values out of the new rows.
+__device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const DownBand& band, int radius) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int row = 0; row < ROWS; ++row) {
+#pragma unroll
+        for (int n = 0; n < PATCHES; ++n) {
+            const Patch patch = row < 8 ? rows[0][n] : rows[1][n];
+            const float first = __shfl_sync(~0u, row % 2 ? patch.at[1] : patch.at[0], row % 8 / 2, 4);
+            const float second = __shfl_sync(~0u, row % 2 ? patch.at[3] : patch.at[2], row % 8 / 2, 4);
+            if (!is_wild(first) && !is_wild(second)) continue;
+#pragma unroll
+            for (int s = 0; s < SLOTS; ++s)
+#pragma unroll
+                for (int i = 0; i < 4; ++i)
+                    band.add_wild(sums[s][n].at[i], 8 * (SLOTS - 2 - s) + row - lane % 4 * 2 - i % 2, radius, i < 2 ? first : second);
+        }
+    }
+#pragma unroll
+    for (int n = 0; n < 8 * PATCHES; ++n) {
+        float& value = rows[n / 4 % 2][n / 8].at[n % 4];
+        if (is_wild(value)) value = 0;
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
+bands(const Input* __restrict__ smooth_in, const float* __restrict__ total_in, float* __restrict__ out,
+      const __grid_constant__ Walk given) {
+    const auto& y = given.y;
+    const auto& x = given.x;
+    extern __shared__ float4 shared[];
+    __shared__ __align__(16) int columns[SPAN];
+    __shared__ DownBand down[KINDS];
+    __shared__ AcrossBand across[KINDS];
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const auto tile = [&](int step) { return (float*)shared + step % STAGES * (1 + READS_TOTAL) * TILE; };
+    float* const passing = (float*)shared + STAGES * (1 + READS_TOTAL) * TILE + warp * ROWS * OUT_PITCH;
+
+    unsigned block = blockIdx.x;
+    const int left = given.tiles_across.split(block) * WIDTH - x.phase;
+    const int top = given.tiles_down.split(block) * given.depth - y.phase;
+    const int bottom = min(top + given.depth, y.outputs), steps = (bottom - top + 2 * REACH_DOWN + ROWS - 1) / ROWS;
+    const long long plane = block;
+    out += plane * y.outputs * x.outputs;
+
+    const int first = x.offset + left - REACH_ACROSS;
+    for (int j = threadIdx.x; j < SPAN; j += THREADS) columns[j] = source_index(first + j, x.length, x.mode);
+    __syncthreads();
+    constexpr int EACH = GOES_DIRECTLY<Input> ? UNIT : 1;
+    Staging<Input, ROWS, SPAN, PITCH, THREADS, 32 / EACH, EACH> smooths(threadIdx.x, smooth_in, first, x.length, columns, given.fills[0]);
+    Staging<float, ROWS, SPAN, PITCH, THREADS, 32 / EACH, EACH> totals(threadIdx.x, total_in, first, x.length, columns, given.fills[1]);
+    const auto start = [&](int step) {
+        const auto row_start = [&](int row) {
+            const int source = source_index(y.offset + top - REACH_DOWN + step * ROWS + row, y.length, y.mode);
+            return FILLED && source < 0 ? -1 : (plane * y.length + source) * x.length;
+        };
+        smooths.start(tile(step), smooth_in, row_start);
+        if (READS_TOTAL) totals.start(tile(step) + TILE, total_in, row_start);
+    };
+    const auto finish = [&](int step) {
+        smooths.finish(tile(step));
+        if (READS_TOTAL) totals.finish(tile(step) + TILE);
+    };
+
+    // Step 1, or only the reading of the new rows. False if they may hold a wild value.
+    Step rows[KINDS];
+    const auto take = [&](const float* from, auto meets_wild) {
+        constexpr bool MEETS_WILD = decltype(meets_wild)::VALUE;
+        const auto add = [&](Step& sums, const float* source, const AcrossBand& band) {
+            filter_across<MEETS_WILD>(sums, source, band);
+            if (MEETS_WILD) add_wild_across(sums, source, band, x.radius);
+        };
+        float size = 0;
+#pragma unroll
+        for (int n = 0; n < 2 * PATCHES * KINDS; ++n) {
+            Patch& patch = rows[n / (2 * PATCHES)][n % 2][n / 2 % PATCHES];
+            patch = NOTHING;
+            if (ACROSS || n / (2 * PATCHES) > READS_TOTAL) continue;
+            const float* const at = from + n / (2 * PATCHES) * TILE + (n % 2 * 8 + lane % 4 * 2) * PITCH + n / 2 % PATCHES * 16 + lane / 4 * 2;
+            const float2 upper = *(const float2*)at, lower = *(const float2*)(at + PITCH);
+            patch = {upper.x, lower.x, upper.y, lower.y};
+        }
+        if constexpr (ACROSS) {
+            if (DOWN || !LAPLACIAN) add(rows[0], from, across[0]);
+            if (LAPLACIAN) add(rows[KINDS - 1], from, across[KINDS - 1]);
+            if (READS_TOTAL) add(rows[KINDS - 1], from + TILE, across[0]);
+        }
+#pragma unroll
+        for (int n = 0; n < 8 * PATCHES * KINDS; ++n) size += fabsf(rows[n / (8 * PATCHES)][n / 4 % 2][n / 8 % PATCHES].at[n % 4]);
+        return __all_sync(~0u, size < WILD);
+    };
+
+    // Through shared memory, so that a warp writes whole pieces of rows.
+    const auto write = [&](const Patch (&upper)[PATCHES], const Patch (&lower)[PATCHES], int first_row) {
+        __syncwarp();
+#pragma unroll
+        for (int n = 0; n < 4 * PATCHES; ++n) {
+            const Patch& patch = (n / 2 % 2 ? lower : upper)[n / 4];
+            float* const to = passing + (n / 2 % 2 * 8 + lane % 4 * 2 + n % 2) * OUT_PITCH + n / 4 * 16 + lane / 4 * 2;
+            *(float2*)to = {patch.at[n % 2], patch.at[2 + n % 2]};
+        }
+        __syncwarp();
+        typedef Pack<float, UNIT> Unit;
+        constexpr int ALONG = OWN / UNIT < 32 ? OWN / UNIT : 32, APART = 32 / ALONG;
+        const bool is_aligned = ((unsigned long long)out / sizeof(float) | left | x.outputs) % UNIT == 0;
+        const int row = first_row + lane / ALONG, highest = max(top, 0);
+#pragma unroll
+        for (int along = 0; along < OWN; along += ALONG * UNIT) {
+            const int own = along + lane % ALONG * UNIT, column = left + warp * OWN + own;
+            const float* const from = passing + lane / ALONG * OUT_PITCH + own;
+            char* const to = (char*)(out + (long long)row * x.outputs + column);
+            const auto place = [&](unsigned n) { return (float*)(to + (unsigned long long)n * (x.outputs * 4u)); };
+            const auto is_kept = [&](int n, int i) {
+                return (unsigned)(row + n - highest) < bottom - highest && (unsigned)(column + i) < x.outputs;
+            };
+            if (is_aligned) {
+#pragma unroll
+                for (int n = 0; n < ROWS; n += APART) {
+                    const Unit values = load_pack((const Unit*)(from + n * OUT_PITCH));
+                    if (is_kept(n, 0)) store_pack((Unit*)place(n), values);
+                }
+            } else {
+#pragma unroll 1
+                for (int n = 0; n < ROWS; n += APART)
+                    for (int i = 0; i < UNIT; ++i)
+                        if (is_kept(n, i)) place(n)[i] = from[n * OUT_PITCH + i];
+            }
+        }
+    };
+
+    start(0);
+#pragma unroll
+    for (int kind = 0; kind < KINDS; ++kind) {
+        if constexpr (DOWN) down[kind].set(y.taps[kind]);
+        if constexpr (ACROSS) across[kind].set(x.taps[kind]);
+    }
+    finish(0);
+
+    Sums sums = {};
+#pragma unroll 1
+    for (int step = 2 - STAGES; step < steps; ++step) {
+        await_copies<STAGES - 2>();
+        const int later = step + STAGES - 1;
+        if (later < steps) start(later);
+        if (step >= 0 && left + warp * OWN < x.outputs) {
+            const float* const from = tile(step) + warp * OWN;
+#pragma unroll
+            for (int n = 0; n < 2 * PATCHES; ++n) sums[SLOTS - 1 - n % 2][n / 2] = NOTHING;
+            if (!take(from, Flag<false>())) {
+                if constexpr (ACROSS) take(from, Flag<true>());
+#pragma unroll
+                for (int kind = 0; DOWN && kind < KINDS; ++kind) add_wild_down(sums, rows[kind], down[KINDS - 1 - kind], y.radius);
+            }
+            if constexpr (DOWN) {
+                Step done;
+#pragma unroll
+                for (int n = 0; n < SLOTS * PATCHES; ++n) {
+                    const int s = n / PATCHES, patch = n % PATCHES;
+                    Patch part = {};
+#pragma unroll
+                    for (int k = 0; k < 2 * (ACROSS ? KINDS : 1 + READS_TOTAL); ++k) {
+                        const int chunk = SLOTS - 2 - s + k % 2;
+                        if (chunk >= 0 && chunk < DownBand::CHUNKS) down[KINDS - 1 - k / 2].add_down(part, chunk, rows[k / 2][k % 2][patch]);
+                    }
+                    part += sums[s][patch];
+                    (s < 2 ? done[s] : sums[s - 2])[patch] = part;
+                }
+                if (const int row = top + step * ROWS - 2 * REACH_DOWN; row + ROWS > top) write(done[0], done[1], row);
+            } else {
+                write(rows[KINDS - 1][0], rows[KINDS - 1][1], top + step * ROWS);
+            }
+        }
+        if (later < steps) finish(later);
+    }
+}

@@ -1,0 +1,159 @@
+"""Which passes go to the tensor cores (bands.cu), and with what tiles. Needs no GPU, only its limits."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from voxwave.core.choices import MODES
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Shape, ceil_div
+from voxwave.cuda.kernels import Launch, by_value
+from voxwave.cuda.runtime import Gpu
+from voxwave.ops.filters import launches
+from voxwave.ops.filters.folding import Taps
+from voxwave.ops.filters.stage import GRID, Pass, Stage
+
+# The other cards multiply TF32 no faster than float32.
+_CAPABILITIES = (8, 0), (9, 0), (10, 0), (10, 3)
+# Below these reaches the register kernels are quicker. Beyond the next, the sums would not fit.
+_SHORTEST_REACH, _SHORTEST_FUSED_REACH = 12, 12
+_LONGEST_REACH, _LONGEST_FUSED_REACH = 128, 64
+_NARROWEST = 64
+
+
+class BandTiling(NamedTuple):
+    #: A warp's columns, in sixteens.
+    patches: int
+    warps: int
+    min_blocks: int
+    #: Tiles in shared memory.
+    stages: int
+
+
+class _Side(NamedTuple):
+    """An axis as the kernel sees it. One without taps is only walked along."""
+
+    length: int
+    one: Pass | None = None
+    taps: Sequence[Taps] = ()
+
+    @property
+    def reach(self) -> int:
+        return launches.reach_of(self.one.stage) if self.one else 0
+
+    @property
+    def span(self) -> range:
+        """The outputs, counted from the start of the first tile."""
+        return (
+            range(self.one.phase, self.one.phase + self.one.outputs)
+            if self.one
+            else range(self.length)
+        )
+
+    def packed(self, kinds: int) -> bytes:
+        """The bytes of ``Side`` in bands.cu."""
+        one, table = self.one, np.zeros((kinds, 2 * self.reach + 1), np.float32)
+        radius, mode, offset = (
+            (one.stage.radius, one.stage.mode, one.offset) if one else (0, "nearest", 0)
+        )
+        if one:
+            table[:, self.reach - radius : self.reach + radius + 1] = self.taps
+        sizes = radius, MODES.index(mode), self.length, offset, len(self.span), self.span.start
+        return table.tobytes() + np.array(sizes, np.int32).tobytes()
+
+
+def band_tiling(down: int, across: int, laplacian: bool) -> BandTiling:
+    """The quickest on an H100 for these reaches, from benchmarks/tune_filters.py."""
+    if not down:
+        return BandTiling(2, 4, 3, 2)
+    return BandTiling(2, 4, 2, 2) if down <= 64 else BandTiling(1, 4, 2, 2)
+
+
+def takes_axis(stage: Stage, real: DType, gpu: Gpu) -> bool:
+    lines = math.prod(stage.shape) // stage.length
+    width, height = (stage.length, lines) if stage.inner == 1 else (stage.inner, stage.length)
+    reaches = _SHORTEST_REACH <= launches.reach_of(stage) <= _LONGEST_REACH
+    return reaches and _has_room(width, height, real, gpu)
+
+
+def axis_launch(
+    one: Pass, terms: Sequence[tuple[Taps, float]], shape: Shape, source: DType, gpu: Gpu
+) -> Launch:
+    """For one correlation, or a new total: the curvature of the smooth, then the total's term."""
+    taps, fills = zip(*terms, strict=True)
+    axis, is_total = one.stage.axis, len(terms) > 1
+    side, outer = _Side(shape[axis], one, taps[::-1]), math.prod(shape[:axis])
+    if one.stage.inner == 1:
+        return _launch(1, _Side(outer), side, fills, source, is_total, gpu)
+    return _launch(outer, side, _Side(math.prod(shape[axis + 1 :])), fills, source, is_total, gpu)
+
+
+def plane_launch(
+    down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
+) -> Launch | None:
+    """For these last two passes, if the tensor cores should take them together."""
+    y, x = stages = down.stage, across.stage
+    if (
+        (x.axis, x.inner) != (y.axis + 1, 1)
+        or y.mode == "normalize"
+        or not _SHORTEST_FUSED_REACH <= max(map(launches.reach_of, stages)) <= _LONGEST_FUSED_REACH
+        or not _has_room(x.length, y.length, real, gpu)
+    ):
+        return None
+    sides = [
+        _Side(shape[stage.axis], one, [t for t in (stage.taps, stage.curvature) if t is not None])
+        for one, stage in ((down, y), (across, x))
+    ]
+    fills, reads_total = (down.smooth_fill, down.total_fill), y.curvature is not None and not first
+    return _launch(math.prod(shape[: y.axis]), sides[0], sides[1], fills, source, reads_total, gpu)
+
+
+def _has_room(width: int, height: int, real: DType, gpu: Gpu) -> bool:
+    fits = width >= _NARROWEST and height >= GRID and max(width, height) < launches.LONGEST_AXIS
+    return fits and real.itemsize == 4 and gpu.capability in _CAPABILITIES
+
+
+def _launch(
+    planes: int,
+    y: _Side,
+    x: _Side,
+    fills: Sequence[float],
+    source: DType,
+    reads_total: bool,
+    gpu: Gpu,
+) -> Launch:
+    real, kinds = np.dtype("float32"), max(len(y.taps), len(x.taps))
+    patches, warps, min_blocks, stages = band_tiling(y.reach, x.reach, kinds > 1)
+    width, one = 16 * patches * warps, y.one or x.one
+    assert one
+    kernel = launches.filter_kernel(
+        "bands",
+        source,
+        real,
+        LAPLACIAN=kinds - 1,
+        READS_TOTAL=int(reads_total),
+        FILLED=launches.is_filled(one.stage),
+        REACH_DOWN=y.reach,
+        REACH_ACROSS=x.reach,
+        PATCHES=patches,
+        WARPS=warps,
+        MIN_BLOCKS=min_blocks,
+        STAGES=stages,
+        UNIT=4 if x.length % 4 == len(x.span) % 4 == 0 else 1,
+    )
+    across, slots = ceil_div(x.span.stop, width), gpu.multiprocessors * min_blocks
+    steps = ceil_div(y.span.stop, GRID)
+    depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
+    down = ceil_div(steps, depth)
+    walk = by_value(
+        y.packed(kinds),
+        x.packed(kinds),
+        np.array([fills[0], fills[-1]], real),
+        np.int32(depth * GRID),
+        *map(launches.divisor, (across, down)),
+    )
+    tiles = stages * (1 + reads_total) * (width + 2 * x.reach + 8)
+    shared = (tiles + width + 4 * warps) * GRID * real.itemsize
+    return Launch(kernel, planes * across * down, (32 * warps,), shared, (walk,))

@@ -1,6 +1,6 @@
 """Time every tiling of the filters' kernels, to fill the tables in launches.py and bands.py.
 
-Arguments such as volume-smooth-4, plane-log-32, band-yx, line-x or column limit the run to those kernels.
+Arguments such as volume-smooth-4, band-yx, line-x or column limit the run to those kernels.
 """
 
 import itertools
@@ -43,16 +43,16 @@ def tilings(kernel: str, reach: int, laplacian: bool) -> list[Tiling]:
 
 def volume_tilings(reach: int, laplacian: bool) -> list[VolumeTiling]:
     found = []
-    for height, width, rows in itertools.product((16, 32), (64, 128), (8, 16)):
-        threads, tall = height * width // 4, height + 2 * reach
-        if threads > 1024 or (threads > 512 and reach > 4):
+    for height, width, rows in itertools.product((8, 16, 32), (32, 64, 128), (8, 16)):
+        threads, pitch = height * width // 4, width + 2 * reach
+        if not 128 <= threads <= 512 or height % rows or height // rows * pitch > threads:
             continue
-        counts = {max(total // threads, 1) for total in (512, 768, 1024)[: 1 + 2 * (reach == 4)]}
-        teams = {(-(-min(along * tall, threads) // 32) * 32, along) for along in (4, 8)}
-        for count, stages, team in itertools.product(counts, (3, 5), teams):
-            shared = (stages * tall + 2 * (1 + laplacian) * height) * (width + 2 * reach) * 4
-            if count * (shared + 3072) < GPU.shared_memory:
-                found.append(VolumeTiling(height, width, rows, count, stages, *team))
+        resident = {4: (512, 768, 1024), 8: (384, 512), 12: (256, 384, 512), 16: (256, 384)}[reach]
+        counts = {total // threads for total in resident} - {0}
+        for count, stages in itertools.product(counts, (2, 3, 4)):
+            rows_held = stages * (height + 2 * reach) + (3 + 2 * laplacian) * height
+            if count * (4 * rows_held * pitch + 1024) < GPU.shared_memory:
+                found.append(VolumeTiling(height, width, rows, count, stages))
     return found
 
 
@@ -94,7 +94,7 @@ def launch(kernel: str, tiling: Any, reach: int, laplacian: bool, shape: Any) ->
         if kernel == "column":
             found = launches.column_launch(z, shape, REAL, REAL, True)
         elif kernel == "volume":
-            found = launches.volume_launch((z, y, x), shape, REAL, REAL, GPU)
+            found = launches.volume_launch((z, y, x), shape, REAL, REAL, True, GPU)
         else:
             found = launches.plane_launch(y, x, shape, REAL, REAL, False, GPU)
     assert found
@@ -153,11 +153,11 @@ def main(names: list[str]) -> None:
         if name.startswith(wanted) and (len(axes) == 1 or reach <= 64):
             race(name, band_trials(axes, reach, laplacian), 3)
     for kernel, laplacian, reach in itertools.product(
-        ("volume", "column", "plane"), (False, True), (4, 8, 16, 32)
+        ("volume", "column", "plane"), (False, True), (4, 8, 12, 16, 32)
     ):
         name = f"{kernel}-{'log' if laplacian else 'smooth'}-{reach}"
         is_volume = kernel == "volume"
-        if not name.startswith(wanted) or (is_volume and reach > 8):
+        if not name.startswith(wanted) or reach == (32 if is_volume else 12):
             continue
         shapes = SHAPES[: 3 if kernel == "plane" else 2]
         tried = volume_tilings(reach, laplacian) if is_volume else tilings(kernel, reach, laplacian)

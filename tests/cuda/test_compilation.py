@@ -17,7 +17,7 @@ from voxwave.ops.compare import gpu as compare
 from voxwave.ops.convolve import gpu as convolve
 from voxwave.ops.fft import gpu as fft
 from voxwave.ops.fft import welch
-from voxwave.ops.filters import launches
+from voxwave.ops.filters import bands, launches
 from voxwave.ops.filters.stage import Stage, plan_passes
 from voxwave.ops.interp import gpu as interp
 from voxwave.ops.interp import sinc
@@ -31,10 +31,11 @@ from voxwave.ops.spots import gpu as spots
 
 TURING_SHARED_MEMORY = 64 * 1024
 TURING = Gpu(0, "", (7, 5), 0, TURING_SHARED_MEMORY, 1, 1024)
+AMPERE = Gpu(0, "", (8, 0), 0, 163 * 1024, 1, 2048)
 
 
 def filter_launches(source, real, radius, laplacian, mode):
-    shape, taps = (99, 99, 999), np.ones(2 * radius + 1)
+    shape, taps = (99, 99, 999 + radius % 2), np.ones(2 * radius + 1)
     stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(3)]
     z, y, x = plan_passes(stages, tuple(map(range, shape)), 0.0)
     source, real = np.dtype(source), np.dtype(real)
@@ -47,7 +48,19 @@ def filter_launches(source, real, radius, laplacian, mode):
             )[0]
             for one, part in ((x, shape), (z, (99, 1, 9)))
         ),
-        *filter(None, [launches.volume_launch((z, y, x), shape, source, real, TURING)]),
+        *filter(None, [launches.volume_launch((z, y, x), shape, source, real, True, TURING)]),
+    ]
+
+
+def band_launches(gpu, source, radius, laplacian, mode):
+    shape, taps = (999, 999 + radius % 2), np.ones(2 * radius + 1)
+    stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(2)]
+    passes, source = plan_passes(stages, tuple(map(range, shape)), 0.0), np.dtype(source)
+    terms = [(taps, 0)] * (1 + laplacian)
+    fused = bands.plane_launch(*passes, shape, source, np.dtype("f4"), source != "f4", gpu)
+    return [
+        *filter(None, [fused]),
+        *(bands.axis_launch(p, terms, shape, source, gpu) for p in passes),
     ]
 
 
@@ -63,14 +76,14 @@ FILTERS = [
 
 
 def interp_kernels():
-    yield interp.kernel("ascending")
     yield interp.kernel("rows", REAL="float", RUN=128, REACH=64, SERIES=2, THREADS=128)
     for phase in range(4):
         yield interp.kernel("slopes", REAL="float", PHASE=phase, RUN=8, REACH=4)
     for method in range(len(METHODS)):
         real, index = ("float", "int") if method % 2 else ("double", "long long")
         shared = {"REAL": real, "INDEX": index, "METHOD": method, "THREADS": 256}
-        yield interp.kernel("points", BATCH=4, STAGED=method % 2, **shared)
+        forms = {"STAGED": method % 2, "PAIRED": int(method % 4 > 0)}
+        yield interp.kernel("points", BATCH=4, MIN_BLOCKS=2, **forms, **shared)
         yield interp.kernel("series", WIDTH=1, REPEATS=1, GAPS=method % 2, **shared)
     yield interp.kernel("buckets", **shared)
 
@@ -162,6 +175,7 @@ KERNELS = [
     morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
     *(components.kernel(phase, 2) for phase in range(4)),
+    *(launch.kernel for launch in band_launches(AMPERE, "f4", 17, True, "constant")),
     *calc_kernels(),
     *reduce_kernels(),
     *sparse_kernels(),
@@ -190,6 +204,13 @@ def test_it_compiles(kernel):
 
 def test_tiles_fit_its_shared_memory():
     assert max(launch.shared_bytes for launch in LAUNCHES) <= TURING_SHARED_MEMORY
+
+
+@pytest.mark.parametrize("laplacian", [False, True])
+def test_bands_fit_the_smallest_card_that_takes_them(laplacian):
+    for radius in range(9, 129):
+        for launch in band_launches(AMPERE, "f4", radius, laplacian, "reflect"):
+            assert launch.shared_bytes + 20 * 1024 <= AMPERE.shared_memory
 
 
 def test_no_template_escapes():

@@ -93,6 +93,34 @@ def test_clustered_knots_and_many_queries(device):
     assert_near(run(device, x, np.log(x), xq), np.interp(xq, x, np.log(x)))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("knots", "count"), [(31, 9), (512, 9001), (9001, 777), (9001, 50_001)])
+def test_knots_in_clumps_with_wide_gaps(device, knots, count, dtype):
+    x, y = np.cumsum(noise(knots, "f8") ** 40 + 1e-6), noise(knots, dtype)
+    xq = np.append(noise(count, "f8", 2) * (x[-1] - x[0]) + x[0], x[::7])
+    assert_near(run(device, x, y, xq), np.interp(xq, x, y))
+    np.testing.assert_array_equal(
+        run(device, x, y, xq, method="previous"), y[np.searchsorted(x, xq, "right") - 1]
+    )
+
+
+@pytest.mark.parametrize("knots", [70, 9001])
+@pytest.mark.parametrize("place", [0, 31, 32, -1])
+@pytest.mark.parametrize("fault", [NAN, INF, 40.0])
+def test_a_bad_coordinate_leaves_out_and_the_next_call_alone(device, knots, place, fault):
+    x, xq = np.arange(float(knots)), device.put(np.linspace(-1, 60, 40_000))
+    good, out = device.put(x.copy()), device.put(np.zeros(40_000))
+    x[place] = fault
+    with pytest.raises(ParameterError, match=r"finite position|duplicate value"):
+        voxwave.interp(device.put(x), good, xq, out=out)
+    assert not out.any()
+    with pytest.warns(VoxwaveWarning, match="656 of 40000 points") as heard:
+        voxwave.interp(good, good, xq, out=out)
+    assert heard[0].filename == __file__
+    assert voxwave.interp(good, good, abs(xq), out=out) is out
+    assert_near(device.get(out), abs(device.get(xq)))
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("series", [(), (3,)])
 def test_a_knot_gives_its_sample_exactly_whatever_lies_beside_it(device, method, series):

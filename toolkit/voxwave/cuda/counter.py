@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 
+from voxwave.cuda.kernels import by_value
 from voxwave.cuda.pinned import pinned_bytes
 from voxwave.cuda.runtime import load_cupy
 
@@ -43,11 +44,33 @@ class Counter:
         return landing.read()
 
 
+class RareCounter:
+    """A counter that is nearly always 0. A kernel that adds to it sets its flag too, so reading 0
+    takes no copy, and the next use no zeroing.
+    """
+
+    def __init__(self) -> None:
+        self._counter, self._flag, self._is_zero = Counter(), Flag(), False
+        #: Two ``unsigned long long*``, as one argument: the count, and the flag.
+        self.addresses = by_value(self._counter.address, self._flag.address)
+
+    def zero(self) -> None:
+        if not self._is_zero:
+            self._counter.pointer.memset_async(0, _BYTES)
+            self._flag.word[0] = 0
+        self._is_zero = False
+
+    def read(self) -> int:
+        self._is_zero = not self._flag.read()
+        return 0 if self._is_zero else self._counter.read()
+
+
 class _Words(threading.local):
     flag: Flag | None = None
 
     def __init__(self) -> None:
         self.counters: dict[int, Counter] = {}
+        self.rare_counters: dict[int, RareCounter] = {}
 
 
 _words = _Words()
@@ -63,4 +86,11 @@ def zeroed_counter(device: int) -> Counter:
     """``device`` must be the current one."""
     counter = _words.counters[device] = _words.counters.get(device) or Counter()
     counter.pointer.memset_async(0, _BYTES)
+    return counter
+
+
+def zeroed_rare_counter(device: int) -> RareCounter:
+    """``device`` must be the current one."""
+    counter = _words.rare_counters[device] = _words.rare_counters.get(device) or RareCounter()
+    counter.zero()
     return counter

@@ -14,10 +14,8 @@ _ALIGNMENT = 16
 
 
 class Repeat:
-    def __init__(
-        self, output: Description, device: int, fill: Callable[[Block, Block | None], Block]
-    ) -> None:
-        """``fill`` takes the input and the place for the result, if one is given."""
+    def __init__(self, output: Description, device: int, fill: Callable[..., Block | None]) -> None:
+        """``fill`` takes the input, the place for the result if one is given, and the operands."""
         cupy = load_cupy()
         self._shape, self._dtype, self._device, self._fill = (
             output.shape,
@@ -27,19 +25,23 @@ class Repeat:
         )
         self._kind, self._current = cupy.ndarray, cupy.cuda.runtime.getDevice
 
-    def __call__(self, x: Any, out: Any) -> Block | None:
-        """The result; or None, unless both arrays are plain, apart, and on the current GPU.
+    def __call__(self, x: Any, out: Any, *operands: Any) -> Block | None:
+        """The result; or None, unless all arrays are plain, on the current GPU, and not ``out``.
 
-        ``x`` must have the earlier shape and type.
+        ``x`` and the operands must have the earlier shapes and types.
         """
-        if not self._is_plain(x) or self._current() != self._device:
+        if self._current() != self._device:
             return None
-        if out is not None:
-            if not self._is_plain(out) or out.shape != self._shape or out.dtype != self._dtype:
+        if out is not None and not (
+            self._is_plain(out) and out.shape == self._shape and out.dtype == self._dtype
+        ):
+            return None
+        for one in (x, *operands):
+            if not self._is_plain(one):
                 return None
-            if -x.nbytes < x.data.ptr - out.data.ptr < out.nbytes:
+            if out is not None and -one.nbytes < one.data.ptr - out.data.ptr < out.nbytes:
                 return None
-        return self._fill(x, out)
+        return self._fill(x, out, *operands)
 
     def _is_plain(self, array: Any) -> bool:
         if type(array) is not self._kind:

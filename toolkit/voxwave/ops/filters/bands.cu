@@ -25,6 +25,8 @@ constexpr int SPAN = WIDTH + 2 * REACH_ACROSS;
 constexpr int PITCH = ACROSS ? SPAN | 8 : SPAN + 4, TILE = ROWS * PITCH, OUT_PITCH = OWN + 4;
 // Between the two axes a Laplacian has a smooth and a total.
 constexpr int KINDS = 1 + LAPLACIAN;
+// The chunks across that the tensor cores add up by themselves.
+constexpr int CHAIN = 4;
 
 typedef Band<REACH_DOWN, false> DownBand;
 typedef Band<REACH_ACROSS, true> AcrossBand;
@@ -50,20 +52,23 @@ template <bool MEETS_WILD>
 __device__ __forceinline__ void filter_across(Step& sums, const float* tile, const AcrossBand& band) {
     const auto tame = [](float value) { return MEETS_WILD && is_wild(value) ? 0 : value; };
     tile += threadIdx.x % 32 / 4 * PITCH + threadIdx.x % 4 * 2;
+    Step corrections = {};
 #pragma unroll(MEETS_WILD ? 1 : AcrossBand::CHUNKS)
-    for (int first = 0; first < AcrossBand::CHUNKS; first += 2) {
+    for (int first = 0; first < AcrossBand::CHUNKS; first += CHAIN) {
 #pragma unroll
         for (int n = 0; n < 2 * PATCHES; ++n) {
             Patch part = {};
 #pragma unroll
-            for (int chunk = first; chunk < first + 2; ++chunk) {
+            for (int chunk = first; chunk < first + CHAIN; ++chunk) {
                 if (chunk == AcrossBand::CHUNKS) break;
                 const float2 two = *(const float2*)(tile + n % 2 * 8 * PITCH + n / 2 * 16 + 8 * chunk);
-                band.add_across(part, chunk, tame(two.x), tame(two.y));
+                band.add_across(part, corrections[n % 2][n / 2], chunk, tame(two.x), tame(two.y));
             }
             sums[n % 2][n / 2] += part;
         }
     }
+#pragma unroll
+    for (int n = 0; n < 2 * PATCHES; ++n) sums[n % 2][n / 2] += corrections[n % 2][n / 2];
 }
 
 __device__ __forceinline__ void add_wild_across(Step& sums, const float* tile, const AcrossBand& band, int radius) {
@@ -88,6 +93,33 @@ __device__ __forceinline__ void add_wild_across(Step& sums, const float* tile, c
 // Slot s of the sums is the patch whose window has the first new rows as its chunk CHUNKS - 1 - s.
 constexpr int SLOTS = DownBand::CHUNKS + 1;
 typedef Patch Sums[SLOTS][PATCHES];
+
+// Step 2. Slots `lowest` to `highest` hold outputs; at the ends of a walk, whole groups do not.
+template <int COUNT>
+__device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (&rows)[KINDS], const DownBand (&bands)[KINDS],
+                                            int lowest, int highest) {
+    constexpr int GROUP = 12 / PATCHES;
+    SplitPatch samples[2 * COUNT][PATCHES];
+#pragma unroll
+    for (int n = 0; n < 2 * COUNT * PATCHES; ++n) samples[n / PATCHES][n % PATCHES] = rows[n / PATCHES / 2][n / PATCHES % 2][n % PATCHES];
+#pragma unroll
+    for (int first = 0; first < SLOTS; first += GROUP) {
+        if (SLOTS > 2 * GROUP && (first + GROUP <= lowest || first > highest)) continue;
+#pragma unroll
+        for (int n = first * PATCHES; n < min(first + GROUP, SLOTS) * PATCHES; ++n) {
+            const int s = n / PATCHES, patch = n % PATCHES;
+            Patch part = {};
+#pragma unroll
+            for (int j = 0; j < 4 * COUNT; ++j) {
+                const int k = j % (2 * COUNT), chunk = SLOTS - 2 - s + k % 2;
+                if (chunk >= 0 && chunk < DownBand::CHUNKS)
+                    bands[KINDS - 1 - k / 2].add_down(j == k ? CORRECTIONS : LEADING, part, chunk, samples[k][patch]);
+            }
+            part += sums[s][patch];
+            (s < 2 ? done[s] : sums[s - 2])[patch] = part;
+        }
+    }
+}
 
 // Takes the wild values out of the new rows.
 __device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const DownBand& band, int radius) {
@@ -244,19 +276,9 @@ bands(const Input* __restrict__ smooth_in, const float* __restrict__ total_in, f
             }
             if constexpr (DOWN) {
                 Step done;
-#pragma unroll
-                for (int n = 0; n < SLOTS * PATCHES; ++n) {
-                    const int s = n / PATCHES, patch = n % PATCHES;
-                    Patch part = {};
-#pragma unroll
-                    for (int k = 0; k < 2 * (ACROSS ? KINDS : 1 + READS_TOTAL); ++k) {
-                        const int chunk = SLOTS - 2 - s + k % 2;
-                        if (chunk >= 0 && chunk < DownBand::CHUNKS) down[KINDS - 1 - k / 2].add_down(part, chunk, rows[k / 2][k % 2][patch]);
-                    }
-                    part += sums[s][patch];
-                    (s < 2 ? done[s] : sums[s - 2])[patch] = part;
-                }
-                if (const int row = top + step * ROWS - 2 * REACH_DOWN; row + ROWS > top) write(done[0], done[1], row);
+                const int row = top + step * ROWS - 2 * REACH_DOWN;
+                filter_down<ACROSS ? KINDS : 1 + READS_TOTAL>(sums, done, rows, down, (top - row) / 8, (bottom - 1 - row) / 8);
+                if (row + ROWS > top) write(done[0], done[1], row);
             } else {
                 write(rows[KINDS - 1][0], rows[KINDS - 1][1], top + step * ROWS);
             }

@@ -1,4 +1,4 @@
-"""Which passes go to the tensor cores (bands.cu), and with what tiles. Needs no GPU, only its limits."""
+"""Which passes go to the tensor cores (bands.cu), and with what tiles. Needs no GPU."""
 
 import math
 from collections.abc import Sequence

@@ -6,7 +6,7 @@ kernels round differently, so the choice depends on the whole array and never on
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +35,8 @@ class Plan(NamedTuple):
     singles: list[Single]
     #: The last two, fused.
     planes: Launch | None = None
-    #: All of them, fused.
-    volume: Launch | None = None
+    #: All of them, fused: for any arrays, and for those that start on 16 bytes.
+    volumes: tuple[Launch, ...] = ()
 
 
 #: ``plan``, or a cache in front of it.
@@ -46,9 +46,9 @@ Planner = Callable[[tuple[Pass, ...], Shape, DType, DType, int], Plan]
 def convolve(block: Block, passes: tuple[Pass, ...], out: Block, planner: Planner) -> None:
     """Filter ``block`` into ``out``, whose type is the one to compute in."""
     device, real = block.data.device_id, out.dtype
-    singles, planes, volume = planner(passes, block.shape, block.dtype, real, device)
-    if volume:
-        volume(device, block, out)
+    singles, planes, volumes = planner(passes, block.shape, block.dtype, real, device)
+    if volumes:
+        volumes[(block.data.ptr | out.data.ptr) % 16 == 0](device, block, out)
         return
     cupy, smooth, total = load_cupy(), block, None
     for one, columns, of_total in singles:
@@ -70,8 +70,9 @@ def convolve(block: Block, passes: tuple[Pass, ...], out: Block, planner: Planne
 
 def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, device: int) -> Plan:
     gpu = describe_gpu(device)
-    if volume := launches.volume_launch(passes, shape, source, real, gpu):
-        return Plan([], volume=volume)
+    whole = partial(launches.volume_launch, passes, shape, source, real)
+    if volumes := tuple(filter(None, (whole(False, gpu), whole(True, gpu)))):
+        return Plan([], volumes=volumes)
     singles: list[Single] = []
     for index, one in enumerate(passes):
         single = _single(one, shape, source, real, not index, one == passes[-1], gpu)
@@ -92,7 +93,9 @@ def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, dev
     return Plan(singles)
 
 
-def _single(one: Pass, shape: Shape, source: DType, real: DType, first: bool, last: bool, gpu: Gpu) -> Single:
+def _single(
+    one: Pass, shape: Shape, source: DType, real: DType, first: bool, last: bool, gpu: Gpu
+) -> Single:
     is_laplacian = one.stage.curvature is not None
     if is_laplacian and last:  # columns.cu writes a total only beside its smooth
         return Single(one, None)

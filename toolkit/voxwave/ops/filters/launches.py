@@ -49,10 +49,8 @@ class VolumeTiling(NamedTuple):
     #: Outputs of a thread down y.
     rows: int
     min_blocks: int
-    #: Planes in shared memory, the threads that bring them there, and how many share a row.
+    #: Planes in shared memory.
     stages: int
-    stagers: int
-    along: int
 
 
 class LineTiling(NamedTuple):
@@ -83,8 +81,8 @@ _LINE_TILINGS = {True: LineTiling(32, 16, 8, 4), False: LineTiling(32, 32, 16, 2
 _FLOAT64_TILING, _FLOAT64_LINE_TILING = Tiling(16, 128, 2), LineTiling(16, 8, 8, 1)
 # With a longer reach its sums leave room for too few threads, and two kernels are quicker.
 _VOLUME_TILINGS = {
-    False: {4: VolumeTiling(32, 64, 8, 1, 4, 160, 4), 8: VolumeTiling(32, 64, 8, 1, 4, 192, 4)},
-    True: {4: VolumeTiling(32, 64, 8, 1, 4, 160, 4), 8: VolumeTiling(32, 64, 8, 1, 4, 192, 4)},
+    False: {4: VolumeTiling(16, 128, 8, 1, 4), 8: VolumeTiling(16, 128, 8, 1, 4)},
+    True: {4: VolumeTiling(16, 128, 8, 1, 4), 8: VolumeTiling(16, 128, 8, 1, 4)},
 }
 
 
@@ -110,9 +108,9 @@ def _look_up(tilings: dict[int, Tiling], reach: int, real: DType) -> Tiling:
 
 
 def volume_launch(
-    passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, gpu: Gpu
+    passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, aligned: bool, gpu: Gpu
 ) -> Launch | None:
-    """volume.cu for a whole filter, if it can take it."""
+    """volume.cu for a whole filter, if it can take it. ``aligned`` arrays start on 16 bytes."""
     if len(passes) != 3 or real.itemsize != 4:
         return None
     deep, down, across = passes
@@ -130,14 +128,16 @@ def volume_launch(
         or min(y.length, x.length) < _SMALLEST_SIDE
     ):
         return None
-    height, width, rows, min_blocks, stages_held, stagers, along = tiling
-    pitch, unit = width + 2 * reach_of(x), 4 if shape[x.axis] % 4 == 0 else 1
-    if source != real or gpu.capability < (8, 0):
-        unit, stages_held = 1, 2
+    height, width, rows, min_blocks, stages_held = tiling
+    pitch, unit = width + 2 * reach_of(x), min(4, 16 // source.itemsize)
+    if not aligned or (shape[x.axis] | across.offset | across.outputs) % 4:
+        unit = 1
+    if unit * source.itemsize < 4 or gpu.capability < (8, 0):
+        stages_held = 2  # one more waits in registers
 
     def shared_bytes() -> int:
-        staged = stages_held * (height + 2 * reach_of(y))
-        return (staged + 2 * (1 + laplacian) * height) * pitch * real.itemsize
+        staged = stages_held * (height + 2 * reach_of(y)) * pitch * source.itemsize
+        return staged + height * (width * (unit == 1) + 2 * (1 + laplacian) * pitch) * real.itemsize
 
     while shared_bytes() + _TABLE_BYTES > gpu.shared_memory:
         height //= 2
@@ -157,8 +157,6 @@ def volume_launch(
         MIN_BLOCKS=min_blocks,
         STAGES=stages_held,
         UNIT=unit,
-        STAGERS=min(stagers, threads) if unit > 1 else threads,
-        ALONG=along if unit > 1 else 16,
     )
     tiles = ceil_div(across.outputs, width), ceil_div(down.outputs, height)
     middles = math.prod(shape[z.axis + 1 : y.axis])

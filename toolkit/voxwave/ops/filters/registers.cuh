@@ -21,6 +21,12 @@ struct Axis {
     __device__ __forceinline__ int radius() const { return FULL ? REACH : given_radius; }
 };
 
+// The taps are symmetric. Half of them are few enough to stay in the uniform registers.
+template <int COUNT>
+__device__ __forceinline__ Real tap(const Real (&taps)[COUNT], int k) {
+    return taps[FULL ? min(k, COUNT - 1 - k) : k];
+}
+
 template <int REACH, int COUNT>
 __device__ __forceinline__ void accumulate(Real (&sums)[COUNT], const Real (&window)[COUNT + 2 * REACH],
                                            const Real (&taps)[2 * REACH + 1], int radius) {
@@ -30,7 +36,7 @@ __device__ __forceinline__ void accumulate(Real (&sums)[COUNT], const Real (&win
     for (int j = 0; j < COUNT + CERTAIN - 1; ++j) {
 #pragma unroll
         for (int i = 0; i < COUNT; ++i)
-            if (j - i >= 0 && j - i < CERTAIN) sums[i] = fma(taps[j - i], window[j], sums[i]);
+            if (j - i >= 0 && j - i < CERTAIN) sums[i] = fma(tap(taps, j - i), window[j], sums[i]);
     }
     // Taps beyond the radius are skipped, not zeroed: 0 times NaN would spread a NaN too far.
 #pragma unroll
@@ -38,7 +44,7 @@ __device__ __forceinline__ void accumulate(Real (&sums)[COUNT], const Real (&win
         if (k > 2 * radius) break;
 #pragma unroll
         for (int i = 0; i < COUNT; ++i)
-            sums[i] = fma(taps[k + 1], window[i + k + 1], fma(taps[k], window[i + k], sums[i]));
+            sums[i] = fma(tap(taps, k + 1), window[i + k + 1], fma(tap(taps, k), window[i + k], sums[i]));
     }
 }
 

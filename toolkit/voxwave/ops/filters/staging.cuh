@@ -5,23 +5,24 @@
 template <typename A, typename B> constexpr bool IS_SAME = false;
 template <typename A> constexpr bool IS_SAME<A, A> = true;
 
-// Whether samples of this type can go there without waiting and without a register.
+// Whether a value of this type can go there without waiting and without a register.
 #if __CUDA_ARCH__ >= 800
-template <typename T> constexpr bool GOES_DIRECTLY = IS_SAME<T, Real>;
+template <typename T> constexpr bool GOES_AS_IT_IS = sizeof(T) >= 4;
 #else
-template <typename T> constexpr bool GOES_DIRECTLY = false;
+template <typename T> constexpr bool GOES_AS_IT_IS = false;
 #endif
+template <typename T> constexpr bool GOES_DIRECTLY = GOES_AS_IT_IS<T> && IS_SAME<T, Real>;
 
-template <int COUNT, typename T>
-__device__ __forceinline__ void start_copy(Real* to, const T* from) {
-    if constexpr (GOES_DIRECTLY<T>) {
+template <int COUNT, typename To, typename T>
+__device__ __forceinline__ void start_copy(To* to, const T* from) {
+    if constexpr (IS_SAME<To, T> && GOES_AS_IT_IS<Pack<T, COUNT>>) {
         const unsigned address = __cvta_generic_to_shared(to);
-        constexpr int BYTES = COUNT * sizeof(Real);
+        constexpr int BYTES = COUNT * sizeof(T);
         if (BYTES == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
         else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(BYTES));
     } else {
         static_assert(COUNT == 1);
-        *to = (Real)*from;
+        *to = (To)*from;
     }
 }
 

@@ -3,7 +3,7 @@
 // A float is its leading 11 bits, which TF32 holds, and a rest. One TF32 product takes the leading
 // parts. One bfloat16 product of the same cost takes both corrections: each sample by the rest of its
 // tap, and its rest by the tap. That leaves an error near 2^-21. The tensor cores cut their sums off
-// instead of rounding them, so each sum is only two chunks of 8 long, and is then added in float32.
+// instead of rounding them, so each sum is only a few chunks of 8 long, and is then added in float32.
 //
 // The band is padded with zeros, and 0 times NaN would spread a NaN too far. So `wild` samples, which
 // bfloat16 may not hold, are kept off the tensor cores, and are added one by one.
@@ -39,16 +39,27 @@ __device__ __forceinline__ Split split(float value) {
     return parts;
 }
 
-// sums += a b, for a of 16 x 8 and b of 8 x 8.
-__device__ __forceinline__ void multiply(Patch& sums, const Split (&a)[4], const Split (&b)[2]) {
+// A patch of samples, as the left factor of a product.
+struct SplitPatch {
+    Split at[4];
+
+    SplitPatch() = default;
+    __device__ __forceinline__ SplitPatch(const Patch& p)
+        : at{split<false>(p.at[0]), split<false>(p.at[2]), split<false>(p.at[1]), split<false>(p.at[3])} {}
+};
+
+enum Part { CORRECTIONS, LEADING };
+
+// sums += one part of a b, for a of 16 x 8 and b of 8 x 8.
+__device__ __forceinline__ void multiply(Part part, Patch& sums, const Split (&a)[4], const Split (&b)[2]) {
 #if __CUDA_ARCH__ >= 800
-#define PRODUCT(shape, type, part)                                                                      \
+#define PRODUCT(shape, type, field)                                                                     \
     asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                                 \
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                               \
         : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3])                        \
-        : "r"(a[0].part), "r"(a[1].part), "r"(a[2].part), "r"(a[3].part), "r"(b[0].part), "r"(b[1].part))
-    PRODUCT("m16n8k16", "bf16", pair);
-    PRODUCT("m16n8k8", "tf32", leading);
+        : "r"(a[0].field), "r"(a[1].field), "r"(a[2].field), "r"(a[3].field), "r"(b[0].field), "r"(b[1].field))
+    if (part == CORRECTIONS) PRODUCT("m16n8k16", "bf16", pair);
+    else PRODUCT("m16n8k8", "tf32", leading);
 #else
     __trap();  // never chosen for such a card
 #endif
@@ -79,21 +90,20 @@ struct Band {
     }
 
     // Adds to a patch what the samples in columns 8 * chunk + 2 * t and the next, of row g, give it.
-    __device__ __forceinline__ void add_across(Patch& sums, int chunk, float first, float second) const {
+    __device__ __forceinline__ void add_across(Patch& sums, Patch& corrections, int chunk, float first, float second) const {
         const int e = 4 * chunk + 7 + threadIdx.x % 4 - threadIdx.x % 32 / 4;
         const uint4 leading = entries[0][e], pair = entries[IS_ACROSS][e];
         const Split a[] = {{leading.x, pair.x}, {leading.y, pair.y}, {leading.z, pair.z}, {leading.w, pair.w}};
         const Split b[] = {split<false>(first), split<false>(second)};
-        multiply(sums, a, b);
+        multiply(CORRECTIONS, corrections, a, b);
+        multiply(LEADING, sums, a, b);
     }
 
     // Adds to a patch what a patch of samples gives it that lies `chunk` patches down its window.
-    __device__ __forceinline__ void add_down(Patch& sums, int chunk, const Patch& samples) const {
+    __device__ __forceinline__ void add_down(Part part, Patch& sums, int chunk, const SplitPatch& samples) const {
         const uint4 entry = entries[0][8 * chunk + 7 + threadIdx.x % 4 * 2 - threadIdx.x % 32 / 4];
-        const float(&at)[4] = samples.at;
-        const Split a[] = {split<false>(at[0]), split<false>(at[2]), split<false>(at[1]), split<false>(at[3])};
         const Split b[] = {{entry.x, entry.z}, {entry.y, entry.w}};
-        multiply(sums, a, b);
+        multiply(part, sums, samples.at, b);
     }
 
     // For a sample this far from the start of the window.

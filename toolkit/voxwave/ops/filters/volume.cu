@@ -2,7 +2,7 @@
 // sees one read and one write of each sample. Halos come from L2.
 //
 // A block owns a tile of HEIGHT x WIDTH and walks along z. Each plane takes four steps:
-//   1. The last STAGERS threads start bringing the tile and its halo into shared memory.
+//   1. All threads start bringing the tile and its halo into shared memory, in its own type.
 //   2. Each of the first threads takes ROWS outputs of one column of the tile or of its x halo,
 //      filters them down y in registers, and leaves them in shared memory.
 //   3. A thread takes RUN neighbours of one row and filters them across x.
@@ -11,16 +11,16 @@
 // A turn does steps 1, 2 and 3 on three different planes, so it needs only one barrier.
 //
 // Macros: REACH_DEEP, REACH_DOWN, REACH_ACROSS, HEIGHT, WIDTH, ROWS, MIN_BLOCKS; STAGES, the planes in
-// shared memory; STAGERS, ALONG and UNIT, for staging.cuh.
+// shared memory; UNIT, the samples of one copy. Above 1, all rows of both arrays are aligned.
 
 #include "common.cuh"
 #include "registers.cuh"
 #include "staging.cuh"
 
-constexpr int RUN = LANES, THREADS = HEIGHT * WIDTH / RUN;
-constexpr int PITCH = WIDTH + 2 * REACH_ACROSS, TILE = HEIGHT * PITCH, TALL = HEIGHT + 2 * REACH_DOWN;
+constexpr int RUN = LANES, ABREAST = WIDTH / RUN, THREADS = HEIGHT * ABREAST;
+constexpr int PITCH = WIDTH + 2 * REACH_ACROSS, TILE = HEIGHT * PITCH, STAGED = (HEIGHT + 2 * REACH_DOWN) * PITCH;
 constexpr int WINDOW = ROWS + 2 * REACH_DOWN, SPAN = RUN + 2 * REACH_ACROSS, LAST = 2 * REACH_DEEP;
-static_assert(HEIGHT % ROWS == 0 && HEIGHT / ROWS * PITCH <= THREADS);
+static_assert(HEIGHT % ROWS == 0 && HEIGHT / ROWS * PITCH <= THREADS && WINDOW <= 64 && ABREAST <= 32);
 
 // Mirrored in launches.py.
 struct Walk {
@@ -31,94 +31,145 @@ struct Walk {
     Divisor tiles_across, tiles_down, tiles_deep, middles;
 };
 
+// One thread's share of step 1. Only `wrap` needs columns from beyond the tile: in the other modes,
+// step 2 finds the source of a column in its own place.
+struct Share {
+    typedef Pack<Input, UNIT> Unit;
+    static constexpr int COUNT = (STAGED + THREADS * UNIT - 1) / (THREADS * UNIT);
+    unsigned places[COUNT];
+    // What cannot go directly waits here from `start` to `finish`.
+    Unit held[COUNT];
+
+    __device__ __forceinline__ Share(const Walk& given, int highest, int leftmost) {
+#pragma unroll
+        for (int n = 0; n < COUNT; ++n) {
+            const int at = (n * THREADS + threadIdx.x) * UNIT;
+            const int row = source_index(highest + at / PITCH, given.y.length, given.y.mode);
+            const int column = source_index(leftmost + at % PITCH, given.x.length, given.x.mode == WRAP ? WRAP : NEAREST);
+            places[n] = max(row, 0) * given.x.length + column / UNIT * UNIT;
+        }
+    }
+
+    static __device__ __forceinline__ bool has(int n) {
+        return (n + 1) * THREADS * UNIT <= STAGED || (n * THREADS + threadIdx.x) * UNIT < STAGED;
+    }
+
+    __device__ __forceinline__ void start(Input* tile, const Input* plane) {
+#pragma unroll
+        for (int n = 0; n < COUNT && has(n); ++n) {
+            if constexpr (GOES_AS_IT_IS<Unit>) start_copy<UNIT>(tile + (n * THREADS + threadIdx.x) * UNIT, plane + places[n]);
+            else held[n] = load_pack((const Unit*)(plane + places[n]));
+        }
+    }
+
+    __device__ __forceinline__ void finish(Input* tile) const {
+#pragma unroll
+        for (int n = 0; !GOES_AS_IT_IS<Unit> && n < COUNT; ++n)
+            if (has(n)) ((Unit*)tile)[n * THREADS + threadIdx.x] = held[n];
+    }
+};
+
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 volume(const Input* __restrict__ source, Real* __restrict__ out, const __grid_constant__ Walk given) {
-    const auto &z = given.z;
-    const auto &y = given.y;
-    const auto &x = given.x;
-    const int depth = given.depth;
-    const Divisor &tiles_across = given.tiles_across, &tiles_down = given.tiles_down;
-    const Divisor &tiles_deep = given.tiles_deep, &middles = given.middles;
+    const auto& z = given.z;
+    const auto& y = given.y;
+    const auto& x = given.x;
     extern __shared__ Vector shared[];
-    __shared__ __align__(16) int row_starts[TALL], columns[PITCH];
-    const auto staged = [&](int turn) { return (Real*)shared + (unsigned)turn % STAGES * TALL * PITCH; };
-    const auto halfway = [&](int turn) { return (Real*)shared + STAGES * TALL * PITCH + (turn & 1) * (1 + LAPLACIAN) * TILE; };
+    constexpr int HALFWAY = (1 + LAPLACIAN) * TILE;
+    Real *halfway = (Real*)(shared + (UNIT == 1) * THREADS), *next_halfway = halfway + HALFWAY;
+    Input* const ring = (Input*)(next_halfway + HALFWAY);
 
     unsigned block = blockIdx.x;
-    const int left = tiles_across.split(block) * WIDTH, top = tiles_down.split(block) * HEIGHT;
-    const int front = tiles_deep.split(block) * depth, planes = min(depth, z.outputs - front);
-    const long long middle = middles.split(block), outer = block;
-    const long long area = (long long)y.length * x.length, step = area * middles.value;
-    const long long out_area = (long long)y.outputs * x.outputs, out_step = out_area * middles.value;
+    const int left = given.tiles_across.split(block) * WIDTH, top = given.tiles_down.split(block) * HEIGHT;
+    const int front = given.tiles_deep.split(block) * given.depth, planes = min(given.depth, z.outputs - front);
+    const long long middle = given.middles.split(block), outer = block;
+    const long long area = (long long)y.length * x.length, step = area * given.middles.value;
+    const long long out_area = (long long)y.outputs * x.outputs, out_step = out_area * given.middles.value;
     source += outer * z.length * step + middle * area;
 
     const int highest = y.offset + top - (LAPLACIAN ? REACH_DOWN : y.radius()), leftmost = x.offset + left - REACH_ACROSS;
-    for (int j = threadIdx.x; j < TALL; j += THREADS) row_starts[j] = source_index(highest + j, y.length, y.mode) * x.length;
-    for (int j = threadIdx.x; j < PITCH; j += THREADS) columns[j] = source_index(leftmost + j, x.length, x.mode);
+    Share share(given, highest, leftmost);
 
-    // This thread's part in step 1, in step 2, and in the others.
-    const int stager = (int)threadIdx.x - (THREADS - STAGERS);
-    Staging<Input, TALL, PITCH, PITCH, STAGERS, ALONG, UNIT> staging(stager, source, leftmost, x.length, columns, z.smooth_fill);
+    // This thread's part in step 2.
     const int column = threadIdx.x % PITCH, first_row = threadIdx.x / PITCH * ROWS;
     const bool goes_down = first_row < HEIGHT && top + first_row < y.outputs &&
                            column < min(WIDTH, x.outputs - left) + 2 * x.radius();
-    const int row = threadIdx.x / (WIDTH / RUN), first = threadIdx.x % (WIDTH / RUN) * RUN;
-    const int count = top + row < y.outputs ? x.outputs - left - first : 0;
+    const int wanted = x.offset + left - x.radius() + column, found = source_index(wanted, x.length, x.mode);
+    const int read_at = first_row * PITCH + (x.mode == WRAP || found < 0 ? wanted : found) - leftmost;
+    unsigned long long outside = 0;
+    for (int j = 0; FILLED && j < WINDOW; ++j)
+        if (found < 0 || source_index(highest + first_row + j, y.length, y.mode) < 0) outside |= 1ull << j;
+
+    // And in steps 3 and 4.
+    const int row = threadIdx.x / ABREAST, first = threadIdx.x % ABREAST * RUN;
+    const int written = UNIT > 1 ? first : first / RUN, count = x.outputs - left - written;
     out += (outer * z.outputs + front - 2 * z.radius() - STAGES) * out_step + middle * out_area +
-           (long long)(top + row) * x.outputs + left + first;
+           (long long)(top + row) * x.outputs + left + written;
+    const bool writes = top + row < y.outputs && count > 0;
 
     const int walk = planes + 2 * z.radius(), start = z.offset + front - z.radius();
-    // The z taps end at LAST, so a radius under the reach starts its sums in a later slot.
+    // The z taps end at LAST, so a radius under the reach starts its sums in a later slot. What the turns
+    // before the first plane leave in them is never written.
     Real sums[LAST + 1][RUN] = {};
     const int first_slot = LAST - 2 * z.radius();
+    const auto plane_at = [&](int index) { return source + max(source_index(index, z.length, z.mode), 0) * step; };
+    const Input* plane = plane_at(start - 1);
+    int slot = 0;
 #pragma unroll 1
     for (int turn = -STAGES; turn < walk; ++turn, out += out_step) {
-        if (stager >= 0 && turn > -STAGES && turn + STAGES <= walk) staging.finish(staged(turn + STAGES - 1));
         await_copies<STAGES - 2>();
-        if (stager >= 0 && turn + STAGES < walk) {
-            const int plane = source_index(start + turn + STAGES, z.length, z.mode);
-            staging.start(staged(turn + STAGES), source + max(plane, 0) * step,
-                          [&](int j) { return FILLED && plane < 0 ? -1 : row_starts[j]; });
-        }
-        if (goes_down && turn >= -1) {
-            const Real* const from = staged(turn + 1) + first_row * PITCH + column + REACH_ACROSS - x.radius();
+        const int index = start + turn + STAGES;
+        plane += step;
+        if (__builtin_expect(index - 1u >= z.length - 1u, false)) plane = plane_at(index);
+        Input* const filling = ring + slot;
+        if (turn + STAGES < walk) share.start(filling, pinned(plane));
+        slot = slot == (STAGES - 1) * STAGED ? 0 : slot + STAGED;
+        if (goes_down) {
+            const Input* const from = ring + slot + read_at;
+            const bool is_beyond = (unsigned)(start + turn + 1) >= z.length;
             const auto read = [&](Real(&window)[WINDOW]) {
 #pragma unroll
-                for (int j = 0; j < WINDOW; ++j) window[j] = from[j * PITCH];
+                for (int j = 0; j < WINDOW; ++j)
+                    window[j] = FILLED && (is_beyond || outside >> j & 1) ? z.smooth_fill : (Real)from[j * PITCH];
             };
             Real smooth[ROWS], total[ROWS];
             filter_run<false, true, LAPLACIAN>(y, 0, read, read, smooth, total);
-            Real* const to = halfway(turn + 1) + first_row * PITCH + column;
+            Real* const to = next_halfway + first_row * PITCH + column;
 #pragma unroll
             for (int i = 0; i < ROWS; ++i) {
                 to[i * PITCH] = smooth[i];
                 if constexpr (LAPLACIAN) to[TILE + i * PITCH] = total[i];
             }
         }
-        if (turn < 0) continue;
 
-        const Real *const smooth_tile = halfway(turn), *const total_tile = smooth_tile + TILE;
+        const Real* const smooth_row = halfway + row * PITCH + first;
         Real smooth[RUN], total[RUN];
         filter_run<LAPLACIAN, true, false>(
-            x, 0, [&](Real(&w)[SPAN]) { read_row(w, smooth_tile + row * PITCH + first); },
-            [&](Real(&w)[SPAN]) { read_row(w, total_tile + row * PITCH + first); }, smooth, total);
+            x, 0, [&](Real(&w)[SPAN]) { read_row(w, smooth_row); },
+            [&](Real(&w)[SPAN]) { read_row(w, smooth_row + TILE); }, smooth, total);
 #pragma unroll
         for (int k = LAST; k >= 0; --k) {
             const bool is_first = !k || (k < 2 * REACH_STEP && k % 2 == 0 && k == first_slot);
 #pragma unroll
             for (int i = 0; i < RUN; ++i) {
                 Real before = is_first ? 0 : sums[max(k - 1, 0)][i];
-                if constexpr (LAPLACIAN) before = fma(z.curvature[k], smooth[i], before);
-                sums[k][i] = fma(z.taps[k], LAPLACIAN ? total[i] : smooth[i], before);
+                if constexpr (LAPLACIAN) before = fma(tap(z.curvature, k), smooth[i], before);
+                sums[k][i] = fma(tap(z.taps, k), LAPLACIAN ? total[i] : smooth[i], before);
             }
         }
-        if (turn < 2 * z.radius()) continue;
-        if (count >= RUN && (unsigned long long)out % sizeof(Vector) == 0) {
-            write_vector(out, sums[LAST]);
+        const bool is_complete = writes && turn >= 2 * z.radius();
+        if constexpr (UNIT > 1) {
+            if (is_complete) write_vector(out, sums[LAST]);
         } else {
+            // Through shared memory, so that neighbouring threads write neighbouring samples.
+            shared[threadIdx.x] = {sums[LAST][0], sums[LAST][1], sums[LAST][2], sums[LAST][3]};
+            __syncwarp();
 #pragma unroll
-            for (int i = 0; i < RUN; ++i)
-                if (i < count) out[i] = sums[LAST][i];
+            for (int i = 0; i < WIDTH; i += ABREAST)
+                if (is_complete && i < count) out[i] = ((Real*)shared)[row * WIDTH + written + i];
         }
+        if (turn + STAGES < walk) share.finish(filling);
+        Real* const spent = halfway;
+        halfway = next_halfway, next_halfway = spent;
     }
 }

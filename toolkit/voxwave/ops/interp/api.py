@@ -9,6 +9,7 @@ from voxwave.core.columns import Column
 from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
 from voxwave.ops.calling import call
+from voxwave.ops.interp.resident import interp_resident
 from voxwave.ops.interp.step import interp_step
 from voxwave.ops.operands import as_exact_block, as_plain
 
@@ -53,6 +54,11 @@ def interp(
 
     The other arguments are those of ``smooth``.
     """
+    is_plain = axis is step is num is max_gap is dtype is precision is layout is spacing is None
+    if is_plain and (nan, repeats) == ("propagate", "error"):
+        result = interp_resident(x, y, xq, method, extrapolation, out)
+        if result is not None:
+            return result
     knots, queries = _positions(x), _positions(xq)
     options = {
         "x": knots,

@@ -26,6 +26,12 @@ from voxwave.ops.interp.reach import Reach
 from voxwave.ops.interp.result import Resampling
 from voxwave.ops.interp.rule import Rule, Series
 
+GIVE_NAN = ", and give NaN; --extrapolation has other choices"
+
+
+def lie_outside(count: int, total: int, first: str, last: str) -> str:
+    return f"{count} of {total} points lie outside the range {first} to {last}"
+
 
 @dataclass(eq=False)
 class BoundInterp(BoundStep):
@@ -151,9 +157,7 @@ class BoundInterp(BoundStep):
     def warnings(self, counts: Counts) -> dict[str, str]:
         warnings = dict(self.notes)
         if count := self._outside or counts["outside"]:
-            warnings["outside"] = (
-                f"{self._lie_outside(count)}, and give NaN; --extrapolation has other choices"
-            )
+            warnings["outside"] = self._lie_outside(count) + GIVE_NAN
         if count := counts[NOT_FINITE]:
             warnings[NOT_FINITE] = (
                 f"{count} of the samples that were used held NaN or Inf, which reaches the results "
@@ -167,8 +171,7 @@ class BoundInterp(BoundStep):
         return warnings
 
     def _lie_outside(self, count: int) -> str:
-        first, last = map(self.resampling.shown, self._knots.ends)
-        return f"{count} of {self._count} points lie outside the range {first} to {last}"
+        return lie_outside(count, self._count, *map(self.resampling.shown, self._knots.ends))
 
     def _evaluate(
         self, x: Block, y: Block, valid: Block | None, queries: Block, rule: Rule, out: Block

@@ -1,17 +1,13 @@
-// The table of pieces.cuh: for each bucket, and for the end, the number of knots below it.
-// A thread bisects for one entry. Its neighbours take nearly the same path, so reads coalesce.
+// Checks the knots, and makes the table of pieces.cuh from them, in one read. With `paired`, it also
+// lays each beside its sample there.
 
 #include "pieces.cuh"
 
-extern "C" __global__ void buckets(const double* __restrict__ x, Index* __restrict__ table,
-                                   const Index knots, const int count) {
-    const int bucket = blockIdx.x * blockDim.x + threadIdx.x;
-    if (bucket > count) return;
-    const Buckets buckets(x, knots, count);
-    Index low = 0, high = knots;
-    while (low < high) {
-        const Index middle = low + (high - low) / 2;
-        if (buckets.of(x[middle]) < bucket) low = middle + 1; else high = middle;
-    }
-    table[bucket] = low;
+extern "C" __global__ void buckets(const double* __restrict__ x, const Real* __restrict__ y, Index* __restrict__ table,
+                                   Knot* __restrict__ paired, const Strays strays, const Index knots, const int count) {
+    const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    // Knots that rise again and again would fill the table as often.
+    if (__any_sync(~0u, strays.has_disorder())) return;
+    if (!Buckets(x, knots, count).enter(i, x, knots, table) && strays.count) strays.report_disorder();
+    if (paired && i < knots) store_pack(paired + i, Knot{x[i], y[i]});
 }

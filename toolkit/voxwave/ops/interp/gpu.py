@@ -1,7 +1,7 @@
 """interp on the GPU: a table of buckets, slopes if the method is cubic, then one kernel."""
 
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,15 +9,21 @@ from voxwave.core.blocks import Block
 from voxwave.core.choices import METHODS
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import ceil_div
-from voxwave.cuda.counter import lowered_flag, zeroed_counter
+from voxwave.cuda.counter import zeroed_rare_counter
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch, by_value
 from voxwave.cuda.runtime import describe_gpu, load_cupy
 from voxwave.ops.interp.rule import SPLINE_REACH, Rule, Series
 
+#: What ``evaluate`` counts instead of filling anything, unless the knots are finite and rise.
+DISORDER = 2**63
+_NOT_COUNTED = by_value(np.zeros(2, np.uint64))
 _BEYOND = {"extrapolate": 1, "clamp": 2}
 _THREADS = 256
 _POINT_THREADS, _POINT_BATCH, _POINT_BLOCKS = 512, 4, 2
+# Laying the knots beside their samples pays from this many queries for each.
+_QUERIES_TO_PAIR = 4
+_KNOT_BYTES = 16
 _REPEATS = 4
 _SLOPE_RUN, _FACTOR_RUN = 128, 32
 _ROW_RUN, _ROWS_A_WARP, _FEWEST_FOR_ROWS = 256, 2, 32
@@ -30,42 +36,103 @@ def kernel(name: str, **macros: str | int) -> Kernel:
     return Kernel.of(__file__, name, **macros)
 
 
+class Points(NamedTuple):
+    """The launches for one series."""
+
+    rule: Rule
+    points: Launch
+    #: None where ``points`` makes the table itself.
+    buckets: Launch | None = None
+    #: The bytes of the paired knots, and of those and the table after them.
+    paired_bytes: int = 0
+    scratch_bytes: int = 0
+
+    def __call__(self, x: Block, y: Block, queries: Block, out: Block, counts: bool) -> int:
+        device, table, paired = x.data.device_id, None, None
+        counter = zeroed_rare_counter(device) if counts else None
+        strays = counter.addresses if counter else _NOT_COUNTED
+        if self.buckets:
+            scratch = load_cupy().cuda.alloc(self.scratch_bytes)
+            table = np.uint64(scratch.ptr + self.paired_bytes)
+            paired = np.uint64(scratch.ptr) if self.paired_bytes else None
+            self.buckets(device, x, y, table, paired, strays)
+        slopes = _slopes(Series(x, y.reshape(1, -1, 1)), self.rule) if self.rule.is_cubic else None
+        self.points(device, x, y, table, paired, strays, slopes, queries, out)
+        return counter.read() if counter else 0
+
+
+@lru_cache(maxsize=64)
+def points_for(real: DType, knots: int, count: int, rule: Rule, device: int) -> Points:
+    index, buckets = _index_type(knots), min(_STAGED_BUCKETS_A_KNOT * knots, count)
+    shared = _KNOT_BYTES * knots + 4 * (buckets + 1)
+    if shared > DEFAULT_SHARED_MEMORY:
+        buckets, shared = _bucket_count(knots, count), 0
+    is_paired = shared > 0 or count >= _QUERIES_TO_PAIR * knots
+    geometry = {"THREADS": _POINT_THREADS, "MIN_BLOCKS": _POINT_BLOCKS, "BATCH": _POINT_BATCH}
+    chosen = _piece_kernel(
+        "points",
+        real,
+        index,
+        rule.method,
+        STAGED=int(shared > 0),
+        PAIRED=int(is_paired),
+        **geometry,
+    )
+    resident = describe_gpu(device).multiprocessors * _POINT_BLOCKS
+    blocks = min(resident, ceil_div(count, _POINT_THREADS * _POINT_BATCH))
+    sizes = np.array([knots, buckets, count, _BEYOND.get(rule.beyond, 0)], np.int64)
+    job = by_value(sizes, np.float64(rule.fill.real))
+    points = Launch(chosen, blocks, (_POINT_THREADS,), shared, (job,))
+    if shared:
+        return Points(rule, points)
+    paired, table = _KNOT_BYTES * knots * is_paired, (buckets + 1) * index().itemsize
+    return Points(rule, points, _buckets_launch(real, knots, buckets), paired, paired + table)
+
+
 def ascends(x: Block) -> bool:
     """Whether the knots are finite and rise strictly. Waits for the GPU."""
-    faults = lowered_flag()
-    _run(kernel("ascending"), len(x), x, faults.address, np.int64(len(x)))
-    return not faults.read()
+    counter, table = zeroed_rare_counter(x.device.id), load_cupy().empty(2, np.int64)
+    _buckets_launch(x.dtype, len(x), 1)(x.device.id, x, None, table, None, counter.addresses)
+    return not counter.read()
 
 
 def evaluate(series: Series, queries: Block, rule: Rule, out: Block, counts_outside: bool) -> int:
     """Fill ``out``. Gives the number of queries outside if asked, and waits for the GPU then."""
-    x, y, knots, count = series.x, series.y, len(series.x), len(queries)
-    index: Any = np.int32 if knots < 2**31 else np.int64
-    is_alone = y.size == knots and series.ranks is None
-    buckets = min(_STAGED_BUCKETS_A_KNOT * knots, count)
-    shared = knots * (8 + y.itemsize) + 4 * (buckets + 1)
-    if not is_alone or shared > DEFAULT_SHARED_MEMORY:
-        buckets, shared = min(_BUCKETS_A_KNOT * knots, count, _MOST_BUCKETS), 0
-    table, sizes = load_cupy().empty(buckets + 1, index), (index(knots), np.int32(buckets))
-    _run(_piece_kernel("buckets", y.dtype, index, "linear"), buckets + 1, x, table, *sizes)
-
+    x, y, knots, device = series.x, series.y, len(series.x), series.y.device.id
+    if y.size == knots and series.ranks is None:
+        points = points_for(y.dtype, knots, len(queries), rule, device)
+        return points(x, y, queries, out, counts_outside)
+    index, buckets = _index_type(knots), _bucket_count(knots, len(queries))
+    table = load_cupy().empty(buckets + 1, index)
+    _buckets_launch(y.dtype, knots, buckets)(device, x, None, table, None, _NOT_COUNTED)
     slopes = _slopes(series, rule) if rule.is_cubic else None
-    counter = zeroed_counter(y.device.id) if counts_outside else None
-    arrays = (x, y, slopes, table, queries, out, counter.address if counter else None)
+    counter = zeroed_rare_counter(device) if counts_outside else None
+    arrays = (x, y, slopes, table, queries, out, counter.addresses if counter else _NOT_COUNTED)
     with np.errstate(over="ignore"):
         beyond = np.int32(_BEYOND.get(rule.beyond, 0)), y.dtype.type(rule.fill.real)
-    if is_alone:
-        macros = {"THREADS": _POINT_THREADS, "BATCH": _POINT_BATCH, "STAGED": int(shared > 0)}
-        points = _piece_kernel("points", y.dtype, index, rule.method, **macros)
-        resident = describe_gpu(y.device.id).multiprocessors * _POINT_BLOCKS
-        blocks = min(resident, ceil_div(count, _POINT_THREADS * _POINT_BATCH))
-        arguments = (*sizes, np.int64(count), *beyond)
-        Launch(points, blocks, (_POINT_THREADS,), shared, arguments)(y.device.id, *arrays)
-    else:
-        macros, extents, threads = _series_geometry(y, out, series.ranks is not None)
-        many = _piece_kernel("series", y.dtype, index, rule.method, **macros)
-        _run(many, threads, *arrays, series.own_x, series.ranks, *sizes, extents, *beyond)
+    macros, extents, threads = _series_geometry(y, out, series.ranks is not None)
+    many = _piece_kernel("series", y.dtype, index, rule.method, **macros)
+    sizes = index(knots), np.int32(buckets), extents
+    _run(many, threads, *arrays, series.own_x, series.ranks, *sizes, *beyond)
     return counter.read() if counter else 0
+
+
+def _index_type(knots: int) -> Any:
+    return np.int32 if knots < 2**31 else np.int64
+
+
+def _bucket_count(knots: int, queries: int) -> int:
+    return min(_BUCKETS_A_KNOT * knots, queries, _MOST_BUCKETS)
+
+
+@lru_cache(maxsize=64)
+def _buckets_launch(real: DType, knots: int, buckets: int) -> Launch:
+    index = _index_type(knots)
+    chosen, sizes = (
+        _piece_kernel("buckets", real, index, "linear"),
+        (index(knots), np.int32(buckets)),
+    )
+    return Launch(chosen, ceil_div(knots + 1, _THREADS), (_THREADS,), 0, sizes)
 
 
 @cache

@@ -18,6 +18,25 @@ constexpr bool IS_CUBIC = METHOD >= PCHIP, IS_STEP = METHOD != LINEAR && !IS_CUB
 
 __device__ __forceinline__ Real not_a_number() { return __uint_as_float(0x7fc00000); }
 
+// A RareCounter of counter.py, or null, for the queries outside the range of the knots.
+struct Strays {
+    // Mirrored in gpu.py. It stands for knots that are not finite, or do not rise strictly.
+    static constexpr unsigned long long DISORDER = 1ull << 63;
+    unsigned long long *count, *flag;
+
+    __device__ __forceinline__ void add(unsigned long long some) const {
+        if (some && count && !atomicAdd(count, some)) *flag = 1;
+    }
+    __device__ __forceinline__ void report_disorder() const { *count = DISORDER, *flag = 1; }
+    __device__ __forceinline__ bool has_disorder() const { return count && *(volatile unsigned long long*)count >= DISORDER; }
+};
+
+// Together, so that one scattered read gets both.
+struct alignas(16) Knot {
+    double x;
+    Real y;
+};
+
 struct Buckets {
     double first, last, density;
     int count;
@@ -30,8 +49,24 @@ struct Buckets {
         return min(max(__double2int_rz((position - first) * density), 0), count - 1);
     }
 
-    __device__ __forceinline__ Index piece(double q, const double* x, Index knots,
-                                           const Index* table) const {
+    // A warp enters neighbouring knots in the table, and `knots` itself for the end. False for disorder.
+    __device__ __forceinline__ bool enter(long long i, const double* x, Index knots, Index* table) const {
+        constexpr int ALONE = 8;
+        const double own = x[min(i, knots - 1ll)], before = x[min(max(i - 1, 0ll), knots - 1ll)];
+        if (__any_sync(~0u, i < knots && !(isfinite(own) && (!i || before < own)))) return false;
+        const int start = i ? of(before) + 1 : 0, stop = i < knots ? of(own) + 1 : i == knots ? count + 1 : 0;
+        for (int bucket = start; bucket < min(stop, start + ALONE); ++bucket) table[bucket] = i;
+        // After a wide gap, the warp shares the rest.
+        for (unsigned owners = __ballot_sync(~0u, stop > start + ALONE); owners; owners &= owners - 1) {
+            const int owner = __ffs(owners) - 1, lane = threadIdx.x % 32, end = __shfl_sync(~0u, stop, owner);
+            for (int bucket = __shfl_sync(~0u, start, owner) + ALONE + lane; bucket < end; bucket += 32)
+                table[bucket] = i - lane + owner;
+        }
+        return true;
+    }
+
+    template <typename Positions>
+    __device__ __forceinline__ Index piece(double q, const Positions& x, Index knots, const Index* table) const {
         const int bucket = of(q);
         Index low = table[bucket], high = table[bucket + 1];
         while (low < high) {

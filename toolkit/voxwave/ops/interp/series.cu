@@ -21,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 series(const double* __restrict__ x, const Pack<Real, WIDTH>* __restrict__ y,
        const double* __restrict__ slopes, const Index* __restrict__ table,
        const double* __restrict__ queries, Pack<Real, WIDTH>* __restrict__ out,
-       unsigned long long* outside, const double* __restrict__ own_x,
+       const Strays strays, const double* __restrict__ own_x,
        const long long* __restrict__ ranks, const Index knots, const int bucket_count,
        const Extents size, const int beyond, const Real fill) {
     long long rest = (long long)blockIdx.x * THREADS + threadIdx.x;
@@ -39,7 +39,7 @@ series(const double* __restrict__ x, const Pack<Real, WIDTH>* __restrict__ y,
     const Buckets buckets(x, knots, bucket_count);
     Index piece = buckets.piece(q, x, knots, table);
     double first = buckets.first, last = buckets.last;
-    if (outside && !row && !column && (q < first || q > last)) atomicAdd(outside, 1ull);
+    strays.add(!row && !column && (q < first || q > last));
     if constexpr (GAPS) {
         x = own_x + row * knots, ranks += row * knots;
         const long long final = max(ranks[knots - 1] - 1, 0ll);

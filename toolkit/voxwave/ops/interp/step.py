@@ -37,6 +37,8 @@ from voxwave.ops.interp.several import FINEST, Several
 from voxwave.ops.interp.sinc import BoundSinc
 
 _EPSILON = float(np.finfo(np.float64).eps)
+# One object, since rules are compared, and a NaN equals no other.
+_NAN = complex(math.nan, math.nan)
 
 
 def interp_step(
@@ -69,7 +71,7 @@ def interp_step(
         None,
         None,
         None if axis is None else parse_axis(axis),
-        Rule(method, *_extrapolation(extrapolation)),
+        Rule(method, *parse_extrapolation(extrapolation)),
         nan == "fill",
         precision_name(precision),
         None if max_gap is None else _length("max_gap", max_gap),
@@ -107,9 +109,9 @@ def _count(given: Any) -> int:
     return count
 
 
-def _extrapolation(given: Any) -> tuple[str, complex]:
+def parse_extrapolation(given: Any) -> tuple[str, complex]:
     if isinstance(given, str) and given in EXTRAPOLATIONS:
-        return given, complex(math.nan, math.nan)
+        return given, _NAN
     try:
         return "fill", complex(given)
     except (TypeError, ValueError, OverflowError):

@@ -47,12 +47,12 @@ def volume_tilings(reach: int, laplacian: bool) -> list[VolumeTiling]:
         threads, pitch = height * width // 4, width + 2 * reach
         if not 128 <= threads <= 512 or height % rows or height // rows * pitch > threads:
             continue
-        resident = {4: (512, 768, 1024), 8: (384, 512), 12: (256, 384, 512), 16: (256, 384)}[reach]
+        resident = (512, 768, 1024) if reach == 4 else (384, 512)
         counts = {total // threads for total in resident} - {0}
-        for count, stages in itertools.product(counts, (2, 3, 4)):
+        for count, (stages, ahead) in itertools.product(counts, ((2, 1), (2, 2), (2, 3), (3, 0))):
             rows_held = stages * (height + 2 * reach) + (3 + 2 * laplacian) * height
             if count * (4 * rows_held * pitch + 1024) < GPU.shared_memory:
-                found.append(VolumeTiling(height, width, rows, count, stages))
+                found.append(VolumeTiling(height, width, rows, count, stages, ahead))
     return found
 
 
@@ -60,7 +60,7 @@ def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch
     trials: dict[Any, list[Launch]] = {}
     taps = np.full(2 * reach + 1, 1 / (2 * reach + 1))
     for patches, warps, resident, stages in itertools.product(
-        (2, 4) if axes == "x" else (1, 2), (4, 8), (8, 12, 16), (2, 3)
+        (1, 2, 4), (4, 8), (8, 12, 16), (2, 3)
     ):
         sums = 0 if axes == "x" else (reach + 8) * patches
         tiles = stages * (1 + laplacian) * (16 * patches * warps + 2 * reach * ("x" in axes))
@@ -153,11 +153,11 @@ def main(names: list[str]) -> None:
         if name.startswith(wanted) and (len(axes) == 1 or reach <= 64):
             race(name, band_trials(axes, reach, laplacian), 3)
     for kernel, laplacian, reach in itertools.product(
-        ("volume", "column", "plane"), (False, True), (4, 8, 12, 16, 32)
+        ("volume", "column", "plane"), (False, True), (4, 8, 16, 32)
     ):
         name = f"{kernel}-{'log' if laplacian else 'smooth'}-{reach}"
         is_volume = kernel == "volume"
-        if not name.startswith(wanted) or reach == (32 if is_volume else 12):
+        if not name.startswith(wanted) or (is_volume and reach > 8):
             continue
         shapes = SHAPES[: 3 if kernel == "plane" else 2]
         tried = volume_tilings(reach, laplacian) if is_volume else tilings(kernel, reach, laplacian)

@@ -11,7 +11,8 @@
 // whole array, wherever the block of data starts.
 //
 // Macros: REACH_DOWN and REACH_ACROSS, 0 for an axis that is left as it is; LAPLACIAN, whether to write
-// a stage's total, and READS_TOTAL; PATCHES, WARPS, MIN_BLOCKS; STAGES, the tiles in shared memory;
+// a stage's total, and READS_TOTAL; TWINS, for the first stage of a Laplacian, where neighbouring blocks
+// read the same tile, and one writes the total and the other the smooth; PATCHES, WARPS, MIN_BLOCKS; STAGES, the tiles in shared memory;
 // UNIT, the samples that one access moves where they are aligned.
 
 #include "common.cuh"
@@ -36,7 +37,7 @@ template <bool IS_SET> struct Flag { static constexpr bool VALUE = IS_SET; };
 // Mirrored in bands.py. `phase` is how far the first output lies into its tile.
 template <int REACH>
 struct Side {
-    float taps[KINDS][2 * REACH + 1];
+    float taps[KINDS + TWINS][2 * REACH + 1];
     int radius, mode, length, offset, outputs, phase;
 };
 struct Walk {
@@ -98,7 +99,7 @@ typedef Patch Sums[SLOTS][PATCHES];
 template <int COUNT>
 __device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (&rows)[KINDS], const DownBand (&bands)[KINDS],
                                             int lowest, int highest) {
-    constexpr int GROUP = 12 / PATCHES;
+    constexpr int GROUP = PATCHES == 1 ? 9 : 6;
     SplitPatch samples[2 * COUNT][PATCHES];
 #pragma unroll
     for (int n = 0; n < 2 * COUNT * PATCHES; ++n) samples[n / PATCHES][n % PATCHES] = rows[n / PATCHES / 2][n / PATCHES % 2][n % PATCHES];
@@ -147,8 +148,11 @@ __device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const Down
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-bands(const Input* __restrict__ smooth_in, const float* __restrict__ total_in, float* __restrict__ out,
-      const __grid_constant__ Walk given) {
+bands(const Input* __restrict__ smooth_in, float* second, float* __restrict__ last, const __grid_constant__ Walk given) {
+    // The second array is the total so far, or with TWINS the new smooth.
+    const float* const total_in = second;
+    const int twin = TWINS ? blockIdx.x % 2 : 0;
+    float* out = TWINS && !twin ? second : last;
     const auto& y = given.y;
     const auto& x = given.x;
     extern __shared__ float4 shared[];
@@ -159,7 +163,7 @@ bands(const Input* __restrict__ smooth_in, const float* __restrict__ total_in, f
     const auto tile = [&](int step) { return (float*)shared + step % STAGES * (1 + READS_TOTAL) * TILE; };
     float* const passing = (float*)shared + STAGES * (1 + READS_TOTAL) * TILE + warp * ROWS * OUT_PITCH;
 
-    unsigned block = blockIdx.x;
+    unsigned block = blockIdx.x >> TWINS;
     const int left = given.tiles_across.split(block) * WIDTH - x.phase;
     const int top = given.tiles_down.split(block) * given.depth - y.phase;
     const int bottom = min(top + given.depth, y.outputs), steps = (bottom - top + 2 * REACH_DOWN + ROWS - 1) / ROWS;
@@ -170,8 +174,10 @@ bands(const Input* __restrict__ smooth_in, const float* __restrict__ total_in, f
     for (int j = threadIdx.x; j < SPAN; j += THREADS) columns[j] = source_index(first + j, x.length, x.mode);
     __syncthreads();
     constexpr int EACH = GOES_DIRECTLY<Input> ? UNIT : 1;
-    Staging<Input, ROWS, SPAN, PITCH, THREADS, 32 / EACH, EACH> smooths(threadIdx.x, smooth_in, first, x.length, columns, given.fills[0]);
-    Staging<float, ROWS, SPAN, PITCH, THREADS, 32 / EACH, EACH> totals(threadIdx.x, total_in, first, x.length, columns, given.fills[1]);
+    // Single samples are quicker by way of registers, where those can be spared and the work hides them.
+    constexpr bool IS_DIRECT = UNIT > 1 || !DOWN || !ACROSS || LAPLACIAN;
+    Staging<Input, ROWS, SPAN, PITCH, THREADS, 32 / EACH, EACH, IS_DIRECT> smooths(threadIdx.x, smooth_in, first, x.length, columns, given.fills[0]);
+    Staging<float, ROWS, SPAN, PITCH, THREADS, 32 / EACH, EACH, IS_DIRECT> totals(threadIdx.x, total_in, first, x.length, columns, given.fills[1]);
     const auto start = [&](int step) {
         const auto row_start = [&](int row) {
             const int source = source_index(y.offset + top - REACH_DOWN + step * ROWS + row, y.length, y.mode);
@@ -254,7 +260,7 @@ bands(const Input* __restrict__ smooth_in, const float* __restrict__ total_in, f
     start(0);
 #pragma unroll
     for (int kind = 0; kind < KINDS; ++kind) {
-        if constexpr (DOWN) down[kind].set(y.taps[kind]);
+        if constexpr (DOWN) down[kind].set(y.taps[kind + twin]);
         if constexpr (ACROSS) across[kind].set(x.taps[kind]);
     }
     finish(0);

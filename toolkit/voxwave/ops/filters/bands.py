@@ -17,9 +17,8 @@ from voxwave.ops.filters.stage import GRID, Pass, Stage
 
 # The other cards multiply TF32 no faster than float32.
 _CAPABILITIES = (8, 0), (9, 0), (10, 0), (10, 3)
-# Below these reaches the register kernels are quicker. Beyond the next, the sums would not fit.
-_SHORTEST_REACH, _SHORTEST_FUSED_REACH = 12, 12
-_LONGEST_REACH, _LONGEST_FUSED_REACH = 128, 64
+# Below this reach the register kernels are quicker.
+_SHORTEST_REACH = 12
 _NARROWEST = 64
 
 
@@ -64,18 +63,29 @@ class _Side(NamedTuple):
         return table.tobytes() + np.array(sizes, np.int32).tobytes()
 
 
-def band_tiling(down: int, across: int, laplacian: bool) -> BandTiling:
-    """The quickest on an H100 for these reaches, from benchmarks/tune_filters.py."""
-    if not down:
-        return BandTiling(2, 4, 3, 2)
-    return BandTiling(2, 4, 2, 2) if down <= 64 else BandTiling(1, 4, 2, 2)
+# The quickest on an H100, from benchmarks/tune_filters.py: by the axes, by whether the filter is a
+# Laplacian, and by the longest reach that each serves. With a longer one the sums would not fit, or
+# the axes are quicker apart.
+_TILINGS = {
+    ("y", False): {64: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 2)},
+    ("y", True): {32: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 3)},
+    ("x", False): {64: BandTiling(4, 4, 2, 2), 128: BandTiling(2, 8, 2, 2)},
+    ("x", True): {64: BandTiling(2, 8, 2, 2), 128: BandTiling(2, 8, 1, 2)},
+    ("yx", False): {16: BandTiling(2, 4, 3, 3), 48: BandTiling(2, 4, 2, 2)},
+    ("yx", True): {16: BandTiling(2, 4, 2, 3), 32: BandTiling(2, 4, 2, 2)},
+}
+
+
+def band_tiling(axes: str, reach: int, laplacian: bool) -> BandTiling | None:
+    return next((one for most, one in _TILINGS[axes, laplacian].items() if reach <= most), None)
 
 
 def takes_axis(stage: Stage, real: DType, gpu: Gpu) -> bool:
     lines = math.prod(stage.shape) // stage.length
     width, height = (stage.length, lines) if stage.inner == 1 else (stage.inner, stage.length)
-    reaches = _SHORTEST_REACH <= launches.reach_of(stage) <= _LONGEST_REACH
-    return reaches and _has_room(width, height, real, gpu)
+    return _takes_reach("y", launches.reach_of(stage), False) and _has_room(
+        width, height, real, gpu
+    )
 
 
 def axis_launch(
@@ -90,6 +100,13 @@ def axis_launch(
     return _launch(outer, side, _Side(math.prod(shape[axis + 1 :])), fills, source, is_total, gpu)
 
 
+def twin_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
+    """For the first stage of a Laplacian, which writes a smooth and a total."""
+    axis, taps = one.stage.axis, [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
+    sides = _Side(shape[axis], one, taps), _Side(math.prod(shape[axis + 1 :]))
+    return _launch(math.prod(shape[:axis]), *sides, [one.smooth_fill], source, False, gpu, True)
+
+
 def plane_launch(
     down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
 ) -> Launch | None:
@@ -98,7 +115,7 @@ def plane_launch(
     if (
         (x.axis, x.inner) != (y.axis + 1, 1)
         or y.mode == "normalize"
-        or not _SHORTEST_FUSED_REACH <= max(map(launches.reach_of, stages)) <= _LONGEST_FUSED_REACH
+        or not _takes_reach("yx", max(map(launches.reach_of, stages)), y.curvature is not None)
         or not _has_room(x.length, y.length, real, gpu)
     ):
         return None
@@ -108,6 +125,10 @@ def plane_launch(
     ]
     fills, reads_total = (down.smooth_fill, down.total_fill), y.curvature is not None and not first
     return _launch(math.prod(shape[: y.axis]), sides[0], sides[1], fills, source, reads_total, gpu)
+
+
+def _takes_reach(axes: str, reach: int, laplacian: bool) -> bool:
+    return reach >= _SHORTEST_REACH and band_tiling(axes, reach, laplacian) is not None
 
 
 def _has_room(width: int, height: int, real: DType, gpu: Gpu) -> bool:
@@ -123,16 +144,20 @@ def _launch(
     source: DType,
     reads_total: bool,
     gpu: Gpu,
+    twins: bool = False,
 ) -> Launch:
     real, kinds = np.dtype("float32"), max(len(y.taps), len(x.taps))
-    patches, warps, min_blocks, stages = band_tiling(y.reach, x.reach, kinds > 1)
-    width, one = 16 * patches * warps, y.one or x.one
-    assert one
+    axes, one = "y" * bool(y.one) + "x" * bool(x.one), y.one or x.one
+    tiling = band_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins)
+    assert one and tiling
+    patches, warps, min_blocks, stages = tiling
+    width = 16 * patches * warps
     kernel = launches.filter_kernel(
         "bands",
         source,
         real,
-        LAPLACIAN=kinds - 1,
+        LAPLACIAN=kinds - 1 - twins,
+        TWINS=int(twins),
         READS_TOTAL=int(reads_total),
         FILLED=launches.is_filled(one.stage),
         REACH_DOWN=y.reach,
@@ -144,8 +169,9 @@ def _launch(
         UNIT=4 if x.length % 4 == len(x.span) % 4 == 0 else 1,
     )
     across, slots = ceil_div(x.span.stop, width), gpu.multiprocessors * min_blocks
+    walkers = planes * across * (1 + twins)
     steps = ceil_div(y.span.stop, GRID)
-    depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
+    depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, walkers, slots)
     down = ceil_div(steps, depth)
     walk = by_value(
         y.packed(kinds),
@@ -156,4 +182,4 @@ def _launch(
     )
     tiles = stages * (1 + reads_total) * (width + 2 * x.reach + 8)
     shared = (tiles + width + 4 * warps) * GRID * real.itemsize
-    return Launch(kernel, planes * across * down, (32 * warps,), shared, (walk,))
+    return Launch(kernel, walkers * down, (32 * warps,), shared, (walk,))

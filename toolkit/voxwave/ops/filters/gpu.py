@@ -1,7 +1,9 @@
 """Separable filters on the GPU.
 
-A volume takes volume.cu alone where its radii allow, or else columns.cu and then planes.cu. The
-kernels round differently, so the choice depends on the whole array and never on the block.
+A volume takes volume.cu alone where its radii allow. Otherwise its first axis goes alone and the
+last two together: in bands.cu if they are wide and the card has the tensor cores, or else in
+columns.cu and planes.cu. lines.cu takes any axis that is left. The kernels round differently, so
+the choice depends on the whole array and never on the block.
 """
 
 from collections.abc import Callable
@@ -26,7 +28,7 @@ class Single(NamedTuple):
     """A pass that runs alone."""
 
     one: Pass
-    #: Its launch of columns.cu, if any; and before that, one for a Laplacian's total so far.
+    #: The launch that writes its smooth and its total, if any; and before it, one for the total so far.
     columns: Launch | None
     of_total: Launch | None = None
 
@@ -100,7 +102,8 @@ def _single(
     if is_laplacian and last:  # columns.cu writes a total only beside its smooth
         return Single(one, None)
     if bands.takes_axis(one.stage, real, gpu) and one.stage.mode != "normalize":
-        return Single(one, None)
+        is_twin = is_laplacian and first
+        return Single(one, bands.twin_launch(one, shape, source, gpu) if is_twin else None)
     columns = launches.column_launch(one, shape, source, real, first)
     if not columns or not is_laplacian or first:
         return Single(one, columns)

@@ -49,8 +49,9 @@ class VolumeTiling(NamedTuple):
     #: Outputs of a thread down y.
     rows: int
     min_blocks: int
-    #: Planes in shared memory.
+    #: Planes in shared memory, and how many before that a tile is called into L2.
     stages: int
+    ahead: int = 0
 
 
 class LineTiling(NamedTuple):
@@ -79,10 +80,18 @@ _PLANE_TILINGS = {
 # By whether a warp reads across lines.
 _LINE_TILINGS = {True: LineTiling(32, 16, 8, 4), False: LineTiling(32, 32, 16, 2)}
 _FLOAT64_TILING, _FLOAT64_LINE_TILING = Tiling(16, 128, 2), LineTiling(16, 8, 8, 1)
-# With a longer reach its sums leave room for too few threads, and two kernels are quicker.
+# By the longest reach along z and within a plane. Beyond these, two kernels are quicker.
 _VOLUME_TILINGS = {
-    False: {4: VolumeTiling(16, 128, 8, 1, 4), 8: VolumeTiling(16, 128, 8, 1, 4)},
-    True: {4: VolumeTiling(16, 128, 8, 1, 4), 8: VolumeTiling(16, 128, 8, 1, 4)},
+    False: {
+        (4, 4): VolumeTiling(16, 128, 8, 1, 3, 2),
+        (8, 8): VolumeTiling(16, 64, 8, 2, 3),
+        (8, 16): VolumeTiling(16, 128, 8, 1, 3),
+    },
+    True: {
+        (4, 4): VolumeTiling(16, 64, 8, 2, 2, 3),
+        (8, 8): VolumeTiling(16, 32, 8, 4, 2),
+        (8, 16): VolumeTiling(16, 128, 8, 1, 3),
+    },
 }
 
 
@@ -94,9 +103,12 @@ def plane_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
     return _look_up(_PLANE_TILINGS[laplacian], reach, real)
 
 
-def volume_tiling(reach: int, laplacian: bool) -> VolumeTiling | None:
-    tilings = _VOLUME_TILINGS[laplacian]
-    return next((tilings[longest] for longest in sorted(tilings) if longest >= reach), None)
+def volume_tiling(deep: int, flat: int, laplacian: bool) -> VolumeTiling | None:
+    """For these reaches along z and within a plane."""
+    fitting = (
+        one for (z, yx), one in _VOLUME_TILINGS[laplacian].items() if deep <= z and flat <= yx
+    )
+    return next(fitting, None)
 
 
 def line_tiling(across: bool, real: DType) -> LineTiling:
@@ -116,7 +128,7 @@ def volume_launch(
     deep, down, across = passes
     z, y, x = stages = [one.stage for one in passes]
     laplacian = z.curvature is not None
-    tiling = volume_tiling(max(map(reach_of, stages)), laplacian)
+    tiling = volume_tiling(reach_of(z), max(reach_of(y), reach_of(x)), laplacian)
     if (
         tiling is None
         or z.mode == "normalize"
@@ -128,19 +140,23 @@ def volume_launch(
         or min(y.length, x.length) < _SMALLEST_SIDE
     ):
         return None
-    height, width, rows, min_blocks, stages_held = tiling
+    height, width, rows, min_blocks, stages_held, ahead = tiling
     pitch, unit = width + 2 * reach_of(x), min(4, 16 // source.itemsize)
     if not aligned or (shape[x.axis] | across.offset | across.outputs) % 4:
         unit = 1
-    if unit * source.itemsize < 4 or gpu.capability < (8, 0):
+    if unit == 1 or gpu.capability < (8, 0):
         stages_held = 2  # one more waits in registers
 
-    def shared_bytes() -> int:
-        staged = stages_held * (height + 2 * reach_of(y)) * pitch * source.itemsize
+    def shared_bytes(height: int, planes: int, unit: int) -> int:
+        staged = planes * (height + 2 * reach_of(y)) * pitch * source.itemsize
         return staged + height * (width * (unit == 1) + 2 * (1 + laplacian) * pitch) * real.itemsize
 
-    while shared_bytes() + _TABLE_BYTES > gpu.shared_memory:
-        height //= 2
+    # The last choice must not depend on the block.
+    choices = (height, stages_held, unit), (height, 2, unit), (rows, 2, 1)
+    fitting = [choice for choice in choices if shared_bytes(*choice) <= gpu.shared_memory]
+    if choices[-1] not in fitting:
+        return None
+    height, stages_held, _ = fitting[0]
     threads = height * width // 4
     min_blocks = min(min_blocks, gpu.resident_threads // threads)
     kernel = filter_kernel(
@@ -156,6 +172,7 @@ def volume_launch(
         ROWS=rows,
         MIN_BLOCKS=min_blocks,
         STAGES=stages_held,
+        AHEAD=ahead,
         UNIT=unit,
     )
     tiles = ceil_div(across.outputs, width), ceil_div(down.outputs, height)
@@ -167,11 +184,13 @@ def volume_launch(
     walk = by_value(
         _axis(deep, shape, real, first_slot=2 * (reach_of(z) - z.radius)),
         _paired_axis(down, shape, real),
-        _axis(across, shape, real),
+        _paired_axis(across, shape, real),
         np.int32(depth),
         *map(divisor, (*tiles, walks, middles)),
     )
-    return Launch(kernel, columns * walks, (threads,), shared_bytes(), (walk,))
+    return Launch(
+        kernel, columns * walks, (threads,), shared_bytes(height, stages_held, unit), (walk,)
+    )
 
 
 def walk_depth(steps: int, overhead: float, walkers: int, slots: int) -> int:

@@ -51,14 +51,14 @@ __device__ __forceinline__ void accumulate(Real (&sums)[COUNT], const Real (&win
 // A Laplacian filters one window with two sets of symmetric taps. Adding the two samples at each
 // distance first saves a quarter of that, but needs the whole window in registers at once, which
 // planes.cu cannot spare. The window and the taps are centred, so that the distances are constants.
-template <int REACH, int COUNT>
+template <bool BOTH, int REACH, int COUNT>
 __device__ __forceinline__ void accumulate_pairs(Real (&sums)[COUNT], Real (&curvatures)[COUNT],
                                                  const Real (&window)[COUNT + 2 * REACH], const Axis<REACH>& axis) {
     const auto add = [&](int i, int distance) {
         const Real centre = window[i + REACH];
         const Real pair = distance ? sum(window[i + REACH - distance], window[i + REACH + distance]) : centre;
         sums[i] = fma(axis.taps[REACH + distance], pair, sums[i]);
-        curvatures[i] = fma(axis.curvature[REACH + distance], pair, curvatures[i]);
+        if (BOTH) curvatures[i] = fma(axis.curvature[REACH + distance], pair, curvatures[i]);
     };
     // From the outside in, so that the ends of the window are free again soon.
 #pragma unroll
@@ -102,13 +102,13 @@ __device__ __forceinline__ void filter_run(const Axis<REACH>& axis, int first,
     for (int i = 0; i < COUNT; ++i) smooth[i] = total[i] = 0;
     if constexpr (HAS_TOTAL) {
         read_total(window);
-        static_assert(!PAIRS);
-        accumulate<REACH>(total, window, axis.taps, axis.radius());
+        if constexpr (PAIRS) accumulate_pairs<false>(total, total, window, axis);
+        else accumulate<REACH>(total, window, axis.taps, axis.radius());
         normalize(total);
     }
     read_smooth(window);
     if constexpr (PAIRS) {
-        accumulate_pairs(smooth, total, window, axis);
+        accumulate_pairs<true>(smooth, total, window, axis);
     } else {
         if constexpr (LAPLACIAN) accumulate<REACH>(total, window, axis.curvature, axis.radius());
         if (!KEEPS_SMOOTH && !at_edge) return;

@@ -1,11 +1,11 @@
-// Brings tiles of an array into shared memory, as Real, while a block works on earlier ones.
+// Brings tiles of an array into shared memory while a block works on earlier ones.
 //
 // Macros: FILLED, whether a constant stands outside the array.
 
 template <typename A, typename B> constexpr bool IS_SAME = false;
 template <typename A> constexpr bool IS_SAME<A, A> = true;
 
-// Whether a value of this type can go there without waiting and without a register.
+// Whether a value can go there without waiting and without a register.
 #if __CUDA_ARCH__ >= 800
 template <typename T> constexpr bool GOES_AS_IT_IS = sizeof(T) >= 4;
 #else
@@ -13,13 +13,16 @@ template <typename T> constexpr bool GOES_AS_IT_IS = false;
 #endif
 template <typename T> constexpr bool GOES_DIRECTLY = GOES_AS_IT_IS<T> && IS_SAME<T, Real>;
 
-template <int COUNT, typename To, typename T>
+// With GREEDY, L2 fetches the neighbouring bytes too.
+template <int COUNT, bool GREEDY = false, typename To, typename T>
 __device__ __forceinline__ void start_copy(To* to, const T* from) {
     if constexpr (IS_SAME<To, T> && GOES_AS_IT_IS<Pack<T, COUNT>>) {
         const unsigned address = __cvta_generic_to_shared(to);
         constexpr int BYTES = COUNT * sizeof(T);
-        if (BYTES == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
-        else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(BYTES));
+#define COPY(kind) asm volatile("cp.async." kind " [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(BYTES))
+        if constexpr (BYTES < 16) COPY("ca.shared.global");
+        else if constexpr (GREEDY) COPY("cg.shared.global.L2::256B");
+        else COPY("cg.shared.global");
     } else {
         static_assert(COUNT == 1);
         *to = (To)*from;
@@ -35,6 +38,8 @@ __device__ __forceinline__ void await_copies() {
     __syncthreads();
 }
 
+__device__ __forceinline__ void call_into_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 // Or the compiler takes the sum that made it apart, and spends four instructions on every address.
 template <typename T>
 __device__ __forceinline__ const T* pinned(const T* address) {
@@ -43,14 +48,15 @@ __device__ __forceinline__ const T* pinned(const T* address) {
     return address;
 }
 
-// One thread's share of tiles of TILE_ROWS x SPAN. A TEAM of threads takes part, ABREAST of them in each
-// row, and copies EACH samples at a time where those are aligned. What cannot go directly waits in
+// One thread's share of tiles of TILE_ROWS x SPAN, as Real. A TEAM of threads takes part, ABREAST of them in each
+// row, and copies EACH samples at a time where those are aligned. What does not go directly waits in
 // registers from `start` to `finish`.
-template <typename T, int TILE_ROWS, int SPAN, int PITCH, int TEAM, int ABREAST, int EACH>
+template <typename T, int TILE_ROWS, int SPAN, int PITCH, int TEAM, int ABREAST, int EACH, bool MAY_GO_DIRECTLY>
 struct Staging {
     static constexpr int STRIDE = ABREAST * EACH, DOWN = TEAM / ABREAST;
     static constexpr int PASSES = (TILE_ROWS + DOWN - 1) / DOWN, UNITS = (SPAN + STRIDE - 1) / STRIDE;
-    static_assert(TEAM % ABREAST == 0 && UNITS <= 32 && (EACH == 1 || GOES_DIRECTLY<T>));
+    static constexpr bool IS_DIRECT = MAY_GO_DIRECTLY && GOES_DIRECTLY<T>;
+    static_assert(TEAM % ABREAST == 0 && UNITS <= 32 && (EACH == 1 || IS_DIRECT));
 
     const int* sources;
     int row, column, left;
@@ -86,7 +92,7 @@ struct Staging {
             const auto at = row_start(row + p * DOWN);
             const bool is_filled = FILLED && at < 0;
             const T* const from = pinned(array + (is_filled ? 0 : at));
-            if constexpr (GOES_DIRECTLY<T>) {
+            if constexpr (IS_DIRECT) {
                 copy_row(tile, from, is_filled);
             } else {
                 filled_rows |= is_filled << p;
@@ -101,7 +107,7 @@ struct Staging {
         const T* const own = pinned(from + left);
 #pragma unroll
         for (int j = 0; j < UNITS; ++j)
-            if (!is_filled && whole >> j & 1) start_copy<EACH>(to + j * STRIDE, own + j * STRIDE);
+            if (!is_filled && whole >> j & 1) start_copy<EACH, true>(to + j * STRIDE, own + j * STRIDE);
         for (unsigned rest = scattered | (is_filled ? whole : 0); rest; rest &= rest - 1) {
             const int first = (__ffs(rest) - 1) * STRIDE;
             const auto at = load_pack((const Pack<int, EACH>*)(sources + first));
@@ -116,7 +122,7 @@ struct Staging {
     __device__ __forceinline__ void finish(Real* tile) const {
         tile += row * PITCH + column;
 #pragma unroll
-        for (int n = 0; !GOES_DIRECTLY<T> && n < PASSES * UNITS; ++n) {
+        for (int n = 0; !IS_DIRECT && n < PASSES * UNITS; ++n) {
             const int p = n / UNITS, j = n % UNITS;
             const bool is_filled = FILLED && (filled_rows >> p & 1 || scattered >> j & 1);
             if (has_row(p) && has_unit(j)) tile[p * DOWN * PITCH + j * STRIDE] = is_filled ? fill : (Real)held[p][j];

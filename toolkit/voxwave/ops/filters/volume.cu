@@ -11,7 +11,8 @@
 // A turn does steps 1, 2 and 3 on three different planes, so it needs only one barrier.
 //
 // Macros: REACH_DEEP, REACH_DOWN, REACH_ACROSS, HEIGHT, WIDTH, ROWS, MIN_BLOCKS; STAGES, the planes in
-// shared memory; UNIT, the samples of one copy. Above 1, all rows of both arrays are aligned.
+// shared memory; AHEAD, how many planes before that a tile is called into L2, in whole lines; UNIT, the
+// samples of one copy. Above 1, all rows of both arrays are aligned.
 
 #include "common.cuh"
 #include "registers.cuh"
@@ -36,6 +37,8 @@ struct Walk {
 struct Share {
     typedef Pack<Input, UNIT> Unit;
     static constexpr int COUNT = (STAGED + THREADS * UNIT - 1) / (THREADS * UNIT);
+    // Single samples are quicker by way of registers.
+    static constexpr bool IS_DIRECT = UNIT > 1 && GOES_AS_IT_IS<Unit>;
     unsigned places[COUNT];
     // What cannot go directly waits here from `start` to `finish`.
     Unit held[COUNT];
@@ -57,14 +60,14 @@ struct Share {
     __device__ __forceinline__ void start(Input* tile, const Input* plane) {
 #pragma unroll
         for (int n = 0; n < COUNT && has(n); ++n) {
-            if constexpr (GOES_AS_IT_IS<Unit>) start_copy<UNIT>(tile + (n * THREADS + threadIdx.x) * UNIT, plane + places[n]);
+            if constexpr (IS_DIRECT) start_copy<UNIT>(tile + (n * THREADS + threadIdx.x) * UNIT, plane + places[n]);
             else held[n] = load_pack((const Unit*)(plane + places[n]));
         }
     }
 
     __device__ __forceinline__ void finish(Input* tile) const {
 #pragma unroll
-        for (int n = 0; !GOES_AS_IT_IS<Unit> && n < COUNT; ++n)
+        for (int n = 0; !IS_DIRECT && n < COUNT; ++n)
             if (has(n)) ((Unit*)tile)[n * THREADS + threadIdx.x] = held[n];
     }
 };
@@ -92,9 +95,10 @@ volume(const Input* __restrict__ source, Real* __restrict__ out, const __grid_co
 
     // This thread's part in step 2.
     const int column = threadIdx.x % PITCH, first_row = threadIdx.x / PITCH * ROWS;
+    const int margin = LAPLACIAN ? REACH_ACROSS - x.radius() : 0;
     const bool goes_down = first_row < HEIGHT && top + first_row < y.outputs &&
-                           column < min(WIDTH, x.outputs - left) + 2 * x.radius();
-    const int wanted = x.offset + left - x.radius() + column, found = source_index(wanted, x.length, x.mode);
+                           (unsigned)(column - margin) < min(WIDTH, x.outputs - left) + 2 * x.radius();
+    const int wanted = x.offset + left - x.radius() - margin + column, found = source_index(wanted, x.length, x.mode);
     const int read_at = first_row * PITCH + (x.mode == WRAP || found < 0 ? wanted : found) - leftmost;
     unsigned long long outside = 0;
     for (int j = 0; FILLED && j < WINDOW; ++j)
@@ -114,6 +118,8 @@ volume(const Input* __restrict__ source, Real* __restrict__ out, const __grid_co
     const int first_slot = LAST - 2 * z.radius();
     const auto plane_at = [&](int index) { return source + max(source_index(index, z.length, z.mode), 0) * step; };
     const Input* plane = plane_at(start - 1);
+    const unsigned own = (y.offset + top + row) * x.length + x.offset + left + first;
+    const unsigned last_called = left + first < x.outputs ? max(min(start + walk, z.length) - AHEAD, 0) : 0;
     int slot = 0;
 #pragma unroll 1
     for (int turn = -STAGES; turn < walk; ++turn, out += out_step) {
@@ -123,6 +129,7 @@ volume(const Input* __restrict__ source, Real* __restrict__ out, const __grid_co
         if (__builtin_expect(index - 1u >= z.length - 1u, false)) plane = plane_at(index);
         Input* const filling = ring + slot;
         if (turn + STAGES < walk) share.start(filling, pinned(plane));
+        if (AHEAD && writes && (unsigned)index < last_called) call_into_l2(plane + AHEAD * step + own);
         slot = slot == (STAGES - 1) * STAGED ? 0 : slot + STAGED;
         if (goes_down) {
             const Input* const from = ring + slot + read_at;
@@ -144,7 +151,7 @@ volume(const Input* __restrict__ source, Real* __restrict__ out, const __grid_co
 
         const Real* const smooth_row = halfway + row * PITCH + first;
         Real smooth[RUN], total[RUN];
-        filter_run<LAPLACIAN, true, false>(
+        filter_run<LAPLACIAN, true, LAPLACIAN>(
             x, 0, [&](Real(&w)[SPAN]) { read_row(w, smooth_row); },
             [&](Real(&w)[SPAN]) { read_row(w, smooth_row + TILE); }, smooth, total);
 #pragma unroll

@@ -6,8 +6,6 @@
 extern "C" __global__ void buckets(const double* __restrict__ x, const Real* __restrict__ y, Index* __restrict__ table,
                                    Knot* __restrict__ paired, const Strays strays, const Index knots, const int count) {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    // Knots that rise again and again would fill the table as often.
-    if (__any_sync(~0u, strays.has_disorder())) return;
-    if (!Buckets(x, knots, count).enter(i, x, knots, table) && strays.count) strays.report_disorder();
     if (paired && i < knots) store_pack(paired + i, Knot{x[i], y[i]});
+    if (!Buckets(x, knots, count).enter(i, x, knots, table, strays) && strays.count) strays.report_disorder();
 }

@@ -20,7 +20,7 @@ DISORDER = 2**63
 _NOT_COUNTED = by_value(np.zeros(2, np.uint64))
 _BEYOND = {"extrapolate": 1, "clamp": 2}
 _THREADS = 256
-_POINT_THREADS, _POINT_BATCH, _POINT_BLOCKS = 512, 4, 2
+_POINT_THREADS, _POINT_BATCH, _POINT_BLOCKS = 1024, 2, 1
 # Laying the knots beside their samples pays from this many queries for each.
 _QUERIES_TO_PAIR = 4
 _KNOT_BYTES = 16

@@ -50,7 +50,7 @@ struct Buckets {
     }
 
     // A warp enters neighbouring knots in the table, and `knots` itself for the end. False for disorder.
-    __device__ __forceinline__ bool enter(long long i, const double* x, Index knots, Index* table) const {
+    __device__ __forceinline__ bool enter(long long i, const double* x, Index knots, Index* table, const Strays& strays) const {
         constexpr int ALONE = 8;
         const double own = x[min(i, knots - 1ll)], before = x[min(max(i - 1, 0ll), knots - 1ll)];
         if (__any_sync(~0u, i < knots && !(isfinite(own) && (!i || before < own)))) return false;
@@ -58,6 +58,8 @@ struct Buckets {
         for (int bucket = start; bucket < min(stop, start + ALONE); ++bucket) table[bucket] = i;
         // After a wide gap, the warp shares the rest.
         for (unsigned owners = __ballot_sync(~0u, stop > start + ALONE); owners; owners &= owners - 1) {
+            // Knots that rise again and again would fill the table as often.
+            if (__any_sync(~0u, strays.has_disorder())) return false;
             const int owner = __ffs(owners) - 1, lane = threadIdx.x % 32, end = __shfl_sync(~0u, stop, owner);
             for (int bucket = __shfl_sync(~0u, start, owner) + ALONE + lane; bucket < end; bucket += 32)
                 table[bucket] = i - lane + owner;

@@ -50,7 +50,7 @@ points(const double* __restrict__ x, const Real* __restrict__ y, const Index* __
         bool is_in_order = true;
         for (int i = threadIdx.x; i - threadIdx.x <= count; i += THREADS) {
             if (i < count) shared[i] = {x[i], y[i]};
-            is_in_order &= buckets.enter(i, x, count, (Index*)(shared + count));
+            is_in_order &= buckets.enter(i, x, count, (Index*)(shared + count), strays);
         }
         if (!__syncthreads_and(is_in_order)) return strays.report_disorder();
         knots.paired = shared, entries = (Index*)(shared + count);
@@ -58,7 +58,7 @@ points(const double* __restrict__ x, const Real* __restrict__ y, const Index* __
         return;
     }
 
-    unsigned long long outside = 0;
+    unsigned outside = 0;
     for (; start < job.queries; start += stride) {
         double q[BATCH];
         Index piece[BATCH];

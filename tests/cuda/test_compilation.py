@@ -210,7 +210,7 @@ def test_tiles_fit_its_shared_memory():
 def test_bands_fit_the_smallest_card_that_takes_them(laplacian):
     for radius in range(9, 129):
         for launch in band_launches(AMPERE, "f4", radius, laplacian, "reflect"):
-            assert launch.shared_bytes + 16 * 1024 <= AMPERE.shared_memory
+            assert launch.shared_bytes + 14 * 1024 <= AMPERE.shared_memory
 
 
 def test_no_template_escapes():

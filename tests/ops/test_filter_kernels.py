@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import voxwave
 from engine_runs import run
@@ -52,7 +53,7 @@ def test_every_kernel_matches_the_cpu_and_smooths_to_the_same_bits(force, functi
 @pytest.mark.gpu
 @pytest.mark.parametrize("function", FILTERS)
 @pytest.mark.parametrize("mode", SCIPY_MODES)
-@pytest.mark.parametrize("sigma", [0.3, 1, (1.3, 0.5, 2), (0.7, 1.7, 1.4)])
+@pytest.mark.parametrize("sigma", [0.3, 1, (1.3, 0.5, 2), (0.7, 1.7, 1.4), (1.6, 3.7, 2.8)])
 def test_the_single_pass_matches_the_cpu_and_spreads_nan_as_far(force, function, mode, sigma):
     force("plane_launch", "column_launch", "line_launches")
     x, options = noise((2, 67, 2, 53, 135)), {"mode": mode, "cval": 0.5, "axes": (1, 3, 4)}
@@ -62,13 +63,31 @@ def test_the_single_pass_matches_the_cpu_and_spreads_nan_as_far(force, function,
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("sigma", [1, 2, 4, (3, 17, 17)])
+def test_taps_that_are_not_symmetric_keep_their_direction(sigma):
+    x = noise((40, 72, 132))
+    expected = ndimage.gaussian_filter(x.astype("f8"), sigma, order=1)
+    result = GPU.run(voxwave.smooth, x, sigma, derivative=1, kernel="sampled")
+    assert_close(result, expected, 0.01)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", SCIPY_MODES)
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32", "float64"])
+def test_the_single_pass_copies_aligned_rows_of_any_type(mode, dtype):
+    x, options = noise((35, 53, 132), dtype), {"mode": mode, "cval": 0.5, "precision": "float32"}
+    for function, sigma in (voxwave.smooth, 2), (voxwave.log, (1, 0.7, 2.3)):
+        assert_close(GPU.run(function, x, sigma, **options), function(x, sigma, **options), x.max())
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "constant"])
 def test_the_single_pass_gives_the_same_bits_for_any_blocks(here, mode):
-    x = noise((45, 70, 131), "u2")
+    x = noise((45, 70, 132), "u2")
     options = {"axes": None, "truncate": 4, "kernel": "corrected", "precision": None, "cval": 9}
     step = log_step(sigma=(1.5, 2, 1), mode=mode, scale_normalize=False, **options)
     expected = GPU.run(voxwave.log, x, (1.5, 2, 1), mode=mode, cval=9)
-    for block in (7, 70, 131), (45, 9, 131), (23, 35, 22):
+    for block in (7, 70, 132), (45, 9, 132), (23, 35, 22), (45, 70, 64):
         np.testing.assert_array_equal(run(x, [step], GPU, block)[0], expected)
 
 

@@ -1,5 +1,8 @@
 """On the CPU a large image is filtered in panels, whose rims are made again."""
 
+import warnings
+
+import cv2
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -38,3 +41,31 @@ def test_panels_equal_scipy_and_give_the_bits_of_small_blocks(here, panels, mode
     for side in 50, 300:
         block = tuple(min(side, length) for length in shape)
         np.testing.assert_array_equal(run(x, [step], CPU, block)[0], found)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(1024, 1024), (1001, 1203), (1100, 1030, 3)])
+def test_opencvs_own_threads_give_the_bits_of_small_blocks(here, monkeypatch, shape, dtype):
+    monkeypatch.setattr(cpu, "cores", lambda: 2)
+    x, options = noise(shape, dtype), {"sigma": (2, 1.3), "mode": "mirror", "axes": (0, 1)}
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(2)
+    found = voxwave.smooth(x, kernel="sampled", **options)
+    cv2.setNumThreads(before)
+    np.testing.assert_allclose(found, ndimage.gaussian_filter(x, **options), atol=1e-5)
+    usual = {"truncate": 4, "precision": None, "cval": 0, "nan": "propagate"}
+    step = smooth_step(kernel="sampled", taps=None, derivative=None, **usual, **options)
+    np.testing.assert_array_equal(run(x, [step], CPU, (300, 300, *shape[2:]))[0], found)
+
+
+@pytest.mark.parametrize("options", [{"sigma": 2}, {"sigma": 0.3, "truncate": 30}])
+@pytest.mark.parametrize("row", range(20))
+def test_a_gap_or_an_overflow_in_any_row_is_reported(row, options):
+    x = noise((20, 40), "f4")
+    x[row, 7] = np.nan
+    with pytest.warns(voxwave.VoxwaveWarning, match="1 of the input's samples"):
+        voxwave.smooth(x, **options)
+    x[row - 2 if row > 1 else row + 2] = x[row] = np.finfo("f4").max
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        result = voxwave.smooth(x, **options)
+    assert len(heard) == (not np.isfinite(result).all())

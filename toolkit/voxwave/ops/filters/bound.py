@@ -41,7 +41,25 @@ class BoundFilter(BoundStep):
         return self.nan == "propagate"
 
     def may_be_spoiled(self, result: Block) -> bool:
-        return self.source.dtype.kind in "fc" and count_not_finite(result) > 0
+        if self.source.dtype.kind not in "fc":
+            return False
+        if self._telling_rows and not on_gpu(result) and (rows := result[self._telling_rows]).size:
+            # Whatever could overflow in the other rows leaves these very large.
+            limit = math.sqrt(np.finfo(self.real).max)
+            if -limit < rows.min() and rows.max() < limit:
+                return False
+        return count_not_finite(result) > 0
+
+    @cached_property
+    def _telling_rows(self) -> tuple[slice, ...] | None:
+        """For a weighted mean: rows of a result so close that each sample weighs in on one."""
+        is_mean = self.keeps_units and all((stage.taps >= 0).all() for stage in self.stages)
+        if not (is_mean and self.stages and self.output.dtype.kind == "f"):
+            return None
+        first = self.stages[0]
+        step = int(np.argmin(np.append(first.taps[first.radius :], 0) > 1e-5))
+        is_centred = all(stage.taps[stage.radius] > 1e-3 for stage in self.stages)
+        return (*[slice(None)] * first.axis, slice(None, None, step)) if is_centred else None
 
     @property
     def is_signed(self) -> bool:

@@ -31,10 +31,12 @@ _MOST_CHANNELS = 16
 _VECTOR = 16
 _ALIASING_WIDTH = 1024
 _TALLEST_PANEL = 2048
+# Images of these many pixels, OpenCV spreads over its own threads from version 5 on.
+_THREADED_PIXELS = range(2**20, 2**27) if cv2.getVersionMajor() >= 5 else range(0)
 # Beyond this radius, filtering the halo of both axes at once costs more than a second pass.
 _LONGEST_FUSED = 32
 _IDENTITY = np.ones(1)
-_DEPTHS = {"float32": cv2.CV_32F, "float64": cv2.CV_64F}
+_DEPTHS = {4: cv2.CV_32F, 8: cv2.CV_64F}
 _BORDERS = {
     "reflect": cv2.BORDER_REFLECT,
     "mirror": cv2.BORDER_REFLECT_101,
@@ -137,7 +139,7 @@ def _sum_terms(
 ) -> None:
     radii = len(terms[0].down) // 2, len(terms[0].across) // 2
     kernels = [(term.across.astype(out.dtype), term.down.astype(out.dtype)) for term in terms]
-    depth, count = _DEPTHS[out.dtype.name], min(len(terms), 2)
+    depth, count = _DEPTHS[out.itemsize], min(len(terms), 2)
     _, height, width, _ = terms[0].source.shape
     # OpenCV converts integers in its pass across, which is exact only where that does nothing.
     readable = (out.dtype,) if radii[1] else (out.dtype, np.uint8, np.uint16, np.int16)
@@ -203,11 +205,11 @@ def _sum_terms(
             else:
                 filter_copy(box, halo)
 
-    def filter_panel(box: Box) -> None:
+    def filter_panel(box: Box, is_threaded: bool = False) -> None:
         """Straight into the result, as if there were no halo. The rim is then made again."""
         plane, rows, columns, channels = box
         wide = len(columns) // _VECTOR * _VECTOR
-        wide -= 0 if _suits_opencv(wide, radii[0]) else _VECTOR
+        wide -= 0 if is_threaded or _suits_opencv(wide, radii[0]) else _VECTOR
         top, left = offsets[0] + rows.start, offsets[1] + columns.start
         image = terms[0].source[plane[0], top : top + len(rows), left : left + wide]
         filter_images([image], out[index_of((plane, rows, columns[:wide], channels))][0], None)
@@ -222,7 +224,10 @@ def _sum_terms(
 
     tile = _tile_shape(out.shape, radii)
     is_direct = needs_no_copy and len(terms) == 1 and not add and out.strides[1] < 2**31
-    if is_direct and (panel := _panel_shape(out.shape, tile, radii)):
+    if is_direct and _is_threaded(out.shape, radii):
+        for plane in tiles(whole(out.shape), (1, *out.shape[1:])):
+            filter_panel(plane, is_threaded=True)
+    elif is_direct and (panel := _panel_shape(out.shape, tile, radii)):
         in_parallel(filter_panel, tiles(whole(out.shape), panel))
     else:
         in_parallel(filter_tile, tiles(whole(out.shape), tile))
@@ -235,6 +240,13 @@ def _suits_opencv(width: int, radius_down: int) -> bool:
     """
     competes = width % _ALIASING_WIDTH == 0 and radius_down >= 8 and cores() <= 4
     return width % _VECTOR == 0 and not competes
+
+
+def _is_threaded(shape: Shape, radii: tuple[int, int]) -> bool:
+    """Whether OpenCV would use our cores for a whole plane. Our threads would only compete."""
+    sides = shape[1:3]
+    is_large = all(0 < 32 * radius <= side for radius, side in zip(radii, sides, strict=True))
+    return is_large and math.prod(sides) in _THREADED_PIXELS and 1 < cv2.getNumThreads() <= cores()
 
 
 def _tile_samples() -> int:

@@ -28,7 +28,7 @@ class Single(NamedTuple):
     """A pass that runs alone."""
 
     one: Pass
-    #: The launch that writes its smooth and its total, if any; and before it, one for the total so far.
+    #: The launch for its smooth and its total, if any; and before it, one for the total so far.
     columns: Launch | None
     of_total: Launch | None = None
 

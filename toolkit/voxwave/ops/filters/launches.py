@@ -163,7 +163,7 @@ def volume_launch(
         "volume",
         source,
         real,
-        **_stage_macros(z, all(stage.radius == reach_of(stage) for stage in stages)),
+        **_stage_macros(z, all(map(_is_full, stages))),
         REACH_DEEP=reach_of(z),
         REACH_DOWN=reach_of(y),
         REACH_ACROSS=reach_of(x),
@@ -340,6 +340,10 @@ def filter_kernel(name: str, source: DType, real: DType, **macros: int) -> Kerne
 
 def is_filled(stage: Stage) -> int:
     return int(stage.mode in ("constant", "normalize"))
+
+
+def _is_full(stage: Stage) -> bool:
+    return stage.radius == reach_of(stage) and np.array_equal(stage.taps, stage.taps[::-1])
 
 
 def _stage_macros(stage: Stage, is_full: bool = False) -> dict[str, int]:

@@ -1,8 +1,8 @@
 // One stage of a filter (see stage.py) on a run of samples that a thread holds in registers.
 //
 // Macros: LAPLACIAN, whether there is a total as well; FILLED, whether a constant stands outside
-// the array; NORMALIZED, whether the mode is `normalize`; FULL, whether every radius is its reach,
-// as at a whole sigma, so that no tap needs a test.
+// the array; NORMALIZED, whether the mode is `normalize`; FULL, whether all taps are symmetric and
+// every radius is its reach, as at a whole sigma, so that no tap needs a test.
 
 // A kernel's REACH is the radius rounded up to a multiple of this, so that it serves several sigmas.
 constexpr int REACH_STEP = 4;
@@ -21,7 +21,7 @@ struct Axis {
     __device__ __forceinline__ int radius() const { return FULL ? REACH : given_radius; }
 };
 
-// The taps are symmetric. Half of them are few enough to stay in the uniform registers.
+// Half of the symmetric taps are few enough to stay in the uniform registers.
 template <int COUNT>
 __device__ __forceinline__ Real tap(const Real (&taps)[COUNT], int k) {
     return taps[FULL ? min(k, COUNT - 1 - k) : k];

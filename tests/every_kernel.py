@@ -16,10 +16,16 @@ from voxwave.ops.sparse import gpu as sparse
 
 def filters(put):
     for mode, dtype in ("reflect", "f4"), ("constant", "u1"):
-        x = put(noise((33, 49, 71), dtype))
-        for sigma in 0.7, 1.8, 8:
-            voxwave.smooth(x, sigma, mode=mode)
-            voxwave.log(x, sigma, mode=mode)
+        for width in 59, 71, 72:
+            x = put(noise((33, 49, width), dtype))
+            for sigma in (0.7, 8) if width < 64 else (1.8, 8):
+                voxwave.smooth(x, sigma, mode=mode)
+                voxwave.log(x, sigma, mode=mode)
+    x = put(noise((70, 131, 132)))
+    x[3, 4, 5] = np.nan
+    for sigma in 1, (2, 4, 4), (3, 30, 17):
+        voxwave.log(x, sigma, mode="wrap")
+    voxwave.log(put(noise((33, 49, 71))), 5, mode="normalize")
     voxwave.smooth(put(noise((33, 71))), 1, dtype="uint8")
     voxwave.log(put(noise((131, 301))), 40, mode="constant")
     voxwave.log(put(noise((5, 131, 3), "f8")), (1, 11, 1), mode="normalize")
@@ -44,6 +50,8 @@ def resampling(put):
         x, queries = put(np.arange(count) ** 1.1), put(noise(777, "f8") * count * 3 - 5)
         voxwave.interp(x, put(noise(count, "f8")), queries, method=method)
         voxwave.interp(x, put(noise((count, 37))), queries, method=method)
+        voxwave.interp(x**9, x, put(noise(30_011, "f8")), method=method)
+        voxwave.interp(-x, x, -queries, method=method)
     voxwave.interp(None, put(noise((3, 301))), axis=1, num=99, method="spline")
     a = put(noise((33, 1001)))
     for other in 0.5, a, put(noise(1001, "u1")):

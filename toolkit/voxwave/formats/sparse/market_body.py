@@ -19,16 +19,17 @@ import pyarrow as pa
 from pyarrow import csv
 
 from voxwave.core.dtypes import integer_range
-from voxwave.core.errors import FormatError
+from voxwave.core.errors import DeviceError, FormatError
 from voxwave.core.limits import require_memory
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # Large pieces cost less in Python, but a small file should still reach every core.
-_PIECE_BYTES, _LEAST_PIECE_BYTES = 2**23, 2**19
+_PIECE_BYTES, _LEAST_PIECE_BYTES = 2**22, 2**19
 _LONGEST_LINE = 2**20
 _LARGEST_BLOCK = 2**26
 _ANY_TEXT_BYTES, _MOST_BYTES_AN_ENTRY = 2**25, 2**10
+_CONVINCING_ENTRIES = 2**22
 _COMMENTS = re.compile(rb"%[^\n]*")
 _PLAIN_SIGNS = bytes.maketrans(b"dD\r\t\x1a", b"ee\n \n")
 _NUMBERS = {
@@ -49,43 +50,64 @@ def read_columns(
     ``adjust`` is given the columns of each piece, while they are in the cache.
     """
     start, pieces = file.tell(), enumerate(_pieces(file, promised))
-    parts: dict[int, list[Any] | None] = {}
-    reading, count = threading.Lock(), 0
+    joined, reading, faulty = _Joined(types, promised), threading.Lock(), []
 
     def drain(_: int) -> None:
-        nonlocal count
         while True:
             with reading:
                 number, piece = next(pieces, (0, None))
-            if not piece or count > promised:
+            if not piece or faulty or joined.count > promised:
                 return
-            if number % 8 == 7:  # only entries that are really there count
-                require_memory(count * 8 * len(types), "a matrix of so many entries")
-            parsed = _parse(piece(), types)
-            parts[number] = parsed and adjust(parsed)
-            with reading:  # a faulty piece stops the others too
-                count += len(parsed[0]) if parsed else promised + 1
+            if parsed := _parse(piece(), types):
+                joined.add(number, adjust(parsed))
+            else:
+                faulty.append(number)
 
     in_parallel(drain, range(cores()))
-    if faulty := [number for number, part in parts.items() if part is None]:
+    if faulty:
         file.seek(start)
         raise _fault(file, min(faulty), types, first_line)
-    if count > promised:
+    if joined.count > promised:
         raise FormatError(f"the header promises {promised} entries, but the file holds more")
-    if count < promised:
+    if joined.count < promised:
         raise FormatError(
-            f"the file is cut short: its header promises {promised} entries and it holds {count}"
+            f"the file is cut short: its header promises {promised} entries "
+            f"and it holds {joined.count}"
         )
-    ordered = [part for _, part in sorted(parts.items()) if part]
-    columns = [np.empty(promised, dtype) for dtype in types]
-    ends = list(itertools.accumulate(len(part[0]) for part in ordered))
+    if joined.too_large:
+        raise joined.too_large
+    return joined.columns
 
-    def place(number: int) -> None:
-        for column, values in zip(columns, ordered[number], strict=True):
-            column[ends[number] - len(values) : ends[number]] = values
 
-    in_parallel(place, range(len(ordered)))
-    return columns
+class _Joined:
+    """Whole columns. Each piece goes in once those before it are counted, and is then let go."""
+
+    def __init__(self, types: Sequence[Any], promised: int) -> None:
+        self.count = self._next = 0
+        self._waiting: dict[int, list[Any]] = {}
+        self._lock = threading.Lock()
+        #: Raised only once many entries are seen, since a damaged header may promise any number.
+        self.too_large: DeviceError | None = None
+        try:
+            size = promised * sum(np.dtype(dtype).itemsize for dtype in types)
+            require_memory(size, "a matrix of so many entries")
+        except DeviceError as error:
+            self.too_large, promised = error, 0
+        self.columns = [np.empty(promised, dtype) for dtype in types]
+
+    def add(self, number: int, part: list[Any]) -> None:
+        ready = []
+        with self._lock:
+            self._waiting[number] = part
+            while first := self._waiting.pop(self._next, None):
+                ready.append((self.count, first))
+                self.count, self._next = self.count + len(first[0]), self._next + 1
+        if self.too_large and self.count > _CONVINCING_ENTRIES:
+            raise self.too_large
+        for start, columns in ready:
+            for column, values in zip(self.columns, columns, strict=True):
+                room = column[start : start + len(values)]
+                room[...] = values[: len(room)]
 
 
 def _pieces(file: IO[bytes], entries: float = math.inf) -> Iterator[Callable[[], bytes]]:

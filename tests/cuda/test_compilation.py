@@ -189,11 +189,22 @@ KERNELS = [
 ]
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
-def test_it_compiles(kernel):
+# These have other code for later cards.
+LATER = [
+    *{kernel.name: kernel for kernel in KERNELS if kernel.name in ("volume", "lines")}.values(),
+    *(launch.kernel for launch in band_launches(AMPERE, "f4", 12, False, "reflect")),
+]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "card"),
+    [*((kernel, 75) for kernel in KERNELS), *((kernel, 80) for kernel in LATER)],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_it_compiles(kernel, card):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     from_cupy = ("-ftz=true", "--device-as-default-execution-space")
-    options = [option.encode() for option in (*COMPILE_OPTIONS, *from_cupy, "-arch=sm_75")]
+    options = [option.encode() for option in (*COMPILE_OPTIONS, *from_cupy, f"-arch=sm_{card}")]
     _, program = nvrtc.nvrtcCreateProgram(kernel.source().encode(), b"k.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

@@ -58,7 +58,7 @@ def test_other_types_and_a_constant_outside(shape, sigma, dtype):
     assert_close(GPU.run(voxwave.log, x, 5, **options), on_cpu, span)
 
 
-@pytest.mark.parametrize("level", [1e-30, 1 / 3, 65535.7, 1e30, 3.39e38])
+@pytest.mark.parametrize("level", [1e-30, 1 / 3, 65535.7, 1e30, 3.39e38, 3.396e38])
 @pytest.mark.parametrize(("shape", "sigma"), LAYOUTS)
 def test_a_level_of_any_size_is_kept(shape, sigma, level):
     x = np.full(shape, level, "f4")
@@ -83,6 +83,7 @@ def test_an_odd_sample_changes_no_bit_beyond_the_radius(shape, sigma, odd):
 def test_any_blocks_give_the_same_bits(here, mode, sigma):
     x = noise((45, 170, 212))
     x[3, 100, 7], x[40, 9, 200], x[44, 160, 190] = np.nan, 1e30, np.finfo("f4").min
+    x[4, 104, 30] = x[20, 50, 60] = -3e38
     options = {"axes": None, "truncate": 4, "kernel": "corrected", "precision": None, "cval": 9}
     step = log_step(sigma=sigma, mode=mode, scale_normalize=False, **options)
     expected = GPU.run(voxwave.log, x, sigma, mode=mode, cval=9)

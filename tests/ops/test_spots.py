@@ -73,12 +73,13 @@ def test_the_threshold_is_eight_deviations_of_the_response(device):
     assert spots(device, x, 2).threshold == pytest.approx(8 * response.std(), rel=0.04)
 
 
+@pytest.mark.parametrize("sigma", [1.5, 3, 4.5])
 @pytest.mark.parametrize("padding", [0.2, 0.7])
-def test_padding_does_not_lower_the_threshold(device, padding):
+def test_padding_does_not_lower_the_threshold(device, padding, sigma):
     x = (100 + normal((400, 800))).astype("f4")
-    plain = spots(device, x, 1.5).threshold
+    plain = spots(device, x, sigma).threshold
     x[:, : int(800 * padding)] = 100
-    table = spots(device, x, 1.5)
+    table = spots(device, x, sigma)
     assert table.threshold == pytest.approx(plain, rel=0.15) and len(table) == 0
 
 

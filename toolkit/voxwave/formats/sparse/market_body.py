@@ -50,7 +50,8 @@ def read_columns(
     ``adjust`` is given the columns of each piece, while they are in the cache.
     """
     start, pieces = file.tell(), enumerate(_pieces(file, promised))
-    joined, reading, faulty = _Joined(types, promised), threading.Lock(), []
+    joined, reading = _Joined(types, promised), threading.Lock()
+    faulty: list[int] = []
 
     def drain(_: int) -> None:
         while True:
@@ -90,7 +91,7 @@ class _Joined:
         self.too_large: DeviceError | None = None
         try:
             size = promised * sum(np.dtype(dtype).itemsize for dtype in types)
-            require_memory(size, "a matrix of so many entries")
+            require_memory(size, f"a matrix of the {promised} entries that the header promises")
         except DeviceError as error:
             self.too_large, promised = error, 0
         self.columns = [np.empty(promised, dtype) for dtype in types]

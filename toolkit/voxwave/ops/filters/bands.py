@@ -83,9 +83,8 @@ def band_tiling(axes: str, reach: int, laplacian: bool) -> BandTiling | None:
 def takes_axis(stage: Stage, real: DType, gpu: Gpu) -> bool:
     lines = math.prod(stage.shape) // stage.length
     width, height = (stage.length, lines) if stage.inner == 1 else (stage.inner, stage.length)
-    return _takes_reach("y", launches.reach_of(stage), False) and _has_room(
-        width, height, real, gpu
-    )
+    is_wide = _takes_reach("y", launches.reach_of(stage), False)
+    return is_wide and not stage.keeps_flat and _has_room(width, height, real, gpu)
 
 
 def axis_launch(
@@ -115,6 +114,7 @@ def plane_launch(
     if (
         (x.axis, x.inner) != (y.axis + 1, 1)
         or y.mode == "normalize"
+        or y.keeps_flat
         or not _takes_reach("yx", max(map(launches.reach_of, stages)), y.curvature is not None)
         or not _has_room(x.length, y.length, real, gpu)
     ):

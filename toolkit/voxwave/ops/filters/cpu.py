@@ -2,7 +2,7 @@
 
 OpenCV reads a tile where it lies if it has the mode and the type. Other tiles are copied first,
 which extends and converts them: OpenCV lacks ``wrap`` and a constant other than zero. Tiles also
-keep images within its 32-bit sizes.
+keep images within its 32-bit sizes. A large image goes in panels, or whole to OpenCV's threads.
 """
 
 import math

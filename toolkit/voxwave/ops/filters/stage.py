@@ -34,6 +34,8 @@ class Stage:
     #: Correlation weights, folded onto the axis.
     taps: Taps
     curvature: Taps | None = None
+    #: Whether equal windows must give equal bits wherever they lie, so that flat ground stays flat.
+    keeps_flat: bool = False
 
     @property
     def radius(self) -> int:

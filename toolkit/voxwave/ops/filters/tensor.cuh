@@ -6,7 +6,7 @@
 // instead of rounding them, so each sum is only a few chunks of 8 long, and is then added in float32.
 //
 // The band is padded with zeros, and 0 times NaN would spread a NaN too far. So `wild` samples, which
-// bfloat16 may not hold, are kept off the tensor cores, and are added one by one.
+// bfloat16 cannot hold, are kept off the tensor cores, and are added one by one.
 
 // A warp's patch of 16 columns and 8 rows. Lane 4 * g + t holds columns 2 * g and 2 * g + 1 of rows
 // 2 * t and 2 * t + 1. The second column is in the second half.
@@ -22,7 +22,8 @@ struct Patch {
 // Unlike +0, adding it takes no instruction.
 #define NOTHING (Patch{{-0.f, -0.f, -0.f, -0.f}})
 
-constexpr float WILD = 0x1p127f;
+// From here on bfloat16 rounds to infinity, so a wild sample always shows in the sums.
+constexpr float WILD = 0x1.ffp127f;
 __device__ __forceinline__ bool is_wild(float value) { return !(fabsf(value) < WILD); }
 
 struct Split {

@@ -7,5 +7,5 @@ extern "C" __global__ void buckets(const double* __restrict__ x, const Real* __r
                                    Knot* __restrict__ paired, const Strays strays, const Index knots, const int count) {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (paired && i < knots) store_pack(paired + i, Knot{x[i], y[i]});
-    if (!Buckets(x, knots, count).enter(i, x, knots, table, strays) && strays.count) strays.report_disorder();
+    if (!Buckets(x, knots, count).enter(i, x, knots, table, strays)) strays.report_disorder();
 }

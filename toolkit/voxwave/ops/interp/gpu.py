@@ -15,7 +15,7 @@ from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch, by_value
 from voxwave.cuda.runtime import describe_gpu, load_cupy
 from voxwave.ops.interp.rule import SPLINE_REACH, Rule, Series
 
-#: What ``evaluate`` counts instead of filling anything, unless the knots are finite and rise.
+#: What ``Points`` counts instead of filling anything, unless the knots are finite and rise.
 DISORDER = 2**63
 _NOT_COUNTED = by_value(np.zeros(2, np.uint64))
 _BEYOND = {"extrapolate": 1, "clamp": 2}

@@ -27,7 +27,9 @@ struct Strays {
     __device__ __forceinline__ void add(unsigned long long some) const {
         if (some && count && !atomicAdd(count, some)) *flag = 1;
     }
-    __device__ __forceinline__ void report_disorder() const { *count = DISORDER, *flag = 1; }
+    __device__ __forceinline__ void report_disorder() const {
+        if (count) *count = DISORDER, *flag = 1;
+    }
     __device__ __forceinline__ bool has_disorder() const { return count && *(volatile unsigned long long*)count >= DISORDER; }
 };
 

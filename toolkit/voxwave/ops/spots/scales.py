@@ -5,7 +5,7 @@ position on all other axes, and a 2-D one has a z of length 1.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -63,7 +63,7 @@ class Scales:
     def filters(self) -> list[BoundFilter]:
         moved = Description.bare(self.moved(self.source.shape), self.source.dtype)
         axes = tuple(range(-len(self.searched), 0))
-        return [
+        logs = [
             Log(
                 sigma=PerAxis("sigma", tuple(map(Quantity, sigma)), axes),
                 truncate=_TRUNCATE,
@@ -76,6 +76,11 @@ class Scales:
                 precision=self.real.name,
             ).bind(moved)
             for sigma in self.sigmas.tolist()
+        ]
+        # The noise leaves out padding and masks, which it knows by an exactly flat response.
+        return [
+            replace(log, stages=tuple(replace(stage, keeps_flat=True) for stage in log.stages))
+            for log in logs
         ]
 
     @cached_property

@@ -59,8 +59,9 @@ def volume_tilings(reach: int, laplacian: bool) -> list[VolumeTiling]:
 def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch]]:
     trials: dict[Any, list[Launch]] = {}
     taps = np.full(2 * reach + 1, 1 / (2 * reach + 1))
+    is_twins, axes = axes == "twins", axes.replace("twins", "z")
     for patches, warps, resident, stages in itertools.product(
-        (1, 2, 4), (4, 8), (8, 12, 16), (2, 3)
+        (1, 2, 4), (2, 4, 8), (8, 12, 16), (2, 3)
     ):
         sums = 0 if axes == "x" else (reach + 8) * patches
         tiles = stages * (1 + laplacian) * (16 * patches * warps + 2 * reach * ("x" in axes))
@@ -73,12 +74,14 @@ def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch
         tiling = BandTiling(patches, warps, resident // warps, stages)
         trials[tiling] = []
         for shape in SHAPES[:2]:
-            curvature = taps if laplacian else None
+            curvature = taps if laplacian or is_twins else None
             each = [Stage(shape, "zyx".index(axis), "reflect", taps, curvature) for axis in axes]
             passes = plan_passes(each, whole(shape), 0.0)
             with patch.object(bands, "band_tiling", return_value=tiling):
                 if len(passes) == 2:
                     found = bands.plane_launch(*passes, shape, REAL, REAL, False, GPU)
+                elif is_twins:
+                    found = bands.column_launch(passes[0], shape, REAL, GPU)
                 else:
                     terms = [(taps, 0)] * (1 + laplacian)
                     found = bands.axis_launch(passes[0], terms, shape, REAL, GPU)
@@ -147,10 +150,11 @@ def main(names: list[str]) -> None:
         if f"line-{letter}".startswith(wanted):
             race(f"line-{letter}", line_trials(axis), 3)
     for axes, laplacian, reach in itertools.product(
-        ("z", "x", "yx"), (False, True), (12, 16, 32, 40, 64, 128)
+        ("z", "twins", "x", "yx"), (False, True), (12, 16, 32, 40, 64, 128)
     ):
         name = f"band-{axes}-{'log' if laplacian else 'smooth'}-{reach}"
-        if name.startswith(wanted) and (len(axes) == 1 or reach <= 64):
+        is_used = reach <= 64 if axes == "yx" else not (axes == "twins" and laplacian)
+        if name.startswith(wanted) and is_used:
             race(name, band_trials(axes, reach, laplacian), 3)
     for kernel, laplacian, reach in itertools.product(
         ("volume", "column", "plane"), (False, True), (4, 8, 16, 32)

@@ -103,3 +103,14 @@ def test_arrays_off_their_alignment_are_read_and_filled_exactly(shape, sigma):
         before, result, after = np.split(target.get(), [start, start + x.size])
         np.testing.assert_array_equal(result.reshape(shape), expected)
         assert (before == -1).all() and (after == -1).all()
+
+
+@pytest.mark.parametrize("function", [voxwave.smooth, voxwave.log])
+@pytest.mark.parametrize(("shape", "sigma"), LAYOUTS)
+def test_a_mask_of_nan_grows_by_the_radius(shape, sigma, function):
+    x = noise(shape)
+    plain = sampled(function, x, sigma)
+    x[np.indices(shape).sum(axis=0) < sum(shape) // 7] = np.nan
+    result, reached = sampled(function, x, sigma), np.isnan(ndimage.gaussian_filter(x, sigma))
+    assert 0 < reached.mean() < 1
+    np.testing.assert_array_equal(result, np.where(reached, np.nan, plain))

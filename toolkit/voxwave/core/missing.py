@@ -73,3 +73,14 @@ def count_not_finite(values: Block) -> int:
         return int(np.count_nonzero(np.isfinite(values[index_of(box)])))
 
     return int(values.size - sum(in_parallel(count_finite, slabs(whole(values.shape), 2**19))))
+
+
+def is_moderate(values: Block) -> bool:
+    """Whether floats on the host are finite, and so small that their squares are too."""
+
+    def holds(box: Box) -> bool:
+        part, axes = values[index_of(box)], range(values.ndim)
+        with np.errstate(all="ignore"):
+            return math.isfinite(np.einsum(part, axes, part, axes, []))
+
+    return all(in_parallel(holds, slabs(whole(values.shape), 2**19)))

@@ -27,7 +27,7 @@ constexpr int PITCH = ACROSS ? SPAN | 8 : SPAN + 4, TILE = ROWS * PITCH, OUT_PIT
 // Between the two axes a Laplacian has a smooth and a total.
 constexpr int KINDS = 1 + LAPLACIAN;
 // The chunks across that the tensor cores add up by themselves.
-constexpr int CHAIN = 4;
+constexpr int CHAIN = REACH_ACROSS <= 16 ? 6 : 4;
 
 typedef Band<REACH_DOWN, false> DownBand;
 typedef Band<REACH_ACROSS, true> AcrossBand;
@@ -74,18 +74,31 @@ __device__ __forceinline__ void filter_across(Step& sums, const float* tile, con
 
 __device__ __forceinline__ void add_wild_across(Step& sums, const float* tile, const AcrossBand& band, int radius) {
     const int lane = threadIdx.x % 32;
+    Step counts = {};
+    bool meets_huge = false;
+#pragma unroll 1
+    for (int chunk = 0; chunk < AcrossBand::CHUNKS; ++chunk)
+#pragma unroll
+        for (int n = 0; n < 2 * PATCHES; ++n) {
+            const float2 two = *(const float2*)(tile + (n % 2 * 8 + lane / 4) * PITCH + n / 2 * 16 + 8 * chunk + lane % 4 * 2);
+            AcrossBand::count_across(counts[n % 2][n / 2], chunk, radius, two.x, two.y);
+            meets_huge |= is_huge(two.x) || is_huge(two.y);
+        }
+#pragma unroll
+    for (int n = 0; n < 2 * PATCHES; ++n) spoil(sums[n % 2][n / 2], counts[n % 2][n / 2]);
+    if (!__any_sync(~0u, meets_huge)) return;
 #pragma unroll 1
     for (int first = 0; first < OWN + 2 * REACH_ACROSS; first += 32) {
-        bool has_wild = false;
+        bool has_huge = false;
         for (int row = 0; row < ROWS && first + lane < OWN + 2 * REACH_ACROSS; ++row)
-            has_wild |= is_wild(tile[row * PITCH + first + lane]);
-        for (unsigned left = __ballot_sync(~0u, has_wild); left; left &= left - 1) {
+            has_huge |= is_huge(tile[row * PITCH + first + lane]);
+        for (unsigned left = __ballot_sync(~0u, has_huge); left; left &= left - 1) {
             const int column = first + __ffs(left) - 1;
 #pragma unroll
             for (int n = 0; n < 2 * PATCHES; ++n)
 #pragma unroll
                 for (int i = 0; i < 4; ++i)
-                    band.add_wild(sums[n % 2][n / 2].at[i], column - n / 2 * 16 - lane / 4 * 2 - i / 2, radius,
+                    band.add_huge(sums[n % 2][n / 2].at[i], column - n / 2 * 16 - lane / 4 * 2 - i / 2, radius,
                                   tile[(n % 2 * 8 + lane % 4 * 2 + i % 2) * PITCH + column]);
         }
     }
@@ -125,19 +138,30 @@ __device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (
 // Takes the wild values out of the new rows.
 __device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const DownBand& band, int radius) {
     const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int n = 0; n < SLOTS * PATCHES; ++n) {
+        Patch counts = {};
+#pragma unroll
+        for (int half = 0; half < 2; ++half)
+            DownBand::count_down(counts, SLOTS - 2 - n / PATCHES + half, radius, rows[half][n % PATCHES]);
+        spoil(sums[n / PATCHES][n % PATCHES], counts);
+    }
+    bool meets_huge = false;
+#pragma unroll
+    for (int n = 0; n < 8 * PATCHES; ++n) meets_huge |= is_huge(rows[n / 4 % 2][n / 8].at[n % 4]);
 #pragma unroll 1
-    for (int row = 0; row < ROWS; ++row) {
+    for (int row = __any_sync(~0u, meets_huge) ? 0 : ROWS; row < ROWS; ++row) {
 #pragma unroll
         for (int n = 0; n < PATCHES; ++n) {
             const Patch patch = row < 8 ? rows[0][n] : rows[1][n];
             const float first = __shfl_sync(~0u, row % 2 ? patch.at[1] : patch.at[0], row % 8 / 2, 4);
             const float second = __shfl_sync(~0u, row % 2 ? patch.at[3] : patch.at[2], row % 8 / 2, 4);
-            if (!is_wild(first) && !is_wild(second)) continue;
+            if (!is_huge(first) && !is_huge(second)) continue;
 #pragma unroll
             for (int s = 0; s < SLOTS; ++s)
 #pragma unroll
                 for (int i = 0; i < 4; ++i)
-                    band.add_wild(sums[s][n].at[i], 8 * (SLOTS - 2 - s) + row - lane % 4 * 2 - i % 2, radius, i < 2 ? first : second);
+                    band.add_huge(sums[s][n].at[i], 8 * (SLOTS - 2 - s) + row - lane % 4 * 2 - i % 2, radius, i < 2 ? first : second);
         }
     }
 #pragma unroll
@@ -148,11 +172,12 @@ __device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const Down
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-bands(const Input* __restrict__ smooth_in, float* second, float* __restrict__ last, const __grid_constant__ Walk given) {
-    // The second array is the total so far, or with TWINS the new smooth.
+bands(const Input* __restrict__ smooth_in, float* second, float* last, const __grid_constant__ Walk given) {
+    // The second array is the total so far, if that is read. Otherwise it is the new smooth, as in
+    // columns.cu, or null.
     const float* const total_in = second;
     const int twin = TWINS ? blockIdx.x % 2 : 0;
-    float* out = TWINS && !twin ? second : last;
+    float* out = !READS_TOTAL && !twin && second ? second : last;
     const auto& y = given.y;
     const auto& x = given.x;
     extern __shared__ float4 shared[];

@@ -69,6 +69,11 @@ class _Side(NamedTuple):
 _TILINGS = {
     ("y", False): {64: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 2)},
     ("y", True): {32: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 3)},
+    ("twins", False): {
+        16: BandTiling(2, 2, 4, 3),
+        64: BandTiling(2, 4, 2, 3),
+        128: BandTiling(1, 4, 2, 2),
+    },
     ("x", False): {64: BandTiling(4, 4, 2, 2), 128: BandTiling(2, 8, 2, 2)},
     ("x", True): {64: BandTiling(2, 8, 2, 2), 128: BandTiling(2, 8, 1, 2)},
     ("yx", False): {16: BandTiling(2, 4, 3, 3), 48: BandTiling(2, 4, 2, 2)},
@@ -99,11 +104,13 @@ def axis_launch(
     return _launch(outer, side, _Side(math.prod(shape[axis + 1 :])), fills, source, is_total, gpu)
 
 
-def twin_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
-    """For the first stage of a Laplacian, which writes a smooth and a total."""
+def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
+    """For a stage that reads no total. It takes the arguments of columns.cu."""
     axis, taps = one.stage.axis, [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
     sides = _Side(shape[axis], one, taps), _Side(math.prod(shape[axis + 1 :]))
-    return _launch(math.prod(shape[:axis]), *sides, [one.smooth_fill], source, False, gpu, True)
+    return _launch(
+        math.prod(shape[:axis]), *sides, [one.smooth_fill], source, False, gpu, len(taps) > 1
+    )
 
 
 def plane_launch(
@@ -148,7 +155,7 @@ def _launch(
 ) -> Launch:
     real, kinds = np.dtype("float32"), max(len(y.taps), len(x.taps))
     axes, one = "y" * bool(y.one) + "x" * bool(x.one), y.one or x.one
-    tiling = band_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins)
+    tiling = band_tiling("twins" if twins else axes, max(y.reach, x.reach), kinds > 1 + twins)
     assert one and tiling
     patches, warps, min_blocks, stages = tiling
     width = 16 * patches * warps

@@ -10,7 +10,7 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
-from voxwave.core.missing import count_not_finite, overflow_warning
+from voxwave.core.missing import count_not_finite, is_moderate, overflow_warning
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -43,23 +43,24 @@ class BoundFilter(BoundStep):
     def may_be_spoiled(self, result: Block) -> bool:
         if self.source.dtype.kind not in "fc":
             return False
-        if self._telling_rows and not on_gpu(result) and (rows := result[self._telling_rows]).size:
+        if self._spread is not None and not on_gpu(result):
+            axis, step = self.stages[0].axis, 2 * self._spread + 1
+            rows = slice((result.shape[axis] - 1) % step // 2, None, step)
             # Whatever could overflow in the other rows leaves these very large.
-            limit = math.sqrt(np.finfo(self.real).max)
-            if -limit < rows.min() and rows.max() < limit:
+            if is_moderate(result[(*[slice(None)] * axis, rows)]):
                 return False
         return count_not_finite(result) > 0
 
     @cached_property
-    def _telling_rows(self) -> tuple[slice, ...] | None:
-        """For a weighted mean: rows of a result so close that each sample weighs in on one."""
-        is_mean = self.keeps_units and all((stage.taps >= 0).all() for stage in self.stages)
-        if not (is_mean and self.stages and self.output.dtype.kind == "f"):
+    def _spread(self) -> int | None:
+        """For a weighted mean: how far along its first axis each sample surely weighs in."""
+        if not (self.stages and self.keeps_units and self.output.dtype.kind == "f"):
             return None
-        first = self.stages[0]
-        step = int(np.argmin(np.append(first.taps[first.radius :], 0) > 1e-5))
-        is_centred = all(stage.taps[stage.radius] > 1e-3 for stage in self.stages)
-        return (*[slice(None)] * first.axis, slice(None, None, step)) if is_centred else None
+        if any((s.taps < 0).any() or s.taps[s.radius] < 1e-3 for s in self.stages):
+            return None
+        taps, radius = self.stages[0].taps, self.stages[0].radius
+        weighs = np.minimum(taps, taps[::-1])[radius:] > 1e-5
+        return int(np.argmin(np.append(weighs, False))) - 1
 
     @property
     def is_signed(self) -> bool:

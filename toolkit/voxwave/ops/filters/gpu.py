@@ -102,8 +102,8 @@ def _single(
     if is_laplacian and last:  # columns.cu writes a total only beside its smooth
         return Single(one, None)
     if bands.takes_axis(one.stage, real, gpu) and one.stage.mode != "normalize":
-        is_twin = is_laplacian and first
-        return Single(one, bands.twin_launch(one, shape, source, gpu) if is_twin else None)
+        is_direct = (first or not is_laplacian) and one.stage.inner > 1
+        return Single(one, bands.column_launch(one, shape, source, gpu) if is_direct else None)
     columns = launches.column_launch(one, shape, source, real, first)
     if not columns or not is_laplacian or first:
         return Single(one, columns)

@@ -6,7 +6,8 @@
 // instead of rounding them, so each sum is only a few chunks of 8 long, and is then added in float32.
 //
 // The band is padded with zeros, and 0 times NaN would spread a NaN too far. So `wild` samples, which
-// bfloat16 cannot hold, are kept off the tensor cores, and are added one by one.
+// bfloat16 cannot hold, are kept off the tensor cores. A band of ones then counts the NaNs in each
+// window, since masks have many. The other wild samples are added one by one.
 
 // A warp's patch of 16 columns and 8 rows. Lane 4 * g + t holds columns 2 * g and 2 * g + 1 of rows
 // 2 * t and 2 * t + 1. The second column is in the second half.
@@ -25,6 +26,7 @@ struct Patch {
 // From here on bfloat16 rounds to infinity, so a wild sample always shows in the sums.
 constexpr float WILD = 0x1.ffp127f;
 __device__ __forceinline__ bool is_wild(float value) { return !(fabsf(value) < WILD); }
+__device__ __forceinline__ bool is_huge(float value) { return fabsf(value) >= WILD; }
 
 struct Split {
     unsigned leading, pair;
@@ -64,6 +66,15 @@ __device__ __forceinline__ void multiply(Part part, Patch& sums, const Split (&a
 #else
     __trap();  // never chosen for such a card
 #endif
+}
+
+__device__ __forceinline__ Split one_if(bool is_set) { return {is_set ? __float_as_uint(1) : 0}; }
+
+// Adds NaN where the count is not 0.
+__device__ __forceinline__ void spoil(Patch& sums, const Patch& counts) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+        if (counts.at[i]) sums.at[i] = __uint_as_float(0x7fffffff);
 }
 
 // Centred taps in shared memory: as they are, and split in the order that the lanes need.
@@ -107,8 +118,25 @@ struct Band {
         multiply(part, sums, samples.at, b);
     }
 
+    // The same two, for the number of NaNs within the radius.
+    static __device__ __forceinline__ void count_across(Patch& counts, int chunk, int radius, float first, float second) {
+        const int k = 8 * chunk + 2 * (threadIdx.x % 4 - threadIdx.x % 32 / 4);
+        const Split own = one_if(reaches(k, radius));
+        const Split a[] = {own, one_if(reaches(k - 1, radius)), one_if(reaches(k + 1, radius)), own};
+        const Split b[] = {one_if(isnan(first)), one_if(isnan(second))};
+        multiply(LEADING, counts, a, b);
+    }
+    static __device__ __forceinline__ void count_down(Patch& counts, int chunk, int radius, const Patch& samples) {
+        const int k = 8 * chunk + threadIdx.x % 4 * 2 - threadIdx.x % 32 / 4;
+        const float(&at)[4] = samples.at;
+        const Split a[] = {one_if(isnan(at[0])), one_if(isnan(at[2])), one_if(isnan(at[1])), one_if(isnan(at[3]))};
+        const Split b[] = {one_if(reaches(k, radius)), one_if(reaches(k + 1, radius))};
+        multiply(LEADING, counts, a, b);
+    }
+
     // For a sample this far from the start of the window.
-    __device__ __forceinline__ void add_wild(float& total, int k, int radius, float sample) const {
-        if (abs(k - REACH) <= radius && is_wild(sample)) total = fma(taps[k], sample, total);
+    static __device__ __forceinline__ bool reaches(int k, int radius) { return abs(k - REACH) <= radius; }
+    __device__ __forceinline__ void add_huge(float& total, int k, int radius, float sample) const {
+        if (reaches(k, radius) && is_huge(sample)) total = fma(taps[k], sample, total);
     }
 };

@@ -61,7 +61,7 @@ def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch
     taps = np.full(2 * reach + 1, 1 / (2 * reach + 1))
     is_twins, axes = axes == "twins", axes.replace("twins", "z")
     for patches, warps, resident, stages in itertools.product(
-        (1, 2, 4), (2, 4, 8), (8, 12, 16), (2, 3)
+        (1, 2, 4), (4, 8), (8, 12, 16), (2, 3, 4)
     ):
         sums = 0 if axes == "x" else (reach + 8) * patches
         tiles = stages * (1 + laplacian) * (16 * patches * warps + 2 * reach * ("x" in axes))

@@ -11,23 +11,23 @@
 // whole array, wherever the block of data starts.
 //
 // Macros: REACH_DOWN and REACH_ACROSS, 0 for an axis that is left as it is; LAPLACIAN, whether to write
-// a stage's total, and READS_TOTAL; TWINS, for the first stage of a Laplacian, where neighbouring blocks
-// read the same tile, and one writes the total and the other the smooth; PATCHES, WARPS, MIN_BLOCKS; STAGES, the tiles in shared memory;
-// UNIT, the samples that one access moves where they are aligned.
+// a stage's total, and READS_TOTAL; TWINS, for the first stage of a Laplacian, where neighbouring warps
+// read the same columns, and one writes the total and the other the smooth; PATCHES, WARPS, MIN_BLOCKS;
+// STAGES, the tiles in shared memory; UNIT, the samples that one access moves where they are aligned.
 
 #include "common.cuh"
 #include "staging.cuh"
 #include "tensor.cuh"
 
 constexpr bool DOWN = REACH_DOWN > 0, ACROSS = REACH_ACROSS > 0;
-constexpr int ROWS = 16, THREADS = 32 * WARPS, OWN = 16 * PATCHES, WIDTH = OWN * WARPS;
+constexpr int ROWS = 16, THREADS = 32 * WARPS, OWN = 16 * PATCHES, WIDTH = OWN * WARPS >> TWINS;
 constexpr int SPAN = WIDTH + 2 * REACH_ACROSS;
 // These pitches keep the lanes in different banks.
 constexpr int PITCH = ACROSS ? SPAN | 8 : SPAN + 4, TILE = ROWS * PITCH, OUT_PITCH = OWN + 4;
 // Between the two axes a Laplacian has a smooth and a total.
 constexpr int KINDS = 1 + LAPLACIAN;
-// The chunks across that the tensor cores add up by themselves.
-constexpr int CHAIN = REACH_ACROSS <= 16 ? 6 : 4;
+// The chunks across that the tensor cores add up by themselves. More would take more registers.
+constexpr int CHAIN = REACH_ACROSS <= 16 ? 3 : 4;
 
 typedef Band<REACH_DOWN, false> DownBand;
 typedef Band<REACH_ACROSS, true> AcrossBand;
@@ -110,7 +110,7 @@ typedef Patch Sums[SLOTS][PATCHES];
 
 // Step 2. Slots `lowest` to `highest` hold outputs; at the ends of a walk, whole groups do not.
 template <int COUNT>
-__device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (&rows)[KINDS], const DownBand (&bands)[KINDS],
+__device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (&rows)[KINDS], const DownBand* bands,
                                             int lowest, int highest) {
     constexpr int GROUP = PATCHES == 1 ? 9 : 6;
     SplitPatch samples[2 * COUNT][PATCHES];
@@ -176,19 +176,20 @@ bands(const Input* __restrict__ smooth_in, float* second, float* last, const __g
     // The second array is the total so far, if that is read. Otherwise it is the new smooth, as in
     // columns.cu, or null.
     const float* const total_in = second;
-    const int twin = TWINS ? blockIdx.x % 2 : 0;
+    const int twin = TWINS ? threadIdx.x / 32 % 2 : 0;
     float* out = !READS_TOTAL && !twin && second ? second : last;
     const auto& y = given.y;
     const auto& x = given.x;
     extern __shared__ float4 shared[];
     __shared__ __align__(16) int columns[SPAN];
-    __shared__ DownBand down[KINDS];
+    __shared__ DownBand down[KINDS + TWINS];
     __shared__ AcrossBand across[KINDS];
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 >> TWINS;
+    const DownBand* const own_down = down + twin;
     const auto tile = [&](int step) { return (float*)shared + step % STAGES * (1 + READS_TOTAL) * TILE; };
-    float* const passing = (float*)shared + STAGES * (1 + READS_TOTAL) * TILE + warp * ROWS * OUT_PITCH;
+    float* const passing = (float*)shared + STAGES * (1 + READS_TOTAL) * TILE + threadIdx.x / 32 * ROWS * OUT_PITCH;
 
-    unsigned block = blockIdx.x >> TWINS;
+    unsigned block = blockIdx.x;
     const int left = given.tiles_across.split(block) * WIDTH - x.phase;
     const int top = given.tiles_down.split(block) * given.depth - y.phase;
     const int bottom = min(top + given.depth, y.outputs), steps = (bottom - top + 2 * REACH_DOWN + ROWS - 1) / ROWS;
@@ -284,8 +285,8 @@ bands(const Input* __restrict__ smooth_in, float* second, float* last, const __g
 
     start(0);
 #pragma unroll
-    for (int kind = 0; kind < KINDS; ++kind) {
-        if constexpr (DOWN) down[kind].set(y.taps[kind + twin]);
+    for (int kind = 0; kind < KINDS + TWINS; ++kind) {
+        if constexpr (DOWN) down[kind].set(y.taps[kind]);
         if constexpr (ACROSS) across[kind].set(x.taps[kind]);
     }
     finish(0);
@@ -303,12 +304,12 @@ bands(const Input* __restrict__ smooth_in, float* second, float* last, const __g
             if (!take(from, Flag<false>())) {
                 if constexpr (ACROSS) take(from, Flag<true>());
 #pragma unroll
-                for (int kind = 0; DOWN && kind < KINDS; ++kind) add_wild_down(sums, rows[kind], down[KINDS - 1 - kind], y.radius);
+                for (int kind = 0; DOWN && kind < KINDS; ++kind) add_wild_down(sums, rows[kind], own_down[KINDS - 1 - kind], y.radius);
             }
             if constexpr (DOWN) {
                 Step done;
                 const int row = top + step * ROWS - 2 * REACH_DOWN;
-                filter_down<ACROSS ? KINDS : 1 + READS_TOTAL>(sums, done, rows, down, (top - row) / 8, (bottom - 1 - row) / 8);
+                filter_down<ACROSS ? KINDS : 1 + READS_TOTAL>(sums, done, rows, own_down, (top - row) / 8, (bottom - 1 - row) / 8);
                 if (row + ROWS > top) write(done[0], done[1], row);
             } else {
                 write(rows[KINDS - 1][0], rows[KINDS - 1][1], top + step * ROWS);

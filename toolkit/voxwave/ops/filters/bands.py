@@ -17,8 +17,8 @@ from voxwave.ops.filters.stage import GRID, Pass, Stage
 
 # The other cards multiply TF32 no faster than float32.
 _CAPABILITIES = (8, 0), (9, 0), (10, 0), (10, 3)
-# Below this reach the register kernels are quicker.
-_SHORTEST_REACH = 12
+# Below this reach the register kernels are quicker; and columns.cu below the next, if it converts.
+_SHORTEST_REACH, _SHORTEST_CONVERTED_REACH = 12, 20
 _NARROWEST = 64
 
 
@@ -65,23 +65,27 @@ class _Side(NamedTuple):
 
 # The quickest on an H100, from benchmarks/tune_filters.py: by the axes, by whether the filter is a
 # Laplacian, and by the longest reach that each serves. With a longer one the sums would not fit, or
-# the axes are quicker apart.
+# the axes are quicker apart. For twins, see bands.cu.
 _TILINGS = {
     ("y", False): {64: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 2)},
     ("y", True): {32: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 3)},
     ("twins", False): {
-        16: BandTiling(2, 2, 4, 3),
-        64: BandTiling(2, 4, 2, 3),
-        128: BandTiling(1, 4, 2, 2),
+        16: BandTiling(4, 4, 2, 3),
+        64: BandTiling(2, 4, 2, 4),
+        128: BandTiling(1, 4, 2, 3),
     },
     ("x", False): {64: BandTiling(4, 4, 2, 2), 128: BandTiling(2, 8, 2, 2)},
     ("x", True): {64: BandTiling(2, 8, 2, 2), 128: BandTiling(2, 8, 1, 2)},
-    ("yx", False): {16: BandTiling(2, 4, 3, 3), 48: BandTiling(2, 4, 2, 2)},
+    ("yx", False): {16: BandTiling(2, 4, 2, 3), 48: BandTiling(2, 4, 2, 2)},
     ("yx", True): {16: BandTiling(2, 4, 2, 3), 32: BandTiling(2, 4, 2, 2)},
 }
+# Where memory sets the pace, rows that are not aligned want wide tiles: each edge splits a sector.
+_UNALIGNED_TILING = BandTiling(2, 8, 1, 4)
 
 
-def band_tiling(axes: str, reach: int, laplacian: bool) -> BandTiling | None:
+def band_tiling(axes: str, reach: int, laplacian: bool, aligned: bool = True) -> BandTiling | None:
+    if not aligned and not laplacian and "x" not in axes and reach <= 16:
+        return _UNALIGNED_TILING
     return next((one for most, one in _TILINGS[axes, laplacian].items() if reach <= most), None)
 
 
@@ -90,6 +94,11 @@ def takes_axis(stage: Stage, real: DType, gpu: Gpu) -> bool:
     width, height = (stage.length, lines) if stage.inner == 1 else (stage.inner, stage.length)
     is_wide = _takes_reach("y", launches.reach_of(stage), False)
     return is_wide and not stage.keeps_flat and _has_room(width, height, real, gpu)
+
+
+def beats_columns(stage: Stage, source: DType, real: DType, gpu: Gpu) -> bool:
+    is_wide = source == real or launches.reach_of(stage) >= _SHORTEST_CONVERTED_REACH
+    return is_wide and stage.mode != "normalize" and takes_axis(stage, real, gpu)
 
 
 def axis_launch(
@@ -108,9 +117,8 @@ def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
     """For a stage that reads no total. It takes the arguments of columns.cu."""
     axis, taps = one.stage.axis, [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
     sides = _Side(shape[axis], one, taps), _Side(math.prod(shape[axis + 1 :]))
-    return _launch(
-        math.prod(shape[:axis]), *sides, [one.smooth_fill], source, False, gpu, len(taps) > 1
-    )
+    planes, twins = math.prod(shape[:axis]), len(taps) > 1
+    return _launch(planes, *sides, [one.smooth_fill], source, False, gpu, twins)
 
 
 def plane_launch(
@@ -154,11 +162,12 @@ def _launch(
     twins: bool = False,
 ) -> Launch:
     real, kinds = np.dtype("float32"), max(len(y.taps), len(x.taps))
-    axes, one = "y" * bool(y.one) + "x" * bool(x.one), y.one or x.one
-    tiling = band_tiling("twins" if twins else axes, max(y.reach, x.reach), kinds > 1 + twins)
+    axes = "twins" if twins else "y" * bool(y.one) + "x" * bool(x.one)
+    one, aligned = y.one or x.one, x.length % 4 == len(x.span) % 4 == 0
+    tiling = band_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins, aligned)
     assert one and tiling
     patches, warps, min_blocks, stages = tiling
-    width = 16 * patches * warps
+    width = 16 * patches * warps >> twins
     kernel = launches.filter_kernel(
         "bands",
         source,
@@ -173,12 +182,11 @@ def _launch(
         WARPS=warps,
         MIN_BLOCKS=min_blocks,
         STAGES=stages,
-        UNIT=4 if x.length % 4 == len(x.span) % 4 == 0 else 1,
+        UNIT=4 if aligned else 1,
     )
     across, slots = ceil_div(x.span.stop, width), gpu.multiprocessors * min_blocks
-    walkers = planes * across * (1 + twins)
     steps = ceil_div(y.span.stop, GRID)
-    depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, walkers, slots)
+    depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
     down = ceil_div(steps, depth)
     walk = by_value(
         y.packed(kinds),
@@ -188,5 +196,5 @@ def _launch(
         *map(launches.divisor, (across, down)),
     )
     tiles = stages * (1 + reads_total) * (width + 2 * x.reach + 8)
-    shared = (tiles + width + 4 * warps) * GRID * real.itemsize
-    return Launch(kernel, walkers * down, (32 * warps,), shared, (walk,))
+    shared = (tiles + (16 * patches + 4) * warps) * GRID * real.itemsize
+    return Launch(kernel, planes * across * down, (32 * warps,), shared, (walk,))

@@ -101,7 +101,7 @@ def _single(
     is_laplacian = one.stage.curvature is not None
     if is_laplacian and last:  # columns.cu writes a total only beside its smooth
         return Single(one, None)
-    if bands.takes_axis(one.stage, real, gpu) and one.stage.mode != "normalize":
+    if bands.beats_columns(one.stage, source, real, gpu):
         is_direct = (first or not is_laplacian) and one.stage.inner > 1
         return Single(one, bands.column_launch(one, shape, source, gpu) if is_direct else None)
     columns = launches.column_launch(one, shape, source, real, first)

@@ -51,7 +51,7 @@ def resampling(put):
         voxwave.interp(x, put(noise(count, "f8")), queries, method=method)
         voxwave.interp(x, put(noise((count, 37))), queries, method=method)
         voxwave.interp(x**9, x, put(noise(30_011, "f8")), method=method)
-        voxwave.interp(-x, x, -queries, method=method)
+        voxwave.interp(-x, x, -queries, method=method, extrapolation="clamp")
     voxwave.interp(None, put(noise((3, 301))), axis=1, num=99, method="spline")
     a = put(noise((33, 1001)))
     for other in 0.5, a, put(noise(1001, "u1")):

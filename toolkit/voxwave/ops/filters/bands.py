@@ -76,16 +76,21 @@ _TILINGS = {
     },
     ("x", False): {64: BandTiling(4, 4, 2, 2), 128: BandTiling(2, 8, 2, 2)},
     ("x", True): {64: BandTiling(2, 8, 2, 2), 128: BandTiling(2, 8, 1, 2)},
-    ("yx", False): {16: BandTiling(2, 4, 2, 3), 48: BandTiling(2, 4, 2, 2)},
+    ("yx", False): {16: BandTiling(2, 4, 3, 3), 48: BandTiling(2, 4, 2, 2)},
     ("yx", True): {16: BandTiling(2, 4, 2, 3), 32: BandTiling(2, 4, 2, 2)},
 }
-# Where memory sets the pace, rows that are not aligned want wide tiles: each edge splits a sector.
-_UNALIGNED_TILING = BandTiling(2, 8, 1, 4)
+# For rows that are not aligned, up to a reach of 16, where memory sets the pace. Each edge of a
+# tile splits a sector, and single samples take more registers.
+_UNALIGNED_TILINGS = {
+    ("y", False): BandTiling(2, 8, 1, 4),
+    ("twins", False): BandTiling(2, 8, 1, 4),
+    ("yx", False): BandTiling(2, 4, 2, 3),
+}
 
 
 def band_tiling(axes: str, reach: int, laplacian: bool, aligned: bool = True) -> BandTiling | None:
-    if not aligned and not laplacian and "x" not in axes and reach <= 16:
-        return _UNALIGNED_TILING
+    if not aligned and reach <= 16 and (axes, laplacian) in _UNALIGNED_TILINGS:
+        return _UNALIGNED_TILINGS[axes, laplacian]
     return next((one for most, one in _TILINGS[axes, laplacian].items() if reach <= most), None)
 
 

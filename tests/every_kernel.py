@@ -11,6 +11,7 @@ from planted import planted
 from support import ROOT, noise
 from voxwave.cuda import kernels
 from voxwave.cuda.runtime import describe_gpu, load_cupy
+from voxwave.ops.filters import bands
 from voxwave.ops.sparse import gpu as sparse
 
 
@@ -107,5 +108,7 @@ if __name__ == "__main__":
         run(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one, _ in kernels._loaded}
+    if describe_gpu(0).capability not in bands._CAPABILITIES:
+        missed = {template for template in missed if not template.match("filters/bands.cu")}
     assert not missed, missed
     print(len(kernels._loaded), "kernels ran")

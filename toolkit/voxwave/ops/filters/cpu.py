@@ -244,9 +244,12 @@ def _suits_opencv(width: int, radius_down: int) -> bool:
 
 def _is_threaded(shape: Shape, radii: tuple[int, int]) -> bool:
     """Whether OpenCV would use our cores for a whole plane. Our threads would only compete."""
-    sides = shape[1:3]
-    is_large = all(0 < 32 * radius <= side for radius, side in zip(radii, sides, strict=True))
-    return is_large and math.prod(sides) in _THREADED_PIXELS and 1 < cv2.getNumThreads() <= cores()
+    is_large = math.prod(shape[1:3]) in _THREADED_PIXELS and _has_thin_rim(shape[1:3], radii)
+    return is_large and 1 < cv2.getNumThreads() <= cores()
+
+
+def _has_thin_rim(sides: Shape, radii: tuple[int, int]) -> bool:
+    return all(0 < 32 * radius <= side for radius, side in zip(radii, sides, strict=True))
 
 
 def _tile_samples() -> int:
@@ -276,8 +279,8 @@ def _panel_shape(shape: Shape, tile: Shape, radii: tuple[int, int]) -> Shape | N
     tall = _even(rows, min(_TALLEST_PANEL, ceil_div(planes * rows, 2 * cores())), 1)
     # The last panel of each axis is the smallest.
     least = (rows - 1) % tall + 1, (columns - 1) % tile[2] + 1
-    is_large = all(0 < 32 * radius <= length for radius, length in zip(radii, least, strict=True))
-    return (1, tall, tile[2], channels) if is_large and tall >= 2 * tile[1] else None
+    is_large = _has_thin_rim(least, radii) and tall >= 2 * tile[1]
+    return (1, tall, tile[2], channels) if is_large else None
 
 
 def _rim_shape(columns: range, tile: Shape, radii: tuple[int, int]) -> Shape:

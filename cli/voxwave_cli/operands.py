@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from voxwave.formats.opening import ReadOptions
     from voxwave.formats.side_files import FileOperand
 
-_SHARED_OPTIONS = ("delimiter", "decimal", "dates", "missing", "unscale")
+_SHARED_OPTIONS = ("delimiter", "decimal", "dates", "encoding", "missing", "unscale")
 
 
 def given(option: str) -> Any:

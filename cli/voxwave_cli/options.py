@@ -109,9 +109,12 @@ reading_options = together(
     ),
     click.option("--decimal", type=click.Choice(DECIMAL_MARKS), help="Its decimal mark."),
     click.option("--dates", type=click.Choice(DATE_ORDERS), help="How to read 01/02/2024 in it."),
+    click.option("--encoding", metavar="NAME", help="Of its text, as in cp1251 or latin-1."),
     click.option("--missing", metavar="TEXT,...", help="Further marks for gaps, as in MM,-999."),
     click.option(
-        "--unscale", is_flag=True, help="Apply the scale and offset that a file declares."
+        "--unscale/--no-unscale",
+        default=None,
+        help="Apply a declared scale even in a copy, or read the stored values.",
     ),
     click.option("--raw", metavar="TYPE,SHAPE", help="Read a file without a header: int16,-1,16."),
     click.option("--offset", metavar="BYTES", help="Where its samples start."),

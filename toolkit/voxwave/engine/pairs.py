@@ -119,8 +119,7 @@ def _folder_contents(folder: str, warn: Callable[[str], None], known: Format | N
         raise FormatError(f"{folder}: the store has no {documents}; copy it again")
     if not names:
         raise FormatError(f"{folder}: the folder holds no {', '.join(extensions)} files")
-    usual = [name for name in names if not extensions[table.extension_of(name)].is_second_choice]
-    return usual or names
+    return names
 
 
 def make_pairs(

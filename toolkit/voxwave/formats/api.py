@@ -34,6 +34,7 @@ def read(
     delimiter: str | None = None,
     decimal: str | None = None,
     dates: str | None = None,
+    encoding: str | None = None,
     header: int | str | None = None,
     index_base: int = 0,
     missing: Any = None,
@@ -56,6 +57,7 @@ def read(
         delimiter: The character between cells, "tab" or "space".
         decimal: point or comma.
         dates: dmy, mdy or ymd, for dates such as 01/02/2024.
+        encoding: That of a text table, such as "cp1251".
         header: The line that names the columns, counted from 1, or "none".
         index_base: 0 or 1: what the bare CSR arrays of an NPZ count from.
         missing: Further marks for a missing value, such as ``["MM", -999]``.
@@ -66,6 +68,7 @@ def read(
     name = os.fsdecode(path)
     text: dict[str, Any] = {"delimiter": delimiter, "decimal": decimal, "dates": dates}
     table = {"columns": columns, "coordinate": coordinate, "header": header, **text}
+    table |= {"encoding": encoding}
     table |= {"missing": missing, "unscale": unscale, "raw": raw, "offset": offset}
     options = ReadOptions.parse(select, layout, spacing, slice, index_base=index_base, **table)
     with (

@@ -56,8 +56,6 @@ class Format(ABC):
     extensions: tuple[str, ...]
     #: Those that a folder stands for, if they are not the same.
     in_folders: tuple[str, ...] | None = None
-    #: Whether a folder stands for them only where it holds none of the other formats'.
-    is_second_choice = False
     #: Whether results are written in this format because their input was.
     is_written_back = True
     #: Without one, a format gets only the content that no other takes.

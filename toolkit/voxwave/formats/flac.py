@@ -124,7 +124,6 @@ class _FlacSink(Sink):
 
 class _Flac(SoundFormat):
     name, title, extensions = "flac", "a FLAC file", (".flac",)
-    is_second_choice = True
 
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"fLaC") or (start.startswith(b"ID3") and b"fLaC" in start)

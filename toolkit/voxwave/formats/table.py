@@ -29,7 +29,7 @@ _MODULES = {
 FORMAT_NAMES = tuple(_MODULES)
 #: For a result whose format nobody names, by what it is.
 _USUAL = {"image": "tiff", "table": "csv", "array": "npy"}
-UNKNOWN_CONTENT = "this is not a TIFF, NPY, NPZ, WAV or Matrix Market file, nor a table"
+UNKNOWN_CONTENT = "this is in no format that voxwave reads"
 _TO_OME_ZARR = "convert it to OME-Zarr, as with bioformats2raw FILE out.zarr"
 #: Formats that are known but not read, by how they start, each with its way here.
 _FOREIGN = {
@@ -66,8 +66,7 @@ def format_of_content(start: bytes) -> "Format":
         if candidate.recognises(start):
             return candidate
     raise FormatError(
-        f"{UNKNOWN_CONTENT}, HDF5, MATLAB, Parquet or FLAC; convert it first, "
-        "or if it has no header, give --raw TYPE,SHAPE"
+        f"{UNKNOWN_CONTENT}; convert it first, or if it has no header, give --raw TYPE,SHAPE"
     )
 
 

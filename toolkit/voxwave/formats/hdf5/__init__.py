@@ -18,7 +18,7 @@ class _Hdf5(ChunkedFormat):
         (".h5", ".hdf5", ".nc", ".nc4", ".hdf", ".he5"),
     )
     compressions = ("zlib",)
-    is_second_choice = holds_series = True
+    holds_series = True
 
     def recognises(self, start: bytes) -> bool:
         return any(start.startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048, 4096))

@@ -31,7 +31,7 @@ def _is_level_4(start: bytes) -> bool:
 class _Matlab(Format):
     name, title, extensions = "mat", "a MATLAB file", (".mat",)
     compressions = ("zlib",)
-    is_second_choice = holds_sparse = holds_series = True
+    holds_sparse = holds_series = True
 
     def recognises(self, start: bytes) -> bool:
         return start[124:128] in (b"\0\1IM", b"\1\0MI", b"\0\2IM", b"\2\0MI") or _is_level_4(start)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class _Parquet(Format):
     name, title, extensions = "parquet", "a Parquet file", (".parquet", ".pq")
     compressions = ("zlib", "zstd")
-    is_second_choice = holds_columns = holds_series = True
+    holds_columns = holds_series = True
 
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"PAR1") and start[4:5] == b"\x15"  # as Thrift's first field is

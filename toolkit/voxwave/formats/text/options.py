@@ -21,6 +21,7 @@ class TextOptions:
     header: int | None = None
     #: Further marks for a missing value, in lower case.
     missing: tuple[str, ...] = ()
+    encoding: str | None = None
 
     @classmethod
     def parse(
@@ -30,6 +31,7 @@ class TextOptions:
         dates: Any = None,
         header: Any = None,
         missing: Any = None,
+        encoding: str | None = None,
     ) -> Self:
         if delimiter is not None:
             delimiter = _NAMED_DELIMITERS.get(str(delimiter), str(delimiter))
@@ -45,6 +47,5 @@ class TextOptions:
         line = None if header is None else 0 if header == "none" else int(header)
         is_one = isinstance(missing, str) or not hasattr(missing, "__iter__")
         marks = () if missing is None else str(missing).split(",") if is_one else missing
-        return cls(
-            delimiter, decimal, dates, line, tuple(str(mark).strip().lower() for mark in marks)
-        )
+        marks = tuple(str(mark).strip().lower() for mark in marks)
+        return cls(delimiter, decimal, dates, line, marks, encoding)

@@ -54,7 +54,7 @@ def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Ta
         and named_as not in (CSV, TSV, TXT)
         and (named_as or lines + layout.width < 3)
     ):
-        raise FormatError(f"{UNKNOWN_CONTENT} of numbers")
+        raise FormatError(f"{UNKNOWN_CONTENT}: it is text, but holds no table of numbers")
     if layout.delimiter == SPACE:
         text = single_spaced(text)
     elif layout.is_padded:

@@ -37,7 +37,7 @@ def decoded(data: bytes) -> str:
         data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
     if found is None:
-        raise FormatError(f"{UNKNOWN_CONTENT} in Unicode or Windows-1252")
+        raise FormatError(f"{UNKNOWN_CONTENT}; if it is a text table, give its --encoding")
     return str(found)
 
 

@@ -38,7 +38,7 @@ def read(
     header: int | str | None = None,
     index_base: int = 0,
     missing: Any = None,
-    unscale: bool = False,
+    unscale: bool | None = None,
     raw: Any = None,
     offset: int | str | None = None,
 ) -> Any:

@@ -40,7 +40,8 @@ class ReadOptions:
     text: TextOptions = field(default_factory=TextOptions)
     index_base: int = 0
     duplicates: str = "sum"
-    unscales: bool = False
+    #: Whether to apply a declared scale. None does, except in a copy that can declare it again.
+    unscale: bool | None = None
     #: How to read a file without a header; None lets its content decide.
     raw: RawLayout | None = None
     #: Whether, of several arrays, the only sparse one is meant.
@@ -63,7 +64,7 @@ class ReadOptions:
         coordinate: Any = None,
         index_base: int = 0,
         duplicates: str = "sum",
-        unscale: bool = False,
+        unscale: bool | None = None,
         raw: Any = None,
         offset: Any = None,
         **text: Any,
@@ -84,7 +85,7 @@ class ReadOptions:
             TextOptions.parse(**text),
             int(index_base),
             duplicates,
-            bool(unscale),
+            None if unscale is None else bool(unscale),
             RawLayout.parse(raw, offset),
         )
 
@@ -153,7 +154,7 @@ def _as_meant(source: Source, options: ReadOptions) -> Source:
             source.warnings += (f"--missing has no effect, since {kind}",)
         else:
             source = with_missing(source, numbers)
-    if options.unscales and source.description.metadata.scalings:
+    if options.unscale and source.description.metadata.scalings:
         has_marker = source.description.metadata.nodata is not None
         source = Unscaled(NodataAsNan(source) if has_marker else source)
     return source

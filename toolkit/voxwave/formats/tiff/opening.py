@@ -72,7 +72,7 @@ def _as_imagej_means(source: Source, tiff: Any, keyframe: Any, options: ReadOpti
         )
     if imagej.has_curve(fields):
         problem = "its calibration is a curve, which voxwave does not apply"
-        if options.unscales:
+        if options.unscale:
             raise FormatError(f"{problem}; save it from ImageJ as 32-bit, or leave --unscale out")
         source.warnings += (f"{problem}, so its values are read as they are stored",)
     if own.dtype == np.uint16 and own.metadata.scalings == ((1, -imagej.SIGNED_SHIFT),):

@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from voxwave.core.errors import (
         ComplexOrderError,
+        ConvergenceError,
         DeviceError,
         DTypeError,
         FileError,
@@ -43,6 +44,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Array",
     "ComplexOrderError",
+    "ConvergenceError",
     "DTypeError",
     "DeviceError",
     "FileError",
@@ -86,10 +88,6 @@ _HOMES = {
     "median": "ops.morph.api",
     "spmv": "ops.sparse.api",
 }
-
-# Pickles name a class by the module that it had when they were made.
-for _module in ("array", "sparse", "table"):
-    sys.modules[f"{__name__}.core.{_module}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> object:

@@ -28,7 +28,11 @@ from voxwave_cli.step_command import StepCommand, Steps
     help="The samples' positions.  [default: a table's coordinate, or index times spacing]",
 )
 @click.option("--axis", metavar="AXIS", help="As in z or 0.  [default: the first signal axis]")
-@choice_option("--method", ALL_METHODS, "nearest gives a tie to the lower sample.")
+@click.option(
+    "--method",
+    type=click.Choice(ALL_METHODS),
+    help="nearest gives a tie to the lower sample.  [default: linear, or sinc to lower a rate]",
+)
 @click.option(
     "--extrapolation",
     shell_complete=offering(*EXTRAPOLATIONS),
@@ -48,7 +52,7 @@ def interp(x: str | None, at: str | None, **options: Any) -> Steps:
     Examples:
       voxwave interp sample_data/beads.tif -o isotropic.tif --axis z --step 0.1um
       voxwave interp sample_data/signals/gauge.csv -o hourly.csv --step 1h --nan fill
-      voxwave interp sample_data/signals/chirp.wav -o coarse.wav --step 4kHz --method sinc
+      voxwave interp sample_data/signals/chirp.wav -o coarse.wav --step 4kHz
     """
     from voxwave.ops.interp.step import interp_step
 

@@ -122,6 +122,11 @@ class PerAxis(Generic[T]):
             raise ParameterError(f"{name} names an axis twice")
         return cls(name, tuple(parse_value(value) for _, value in pairs), keys)
 
+    @property
+    def is_for_all(self) -> bool:
+        """Whether it is one value that names no axis."""
+        return self.keys is None and len(self.values) == 1
+
     def assign(self, labels: str, axes: tuple[AxisKey, ...] | None = None) -> dict[int, T]:
         """The value of each axis that gets one, in array order."""
         if self.keys is not None:

@@ -51,9 +51,16 @@ def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
                 shape[axis] = shape[axis] if length == 1 else length
         joined = Description(tuple(shape), result.dtype, labels, tuple(spacing))
         if len(labels) > max(len(ours), len(theirs)):
+            only_ours = {shape[axis] for axis in set(ours) - set(theirs)}
+            if only_ours & {shape[axis] for axis in set(theirs) - set(ours)} - {1}:
+                raise ShapeError(
+                    f"{first} has axes {result.axes} and {name} has {other.axes}, of the same "
+                    "lengths; if they mean the same axes, relabel the input with --layout, and if "
+                    "not, take one index at a time with --slice"
+                )
             doubts["labels"] = (
                 f"{first} has axes {result.axes} and {name} has {other.axes}, so the result has "
-                f"{labels}; if they mean the same axes, relabel one with --layout"
+                f"{labels}"
             )
         doubts |= order_doubts(result, [other], "combined")
         result = replace(joined, metadata=_metadata(joined, (result, ours), (other, theirs)))

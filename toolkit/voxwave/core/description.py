@@ -3,16 +3,26 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, PerAxis, axis_names, parse_layout
+from voxwave.core.axes import (
+    ALL_UNLABELLED,
+    UNLABELLED,
+    AxisKey,
+    PerAxis,
+    axis_names,
+    chosen_axes,
+    parse_layout,
+)
 from voxwave.core.columns import Column, Columns
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.regions import Shape
 from voxwave.core.units import Quantity
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -117,6 +127,8 @@ class Metadata:
     frames: Frames | None = None
     #: Whether its integers number objects.
     holds_labels: bool = False
+    #: Whether it is a caller's plain array, whose axes mean no more than they do in NumPy.
+    is_bare: bool = False
     #: What only the input's format knows, and no operation changes: one hashable value.
     extras: Any = None
 
@@ -251,6 +263,7 @@ class Description:
         """The distance between the samples of an axis, in the unit of a length along it."""
         if not length.unit:
             return 1.0
+        self.require_even([axis])
         spacing, name = self.distance(axis), self.names[axis]
         if spacing is None:
             raise ParameterError(
@@ -266,50 +279,69 @@ class Description:
             coordinate.unit_for(length.unit)
         return spacing.to(length.unit)
 
-    def mixing_doubts(self, axes: Collection[int]) -> dict[str, str]:
-        """The warning, by topic, for an operation along these axes; or an error."""
+    def signal_axes(self, keys: tuple[AxisKey, ...] | None) -> list[int]:
+        """Return the named axes, or else the signal axes, less those of one sample."""
+        axes = chosen_axes(keys, self.axes)
+        if keys is not None or self.metadata.is_bare:
+            return axes
+        return [axis for axis in axes if self.shape[axis] != 1] or axes
+
+    def assigned(self, values: PerAxis[T], keys: tuple[AxisKey, ...] | None) -> dict[int, T]:
+        """Return the value of each axis that gets one. A lone value is for the signal axes."""
+        if values.is_for_all:
+            return dict.fromkeys(self.signal_axes(keys), values.values[0])
+        return values.assign(self.axes, keys)
+
+    def require_no_mixing(self, axes: Collection[int], are_named: bool) -> None:
+        """Refuse to work along axes that may hold channels or colours, unless they were named."""
         in_time = [
             axis
             for axis in axes
             if (step := self.spacing[axis]) and step.measures == "time"
             if self.axes[axis] in ALL_UNLABELLED and self.shape[axis] > 1
         ]
-        if in_time[1:]:
+        if len(in_time) > 1:
             longest = max(in_time, key=self.shape.__getitem__)
             layout = {2: "CT" if longest else "TC"}.get(len(self.shape), "TC, or the like")
             raise ShapeError(
                 f"{len(in_time)} axes of shape {self.shape} are spaced in time, but only one can "
                 f"be time, and the channels would mix; label them, as with --layout {layout}"
             )
-        return self.colour_doubt(axes)
-
-    def colour_doubt(self, axes: Iterable[int]) -> dict[str, str]:
-        """The warning, by topic, for an operation that would mix what may be colours."""
         last = len(self.shape) - 1
+        if last in axes and len(axes) > 1 and not are_named and self.may_end_in_colours:
+            layout = "ZYX".rjust(last, "Q")[-last:] + "S"
+            raise ShapeError(
+                f"the last axis has {self.shape[last]} samples and no label, so it may hold "
+                f"colours, which would mix; if it does, give --layout {layout}, and if not, "
+                f"give --axes {','.join(map(str, sorted(axes)))}"
+            )
+
+    @property
+    def may_end_in_colours(self) -> bool:
+        """Whether an unlabelled last axis has the length of RGB or RGBA, and stands out by it."""
+        if len(self.shape) < 2 or self.shape[-1] not in (3, 4) or self.metadata.is_bare:
+            return False
         # tifffile labels any array's last two axes Y and X, whatever they hold.
-        unlabelled = any(label in ALL_UNLABELLED for label in self.axes[-1::-2][:2])
-        if last < 1 or not unlabelled or self.shape[last] not in (3, 4) or last not in axes:
-            return {}
-        layout = "ZYX".rjust(last, "Q")[-last:] + "S"
-        return {
-            "layout": f"the last axis has {self.shape[last]} samples and is treated like "
-            f"the others; if it holds colours, say so with --layout {layout}"
-        }
+        is_unlabelled = any(label in ALL_UNLABELLED for label in self.axes[-1::-2][:2])
+        is_like_a_picture = len(self.shape) > 2 and self.dtype == np.uint8
+        return is_unlabelled and (max(self.shape) > 4 or is_like_a_picture)
 
     def distance(self, axis: int) -> Quantity | None:
         """The spacing of an axis, or else the usual step of its coordinate."""
         coordinate = self.coordinate(axis)
         return self.spacing[axis] or (coordinate.spacing if coordinate else None)
 
-    def unevenness(self, axes: Iterable[int]) -> dict[str, str]:
-        """The warning, by topic, for an operation that takes these axes as evenly spaced."""
+    def require_even(self, axes: Iterable[int]) -> None:
+        """Refuse uneven rows, unless the user has given them a spacing."""
         coordinate = self.coordinate(0) if 0 in axes else None
-        if coordinate is None or coordinate.is_even:
-            return {}
-        return {
-            "uneven": f"the coordinate {coordinate.label} is unevenly spaced, but the rows are "
-            "treated as if it were even; resample them first with interp --step"
-        }
+        if coordinate is None or coordinate.is_even or self.spacing[0]:
+            return
+        usual = coordinate.spacing or Quantity(1, "s")
+        step = usual if coordinate.holds_times or coordinate.unit else f"{usual.value:g}"
+        raise ShapeError(
+            f"the coordinate {coordinate.label} is unevenly spaced; first resample the rows with "
+            f"interp --step {step}, or take them as even with --spacing {self.names[0]}={usual}"
+        )
 
     def transposed(self, order: Sequence[int]) -> Self:
         shape, axes = tuple(self.shape[a] for a in order), "".join(self.axes[a] for a in order)

@@ -33,6 +33,10 @@ class FormatError(VoxwaveError, ValueError):
     """A file is damaged or of an unknown kind, or its format cannot hold the data."""
 
 
+class ConvergenceError(VoxwaveError, ArithmeticError):
+    """An iteration did not reach its tolerance, or broke down."""
+
+
 class DeviceError(VoxwaveError, RuntimeError):
     """The GPU is missing or unusable, or there is too little memory."""
 

@@ -12,8 +12,9 @@ import numpy as np
 from voxwave.core.axes import PerAxis
 from voxwave.core.blocks import Block, as_block, common_gpu, on_gpu, to_host
 from voxwave.core.chain import Chain, PassRunner, bind_chain, warnings_of
-from voxwave.core.description import Description
+from voxwave.core.description import Description, Metadata
 from voxwave.core.doubts import collected_doubts
+from voxwave.core.dtypes import DType
 from voxwave.core.errors import VoxwaveWarning
 from voxwave.core.inputs import HeldArray, HostArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
@@ -25,12 +26,14 @@ from voxwave.data.array import Array
 from voxwave.data.table import container
 from voxwave.ops.cast import cast_steps
 from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
-from voxwave.ops.repeating import Repeat
+from voxwave.ops.repeating import Repeat, is_plain_float
 
-_CONSTANT_TYPES = {type(None), bool, int, float, str, bytes, type}
-# A bare array has no layout to doubt, and need not be a signal that could alias.
-_LABELLED_TOPICS = ("layout", "aliasing", "thin", "planes", "rounding")
-_bare_description = lru_cache(maxsize=64)(Description.bare)
+_CONSTANT_TYPES = {type(None), bool, int, str, bytes, type}
+
+
+@lru_cache(maxsize=64)
+def _bare_description(shape: Shape, dtype: DType) -> Description:
+    return replace(Description.bare(shape, dtype), metadata=Metadata(is_bare=True))
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class _Call(PassRunner):
                 return False
         return True
 
-    def warn(self, labelled: bool) -> bool:
+    def warn(self) -> bool:
         """True if there was anything to say."""
         # A step that ran in several passes is heard once.
         last = {
@@ -103,7 +106,7 @@ class _Call(PassRunner):
             for chain, findings in self.results
             for step, found in zip(chain.steps, findings, strict=True)
         }
-        return _warn(last.values(), labelled, 5)
+        return _warn(last.values(), 5)
 
     def _held(self, one: Any) -> Block:
         return self._blocks[one.number] if type(one) is Argument else one.block
@@ -170,7 +173,7 @@ def call(
             target = result if on_gpu(result) or device is None else as_plain(result, True)
         elif result is not target:
             target[...] = as_plain(result, on_gpu(target))
-    if not run.warn(labelled) and gpu and not labelled and binding.is_one_step:
+    if not run.warn() and gpu and not labelled and binding.is_one_step:
         binding.repeat = Repeat(output, device.id, partial(_apply_again, chain))
     if labelled:
         return container(target, output)
@@ -193,7 +196,7 @@ def call_for_rows(
         binding = binding or _bind.__wrapped__(make_step, tuple(options), source, *arguments)
         run = _Call([block, *operands], device is not None and not binding.chain.on_host)
         rows = to_host(run.result(chain := binding.prepared(run)))
-    run.warn(isinstance(x, Array))
+    run.warn()
     report = run.results[-1][1][-1].report
     return rows, replace(chain.description, shape=rows.shape), report or Report()
 
@@ -212,13 +215,12 @@ def _apply_again(chain: Chain, x: Block, out: Block | None) -> Block:
     if out is not None and result is not out:
         out[...] = result
     if found.warnings or any(found.counts.values()):
-        _warn([(chain.step, found)], False, 6)
+        _warn([(chain.step, found)], 6)
     return result if out is None else out
 
 
-def _warn(results: Iterable[tuple[BoundStep, Findings]], labelled: bool, depth: int) -> bool:
-    found = warnings_of(results)
-    messages = [found[topic] for topic in found if labelled or topic not in _LABELLED_TOPICS]
+def _warn(results: Iterable[tuple[BoundStep, Findings]], depth: int) -> bool:
+    messages = warnings_of(results).values()
     for message in messages:
         warnings.warn(message, VoxwaveWarning, stacklevel=depth)
     return bool(messages)
@@ -238,7 +240,7 @@ def _kept_binding(
 
 def _are_constant(values: tuple[Any, ...]) -> bool:
     for value in values:
-        if (kind := type(value)) in _CONSTANT_TYPES:
+        if (kind := type(value)) in _CONSTANT_TYPES or (kind is float and is_plain_float(value)):
             continue
         if kind is Argument and not value.description.metadata.table:
             continue

@@ -176,7 +176,8 @@ class BoundCast(BoundStep):
             for topic, effect in effects.items()
             if counts[topic]
         }
-        if self._may_lose_all and counts[_FRACTIONS] and not counts[_LARGE]:
+        loses_all = self._may_lose_all and counts[_FRACTIONS] and not counts[_LARGE]
+        if loses_all and not self.output.metadata.is_bare:
             found["rounding"] = (
                 f"all values round to -1, 0 or 1 in {target}; leave --dtype out, or scale them "
                 f"first, as with calc --expr 'x * {integer_range(target)[1]}'"

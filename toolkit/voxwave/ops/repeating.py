@@ -3,6 +3,7 @@
 They take longer than a kernel on a small image, and on a large one the GPU waits for them.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,11 @@ from voxwave.core.description import Description
 from voxwave.cuda.runtime import load_cupy
 
 _ALIGNMENT = 16
+
+
+def is_plain_float(value: float) -> bool:
+    """Whether it can be a cache's key. Negative zero cannot, since it equals zero."""
+    return bool(value) or math.copysign(1, value) > 0
 
 
 class Repeat:

@@ -28,7 +28,7 @@ def colour_axis(description: Description) -> int | None:
     if "s" in names:  # the bands of a grey image are no colours
         is_grey = description.metadata.photometric in (0, 1)
         return None if is_grey or description.shape[names.index("s")] < 3 else names.index("s")
-    return last if last >= 2 and description.colour_doubt([last]) else None
+    return last if last >= 2 and description.may_end_in_colours else None
 
 
 def spatial_axes(description: Description) -> list[int]:

@@ -104,7 +104,7 @@ class Filter(Step):
             axes = (
                 [source.axes.index("T")]
                 if self.axes is None and "T" in source.axes
-                else chosen_axes(self.axes, source.axes)
+                else source.signal_axes(self.axes)
             )
             if len(axes) != 1:
                 raise ShapeError(
@@ -114,7 +114,8 @@ class Filter(Step):
             weights = band_taps(str(self.band), self.edges, self.transition, source, axes[0], notes)
         # Even kernels are centred as in SciPy. Then it is a correlation.
         weights = np.pad(weights, [(0, 1 - length % 2) for length in weights.shape])
-        notes |= source.unevenness(axes) | source.mixing_doubts(axes)
+        source.require_even(axes)
+        source.require_no_mixing(axes, self.axes is not None)
         return BoundConvolve(
             source,
             dtype,
@@ -142,4 +143,6 @@ class Filter(Step):
                 f"a kernel of shape {kernel.shape} does not fit the axes "
                 f"{''.join(source.axes[a] for a in axes)}; choose its axes with --axes"
             )
+        if weights.ndim <= len(longer := source.signal_axes(self.axes)) < len(axes):
+            axes = longer
         return axes[len(axes) - weights.ndim :], weights

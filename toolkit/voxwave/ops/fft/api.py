@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from voxwave.core.errors import ParameterError
 from voxwave.data.table import Table
 from voxwave.ops.calling import call, call_for_rows
 from voxwave.ops.fft.step import fft_step
@@ -88,7 +89,9 @@ def fft(
         "precision": precision,
         "widens": dtype is not None,
     }
-    if radial and out is None:
+    if radial:
+        if out is not None or dtype is not None:
+            raise ParameterError("the result is a table, so it takes neither out nor dtype")
         rows, description, _ = call_for_rows(fft_step, options, x, layout, spacing)
-        return Table._described(rows if dtype is None else rows.astype(dtype), description)
+        return Table._described(rows, description)
     return call(fft_step, options, x, out, dtype, layout, spacing)

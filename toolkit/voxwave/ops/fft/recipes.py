@@ -120,7 +120,7 @@ def _inverse_of_frames(step: "Fft", source: Description) -> Sequence[Step]:
             f"with --axes"
         )
     ((axis, frame, length),) = found
-    hop = in_samples(step.hop, axis) if step.hop else made.hop if made else max(frame // 2, 1)
+    hop = in_samples(step.hop, axis) if step.hop else made.hop if made else frame - frame // 2
     plain = replace(
         step,
         axes=(axis + 1,),

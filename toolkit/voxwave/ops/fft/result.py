@@ -45,7 +45,6 @@ def describe_result(
 ) -> Description:
     """``source`` has the result's type already, and no axis of pairs."""
     axes = {one.axis: one for one in transform.axes}
-    notes |= source.mixing_doubts(axes)
     shape = tuple(
         transform.results(axes[axis]) if axis in axes else length
         for axis, length in enumerate(source.shape)
@@ -73,7 +72,6 @@ def describe_result(
         )
     if 0 in axes and source.metadata.table:
         notes |= source.metadata.table.dropped_text("the rows are transformed")
-        notes |= {} if transform.is_inverse else source.unevenness([0])
     return _with_pairs(result) if gives_pairs else result
 
 

@@ -175,7 +175,11 @@ class Fft(Step):
         return steps_of(self, source)
 
     def chosen(self, source: Description) -> list[int]:
-        return find_axes(self.axes, source.axes) if self.axes else chosen_axes(None, source.axes)
+        if self.axes:
+            return find_axes(self.axes, source.axes)
+        if self.n and not self.n.is_for_all:
+            return chosen_axes(None, source.axes)
+        return source.signal_axes(None)
 
     def with_rate(self, source: Description, chosen: list[int]) -> Description:
         if not self.period:
@@ -207,6 +211,9 @@ class Fft(Step):
             raise ShapeError("fft needs an axis, but the input is a single value")
         chosen = self.chosen(values)
         values = self.with_rate(values, chosen)
+        values.require_no_mixing(chosen, self.axes is not None or self.inverse)
+        if not self.inverse:
+            values.require_even(chosen)
         notes: dict[str, str] = {}
         framing = self._framing(values, chosen)
         transform = Transform(
@@ -275,7 +282,7 @@ class Fft(Step):
                 f"a frame of {frame} is longer than the signal, which has {source.shape[axis]} "
                 "samples; give a shorter --frame, and pad it with -n"
             )
-        return frame, in_samples(self.hop) if self.hop else max(1, frame // 2)
+        return frame, in_samples(self.hop) if self.hop else frame - frame // 2
 
     def _axis_transforms(
         self, source: Description, chosen: list[int], framing: Any, notes: dict[str, str]

@@ -48,6 +48,9 @@ class _Filter(Step):
         """Whether the taps sum to zero, so that they cannot be renormalised."""
         return False
 
+    def _names_axes(self) -> bool:
+        return self.axes is not None
+
     @abstractmethod
     def _stages(self, source: Description, notes: dict[str, str]) -> list[Stage]: ...
 
@@ -57,8 +60,7 @@ class _Filter(Step):
         nan = self.nan or ("ignore" if has_nodata else "propagate")
         notes: dict[str, str] = {}
         stages = self._stages(source, notes) if source.size else []
-        axes = [stage.axis for stage in stages]
-        notes |= source.unevenness(axes) | source.mixing_doubts(axes)
+        source.require_no_mixing([stage.axis for stage in stages], self._names_axes())
         return bind_stages(source, dtype, stages, self.cval, nan, notes)
 
 
@@ -74,6 +76,9 @@ class Separable(_Filter):
             for taps in self.taps.values
             if taps
         )
+
+    def _names_axes(self) -> bool:
+        return True
 
     def _stages(self, source: Description, notes: dict[str, str]) -> list[Stage]:
         shape, mode = source.shape, self.mode
@@ -95,6 +100,9 @@ class _Gaussian(_Filter):
         check_choice("kernel", self.kernel, KERNELS)
         if not 0 < self.truncate < math.inf:
             raise ParameterError(f"truncate must be positive and finite, not {self.truncate:g}")
+
+    def _names_axes(self) -> bool:
+        return self.axes is not None or not self.sigma.is_for_all
 
     def _taps(self, source: Description, axis: int, sigma: float, orders: tuple[int, ...]) -> Any:
         if max(orders) and self.kernel == "sampled" and sigma < _NARROWEST_SAMPLED:
@@ -120,8 +128,8 @@ class Smooth(_Gaussian):
         return self.derivative is not None and any(self.derivative.values)
 
     def _stages(self, source: Description, notes: dict[str, str]) -> list[Stage]:
-        sigmas = self.sigma.assign(source.axes, self.axes)
-        orders = self.derivative.assign(source.axes, self.axes) if self.derivative else {}
+        sigmas = source.assigned(self.sigma, self.axes)
+        orders = source.assigned(self.derivative, self.axes) if self.derivative else {}
         units = {sigma.unit for sigma in sigmas.values() if sigma.value}
         stages = []
         for axis in sorted(sigmas | orders):
@@ -150,7 +158,7 @@ class Log(_Gaussian):
             raise ParameterError("log needs a sigma above 0 on at least one axis")
 
     def _stages(self, source: Description, notes: dict[str, str]) -> list[Stage]:
-        sigmas = {a: s for a, s in self.sigma.assign(source.axes, self.axes).items() if s.value}
+        sigmas = {a: s for a, s in source.assigned(self.sigma, self.axes).items() if s.value}
         if not sigmas:
             raise ParameterError("log needs at least one axis to filter")
         self._note_truncation(notes)

@@ -19,7 +19,7 @@ def interp(
     y: Any,
     xq: Any = None,
     *,
-    method: str = "linear",
+    method: str | None = None,
     extrapolation: str | complex = "nan",
     axis: int | str | None = None,
     nan: str = "propagate",
@@ -41,7 +41,7 @@ def interp(
         y: The samples: a NumPy array, a CUDA array, an ``Array`` or a ``Table``.
         xq: The positions to interpolate at. Their shape takes the place of the axis.
         method: linear, nearest (ties to the lower), nearest-up, previous, next, pchip, spline
-            or sinc.
+            or sinc. By default linear, or sinc to lower a sound or to a rate such as "8kHz".
         extrapolation: Outside the range of ``x``: nan, with a warning; extrapolate; clamp;
             error; or a number.
         axis: By default the first signal axis, which on a bare array is axis 0.
@@ -56,7 +56,7 @@ def interp(
     """
     is_plain = axis is step is num is max_gap is dtype is precision is layout is spacing is None
     if is_plain and (nan, repeats) == ("propagate", "error"):
-        result = interp_resident(x, y, xq, method, extrapolation, out)
+        result = interp_resident(x, y, xq, method or "linear", extrapolation, out)
         if result is not None:
             return result
     knots, queries = _positions(x), _positions(xq)

@@ -20,7 +20,7 @@ from voxwave.ops.interp.gpu import DISORDER, points_for
 from voxwave.ops.interp.knots import Knots, spelled_position
 from voxwave.ops.interp.rule import Rule
 from voxwave.ops.interp.step import parse_extrapolation
-from voxwave.ops.repeating import Repeat
+from voxwave.ops.repeating import Repeat, is_plain_float
 
 
 def interp_resident(x: Any, y: Any, xq: Any, method: Any, extrapolation: Any, out: Any) -> Block:
@@ -28,6 +28,8 @@ def interp_resident(x: Any, y: Any, xq: Any, method: Any, extrapolation: Any, ou
     if not (on_gpu(y) and type(x) is type(y) is type(xq)) or x.shape != y.shape:
         return None
     if type(method) is not str or type(extrapolation) not in (str, float, int):
+        return None
+    if type(extrapolation) is float and not is_plain_float(extrapolation):
         return None
     types = x.dtype.char + xq.dtype.char
     repeat = _repeat(types, y.dtype, y.shape, xq.shape, method, extrapolation, y.data.device_id)

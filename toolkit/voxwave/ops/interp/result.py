@@ -57,7 +57,8 @@ def describe_result(
         or _SHORTEST_SIGNAL <= math.prod(shape) <= _LONGEST_CHECKED
     )
     even = resampling.queries.even_step if is_signal or unit or source.metadata.placement else None
-    if even and is_signal and not on_gpu(resampling.knots.values):
+    # A bare array need not be a signal that could alias.
+    if even and is_signal and not source.metadata.is_bare and not on_gpu(resampling.knots.values):
         notes |= _aliasing(resampling.knots, abs(even[1]))
     spacing = None
     if even and unit:

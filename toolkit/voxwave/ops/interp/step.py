@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, PerAxis, chosen_axes, parse_axis
+from voxwave.core.axes import AxisKey, PerAxis, parse_axis
 from voxwave.core.blocks import array_module, to_host
 from voxwave.core.choices import (
     ALL_METHODS,
@@ -48,7 +48,7 @@ def interp_step(
     step: Any,
     num: Any,
     axis: Any,
-    method: str,
+    method: str | None,
     extrapolation: Any,
     nan: str,
     precision: Any,
@@ -57,7 +57,7 @@ def interp_step(
 ) -> Step:
     if sum(given is not None for given in (at, step, num)) != 1:
         raise ParameterError("give exactly one of --at, --step and --num")
-    check_choice("method", method, ALL_METHODS)
+    check_choice("method", method or "linear", ALL_METHODS)
     check_choice("nan", nan, GAP_POLICIES)
     check_choice("repeats", repeats, REPEATS)
     if method == "sinc" and (at is not None or nan == "fill" or max_gap is not None):
@@ -71,11 +71,13 @@ def interp_step(
         None,
         None,
         None if axis is None else parse_axis(axis),
-        Rule(method, *parse_extrapolation(extrapolation)),
+        Rule(method or "linear", *parse_extrapolation(extrapolation)),
         nan == "fill",
         precision_name(precision),
         None if max_gap is None else _length("max_gap", max_gap),
         repeats,
+        chooses_method=method is None and at is None,
+        is_rate="hz" in str(step).lower(),
     )
     grid = num if step is None else step
     is_finest = isinstance(step, str) and step.lower() == FINEST
@@ -131,6 +133,10 @@ class Interp(Step):
     precision: str | None
     max_gap: Quantity | None
     repeats: str
+    #: Whether the method was left open, so that a rate is lowered by sinc.
+    chooses_method: bool = False
+    #: Whether the step was given in Hz.
+    is_rate: bool = False
 
     @property
     def first_column(self) -> str:
@@ -138,6 +144,44 @@ class Interp(Step):
         return "declared" if self.x or self.axis not in (None, 0, "t") else "always"
 
     def expanded(self, source: Description) -> Sequence[Step]:
+        *merges, last = self._without_repeats(source)
+        assert isinstance(last, Interp)
+        for merge in merges:
+            source = merge.bind(source).output
+        return [*merges, *last._without_aliasing(source)]
+
+    def _without_aliasing(self, source: Description) -> Sequence[Step]:
+        """Return the steps that lower a rate by sinc, where no method was given."""
+        is_sound = source.metadata.encoding is not None
+        if not self.chooses_method or not (self.is_rate or is_sound) or not source.shape:
+            return (self,)
+        axis = self._axis(source)
+        if source.shape[axis] < 2 or not (self.is_rate or source.names[axis] == "t"):
+            return (self,)
+        x = self.x or source.coordinate(axis)
+        resampling = self._resampling(source, axis)
+        assert isinstance(resampling.queries, Grid)
+        knots, count = resampling.knots, resampling.queries.shape[0]
+        span = abs(float(knots.ends[1] - knots.ends[0]))
+        factor = float(abs(resampling.queries.step)) * (knots.count - 1) / span
+        is_even = x is None or _is_even(x, knots)
+        if not is_even and x and x.mean_step and x.usual_step and knots.order is None:
+            factor *= x.mean_step / x.usual_step
+        # Rounded times must not make a step of their own rate look like a lower one.
+        if count < 2 or factor <= (1.01 if x else 1 + 1e-9):
+            return (self,)
+        sinc = replace(self, rule=replace(self.rule, method="sinc"), fills_gaps=False, max_gap=None)
+        if is_even and not self.fills_gaps and not self.max_gap:
+            return (sinc,)
+        # Gaps are bridged first, on a grid at least as fine as the samples that holds the new one.
+        parts = math.ceil(factor - 1e-9)
+        if self.step:
+            fine = replace(self, step=Quantity(self.step.value / parts, self.step.unit))
+        else:
+            fine = replace(self, num=(count - 1) * parts + 1)
+        return fine, replace(sinc, x=None)
+
+    def _without_repeats(self, source: Description) -> Sequence[Step]:
         if self.repeats == "error" or not source.shape:
             return (self,)
         axis = self._axis(source)
@@ -151,7 +195,7 @@ class Interp(Step):
         return merge, replace(self, x=self.x and replace(self.x, values=values[order[starts]]))
 
     def _axis(self, source: Description) -> int:
-        return chosen_axes(None if self.axis is None else (self.axis,), source.axes)[0]
+        return source.signal_axes(None if self.axis is None else (self.axis,))[0]
 
     def bind(self, source: Description, *others: Description) -> BoundInterp | BoundSinc:
         dtype = result_type(source.dtype, self.precision)
@@ -162,15 +206,8 @@ class Interp(Step):
         if not source.shape:
             raise ShapeError("interp needs at least 2 samples, but the input is a single value")
         axis = self._axis(source)
-        count, x = source.shape[axis], self.x or source.coordinate(axis)
-        if x and x.values.shape != (count,):
-            raise ShapeError(
-                f"x has shape {x.values.shape}, but axis {source.names[axis]} of the data has "
-                f"{count} samples; it needs one value for each"
-            )
-        if count < 2:
-            raise ShapeError(f"interp needs at least 2 samples, but the axis has {count}")
-        resampling = self._by_coordinate(x) if x else self._by_index(source, axis)
+        x = self.x or source.coordinate(axis)
+        resampling = self._resampling(source, axis)
         output, notes = describe_result(replace(source, dtype=dtype), axis, resampling)
         if self.rule.method == "sinc":
             notes.pop("aliasing", None)
@@ -183,6 +220,18 @@ class Interp(Step):
                 else self.max_gap.value / source.step_in(self.max_gap, axis)
             )
         return BoundInterp(source, output, axis, resampling, self.rule, fills_gaps, notes, gap)
+
+    def _resampling(self, source: Description, axis: int) -> Resampling:
+        count = source.shape[axis]
+        x = self.x or source.coordinate(axis)
+        if x and x.values.shape != (count,):
+            raise ShapeError(
+                f"x has shape {x.values.shape}, but axis {source.names[axis]} of the data has "
+                f"{count} samples; it needs one value for each"
+            )
+        if count < 2:
+            raise ShapeError(f"interp needs at least 2 samples, but the axis has {count}")
+        return self._by_coordinate(x) if x else self._by_index(source, axis)
 
     def _by_coordinate(self, x: Column) -> Resampling:
         floats, listed, scale = exact_floats(x, self.at)
@@ -231,13 +280,17 @@ def _along(length: Quantity, x: Column, scale: Scale) -> Fraction:
     )
 
 
+def _is_even(x: Column, knots: Knots) -> bool:
+    return knots.order is None and replace(x, values=to_host(x.values)).is_even
+
+
 def _even_step(resampling: Resampling, x: Column | None) -> Fraction:
     """In samples."""
     knots, grid = resampling.knots, resampling.queries
     assert isinstance(grid, Grid)
     if x is None:
         return abs(grid.step) or Fraction(1)
-    if knots.order is not None or not replace(x, values=to_host(x.values)).is_even:
+    if not _is_even(x, knots):
         raise ShapeError(
             "sinc needs evenly spaced samples; first resample them at about their own step with "
             "another --method"

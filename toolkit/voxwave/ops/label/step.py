@@ -45,6 +45,7 @@ class Label(Step):
     def bind(self, source: Description, *others: Description) -> "BoundLabel":
         require_numbers(source.dtype)
         axes = tuple(chosen_axes(self.axes, source.axes))
+        source.require_no_mixing(axes, self.axes is not None)
         if self.connectivity > len(axes):
             raise ShapeError(
                 f"connectivity may be at most the number of axes, which is {len(axes)}"

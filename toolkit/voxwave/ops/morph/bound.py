@@ -10,7 +10,7 @@ import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
-from voxwave.core.dtypes import gpu_can_hold
+from voxwave.core.dtypes import DType, gpu_can_hold
 from voxwave.core.regions import Box, Selection, Shape, index_of, shape_of, tiles, whole
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
 from voxwave.ops.calc.cpu import evaluate
@@ -36,7 +36,6 @@ class Select(BoundStep):
     mode: str
     #: Of the data's type.
     fill: Any
-    notes: dict[str, str]
     keeps_units = counts_not_finite = True
 
     def __post_init__(self) -> None:
@@ -98,8 +97,8 @@ class Select(BoundStep):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[NOT_FINITE]:
-            return self.notes
-        return self.notes | {
+            return {}
+        return {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and a "
             f"window that holds a NaN gives NaN; smooth --nan fill fills them in"
         }
@@ -133,14 +132,17 @@ class Select(BoundStep):
 
 @dataclass(eq=False)
 class Difference(BoundStep):
-    """Of its two inputs, in their own type."""
+    """It subtracts its second input from its first, in the type of the output."""
 
     output: Description
+    operand_type: DType
     is_reversed: bool
 
     def __post_init__(self) -> None:
         dtype, self.on_host = self.output.dtype, not gpu_can_hold(self.output.dtype)
-        both = tuple(Term("array", dtype, (), number) for number in (0, 1))
+        both = tuple(Term("array", self.operand_type, (), number) for number in (0, 1))
+        if dtype != self.operand_type:
+            both = tuple(Term("cast", dtype, (one,)) for one in both)
         self._term = Term("logical_xor" if dtype.kind == "b" else "subtract", dtype, both)
 
     @cached_property
@@ -155,7 +157,7 @@ class Difference(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         xp, ordered = array_module(blocks[0]), blocks[::-1] if self.is_reversed else blocks
-        out = xp.empty_like(blocks[0]) if out is None else out
+        out = xp.empty(blocks[0].shape, self.output.dtype) if out is None else out
         if on_gpu(out):
             self._compiled.evaluate(ordered, out, False)
         else:

@@ -1,14 +1,16 @@
 """The median and morph steps: their parameters, and the windows that they make on one input."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from voxwave.core.axes import AxisKey, PerAxis, parse_axes
 from voxwave.core.chain import Chain, Passes, Planned
 from voxwave.core.choices import MODES, MORPHS, SHAPES, check_choice
 from voxwave.core.description import Description
-from voxwave.core.dtypes import holds, require_numbers
+from voxwave.core.dtypes import DType, holds, integer_range, require_numbers, result_type
 from voxwave.core.errors import ComplexOrderError, ParameterError
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_real, parse_width
@@ -67,7 +69,7 @@ class Morph(Step):
             )
         if self.mode == "constant" and not holds(source.dtype, self.cval):
             raise ParameterError(f"{source.dtype} cannot hold the cval {self.cval:g}")
-        given, sizes = self.size.assign(source.axes, self.axes), [1] * len(source.shape)
+        given, sizes = source.assigned(self.size, self.axes), [1] * len(source.shape)
         for axis, size in given.items():
             samples = min(size.value / source.step_in(size, axis), 2 * MOST_IN_WINDOW)
             sizes[axis] = 2 * math.floor(samples / 2 + 1e-9) + 1 if size.unit else int(samples)
@@ -76,13 +78,32 @@ class Morph(Step):
         if self.is_ball and not all(size % 2 for size in sizes):
             raise ParameterError("a ball needs an odd size, so that it has a middle")
         fill = source.dtype.type(self.cval if self.mode == "constant" else 0)
-        notes = source.mixing_doubts([axis for axis, size in enumerate(sizes) if size > 1])
+        spanned = [axis for axis, size in enumerate(sizes) if size > 1]
+        source.require_no_mixing(spanned, self.axes is not None or not self.size.is_for_all)
         kinds = _STAGES.get(_HATS.get(self.op, self.op), (self.op,))
         stages = [
-            Select(source, kind, tuple(sizes), self.is_ball, self.mode, fill, notes)
-            for kind in kinds
+            Select(source, kind, tuple(sizes), self.is_ball, self.mode, fill) for kind in kinds
         ]
-        return _Pair(source, stages, self.op) if stages[1:] else stages[0]
+        if len(stages) == 1:
+            return stages[0]
+        if self.op in _HATS:
+            return _Pair(
+                replace(source, dtype=self._difference_type(source, sizes)), stages, self.op
+            )
+        return _Pair(source, stages, self.op)
+
+    def _difference_type(self, source: Description, sizes: list[int]) -> DType:
+        """Return a type that holds every value of a top-hat or a black hat."""
+        dtype = source.dtype
+        if dtype.kind == "f":
+            return dtype
+        # What lies outside can push an opening above the input, or a closing below it.
+        lowest, highest = (0, 1) if dtype.kind == "b" else integer_range(dtype)
+        harmless_fill = lowest if self.op == "tophat" else highest
+        is_lopsided = self.mode == "mirror" and not all(size % 2 for size in sizes)
+        if is_lopsided or (self.mode == "constant" and self.cval != harmless_fill):
+            return result_type(dtype)
+        return np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" else dtype
 
 
 @dataclass(eq=False)
@@ -105,4 +126,8 @@ class _Pair(Planned):
         both = Chain(self.stages[1], Chain(self.stages[0], *passes.inputs))
         if self.op not in _HATS:
             return both
-        return Chain(Difference(self.output, self.op == "tophat"), both, *passes.inputs)
+        return Chain(
+            Difference(self.output, both.description.dtype, self.op == "tophat"),
+            both,
+            *passes.inputs,
+        )

@@ -1,6 +1,5 @@
 """The public spmv function."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,16 +9,18 @@ from typing import Any
 from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
 from voxwave.core.choices import ORDERS, check_choice
 from voxwave.core.description import Description
-from voxwave.core.errors import DTypeError, VoxwaveWarning
+from voxwave.core.errors import DTypeError
 from voxwave.core.inputs import HeldArray
 from voxwave.data.array import Array
 from voxwave.data.sparse import SparseMatrix, as_sparse
+from voxwave.data.table import container
 from voxwave.ops.calling import argument, call
 from voxwave.ops.operands import as_output, as_plain, is_plain, overlap
 from voxwave.ops.repeating import Repeat
 from voxwave.ops.sparse.images import images_step
 from voxwave.ops.sparse.iteration import Iteration
 from voxwave.ops.sparse.product import is_same_vector, make_product
+from voxwave.ops.sparse.step import described_product
 
 _MOST_REPEATS = 8
 
@@ -60,7 +61,7 @@ def spmv(
         iterations: Apply all that this many times, each result being the next ``x``.
         normalize: Scale to length 1 before and after each product: power iteration.
         tolerance: Stop once x changes by at most this much of its length; with ``normalize``,
-            once ‖A·x − λ·x‖ is at most this much of |λ|.
+            once ‖A·x − λ·x‖ is at most this much of ‖A·x‖. Not reaching it is an error.
         axes: Multiply each image of ``x`` over these axes, flattened.
         shape: The shape of each of those results.
         precision: float32 or float64, to overrule the type that is computed in.
@@ -72,7 +73,13 @@ def spmv(
     )
     key = None
     is_plain_product = y is iterations is tolerance is axes is shape is precision is beta is None
-    if repeats is not None and is_plain_product and on_gpu(x) and type(alpha) in (int, float):
+    if (
+        repeats is not None
+        and is_plain_product
+        and on_gpu(x)
+        and type(alpha) in (int, float)
+        and alpha
+    ):
         key = (
             x.shape,
             x.dtype,
@@ -102,6 +109,8 @@ def spmv(
             "shape": shape,
         }
         return call(images_step, options, x, out, None, None, None, [block, A._csr.values])
+    described = x._describe(x.data) if isinstance(x, Array) else None
+    out = out.data if isinstance(out, Array) else out
     x, y = _floats("x", x), None if y is None else _floats("y", y)
     shape = product.result_shape(A, x.shape, None if y is None else y.shape)
     dtype = product.result_dtype(A, x.dtype, None if y is None else y.dtype)
@@ -124,7 +133,7 @@ def spmv(
         result = (
             target.reshape(shape) if target is not None and is_direct else xp.empty(shape, dtype)
         )
-        warning = iteration.run(lambda x, to: product.apply(A, x, y, to), x, result).warning
+        iteration.run(lambda x, to: product.apply(A, x, y, to), x, result)
         if target is None:
             result = xp.asfortranarray(result) if order == "F" else result
         elif not is_direct:
@@ -144,8 +153,9 @@ def spmv(
             device.id,
             partial(_again, multiply, partial(xp.empty, shape, dtype)),
         )
-    if warning:
-        warnings.warn(warning, VoxwaveWarning, stacklevel=2)
+    if described:
+        output = described_product(described, product, shape, dtype)
+        return container(result if target is None else target.reshape(shape), output)
     return result if out is None else out
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
-from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.errors import ConvergenceError, ParameterError, ShapeError
 from voxwave.core.regions import Shape
 
 # Where a tolerance is given without a limit.
@@ -19,8 +19,9 @@ Multiply = Callable[[Block, Block], None]
 
 class Progress(NamedTuple):
     iterations: int
-    eigenvalue: complex | None = None
-    warning: str | None = None
+    #: Of a power iteration: the Rayleigh quotient, and how far it is from being an eigenvalue.
+    quotient: complex | None = None
+    residual: float = math.nan
     #: The relative residual after each step of a power iteration, where it was computed.
     residuals: tuple[float, ...] = ()
 
@@ -81,13 +82,13 @@ class Iteration:
             changes.append(float(xp.where(size == 0, size, size / _norm(target))))
             x = target
         out[...] = x
-        count, warning = len(changes) - 1, None
+        count = len(changes) - 1
         if not changes[-1] <= tolerance:
-            warning = (
+            raise ConvergenceError(
                 f"after {count} iterations x still changes by {changes[-1]:.3g} of its length; "
                 "give more --iterations, or a larger --tolerance"
             )
-        return Progress(count, None, warning, tuple(changes[1:]))
+        return Progress(count, residuals=tuple(changes[1:]))
 
     def _power(self, multiply: Multiply, x: Block, out: Block) -> Progress:
         xp = array_module(out)
@@ -99,21 +100,21 @@ class Iteration:
             count += 1
             if is_watched or count == self.limit:
                 eigenvalue = (out.conj() * image).sum(dtype=np.result_type(out.dtype, np.float64))
-            if is_watched:
                 size = _norm(image - out * eigenvalue.astype(out.dtype))
-                residual = float(xp.where(size == 0, size, size / abs(eigenvalue)))
+                residual = float(xp.where(size == 0, size, size / _norm(image)))
             if self.is_traced:
                 residuals.append(residual)
             _normalise(image, out)
-        warning = None
         if not float(_norm(out)):
-            warning = "the vector became zero; start from another, which the matrix does not cancel"
-        elif self.tolerance is not None and residual > self.tolerance:
-            warning = (
+            raise ConvergenceError(
+                "the vector became zero; start from another, which the matrix does not cancel"
+            )
+        if self.tolerance is not None and not residual <= self.tolerance:
+            raise ConvergenceError(
                 f"after {count} iterations the relative residual is still {residual:.3g}; "
                 "give more --iterations, or a larger --tolerance"
             )
-        return Progress(count, eigenvalue.item(), warning, tuple(residuals))
+        return Progress(count, eigenvalue.item(), residual, tuple(residuals))
 
 
 def _scaled_down(vector: Block) -> tuple[Block, Block]:

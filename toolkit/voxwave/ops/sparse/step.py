@@ -9,11 +9,11 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.columns import Columns
 from voxwave.core.description import Description, Metadata
-from voxwave.core.dtypes import gpu_can_hold
+from voxwave.core.dtypes import DType, gpu_can_hold
 from voxwave.core.inputs import HeldArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
 from voxwave.core.missing import count_not_finite
-from voxwave.core.regions import Box, Selection, selection_of, size_of, whole
+from voxwave.core.regions import Box, Selection, Shape, selection_of, size_of, whole
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Step, Tally
 from voxwave.ops.sparse.iteration import Iteration, Progress
 from voxwave.ops.sparse.product import Product
@@ -21,6 +21,8 @@ from voxwave.ops.sparse.product import Product
 NANOSECONDS_AN_ENTRY = 1.5
 # Uploading an entry takes as long as this many products on a core.
 _UPLOAD_PRODUCTS = 4
+# Up to this relative residual, a Rayleigh quotient is called an eigenvalue.
+_SMALL_RESIDUAL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,21 @@ class Multiply(Step):
         shape = self.product.result_shape(A, source.shape, y.shape if y else None)
         self.iteration.check(self.product.shape(A), shape)
         dtype = self.product.result_dtype(A, source.dtype, y.dtype if y else None)
-        metadata, notes = Metadata(stored_dtype=source.metadata.stored_dtype), {}
-        if table := source.metadata.table:
-            names = () if self.product.transposes_x else source.metadata.channel_names
-            metadata = replace(metadata, channel_names=names, table=Columns())
-            notes = table.dropped_text("the rows are not kept")
-        output = replace(Description.bare(shape, dtype), metadata=metadata)
+        table = source.metadata.table
+        notes = table.dropped_text("the rows are not kept") if table else {}
+        output = described_product(source, self.product, shape, dtype)
         bound = BoundMultiply(source, A, output, self.product, self.iteration, notes)
         bound.on_host = not all(gpu_can_hold(one.dtype) for one in (source, *others))
         return bound
+
+
+def described_product(x: Description, product: Product, shape: Shape, dtype: DType) -> Description:
+    """Return the description of a product, which keeps only the names of a table's columns."""
+    metadata = Metadata(stored_dtype=x.metadata.stored_dtype)
+    if x.metadata.table:
+        names = () if product.transposes_x else x.metadata.channel_names
+        metadata = replace(metadata, channel_names=names, table=Columns())
+    return replace(Description.bare(shape, dtype), metadata=metadata)
 
 
 @dataclass(frozen=True)
@@ -102,8 +110,6 @@ class BoundMultiply(BoundStep):
         result = xp.empty(shape, dtype)
         x = product.operand(x, dtype)
         progress = self.iteration.run(lambda x, to: product.apply(A, x, y, to), x, result)
-        if progress.warning:
-            tally.findings.warnings["iteration"] = progress.warning
         tally.findings.report = _report(progress)
         if all(span and not span[0] for span in tally.share):
             tally.add("spoiled", count_not_finite(result))
@@ -129,16 +135,17 @@ class BoundMultiply(BoundStep):
 
 
 def _report(progress: Progress) -> Report:
-    count, value = progress.iterations, progress.eigenvalue
+    count, value = progress.iterations, progress.quotient
     if value is None:
         return Report({"iterations": count}, (), (f"{count} iterations",) if count > 1 else ())
     # JSON has neither complex numbers nor NaN.
     field = [value.real, value.imag] if isinstance(value, complex) else value
+    is_settled = progress.residual <= _SMALL_RESIDUAL
     fields = {
         "iterations": count,
-        "eigenvalue": field if np.isfinite(value) else None,
+        "eigenvalue": field if is_settled else None,
         "residuals": progress.residuals,
     }
-    return Report(
-        fields, (), (f"eigenvalue {value:.12g}, after {count} iterations",), is_result=True
-    )
+    found = f"eigenvalue {value:.12g}" if is_settled else f"not converged: quotient {value:.6g}"
+    summary = f"{found}, after {count} iterations, with a residual of {progress.residual:.2g}"
+    return Report(fields, (), (summary,), is_result=True)

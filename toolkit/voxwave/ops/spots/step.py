@@ -121,7 +121,8 @@ class FindSpots(Step):
                 source.axes, tuple(given) if is_each else self.axes
             )
             apart = _in_samples(distances, source, searched)
-        notes = source.mixing_doubts(searched)
+        source.require_no_mixing(searched, self.axes is not None or not self.sigma.is_for_all)
+        notes: dict[str, str] = {}
         channels = source.channel_axis
         if isinstance(self.threshold, tuple) and (
             channels is None
@@ -138,7 +139,7 @@ class FindSpots(Step):
 
     def _depth_doubts(self, source: Description, sigmas: dict[int, float]) -> dict[str, str]:
         z = source.axes.find("Z") if "Z" in source.axes else source.names.find("z")
-        if z < 0 or source.shape[z] < 2:
+        if z < 0 or source.shape[z] < 2 or source.metadata.is_bare:
             return {}
         if z in sigmas and source.shape[z] < _THINNEST * sigmas[z]:
             return {

@@ -97,16 +97,6 @@ def test_a_stack_names_the_file_that_does_not_fit(odd):
     assert os.listdir() == ["in"]
 
 
-@pytest.mark.parametrize(
-    ("values", "warns"),
-    [("0.25 0.5 1", True), ("-2 -1 0", True), ("-1 -2 -10", False), ("1 1.5 2", False)],
-)
-def test_a_stack_warns_where_natural_order_is_not_numeric_order(values, warns):
-    for value in values.split():
-        np.save(f"z{value}.npy", np.ones(2))
-    assert ("natural order" in run("convert . --stack -o out/all.npy").stderr) == warns
-
-
 def test_a_stack_of_differing_spacings_has_none():
     tifffile.imwrite(
         "in/p0.tif", noise((9, 11), "u1"), resolution=(500, 500), resolutionunit="centimeter"

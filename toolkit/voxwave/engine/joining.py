@@ -10,7 +10,9 @@ import numpy as np
 from voxwave.core.columns import Column
 from voxwave.core.inputs import HeldArray
 from voxwave.core.regions import whole
+from voxwave.core.units import simplest
 from voxwave.data.tabulating import Tabulation, columns_of, tabulate
+from voxwave.engine.common_units import in_common_units
 from voxwave.formats.writing import Output
 
 _BLANKS = {"U": "", "M": "NaT", "m": "NaT"}
@@ -21,7 +23,8 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
 
     Columns are matched by name, and are empty for an input that lacks them.
     """
-    found = [_keyed(columns_of(rows.block, rows.description)) for _, rows in tables]
+    tables = in_common_units(tables)
+    found = [_keyed(_columns(rows)) for _, rows in tables]
     counts, order = [len(rows.block) for _, rows in tables], list(found[0])
     for own in found[1:]:
         at = len(order)
@@ -49,6 +52,17 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
         sink.finish()
         output.commit()
     return sink.warnings
+
+
+def _columns(rows: HeldArray) -> list[Column]:
+    """Evenly spaced rows get their times, as they do in a table of their own."""
+    columns = columns_of(rows.block, rows.description)
+    step = rows.description.spacing[0]
+    if step and step.measures == "time" and not rows.description.coordinate(0):
+        seconds = simplest(step.to("s"))
+        times = np.arange(len(rows.block)) * float(seconds.numerator) / seconds.denominator
+        columns.insert(0, Column("time", times))
+    return columns
 
 
 def _keyed(columns: Sequence[Column]) -> dict[tuple[str, int], Column]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from voxwave.core.errors import FormatError, ParameterError, file_errors
 from voxwave.core.step import Step
@@ -18,7 +19,7 @@ from voxwave.formats.base import Format, StoreFormat
 from voxwave.formats.destination import STDOUT, is_stream, refuse_terminal
 from voxwave.formats.inputs import STDIN, InputFile
 from voxwave.formats.side_files import FileOperand
-from voxwave.formats.stacking import natural_key
+from voxwave.formats.stack_order import natural_key, stack_order
 from voxwave.formats.writing import WriteOptions
 from voxwave.system.session import current_session
 
@@ -55,6 +56,14 @@ class FilePair:
         return sum(file.size() for file in self.files)
 
 
+class _Listed(str):
+    """A name from a list or a folder, which might as well have held several."""
+
+
+class _InFolder(_Listed):
+    """Nobody chose its place among the others."""
+
+
 def list_inputs(
     names: Sequence[str],
     warn: Callable[[str], None],
@@ -73,7 +82,7 @@ def list_inputs(
     for name in [*names, *(_read_list(from_list) if from_list else [])]:
         if name != STDIN and os.path.isdir(name) and not table.store_at(name):
             found += [
-                one
+                _InFolder(one)
                 for one in _folder_contents(name, warn, known)
                 if os.path.abspath(one) not in taken
             ]
@@ -93,7 +102,7 @@ def _read_list(name: str) -> list[str]:
     data = data.removeprefix(b"\xef\xbb\xbf")
     entries = data.split(b"\0") if b"\0" in data else data.splitlines()
     names = [_listed_name(os.fsdecode(entry)) for entry in entries if entry.strip()]
-    return ["./-" if name == STDIN else name for name in names]
+    return [_Listed("./-" if name == STDIN else name) for name in names]
 
 
 def _listed_name(line: str) -> str:
@@ -105,7 +114,9 @@ def _listed_name(line: str) -> str:
 def _folder_contents(folder: str, warn: Callable[[str], None], known: Format | None) -> list[str]:
     names = []
     usable = [known] if known else [one for one in table.all_formats() if not one.needs_layout]
-    extensions = {extension: one for one in usable for extension in table.in_folders(one)}
+    readable = [extension for one in usable for extension in table.in_folders(one)]
+    # These fail in their turn, since a batch that passed over them would seem to be whole.
+    extensions = {*readable, *(() if known else table.FOREIGN_EXTENSIONS)}
     with file_errors(f"list the folder {folder}"), os.scandir(folder) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
             if table.extension_of(entry.name) not in extensions or entry.name.startswith("."):
@@ -118,8 +129,19 @@ def _folder_contents(folder: str, warn: Callable[[str], None], known: Format | N
         documents = f"{', '.join(named.documents[:-1])} or {named.documents[-1]}"
         raise FormatError(f"{folder}: the store has no {documents}; copy it again")
     if not names:
-        raise FormatError(f"{folder}: the folder holds no {', '.join(extensions)} files")
+        raise FormatError(f"{folder}: the folder holds no {', '.join(readable)} files")
     return names
+
+
+def _stacking_order(inputs: Sequence[str]) -> list[str]:
+    def folder_of(name: str) -> str | None:
+        return os.path.dirname(name) if isinstance(name, _InFolder) else None
+
+    given: list[str] = []
+    for folder, group in groupby(inputs, folder_of):
+        names = list(group)
+        given += names if folder is None else sorted(names, key=natural_key)
+    return stack_order(given)
 
 
 def make_pairs(
@@ -136,14 +158,16 @@ def make_pairs(
     templated = [
         one for step in steps for one in step.operands if isinstance(one, TemplatedOperand)
     ]
-    groups: list[InputFile | tuple[InputFile, ...]] = [InputFile(name) for name in inputs]
+    groups: list[InputFile | tuple[InputFile, ...]] = [InputFile(str(name)) for name in inputs]
     if stack and inputs:
-        groups = [tuple(InputFile(name) for name in sorted(inputs, key=natural_key))]
+        groups = [tuple(InputFile(str(name)) for name in _stacking_order(inputs))]
     if output is None and len(groups) > 1 and not gives_rows:
         raise ParameterError(
             "several inputs need -o DIR/ or a template such as -o '{stem}_out.tif'"
         )
-    is_shared = gives_rows and len(groups) > 1 and is_one_file(output or STDOUT)
+    # A script that reads the table must find the same columns, however many files there were.
+    is_batch = not stack and (len(inputs) > 1 or any(isinstance(one, _Listed) for one in inputs))
+    is_shared = gives_rows and is_batch and is_one_file(output or STDOUT)
     if output == "":
         raise ParameterError("the output's name is empty")
     if output is None and not gives_rows:

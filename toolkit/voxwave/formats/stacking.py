@@ -1,7 +1,5 @@
 """``--stack``: many inputs of one shape as one source, along a new first axis."""
 
-import os
-import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,26 +12,6 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box
 from voxwave.formats.base import Source
 from voxwave.formats.inputs import InputFile
-
-
-def natural_key(name: str) -> tuple[list[int | str], str]:
-    """Sorts plane2 before plane10."""
-    parts = re.split(r"([0-9]+)", os.path.splitext(name)[0].casefold())
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
-
-
-def _order_is_doubtful(names: list[str]) -> bool:
-    """Whether the names differ in one signed or decimal number, which is not in order."""
-    parts = [re.split(r"(-?[0-9]+(?:\.[0-9]+)?)", os.path.splitext(name)[0]) for name in names]
-    if any(one[::2] != parts[0][::2] for one in parts):
-        return False
-    varying = [field for field in zip(*parts, strict=True) if len(set(field)) > 1]
-    if len(varying) != 1:
-        return False
-    # A minus that every name has is a hyphen.
-    sign = -1 if all(text.startswith("-") for text in varying[0]) else 1
-    values = [sign * float(text) for text in varying[0]]
-    return values != sorted(values)
 
 
 class Stacked(Source):
@@ -61,11 +39,6 @@ class Stacked(Source):
         if spacing != layer.spacing:
             warnings.append(
                 "the inputs differ in spacing, so the stack has none; --spacing sets it"
-            )
-        if _order_is_doubtful([file.name for file in files]):
-            warnings.append(
-                "natural order reads no signs or decimals, so these inputs are not stacked by "
-                "the value in their names; number them 1, 2, 3"
             )
         if metadata.table and (metadata.table.coordinate or metadata.table.text):
             warnings.append("a stack of tables holds only their series")

@@ -39,6 +39,8 @@ _FOREIGN = {
     rb"\x70\0\0\0....\x2a": f"a Leica LIF file; {_TO_OME_ZARR}",
     rb"CDF[\1\2\5]": "a NetCDF-3 file; convert it, as with nccopy -k nc4 FILE out.nc",
 }
+#: Theirs, where no format that is read has the same.
+FOREIGN_EXTENSIONS = (".czi", ".nd2", ".jp2", ".lif", ".cdf", ".nc3")
 
 
 def format_named(name: str) -> "Format":

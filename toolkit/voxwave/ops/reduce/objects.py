@@ -11,12 +11,12 @@ import numpy as np
 from voxwave.core.axes import AxisKey, chosen_axes
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.broadcasting import Side, broadcast
-from voxwave.core.columns import Columns
 from voxwave.core.description import Description, Metadata
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DTypeError, ShapeError
 from voxwave.core.inputs import Operand
 from voxwave.core.limits import require_memory
+from voxwave.core.measurements import Measurements, Position, SizeUnit
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Step, Tally
 from voxwave.ops.reduce.groups import Groups, combined, of_samples, statistic_by_group
@@ -61,13 +61,18 @@ class Objects(Reduction[list[Groups]]):
         self._wanted = {
             "values" if one.quantile is not None else one.name for one in step.statistics
         }
+        self._steps = {axis: apart for axis in self._axes if (apart := self._frame.spacing[axis])}
         names = tuple(self._columns(None))
+        measurements = Measurements(
+            positions=tuple(self._centroids().values()) if "centroid" in self._wanted else (),
+            size_unit=self._size_unit() if "size" in self._wanted else None,
+        )
         self.output = Description(
             (0, len(names)),
             np.dtype(float),
             "TC",
             (None, None),
-            Metadata(channel_names=names, table=Columns()),
+            Metadata(channel_names=names, table=measurements),
         )
 
     @property
@@ -151,9 +156,21 @@ class Objects(Reduction[list[Groups]]):
             f"samples out"
         }
 
+    def _centroids(self) -> dict[int, Position]:
+        names = self._frame.column_names
+        return {a: Position(f"centroid_{names[a]}", step.unit) for a, step in self._steps.items()}
+
+    def _size_unit(self) -> SizeUnit:
+        """Sizes are in samples, unless all axes have a spacing of one kind."""
+        steps = self._steps
+        long = [axis for axis in self._axes if self.domain[axis] > 1 or axis in steps]
+        if set(long) != set(steps) or len({step.measures for step in steps.values()}) != 1:
+            return SizeUnit()
+        return SizeUnit(steps[long[-1]].unit, len(long))
+
     def _columns(self, groups: Groups | None) -> dict[str, Any]:
         """Without groups, only their names count."""
-        frame, names = self._frame, self._frame.column_names
+        names, steps = self._frame.column_names, self._steps
         found: Any = groups or defaultdict(lambda: np.zeros(0, np.int64))
         places = (
             np.unravel_index(found["image"], [max(self.domain[a], 1) for a in self._others])
@@ -164,16 +181,11 @@ class Objects(Reduction[list[Groups]]):
             **{names[a]: at for a, at in zip(self._others, places, strict=True)},
             "label": found["label"],
         }
-        steps = {axis: step for axis in self._axes if (step := frame.spacing[axis])}
         for statistic in self._statistics:
             if statistic.name not in GEOMETRY:
                 columns[statistic.name] = groups and statistic_by_group(groups, statistic)
             elif statistic.name == "size":
-                long = [axis for axis in self._axes if self.domain[axis] > 1 or axis in steps]
-                is_known = (
-                    set(long) == set(steps) and len({step.measures for step in steps.values()}) == 1
-                )
-                unit = steps[long[-1]].unit if is_known else ""
+                unit = self._size_unit().unit
                 columns["size"] = found["size"] * (
                     math.prod(step.to(unit) for step in steps.values()) if unit else 1
                 )
@@ -183,8 +195,8 @@ class Objects(Reduction[list[Groups]]):
                 }
                 columns |= {f"centroid_{names[axis]}": middle for axis, middle in middles.items()}
                 columns |= {
-                    f"centroid_{names[a]}_{step.unit}": middles[a] * step.value
-                    for a, step in steps.items()
+                    position.name: middles[axis] * steps[axis].value
+                    for axis, position in self._centroids().items()
                 }
             else:
                 columns |= {

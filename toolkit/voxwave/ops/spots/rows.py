@@ -1,14 +1,13 @@
 """The table of spots: collecting those of all blocks, and naming its columns."""
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.columns import Columns
 from voxwave.core.description import Description, Metadata
+from voxwave.core.measurements import Measurements, Position
 from voxwave.core.step import Report
 from voxwave.core.units import counted
 from voxwave.ops.spots.labels import LabelImage
@@ -27,24 +26,25 @@ class Found(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _layout(scales: Scales) -> tuple[list[tuple[int, float]], Metadata]:
-    """The axis and the factor of each column that holds a position, and the names of all."""
+def _layout(scales: Scales) -> tuple[dict[str, tuple[int, float]], tuple[Position, ...]]:
+    """The axis and the factor of each column that holds a position, and those with a unit."""
     source, names = scales.source, scales.source.column_names
     in_space = [a for a, name in enumerate(source.names) if a in scales.searched or name in "zyx"]
     order = [*(axis for axis in scales.others if axis not in in_space), *in_space]
     columns = {names[axis]: (axis, 1.0) for axis in order}
+    positions = []
     for axis in in_space:
         if step := source.spacing[axis]:
-            columns[f"{names[axis]}_{step.unit}"] = axis, step.value
-    titles = (*columns, "sigma", "response", "intensity")
-    return list(columns.values()), Metadata(channel_names=titles, table=Columns())
+            positions.append(position := Position(names[axis], step.unit))
+            columns[position.name] = axis, step.value
+    return columns, tuple(positions)
 
 
-def _in_the_world(source: Description) -> dict[str, tuple[int, float, float]]:
+def _in_the_world(source: Description) -> dict[Position, tuple[int, float, float]]:
     """Where the first sample does not lie at 0: each column's axis, spacing and origin."""
     origin = dict(source.metadata.origin)
     return {
-        f"{name}_world_{step.unit}": (
+        Position(f"{name}_world", step.unit): (
             axis,
             step.value,
             origin[name].to(step.unit) if name in origin else 0.0,
@@ -56,11 +56,12 @@ def _in_the_world(source: Description) -> dict[str, tuple[int, float, float]]:
 
 def table_of(scales: Scales, has_labels: bool) -> Description:
     """Without rows."""
-    metadata = _layout(scales)[1]
-    names = (*metadata.channel_names, *_in_the_world(scales.source), *["label"] * has_labels)
-    return Description(
-        (0, len(names)), np.dtype(float), "TC", (None, None), replace(metadata, channel_names=names)
-    )
+    columns, positions = _layout(scales)
+    world = _in_the_world(scales.source)
+    names = (*columns, "sigma", "response", "intensity", *(one.name for one in world))
+    names += ("label",) if has_labels else ()
+    metadata = Metadata(channel_names=names, table=Measurements(positions=(*positions, *world)))
+    return Description((0, len(names)), np.dtype(float), "TC", (None, None), metadata)
 
 
 def spot_rows(
@@ -84,7 +85,7 @@ def spot_rows(
         indices = np.unravel_index(spots["image"], [max(n, 1) for n in scales.images])
         places.update(zip(scales.others, indices, strict=True))
     rows = np.empty((len(spots), len(placing) + 3))
-    for column, (axis, factor) in enumerate(placing):
+    for column, (axis, factor) in enumerate(placing.values()):
         rows[:, column] = places[axis] * factor
     rows[:, -3] = np.array(scales.sizes)[spots["scale"]]
     rows[:, -2], rows[:, -1] = spots["response"], spots["intensity"]

@@ -1,0 +1,68 @@
+"""Bringing the tables of a batch to the units of the first, before they are joined."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from voxwave.core.errors import FormatError
+from voxwave.core.inputs import HeldArray
+from voxwave.core.measurements import Measurements, Position, SizeUnit, with_rows
+from voxwave.core.units import Quantity
+
+
+def in_common_units(tables: Sequence[tuple[str, HeldArray]]) -> list[tuple[str, HeldArray]]:
+    """Convert each input's sizes and positions, or raise if its sizes cannot be converted."""
+    size_unit = _common_size_unit(tables)
+    position_units: dict[str, str] = {}
+    for _, rows in tables:
+        for position in _measurements(rows).positions:
+            position_units.setdefault(_measures(position.unit), position.unit)
+    return [(name, _converted(rows, position_units, size_unit)) for name, rows in tables]
+
+
+def _measurements(rows: HeldArray) -> Measurements:
+    columns = rows.description.metadata.table
+    return columns if isinstance(columns, Measurements) else Measurements()
+
+
+def _measures(unit: str) -> str:
+    return Quantity(1, unit).measures
+
+
+def _common_size_unit(tables: Sequence[tuple[str, HeldArray]]) -> SizeUnit | None:
+    # An input without objects has no sizes that could disagree.
+    filled = [(name, rows) for name, rows in tables if len(rows.block)] or tables[:1]
+    first_name, first_rows = filled[0]
+    first = _measurements(first_rows).size_unit
+    if first is None:
+        return None
+    for name, rows in filled:
+        own = _measurements(rows).size_unit or first
+        if (_measures(own.unit), own.power) != (_measures(first.unit), first.power):
+            raise FormatError(
+                f"sizes are in {first} for {first_name} but in {own} for {name}, so they cannot "
+                "share a table; -o DIR/ gives each input its own, --op count counts samples, and "
+                "convert --spacing calibrates an image"
+            )
+    return first
+
+
+def _converted(
+    rows: HeldArray, position_units: dict[str, str], size_unit: SizeUnit | None
+) -> HeldArray:
+    own, metadata = _measurements(rows), rows.description.metadata
+    if not own.positions and own.size_unit is None:
+        return rows
+    names = list(metadata.channel_names)
+    factors = [1.0] * len(names)
+    for position in own.positions:
+        wanted = Position(position.stem, position_units[_measures(position.unit)])
+        column = names.index(position.name)
+        names[column] = wanted.name
+        factors[column] = Quantity(1, position.unit).to(wanted.unit)
+    if own.size_unit and size_unit and len(rows.block):
+        length = Quantity(1, own.size_unit.unit).to(size_unit.unit)
+        factors[names.index("size")] = length**size_unit.power
+    columns = replace(own, size_unit=size_unit)
+    metadata = replace(metadata, channel_names=tuple(names), table=columns)
+    values = rows.block if set(factors) == {1.0} else rows.block * factors
+    return HeldArray(values, with_rows(replace(rows.description, metadata=metadata), values.shape))

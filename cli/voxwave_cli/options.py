@@ -177,7 +177,7 @@ file_options = together(
     click.option(
         "--keep-going", is_flag=True, help="Write a batch's one table though inputs fail."
     ),
-    click.option("--force", is_flag=True, help="Allow an output to replace its own input."),
+    click.option("--force", is_flag=True, help="Replace the input, or a file of several arrays."),
     click.option(
         "--device",
         default="auto",

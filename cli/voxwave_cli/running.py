@@ -117,9 +117,8 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
     pairs = make_pairs(
         names, given["output"], given["format_name"], writing, *shape, preview, reading.known_format
     )
-    check_collisions(
-        pairs, given["force"], timings, [*call.operand_names, *filter(None, [listing])]
-    )
+    also_read = [*call.operand_names, *filter(None, [listing])]
+    check_collisions(pairs, given["force"], timings, also_read, given["skip_existing"])
     painter = None if preview is None or not pairs else load_painter()
     return Batch(
         pairs,

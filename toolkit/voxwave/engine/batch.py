@@ -1,7 +1,6 @@
 """The same steps on many inputs, with the files overlapped."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import ExitStack, suppress
@@ -20,9 +19,8 @@ from voxwave.engine.pictures import Painter
 from voxwave.engine.records import FileRecord
 from voxwave.engine.route import FileRun, Observer
 from voxwave.engine.templates import TemplatedOperand
-from voxwave.formats.destination import is_stream
 from voxwave.formats.opening import ReadOptions
-from voxwave.formats.table import is_valid_store
+from voxwave.formats.replacing import holds_result
 from voxwave.formats.writing import WriteOptions
 from voxwave.system.session import current_session
 
@@ -62,9 +60,7 @@ class Batch:
         return any(step.gives_rows for step in self.steps)
 
     def is_skipped(self, pair: FilePair) -> bool:
-        if not self.skip_existing or is_stream(pair.output):
-            return False
-        return os.path.isfile(pair.output) or is_valid_store(pair.output)
+        return self.skip_existing and holds_result(pair.output)
 
     def core_seconds(self) -> float:
         """The computing of the whole batch on one core, scaled up from its largest input."""

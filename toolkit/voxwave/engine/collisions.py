@@ -10,12 +10,20 @@ from voxwave.core.errors import ParameterError, VoxwaveError
 from voxwave.engine.pairs import FilePair
 from voxwave.formats.destination import is_stream
 from voxwave.formats.inputs import InputFile
+from voxwave.formats.replacing import check_replaceable, holds_result
 
 
 def check_collisions(
-    pairs: Sequence[FilePair], force: bool, log: str | None, operands: Sequence[str] = ()
+    pairs: Sequence[FilePair],
+    force: bool,
+    log: str | None,
+    operands: Sequence[str] = (),
+    skip_existing: bool = False,
 ) -> None:
-    """Outputs and previews may not overwrite each other, an input, an operand, or the timings."""
+    """Outputs and previews may not overwrite each other, an input, an operand, or the timings.
+
+    Nor may they replace a file that holds several arrays, without ``force``.
+    """
     readers: dict[tuple[int, int], list[FilePair]] = {}
     shared = [InputFile(name) for name in operands]
     # Replacing a store removes all that lies in it.
@@ -66,14 +74,17 @@ def check_collisions(
                 f"or 'out/{{dir}}/{{stem}}{ending}'"
             )
         writers[path] = pair
-        for reader in readers_of(name):
+        own_readers = readers_of(name)
+        for reader in own_readers:
             if reader is not pair or option != "-o" or pair.is_joined:
                 raise ParameterError(
                     f"{name} is an input, and also the output for {pair.name}; "
                     "write to another folder"
                 )
-            if not force:
-                raise ParameterError(f"{name} is also the input; --force replaces it")
+        if not (skip_existing and holds_result(pair.output)):
+            check_replaceable(name, force, is_input=bool(own_readers))
+        if own_readers and not force:
+            raise ParameterError(f"{name} is also the input; --force replaces it")
     logs = [log] if log and not is_stream(log) else []
     if any(os.path.realpath(name) in writers or readers_of(name) for name in logs):
         raise ParameterError(f"--timings {log} is also an input or an output; choose another file")

@@ -15,6 +15,7 @@ from voxwave.data.table import container
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.opening import ReadOptions, open_source
+from voxwave.formats.replacing import check_replaceable
 from voxwave.formats.table import output_format, unknown_format
 from voxwave.formats.writing import Output, WriteOptions, left_out
 
@@ -98,6 +99,7 @@ def write(
     levels: int | str = 1,
     downsample: str | None = None,
     dialect: str | None = None,
+    force: bool = False,
 ) -> None:
     """Write an array, a table or a sparse matrix. A file is replaced only by a complete one.
 
@@ -112,6 +114,7 @@ def write(
         levels: Of an OME-Zarr pyramid: a number, or "auto".
         downsample: mean or nearest, for those. By default nearest for labels.
         dialect: imagej, ome or plain, for a TIFF. By default one that fits the data.
+        force: Replace a file or store even if it holds several arrays, which are all lost.
     """
     name = os.fsdecode(path)
     chosen, options = (
@@ -120,6 +123,7 @@ def write(
     )
     if chosen is None:
         raise unknown_format(name)
+    check_replaceable(name, force)
     is_sparse = isinstance(data, SparseMatrix) or hasattr(data, "tocoo")
     with Output(name, chosen, options) as output, output.errors():
         if is_sparse and chosen.holds_sparse:

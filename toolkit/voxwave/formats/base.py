@@ -104,6 +104,13 @@ class Format(ABC):
         """The other files of a set that this one belongs to."""
         return ()
 
+    def several_arrays(self, path: str) -> Sequence[str]:
+        """Return the names of all that a file holds, or none if that is only one array.
+
+        An array's coordinates, coarser levels and sparse parts belong to it.
+        """
+        return ()
+
     def facts(self, description: Description) -> dict[str, Any]:
         """What ``info`` says of this format alone."""
         return {}

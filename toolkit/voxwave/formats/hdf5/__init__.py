@@ -34,5 +34,11 @@ class _Hdf5(ChunkedFormat):
         chunks = output.chunks or self.chunks(description, output.options.chunks, None)
         return Hdf5Sink(output.destination, description, chunks, output.options.compress)
 
+    def several_arrays(self, path: str) -> list[str]:
+        from voxwave.formats.hdf5.inventory import list_arrays
+
+        names = list_arrays(path)
+        return names if len(names) > 1 else []
+
 
 HDF5 = _Hdf5()

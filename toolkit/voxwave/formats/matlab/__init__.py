@@ -58,6 +58,19 @@ class _Matlab(Format):
         stored.sum_duplicates()
         _save(file, stored, compress)
 
+    def several_arrays(self, path: str) -> list[str]:
+        from scipy.io.matlab import matfile_version, whosmat
+
+        from voxwave.formats.hdf5 import HDF5
+
+        if matfile_version(path, appendmat=False)[0] == 2:  # which stands for 7.3
+            return HDF5.several_arrays(path)
+        kinds = {name: kind for name, _, kind in whosmat(path, appendmat=False)}
+        if len(kinds) > 1:
+            return list(kinds)
+        containers = ("struct", "cell", "object")
+        return [f"the {kind} {name}" for name, kind in kinds.items() if kind in containers]
+
     def least_bytes(self, description: Description) -> int:
         return 0
 

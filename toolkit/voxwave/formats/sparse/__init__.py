@@ -1,6 +1,7 @@
 """The formats of sparse matrices: Matrix Market, and NPZ, which may hold plain arrays instead."""
 
 import re
+import zipfile
 from typing import IO, TYPE_CHECKING
 
 from voxwave.core.csr import Csr, from_dense
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from voxwave.formats.writing import Output
 
 GZIP = b"\x1f\x8b"
+_SPARSE_PARTS = {"format", "shape", "_is_array", "data"}
+_SPARSE_PARTS |= {"indices", "indptr", "row", "col", "coords", "offsets"}
 
 
 def is_matrix_market(start: bytes) -> bool:
@@ -76,6 +79,13 @@ class _Archive(_Matrices):
 
     def write_sparse(self, file: IO[bytes], matrix: Csr, compress: str) -> None:
         write_archive(file, matrix, compress != "none")
+
+    def several_arrays(self, path: str) -> list[str]:
+        with zipfile.ZipFile(path) as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+        if {"data", "shape", "format"} <= set(names) or {"data", "indices", "indptr"} <= set(names):
+            names = ["a sparse matrix", *(name for name in names if name not in _SPARSE_PARTS)]
+        return names if len(names) > 1 else []
 
     def stand_in(self, result: Description, is_piped: bool) -> str | None:
         return "array"

@@ -68,6 +68,11 @@ class _Tiff(Format):
 
         return files_of_set(path)
 
+    def several_arrays(self, path: str) -> list[str]:
+        from voxwave.formats.tiff.inventory import several_series
+
+        return several_series(path)
+
     def facts(self, description: Description) -> dict[str, Any]:
         is_placed = description.metadata.placement is not None
         return {"dialect": "geotiff" if is_placed else extras_of(description).dialect}

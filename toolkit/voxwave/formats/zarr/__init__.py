@@ -41,6 +41,12 @@ class _Zarr(StoreFormat):
             Levels(output.options.levels, output.options.downsample),
         )
 
+    def several_arrays(self, path: str) -> list[str]:
+        from voxwave.formats.zarr.inventory import list_contents
+
+        names = list_contents(path)
+        return names if len(names) > 1 else []
+
     def stand_in(self, result: Description, is_piped: bool) -> str | None:
         if not is_piped:
             return None

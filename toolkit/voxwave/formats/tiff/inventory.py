@@ -1,0 +1,34 @@
+"""What a TIFF holds, counting an image with its mask, levels and thumbnails as one."""
+
+from contextlib import suppress
+
+import tifffile
+
+from voxwave.core.errors import FormatError
+from voxwave.formats.base import SeveralArrays
+from voxwave.formats.cache import SegmentCache
+from voxwave.formats.opening import Reading, ReadOptions
+from voxwave.formats.tiff.damage import check_page_chain, check_plane_count, damage_as_errors
+from voxwave.formats.tiff.opening import open_tiff
+
+
+def several_series(path: str) -> list[str]:
+    """Return the series among which a reader would have to select."""
+    # A damaged TIFF is most likely what an interrupted program left, and is there to be redone.
+    with suppress(FormatError):
+        if _count_series(path) > 1:
+            with open(path, "rb") as file:
+                try:
+                    open_tiff(Reading(file, path, ReadOptions(), SegmentCache())).close()
+                except SeveralArrays as error:
+                    return [f"series {key} ({summary})" for key, summary in error.contents.items()]
+    return []
+
+
+def _count_series(path: str) -> int:
+    with damage_as_errors(), tifffile.TiffFile(path) as tiff:
+        if not tiff.pages.is_multipage:  # which spares a batch the parsing of each description
+            return 1
+        check_page_chain(tiff)
+        check_plane_count(tiff)
+        return len(tiff.series)

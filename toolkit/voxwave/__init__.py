@@ -4,7 +4,6 @@ Only the names in ``__all__`` are public. They load on first use, so that import
 voxwave costs nothing.
 """
 
-import sys
 from importlib import import_module
 
 # typing is slow to import for a call that a warm server takes.

@@ -66,10 +66,8 @@ def test_imagejs_calibration():
     assert voxwave.read(written([0, 4], "cf=0\nc0=3\nc1=0.5"), unscale=True).data.tolist() == [
         [3, 5]
     ]
-    with pytest.warns(VoxwaveWarning, match="curve"):
-        voxwave.read(written([0, 4], "cf=4\nc0=3\nc1=0.5"))
     with pytest.raises(FormatError, match="curve"):
-        voxwave.read("a.tif", unscale=True)
+        voxwave.read(written([0, 4], "cf=4\nc0=3\nc1=0.5"), unscale=True)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """``--stack``: many inputs of one shape as one source, along a new first axis."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,8 +11,16 @@ from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, FormatError, ShapeError, errors_about
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box
+from voxwave.core.units import Quantity
 from voxwave.formats.base import Source
 from voxwave.formats.inputs import InputFile
+
+
+def _is_same(first: Quantity | None, second: Quantity | None) -> bool:
+    """Whether two spacings agree, in whatever units they are given."""
+    if first is None or second is None or first.measures != second.measures:
+        return False
+    return math.isclose(first.value, second.to(first.unit), rel_tol=1e-6)
 
 
 class Stacked(Source):
@@ -32,7 +41,7 @@ class Stacked(Source):
                 stamps |= source.stamps
                 self.grain_bytes = max(self.grain_bytes, source.grain_bytes)
                 pairs = zip(spacing, source.description.spacing, strict=True)
-                spacing = tuple(ours if ours == theirs else None for ours, theirs in pairs)
+                spacing = tuple(ours if _is_same(ours, theirs) else None for ours, theirs in pairs)
                 if source.description.metadata.channel_names != metadata.channel_names:
                     metadata = replace(metadata, channel_names=())
                 warnings += [f"{files[index].name}: {message}" for message in source.warnings]

@@ -32,7 +32,7 @@ def extras_of(description: Description) -> TiffExtras:
 class _Tiff(Format):
     name, title = "tiff", "a TIFF"
     extensions = (".tif", ".tiff", ".btf", ".tf8")
-    in_folders = (*extensions, ".lsm", ".stk")
+    in_folders = (*extensions, ".lsm", ".stk", ".svs", ".qptiff", ".scn", ".bif", ".eer")
     compressions, dialects = ("zlib", "zstd", "lzw"), DIALECTS
     holds_nodata = True
     complex_advice = (
@@ -49,8 +49,10 @@ class _Tiff(Format):
 
     def create(self, output: "Output", description: Description) -> Sink:
         from voxwave.formats.tiff.choosing import Target
+        from voxwave.formats.tiff.sidecars import refuse_stale_sidecars
         from voxwave.formats.tiff.writer import tiff_sink
 
+        refuse_stale_sidecars(output.name)
         target = Target.of(output.name, output.options.dialect)
         return tiff_sink(output.destination, target, description, output.options.compress)
 
@@ -65,8 +67,9 @@ class _Tiff(Format):
 
     def companions(self, path: str) -> Sequence[str]:
         from voxwave.formats.tiff.opening import files_of_set
+        from voxwave.formats.tiff.sidecars import sidecars_of
 
-        return files_of_set(path)
+        return [*files_of_set(path), *sidecars_of(path)]
 
     def several_arrays(self, path: str) -> list[str]:
         from voxwave.formats.tiff.inventory import several_series

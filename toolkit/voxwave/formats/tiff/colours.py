@@ -9,6 +9,8 @@ from voxwave.formats.tiff import tags
 
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
 _OTHER_SPACES = {tags.YCBCR: "YCbCr", 8: "CIELab", 9: "CIELab", 10: "CIELab"}
+_LEAST_GREY_SHARE = 0.75
+_MOST_PIXELS_TO_COUNT = 2**22
 
 
 def true_colours(tiff: Any, series: Any) -> HostArray | None:
@@ -17,13 +19,7 @@ def true_colours(tiff: Any, series: Any) -> HostArray | None:
     if keyframe.photometric != tags.PALETTE or keyframe.colormap is None or "S" in series.axes:
         return None
     colours: HostArray = np.asarray(keyframe.colormap).T
-    if (
-        tiff.is_imagej
-        or tiff.is_ome
-        or tiff.is_lsm
-        or tiff.is_stk
-        or (colours == colours[:, :1]).all()
-    ):
+    if _is_microscopy(tiff) or _is_grey_scale(keyframe, colours):
         return None
     if colours.max() < 256:
         return colours.astype(np.uint8)
@@ -31,10 +27,36 @@ def true_colours(tiff: Any, series: Any) -> HostArray | None:
     return high.astype(np.uint8) if (low == high).all() or not low.any() else colours
 
 
+def _is_microscopy(tiff: Any) -> bool:
+    return bool(tiff.is_imagej or tiff.is_ome or tiff.is_lsm or tiff.is_stk)
+
+
+def _is_grey_scale(keyframe: Any, colours: HostArray) -> bool:
+    """Whether the indices are brightnesses, apart from a few that are kept for annotation."""
+    is_grey = (colours == colours[:, :1]).all(axis=1)
+    # A short palette is padded with black.
+    levels = np.trim_zeros(colours[is_grey, 0].astype(np.int64), "b")
+    steps = np.diff(levels)
+    if (steps > 0).any() and (steps < 0).any():
+        return False
+    if is_grey.all():
+        return True
+    if len(np.unique(levels)) < _LEAST_GREY_SHARE * min(len(colours), 256):
+        return False
+    # A picture in a few colours may have its palette padded with greys that it does not use.
+    if keyframe.size > _MOST_PIXELS_TO_COUNT:
+        return True
+    return bool(is_grey.take(keyframe.asarray(maxworkers=1), mode="clip").mean() >= 0.5)
+
+
 def display_table(tiff: Any, series: Any) -> tuple[bytes, ...]:
     """The palette of an image of one channel, where it is only that."""
-    palette = series.keyframe.colormap
-    if palette is None or np.shape(palette) != (3, 256) or true_colours(tiff, series) is not None:
+    palette, is_indexed = series.keyframe.colormap, series.keyframe.photometric == tags.PALETTE
+    if (
+        palette is None
+        or np.shape(palette) != (3, 256)
+        or (is_indexed and not _is_microscopy(tiff))
+    ):
         return ()
     table = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
     return () if (table == table[0]).all() else (table.tobytes(),)

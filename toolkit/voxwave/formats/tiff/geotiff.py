@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from voxwave.core.description import Placement, Scaling
 from voxwave.core.dtypes import holds
 from voxwave.core.units import Quantity, declared_spacing, parse_number
-from voxwave.formats.declared import scalings_of
+from voxwave.formats.declared import numbers_among
 from voxwave.formats.tiff import tags
 
 _SURVEY_FOOT = 1200 / 3937
@@ -57,7 +56,11 @@ def ground_spacing(placement: Placement) -> dict[str, Quantity | None]:
 
 
 def nodata_of(keyframe: Any, dtype: Any) -> float | None:
-    value = parse_number(str(keyframe.tags.valueof(tags.GDAL_NODATA)).replace(",", "."))
+    return parse_nodata(str(keyframe.tags.valueof(tags.GDAL_NODATA)), dtype)
+
+
+def parse_nodata(text: str, dtype: Any) -> float | None:
+    value = parse_number(text.replace(",", "."))
     if value is None or isinstance(value, complex):
         return None
     if dtype.kind == "f" and not holds(dtype, value):
@@ -68,13 +71,24 @@ def nodata_of(keyframe: Any, dtype: Any) -> float | None:
     return value if holds(dtype, value) else None
 
 
-def scalings_in(keyframe: Any, bands: int) -> tuple[Scaling, ...]:
-    found = {"scale": [1.0] * bands, "offset": [0.0] * bands}
-    for fields, text in _ITEM.findall(str(keyframe.tags.valueof(tags.GDAL_METADATA))):
-        given = dict(_FIELD.findall(fields))
-        with suppress(LookupError, ValueError):
-            found[given["role"]][int(given.get("sample", 0))] = float(text)
-    return scalings_of(found["scale"], found["offset"])
+def declared_scales(keyframe: Any) -> dict[tuple[str, int], str]:
+    """Return the text of each "scale" and "offset", by that word and its band."""
+    found = {}
+    for fields, text in _items(keyframe):
+        if fields.get("role") in Scaling._fields and fields.get("sample", "0").isdecimal():
+            found[fields["role"], int(fields.get("sample", 0))] = text
+    return found
+
+
+def missing_colour(keyframe: Any) -> list[float]:
+    """Return the value of each band in the pixels that are missing; none if none is declared."""
+    texts = (text for fields, text in _items(keyframe) if fields.get("name") == "NODATA_VALUES")
+    return numbers_among(next(texts, "").split())
+
+
+def _items(keyframe: Any) -> list[tuple[dict[str, str], str]]:
+    found = _ITEM.findall(str(keyframe.tags.valueof(tags.GDAL_METADATA)))
+    return [(dict(_FIELD.findall(fields)), text) for fields, text in found]
 
 
 def scaling_text(scalings: Sequence[Scaling], bands: int) -> str:
@@ -84,9 +98,3 @@ def scaling_text(scalings: Sequence[Scaling], bands: int) -> str:
         for role, value in scalings[band % len(scalings)]._asdict().items()
     )
     return f"<GDALMetadata>{''.join(items)}</GDALMetadata>"
-
-
-def gdal_warnings(keyframe: Any) -> list[str]:
-    if '"NODATA_VALUES"' not in str(keyframe.tags.valueof(tags.GDAL_METADATA)):
-        return []
-    return ["it marks missing pixels by a colour, which is not applied; --missing marks values"]

@@ -53,7 +53,8 @@ def with_channels(
         return value if isinstance(value, list) else [value]
 
     # Labels belong to planes. They name channels if they repeat with the channels.
-    labels = list(map(str, listed("Labels")))
+    # Further lines are a plane's own notes, such as a DICOM header.
+    labels = [str(label).partition("\n")[0] for label in listed("Labels")]
     repeats = labels == labels[:channels] * (len(labels) // channels)
     luts = tuple(np.asarray(lut, np.uint8).tobytes() for lut in listed("LUTs"))
     ends: Any = fields.get("Ranges") or (fields.get("min"), fields.get("max"))
@@ -84,14 +85,12 @@ def with_channels(
     )
 
 
-def calibration(fields: dict[str, Any]) -> tuple[Scaling, ...]:
-    """Where it is a straight line."""
+def calibration(fields: dict[str, Any]) -> tuple[Scaling, ...] | None:
+    """Return it as a scale and an offset; or None if it is no straight line."""
+    if fields.get("cf") in (None, _NO_FUNCTION):
+        return ()
     offset, scale = fields.get("c0"), fields.get("c1")
-    is_line = fields.get("cf") == _STRAIGHT_LINE and all(
-        isinstance(n, int | float) for n in (offset, scale)
+    is_line = fields["cf"] == _STRAIGHT_LINE and all(
+        isinstance(number, int | float) and math.isfinite(number) for number in (offset, scale)
     )
-    return scalings_of([scale or 1], [offset or 0]) if is_line else ()
-
-
-def has_curve(fields: dict[str, Any]) -> bool:
-    return fields.get("cf") not in (None, _STRAIGHT_LINE, _NO_FUNCTION)
+    return scalings_of([fields["c1"]], [fields["c0"]]) if is_line else None

@@ -148,6 +148,12 @@ def _ventana(tiff: Any, page: Any) -> Spacings:
     return _plane(size, size, "um")
 
 
+def has_overlapping_tiles(tiff: Any, page: Any) -> bool:
+    """Whether Ventana's record says that any two neighbours do."""
+    records = str([one.tags.valueof(_XMP_TAG) for one in (page, tiff.pages.first)])
+    return bool(re.search(r'Overlap[XY]="-?[0.]*[1-9]', records))
+
+
 def _leica(tiff: Any, page: Any) -> Spacings:
     for image in ElementTree.fromstring(tiff.scn_metadata).findall(".//{*}image"):
         pixels, view = (image.findall(f"{{*}}{name}")[0].attrib for name in ("pixels", "view"))

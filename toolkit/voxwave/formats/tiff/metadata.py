@@ -14,12 +14,9 @@ from voxwave.core.units import Quantity, declared_spacing, parse_spacing
 from voxwave.formats.display import is_grey
 from voxwave.formats.tiff import TiffExtras, imagej, ome, tags
 from voxwave.formats.tiff.colours import display_table, photometric_of
-from voxwave.formats.tiff.geotiff import ground_spacing, nodata_of, placement_of, scalings_in
+from voxwave.formats.tiff.geotiff import ground_spacing, nodata_of, placement_of
 from voxwave.formats.tiff.instruments import Spacings, recorded_spacings
-
-# What programs write when they know no resolution, in pixels an inch or a centimetre.
-_PLACEHOLDER_RESOLUTIONS = (1, 72, 96, 72 / 2.54, 96 / 2.54)
-_MICRONS_IN_RESOLUTION_UNIT = {2: 25400, 3: 10000, 4: 1000, 5: 1}
+from voxwave.formats.tiff.resolution import resolution_spacings
 
 
 def describe(tiff: Any, series: Any) -> Description:
@@ -39,11 +36,10 @@ def describe(tiff: Any, series: Any) -> Description:
         extras=TiffExtras(orientation=int(orientation) if orientation in range(2, 9) else None),
         placement=placement,
         nodata=nodata_of(keyframe, dtype),
-        scalings=scalings_in(keyframe, next((shape[axes.index(a)] for a in "CS" if a in axes), 1)),
     )
     channels = shape[axes.index("C")] if "C" in axes else 1
 
-    spacings = ground_spacing(placement) if placement else _resolution(keyframe)
+    spacings = ground_spacing(placement) if placement else resolution_spacings(keyframe)
     spacings |= recorded_spacings(tiff, keyframe)
     if tiff.is_lsm:
         spacings, metadata = _lsm(tiff.lsm_metadata or {}, metadata)
@@ -53,8 +49,6 @@ def describe(tiff: Any, series: Any) -> Description:
             imagej.spacings_of(fields, keyframe),
             imagej.with_channels(metadata, fields, channels, dtype == np.int16),
         )
-        if dtype.kind == "u" and not metadata.scalings:
-            metadata = replace(metadata, scalings=imagej.calibration(fields))
     if tiff.is_ome and (pixels := ome.pixels_of(tiff, series)) is not None:
         spacings, metadata = spacings | ome.spacings_of(pixels), ome.with_channels(metadata, pixels)
     if channels == 1 and not metadata.channel_luts:
@@ -78,16 +72,6 @@ def describe(tiff: Any, series: Any) -> Description:
     if len(metadata.channel_names) != channels or not any(metadata.channel_names):
         metadata = replace(metadata, channel_names=())
     return Description(shape, dtype, axes, spacing, metadata)
-
-
-def _resolution(keyframe: Any) -> Spacings:
-    microns = _MICRONS_IN_RESOLUTION_UNIT.get(keyframe.tags.valueof(tags.RESOLUTION_UNIT, 2))
-    spacings: Spacings = {}
-    for name, tag in ("x", tags.X_RESOLUTION), ("y", tags.Y_RESOLUTION):
-        size = tags.pixel_size(keyframe, tag)
-        if microns and not any(abs(size * usual - 1) < 1e-3 for usual in _PLACEHOLDER_RESOLUTIONS):
-            spacings[name] = declared_spacing(f"{size * microns:.15g}", "um", "length")
-    return spacings
 
 
 def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:

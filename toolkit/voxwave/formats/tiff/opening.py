@@ -1,17 +1,14 @@
 """Opening a TIFF: checking it, and choosing the series that is its data."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import tifffile
 
 from voxwave.core.axes import UNLABELLED
 from voxwave.core.errors import FormatError
 from voxwave.core.regions import format_shape
 from voxwave.formats.base import SeveralArrays, Source
-from voxwave.formats.declared import Masked, Retyped
 from voxwave.formats.opening import Reading, ReadOptions
 from voxwave.formats.tiff import imagej, scanimage
 from voxwave.formats.tiff.colours import colour_warnings, true_colours
@@ -21,8 +18,10 @@ from voxwave.formats.tiff.damage import (
     damage_as_errors,
     damaged,
 )
-from voxwave.formats.tiff.geotiff import gdal_warnings
+from voxwave.formats.tiff.instruments import has_overlapping_tiles
+from voxwave.formats.tiff.masks import with_mask
 from voxwave.formats.tiff.reader import TiffSource
+from voxwave.formats.tiff.values import with_declared_values
 from voxwave.formats.views import Paletted
 
 
@@ -42,54 +41,38 @@ def open_tiff(reading: Reading) -> Source:
 
 def _opened_series(reading: Reading, tiff: Any) -> Source:
     options = reading.options
-    series, key, contents = _choose_series(tiff.series, options.select)
-    keyframe, notes = series.keyframe, list(_unread_pages(tiff, series))
-    if series.kind == "bif":
-        notes.append("its tiles may overlap, and are read side by side without being stitched")
+    series, key, contents = _choose_series([*tiff.series, *_all_pages(tiff)], options.select)
+    keyframe, notes = series.keyframe, list[str]()
+    if series.kind == "bif" and options.select is None and has_overlapping_tiles(tiff, keyframe):
+        raise FormatError(
+            "its tiles overlap, and voxwave does not stitch them; convert it with bioformats2raw, "
+            f"or give --select {key} to read them side by side"
+        )
     if series.kind == "scanimage":
         series, notes = scanimage.sorted_series(tiff, series)
     source: Source = TiffSource(reading.file, tiff, series, reading.cache)
     if len(contents) > 1:
         source.contents, source.selected = contents, key
-    source.warnings = (*notes, *colour_warnings(keyframe), *gdal_warnings(keyframe))
+    source.warnings = (*notes, *colour_warnings(keyframe))
     if tiff.is_imagej:
-        source = _as_imagej_means(source, tiff, keyframe, options)
+        source.warnings += _assumed_z_step(source, tiff, keyframe, options)
+    source = with_declared_values(source, reading, tiff, keyframe)
     if (colours := true_colours(tiff, series)) is not None:
         source = Paletted(source, colours, options.nodata_as_nan)
-    return source if keyframe.is_mask else _masked(source, reading, tiff)
+    return source if keyframe.is_mask else with_mask(source, reading, tiff, keyframe)
 
 
-def _as_imagej_means(source: Source, tiff: Any, keyframe: Any, options: ReadOptions) -> Source:
-    fields, own = tiff.imagej_metadata or {}, source.description
-    step = own.named_spacing.get("z")
+def _assumed_z_step(
+    source: Source, tiff: Any, keyframe: Any, options: ReadOptions
+) -> tuple[str, ...]:
+    step = source.description.named_spacing.get("z")
     is_overruled = options.layout or (options.spacing and "z" in (options.spacing.keys or "z"))
     is_imagejs = not (tiff.is_ome or tiff.is_micromanager) and imagej.leaves_out_spacing(
-        fields, keyframe
+        tiff.imagej_metadata or {}, keyframe
     )
-    if step and is_imagejs and not is_overruled:
-        source.warnings += (
-            f"it gives no z spacing, which for ImageJ means {step}; --spacing z=... sets another",
-        )
-    if imagej.has_curve(fields):
-        problem = "its calibration is a curve, which voxwave does not apply"
-        if options.unscale:
-            raise FormatError(f"{problem}; save it from ImageJ as 32-bit, or leave --unscale out")
-        source.warnings += (f"{problem}, so its values are read as they are stored",)
-    if own.dtype == np.uint16 and own.metadata.scalings == ((1, -imagej.SIGNED_SHIFT),):
-        source.description = replace(own, metadata=replace(own.metadata, scalings=()))
-        return Retyped(source, np.dtype(np.int16), imagej.SIGNED_SHIFT)
-    return source
-
-
-def _masked(source: Source, reading: Reading, tiff: Any) -> Source:
-    """By a transparency mask of its own size, as GDAL writes one."""
-    own = source.description
-    pixels = [axis for axis, name in enumerate(own.names) if name != "s"]
-    for series in (one for one in tiff.series if one.keyframe.is_mask):
-        for axes in pixels, pixels[-2:]:
-            if series.shape == tuple(own.shape[axis] for axis in axes):
-                return Masked(source, TiffSource(reading.file, tiff, series, reading.cache), axes)
-    return source
+    if not step or not is_imagejs or is_overruled:
+        return ()
+    return (f"it gives no z spacing, which for ImageJ means {step}; --spacing z=... sets another",)
 
 
 def files_of_set(path: str) -> list[str]:
@@ -102,14 +85,20 @@ def files_of_set(path: str) -> list[str]:
         return list({page.parent.filehandle.path for one in in_sets for page in one if page})
 
 
-def _unread_pages(tiff: Any, series: Any) -> tuple[str, ...]:
+def _all_pages(tiff: Any) -> list[Any]:
+    """Return a further series to select, where planes were appended behind ImageJ's header."""
     # Beyond 4 GB, ImageJ's chain of pages is not valid, and the header is all there is.
-    if series.kind != "imagej" or tiff.filehandle.size >= 2**32:
-        return ()
-    declared, pages = series.size // series.keyframe.size, len(tiff.pages)
-    if pages <= declared:
-        return ()
-    return (f"its ImageJ header describes {declared} of its {pages} pages; only those are read",)
+    if [series.kind for series in tiff.series] != ["imagej"] or tiff.filehandle.size >= 2**32:
+        return []
+    first = tiff.series[0].keyframe
+    if len(tiff.pages) <= tiff.series[0].size // first.size:
+        return []
+    pages = [tiff.pages.get(index) for index in range(len(tiff.pages))]
+    planes = [page for page in pages if (page.shape, page.dtype) == (first.shape, first.dtype)]
+    if len(planes) <= tiff.series[0].size // first.size:
+        return []
+    shape, axes = (len(planes), *first.shape), UNLABELLED + first.axes
+    return [tifffile.TiffPageSeries(planes, shape, first.dtype, axes, kind="generic")]
 
 
 def _choose_series(

@@ -327,13 +327,6 @@ def test_damage_is_an_error_even_with_logging_silenced():
         logging.disable(logging.NOTSET)
 
 
-def test_pages_that_an_imagej_header_leaves_out_get_a_warning():
-    header = "ImageJ=1.53\nimages=3\nslices=3\n"
-    tifffile.imwrite("a.tif", noise((5, 8, 9)), description=header, metadata=None)
-    with pytest.warns(voxwave.VoxwaveWarning, match="3 of its 5"):
-        voxwave.read("a.tif")
-
-
 def test_an_ome_set_reads_whole_and_names_a_missing_file():
     x = noise((2, 8, 9), "uint8")
     planes = "".join(

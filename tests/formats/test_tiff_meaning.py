@@ -35,6 +35,12 @@ def test_the_resolution_of_a_screen_or_printer_is_no_spacing(dots, unit, microns
     assert found == pytest.approx(dict.fromkeys("yx", microns) if microns else {})
 
 
+def test_a_printers_resolution_stays_none_through_imagej():
+    fields = {"unit": "inch"}
+    tifffile.imwrite("a.tif", noise((5, 6)), imagej=True, resolution=(300, 300), metadata=fields)
+    assert voxwave.read("a.tif").spacing == {}
+
+
 def test_our_own_spacing_stays_though_it_is_a_printers():
     voxwave.write("a.tif", Array(noise((5, 6)), "YX", "254um"))
     assert voxwave.read("a.tif").spacing["x"] == (254, "um")

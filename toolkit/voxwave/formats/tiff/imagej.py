@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.description import Metadata, Scaling
-from voxwave.core.units import Quantity, declared_spacing
+from voxwave.core.units import Quantity, canonical_unit, declared_spacing
 from voxwave.formats.declared import scalings_of
 from voxwave.formats.tiff import tags
+from voxwave.formats.tiff.resolution import is_calibration
 
 #: ImageJ has no signed integers. It adds this to each, and calibrates it away again.
 SIGNED_SHIFT = 32768
@@ -29,6 +30,10 @@ def spacings_of(fields: dict[str, Any], keyframe: Any) -> dict[str, Quantity | N
     # ImageJ reads this pair, which Micro-Manager writes, as a resolution per centimetre.
     if unit == "um" and keyframe.tags.valueof(tags.RESOLUTION_UNIT) == 3:
         sizes |= {name: f"{sizes[name] * 1e4:.15g}" for name in "xy"}
+    # ImageJ takes a printer's resolution for a calibration in inches, and saves it as one.
+    is_in_inches = canonical_unit(str(unit)) == "in" and keyframe.software != "voxwave"
+    if is_in_inches and sizes["x"] > 0 and not is_calibration(1 / sizes["x"]):
+        unit = ""
     spacings = {
         name: declared_spacing(size, fields.get(f"{name}unit", unit), "length")
         for name, size in sizes.items()

@@ -1,6 +1,7 @@
-"""What users' scripts rely on is pinned in public_surface.txt, one fact a line.
+"""What the docs show of commands, functions and timings is pinned in public_surface.txt.
 
-Run as a script, this adds what is new to that file. It never changes or removes a line.
+Each fact stands there once, under a heading that lists all that it holds for. Run as a script,
+this adds what is new to that file. It never changes or removes a fact.
 """
 
 import csv
@@ -8,6 +9,7 @@ import inspect
 import re
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import click
@@ -19,9 +21,13 @@ from voxwave_cli.main import cli
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 HOW_TO_ADD = "python tests/test_public_surface.py"
-HEADER = f"# Users rely on every line. Add new ones with: {HOW_TO_ADD}\n"
+HEADER = f"# Users rely on every fact. Add new ones with: {HOW_TO_ADD}\n"
 SEPARATOR = " -> "
 PROTOCOLS = ("__array__", "__getitem__", "__iter__", "__len__", "__matmul__")
+#: Splits a fact's name into its owner and the rest, as in "voxwave fft" and " --norm ortho".
+OWNER = re.compile(r"(voxwave\.\w+|voxwave(?: [a-z]+)*|timings \w+)(.*)")
+#: In place of the rest, for a fact about the owner.
+ITSELF = "itself"
 
 
 def described(kind, required):
@@ -96,7 +102,7 @@ def signature_facts(function, path, kind):
 def class_facts(cls, path):
     for base in cls.__mro__[1:]:
         is_public = base.__module__ == "builtins" or base.__name__ in voxwave.__all__
-        if is_public and base not in (object, BaseException):
+        if is_public and base not in (object, tuple, Warning, Exception, BaseException):
             yield f"{path} derives from {base.__name__}", "base class"
     if issubclass(cls, BaseException):
         yield path, "class"
@@ -109,7 +115,9 @@ def class_facts(cls, path):
         names |= set(vars(cls([1.0] if cls is voxwave.Array else {"a": [1.0]})))
     for name in (name for name in names if not name.startswith("_") or name in PROTOCOLS):
         member = getattr(cls, name, None)
-        if inspect.isfunction(member) or inspect.ismethod(member):
+        if name in PROTOCOLS:
+            yield f"{path}.{name}", "method"
+        elif inspect.isfunction(member) or inspect.ismethod(member):
             yield from signature_facts(member, f"{path}.{name}", "method")
         else:
             yield f"{path}.{name}", "attribute"
@@ -137,7 +145,7 @@ def timings_facts():
         yield f"timings JSON {name}", f"field, is {value}" if name == "schema" else "field"
         for part in value if isinstance(value, dict) else ():
             yield f"timings JSON {name}.{part}", "field"
-    # Rows are appended under an older header, so a column's place matters too.
+    # Scripts cut columns out by their number, so a column's place matters too.
     for place, name in enumerate(columns, 1):
         yield f"timings CSV {name}", f"column {place}"
 
@@ -146,9 +154,52 @@ def current_surface():
     return dict([*command_facts(cli, "voxwave"), *library_facts(), *timings_facts()])
 
 
+def documented(surface):
+    """The facts whose names the manual shows, in code or in an example."""
+    pages = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", pages, re.DOTALL))
+    words = {*re.findall(r"[\w-]+", code), *re.findall(r"\w+", code)}
+
+    def is_shown(word):
+        # A keyword argument is named like its option.
+        return word in words or f"--{word.replace('_', '-')}" in words or word in PROTOCOLS
+
+    def is_required(name, fact):
+        return re.search(r"#\d", name) or (fact.startswith("position") and "default" not in fact)
+
+    def names_in(name):
+        name = re.sub(r"#\d| derives from| JSON| CSV|:N$", " ", name)
+        return re.findall(r"[\w-]+", name)[1:]
+
+    return {
+        name: fact
+        for name, fact in surface.items()
+        if all(map(is_shown, names_in(name.partition("(")[0] if is_required(name, fact) else name)))
+    }
+
+
 def pinned_surface(snapshot=SNAPSHOT):
-    lines = snapshot.read_text().splitlines()
-    return dict(line.split(SEPARATOR, 1) for line in lines if not re.match("#|$", line))
+    surface, owners = {}, []
+    for line in snapshot.read_text().splitlines():
+        if line.startswith("["):
+            owners = line.strip("[]").split(", ")
+        elif line.startswith("    "):
+            rest, fact = line.strip().split(SEPARATOR, 1)
+            rest = "" if rest == ITSELF else rest if rest[0] in "(." else f" {rest}"
+            surface |= {owner + rest: fact for owner in owners}
+    return surface
+
+
+def as_text(surface):
+    owners_of, sections = defaultdict(list), defaultdict(list)
+    for name, fact in sorted(surface.items()):
+        owner, rest = OWNER.fullmatch(name).groups()
+        owners_of[f"    {rest.strip() or ITSELF}{SEPARATOR}{fact}\n"].append(owner)
+    for line, owners in sorted(owners_of.items()):
+        sections[", ".join(sorted(owners))].append(line)
+    return HEADER + "".join(
+        f"\n[{owners}]\n{''.join(lines)}" for owners, lines in sorted(sections.items())
+    )
 
 
 def breaks(pinned, current):
@@ -162,8 +213,7 @@ def breaks(pinned, current):
 
 def pin(current, snapshot=SNAPSHOT):
     pinned = pinned_surface(snapshot)
-    lines = (f"{name}{SEPARATOR}{fact}\n" for name, fact in sorted((current | pinned).items()))
-    snapshot.write_text(HEADER + "".join(lines))
+    snapshot.write_text(as_text(current | pinned))
     return sorted(current.keys() - pinned.keys())
 
 
@@ -178,20 +228,26 @@ def test_nothing_pinned_is_removed_or_changed(current):
         pytest.fail("\n".join([*found, advice]), pytrace=False)
 
 
-def test_everything_public_is_pinned(current):
-    if new := sorted(current.keys() - pinned_surface().keys()):
+def test_everything_that_the_docs_show_is_pinned(current):
+    if new := sorted(documented(current).keys() - pinned_surface().keys()):
         advice = f"If these are meant to be public, pin them with: {HOW_TO_ADD}"
         pytest.fail("\n".join([*(f"not pinned yet: {name}" for name in new), advice]), False)
 
 
+def test_nothing_else_is_pinned():
+    pinned = pinned_surface()
+    assert pinned == documented(pinned)
+
+
 def test_pinning_adds_and_hides_no_break(tmp_path):
     snapshot = tmp_path / "surface.txt"
-    snapshot.write_text("changed -> flag\nremoved -> flag\n")
-    surface = {"added": "flag", "changed": "takes a value"}
-    assert pin(surface, snapshot) == ["added"]
+    snapshot.write_text("[voxwave a, voxwave b]\n    --old -> flag\n")
+    surface = {"voxwave a --old": "takes a value", "voxwave c --old": "flag"}
+    assert pin(surface, snapshot) == ["voxwave c --old"]
+    assert snapshot.read_text().endswith("[voxwave a, voxwave b, voxwave c]\n    --old -> flag\n")
     assert breaks(pinned_surface(snapshot), surface) == [
-        "BREAK: changed was 'flag', and is now 'takes a value'",
-        "BREAK: removed was 'flag', and is gone",
+        "BREAK: voxwave a --old was 'flag', and is now 'takes a value'",
+        "BREAK: voxwave b --old was 'flag', and is gone",
     ]
 
 
@@ -211,6 +267,6 @@ def test_a_new_option_or_parameter_is_a_break_only_if_it_is_required():
 
 if __name__ == "__main__":
     surface = current_surface()
-    for added in pin(surface):
+    for added in pin(documented(surface)):
         print(f"pinned {added}")
     sys.exit("\n".join(breaks(pinned_surface(), surface)) or 0)

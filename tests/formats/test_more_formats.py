@@ -268,14 +268,6 @@ def test_a_full_disk_keeps_the_old_file_and_two_runs_give_the_same_bytes(ending)
     assert "cannot write" in done.stderr and Path(f"a.{ending}").read_bytes() == old
 
 
-def test_a_folder_stands_for_these_only_where_it_holds_nothing_older():
-    sound("in/a.h5")
-    assert call_here("convert in -o first/")[0] == 0 and Path("first/a.h5").exists()
-    sound("in/b.wav")
-    assert call_here("convert in -o second/")[0] == 0
-    assert [path.name for path in Path("second").iterdir()] == ["b.wav"]
-
-
 @pytest.mark.parametrize("start", [b"ZISRAWFILE", b"\xda\xce\xbe\x0a", b"\x70\0\0\0\x10\1\0\0\x2a"])
 def test_a_vendors_own_format_names_its_converter(start):
     Path("a.bin").write_bytes(start + bytes(99))

@@ -14,8 +14,10 @@ from voxwave.core.errors import ParameterError
 from voxwave.core.regions import Shape
 from voxwave.core.units import format_bytes
 from voxwave.formats import mapping, partials
+from voxwave.formats.access import Access
 from voxwave.formats.raw import RawArray
 from voxwave.formats.streams import send
+from voxwave.formats.syncing import sync_descriptor, sync_path
 from voxwave.system.session import current_session
 
 STDOUT = "-"
@@ -78,10 +80,10 @@ class Destination:
         if os.path.isdir(self._path):
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         self.folder = os.path.dirname(self._path)
-        self._partial, fd = partials.create_partial(self._path)
+        # What replaces a file is private until it is complete, and then gets that file's access.
+        self._access = Access.of(self._path)
+        self._partial, fd = partials.create_partial(self._path, is_private=bool(self._access))
         self.file = open(fd, "r+b")  # noqa: SIM115
-        with suppress(OSError):  # a file that was private stays so
-            os.fchmod(fd, os.stat(self._path).st_mode & 0o777)
 
     def require_space(self, size: int) -> None:
         require_space(self.file.fileno(), size)
@@ -98,13 +100,22 @@ class Destination:
         if self._partial is None:
             self._send()
             return
-        if self._is_reserved:
-            # ext4 starts to write a file that replaces another, but not if it was reserved.
-            mapping.check_writes(self.file.fileno(), starts_them=os.path.exists(self._path))
+        fd = self.file.fileno()
+        folder = os.path.dirname(self._path)
+        replaced = Access.of(self._path)
+        if access := replaced or self._access:
+            access.give_to(fd)
+        if replaced:
+            sync_descriptor(fd)
+            sync_path(folder)
+        elif self._is_reserved:
+            mapping.check_writes(fd)
         # Network file systems report a failed write on close. A duplicate keeps the lock held.
-        os.close(os.dup(self.file.fileno()))
+        os.close(os.dup(fd))
         partials.rename_partial(self._partial, self._path)
         self._partial = None
+        if replaced:
+            sync_path(folder)
 
     def _send(self) -> None:
         fd = _descriptor(self._name)

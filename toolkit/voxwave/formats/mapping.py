@@ -25,7 +25,7 @@ _HUGE_PAGE = 2**21
 # ext4, XFS and tmpfs. One that copies on write can run out of space that it has reserved.
 _FILE_SYSTEMS = (0xEF53, 0x58465342, 0x01021994)
 _DONTNEED, _HUGEPAGE, _POPULATE_WRITE = 4, 14, 23
-_KEEP_SIZE, _AWAIT_WRITES, _START_WRITES = 1, 1, 2
+_KEEP_SIZE, _AWAIT_WRITES = 1, 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -47,10 +47,9 @@ def reserve(fd: int, size: int) -> bool:
     return not error
 
 
-def check_writes(fd: int, starts_them: bool) -> None:
+def check_writes(fd: int) -> None:
     """Raise what has gone wrong so far in writing the file's pages to its disk."""
-    flags = _AWAIT_WRITES | (_START_WRITES if starts_them else 0)
-    if (error := _call("sync_file_range", fd, 0, 0, flags)) not in (0, errno.ENOSYS):
+    if (error := _call("sync_file_range", fd, 0, 0, _AWAIT_WRITES)) not in (0, errno.ENOSYS):
         raise OSError(error, os.strerror(error))
 
 

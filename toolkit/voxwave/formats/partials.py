@@ -18,7 +18,7 @@ def folder_of(partial: str) -> str:
     return f"{partial}.d"
 
 
-def create_partial(path: str) -> tuple[str, int]:
+def create_partial(path: str, is_private: bool = False) -> tuple[str, int]:
     """A new, locked file beside ``path``. Missing folders are made.
 
     Names are predictable, so that the next run finds what a killed one left: a file whose lock
@@ -27,13 +27,14 @@ def create_partial(path: str) -> tuple[str, int]:
     folder, name = os.path.split(path)
     with suppress(FileExistsError):  # a file in the way is reported below, as what it is
         os.makedirs(folder)
+    mode = 0o600 if is_private else 0o666
     tag = zlib.crc32(os.fsencode(os.uname().nodename + name))
     for slot in itertools.count():
         partial = os.path.join(folder, f".{name[:40]}.{tag:08x}-{slot}.partial")
         _remove_if_abandoned(partial)
         with current_session().changing:
             try:
-                fd = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+                fd = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
             except FileExistsError:
                 continue
             with suppress(OSError):  # without locks, nobody can take it for abandoned either

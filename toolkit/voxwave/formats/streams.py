@@ -115,7 +115,7 @@ def _fill_file(source: int, target: int, size: int, base: int) -> None:
         )
         if mapped:
             in_parallel(copy, starts)
-            mapping.check_writes(target, starts_them=False)
+            mapping.check_writes(target)
         else:
             for start in starts:
                 copy(start)

@@ -156,7 +156,7 @@ class Output(ExitStack):
     def scratch_folder(self, size: int) -> str:
         """Beside the output, where there is room for data of its size. It goes with the output."""
         near = os.path.join(tempfile.gettempdir(), "voxwave") if is_stream(self.name) else self.name
-        staging = self.enter_context(Staging(f"{near.rstrip('/')}.scratch"))
+        staging = self.enter_context(Staging(f"{near.rstrip('/')}.scratch", result=self.name))
         staging.require_space(size)
         return os.path.dirname(staging.path)
 

@@ -3,6 +3,9 @@
 import csv
 import json
 import os
+import resource
+import shlex
+import shutil
 import signal
 import socket
 import stat
@@ -168,6 +171,26 @@ def test_what_the_server_cannot_take_on_means_a_cold_run(server, here):
     os.chmod("server", 0o750)
     assert "mode 0700" in was_warm()[1]
     os.chmod("server", 0o700)
+
+
+def test_a_call_with_other_priorities_or_limits_runs_cold(server):
+    tools = ["nice -n 5", "ionice -c 3", "chrt --batch 0"]
+    limits = ["ulimit -n 64;", "ulimit -s 2048;", "ulimit -u 999;", "ulimit -f 9999;"]
+    line = f"{shlex.join(COMMAND)} convert a.npy -o b.npy -v --timings t"
+    for prefix in *filter(lambda tool: shutil.which(tool.split()[0]), tools), *limits:
+        assert "the warm server has another" in shell(f"{prefix} {line}").stderr, prefix
+    assert not any(record["warm"] for record in records("t"))
+
+
+def test_a_worker_takes_on_a_higher_limit_of_open_files(files):
+    shell("ulimit -Sn 500; voxwave warm start")
+    try:
+        shell("ulimit -Sn 600; voxwave convert a.npy -o b.npy --timings t")
+        (worker,) = status()["workers"]
+        assert records("t")[0]["warm"]
+        assert resource.prlimit(worker, resource.RLIMIT_NOFILE)[0] == 600
+    finally:
+        run("warm stop")
 
 
 def test_a_stale_socket_means_a_cold_run_and_a_new_server_can_start(server):

@@ -2,7 +2,6 @@
 
 import _socket
 import os
-import resource
 import sys
 
 import voxwave
@@ -17,7 +16,6 @@ CALL, PIPED_CALL, STATUS, STOP = b"call", b"piped call", b"status", b"stop"
 GO, COLD, DONE = b"go", b"cold", b"done"
 # A process cannot take these on once it runs.
 _FIXED_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PYTHONWARNINGS", "SLURM_JOB_ID")
-_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE)
 
 
 def folder_name() -> str | None:
@@ -55,6 +53,11 @@ def is_same_user(connection: _socket.socket) -> bool:
     return int.from_bytes(credentials[4:8], sys.byteorder) == os.geteuid()
 
 
+def peer_process(connection: _socket.socket) -> int:
+    credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    return int.from_bytes(credentials[:4], sys.byteorder)
+
+
 def identity() -> dict[str, str]:
     """What a call and its server must share, by the name that ``-v`` gives it."""
     with open("/proc/self/status", "rb") as status:
@@ -65,7 +68,6 @@ def identity() -> dict[str, str]:
         "installation": ascii((*installed, os.environ.get("PYTHONPATH"))),
         **{name: ascii(os.environ.get(name)) for name in _FIXED_VARIABLES},
         "encoding of names": sys.getfilesystemencoding(),
-        "set of resource limits": str([resource.getrlimit(one)[0] for one in _LIMITS]),
         "set of groups and privileges": str(rights),
         "view of the file system": os.readlink("/proc/self/ns/mnt"),
     }

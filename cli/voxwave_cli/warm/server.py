@@ -20,6 +20,7 @@ from functools import partial
 from importlib import import_module
 
 from voxwave_cli.warm import protocol
+from voxwave_cli.warm.restraints import differing_restraint
 
 _GREETING_SECONDS = 5
 # A call that finds no place for so long runs cold, so no call can block another for good.
@@ -110,6 +111,7 @@ class _Server:
         other = next(
             (name for name, value in self._identity.items() if theirs.get(name) != value), None
         )
+        other = other or differing_restraint(protocol.peer_process(visitor.connection))
         if len(visitor.greeting) != 4 + size:
             visitor.connection.close()
         elif kind == protocol.STATUS:

@@ -20,6 +20,7 @@ from voxwave.system import process
 from voxwave_cli.call import Call
 from voxwave_cli.main import run
 from voxwave_cli.warm import protocol
+from voxwave_cli.warm.restraints import take_file_limit
 
 _REQUEST_SECONDS = 5
 # After so long without a call, the memory of its blocks is given back.
@@ -67,6 +68,7 @@ def _serve(client: socket.socket, server: socket.socket) -> None:
         try:
             client.settimeout(_REQUEST_SECONDS)
             client.sendall(protocol.packed(protocol.GO))
+            take_file_limit(protocol.peer_process(client))
             caller.enter_context(_as_the_caller(request := _read_request(client, caller)))
         except (OSError, EOFError, ValueError, LookupError):
             return

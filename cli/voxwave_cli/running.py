@@ -18,6 +18,7 @@ from voxwave.core.units import counted, parse_bytes
 from voxwave.cuda import driver
 from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.batch import Batch
+from voxwave.engine.cluster.failure import ClusterFailure
 from voxwave.engine.collisions import check_collisions
 from voxwave.engine.device_choice import choose_device
 from voxwave.engine.executor import Executor, LocalExecutor
@@ -178,6 +179,7 @@ def _follow(
     """Run the batch. ``reading`` is the time of its operands."""
     (call := current_call()).before_work()
     records = {}
+    is_cluster_lost = False
     startup = time.perf_counter() - call.started
     with ProgressReport(command, batch.pairs) as progress:
         for record in batch.run(executor, progress):
@@ -192,7 +194,11 @@ def _follow(
             if isinstance(record.error, BrokenPipeError):
                 raise record.error
             progress.finish(record.pair)
-            _report(record, alone=len(batch.pairs) == 1)
+            if not isinstance(record.error, ClusterFailure):
+                _report(record, alone=len(batch.pairs) == 1)
+            elif not is_cluster_lost:
+                call.error(record.error)
+                is_cluster_lost = True
     return records
 
 

@@ -9,6 +9,7 @@ import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,9 @@ import pytest
 
 import voxwave
 from support import COMMAND, ROOT, call_here, environment, noise, records, voxwave_command
+from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.cluster import watch
+from voxwave.engine.cluster.local import local_cluster
 
 distributed, zarr = pytest.importorskip("distributed"), pytest.importorskip("zarr")
 psutil = pytest.importorskip("psutil")
@@ -190,9 +193,7 @@ def test_a_reduction_and_its_survey_are_spread_by_block(here, cluster):
 
 
 def test_a_large_batch_loses_no_file(here, cluster):
-    os.mkdir("in")
-    for number in range(600):
-        np.save(f"in/{number}.npy", np.full(2, number))
+    many_files(600)
     voxwave_command(f"convert in -o out/ {cluster.option}")
     assert contents("out") == contents("in")
 
@@ -212,6 +213,61 @@ def test_the_work_of_a_frozen_worker_moves_to_the_others(here, cluster):
     wait_until(lambda: address not in cluster.client.nthreads())
     voxwave_command(f"{line} -o expected/b.zarr")
     assert contents("out") == contents("expected")
+
+
+def many_files(count):
+    os.mkdir("in")
+    for number in range(count):
+        np.save(f"in/{number}.npy", np.full(2, number))
+
+
+def test_a_batch_loses_no_file_to_a_stopped_worker(here, cluster, monkeypatch):
+    monkeypatch.setattr(watch, "_STALLED_SECONDS", 3)
+    many_files(600)
+    (victim,) = cluster.add_workers(1)
+    address = next(w for w, pid in cluster.client.run(os.getpid).items() if pid == victim.pid)
+
+    def stop():
+        wait_until(lambda: cluster.tasks_done()[address] > 10)
+        victim.send_signal(signal.SIGSTOP)
+
+    with ThreadPoolExecutor() as pool:
+        stopping = pool.submit(stop)
+        outcome = call_here(f"convert in -o out/ {cluster.option}")
+        stopping.result()
+    victim.kill()
+    wait_until(lambda: address not in cluster.client.nthreads())
+    assert outcome == (0, "") and contents("out") == contents("in")
+
+
+def test_a_cancelled_task_is_sent_again(here, cluster):
+    def cancel_all(dask_scheduler):
+        keys = list(dask_scheduler.tasks)
+        for client in list(dask_scheduler.clients):
+            dask_scheduler.stimulus_cancel(keys, client, force=True, reason="test", msg="")
+        return keys
+
+    many_files(200)
+    with running(f"convert in -o out/ {cluster.option}") as process:
+        wait_until(lambda: cluster.client.run_on_scheduler(cancel_all))
+        assert (process.stderr.read(), process.wait()) == ("", 0)
+    assert contents("out") == contents("in")
+
+
+def test_a_batch_reports_a_lost_scheduler_once(here, tmp_path_factory):
+    many_files(600)
+    with ExitStack() as cleanup:
+        own = Cluster(tmp_path_factory.mktemp("doomed"), cleanup)
+        own.add_workers(1)
+        own.client.close()
+        with running(f"convert in -o out/ {own.option} --timings t.jsonl") as process:
+            wait_until(lambda: any(Path("out").glob("[0-9]*.npy")))
+            own.scheduler.kill()
+            (message,) = process.stderr.readlines()
+            assert process.wait() == 1
+    assert "error: the scheduler was lost" in message
+    assert {record["error"] for record in records("t.jsonl")} == {None, "DeviceError"}
+    assert len(records("t.jsonl")) == 600
 
 
 def pause(dask_worker):
@@ -339,6 +395,19 @@ def test_pipes_and_malformed_addresses_are_bad_usage(here, line):
     voxwave_command(f"convert --scheduler local {line}".replace("- -o a", "- -o b"), status=2)
 
 
+def test_the_local_cluster_admits_only_the_holder_of_its_key():
+    with local_cluster(DeviceRequest("cpu")) as (address, security):
+        connect = partial(distributed.Client, timeout=2, set_as_default=False)
+        with connect(address, security=security, timeout=60) as client:
+            assert all(worker.startswith("tls://127.0.0.1:") for worker in client.nthreads())
+        with pytest.raises(OSError):
+            connect(address.replace("tls:", "tcp:"))
+        stranger = distributed.Security.temporary()
+        stranger.tls_ca_file = security.tls_ca_file  # so that it is the scheduler that refuses
+        with pytest.raises(OSError):
+            connect(address, security=stranger)
+
+
 def test_local_workers_listen_on_loopback_only_and_end_with_the_command(here, device):
     slow_input()
     line = f"smooth a.zarr --sigma 1 --device {device.name}"
@@ -348,6 +417,8 @@ def test_local_workers_listen_on_loopback_only_and_end_with_the_command(here, de
         sockets = [one for member in family for one in member.net_connections()]
         assert (process.stderr.read(), process.wait()) == ("", 0)
     assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
+    # One port for each process leaves none for a dashboard.
+    assert sum(one.status == "LISTEN" for one in sockets) == len(family)
     assert family[1:] and not any(member.is_running() for member in family)
     voxwave_command(f"{line} -o expected/b.zarr")
     assert contents("out") == contents("expected")

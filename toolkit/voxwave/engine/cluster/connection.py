@@ -24,6 +24,7 @@ from voxwave.core.errors import (
 )
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import first_line
+from voxwave.engine.cluster.failure import ClusterFailure
 from voxwave.engine.cluster.local import close_quietly, local_cluster
 from voxwave.engine.cluster.watch import ANSWER_SECONDS, LOST, SentTask, Watch
 from voxwave.engine.messages import unseen_path
@@ -32,6 +33,16 @@ T = TypeVar("T")
 LOCAL = "local"
 _SILENT = f"not every worker has answered within {ANSWER_SECONDS} s"
 _CONNECT_SECONDS, _FIRST_WORKER_SECONDS = 5, 15
+_RESEND_SECONDS = 2
+_MOST_DROPS = 20
+
+
+class _Stuck(Exception):
+    """The watch has given up on a task's worker, or on the whole cluster."""
+
+
+class _Dropped(Exception):
+    """A task was cancelled, or its result was lost."""
 
 
 def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -93,30 +104,60 @@ class Cluster:
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """On some worker, and on another if that one stops. Any number of threads may wait."""
-        payload, watch = pickle.dumps((function, arguments)), self._watch
+        payload = pickle.dumps((function, arguments))
+        drops = 0
         with _cluster_errors("the cluster failed"):
             while not self._given_up.done():
-                key, workers = f"{self.token}-{uuid.uuid4().hex}", watch.working
-                future = self._client.submit(
-                    self._call, self._version, payload, key=key, workers=workers
-                )
-                task = watch.tasks[key] = SentTask(future, workers)
-                answer = self._start(self._client.gather, future)
                 try:
-                    if (
-                        answer
-                        in wait([answer, task.is_stuck, self._given_up], None, FIRST_COMPLETED).done
-                    ):
-                        packed = answer.result()
-                        break
-                finally:
-                    del watch.tasks[key]
-                    answer.cancel()
-                    future.release()
-            else:
-                raise copy(self._given_up.exception() or CancelledError())
-        result: T = self._unpacked(packed)
-        return result
+                    result: T = self._unpacked(self._send(payload))
+                    return result
+                except _Stuck:
+                    continue
+                except _Dropped:
+                    drops += 1
+                # A lost scheduler drops every task too, which the watch is about to notice.
+                if not wait([self._given_up], _RESEND_SECONDS).done and drops > _MOST_DROPS:
+                    raise DeviceError(
+                        "the cluster keeps dropping its task; see the scheduler's log"
+                    )
+            raise copy(self._given_up.exception() or CancelledError())
+
+    def _send(self, payload: bytes) -> bytes | str | None:
+        if self._client.status != "running":
+            raise _Dropped
+        key = f"{self.token}-{uuid.uuid4().hex}"
+        workers = self._watch.working
+        future = self._client.submit(self._call, self._version, payload, key=key, workers=workers)
+        task = self._watch.tasks[key] = SentTask(future, workers)
+        answer = self._start(self._fetch, future)
+        try:
+            ends = [answer, task.is_stuck, self._given_up]
+            if answer not in wait(ends, return_when=FIRST_COMPLETED).done:
+                raise _Stuck
+            packed: bytes | str | None = answer.result()
+            return packed
+        finally:
+            del self._watch.tasks[key]
+            answer.cancel()
+            future.release()
+
+    async def _fetch(self, future: Any) -> Any:
+        """Ask for this result alone.
+
+        ``Client.gather`` joins the requests of all threads into one. A stopped worker would hold
+        up the others' results, and to cancel one request would cancel them all.
+        """
+        if error := await future.exception():
+            raise error
+        if future.cancelled():
+            raise _Dropped
+        try:
+            reply = await self._client.scheduler.gather(keys=[future.key])
+        except (OSError, AttributeError):  # a closed client has no scheduler
+            raise _Dropped from None
+        if reply["status"] != "OK":  # its worker has died since
+            raise _Dropped
+        return reply["data"][future.key]
 
     def call_each(self, function: Callable[..., None], *arguments: Any) -> None:
         """On every worker. An error names the first on which it fails."""
@@ -157,15 +198,18 @@ def connect(address: str, device: DeviceRequest) -> Iterator[Cluster]:
     distributed = load_extra("cluster", "--scheduler")
     with ExitStack() as cleanup:
         is_local = address == LOCAL
+        security = None  # which leaves it to Dask's configuration
         if is_local:
-            address = cleanup.enter_context(local_cluster(device))
+            address, security = cleanup.enter_context(local_cluster(device))
         where = {"scheduler_file" if os.path.isfile(address) else "address": address}
         if "address" in where:
             _check_address(address)
         with _cluster_errors(
             f"no Dask scheduler answers at {address}", "start one with dask scheduler"
         ):
-            client = distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = distributed.Client(
+                **where, security=security, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
         cleanup.callback(close_quietly, client)
         try:
             client.wait_for_workers(1, _FIRST_WORKER_SECONDS)
@@ -192,7 +236,7 @@ def _cluster_errors(problem: str, remedy: str = "see the logs of the workers") -
         raise
     except (Exception, asyncio.CancelledError) as error:
         if isinstance(error, CancelledError | asyncio.CancelledError):
-            raise DeviceError(LOST) from error
+            raise ClusterFailure(LOST) from error
         if type(error).__name__ == "KilledWorker":
             raise DeviceError(
                 "several workers died on it, perhaps for lack of memory; give a smaller --memory"

@@ -1,11 +1,15 @@
 """``--scheduler local``: a scheduler in this process and workers beside it, on loopback only.
 
+Other users can reach loopback too. So each port asks for a TLS key that is made for the run.
+
 Run as a module, this is one of those workers. It is in a session of its own, so that Ctrl-C reaches
 only the command, and it ends when the command does, however that ends.
 """
 
 import asyncio
+import logging
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -13,39 +17,42 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-from voxwave.core.errors import DeviceError
+from voxwave.core.errors import DeviceError, VoxwaveError
 from voxwave.core.regions import ceil_div
 from voxwave.cuda import driver
 from voxwave.cuda.request import DeviceRequest
+from voxwave.system.extras import install_advice
 from voxwave.system.session import cores
 
 _HOST = "127.0.0.1"
+# In the run's temporary folder, which only this user can enter.
+_KEY_FILE = "security.pickle"
 _START_SECONDS = 120
 # More threads than this in one process mostly wait for Python's lock.
 _THREADS = 4
 
 
 @contextmanager
-def local_cluster(device: DeviceRequest) -> Iterator[str]:
-    """The scheduler's address, once all workers have joined."""
+def local_cluster(device: DeviceRequest) -> Iterator[tuple[str, Any]]:
+    """Give the scheduler's address and Dask's ``Security`` for it, once all workers have joined."""
     import dask
-    from distributed import LocalCluster
+    from distributed import Scheduler, SpecCluster
 
+    security = _new_security()
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(
             TemporaryDirectory(prefix="voxwave-", ignore_cleanup_errors=True)
         )
         cleanup.enter_context(dask.config.set(temporary_directory=scratch))
         log = cleanup.enter_context(TemporaryFile("w+", errors="replace"))
-        cluster = LocalCluster(
-            n_workers=0,
-            host=_HOST,
-            dashboard_address=f"{_HOST}:0",
-            scheduler_kwargs={"dashboard": False},
-        )
+        Path(scratch, _KEY_FILE).write_bytes(pickle.dumps(security))
+        options = {"host": _HOST, "port": 0, "protocol": "tls", "security": security}
+        scheduler = {"cls": _without_http(Scheduler), "options": options | {"dashboard": False}}
+        cluster = SpecCluster(scheduler=scheduler, security=security, silence_logs=logging.WARNING)
         cleanup.callback(close_quietly, cluster)
         workers = []
         for threads, variables in _layout(device):
@@ -67,7 +74,23 @@ def local_cluster(device: DeviceRequest) -> Iterator[str]:
                 cause = log.read().strip().rpartition("\n")[2]
                 raise DeviceError(f"the local workers did not start ({cause}); try dask worker")
             time.sleep(0.01)
-        yield cluster.scheduler_address
+        yield cluster.scheduler_address, security
+
+
+def _new_security() -> Any:
+    from distributed import Security
+
+    try:
+        return Security.temporary()
+    except ImportError as error:
+        raise VoxwaveError(
+            f"--scheduler local needs the cryptography package; {install_advice('cluster')}"
+        ) from error
+
+
+def _without_http(server: Any) -> Any:
+    """Dask has no option for this: even without a dashboard, it tells its state to anyone."""
+    return type(server.__name__, (server,), {"start_http_server": lambda *_, **__: None})
 
 
 def _layout(device: DeviceRequest) -> list[tuple[int, dict[str, str]]]:
@@ -91,9 +114,10 @@ def close_quietly(client_or_cluster: Any) -> None:
 async def _work(address: str, threads: int, scratch: str) -> None:
     from distributed import Worker
 
-    where = {"host": _HOST, "dashboard_address": f"{_HOST}:0", "local_directory": scratch}
+    security = pickle.loads(Path(scratch, _KEY_FILE).read_bytes())
+    where = {"host": _HOST, "protocol": "tls", "security": security, "local_directory": scratch}
     # The engine bounds its memory itself, and Dask holds nothing that it could spill.
-    async with Worker(address, nthreads=threads, memory_limit=0, **where) as worker:
+    async with _without_http(Worker)(address, nthreads=threads, memory_limit=0, **where) as worker:
         await worker.finished()
 
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from voxwave.core.errors import DeviceError
+from voxwave.engine.cluster.failure import ClusterFailure
 
-LOST = "the scheduler was lost, or has cancelled the work; check it, and run again"
+LOST = "the scheduler was lost; check it, and run again"
 #: How long the scheduler may take to answer.
 ANSWER_SECONDS = 30
 _LOOK_SECONDS = 1
@@ -45,7 +45,7 @@ class Watch:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             if self._client.status != "running":
-                raise DeviceError(LOST)
+                raise ClusterFailure(LOST)
             workers = (await self._ask("identity", n_workers=-1))["workers"]
             stalled = [name for name, state in workers.items() if self._is_stalled(name, state)]
             working, now = [name for name in workers if name not in stalled], time.monotonic()
@@ -55,7 +55,9 @@ class Watch:
                 await self._free_tasks(stalled, working)
             elif now > staffed + _DESERTED_SECONDS or not (workers or self._gets_new_workers):
                 state = "frozen or paused" if workers else "gone"
-                raise DeviceError(f"all workers are {state}, perhaps for lack of memory; run again")
+                raise ClusterFailure(
+                    f"all workers are {state}, perhaps for lack of memory; run again"
+                )
 
     def _is_stalled(self, name: str, state: dict[str, Any]) -> bool:
         is_busy = state["metrics"].get("task_counts", {}).get("executing")
@@ -77,7 +79,7 @@ class Watch:
             elif task.future.done():
                 task.finished = task.finished or time.monotonic()
                 if time.monotonic() > task.finished + _FETCH_SECONDS:
-                    raise DeviceError(
+                    raise ClusterFailure(
                         f"a finished result has not arrived in {_FETCH_SECONDS} s; "
                         "check the network between the scheduler and the workers"
                     )
@@ -87,8 +89,8 @@ class Watch:
             request = getattr(self._client.scheduler, question)(**arguments)
             return await asyncio.wait_for(request, ANSWER_SECONDS)
         except TimeoutError:
-            raise DeviceError(
+            raise ClusterFailure(
                 f"the scheduler has not answered for {ANSWER_SECONDS} s; check it, and run again"
             ) from None
         except (OSError, AttributeError) as error:  # a closed client has no scheduler
-            raise DeviceError(LOST) from error
+            raise ClusterFailure(LOST) from error

@@ -78,7 +78,8 @@ def list_inputs(
     """
     if [*names, from_list, *others].count(STDIN) > 1:
         raise ParameterError("stdin can be read only once; name - at most once")
-    found, taken = [], set(map(os.path.abspath, others))
+    found: list[str] = []
+    taken = set(map(os.path.abspath, others))
     for name in [*names, *(_read_list(from_list) if from_list else [])]:
         if name != STDIN and os.path.isdir(name) and not table.store_at(name):
             found += [

@@ -30,8 +30,9 @@ from voxwave.engine.timings import STAGES, STDERR, TimingsLog
 from voxwave.formats.destination import STDOUT
 from voxwave.formats.opening import ReadOptions
 from voxwave.formats.table import output_format
-from voxwave.formats.writing import Output, WriteOptions
+from voxwave.formats.writing import CopyTarget, Output, WriteOptions
 from voxwave.ops.cast import Cast
+from voxwave.ops.unmarked_cast import UnmarkedCast
 from voxwave_cli.call import current_call
 from voxwave_cli.options import READING
 from voxwave_cli.painter import load_painter
@@ -93,8 +94,6 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
     steps = _fitted_to_output(steps, given["output"], given["format_name"])
     reading = ReadOptions.parse(
         **{name: given[name] for name in READING if name in given},
-        # Copying a file is no reason to turn its nodata marker into NaN.
-        nodata_as_nan=command != "convert",
         first_column=next((step.first_column for step in steps if step.first_column), None),
     )
     writing = WriteOptions.parse(
@@ -120,6 +119,10 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
     )
     also_read = [*call.operand_names, *filter(None, [listing])]
     check_collisions(pairs, given["force"], timings, also_read, given["skip_existing"])
+    if command == "convert" and pairs:
+        reading = _for_copying(reading, steps, pairs)
+    if all(pair.format and not pair.format.holds_nodata for pair in pairs):
+        steps = _without_last_marker(steps)
     painter = None if preview is None or not pairs else load_painter()
     return Batch(
         pairs,
@@ -132,6 +135,24 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
         call.is_strict,
         stand_in,
     )
+
+
+def _for_copying(
+    reading: ReadOptions, steps: Sequence[Step], pairs: Sequence[FilePair]
+) -> ReadOptions:
+    """Return options that keep stored values, where the outputs can declare what they mean."""
+    target = CopyTarget(pairs[0].format, pairs[0].output)
+    if any(pair.format is not target.format for pair in pairs):
+        return reading
+    changes_type = any(step != Cast("same") for step in steps)
+    unscale = True if changes_type and reading.unscale is None else reading.unscale
+    return replace(reading, nodata_as_nan=False, unscale=unscale, copied_to=target)
+
+
+def _without_last_marker(steps: Sequence[Step]) -> Sequence[Step]:
+    if steps and isinstance(last := steps[-1], Cast):
+        return [*steps[:-1], UnmarkedCast(last.dtype)]
+    return steps
 
 
 def _fitted_to_output(

@@ -31,20 +31,67 @@ def scaled_tiff(name, values=STORED, bands=((0.1, -5),), **options):
     tifffile.imwrite(name, values, extratags=tags, **options)
 
 
-def test_a_scale_is_applied_on_request_and_named_otherwise():
+def test_a_scale_is_applied_unless_it_is_declined():
     scaled_tiff("a.tif", tags=[(42113, "s", 0, "300", True)])
-    with pytest.warns(VoxwaveWarning, match="0.1.*-5.*--unscale"):
-        np.testing.assert_array_equal(voxwave.read("a.tif").data, [[0, 100], [200, np.nan]])
-    assert call_here("convert a.tif -o a.npy --unscale") == (0, "")
+    np.testing.assert_array_equal(voxwave.read("a.tif").data, [[-5, 5], [15, np.nan]])
+    stored = [[0, 100], [200, np.nan]]
+    np.testing.assert_array_equal(voxwave.read("a.tif", unscale=False).data, stored)
+    assert call_here("convert a.tif -o a.npy") == (0, "")
     np.testing.assert_array_equal(np.load("a.npy"), [[-5, 5], [15, np.nan]])
+    assert call_here("convert a.tif -o a.npy --no-unscale") == (0, "")
+    np.testing.assert_array_equal(np.load("a.npy"), stored)
 
 
-@pytest.mark.parametrize("ending", ["tif", "ome.tif", "zarr", "h5"])
-def test_a_scale_is_carried_while_it_holds(ending):
+@pytest.mark.parametrize("ending", ["tif", "ome.tif", "zarr", "h5", "nc"])
+@pytest.mark.parametrize(
+    ("line", "stays_packed"),
+    [
+        ("convert", True),
+        ("convert --no-unscale", True),
+        ("convert --dtype same", True),
+        ("convert --unscale", False),
+        ("convert --dtype int16", False),
+        ("smooth --sigma 0 --dtype same", False),
+    ],
+)
+def test_only_a_plain_copy_stays_packed(ending, line, stays_packed):
     scaled_tiff("a.tif")
-    for line, expected in ("smooth --sigma 0", 0.1 * STORED - 5), ("calc --expr 2*x", 2 * STORED):
-        assert call_here(f"{line} a.tif -o b.{ending}")[0] == 0
-        np.testing.assert_allclose(voxwave.read(f"b.{ending}", unscale=True).data, expected)
+    assert call_here(f"{line} a.tif -o b.{ending}") == (0, "")
+    meant = 0.1 * STORED - 5
+    np.testing.assert_allclose(voxwave.read(f"b.{ending}").data, meant)
+    stored = voxwave.read(f"b.{ending}", unscale=False).data
+    np.testing.assert_allclose(stored, STORED if stays_packed else meant)
+
+
+def test_operands_and_the_files_of_a_stack_have_their_own_scales():
+    scaled_tiff("a.tif")
+    scaled_tiff("b.tif", bands=[(2, 0)])
+    assert call_here("calc a.tif --with y=b.tif --expr x+y -o sum.npy") == (0, "")
+    np.testing.assert_allclose(np.load("sum.npy"), 2.1 * STORED - 5)
+    assert call_here("convert a.tif b.tif --stack -o c.tif") == (0, "")
+    np.testing.assert_allclose(voxwave.read("c.tif").data, [0.1 * STORED - 5, 2 * STORED])
+
+
+@pytest.mark.parametrize("output", ["b.tif", "b.h5", "b.zarr", "b.npy", "b.tif --layout YXZ"])
+def test_a_copy_keeps_what_the_scales_of_bands_mean(output):
+    scaled_tiff("a.tif", np.ones((2, 4, 3), "u1"), [(1, 0), (2, 0), (3, 1)], photometric="rgb")
+    assert call_here(f"convert a.tif -o {output}")[0] == 0
+    assert np.unique(voxwave.read(output.split()[0]).data).tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize("scale", [[1, 2], "unknown", "NaN"])
+def test_a_scale_that_cannot_be_applied_is_refused(scale):
+    zarr.create_array("a.zarr", data=STORED, attributes={"scale_factor": scale})
+    with pytest.raises(FormatError, match="--no-unscale"):
+        voxwave.read("a.zarr")
+    np.testing.assert_array_equal(voxwave.read("a.zarr", unscale=False).data, STORED)
+    assert info("a.zarr")["shape"] == [2, 2]
+
+
+def test_a_valid_range_in_unpacked_units_is_applied():
+    attributes = {"scale_factor": -0.1, "add_offset": 300.0, "valid_range": [280.0, 290.0]}
+    zarr.create_array("a.zarr", data=STORED, attributes=attributes)
+    np.testing.assert_allclose(voxwave.read("a.zarr").data, [[np.nan, 290], [280, np.nan]])
 
 
 def test_each_band_has_its_own_scale():
@@ -76,7 +123,8 @@ def test_imagejs_calibration():
         (3, 0, {"_FillValue": "AAAAAICHw8A="}, [-9999]),
         (3, 0, {"_FillValue": -9999, "missing_value": [7, 8]}, [-9999, 7]),
         (2, -9999, {"_ARRAY_DIMENSIONS": ["x"]}, [-9999]),
-        (2, 0, {"_ARRAY_DIMENSIONS": ["x"]}, []),
+        (2, 0, {"_ARRAY_DIMENSIONS": ["x"]}, [0]),
+        (2, 0, {}, []),
         (3, 0, {"valid_range": [0, 10]}, [-9999, 20]),
     ],
 )
@@ -175,13 +223,50 @@ def test_an_archive_too_large_for_the_memory_is_not_called_damaged(monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ["npy", "csv", "mat", "parquet"])
-def test_a_marker_that_the_output_cannot_declare_is_said(ending):
+def test_a_marker_that_the_output_cannot_declare_becomes_nan(ending):
     np.save("a.npy", np.array([1, -999, 3], "i2"))
-    status, messages = call_here(f"convert a.npy -o b.{ending} --missing=-999")
-    assert status == 0 and "written as -999" in messages and "calc --expr x" in messages
-    assert call_here(f"calc a.npy -o c.{ending} --missing=-999 --expr x")[0] == 0
-    found = voxwave.read(f"c.{ending}", coordinate="none")
-    np.testing.assert_array_equal(np.ravel(found.data), [1, np.nan, 3])
+    assert call_here(f"convert a.npy -o b.{ending} --missing=-999") == (0, "")
+    marked = voxwave.calc(voxwave.read("a.npy", missing=[-999]), "x", dtype="int16")
+    voxwave.write(f"c.{ending}", marked)
+    for name in "bc":
+        found = voxwave.read(f"{name}.{ending}", coordinate="none")
+        np.testing.assert_array_equal(np.ravel(found.data), [1, np.nan, 3])
+
+
+def test_integers_that_cannot_declare_their_missing_samples_are_refused():
+    np.save("a.npy", np.array([1, -999, 3], "i2"))
+    status, messages = call_here("convert a.npy -o b.npy --missing=-999 --dtype int16")
+    assert status == 1 and "--dtype float" in messages and not os.path.exists("b.npy")
+    assert call_here("convert a.npy -o b.npy --missing=-998 --dtype int16") == (0, "")
+    assert np.load("b.npy").tolist() == [1, -999, 3]
+    line = "calc a.npy -o b.npy --missing=-999 --dtype same --expr 'where(isnan(x), -999, x)'"
+    assert call_here(line) == (0, "")
+    assert np.load("b.npy").tolist() == [1, -999, 3]
+    status, messages = call_here(f"convert a.npy -o {os.devnull} --missing=-999 --dtype same")
+    assert status == 1 and "--dtype float" in messages
+
+
+@pytest.mark.parametrize("ending", ["tif", "npy"])
+def test_a_copy_keeps_the_missing_pixels_behind_a_palette(ending):
+    colours = np.zeros((3, 256), "u2")
+    colours[0, 1] = colours[1, 2] = 65535
+    nodata = [(42113, "s", 0, "2", True)]
+    tifffile.imwrite("a.tif", np.array([[0, 1, 2]], "u1"), colormap=colours, extratags=nodata)
+    assert call_here(f"convert a.tif -o b.{ending}")[0] == 0
+    expected = [[[0, 0, 0], [255, 0, 0], [np.nan] * 3]]
+    np.testing.assert_array_equal(voxwave.read(f"b.{ending}").data, expected)
+
+
+def test_a_pyramid_takes_no_mean_of_a_marker():
+    np.save("a.npy", np.array([[2, 4, 6, -999], [2, 4, 6, 8]], "i2"))
+    assert call_here("convert a.npy -o a.zarr --missing=-999 --levels 2 --downsample mean")[0] == 0
+    np.testing.assert_array_equal(voxwave.read("a.zarr", select=1).data, [[3, np.nan]])
+
+
+def test_missing_cannot_name_an_entry_of_a_sparse_matrix():
+    voxwave.write("a.npz", np.array([[0, -999.0], [1, 0]]))
+    with pytest.raises(voxwave.ParameterError, match="leave --missing out"):
+        voxwave.read("a.npz", missing=[-999])
 
 
 def test_labels_take_neither_the_scale_nor_the_missing_values_of_the_image():
@@ -189,7 +274,7 @@ def test_labels_take_neither_the_scale_nor_the_missing_values_of_the_image():
     image[1, [1, 4, 7]] = 5, 6, 7
     calibration = {"cf": 0, "c0": -1000, "c1": 2}
     tifffile.imwrite("a.tif", image, imagej=True, metadata=calibration)
-    assert call_here("label a.tif -o labels.tif")[0] == 0
+    assert call_here("label a.tif -o labels.tif --no-unscale")[0] == 0
     assert "scaling" not in info("labels.tif")
     line = "reduce a.tif -o cells.csv --by labels.tif --op max --unscale --missing 2"
     assert call_here(line)[0] == 0
@@ -197,19 +282,12 @@ def test_labels_take_neither_the_scale_nor_the_missing_values_of_the_image():
     assert (cells["label"].tolist(), cells["max"].tolist()) == ([1, 2, 3], [-990, -988, -986])
 
 
-@pytest.mark.parametrize(
-    ("line", "holds"),
-    [
-        ("reduce --op max --axes z", True),
-        ("reduce --op median --axes z", True),
-        ("reduce --op mean --bin y=2,x=2", True),
-        ("reduce --op sum --axes z", False),
-        ("reduce --op std --bin y=2,x=2", False),
-        ("calc --expr x-mean(x)", False),
-    ],
-)
-def test_a_scale_outlasts_the_statistics_that_it_holds_for(line, holds):
+@pytest.mark.parametrize("name", ["max", "median", "mean", "sum"])
+def test_statistics_are_of_the_calibrated_values(name):
+    stored = noise((5, 6, 8), "u2")
     fields = {"axes": "ZYX", "cf": 0, "c0": -1000, "c1": 2}
-    tifffile.imwrite("a.tif", noise((5, 6, 8), "u2"), imagej=True, metadata=fields)
-    assert call_here(f"{line} a.tif -o b.tif")[0] == 0
-    assert info("b.tif").get("scaling") == ([{"scale": 2, "offset": -1000}] if holds else None)
+    tifffile.imwrite("a.tif", stored, imagej=True, metadata=fields)
+    assert call_here(f"reduce --op {name} --axes z a.tif -o b.tif") == (0, "")
+    expected = getattr(np, name)(2.0 * stored - 1000, axis=0)
+    np.testing.assert_allclose(tifffile.imread("b.tif"), expected, rtol=1e-6)
+    assert "scaling" not in info("b.tif")

@@ -5,9 +5,7 @@ from voxwave_cli.options import choice_option, index_base_option, order_option
 from voxwave_cli.step_command import StepCommand, Steps
 
 _BATCH_OPTIONS = [
-    click.option(
-        "--stack", is_flag=True, help="Join the inputs, in natural order, along a new first axis."
-    ),
+    click.option("--stack", is_flag=True, help="Join the inputs along a new first axis."),
     order_option,
     index_base_option,
     choice_option("--duplicates", DUPLICATES, "For a sparse matrix's entries that share a cell."),
@@ -18,7 +16,8 @@ _BATCH_OPTIONS = [
 def convert() -> Steps:
     """Change the format, type or labels, take a part, or stack planes.
 
-    A change of type does not rescale values; --unscale applies a file's own scale.
+    Packed values stay packed where the output can declare their scale, unless
+    --unscale or --dtype is given. A change of type does not stretch values.
 
     \b
     Examples:

@@ -46,6 +46,8 @@ def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: An
     from voxwave.engine.pictures import Scene, previewing
     from voxwave.formats.opening import ReadOptions
 
+    # A scale is shown and not applied, so one that cannot be applied is no obstacle.
+    reading["unscale"] = bool(reading["unscale"])
     call, options = current_call(), ReadOptions.parse(**reading, nodata_as_nan=False)
     pairs = make_pairs(
         list_inputs(files, call.warning, known=options.known_format), os.devnull, preview=preview

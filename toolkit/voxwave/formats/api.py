@@ -8,6 +8,7 @@ from typing import Any
 from voxwave.core.blocks import as_block, to_host
 from voxwave.core.doubts import collected_doubts
 from voxwave.core.errors import DTypeError, VoxwaveWarning, errors_about, file_errors
+from voxwave.core.missing import MarkerToNan, has_marker, marker_to_nan
 from voxwave.core.regions import index_of, slabs, whole
 from voxwave.data.array import Array
 from voxwave.data.sparse import SparseMatrix, as_sparse
@@ -45,7 +46,7 @@ def read(
 ) -> Any:
     """Read a file with its metadata, as an ``Array``, a ``Table`` or a ``SparseMatrix``.
 
-    A declared nodata value becomes NaN.
+    A declared nodata value becomes NaN, and a declared scale is applied.
 
     Args:
         path: The file, whose content gives the format.
@@ -62,7 +63,7 @@ def read(
         header: The line that names the columns, counted from 1, or "none".
         index_base: 0 or 1: what the bare CSR arrays of an NPZ count from.
         missing: Further marks for a missing value, such as ``["MM", -999]``.
-        unscale: Apply the scale and the offset that the file declares.
+        unscale: False reads the values as they are stored, without the file's scale and offset.
         raw: For a file without a header, its type and shape, such as ``"int16,-1,16"``.
         offset: The bytes before the samples of such a file.
     """
@@ -142,8 +143,13 @@ def _write_array(output: Output, data: Any) -> list[str]:
     block = as_block(array.data)
     if block.dtype.hasobject and not array._describe(block).metadata.table:
         raise DTypeError("Python objects cannot be written; convert them to numbers")
-    sink = output.create(description := array._describe(block))
+    given = description = array._describe(block)
+    needs_nan = has_marker(given) and not output.format.holds_nodata
+    if needs_nan:
+        description = MarkerToNan(given).output
+    sink = output.create(description)
     for box in slabs(whole(block.shape), _SLAB_SAMPLES):
-        sink.write(box, to_host(block[index_of(box)]))
+        values = block[index_of(box)]
+        sink.write(box, to_host(marker_to_nan(values, given) if needs_nan else values))
     sink.finish()
     return [*sink.warnings, *left_out(description, output.format, is_copy=True)]

@@ -9,11 +9,16 @@ from voxwave.core.regions import Shape, format_shape
 
 # Large enough that a file system and the zarr package keep up, small enough for a viewer.
 _USUAL_SAMPLES = 2**20
+# An input's chunks are not taken over if they are so small and so many, as where rows were logged.
+_FEW_SAMPLES = 2**10
+_MANY_CHUNKS = 2**12
 # Many codecs and readers count a chunk's bytes in 32 bits.
 _LARGEST_BYTES = 2**31 - 1
 
 
 def choose_chunks(output: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
+    if like and math.prod(like) < _FEW_SAMPLES and output.size > _MANY_CHUNKS * math.prod(like):
+        like = None
     chunks = dict(enumerate(like or _usual(output)))
     chunks |= given.assign(output.axes) if given else {}
     shape = tuple(max(min(chunks[axis], length), 1) for axis, length in enumerate(output.shape))

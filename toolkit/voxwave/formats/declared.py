@@ -1,15 +1,13 @@
 """What a file declares about its values, or the user does: missing ones, a scale and an offset."""
 
-import base64
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Description, Scaling
+from voxwave.core.description import Scaling
 from voxwave.core.dtypes import DType, holds, result_type
 from voxwave.core.inputs import HostArray
 from voxwave.core.missing import marker_to_nan
@@ -54,56 +52,6 @@ def with_missing(
     return _Marked(source, found, valid)
 
 
-def with_conventions(source: Source, attributes: Mapping[str, Any], fill: Any = None) -> Source:
-    """As the CF conventions define them for NetCDF, and xarray for Zarr.
-
-    ``fill`` stands in for a ``_FillValue`` that the format keeps elsewhere.
-    """
-    stored = source.description.dtype
-    if stored.kind not in "iuf":
-        return source
-    if stored.kind == "i" and str(attributes.get("_Unsigned")).lower() == "true":
-        source = Retyped(source, np.dtype(f"u{stored.itemsize}"), 0)
-    dtype = source.description.dtype
-
-    def numbers(key: str, otherwise: Any = None) -> list[Any]:
-        return _numbers(attributes.get(key, otherwise))
-
-    def samples(key: str, otherwise: Any = None) -> list[Any]:
-        turn = 2 ** (8 * dtype.itemsize) if dtype != stored else 0
-        return [one + turn if one < 0 else one for one in numbers(key, otherwise)]
-
-    scalings = scalings_of(numbers("scale_factor")[:1] or [1], numbers("add_offset")[:1] or [0])
-    if scalings:
-        own = source.description
-        source.description = replace(own, metadata=replace(own.metadata, scalings=scalings))
-    ends = samples("valid_range")
-    if len(ends) != 2:
-        ends = [(samples("valid_min") or [-math.inf])[0], (samples("valid_max") or [math.inf])[0]]
-    # Against the conventions, some files give the range of packed integers in unpacked units.
-    if (
-        scalings
-        and dtype.kind in "iu"
-        and any(isinstance(end, float) and math.isfinite(end) for end in ends)
-    ):
-        source.warnings += ("its valid range is not in the stored type, and is not applied",)
-        ends = list(_EVERYTHING)
-    markers = [*samples("_FillValue", fill), *samples("missing_value"), *samples("nodata")]
-    return with_missing(source, markers, (ends[0], ends[1]))
-
-
-def _numbers(given: Any) -> list[Any]:
-    if isinstance(given, str):
-        if (number := parse_number(given.replace("Infinity", "inf"))) is not None:
-            return [] if isinstance(number, complex) else [number]
-        with suppress(ValueError):  # as xarray writes a float into JSON
-            return list(np.frombuffer(base64.b64decode(given, validate=True), "<f8").tolist())
-    with suppress(ValueError):
-        if (values := np.ravel(given)).dtype.kind in "iuf":
-            return list(values.tolist())
-    return []
-
-
 class _Converted(View):
     """Value by value, a piece at a time."""
 
@@ -136,6 +84,17 @@ class NodataAsNan(_Converted):
 
     def _converted(self, values: HostArray, box: Box) -> HostArray:
         return np.asarray(marker_to_nan(values, self.base.description))
+
+
+class ComplexFillAsNan(_Converted):
+    """A marker is a real number, so a complex one is turned into NaN at once."""
+
+    def __init__(self, base: Source, fill: complex) -> None:
+        super().__init__(base, base.description.dtype, nodata=math.nan)
+        self._fill = base.description.dtype.type(fill)
+
+    def _converted(self, values: HostArray, box: Box) -> HostArray:
+        return np.where(values == self._fill, complex(math.nan, math.nan), values)
 
 
 class Retyped(_Converted):
@@ -203,12 +162,3 @@ class Unscaled(_Converted):
             shape = (2, -1, *[1] * (len(box) - self._axis - 1))
             scale, offset = self._scalings[:, box[self._axis]].reshape(shape)
         return np.asarray(values * scale + offset)
-
-
-def scaling_warning(description: Description) -> str:
-    scale, offset = description.metadata.scalings[0]
-    more = ", and others for later channels" if description.metadata.scalings[1:] else ""
-    return (
-        f"it declares the scale {scale:g} and the offset {offset:g}{more}, but its values are "
-        "read as they are stored; --unscale applies them"
-    )

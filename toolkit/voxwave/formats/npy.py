@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 import shutil
 import struct
 import tempfile
@@ -18,7 +19,7 @@ from numpy.lib import format as npy_format
 
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
-from voxwave.core.errors import DeviceError, FormatError, file_errors
+from voxwave.core.errors import FormatError, file_errors
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import (
@@ -32,9 +33,11 @@ from voxwave.core.regions import (
     whole,
 )
 from voxwave.formats.base import SCRATCH_BYTES, Format, SeveralArrays, Sink, Source
+from voxwave.formats.blame import damage_reported
 from voxwave.formats.destination import Destination, require_space
 from voxwave.formats.raw import RawArray, read_exactly, require_bytes, write_exactly
 from voxwave.system.parallel import in_parallel
+from voxwave.system.python_syntax import parse_in_turn
 
 if TYPE_CHECKING:
     from voxwave.formats.opening import Reading
@@ -69,19 +72,23 @@ class _Header(NamedTuple):
     data_offset: int
 
 
+def _parse_header(start: bytes) -> _Header:
+    file = io.BytesIO(start)
+    version = npy_format.read_magic(file)[0]
+    read = npy_format.read_array_header_1_0 if version == 1 else npy_format.read_array_header_2_0
+    header = _Header(*read(file, max_header_size=_LONGEST_HEADER), file.tell())
+    if version == 3 and header.dtype.names:  # the same as 2, but in UTF-8
+        header.dtype.names = tuple(n.encode("latin-1").decode() for n in header.dtype.names)
+    return header
+
+
 def _read_header(file: IO[bytes], size: int) -> _Header:
-    try:
-        version = npy_format.read_magic(file)[0]
-        read = (
-            npy_format.read_array_header_1_0 if version == 1 else npy_format.read_array_header_2_0
-        )
-        header = _Header(*read(file, max_header_size=_LONGEST_HEADER), file.tell())
-        if version == 3 and header.dtype.names:  # the same as 2, but in UTF-8
-            header.dtype.names = tuple(n.encode("latin-1").decode() for n in header.dtype.names)
-    except Exception as error:  # the header is parsed as Python, so anything may come
-        raise FormatError(
-            f"the NPY header is damaged ({str(error).partition('. ')[0][:100]})"
-        ) from error
+    # The bytes are read first, so that no thread waits for another's disk.
+    magic = file.read(npy_format.MAGIC_LEN)
+    length = file.read(2 if magic.endswith(b"\1\0") else 4)
+    start = magic + length + file.read(min(int.from_bytes(length, "little"), _LONGEST_HEADER))
+    with damage_reported("the NPY header is damaged"):
+        header = parse_in_turn(lambda: _parse_header(start))
     if header.dtype.hasobject:
         raise FormatError("the array holds pickled objects, which are never loaded; save numbers")
     if min(header.shape, default=0) < 0 or header.dtype.shape:
@@ -152,10 +159,16 @@ def _transpose(stored: RawArray, target: HostArray | RawArray) -> None:
 def zip_errors() -> Iterator[None]:
     try:
         yield
-    except DeviceError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeError) as error:
         raise FormatError(f"the NPZ archive is damaged ({error})") from error
+    except RuntimeError as error:
+        if not re.search(
+            "encrypted|compression|not supported|zip file version|flag bit", str(error)
+        ):
+            raise
+        raise FormatError(
+            f"the NPZ archive cannot be unpacked ({error}); save it again with numpy.savez"
+        ) from error
 
 
 def load_member(
@@ -235,7 +248,7 @@ class NpzSource(NpySource):
 
     def _summary(self, member: zipfile.ZipInfo) -> str:
         try:
-            with self._archive.open(member) as file:
+            with zip_errors(), self._archive.open(member) as file:
                 header = _read_header(file, member.file_size)
         except FormatError:
             return "unreadable"

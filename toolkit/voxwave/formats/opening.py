@@ -3,8 +3,10 @@
 import io
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Any, NamedTuple, Self
+
+import numpy as np
 
 from voxwave.core.axes import PerAxis, parse_layout
 from voxwave.core.errors import ParameterError, file_errors
@@ -20,13 +22,13 @@ from voxwave.formats.declared import (
     NodataAsNan,
     Unscaled,
     numbers_among,
-    scaling_warning,
     with_missing,
 )
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.slicing import Picked, Sliced
 from voxwave.formats.stacking import Stacked
 from voxwave.formats.text.options import TextOptions
+from voxwave.formats.writing import CopyTarget
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class ReadOptions:
     layout: str | None = None
     spacing: PerAxis[Quantity] | None = None
     cuts: PerAxis[Cut] | None = None
+    #: False keeps markers and scales as they are stored, as far as ``copied_to`` declares them.
     nodata_as_nan: bool = True
     table: Tabulation = field(default_factory=Tabulation)
     text: TextOptions = field(default_factory=TextOptions)
@@ -46,6 +49,10 @@ class ReadOptions:
     raw: RawLayout | None = None
     #: Whether, of several arrays, the only sparse one is meant.
     wants_matrix: bool = False
+    #: The output, if the input is only copied there.
+    copied_to: CopyTarget | None = None
+    #: Whether the file is one of a stack, whose files must all be read in one type.
+    is_stacked: bool = False
 
     @property
     def known_format(self) -> Format | None:
@@ -108,18 +115,17 @@ def open_source(
     if isinstance(files, InputFile):
         source = _open_file(files, options, cache)
     else:
-        source = Stacked(files, lambda file: _open_file(file, options, cache))
+        of_layers = replace(options, is_stacked=True)
+        source = Stacked(files, lambda file: _open_file(file, of_layers, cache))
     with ExitStack() as cleanup:
         cleanup.enter_context(source)
         require_sane_shape(source.description.shape)
         source.description = source.description.relabelled(options.layout, options.spacing)
         if options.table.columns and not source.description.metadata.table:
             source = Picked(source, options.table.columns)
-        if source.description.metadata.scalings:
-            source.warnings += (scaling_warning(source.description),)
         if options.cuts:
             source = Sliced(source, options.cuts)
-        if options.nodata_as_nan and source.description.metadata.nodata is not None:
+        if source.description.metadata.nodata is not None and not _keeps_marker(source, options):
             source = NodataAsNan(source)
         cleanup.pop_all()
     return source
@@ -146,15 +152,43 @@ def _open_file(file: InputFile, options: ReadOptions, cache: SegmentCache) -> So
 
 
 def _as_meant(source: Source, options: ReadOptions) -> Source:
-    """After ``--missing``, which is of the stored values, and ``--unscale``."""
+    """After ``--missing``, which is of the stored values, and the declared scale."""
     if (marks := options.text.missing) and not source.description.metadata.table:
         numbers = numbers_among(marks)
+        if source.matrix and (0 in numbers or np.isin(source.matrix.values, numbers).any()):
+            raise ParameterError(
+                "a sparse matrix cannot have missing values, but it holds one that --missing "
+                "names; leave --missing out, or convert it to .npy first"
+            )
         if source.matrix or not numbers:
             kind = "a sparse matrix has no missing values" if source.matrix else "it holds no text"
             source.warnings += (f"--missing has no effect, since {kind}",)
         else:
             source = with_missing(source, numbers)
-    if options.unscale and source.description.metadata.scalings:
-        has_marker = source.description.metadata.nodata is not None
-        source = Unscaled(NodataAsNan(source) if has_marker else source)
-    return source
+    own = source.description
+    if not own.metadata.scalings or _keeps_scale(source, options):
+        return source
+    if options.unscale is False:
+        source.description = replace(own, metadata=replace(own.metadata, scalings=()))
+        return source
+    return Unscaled(source if own.metadata.nodata is None else NodataAsNan(source))
+
+
+def _keeps_marker(source: Source, options: ReadOptions) -> bool:
+    if options.nodata_as_nan:
+        return False
+    return options.copied_to is None or options.copied_to.format_for(source).holds_nodata
+
+
+def _keeps_scale(source: Source, options: ReadOptions) -> bool:
+    """Return whether the values stay as they are stored, with their scale still declared."""
+    if options.nodata_as_nan or options.unscale:
+        return False
+    if options.copied_to is None:
+        return True
+    # The files of a stack may differ in scale, and a layout may move the channels that have theirs.
+    if options.is_stacked and options.unscale is None:
+        return False
+    if options.layout and len(source.description.metadata.scalings) > 1:
+        return False
+    return options.copied_to.declares_scale(source)

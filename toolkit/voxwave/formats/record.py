@@ -1,9 +1,13 @@
-"""The ``voxwave`` attribute of Zarr and HDF5: what those formats have no place for."""
+"""The ``voxwave`` attribute of Zarr and HDF5: what those formats have no place for.
 
+Other programs copy attributes along while they change the data, so the format's own metadata wins.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from voxwave.core.axes import UNLABELLED
+from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED
 from voxwave.core.description import Description, Frames
 from voxwave.core.dtypes import holds
 from voxwave.core.units import parse_spacing
@@ -29,7 +33,8 @@ def labels_of(names: list[Any]) -> str:
 
 def record_of(description: Description, is_whole: bool) -> dict[str, Any]:
     """Without ``is_whole``, the format has the spacing and the channels' names itself."""
-    metadata, own = description.metadata, dict[str, Any]()
+    metadata = description.metadata
+    own: dict[str, Any] = {"axes": description.axes, "shape": description.shape}
     if is_whole:
         own["spacing"] = [step and f"{step.value!r}{step.unit}" for step in description.spacing]
         own["channel_names"] = metadata.channel_names
@@ -39,18 +44,40 @@ def record_of(description: Description, is_whole: bool) -> dict[str, Any]:
         own["labels"] = True
     if metadata.frames:
         own["frames"] = metadata.frames._asdict()
-    if metadata.nodata is not None:
-        own["nodata"] = repr(float(metadata.nodata))  # JSON has no NaN
-    if metadata.scalings:
-        own["scalings"] = metadata.scalings
     return own
+
+
+def restated(
+    own: dict[str, Any], found: Description, places: Sequence[int | None]
+) -> dict[str, Any]:
+    """Return what still holds of a record, for the array that the format's metadata describes.
+
+    ``places`` has, for each axis, the one of the record that bears its name, if any does.
+    """
+    is_in_order = list(places) == list(range(len(own["axes"])))
+    axes, spacing, is_cut = list(found.axes), [], []
+    for axis, place in enumerate(places):
+        if place is not None and (is_in_order or own["axes"][place] not in ALL_UNLABELLED):
+            axes[axis] = own["axes"][place]
+        # The first stores had no shape in their record.
+        is_cut.append(
+            place is None or ("shape" in own and own["shape"][place] != found.shape[axis])
+        )
+        spacing.append(own["spacing"][place] if own.get("spacing") and not is_cut[axis] else None)
+    current = own | {"axes": "".join(axes), "spacing": spacing}
+    if any(is_cut) or not is_in_order:
+        current["frames"] = None
+    channel_places = [own["axes"].index(label) for label in "CS" if label in own["axes"]]
+    if any(place not in places or is_cut[places.index(place)] for place in channel_places[:1]):
+        current |= {"channel_names": None, "scalings": None}
+    return current
 
 
 def with_record(description: Description, own: dict[str, Any]) -> Description:
     """A record that is malformed raises TypeError, ValueError, LookupError or AttributeError."""
-    dtype, spacing = description.dtype, description.spacing
-    if len(own.get("spacing", ())) == len(spacing) and spacing:
-        spacing = tuple(step and parse_spacing(step) for step in own["spacing"])
+    dtype = description.dtype
+    steps = zip(description.spacing, own["spacing"], strict=True)
+    spacing = tuple(parse_spacing(recorded) if recorded else step for step, recorded in steps)
     found: dict[str, Any] = {
         "frames": Frames.stored(own.get("frames")),
         "holds_labels": own.get("labels") is True,
@@ -59,6 +86,7 @@ def with_record(description: Description, own: dict[str, Any]) -> Description:
         found["channel_names"] = tuple(map(str, own["channel_names"]))
     if own.get("encoding") in ENCODINGS and dtype.kind == "f":
         found["encoding"] = own["encoding"]
+    # The first release kept a marker and a scale here. They are now in the CF attributes.
     if "nodata" in own and dtype.kind in "iuf" and holds(dtype, float(own["nodata"])):
         found["nodata"] = float(own["nodata"])
     axis = description.channel_axis
@@ -70,11 +98,6 @@ def with_record(description: Description, own: dict[str, Any]) -> Description:
     return replace(description, spacing=spacing, metadata=replace(description.metadata, **found))
 
 
-def scaling_attributes(description: Description) -> dict[str, float]:
-    """For readers that follow the CF conventions, which know only one scale for all."""
-    scalings = description.metadata.scalings
-    return (
-        dict(zip(("scale_factor", "add_offset"), scalings[0], strict=True))
-        if len(scalings) == 1
-        else {}
-    )
+def without_single_scale(own: dict[str, Any]) -> dict[str, Any]:
+    """Return the record less a single scale, which the array's own attributes declared too."""
+    return own | {"scalings": None} if len(own.get("scalings") or ()) == 1 else own

@@ -32,12 +32,14 @@ class Paletted(View):
             indices.metadata.nodata,
         )
         if missing is not None and 0 <= missing < len(colours):
-            if nodata_as_nan:
+            marker = None if nodata_as_nan else _unused_level(colours, int(missing))
+            if marker is None:
                 metadata = replace(metadata, nodata=math.nan, stored_dtype=colours.dtype)
                 colours = colours.astype(np.float32)
-                colours[int(missing)] = np.nan
             else:
-                self.warnings += (f"its nodata index {missing:g} becomes a colour like any other",)
+                metadata = replace(metadata, nodata=marker)
+                colours = colours.copy()
+            colours[int(missing)] = metadata.nodata
         self._colours = colours
         self.grain = (*base.grain, 3)
         self.description = replace(
@@ -53,6 +55,13 @@ class Paletted(View):
         colours = self._colours[:, box[-1].start : box[-1].stop]
         for piece in slabs(box[:-1], SCRATCH_BYTES):
             out[index_of(piece, box[:-1])] = colours.take(self.base.load(piece), 0, mode="clip")
+
+
+def _unused_level(colours: HostArray, missing: int) -> int | None:
+    """Return a level that no other colour has in any part, so that it can mark missing pixels."""
+    levels = np.arange(np.iinfo(colours.dtype).max + 1)
+    unused = np.setdiff1d(levels, np.delete(colours, missing, axis=0))
+    return int(unused[-1]) if unused.size else None
 
 
 class Reversed(View):

@@ -5,7 +5,7 @@ import tempfile
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from voxwave.core.choices import COMPRESSIONS, DIALECTS, DOWNSAMPLINGS, ORDERS, 
 from voxwave.core.columns import FREQUENCY
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
-from voxwave.core.errors import ParameterError, file_errors
+from voxwave.core.errors import FormatError, ParameterError, file_errors
+from voxwave.core.inputs import HostArray
 from voxwave.core.missing import has_marker
-from voxwave.core.regions import Shape
+from voxwave.core.regions import Box, Shape
 from voxwave.core.units import whole_number
-from voxwave.formats.base import ChunkedFormat, Format, Sink
+from voxwave.formats.base import ChunkedFormat, Format, Sink, Source
 from voxwave.formats.destination import STDOUT, Destination, is_stream
 from voxwave.formats.staging import Staging
 from voxwave.formats.table import usual_format
@@ -95,24 +96,26 @@ def following_format(source: Format, result: Description, name: str) -> Format:
     return source if kind is None else usual_format(kind)
 
 
+class CopyTarget(NamedTuple):
+    """The output of a copy, which decides whether stored values can stay as they are."""
+
+    #: None if it follows the input's.
+    format: Format | None
+    name: str
+
+    def format_for(self, source: Source) -> Format:
+        return self.format or following_format(source.format, source.description, self.name)
+
+    def declares_scale(self, source: Source) -> bool:
+        chosen = self.format_for(source)
+        if len(source.description.metadata.scalings) == 1:
+            return chosen.holds_nodata
+        # Chunked formats follow the CF conventions, which know only one scale for all channels.
+        return chosen.holds_nodata and not isinstance(chosen, ChunkedFormat)
+
+
 def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
     """Warnings about what a format has no place for."""
-    return [
-        *_marker_left_out(description, chosen),
-        *_columns_left_out(description, chosen, is_copy),
-    ]
-
-
-def _marker_left_out(description: Description, chosen: Format) -> list[str]:
-    if chosen.holds_nodata or not has_marker(description):
-        return []
-    return [
-        f"missing samples are written as {description.metadata.nodata:.10g}, which "
-        f"{chosen.title} cannot declare as a marker; calc --expr x writes them as NaN"
-    ]
-
-
-def _columns_left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
     table = description.metadata.table
     if table is None or chosen.holds_columns:
         return []
@@ -129,6 +132,31 @@ def _columns_left_out(description: Description, chosen: Format, is_copy: bool) -
             + ("" if table.coordinate.holds_times else "; --coordinate none makes it one of them")
         )
     return warnings
+
+
+class _WithoutMarkers(Sink):
+    """Refuses a marker that would pass for a value, since the format cannot declare it.
+
+    A step refuses that sooner, unless the format was known only from the input.
+    """
+
+    def __init__(self, sink: Sink, description: Description, chosen: Format) -> None:
+        self._sink = sink
+        self._marker = description.dtype.type(description.metadata.nodata)
+        self._title = chosen.title
+        self.is_parallel = sink.is_parallel
+
+    def write(self, box: Box, data: HostArray) -> None:
+        if (data == self._marker).any():
+            raise FormatError(
+                f"{self._marker} stands for missing samples in {self._marker.dtype}, which "
+                f"{self._title} cannot declare; --dtype float64 writes them as NaN"
+            )
+        self._sink.write(box, data)
+
+    def finish(self) -> None:
+        self._sink.finish()
+        self.warnings = self._sink.warnings
 
 
 class Output(ExitStack):
@@ -165,7 +193,10 @@ class Output(ExitStack):
             description = replace(description, dtype=np.dtype(np.float32))
         least, is_compressed = self.format.least_bytes(description), self.options.compress != "none"
         self.place().require_space(least // 1000 if is_compressed else least)
-        return self.enter_context(closing(self.format.create(self, description)))
+        sink = self.enter_context(closing(self.format.create(self, description)))
+        if has_marker(description) and not self.format.holds_nodata:
+            return _WithoutMarkers(sink, description, self.format)
+        return sink
 
     def write_sparse(self, matrix: Csr) -> None:
         self.format.write_sparse(self.destination.file, matrix, self.options.compress)

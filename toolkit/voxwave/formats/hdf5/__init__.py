@@ -32,7 +32,8 @@ class _Hdf5(ChunkedFormat):
         from voxwave.formats.hdf5.writer import Hdf5Sink
 
         chunks = output.chunks or self.chunks(description, output.options.chunks, None)
-        return Hdf5Sink(output.destination, description, chunks, output.options.compress)
+        is_netcdf = output.name.lower().endswith((".nc", ".nc4"))
+        return Hdf5Sink(output.destination, description, chunks, output.options.compress, is_netcdf)
 
     def several_arrays(self, path: str) -> list[str]:
         from voxwave.formats.hdf5.inventory import list_arrays

@@ -1,6 +1,7 @@
 """What the axes of a dataset are: by labels, scales, and the attributes of some programs."""
 
 import json
+import math
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -8,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.axes import UNLABELLED, parse_layout
+from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, parse_layout
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
-from voxwave.core.units import Quantity, canonical_unit, declared_spacing
-from voxwave.formats.hdf5.tree import attribute, require_own_storage
-from voxwave.formats.record import KEY, labels_of, with_record
+from voxwave.core.inputs import HostArray
+from voxwave.core.units import Quantity, declared_spacing, parse_spacing, unit_name
+from voxwave.formats.hdf5.tree import attribute, read_box, require_own_storage
+from voxwave.formats.positions import MOST_POSITIONS, even_step, unit_of_positions
+from voxwave.formats.record import KEY, labels_of, restated, with_record, without_single_scale
 
 #: How NetCDF marks a scale that only names an axis.
 ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
-#: Of a longer scale, only so many positions are read, and none is written.
-LONGEST_SCALE = 2**22
 _GEOGRAPHIC = {
     "x": "lon|longitude",
     "y": "lat|latitude",
@@ -30,6 +31,23 @@ _MALFORMED = TypeError, ValueError, LookupError, AttributeError
 
 def is_only_a_dimension(dataset: Any) -> bool:
     return str(attribute(dataset, "NAME")).startswith(ONLY_A_DIMENSION)
+
+
+def is_resaved(dataset: Any) -> bool:
+    """Return whether one of NetCDF's libraries made the file, as they do for xarray."""
+    return "_NCProperties" in dataset.file.attrs
+
+
+def record_in(dataset: Any) -> dict[str, Any]:
+    with suppress(*_MALFORMED):
+        return dict(json.loads(attribute(dataset, KEY)))
+    return {}
+
+
+def dimension_names(description: Description) -> list[str]:
+    """Return the names of the scales that we write."""
+    pairs = enumerate(zip(description.axes, description.column_names, strict=True))
+    return [f"axis{axis}" if label in ALL_UNLABELLED else name for axis, (label, name) in pairs]
 
 
 def described(bare: Description, dataset: Any) -> tuple[Description, tuple[str, ...]]:
@@ -54,10 +72,43 @@ def described(bare: Description, dataset: Any) -> tuple[Description, tuple[str, 
                 spacing[axis] = declared_spacing(size, "um", "length")
     found = replace(found, spacing=tuple(spacing), metadata=metadata)
     with suppress(*_MALFORMED):
-        own = json.loads(attribute(dataset, KEY))
-        if own["shape"] == list(bare.shape) and len(own["axes"]) == len(labels):
-            return with_record(replace(found, axes=parse_layout(own["axes"])), own), ()
+        found = _with_current_record(found, record_in(dataset), scales)
     return found, tuple(notes)
+
+
+def _with_current_record(found: Description, own: dict[str, Any], scales: list[Any]) -> Description:
+    written = replace(found, axes=parse_layout(own["axes"]) if own["axes"] else "")
+    names = dimension_names(written)
+    places: list[int | None]
+    if any(scale is not None for scale in scales):
+        present = (None if scale is None else _own_name(scale) for scale in scales)
+        places = [names.index(name) if name in names else None for name in present]
+    elif own["shape"] == list(found.shape):
+        places = list(range(len(names)))
+    else:
+        return found
+    # The attribute _FillValue has always declared the marker too.
+    own = restated(without_single_scale(own), found, places)
+    own.pop("nodata", None)
+    for axis, scale in enumerate(scales):
+        if own["spacing"][axis] and _contradicts(scale, parse_spacing(own["spacing"][axis])):
+            own["spacing"][axis] = None
+    return with_record(replace(found, axes=own["axes"] and parse_layout(own["axes"])), own)
+
+
+def _contradicts(scale: Any, step: Quantity) -> bool:
+    """Return whether a scale holds other positions than those that we write for a spacing."""
+    if scale is None or is_only_a_dimension(scale) or len(scale) < 2:
+        return False
+    if attribute(scale, "units") != unit_name(step.unit):
+        return True
+    require_own_storage(scale)
+    positions = Column("", _positions(scale))
+    return not positions.is_even or not math.isclose(positions.mean_step, step.value, rel_tol=1e-6)
+
+
+def _own_name(scale: Any) -> str:
+    return str(scale.name).split("/")[-1]
 
 
 def _scale(dataset: Any, axis: int) -> Any:
@@ -76,14 +127,16 @@ def _scale(dataset: Any, axis: int) -> Any:
 
 def _name(dataset: Any, axis: int, scale: Any) -> str:
     names = []
-    with suppress(OSError, *_MALFORMED):
-        label = dataset.attrs["DIMENSION_LABELS"][axis]
-        names.append(label.decode() if isinstance(label, bytes) else label)
+    # NetCDF knows no labels, so there they were only copied from another file.
+    if not is_resaved(dataset):
+        with suppress(OSError, *_MALFORMED):
+            label = dataset.attrs["DIMENSION_LABELS"][axis]
+            names.append(label.decode() if isinstance(label, bytes) else label)
     if scale is not None:
         is_time = " since " in str(attribute(scale, "units"))
         names += [
             attribute(scale, "axis"),
-            str(scale.name).split("/")[-1],
+            _own_name(scale),
             attribute(scale, "NAME"),
             "t" * is_time,
         ]
@@ -99,26 +152,26 @@ def _name(dataset: Any, axis: int, scale: Any) -> str:
 def _step(scale: Any, notes: list[str]) -> tuple[Quantity | None, Quantity | None]:
     """The spacing, and where the first sample lies."""
     units = str(attribute(scale, "units") or attribute(scale, "unit") or "")
-    unit = canonical_unit(
-        re.sub(r"(_?(north|east|[ne])$)| since .*", "", units)
-        if re.match("degree|.* since ", units)
-        else units
-    )
+    unit = unit_of_positions(units)
     if not unit or scale.dtype.kind not in "iuf" or len(scale) < 2:
         return None, None
     require_own_storage(scale)
-    factor, offset = (
-        np.ravel(attribute(scale, key) or usual)[0]
-        for key, usual in (("scale_factor", 1), ("add_offset", 0))
-    )
-    positions = Column("", scale[:LONGEST_SCALE].astype(np.float64) * factor + offset)
-    if not positions.is_even or not positions.mean_step:
+    positions = _positions(scale)
+    step = even_step(positions, unit, scale.dtype.itemsize < 8 and scale.dtype.kind == "f")
+    if step is None:
         notes.append(
             f"the positions in {scale.name} are unevenly spaced, so that axis has no "
             "spacing; --spacing sets one"
         )
         return None, None
-    digits = 6 if scale.dtype.itemsize < 8 and scale.dtype.kind == "f" else 12
-    step = Quantity(float(f"{abs(positions.mean_step):.{digits}g}"), unit)
-    is_placed = positions.mean_step > 0 and " since " not in units
-    return step, Quantity(float(positions.values[0]), unit) if is_placed else None
+    is_placed = positions[-1] > positions[0] and " since " not in units
+    return step, Quantity(float(positions[0]), unit) if is_placed else None
+
+
+def _positions(scale: Any) -> HostArray:
+    factor, offset = (
+        np.ravel(attribute(scale, key) or usual)[0]
+        for key, usual in (("scale_factor", 1), ("add_offset", 0))
+    )
+    stored = read_box(scale, (range(min(len(scale), MOST_POSITIONS)),))
+    return np.asarray(stored.astype(np.float64) * factor + offset)

@@ -15,25 +15,15 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion, require_sane_shape
 from voxwave.core.regions import Box, cells, format_shape, index_of, intersect, whole
 from voxwave.formats.base import Format, Source, choose_array
-from voxwave.formats.declared import with_conventions
+from voxwave.formats.conventions import NAMES, is_unsigned, with_conventions
 from voxwave.formats.hdf5 import HDF5, tree
-from voxwave.formats.hdf5.dimensions import described, is_only_a_dimension
-from voxwave.formats.opening import Reading
+from voxwave.formats.hdf5.compound import with_declared_fields
+from voxwave.formats.hdf5.dimensions import described, is_only_a_dimension, is_resaved, record_in
+from voxwave.formats.hdf5.fills import default_fill, may_hold
+from voxwave.formats.opening import Reading, ReadOptions
 from voxwave.formats.raw import RawArray, require_bytes
 from voxwave.system.parallel import in_parallel
 
-_CONVENTIONS = (
-    "_FillValue",
-    "missing_value",
-    "scale_factor",
-    "add_offset",
-    "_Unsigned",
-    "valid_range",
-    "valid_min",
-    "valid_max",
-)
-# What NetCDF fills floats with that were never written.
-_NETCDF_FILL = 9.969209968386869e36
 _DEFLATE, _SHUFFLE = 1, 2
 # Python takes too long over smaller chunks, so those are left to the library.
 _LEAST_OWN_CHUNK_BYTES = 2**16
@@ -58,15 +48,29 @@ def open_hdf5(reading: Reading) -> Source:
         source = DatasetSource(reading, dataset, HDF5)
         if not dataset.dtype.names:
             source.description, source.warnings = described(source.description, dataset)
+        found = _with_declared_values(source, dataset, reading.options)
         if len(contents) > 1:
-            source.contents, source.selected = contents, key
-        given = {
-            name: one for name in _CONVENTIONS if (one := tree.attribute(dataset, name)) is not None
-        }
-        is_netcdfs = dataset.dtype.kind == "f" and dataset.fillvalue == np.float32(_NETCDF_FILL)
-        found = with_conventions(source, given, _NETCDF_FILL if is_netcdfs else None)
+            found.contents, found.selected = contents, key
         cleanup.pop_all()
     return found
+
+
+def _with_declared_values(source: Source, dataset: Any, options: ReadOptions) -> Source:
+    given = {name: one for name in NAMES if (one := tree.attribute(dataset, name)) is not None}
+    dtype = source.description.dtype
+    if dtype.names:
+        return with_declared_fields(source, given, dataset.fillvalue, options.unscale)
+    if record_in(dataset).get("spare_fill") and not is_resaved(dataset):
+        given.pop("_FillValue", None)
+    fill = default_fill(dtype)
+    is_filled = (
+        fill is not None
+        and "_FillValue" not in given
+        and not is_unsigned(given)  # The fill would lie amid the values.
+        and dataset.fillvalue == fill
+        and (options.is_stacked or may_hold(source, fill))
+    )
+    return with_conventions(source, given, fill if is_filled else None, options.unscale)
 
 
 def is_array(node: Any) -> bool:
@@ -172,7 +176,7 @@ class DatasetSource(Source):
 
     def _by_library(self, box: Box) -> Any:
         with tree.damage_as_errors():
-            return self._dataset[index_of(box)]
+            return tree.read_box(self._dataset, box)
 
     def _chunk(self, cell: Box) -> HostArray:
         with tree.damage_as_errors():

@@ -1,37 +1,81 @@
 """The objects of an HDF5 file. Nothing that lies in another file is ever opened."""
 
+import errno
+import fcntl
+import math
+import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from typing import IO, Any
 
 import numpy as np
 
-from voxwave.core.errors import FormatError, VoxwaveError, load_extra
+from voxwave.core.errors import FileError, FormatError, load_extra
+from voxwave.core.inputs import HostArray
+from voxwave.core.regions import Box, Shape, index_of, pieces, shape_of, size_of
+from voxwave.formats.blame import damage_reported
 from voxwave.formats.opening import Reading
 
 _MOST_LINKS, _MOST_OBJECTS = 16, 2**17
+_CHUNKS_AT_ONCE = 256
 
 
 def library() -> Any:
     return load_extra("hdf5", "HDF5")
 
 
-@contextmanager
-def damage_as_errors() -> Iterator[None]:
-    try:
-        yield
-    except (VoxwaveError, MemoryError):
-        raise
-    except Exception as error:  # h5py turns the library's faults into all kinds
-        cause = " ".join(str(error).split())[:160]
-        raise FormatError(f"the HDF5 file is damaged or cut short ({cause})") from error
+def damage_as_errors() -> AbstractContextManager[None]:
+    return damage_reported("the HDF5 file is damaged or cut short")
 
 
 def open_file(reading: Reading) -> Any:
-    # Locks fail on many network file systems, and changes to an input are noticed anyway.
-    settings = {"locking": False} if reading.path else {}
-    return library().File(reading.path or reading.file, "r", rdcc_nbytes=2**24, **settings)
+    """Refuses a file that a writer holds open, since a part of it may not be on disk yet."""
+    settings = {} if _can_lock(reading.file) or not reading.path else {"locking": False}
+    try:
+        return library().File(reading.path or reading.file, "r", rdcc_nbytes=2**24, **settings)
+    except OSError as error:
+        if isinstance(error, BlockingIOError):
+            raise _being_written() from error
+        if "already open for write" in str(error):
+            raise _being_written(", or, if its writer crashed, run h5clear -s on it") from error
+        raise
+
+
+def _can_lock(file: IO[bytes]) -> bool:
+    """The library sees no writer in this process, and gives up where locks do not work."""
+    if os.environ.get("HDF5_USE_FILE_LOCKING") in ("FALSE", "0"):
+        return True  # The library then takes none.
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise _being_written() from None
+    except OSError:
+        return False
+    fcntl.flock(file, fcntl.LOCK_UN)
+    return True
+
+
+def _being_written(more: str = "") -> FileError:
+    return FileError(
+        errno.EAGAIN,
+        f"a program has it open for writing, so it may be incomplete; close it there first{more}",
+    )
+
+
+def read_box(dataset: Any, box: Box) -> HostArray:
+    """Read a few chunks at a time, since the library needs kilobytes for each that it touches."""
+    parts = list(chunk_groups(box, dataset.chunks)) if dataset.chunks and size_of(box) else [box]
+    if len(parts) == 1:
+        return np.asarray(dataset[index_of(box)])
+    values = np.empty(shape_of(box), dataset.dtype)
+    for part in parts:
+        values[index_of(part, box)] = dataset[index_of(part)]
+    return values
+
+
+def chunk_groups(box: Box, chunks: Shape) -> Iterator[Box]:
+    return pieces(box, chunks, _CHUNKS_AT_ONCE * math.prod(chunks))
 
 
 def walk(file: Any) -> Iterator[tuple[str, Any]]:

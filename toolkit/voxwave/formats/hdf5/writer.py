@@ -10,15 +10,19 @@ import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.description import Description
+from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
 from voxwave.core.units import unit_name
 from voxwave.formats.base import Sink
+from voxwave.formats.conventions import scaling_attributes
 from voxwave.formats.destination import Destination
-from voxwave.formats.hdf5.dimensions import LONGEST_SCALE, ONLY_A_DIMENSION
-from voxwave.formats.hdf5.tree import library
-from voxwave.formats.record import KEY, record_of, scaling_attributes
+from voxwave.formats.hdf5.dimensions import ONLY_A_DIMENSION, dimension_names
+from voxwave.formats.hdf5.fills import copy_samples, default_fill, spare_value
+from voxwave.formats.hdf5.tree import chunk_groups, library
+from voxwave.formats.positions import MOST_POSITIONS
+from voxwave.formats.record import KEY, record_of
 from voxwave.system.parallel import in_parallel
 
 
@@ -62,7 +66,12 @@ class Hdf5Sink(Sink):
     is_parallel = True
 
     def __init__(
-        self, destination: Destination, description: Description, chunks: Shape, compress: str
+        self,
+        destination: Destination,
+        description: Description,
+        chunks: Shape,
+        compress: str,
+        is_netcdf: bool,
     ) -> None:
         h5py, dtype, shape = library(), description.dtype, description.shape
         if dtype.kind not in "biufcS" or dtype.char in "gG":
@@ -71,6 +80,16 @@ class Hdf5Sink(Sink):
         self._file = h5py.File(self._target, "w", rdcc_nbytes=0)
         self._chunks = chunks if shape and description.size else None
         self._deflates = compress == "zlib" and bool(self._chunks)
+        self._description, self._shape, self._dtype = description, shape, dtype
+        self._data = self._create("data", dtype)
+        #: What NetCDF's readers would mask, since the dataset declares no marker of its own.
+        self._masked = None
+        if is_netcdf and description.metadata.nodata is None:
+            self._masked = default_fill(dtype)
+        self._holds_masked = False
+
+    def _create(self, name: str, dtype: DType) -> Any:
+        h5py = library()
         settings: dict[str, Any] = (
             {"compression": "gzip", "compression_opts": 1} if self._deflates else {}
         )
@@ -79,28 +98,25 @@ class Hdf5Sink(Sink):
             settings["dcpl"] = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             settings["dcpl"].set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
             settings["fill_time"] = "never"
-        self._data = self._file.create_dataset(
-            "data", shape, dtype, chunks=self._chunks, **settings
-        )
-        self._shape, self._dtype = shape, dtype
-        own = {"axes": description.axes, "shape": shape, **record_of(description, is_whole=True)}
-        self._data.attrs.update({KEY: json.dumps(own), **scaling_attributes(description)})
-        if description.metadata.nodata is not None and dtype.kind in "iuf":
-            self._data.attrs["_FillValue"] = np.array([description.metadata.nodata], dtype)
-        for axis in range(len(shape)):
-            self._add_scale(description, axis)
+        return self._file.create_dataset(name, self._shape, dtype, chunks=self._chunks, **settings)
 
-    def _add_scale(self, description: Description, axis: int) -> None:
-        name, length, step = (
-            description.column_names[axis],
-            description.shape[axis],
-            description.spacing[axis],
-        )
-        if description.axes[axis] in ALL_UNLABELLED:
-            name = f"axis{axis}"
-        else:
+    def _describe(self, spare_fill: float | None) -> None:
+        description, dtype = self._description, self._data.dtype
+        own = record_of(description, is_whole=True)
+        if spare_fill is not None:
+            own["spare_fill"] = True
+        self._data.attrs.update({KEY: json.dumps(own), **scaling_attributes(description)})
+        fill = description.metadata.nodata if spare_fill is None else spare_fill
+        if fill is not None and dtype.kind in "iuf":
+            self._data.attrs["_FillValue"] = np.array([fill], dtype)
+        for axis, name in enumerate(dimension_names(description)):
+            self._add_scale(description, axis, name)
+
+    def _add_scale(self, description: Description, axis: int, name: str) -> None:
+        length, step = description.shape[axis], description.spacing[axis]
+        if description.axes[axis] not in ALL_UNLABELLED:
             self._data.dims[axis].label = name
-        if step and length <= LONGEST_SCALE:
+        if step and length <= MOST_POSITIONS:
             start = dict(description.metadata.origin).get(name)
             offset = start.to(step.unit) if start and start.measures == step.measures else 0.0
             scale = self._file.create_dataset(name, data=offset + step.value * np.arange(length))
@@ -110,6 +126,19 @@ class Hdf5Sink(Sink):
             scale = self._file.create_dataset(name, (length,), ">f4")
             scale.make_scale(f"{ONLY_A_DIMENSION}{length:10}")
         self._data.dims[axis].attach_scale(scale)
+
+    def _unmask(self) -> float | None:
+        """Return a fill that no sample has. If there is none, widen the type instead."""
+        if (spare := spare_value(self._data)) is not None:
+            return spare
+        if self._dtype.itemsize == 8:
+            raise FormatError(f"NetCDF's readers would take {self._masked} as missing; write .h5")
+        wide = self._create("wide", np.dtype(f"i{2 * self._dtype.itemsize}"))
+        copy_samples(self._data, wide)
+        del self._file["data"]
+        self._file.move("wide", "data")
+        self._data = wide
+        return None
 
     def write(self, box: Box, data: HostArray) -> None:
         def store(chunk: Box) -> None:
@@ -128,13 +157,17 @@ class Hdf5Sink(Sink):
             with self._lock:
                 self._data.id.write_direct_chunk(tuple(span.start for span in chunk), packed)
 
+        if self._masked is not None and (data == self._masked).any():
+            self._holds_masked = True
         if self._chunks:
-            in_parallel(store, cells(box, self._chunks))
+            for group in chunk_groups(box, self._chunks):
+                in_parallel(store, cells(group, self._chunks))
         elif data.size:
             self._data[()] = data
         self._target.check()
 
     def finish(self) -> None:
+        self._describe(self._unmask() if self._holds_masked else None)
         self._file.close()
         self._target.check()
 

@@ -4,18 +4,19 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxwave.core.csr import checked_csr, checked_shape
-from voxwave.core.errors import FormatError, VoxwaveError
+from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HeldArray
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import Shape, format_shape
 from voxwave.formats.base import Source, choose_array
+from voxwave.formats.blame import damage_reported
 from voxwave.formats.declared import Retyped
 from voxwave.formats.hdf5 import HDF5, tree
 from voxwave.formats.matlab import MAT
@@ -52,7 +53,7 @@ def open_matlab(reading: Reading) -> Source:
                     opened.pop_all()
             return source
         cleanup.enter_context(reading.file)
-        cleanup.enter_context(_damage_as_errors())
+        cleanup.enter_context(damage_reported("the MATLAB file is damaged or cut short"))
         return _chosen(dict(_up_to_7(reading)), reading)
 
 
@@ -68,17 +69,6 @@ def _chosen(variables: dict[str, _Variable], reading: Reading) -> Source:
     if len(contents) > 1:
         source.contents, source.selected = contents, key
     return source
-
-
-@contextmanager
-def _damage_as_errors() -> Iterator[None]:
-    try:
-        yield
-    except VoxwaveError:
-        raise
-    except Exception as error:  # SciPy's reader raises all kinds
-        cause = str(error)[:120] or type(error).__name__
-        raise FormatError(f"the MATLAB file is damaged or cut short ({cause})") from error
 
 
 def _up_to_7(reading: Reading) -> Iterator[tuple[str, _Variable]]:
@@ -122,6 +112,8 @@ def _fields(
     """SciPy gives either MATLAB's types, or the imaginary parts; so it takes both readings."""
     if hasattr(stored, "tocsr"):
         yield name, _Variable(stored.shape, "sparse", partial(_held, stored, None, reading))
+    elif not isinstance(stored, np.ndarray):
+        return
     elif stored.dtype.names and stored.shape == (1, 1):
         for field in stored.dtype.names:
             yield from _fields(f"{name}.{field}", stored[0, 0][field], typed[0, 0][field], reading)
@@ -167,7 +159,9 @@ def _in_hdf5(reading: Reading, file: Any) -> Iterator[tuple[str, _Variable]]:
         if hasattr(node, "filename"):
             yield name, _Variable((), f"link to {node.filename}", partial(dense, path, ""))
         elif (rows := tree.attribute(node, "MATLAB_sparse")) is not None:
-            shape = int(rows), len(tree.find(file, f"{path}/jc")) - 1
+            if not is_array(offsets := tree.find(file, f"{path}/jc")):
+                raise FormatError(f"the MATLAB file is damaged: the matrix {name} has no columns")
+            shape = int(np.ravel(rows)[0]), offsets.size - 1
             yield name, _Variable(shape, "sparse", partial(sparse, path, shape))
         elif is_array(node) and kind in _TYPES and not tree.attribute(node, "MATLAB_empty"):
             yield name, _Variable(node.shape[::-1], kind, partial(dense, path, kind))

@@ -26,7 +26,8 @@ class _Zarr(StoreFormat):
         from voxwave.formats.zarr.reader import open_store
 
         assert reading.path
-        return open_store(reading.path, reading.options.select, reading.cache)
+        options = reading.options
+        return open_store(reading.path, options.select, reading.cache, options.unscale)
 
     def create(self, output: "Output", description: Description) -> Sink:
         from voxwave.formats.zarr.pyramid import Levels

@@ -19,7 +19,14 @@ from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
 from voxwave.core.units import Quantity, canonical_unit, unit_name
 from voxwave.formats.display import colour_of, ramp
-from voxwave.formats.record import KEY, labels_of, record_of, with_record
+from voxwave.formats.record import (
+    KEY,
+    labels_of,
+    record_of,
+    restated,
+    with_record,
+    without_single_scale,
+)
 from voxwave.formats.tiff import TiffExtras
 from voxwave.formats.zarr.nodes import Node
 
@@ -51,8 +58,7 @@ def dimension_names(description: Description, order: tuple[int, ...]) -> list[st
 
 def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str, Any]:
     """What OME-Zarr has no place for."""
-    own = {"axes": description.axes, "order": order}
-    own |= record_of(description, is_whole=stored_order(description) is None)
+    own = record_of(description, is_whole=stored_order(description) is None) | {"order": order}
     return {KEY: own | ({"ranges": True} if description.metadata.channel_ranges else {})}
 
 
@@ -125,12 +131,15 @@ def read_attributes(bare: Description, array: Node, image: Node | None, level: i
                 "update voxwave, or export it as one of those"
             )
     try:
-        described = _from_ome(bare, image, level, warnings) if image else _from_names(bare, array)
+        described = (
+            _from_ome(bare, array, image, level, warnings) if image else _from_names(bare, array)
+        )
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise FormatError(f"its OME-Zarr metadata is damaged ({error})") from error
     # Another program may have changed the array and kept the attributes.
     with suppress(TypeError, ValueError, LookupError, AttributeError):
-        return _restored(described, (image or array).attributes[KEY], warnings)
+        own = (image or array).attributes[KEY]
+        return _restored(described, own if image else without_single_scale(own), array, warnings)
     return Reading(described, tuple(range(len(bare.shape))), warnings)
 
 
@@ -140,15 +149,22 @@ def _from_names(bare: Description, array: Node) -> Description:
     return replace(bare, axes=labels_of(list(names or ()))) if is_usable else bare
 
 
-def _from_ome(bare: Description, image: Node, level: int, warnings: list[str]) -> Description:
+def _from_ome(
+    bare: Description, array: Node, image: Node, level: int, warnings: list[str]
+) -> Description:
     multiscale, count = image.ome["multiscales"][0], len(bare.shape)
     # Before 0.4 an axis was a name, and before 0.3 there were always these five.
     has_systems = "coordinateSystems" in multiscale
     axes = _intrinsic_axes(multiscale, level) if has_systems else multiscale.get("axes")
     axes = axes or list("tczyx"[-count:])
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in axes]
-    if len(axes) != count:
+    # A program that turns an array, or takes a plane of it, changes only the array's own names.
+    listed, names = [axis["name"] for axis in axes], array.dimensions
+    is_named = isinstance(names, list) and len(set(names) & set(listed)) == len(names) == count
+    places = [listed.index(name) for name in names] if is_named else range(len(listed))
+    if len(places) != count:
         raise ValueError(f"{len(axes)} axes for an array of {count}")
+    axes = [axes[place] for place in places]
     by_type = ("time", "channel")
     labels = labels_of([a["type"] if a.get("type") in by_type else a["name"] for a in axes])
     # An axis of another kind, such as an angle, is no more to be mixed than a channel is.
@@ -162,10 +178,10 @@ def _from_ome(bare: Description, image: Node, level: int, warnings: list[str]) -
     # With systems, the image's own transformations lead to other ones.
     for holder in multiscale["datasets"][level], {} if has_systems else multiscale:
         for transform in _transforms(holder.get("coordinateTransformations")):
-            for axis in range(count):
-                factor = float(transform["scale"][axis]) if "scale" in transform else 1.0
+            for axis, place in enumerate(places):
+                factor = float(transform["scale"][place]) if "scale" in transform else 1.0
                 offset = (
-                    float(transform["translation"][axis]) if "translation" in transform else 0.0
+                    float(transform["translation"][place]) if "translation" in transform else 0.0
                 )
                 scale[axis], shift[axis] = scale[axis] * factor, shift[axis] * factor + offset
     spacing, origin, unknown = [], [], []
@@ -225,15 +241,29 @@ def _with_channels(metadata: Metadata, channels: Any, has_ranges: bool) -> Metad
     return metadata
 
 
-def _restored(stored: Description, own: dict[str, Any], warnings: list[str]) -> Reading:
-    labels, forward = parse_layout(own["axes"]), list(own["order"])
-    if sorted(forward) != list(range(len(stored.shape))) or len(labels) != len(forward):
+def _restored(
+    stored: Description, own: dict[str, Any], array: Node, warnings: list[str]
+) -> Reading:
+    labels, forward = parse_layout(own["axes"]), tuple(own["order"])
+    if sorted(forward) != list(range(len(labels))):
         raise ValueError("other axes")
-    order = tuple(forward.index(axis) for axis in range(len(forward)))
-    names = axis_names(labels)
-    if any(stored.axes[a] in "TZYX" and stored.names[a] != names[n] for n, a in enumerate(order)):
+    written = dimension_names(replace(stored, axes=labels), forward)
+    present = array.dimensions or written
+    if len(present) != len(stored.shape):
         raise ValueError("other axes")
-    restored = with_record(replace(stored.transposed(order), axes=labels), own)
+    places = [forward[written.index(name)] if name in written else None for name in present]
+    order = tuple(range(len(present)))
+    if present == written:
+        order = tuple(forward.index(axis) for axis in order)
+        names = axis_names(labels)
+        if any(
+            stored.axes[a] in "TZYX" and stored.names[a] != names[n] for n, a in enumerate(order)
+        ):
+            raise ValueError("other axes")
+    found = stored.transposed(order)
+    own = restated(own, found, [places[axis] for axis in order])
+    labels = parse_layout(own["axes"])
+    restored = with_record(replace(found, axes=labels), own)
     if set(labels) <= set(ALL_UNLABELLED):
         restored = replace(restored, metadata=replace(restored.metadata, extras=None))
     return Reading(restored, order, warnings)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from voxwave.core.errors import FormatError
 
 DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+#: The keys that our arrays' documents start with. Programs that copy an array write another order.
+FIRST_KEYS = ("node_type", "zarr_format", "shape")
 _LONGEST_DOCUMENT = 2**26
 # A plate holds rows, wells and fields.
 _DEEPEST = 4

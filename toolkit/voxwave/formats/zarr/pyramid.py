@@ -8,6 +8,7 @@ import numpy as np
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.inputs import HostArray, Input
+from voxwave.core.missing import has_marker, marker_to_nan
 from voxwave.core.regions import Box, Shape, ceil_div, tiles, whole
 from voxwave.formats.base import Sink
 from voxwave.system.parallel import in_parallel
@@ -41,8 +42,7 @@ class Levels(NamedTuple):
         is_labels = kind == "b" or (
             kind in "iu" and (metadata.holds_labels or image.dtype.itemsize > 2)
         )
-        has_marker = metadata.nodata is not None and not np.isnan(metadata.nodata)
-        return self.method == "mean" if self.method else not (is_labels or has_marker)
+        return self.method == "mean" if self.method else not (is_labels or has_marker(image))
 
 
 def halved_axes(image: Description) -> list[int]:
@@ -62,12 +62,16 @@ def write_halved(
                 for a, (span, n) in pairs
             )
         )
+        if takes_means:
+            values = np.asarray(marker_to_nan(values, level))
         for axis in axes:
             values = (
                 _means(values, axis)
                 if takes_means
                 else values[(slice(None),) * axis + (slice(None, None, 2),)]
             )
+        if takes_means and has_marker(level):
+            values = np.where(np.isnan(values), np.array(level.metadata.nodata), values)
         sink.write(
             chunk,
             (np.rint(values) if takes_means and level.dtype.kind in "biu" else values).astype(

@@ -8,7 +8,9 @@ import json
 import math
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -31,12 +33,15 @@ from voxwave.core.regions import (
     whole,
 )
 from voxwave.formats.base import SeveralArrays, Source, changed_input, stamp
+from voxwave.formats.blame import damage_reported
 from voxwave.formats.cache import SegmentCache
-from voxwave.formats.declared import with_conventions
+from voxwave.formats.conventions import with_conventions
+from voxwave.formats.positions import MOST_POSITIONS, even_step, unit_of_positions
 from voxwave.formats.raw import RawArray, read_exactly
+from voxwave.formats.record import KEY
 from voxwave.formats.zarr import ZARR
 from voxwave.formats.zarr.attributes import read_attributes
-from voxwave.formats.zarr.nodes import DOCUMENTS, Node, is_store, read_node
+from voxwave.formats.zarr.nodes import DOCUMENTS, FIRST_KEYS, Node, is_store, read_node
 from voxwave.formats.zarr.plain import PlainArray
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
@@ -46,7 +51,9 @@ _MOST_STAMPS = 2**15
 _LEAST_READ_BYTES = 2**18
 
 
-def open_store(path: str, select: str | None, cache: SegmentCache) -> Source:
+def open_store(
+    path: str, select: str | None, cache: SegmentCache, unscale: bool | None = None
+) -> Source:
     root = read_node(path)
     assert root
     contents = dict(root.datasets())
@@ -70,10 +77,50 @@ def open_store(path: str, select: str | None, cache: SegmentCache) -> Source:
         source.contents = {name: _summary(node) for name, node in contents.items()}
         source.selected = key
     array = node.main_array()
-    # In Zarr 2, xarray's _FillValue is the array's own. But 0 is also what it gets by default.
-    is_xarrays = array.document["zarr_format"] == 2 and array.dimensions and not _image_of(array)[0]
-    fill = array.document.get("fill_value") if is_xarrays else None
-    return with_conventions(source, array.attributes, fill or None)
+    image = _image_of(array)[0]
+    if KEY in (image or array).attributes:
+        _follow_positions(source, array, cache)
+    # In Zarr 2, xarray's _FillValue is the array's own.
+    is_xarrays = array.document["zarr_format"] == 2 and array.dimensions
+    is_others_image = image and KEY not in image.attributes
+    fill = array.document.get("fill_value") if is_xarrays and not is_others_image else None
+    return with_conventions(source, array.attributes, fill, unscale)
+
+
+def _follow_positions(source: "ZarrSource", array: Node, cache: SegmentCache) -> None:
+    """Overrule our spacing by the positions that xarray has since stored beside the array."""
+    folder, names = os.path.dirname(os.path.realpath(array.path)), array.dimensions
+    own = source.description
+    if not is_store(folder) or not isinstance(names, list) or len(names) != len(own.shape):
+        return
+    spacing = list(own.spacing)
+    for axis, stored_axis in enumerate(source.order):
+        name = str(names[stored_axis])
+        node = read_node(os.path.join(folder, name)) if name.isidentifier() else None
+        if not node or node.dimensions != [name] or own.shape[axis] < 2:
+            continue
+        spacing[axis] = None
+        scale = ZarrSource(node, cache)
+        dtype, shape = scale.description.dtype, scale.description.shape
+        unit = unit_of_positions(str(node.attributes.get("units", "")))
+        is_packed = "scale_factor" in node.attributes
+        if unit and dtype.kind in "iuf" and shape == (own.shape[axis],) and not is_packed:
+            positions = scale.load((range(min(shape[0], MOST_POSITIONS)),))
+            spacing[axis] = even_step(positions, unit, dtype == np.float32)
+    source.description = replace(own, spacing=tuple(spacing))
+
+
+def _has_every_chunk(array: Node, image: Node | None) -> bool:
+    """Return whether voxwave wrote the array. Others leave out chunks that hold only the fill."""
+    holder = image or array
+    own = holder.attributes.get(KEY)
+    if not isinstance(own, dict) or array.document["zarr_format"] != 3:
+        return False
+    if "shape" in own:
+        return tuple(array.document)[: len(FIRST_KEYS)] == FIRST_KEYS
+    # The first release left no such sign, but it wrote neither of the things that xarray does.
+    is_in_group = not image and is_store(os.path.dirname(os.path.realpath(array.path)))
+    return not is_in_group and not holder.document.get("consolidated_metadata")
 
 
 def _selected(root: Node, select: str, contents: dict[str, Node]) -> tuple[str, Node] | None:
@@ -128,13 +175,15 @@ class ZarrSource(Source):
             raise FormatError(f"the Zarr array is damaged: chunks {chunks} for shape {shape}")
         require_sane_shape(shape)
         bare = Description.bare(shape, dtype)
-        self.description, self._order, notes = read_attributes(bare, node, *_image_of(node))
+        image, level = _image_of(node)
+        self.description, self.order, notes = read_attributes(bare, node, image, level)
+        self._has_every_chunk = _has_every_chunk(node, image)
         self.warnings, self._cache, self._token = tuple(notes), cache, object()
         clipped = tuple(max(min(pair), 1) for pair in zip(chunks, shape, strict=True))
         self._raw = plain if plain and not plain.codec else None
         grouped = clipped if self._raw else _grouped(clipped, shape, dtype.itemsize)
-        self.chunks = tuple(clipped[axis] for axis in self._order)
-        self.grain = tuple(grouped[axis] for axis in self._order)
+        self.chunks = tuple(clipped[axis] for axis in self.order)
+        self.grain = tuple(grouped[axis] for axis in self.order)
         self.grain_bytes = max(math.prod(chunks), math.prod(grouped)) * dtype.itemsize
 
     def read(self, box: Box, out: HostArray) -> None:
@@ -156,14 +205,13 @@ class ZarrSource(Source):
             self._node.document["zarr_format"],
         )
         try:
-            store = zarr.storage.LocalStore(self._path, read_only=True)
-            array = zarr.open_array(store, mode="r", zarr_format=version)
-            tuple(map(int, array.chunks))
-        except Exception as error:  # the package and its codecs raise all kinds
+            with damage_reported("the Zarr array cannot be opened"):
+                store = zarr.storage.LocalStore(self._path, read_only=True)
+                array = zarr.open_array(store, mode="r", zarr_format=version)
+                np.array(array.chunks, int)
+        except (FormatError, OSError):
             self.require_unchanged()
-            if isinstance(error, OSError):
-                raise
-            raise FormatError(f"the Zarr array cannot be opened ({_cause(error)})") from error
+            raise
         return array
 
     def _watched(self, key: str) -> str:
@@ -174,7 +222,7 @@ class ZarrSource(Source):
         return path
 
     def _stored(self, box: Box) -> Box:
-        return tuple(box[self._order.index(axis)] for axis in range(len(box)))
+        return tuple(box[self.order.index(axis)] for axis in range(len(box)))
 
     def _read_raw(self, array: PlainArray, box: Box, out: HostArray) -> bool:
         """A box within one chunk. False leaves a missing or damaged chunk to the package."""
@@ -184,7 +232,7 @@ class ZarrSource(Source):
         part = tuple(range(span.start % n, span.start % n + len(span)) for span, n in pairs)
         with suppress(FileNotFoundError), open(self._watched(key), "rb", 0) as file:
             if os.fstat(file.fileno()).st_size == math.prod(chunks) * dtype.itemsize:
-                target = out.transpose(np.argsort(self._order))
+                target = out.transpose(np.argsort(self.order))
                 if cores() > 2:
                     target[...] = _read_span(file.fileno(), chunks, dtype, part)
                 else:
@@ -194,11 +242,7 @@ class ZarrSource(Source):
 
     def _chunk_paths(self, stored: Box) -> dict[str, str]:
         """By their keys."""
-        size = self._array.shards or self._array.chunks
-        indices = (
-            tuple(span.start // n for span, n in zip(part, size, strict=True))
-            for part in cells(stored, size)
-        )
+        indices = _indices(stored, self._array.shards or self._array.chunks)
         return {
             key: self._watched(key) for key in map(self._array.metadata.encode_chunk_key, indices)
         }
@@ -216,6 +260,11 @@ class ZarrSource(Source):
             folder = next(filter(Path.exists, Path(path).parents))
             if self._opened < folder.stat().st_mtime_ns <= time.time_ns():
                 raise changed_input()
+            if self._has_every_chunk:
+                raise FormatError(
+                    f"the chunk {key} is missing, though voxwave wrote every one; copy the store "
+                    f"again, or, if a program emptied it, delete the attribute {KEY} in zarr.json"
+                )
 
     def _decode_plain(self, array: PlainArray, stored: Box) -> HostArray | None:
         parts = list(cells(stored, array.chunks))
@@ -238,22 +287,23 @@ class ZarrSource(Source):
             and self._plain.codec
             and (plain := self._decode_plain(self._plain, stored)) is not None
         ):
-            return plain.transpose(self._order)
+            return plain.transpose(self.order)
+        if self._plain and self._has_every_chunk:  # This needs no zarr package.
+            keys = map(self._plain.key, _indices(stored, self._plain.chunks))
+            self._refuse_lost_chunks({key: self._watched(key) for key in keys})
         array = self._array
         paths = self._chunk_paths(stored)
-        try:
-            data = np.asarray(array[index_of(stored)]).transpose(self._order)
-        except MemoryError:
-            raise
-        except Exception as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            start = ", ".join(str(span.start) for span in stored)
-            raise FormatError(
-                f"the chunk at ({start}) is damaged ({_cause(error)}); copy the store again"
-            ) from error
+        start = ", ".join(str(span.start) for span in stored)
+        with damage_reported(f"the chunk at ({start}) is damaged", "copy the store again"):
+            data = np.asarray(array[index_of(stored)])
         self._refuse_lost_chunks(paths)
-        return np.asarray(data)
+        return data.transpose(self.order)
+
+
+def _indices(box: Box, chunks: Shape) -> Iterator[Shape]:
+    """Yield the place in the grid of each chunk that a box touches."""
+    for part in cells(box, chunks):
+        yield tuple(span.start // n for span, n in zip(part, chunks, strict=True))
 
 
 def _read_span(fd: int, shape: Shape, dtype: DType, part: Box) -> HostArray:
@@ -276,7 +326,3 @@ def _grouped(chunks: Shape, shape: Shape, itemsize: int) -> Shape:
         axis = min(reversed(growing), key=lambda axis: (chunks[axis] == 1, grain[axis]))
         grain[axis] = min(2 * grain[axis], shape[axis])
     return tuple(grain)
-
-
-def _cause(error: Any) -> str:
-    return " ".join(str(error).split())[:120] or type(error).__name__

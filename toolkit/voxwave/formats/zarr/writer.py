@@ -21,7 +21,7 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, ceil_div, cells, index_of, intersect, size_of, whole
 from voxwave.formats.base import Sink
 from voxwave.formats.cache import SegmentCache
-from voxwave.formats.record import scaling_attributes
+from voxwave.formats.conventions import json_fill_attributes, scaling_attributes
 from voxwave.formats.staging import lost_output
 from voxwave.formats.zarr.attributes import (
     channel_attributes,
@@ -37,7 +37,7 @@ from voxwave.system.parallel import in_parallel
 _CODECS = {
     "none": [],
     "zlib": [{"name": "gzip", "configuration": {"level": 1}}],
-    "zstd": [{"name": "zstd", "configuration": {"level": 1, "checksum": False}}],
+    "zstd": [{"name": "zstd", "configuration": {"level": 1, "checksum": True}}],
 }
 
 
@@ -69,7 +69,7 @@ def create_store(
         own_attributes(description, order),
     )
     if not as_image:
-        sink = _create_array(array, description, own | scaling_attributes(description))
+        sink = _create_array(array, description, own)
         sink.warnings = (
             f"OME-Zarr cannot hold the axes {description.axes or 'of a scalar'}, so the output is "
             f"a plain Zarr array",
@@ -99,19 +99,21 @@ def _create_array(
     order_of_bytes = {"configuration": {"endian": "little"}} if dtype.itemsize > 1 else {}
     grid = {"chunk_shape": [array.chunks[axis] for axis in order]}
     document = {
+        # A reader knows by this order, FIRST_KEYS, that no chunk was left out.
+        "node_type": "array",
+        "zarr_format": 3,
         "shape": [array.shape[axis] for axis in order],
         "data_type": dtype.name,
         "chunk_grid": {"name": "regular", "configuration": grid},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": [0.0, 0.0] if dtype.kind == "c" else dtype.type(0).item(),
         "codecs": [{"name": "bytes", **order_of_bytes}, *_CODECS[array.compress]],
-        "attributes": attributes,
+        "attributes": attributes
+        | scaling_attributes(description)
+        | json_fill_attributes(description),
         **({"dimension_names": dimension_names(description, order)} if order else {}),
     }
-    _write_node(
-        array.folder,
-        document | {"zarr_format": 3, "node_type": "array", "storage_transformers": []},
-    )
+    _write_node(array.folder, document | {"storage_transformers": []})
     return ZarrSink(array)
 
 
@@ -247,8 +249,8 @@ class ZarrSink(Sink):
 def _encoded(data: HostArray, compress: str) -> bytes | bytearray | memoryview:
     if compress == "none":
         return data.data
-    import imagecodecs
-
     if compress == "zstd":
-        return imagecodecs.zstd_encode(cast(bytes, data.data), level=1)
+        from numcodecs import Zstd  # imagecodecs cannot add the checksum that shows damage.
+
+        return cast(bytes, Zstd(level=1, checksum=True).encode(data))
     return zlib.compress(data.data, 1, wbits=31)

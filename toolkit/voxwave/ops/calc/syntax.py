@@ -19,6 +19,7 @@ from voxwave.core.errors import ParameterError
 from voxwave.core.units import counted
 from voxwave.ops.calc.functions import FUNCTIONS, SYNONYMS
 from voxwave.ops.reduce.statistics import Statistic
+from voxwave.system.python_syntax import parse_in_turn
 
 # They keep the kernel's arguments within the 4 KB that every card takes, and its source small.
 MOST_CHARACTERS, MOST_DEPTH, MOST_NUMBERS, MOST_ARRAYS = 2000, 100, 200, 32
@@ -141,7 +142,7 @@ class _Parser:
             raise self._error_at(bare.index("#"), "# has no meaning here")
         try:
             with warnings.catch_warnings(action="ignore"):
-                body = ast.parse(self._text, mode="eval").body
+                body = parse_in_turn(lambda: ast.parse(self._text, mode="eval")).body
         except SyntaxError as error:
             raise self._error_at((error.offset or len(self._text) + 1) - 1, error.msg) from None
         except (RecursionError, MemoryError):

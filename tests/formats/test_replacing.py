@@ -165,6 +165,14 @@ def test_series_of_a_tiff_count_but_planes_written_one_by_one_do_not():
     ours("planes.tif")
 
 
+def test_the_images_of_an_ome_tiff_count():
+    with tifffile.TiffWriter("a.ome.tif") as tiff:
+        tiff.write(IMAGE)
+        tiff.write(IMAGE)
+    status, said = call_here("convert in.tif -o a.ome.tif")
+    assert status == 2 and "series 1" in said
+
+
 def test_a_file_that_cannot_be_listed_needs_force():
     hdf5_with_groups("a.h5")
     os.truncate("a.h5", 1000)

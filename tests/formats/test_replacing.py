@@ -35,8 +35,8 @@ def ours(name, options=""):
     assert call_here(f"convert in.tif -o {name} {options}")[0] == 0
 
 
-def hdf5_with_groups(name):
-    with h5py.File(name, "w") as file:
+def hdf5_with_groups(name, **options):
+    with h5py.File(name, "w", **options) as file:
         file["raw"] = IMAGE
         file["deep/down/precious"] = ["a", "b"]
 
@@ -96,6 +96,8 @@ SEVERAL = [
     ("misnamed.npy", hdf5_with_groups),
     ("a.nc", our_hdf5_added_to),
     ("a.nc", netcdf),
+    ("a.nc", lambda name: netcdf(name, format="NETCDF3_CLASSIC")),
+    ("a.h5", lambda name: hdf5_with_groups(name, userblock_size=2**14)),
     ("a.mat", lambda name: scipy.io.savemat(name, {"raw": IMAGE, "precious": "text"})),
     ("a.mat", lambda name: scipy.io.savemat(name, {"raw": IMAGE, "precious": 1}, format="4")),
     ("a.mat", lambda name: scipy.io.savemat(name, {"precious": {"a": IMAGE, "b": IMAGE}})),
@@ -143,6 +145,7 @@ def one_dataset(name):
         ("a.zarr", lambda name: zarr.save_array(name, IMAGE)),
         ("a.zarr", lambda name: netcdf(name, ["wind"])),
         ("a.nc", lambda name: netcdf(name, ["wind"])),
+        ("a.nc", lambda name: netcdf(name, ["wind"], format="NETCDF3_64BIT")),
         ("a.h5", one_dataset),
         ("a.h5", lambda name: Path(name).touch()),
         ("a.npz", lambda name: scipy.sparse.save_npz(name, scipy.sparse.coo_array(IMAGE))),

@@ -3,13 +3,13 @@
 import os
 import stat
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from voxwave.core.errors import FormatError, ParameterError
-from voxwave.formats.base import Format
 from voxwave.formats.destination import is_stream
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.table import is_valid_store
+from voxwave.formats.unread import several_unread_arrays
 
 _MOST_NAMED = 8
 
@@ -40,27 +40,27 @@ def holds_result(name: str) -> bool:
 
 def _loss(name: str) -> str | None:
     try:
-        found = _existing_format(name)
-        names = found.several_arrays(name) if found else ()
+        names = _several_arrays(name)
     except Exception as error:  # each format's library raises its own kinds
         cause = " ".join(str(error).split())[:160] or type(error).__name__
         return f"may hold other arrays, which would be lost, but cannot be read ({cause})"
     return f"holds {_listed(names)}, which would be lost" if names else None
 
 
-def _existing_format(name: str) -> Format | None:
-    """Return the format of the content, which need not be the one that the name suggests."""
+def _several_arrays(name: str) -> Sequence[str]:
+    """Ask the format of the content, which need not be the one that the name suggests."""
     try:
         mode = os.stat(name).st_mode
     except (OSError, ValueError):  # writing reports whatever is wrong with the name
-        return None
+        return ()
     if is_stream(name) or (stat.S_ISDIR(mode) and not is_valid_store(name)):
-        return None
-    with closing(InputFile(name)) as file:
-        try:
-            return file.format()
-        except FormatError:  # it is empty, or in no format that holds arrays
-            return None
+        return ()
+    found = None
+    with closing(InputFile(name)) as file, suppress(FormatError):
+        found = file.format()
+    if found and found.has_signature:
+        return found.several_arrays(name)
+    return several_unread_arrays(name)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -3,11 +3,9 @@
 import posixpath
 from typing import Any
 
+from voxwave.formats.base import PLACING_ATTRIBUTES
 from voxwave.formats.hdf5.dimensions import ONLY_A_DIMENSION
 from voxwave.formats.hdf5.tree import attribute, library
-
-# By these, CF names the variables that say where the samples of another lie.
-_PLACING_ATTRIBUTES = ("coordinates", "bounds", "grid_mapping")
 
 
 def list_arrays(path: str) -> list[str]:
@@ -22,7 +20,7 @@ def list_arrays(path: str) -> list[str]:
         elif isinstance(node, h5py.Dataset):
             if not _is_dimension(node):
                 arrays.append(name)
-            for key in _PLACING_ATTRIBUTES:
+            for key in PLACING_ATTRIBUTES:
                 named = str(attribute(node, key) or "").split()
                 parts.update(posixpath.join(posixpath.dirname(name), one) for one in named)
 

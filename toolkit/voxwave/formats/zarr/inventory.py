@@ -4,11 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 
+from voxwave.formats.base import PLACING_ATTRIBUTES
 from voxwave.formats.zarr.nodes import DOCUMENTS, Node, read_node
 
 _CHUNK_KEY = re.compile(r"c|(c\.)?\d+(\.\d+)*")
-# By these, CF names the arrays that say where the samples of another lie.
-_PLACING_ATTRIBUTES = ("coordinates", "bounds", "grid_mapping")
 
 
 def list_contents(path: str) -> list[str]:
@@ -43,6 +42,6 @@ def _parts(name: str, node: Node) -> set[str]:
     if node.levels:
         return {os.path.normpath(os.path.join(name, level)) for level in node.levels}
     named = [str(one) for one in node.dimensions or ()]
-    for key in _PLACING_ATTRIBUTES:
+    for key in PLACING_ATTRIBUTES:
         named += str(node.attributes.get(key, "")).split()
     return {os.path.join(os.path.dirname(name), one) for one in named} - {name}

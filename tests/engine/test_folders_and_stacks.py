@@ -135,6 +135,24 @@ def test_sizes_of_different_kinds_share_no_table(step, shape, unit):
     assert f"in um^2 for in/a.ome.tif but in {unit} for in/b.ome.tif" in messages
     assert call_here(f"{MEASURE} count") == (0, "")
     assert call_here("reduce in --by 'in/{name}' -o each/ --op size") == (0, "")
+    assert columns("each/b.ome.csv")["unit"] == [unit]
+
+
+def test_the_library_names_the_unit_of_sizes():
+    image = Array(np.ones((2, 3), "u1"), "YX", spacing={"y": "500nm", "x": "2um"})
+    table = voxwave.reduce(image, "size", by=image)
+    assert (table["size"].tolist(), table["unit"].tolist()) == ([6], ["um^2"])
+
+
+def test_the_rings_of_a_batch_have_one_unit():
+    square("a", "0.5um")
+    square("b", "500nm")
+    status, messages = call_here("fft in --radial -o t.csv")
+    assert status == 1 and "--frequency-unit um" in messages
+    assert call_here("fft in --radial -o t.csv --frequency-unit um") == (0, "")
+    assert numbers(columns("t.csv")["frequency (1/um)"]) == pytest.approx(
+        [ring / 6 for ring in range(7)] * 2
+    )
 
 
 def test_an_image_without_objects_does_not_set_the_unit():

@@ -74,7 +74,7 @@ def test_a_file_that_is_cut_short_is_an_error(length):
 @pytest.mark.parametrize(
     ("option", "expected"),
     [
-        ("", np.int16(8192)),
+        ("", np.float32(0.25)),
         ("--dtype same", np.int16(8192)),
         ("--dtype uint8", np.uint8(160)),
         ("--dtype int32", np.int32(2**29)),
@@ -89,10 +89,11 @@ def test_the_level_survives_filtering_and_any_type(option, expected):
     np.testing.assert_allclose(result[:, 0], expected, rtol=1e-6)
 
 
-def test_clipping_warns_and_never_wraps():
+def test_clipping_that_is_asked_for_warns_and_never_wraps():
     wavfile.write("in.wav", 8000, np.full(9, 30000, "i2"))
-    with pytest.warns(VoxwaveWarning, match="9 samples.*clipped"):
-        voxwave.write("out.wav", voxwave.smooth(voxwave.read("in.wav"), taps=[1, 1, 1]))
+    louder = voxwave.smooth(voxwave.read("in.wav"), taps=[1, 1, 1], dtype="same")
+    with pytest.warns(VoxwaveWarning, match="9 samples.*were clipped"):
+        voxwave.write("out.wav", louder)
     assert (wavfile.read("out.wav")[1] == 32767).all()
 
 

@@ -78,7 +78,7 @@ def aligned(block: Block, places: Sequence[int], count: int) -> Block:
 
 def with_type(frame: Description, dtype: DType) -> Description:
     """For values that are worked out from those that ``frame`` describes."""
-    metadata = frame.metadata
+    metadata = frame.metadata.in_other_units().as_computed(dtype)
     if dtype.kind == "b" and frame.dtype != dtype:
         # 1 is true, and should look bright even where the input had white at 0.
         metadata = metadata.without_colours() if metadata.photometric == 0 else metadata

@@ -37,9 +37,9 @@ class Chain:
 
     def __init__(self, step: BoundStep, *inputs: "Input | Chain") -> None:
         self.step, self.inputs, self.description = step, inputs, step.output
-        metadata = step.output.metadata
-        if (metadata.scalings or metadata.channel_ranges) and not step.keeps_units:
-            self.description = replace(step.output, metadata=metadata.in_other_units())
+        metadata = step.output.metadata.in_other_units()
+        if metadata is not step.output.metadata and not step.keeps_units:
+            self.description = replace(step.output, metadata=metadata)
         first = inputs[0] if inputs else None
         #: The steps from the main input to this one.
         self.steps: list[BoundStep] = [*(first.steps if isinstance(first, Chain) else ()), step]
@@ -88,11 +88,10 @@ class Chain:
 
     def _in_units_of(self, planned: Description) -> "Chain":
         """The step that was bound knows whether a scale holds; the parts of its work do not."""
-        own, wanted = self.description.metadata, planned.metadata
-        if (own.scalings, own.channel_ranges) == (wanted.scalings, wanted.channel_ranges):
+        metadata = self.description.metadata.in_units_of(planned.metadata)
+        if metadata == self.description.metadata:
             return self
         chain = copy.copy(self)
-        metadata = replace(own, scalings=wanted.scalings, channel_ranges=wanted.channel_ranges)
         chain.description = replace(self.description, metadata=metadata)
         return chain
 
@@ -273,11 +272,15 @@ def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand],
         for which, one in enumerate(inputs):
             if has_marker(one.description) and not step.takes_markers:
                 inputs[which] = Chain(MarkerToNan(_with_stored_type(one.description)), one)
-        main, *others = (one.description for one in inputs)
+        main, *others = (_as_computed(one.description) for one in inputs)
         main = _with_stored_type(main) if last is source else main
         last = Chain(step.bind(main, *others), *inputs)
         require_sane_shape(last.description.shape)
     return last if isinstance(last, Chain) else Chain(_Copy(source.description), source)
+
+
+def _as_computed(source: Description) -> Description:
+    return replace(source, metadata=source.metadata.as_computed(source.dtype))
 
 
 def _with_stored_type(source: Description) -> Description:

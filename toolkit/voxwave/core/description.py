@@ -120,8 +120,10 @@ class Metadata:
     table: Columns | None = None
     #: Where the data itself is dates: as in ``Column``.
     utc_offset: int | None = None
-    #: For sound, whose full scale is 1: how it was stored, as u8, i16, i24, i32, f32 or f64.
+    #: For sound, whose full scale is 1: how to store it, as u8, i16, i24, i32, f32 or f64.
     encoding: str | None = None
+    #: Once a step has worked on a sound: how the input was stored, for ``--dtype same``.
+    stored_encoding: str | None = None
     #: WAV's mask of the speakers that the channels feed.
     speakers: int = 0
     frames: Frames | None = None
@@ -129,6 +131,8 @@ class Metadata:
     holds_labels: bool = False
     #: Whether it is a caller's plain array, whose axes mean no more than they do in NumPy.
     is_bare: bool = False
+    #: Free text about the measurement, such as ImageJ's Info. It may name a person.
+    notes: str = ""
     #: What only the input's format knows, and no operation changes: one hashable value.
     extras: Any = None
 
@@ -152,7 +156,30 @@ class Metadata:
 
     def in_other_units(self) -> Self:
         """For a result whose values are no longer on the input's scale."""
-        return replace(self, channel_ranges=(), scalings=())
+        if not (self.channel_ranges or self.scalings or self.notes):
+            return self
+        return replace(self, channel_ranges=(), scalings=(), notes="")
+
+    def in_units_of(self, other: "Metadata") -> Self:
+        """For a result whose values mean what those of ``other`` do."""
+        return replace(
+            self,
+            channel_ranges=other.channel_ranges,
+            scalings=other.scalings,
+            notes=other.notes,
+            encoding=other.encoding,
+            stored_encoding=other.stored_encoding,
+        )
+
+    def as_computed(self, dtype: DType) -> Self:
+        """For values that are worked out from a sound: they may pass full scale, so stay floats."""
+        if self.encoding is None:
+            return self
+        return replace(
+            self,
+            encoding="f64" if dtype.itemsize > 4 else "f32",
+            stored_encoding=self.stored_encoding or self.encoding,
+        )
 
     def moved(self, name: str, distance: Quantity | None) -> Self:
         """For a result that starts this much further along an axis; None if that is unknown."""

@@ -38,6 +38,8 @@ class Measurements(Columns):
 
     positions: tuple[Position, ...] = ()
     size_unit: SizeUnit | None = None
+    #: For a spectrum: what its frequencies count cycles in. It is empty for samples.
+    cycles_in: str | None = None
 
 
 def with_rows(table: Description, shape: tuple[int, ...]) -> Description:

@@ -11,6 +11,7 @@ from voxwave.core.units import Quantity
 
 def in_common_units(tables: Sequence[tuple[str, HeldArray]]) -> list[tuple[str, HeldArray]]:
     """Convert each input's sizes and positions, or raise if its sizes cannot be converted."""
+    _require_one_frequency_unit(tables)
     size_unit = _common_size_unit(tables)
     position_units: dict[str, str] = {}
     for _, rows in tables:
@@ -26,6 +27,20 @@ def _measurements(rows: HeldArray) -> Measurements:
 
 def _measures(unit: str) -> str:
     return Quantity(1, unit).measures
+
+
+def _require_one_frequency_unit(tables: Sequence[tuple[str, HeldArray]]) -> None:
+    """A density changes with that unit too, so only the transform can convert a spectrum."""
+    first_name, first_rows = tables[0]
+    first = _measurements(first_rows).cycles_in
+    for name, rows in tables:
+        if (own := _measurements(rows).cycles_in) != first:
+            remedy = f"--frequency-unit {first} gives them one unit, and " if first and own else ""
+            raise FormatError(
+                f"frequencies are per {first or 'sample'} for {first_name} but per "
+                f"{own or 'sample'} for {name}, so they cannot share a table; {remedy}"
+                "-o DIR/ gives each input its own"
+            )
 
 
 def _common_size_unit(tables: Sequence[tuple[str, HeldArray]]) -> SizeUnit | None:

@@ -4,13 +4,13 @@ import math
 import time
 import traceback
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from voxwave.core.chain import Chain, PassRunner, warnings_of
 from voxwave.core.doubts import collected_doubts
 from voxwave.core.errors import DeviceError, errors_about, strict_error
 from voxwave.core.inputs import HeldArray, Input
+from voxwave.core.measurements import with_rows
 from voxwave.core.regions import Box, Shape, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, add_findings
 from voxwave.cuda.runtime import device_errors
@@ -204,7 +204,7 @@ class FileRun(PassRunner):
             if not self.pair.is_joined:
                 output.place()
             self._run(chain, plan, rows)
-            description = replace(description, shape=rows.values.shape)
+            description = with_rows(description, rows.values.shape)
         record.output = description
         sink: Sink
         with self.stopwatch.timing("write"):

@@ -19,7 +19,7 @@ from voxwave.core.units import Quantity
 from voxwave.formats.base import SCRATCH_BYTES, Sink, Source
 from voxwave.formats.destination import Destination
 from voxwave.formats.wav import SoundFormat
-from voxwave.formats.wav.writer import WavSink
+from voxwave.formats.wav.writer import WavSink, encoding_of
 
 if TYPE_CHECKING:
     from voxwave.formats.opening import Reading
@@ -102,8 +102,7 @@ class _FlacSink(Sink):
 
     def finish(self) -> None:
         self._wav.finish()
-        rounded = ("FLAC holds 24 bits, to which the samples were rounded; .wav keeps them",)
-        self.warnings = self._wav.warnings + (rounded if self._wav.is_narrowed else ())
+        self.warnings = self._wav.warnings
         with _opened(self._spool) as wav:
             layout = wav.samplerate, wav.channels, wav.subtype.replace("U8", "S8")
             try:
@@ -133,6 +132,11 @@ class _Flac(SoundFormat):
 
     def create(self, output: "Output", description: Description) -> Sink:
         return _FlacSink(output.destination, description)
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        """The next command in a pipe gets computed sound unrounded, however loud it is."""
+        is_float = encoding_of(result) not in _ENCODINGS.values()
+        return super().stand_in(result, is_piped) or ("sound" if is_piped and is_float else None)
 
 
 FLAC = _Flac()

@@ -44,6 +44,8 @@ class Stacked(Source):
                 spacing = tuple(ours if _is_same(ours, theirs) else None for ours, theirs in pairs)
                 if source.description.metadata.channel_names != metadata.channel_names:
                     metadata = replace(metadata, channel_names=())
+                if source.description.metadata.notes != metadata.notes:
+                    metadata = replace(metadata, notes="")
                 warnings += [f"{files[index].name}: {message}" for message in source.warnings]
         if spacing != layer.spacing:
             warnings.append(

@@ -28,7 +28,7 @@ _MODULES = {
 }
 FORMAT_NAMES = tuple(_MODULES)
 #: For a result whose format nobody names, by what it is.
-_USUAL = {"image": "tiff", "table": "csv", "array": "npy"}
+_USUAL = {"image": "tiff", "sound": "wav", "table": "csv", "array": "npy"}
 UNKNOWN_CONTENT = "this is in no format that voxwave reads"
 _TO_OME_ZARR = "convert it to OME-Zarr, as with bioformats2raw FILE out.zarr"
 #: Formats that are known but not read, by how they start, each with its way here.

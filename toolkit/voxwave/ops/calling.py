@@ -18,6 +18,7 @@ from voxwave.core.dtypes import DType
 from voxwave.core.errors import VoxwaveWarning
 from voxwave.core.inputs import HeldArray, HostArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
+from voxwave.core.measurements import with_rows
 from voxwave.core.regions import Box, Selection, Shape, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, Report, Step, Tally
 from voxwave.core.units import parse_spacing
@@ -198,7 +199,7 @@ def call_for_rows(
         rows = to_host(run.result(chain := binding.prepared(run)))
     run.warn()
     report = run.results[-1][1][-1].report
-    return rows, replace(chain.description, shape=rows.shape), report or Report()
+    return rows, with_rows(chain.description, rows.shape), report or Report()
 
 
 def _described(x: Any) -> tuple[Block, Description]:

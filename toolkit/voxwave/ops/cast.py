@@ -52,7 +52,11 @@ class Cast(Step):
         if source.dtype.kind == "c" and target.kind != "c":
             raise DTypeError(f"{target} would drop the imaginary part; choose a complex type")
         metadata = replace(source.metadata, nodata=_nodata_marker(source, target))
-        if metadata.encoding and self.dtype != "same":
+        if target.kind == "b":  # a mask is no measurement
+            metadata = metadata.in_other_units()
+        if metadata.encoding and self.dtype == "same":
+            metadata = replace(metadata, encoding=metadata.stored_encoding)
+        elif metadata.encoding:
             floats = "f64" if target.itemsize > 4 else "f32"
             metadata = replace(metadata, encoding=floats if target.kind in "fc" else None)
         return BoundCast(source, replace(source, dtype=target, metadata=metadata))

@@ -19,9 +19,8 @@ class TiffExtras(NamedTuple):
     #: plain, imagej or ome.
     dialect: str = "plain"
     orientation: int | None = None
-    #: ImageJ's display mode and its free-text "Info" property.
+    #: ImageJ's display mode.
     imagej_mode: str | None = None
-    imagej_info: str | None = None
 
 
 def extras_of(description: Description) -> TiffExtras:

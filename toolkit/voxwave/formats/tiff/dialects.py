@@ -157,8 +157,8 @@ def _imagej(description: Description) -> dict[str, Any]:
             "c1": metadata.scalings[0].scale,
             "vunit": "Value",
         }
-    if extras.imagej_info:
-        fields["Info"] = extras.imagej_info
+    if metadata.notes:
+        fields["Info"] = metadata.notes
     return options
 
 

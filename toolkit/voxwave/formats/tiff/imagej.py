@@ -79,13 +79,13 @@ def with_channels(
     extras = metadata.extras._replace(
         dialect="imagej",
         imagej_mode=mode if mode in ("composite", "color", "grayscale") else None,
-        imagej_info=info if isinstance(info, str) else None,
     )
     return replace(
         metadata,
         channel_names=tuple(labels[:channels]) if repeats else (),
         channel_luts=luts if [len(lut) for lut in luts] == [768] * channels else (),
         channel_ranges=tuple(ranges),
+        notes=info if isinstance(info, str) else "",
         extras=extras,
     )
 

@@ -1,5 +1,6 @@
-"""Writing WAV by region, at the level and in the encoding that the sound was read in."""
+"""Writing WAV by region, at the level that the sound was read at."""
 
+import math
 import struct
 import threading
 from collections.abc import Collection
@@ -20,10 +21,15 @@ from voxwave.formats.wav.encodings import (
     FLOAT,
     GUID_TAIL,
     NO_SIZE,
+    PCM,
     Encoding,
 )
 
 _INTEGER_ENCODINGS = {"uint8": "u8", "int16": "i16", "int32": "i32"}
+#: How far a rate may be moved to make it whole, as a share of it. Nobody hears as much.
+_MOST_RATE_ERROR = 1e-3
+#: With a lower peak than this, 24 bits would leave a sound fewer than 8.
+_FAINTEST = 2.0**-16
 
 
 def holds_sound(description: Description) -> bool:
@@ -59,7 +65,32 @@ def _rate(description: Description) -> float:
         raise FormatError(
             f"a WAV file cannot have a sample rate of {rate:g} Hz; write .npy or .csv"
         )
+    if abs(rate - round(rate)) > _MOST_RATE_ERROR * rate:
+        raise FormatError(
+            f"a WAV's sample rate is whole, unlike {rate:g} Hz; write .npy or .csv, or resample "
+            f"with interp --step {math.ceil(rate)}Hz"
+        )
     return rate
+
+
+def encoding_of(description: Description) -> str:
+    """Integers are samples as they stand. All that is worked out from them is float."""
+    if description.dtype.kind == "f":
+        return description.metadata.encoding or "f32"
+    return _INTEGER_ENCODINGS.get(description.dtype.name, "f32")
+
+
+def _level(description: Description) -> tuple[float, float]:
+    """Return the values of silence and of the distance from there to full scale."""
+    metadata, dtype = description.metadata, description.dtype
+    if dtype.kind == "f" and metadata.encoding:
+        return 0, 1
+    # Filtered integers are as loud as they were before.
+    stored = metadata.stored_dtype if dtype.kind == "f" else dtype
+    if stored is None or stored.name not in _INTEGER_ENCODINGS:
+        return 0, 1
+    half = 2.0 ** (8 * stored.itemsize - 1)
+    return half if stored.kind == "u" else 0, half
 
 
 class WavSink(Sink):
@@ -67,19 +98,16 @@ class WavSink(Sink):
         self, fd: int, description: Description, only: Collection[str] = ENCODINGS
     ) -> None:
         """An encoding that is not among ``only`` becomes 24 bits."""
-        rate, metadata, dtype = _rate(description), description.metadata, description.dtype
+        rate, metadata = _rate(description), description.metadata
         frames, channels = (*description.shape, 1)[:2]
-        # Integers are samples as they stand, and stay so when they have been filtered.
-        integers = _INTEGER_ENCODINGS.get(
-            str(metadata.stored_dtype if dtype.kind == "f" else dtype)
-        )
-        self._is_scaled = metadata.encoding is not None and dtype.kind == "f"
-        name = metadata.encoding if self._is_scaled else integers
-        self.is_narrowed = (name or "f32") not in only
-        #: What brings integers of 32 bits, or floats, to a full scale of 1.
-        self._factor = 2.0**-31 if name == "i32" and not self._is_scaled else 1.0
-        self._is_scaled |= self.is_narrowed
-        self._encoding = encoding = ENCODINGS["i24" if self.is_narrowed else name or "f32"]
+        name = encoding_of(description)
+        self._is_narrowed = name not in only
+        self._encoding = encoding = ENCODINGS["i24" if self._is_narrowed else name]
+        self._silence, self._full_scale = _level(description)
+        #: Whether ``--dtype same`` asked for these integers, and so for clipping.
+        self._may_clip = metadata.stored_encoding == name and not self._is_narrowed
+        #: Whether digits of the input are lost, and not only those that computing added.
+        self._loses_bits = self._is_narrowed and metadata.stored_encoding not in only
         if channels * encoding.width >= 2**16 or (channels > 64 and channels > frames > 0):
             raise FormatError(f"{channels} channels are too many for a WAV file; time comes first")
         header = _header(encoding, frames, channels, round(rate), metadata.speakers)
@@ -90,6 +118,7 @@ class WavSink(Sink):
             fd, len(header), (frames, channels, encoding.width), np.dtype("u1")
         )
         self._beyond = self._missing = 0
+        self._peak = 0.0
         self._lock = threading.Lock()
         if abs(rate - round(rate)) > 1e-6 * rate:
             self.warnings = (
@@ -105,37 +134,51 @@ class WavSink(Sink):
 
     def _encoded(self, values: HostArray) -> HostArray:
         bits, dtype = 8 * self._encoding.width, np.dtype("<" + self._encoding.dtype)
+        if values.dtype == dtype and self._encoding.code == PCM and bits != 24:
+            return values
         with np.errstate(all="ignore"):
+            if self._full_scale != 1:
+                values = (values.astype(np.float64) - self._silence) / self._full_scale
+            peak = float(np.abs(values).max(initial=0)) if self._loses_bits else 0.0
             if self._encoding.code == FLOAT:
                 beyond, missing = np.count_nonzero(np.abs(values) > 1), 0
             else:
                 unsigned = dtype.kind == "u"
-                if self._is_scaled:
-                    values = to_full_scale(
-                        values * self._factor if self.is_narrowed else values, bits, unsigned
-                    )
                 low = 0 if unsigned else -(2 ** (bits - 1))
-                values = np.rint(values, dtype=np.float64)
+                values = np.rint(to_full_scale(values, bits, unsigned))
                 missing = int(np.count_nonzero(np.isnan(values)))
-                # Exactly full scale, 1.0, is one step too far, but no cause for a warning.
+                # Exactly full scale, 1.0, is one step too far, but is taken as the last one.
                 beyond = np.count_nonzero((values < low) | (values > low + 2**bits))
                 silence = 128 if unsigned else 0
                 values = np.nan_to_num(values, nan=silence).clip(low, low + 2**bits - 1)
             with self._lock:
                 self._beyond += int(beyond)
                 self._missing += missing
+                self._peak = max(self._peak, peak)
             return values.astype(dtype)
 
     def finish(self) -> None:
-        if self._beyond:
-            effect = (
-                "and will be clipped when played"
-                if self._encoding.code == FLOAT
-                else "and were clipped; --dtype float32 keeps them in a WAV"
+        beyond = f"{self._beyond} samples are beyond full scale"
+        if self._encoding.code == FLOAT:
+            if self._beyond:
+                self.warnings += (f"{beyond}, and will be clipped when played",)
+            return
+        losses = [beyond] if self._beyond else []
+        losses += [f"{self._missing} samples are NaN"] if self._missing else []
+        if 0 < self._peak < _FAINTEST:
+            losses.append(f"its loudest sample is {self._peak:.2g} of full scale")
+        if losses and not self._may_clip:
+            raise FormatError(
+                f"{' and '.join(losses)}, which integers of {8 * self._encoding.width} bits cannot "
+                "hold; write .wav with --dtype float32, or set the level first, as with "
+                "calc --expr 'x / max(abs(x))'"
             )
-            self.warnings += (f"{self._beyond} samples are beyond full scale {effect}",)
+        if self._beyond:
+            self.warnings += (f"{beyond} and were clipped; without --dtype, a WAV keeps them",)
         if self._missing:
             self.warnings += (f"{self._missing} samples were NaN, and became silence",)
+        if self._loses_bits:
+            self.warnings += ("the samples were rounded to 24 bits; .wav keeps them",)
 
 
 def _header(encoding: Encoding, frames: int, channels: int, rate: int, speakers: int) -> bytes:

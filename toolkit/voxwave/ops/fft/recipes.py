@@ -54,7 +54,7 @@ def _radial(step: "Fft", source: Description) -> Sequence[Step]:
         frequency_unit=unit,
         spectrum="power" if spectrum == "db" else spectrum,
     )
-    return plain, Rings(rates, step.frequency_unit, spectrum)
+    return plain, Rings(rates, step.frequency_unit, spectrum, unit or "")
 
 
 def _is_spectrogram(source: Description) -> bool:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, to_host
-from voxwave.core.columns import Column, Columns
+from voxwave.core.columns import Column
 from voxwave.core.description import Description, Metadata
 from voxwave.core.errors import ShapeError
 from voxwave.core.limits import MOST_TABLE_COLUMNS
+from voxwave.core.measurements import Measurements
 from voxwave.core.regions import Box, Shape, index_of, shape_of, size_of
 from voxwave.core.step import Findings, Reduction, Step, Tally
 from voxwave.ops.fft.frequencies import frequency_name, multiples
@@ -27,6 +28,8 @@ class Rings(Step):
     unit: str | None
     #: For db, it is given powers.
     spectrum: str
+    #: That of the rates, even where it was not asked for; empty for samples.
+    cycles_in: str
 
     def bind(self, source: Description, *others: Description) -> "BoundRings":
         return BoundRings(self, source)
@@ -54,7 +57,8 @@ class BoundRings(Reduction[Any]):
             frequency_name(step.unit), multiples(np.arange(self._count), self._width)
         )
         shape = (self._count, len(names))[: 1 + (len(names) != 1)]
-        metadata = Metadata(channel_names=names, table=Columns(coordinate))
+        columns = Measurements(coordinate, cycles_in=step.cycles_in)
+        metadata = Metadata(channel_names=names, table=columns)
         self.output = Description(
             shape, np.dtype(float), "TC"[: len(shape)], (None,) * len(shape), metadata
         )

@@ -12,7 +12,7 @@ import zarr
 
 import voxwave
 from support import call_here, case, corpus, info, noise
-from voxwave import FormatError, ShapeError, VoxwaveWarning
+from voxwave import FormatError, ShapeError
 
 pytestmark = pytest.mark.usefixtures("here")
 STORED = np.array([[0, 100], [200, 300]], "i2")

@@ -17,6 +17,7 @@ class _Hdf5(ChunkedFormat):
         "an HDF5 file",
         (".h5", ".hdf5", ".nc", ".nc4", ".hdf", ".he5"),
     )
+    in_folders = (*extensions, ".ims", ".nwb", ".nxs")
     compressions = ("zlib",)
     holds_series = True
 

@@ -102,17 +102,16 @@ def test_nodata_of_64_bits_and_behind_a_palette():
     np.testing.assert_array_equal(found, [[[np.nan] * 3, [7, 0, 0]]])
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"photometric": "cielab"}, "CIELab"),
-        ({"extratags": [(42112, "s", 0, '<Item name="SCALE" role="scale">0.01</Item>')]}, "scale"),
-    ],
-)
-def test_a_meaning_that_is_not_kept_gets_a_warning(options, message):
-    tifffile.imwrite("a.tif", noise((5, 6, 3), "u1"), **options)
-    with pytest.warns(voxwave.VoxwaveWarning, match=message):
+def test_a_meaning_that_is_not_kept_gets_a_warning():
+    tifffile.imwrite("a.tif", noise((5, 6, 3), "u1"), photometric="cielab")
+    with pytest.warns(voxwave.VoxwaveWarning, match="CIELab"):
         voxwave.read("a.tif")
+
+
+def test_a_scale_that_names_no_band_is_applied():
+    scale = [(42112, "s", 0, '<Item name="SCALE" role="scale">0.01</Item>')]
+    tifffile.imwrite("a.tif", np.full((5, 6), 200, "u1"), extratags=scale)
+    np.testing.assert_allclose(voxwave.read("a.tif").data, 2)
 
 
 @pytest.mark.filterwarnings("ignore:Stored array in format")

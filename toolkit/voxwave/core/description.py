@@ -104,7 +104,7 @@ class Metadata:
     channel_luts: tuple[bytes, ...] = ()
     #: The values that each channel is shown from and to.
     channel_ranges: tuple[tuple[float, float], ...] = ()
-    #: One for all samples, or one for each channel.
+    #: Of stored values that are only copied or shown: one for all, or one for each channel.
     scalings: tuple[Scaling, ...] = ()
     #: TIFF's PhotometricInterpretation and ExtraSamples, where they still apply.
     photometric: int | None = None
@@ -156,16 +156,15 @@ class Metadata:
 
     def in_other_units(self) -> Self:
         """For a result whose values are no longer on the input's scale."""
-        if not (self.channel_ranges or self.scalings or self.notes):
+        if not (self.channel_ranges or self.notes):
             return self
-        return replace(self, channel_ranges=(), scalings=(), notes="")
+        return replace(self, channel_ranges=(), notes="")
 
     def in_units_of(self, other: "Metadata") -> Self:
         """For a result whose values mean what those of ``other`` do."""
         return replace(
             self,
             channel_ranges=other.channel_ranges,
-            scalings=other.scalings,
             notes=other.notes,
             encoding=other.encoding,
             stored_encoding=other.stored_encoding,

@@ -104,7 +104,8 @@ def _contradicts(scale: Any, step: Quantity) -> bool:
         return True
     require_own_storage(scale)
     positions = Column("", _positions(scale))
-    return not positions.is_even or not math.isclose(positions.mean_step, step.value, rel_tol=1e-6)
+    is_same = math.isclose(positions.mean_step or 0, step.value, rel_tol=1e-6)
+    return not (positions.is_even and is_same)
 
 
 def _own_name(scale: Any) -> str:

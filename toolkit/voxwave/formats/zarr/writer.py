@@ -250,7 +250,8 @@ def _encoded(data: HostArray, compress: str) -> bytes | bytearray | memoryview:
     if compress == "none":
         return data.data
     if compress == "zstd":
-        from numcodecs import Zstd  # imagecodecs cannot add the checksum that shows damage.
+        # imagecodecs cannot add the checksum that shows damage.
+        from numcodecs import Zstd  # type: ignore[import-untyped]
 
         return cast(bytes, Zstd(level=1, checksum=True).encode(data))
     return zlib.compress(data.data, 1, wbits=31)

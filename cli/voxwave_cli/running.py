@@ -144,6 +144,8 @@ def _for_copying(
     target = CopyTarget(pairs[0].format, pairs[0].output)
     if any(pair.format is not target.format for pair in pairs):
         return reading
+    if Cast("bool") in steps:  # A mask has neither a marker nor a scale.
+        return reading
     changes_type = any(step != Cast("same") for step in steps)
     unscale = True if changes_type and reading.unscale is None else reading.unscale
     return replace(reading, nodata_as_nan=False, unscale=unscale, copied_to=target)

@@ -63,6 +63,12 @@ def test_only_a_plain_copy_stays_packed(ending, line, stays_packed):
     np.testing.assert_allclose(stored, STORED if stays_packed else meant)
 
 
+def test_a_mask_of_stored_values_has_no_scale():
+    scaled_tiff("a.tif")
+    assert call_here("convert a.tif -o b.h5 --no-unscale --dtype bool")[0] == 0
+    assert "scaling" not in info("b.h5")
+
+
 def test_operands_and_the_files_of_a_stack_have_their_own_scales():
     scaled_tiff("a.tif")
     scaled_tiff("b.tif", bands=[(2, 0)])

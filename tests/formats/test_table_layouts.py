@@ -244,16 +244,8 @@ def test_a_column_that_only_looks_like_part_of_the_time_stays(name, cell):
     assert Path("b.csv").read_text() == text
 
 
-@pytest.mark.parametrize("zones", [("Europe/Paris", "Europe/London"), ("IST", "UTC")])
-def test_zones_that_differ_and_are_not_applied_get_a_warning(zones):
-    rows = "".join(f"2024-01-01 1{n}:00,{zone},{n}\n" for n, zone in enumerate(zones))
-    Path("a.csv").write_text(f"time,tz,v\n{rows}")
-    with pytest.warns(VoxwaveWarning, match="no zone is applied"):
-        voxwave.read("a.csv")
-
-
 def test_numbers_among_the_settings_lead_to_an_option_that_works():
-    Path("a.csv").write_text("Serial,Model\n123,X1\n\ntime,v\n0,2\n1,3\n2,5\n")
+    Path("a.csv").write_text("Serial,Model\n123,7\n\ntime,v\n0,2\n1,3\n2,5\n")
     with pytest.raises(FormatError, match="--header LINE"):
         voxwave.read("a.csv")
     assert voxwave.read("a.csv", header=4)["v"].tolist() == [2, 3, 5]

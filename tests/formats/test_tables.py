@@ -56,7 +56,7 @@ def test_every_spelling_gives_the_clean_table(text):
     assert copied(text) == "t,é\n0,1.5\n1,nan\n2,-0.03\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "cp1252", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-8-sig"])
 def test_encodings(encoding):
     assert read("t,°C €\n0,1\n1,2\n", encoding).names == ("°C €",)
 

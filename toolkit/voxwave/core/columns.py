@@ -10,6 +10,7 @@ import numpy as np
 from voxwave.core.doubts import doubt
 from voxwave.core.regions import as_slice
 from voxwave.core.units import Quantity
+from voxwave.core.zones import Zone
 
 #: The name of a spectrum's coordinate.
 FREQUENCY = "frequency"
@@ -29,6 +30,10 @@ class Column:
     unit: str = ""
     #: For dates with a time zone: the values are UTC, and are shown this many minutes ahead.
     utc_offset: int | None = None
+    #: Where the clocks change. It overrules ``utc_offset``, which is 0 if the rows differ in it.
+    zone: Zone | None = None
+    #: For days that repeat: the label of a column that may hold the time of day, but was not read.
+    unread_clock: str = ""
 
     @property
     def label(self) -> str:
@@ -38,6 +43,19 @@ class Column:
     @property
     def holds_times(self) -> bool:
         return self.values.dtype.kind in "mM"
+
+    @property
+    def local(self) -> Any:
+        """Its dates or times as the clocks of its zone show them."""
+        if self.zone:
+            return self.values + self.zone.offsets(self.values)
+        return self.values + np.timedelta64(self.utc_offset or 0, "m")
+
+    def from_local(self, local: Any) -> Any:
+        """Return dates on its zone's clocks as UTC. In a repeated hour, the first is taken."""
+        if self.zone:
+            return self.zone.instants(local.reshape(-1))[0].reshape(local.shape)
+        return local - np.timedelta64(self.utc_offset or 0, "m")
 
     @cached_property
     def _offsets(self) -> Any:
@@ -89,7 +107,7 @@ class Column:
 
     @cached_property
     def is_even(self) -> bool:
-        """Calendar months and years count as even, though their lengths differ."""
+        """Local days, months and years count as even, though their lengths differ."""
         if self.mean_step is None:
             return len(self.values) < 2
         drift = self._offsets / self.mean_step - np.arange(len(self.values))
@@ -97,7 +115,10 @@ class Column:
             return True
         if self.values.dtype.kind != "M":
             return False
-        months = np.diff(self.values.astype("M8[M]").astype(np.int64))
+        steps, day = np.diff(self.local), np.timedelta64(1, "D")
+        if steps[0] and (steps == steps[0]).all() and not steps[0] % day:
+            return True
+        months = np.diff(self.local.astype("M8[M]").astype(np.int64))
         return bool(months[0] and (months == months[0]).all() and np.abs(drift).max() < 0.15)
 
 

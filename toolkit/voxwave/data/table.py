@@ -9,8 +9,9 @@ import numpy as np
 from voxwave.core.blocks import as_block, to_host
 from voxwave.core.columns import Column, Columns
 from voxwave.core.description import Description
+from voxwave.core.zones import NamedZone, named_zone, zone_of_rows
 from voxwave.data.array import Array
-from voxwave.data.tabulating import Tabulation, columns_of, tabulate
+from voxwave.data.tabulating import Tabulation, columns_of, tabulate, with_row_labels
 
 
 class Table(Array):
@@ -48,14 +49,18 @@ class Table(Array):
 
     @classmethod
     def from_pandas(cls, frame: Any, coordinate: str | None = None) -> Self:
-        """An index is the first column, unless it merely counts the rows."""
+        """An index becomes a column, unless it merely counts the rows from 0."""
         frame = frame.to_frame() if frame.ndim == 1 else frame
-        if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        is_numbered = not any(frame.index.names) and frame.index.dtype.kind in "iu"
+        if not is_numbered:
             frame = frame.reset_index()
         columns = [
             _column(str(name), values, place) for place, (name, values) in enumerate(frame.items())
         ]
-        return cls._described(*tabulate(columns, Tabulation(None, coordinate, "declared"))[:2])
+        rules = Tabulation(None, coordinate, "declared")
+        if is_numbered:
+            columns = with_row_labels(frame.index.to_numpy(), columns, rules)
+        return cls._described(*tabulate(columns, rules)[:2])
 
     def to_pandas(self) -> Any:
         """A ``DataFrame`` of all columns, the coordinate too, in the table's order."""
@@ -65,11 +70,9 @@ class Table(Array):
         frame = pandas.DataFrame({place: one.values for place, one in enumerate(columns)})
         for place, one in enumerate(columns):
             if one.utc_offset is not None:
-                frame[place] = (
-                    frame[place]
-                    .dt.tz_localize("UTC")
-                    .dt.tz_convert(timezone(timedelta(minutes=one.utc_offset)))
-                )
+                fixed = timezone(timedelta(minutes=one.utc_offset))
+                zone = one.zone.name if isinstance(one.zone, NamedZone) else fixed
+                frame[place] = frame[place].dt.tz_localize("UTC").dt.tz_convert(zone)
         return frame.set_axis([one.name or place for place, one in enumerate(columns)], axis=1)
 
     def __getitem__(self, name: Any) -> Any:
@@ -96,8 +99,10 @@ class Table(Array):
 def _column(name: str, series: Any, place: int) -> Column:
     """pandas has types of its own for text, time zones and missing values."""
     if getattr(series.dtype, "tz", None):
-        offsets = [one.utcoffset() // timedelta(minutes=1) for one in series.dropna()[:1]]
-        return Column(name, series.dt.tz_convert(None).to_numpy(), place, utc_offset=sum(offsets))
+        instants = series.dt.tz_convert(None).to_numpy()
+        offsets = series.dt.tz_localize(None).to_numpy() - instants
+        offset, zone = zone_of_rows(instants, offsets, named_zone(str(series.dtype.tz)))
+        return Column(name, instants, place, utc_offset=offset, zone=zone)
     if series.dtype.kind in "biuf" and series.hasnans:
         return Column(name, series.to_numpy(float, na_value=np.nan), place)
     values = series.to_numpy()

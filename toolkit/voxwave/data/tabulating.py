@@ -102,23 +102,55 @@ def _choose_coordinate(
     first = columns[0]
     dated = [one for one in columns[1:] if one.holds_times][:1] if only_labels(first.values) else []
     for column in chosen[0], first, *dated:
-        if chosen != [column] and _is_declared(column):
+        if chosen != [column] and is_declared_coordinate(column):
             return column, []
     if chosen == [first] or rules.first_column == "declared":
         return None, []
     if rules.first_column != "always" and not is_monotonic(first.values):
         return None, []
-    likelier = next((column for column in columns[1:2] if _is_declared(column)), None)
+    if names_a_coordinate(first.name):
+        return first, []
+    likelier = next((column for column in columns[1:2] if is_declared_coordinate(column)), None)
     return first, [
         f"column {first.label} is taken as the coordinate; "
         f"--coordinate {likelier.name if likelier else 'NAME'} or --coordinate none overrules that"
     ]
 
 
-def _is_declared(column: Column) -> bool:
-    if column.values.dtype.kind not in "iuf":
+def is_declared_coordinate(column: Column) -> bool:
+    """Whether its name or its dates make the column a coordinate."""
+    values = column.values
+    if values.dtype.kind not in "iuf":
         return column.holds_times
-    return names_a_coordinate(column.name) or compact_dates(column.values) is not None
+    if _may_be_measured(column.name):
+        present = values[np.isfinite(values)]
+        return bool((present[1:] >= present[:-1]).all() or (present[1:] <= present[:-1]).all())
+    return names_a_coordinate(column.name) or compact_dates(values) is not None
+
+
+def _may_be_measured(header: str) -> bool:
+    """An x may be one of a point's positions, and a T a temperature. Only their order tells."""
+    name, unit = name_and_unit(header)
+    return name == "x" or (name == "t" and header.strip().startswith("T") and not unit)
+
+
+def with_row_labels(labels: Any, columns: list[Column], rules: Tabulation) -> list[Column]:
+    """Return the columns with an unnamed index of integers, unless it only counts the rows.
+
+    It is the first column where it can be the coordinate, and otherwise text, as the last.
+    """
+    if np.array_equal(labels, np.arange(len(labels))):
+        return columns
+    has_coordinate = rules.coordinate not in (None, "index") or any(
+        map(is_declared_coordinate, columns[:1])
+    )
+    may_be_coordinate = rules.coordinate == "index" or (
+        rules.first_column in ("monotonic", "always") and is_monotonic(labels)
+    )
+    if has_coordinate or not may_be_coordinate:
+        place = max((column.place + 1 for column in columns), default=0)
+        return [*columns, Column("index", labels.astype(str).astype(object), place)]
+    return [Column("index", labels), *(replace(one, place=one.place + 1) for one in columns)]
 
 
 def only_labels(values: Any) -> bool:

@@ -108,7 +108,7 @@ class TimingsLog:
 
 
 def _csv_lines(record: dict[str, Any], header: list[str] | None) -> str:
-    """Under an earlier release's header, the newer columns are left out."""
+    """Under another release's header, its columns are filled by name and the rest left out."""
     cells: dict[str, Any] = {}
     for name, value in record.items():
         cells |= value if name == "seconds" else {name: value}
@@ -118,8 +118,8 @@ def _csv_lines(record: dict[str, Any], header: list[str] | None) -> str:
     writer = csv.writer(lines)
     if header is None:
         writer.writerow(cells)
-    elif header and header == list(cells)[: len(header)]:
-        cells = {name: cells[name] for name in header}
+    elif "schema" in header:
+        cells = {name: cells.get(name) for name in header}
     writer.writerow(map(_csv_cell, cells.values()))
     return lines.getvalue()
 

@@ -44,7 +44,9 @@ def _without_marks(column: Column, marks: Sequence[float]) -> Column:
     return replace(column, values=np.where(found, np.nan, values)) if found.any() else column
 
 
-def records_as_table(source: Source, rules: Tabulation, missing: Sequence[str]) -> Source:
+def records_as_table(
+    source: Source, rules: Tabulation, missing: Sequence[str], encoding: str | None = None
+) -> Source:
     """A structured array, with a column for each field."""
     with source:
         shape, dtype = source.description.shape, source.description.dtype
@@ -52,13 +54,15 @@ def records_as_table(source: Source, rules: Tabulation, missing: Sequence[str]) 
         if len(shape) > 1 or any(dtype[name].shape or dtype[name].kind == "V" for name in names):
             raise FormatError("a structured array must be a table: 1-D, with one value a field")
         records = source.load().reshape(-1)
-    columns = [Column(name, _as_text(records[name]), place) for place, name in enumerate(names)]
+    columns = [
+        Column(name, _as_text(records[name], encoding), place) for place, name in enumerate(names)
+    ]
     table = TableSource(source.format, columns, rules, (), missing)
     table.contents, table.selected = source.contents, source.selected
     return table
 
 
-def _as_text(values: HostArray) -> HostArray:
+def _as_text(values: HostArray, encoding: str | None) -> HostArray:
     """Bytes become strings; other values stay as they are."""
     if values.dtype.kind not in "SO" or not len(values):
         return values.astype(str) if values.dtype.kind == "S" else values
@@ -66,8 +70,8 @@ def _as_text(values: HostArray) -> HostArray:
         raise FormatError("a field of this table holds neither numbers nor text")
     from voxwave.formats.text.records import decoded  # slow to import
 
-    cells = decoded(b"\0".join(cell.replace(b"\0", b" ") for cell in values.tolist())).split("\0")
-    return np.array(cells, object)
+    joined = b"\0".join(cell.replace(b"\0", b" ") for cell in values.tolist())
+    return np.array(decoded(joined, encoding).split("\0"), object)
 
 
 class _Positions:

@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from voxwave.formats.opening import Reading
     from voxwave.formats.writing import Output
 
+#: The key in a field's metadata for a zone that has no name: its ``ObservedZone``, in JSON.
+CLOCK_CHANGES = b"voxwave.clock_changes"
+
 
 class _Parquet(Format):
     name, title, extensions = "parquet", "a Parquet file", (".parquet", ".pq")

@@ -1,5 +1,7 @@
 """Writing a table as Parquet, one group of rows at a time."""
 
+import json
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,10 @@ from pyarrow import parquet
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
+from voxwave.core.zones import NamedZone, ObservedZone, Zone, offset_text
 from voxwave.formats.columns import TableSink
 from voxwave.formats.destination import Destination
+from voxwave.formats.parquet import CLOCK_CHANGES
 
 _GROUP_CELLS = 2**22
 _CODECS = {"none": "none", "zlib": "gzip", "zstd": "zstd"}
@@ -34,9 +38,15 @@ class ParquetSink(TableSink):
             series = [_arrow(values, offset) for values in self.values(rows).T]
 
             def carried(column: Column) -> Any:
-                return _arrow(column.values[rows.start : rows.stop], column.utc_offset)
+                return _arrow(column.values[rows.start : rows.stop], column.utc_offset, column.zone)
 
-            return pa.table(self.with_carried(series, carried), names=names)
+            notes = self.with_carried([None] * len(series), _field_metadata)
+            arrays = self.with_carried(series, carried)
+            fields = [
+                pa.field(name, array.type, metadata=note)
+                for name, array, note in zip(names, arrays, notes, strict=True)
+            ]
+            return pa.table(arrays, schema=pa.schema(fields))
 
         settings = {"compression": self._codec, "write_page_checksum": True}
         with parquet.ParquetWriter(self._file, group(range(0)).schema, **settings) as writer:
@@ -44,7 +54,13 @@ class ParquetSink(TableSink):
                 writer.write_table(group(rows), _GROUP_CELLS)
 
 
-def _arrow(values: Any, utc_offset: int | None) -> Any:
+def _field_metadata(column: Column) -> dict[bytes, str] | None:
+    if not isinstance(column.zone, ObservedZone):
+        return None
+    return {CLOCK_CHANGES: json.dumps(astuple(column.zone))}
+
+
+def _arrow(values: Any, utc_offset: int | None, zone: Zone | None = None) -> Any:
     kind = values.dtype.kind
     if kind in "USO":
         text = np.strings.decode(values, "latin-1") if kind == "S" else values
@@ -56,6 +72,6 @@ def _arrow(values: Any, utc_offset: int | None) -> Any:
     found = pa.array(np.ascontiguousarray(values))
     if kind != "M" or utc_offset is None:
         return found
-    hours, minutes = divmod(abs(utc_offset), 60)
-    zone = f"{'-' if utc_offset < 0 else '+'}{hours:02}:{minutes:02}" if utc_offset else "UTC"
-    return found.cast(pa.timestamp(found.type.unit, zone))
+    fixed = offset_text(utc_offset) if utc_offset and not zone else "UTC"
+    name = zone.name if isinstance(zone, NamedZone) else fixed
+    return found.cast(pa.timestamp(found.type.unit, name))

@@ -10,19 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from voxwave.core.columns import Column
 from voxwave.core.errors import FormatError
-from voxwave.data.tabulating import is_monotonic, names_a_coordinate
+from voxwave.data.tabulating import is_declared_coordinate, is_monotonic
 from voxwave.formats.text import numbers
+from voxwave.formats.text.footer import end_of_data, summary_rows
 from voxwave.formats.text.layout import Layout
 from voxwave.formats.text.numbers import Cells, as_numpy, matches
-from voxwave.formats.text.records import SPACE, UNDIVIDED, Record, offset_of_line, records
-from voxwave.formats.text.spelling import NUMBER, is_comment
+from voxwave.formats.text.records import SPACE, Record, offset_of_line, records
+from voxwave.formats.text.spelling import NUMBER, is_comment, is_missing, is_value
 
 
 class Body:
     def __init__(self, text: bytes, layout: Layout, marks: tuple[str, ...]) -> None:
-        self._text, self._layout, self._marks = text, layout, marks
+        self._layout, self._marks = layout, marks
         self._start = offset_of_line(text, layout.first_line)
+        self._text = text[: end_of_data(text, self._start, layout, marks)]
 
     def columns(self) -> list[Cells]:
         cells = self._split()
@@ -35,7 +38,9 @@ class Body:
                 else one
                 for place, one in enumerate(cells)
             ]
-        return self._without_empty_rows(cells)
+        cells = self._without_empty_rows(cells)
+        length = len(cells[0]) - summary_rows(cells, self._layout)
+        return [column[:length] for column in cells]
 
     def line_of(self, place: int, cell: str) -> int | str:
         return next((row.line for row in self._rows() if row.cells[place:][:1] == [cell]), "?")
@@ -79,6 +84,7 @@ class Body:
                 csv.ParseOptions(
                     delimiter=layout.delimiter,
                     newlines_in_values=has_quotes,
+                    ignore_empty_lines=not (layout.width == 1 and layout.typed),
                     invalid_row_handler=odd_row,
                 ),
                 csv.ConvertOptions(
@@ -114,9 +120,13 @@ class Body:
         """Comments go, and so do rows of empty cells, unless they are gaps in a signal."""
         layout, text, first = self._layout, self._text, cells[0]
         dropped = np.zeros(len(first), bool)
-        if 0 in layout.typed and any(text.find(mark, self._start) >= 0 for mark in b"#%/"):
+        if layout.typed and any(text.find(mark, self._start) >= 0 for mark in b"#%/"):
             for row in np.flatnonzero(matches(first, r"(?s)\s*(#|%|//).*")):
-                dropped[row] = self._is_comment([column[row].as_py() for column in cells])
+                own = [column[row].as_py().strip() for column in cells]
+                # Text may start with such a sign, so there the other cells decide.
+                typed = [own[place] for place in layout.typed]
+                is_data = 0 not in layout.typed and any(is_value(c) or is_missing(c) for c in typed)
+                dropped[row] = self._is_comment(own) and not is_data
             if layout.width == 1:  # hashes alone are a value too wide, unless they frame a comment
                 hashes = matches(first, r"\s*#{3,}\s*")
                 worded = np.pad(dropped & ~hashes, 1)
@@ -127,21 +137,27 @@ class Body:
         if empty.any():
             filled = np.flatnonzero(~empty & ~dropped)
             if layout.width == 1:  # where a row is blank, "" is a missing value
-                empty &= as_numpy(pc.binary_length(first)) > 0
+                empty &= self._blank_lines_to_skip(empty, dropped)
             elif len(filled) and not _has_positions(first.take(filled), layout):
-                empty[filled[0] : filled[-1]] = False
-                if empty[: filled[0]].any():
-                    layout.notes.append(
-                        "empty rows at the start are skipped; write nan to keep them"
-                    )
+                empty[0 if layout.names else filled[0] : filled[-1]] = False
             dropped |= empty
-        if (
-            layout.delimiter == UNDIVIDED
-            and layout.typed
-            and b"\n\n" in text[self._start :].strip()
-        ):
-            layout.notes.append("blank lines are skipped; write nan for a missing value")
         return [column.filter(~dropped) for column in cells] if dropped.any() else cells
+
+    def _blank_lines_to_skip(self, empty: Any, comments: Any) -> Any:
+        """In one column of values a blank line is a missing one, unless it only makes room."""
+        lines = self._text[self._start :].split(b"\n")[:-1]
+        if not self._layout.typed or len(lines) != len(empty):
+            return np.zeros(len(empty), bool)
+        blank = np.array([not line.strip() for line in lines])
+        rows = np.flatnonzero(~blank & ~comments)
+        is_double_spaced = len(rows) > 2 and (np.diff(rows) == 2).all()
+        if not len(rows) or is_double_spaced:
+            return blank
+        beside = np.pad(comments, 1)
+        makes_room = beside[2:] | beside[:-2]
+        makes_room[rows[-1] :] = True
+        makes_room[: 0 if self._layout.names else rows[0]] = True
+        return blank & makes_room
 
 
 def is_empty(cells: Cells) -> Any:
@@ -153,5 +169,5 @@ def _has_positions(first_column: Cells, layout: Layout) -> bool:
     values = numbers.plain_numbers(pc.utf8_trim_whitespace(first_column))
     if values is None:
         return True
-    is_named = bool(layout.names) and names_a_coordinate(layout.names[0])
+    is_named = bool(layout.names) and is_declared_coordinate(Column(layout.names[0], values))
     return is_named or is_monotonic(values)

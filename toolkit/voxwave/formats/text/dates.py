@@ -1,5 +1,6 @@
 """A column of cells as dates, or as times of day."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,12 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from voxwave.core.columns import civil_dates
+from voxwave.core.zones import Zone
 from voxwave.formats.text.numbers import BadCell, Cells, as_numpy
 from voxwave.formats.text.spelling import CLOCK, DATE, MONTHS, is_clock, is_date
+from voxwave.formats.text.zones import in_zones, is_ambiguous, parse_zone
 
 # As POSIX reads two digits: 69 to 99 are in the 1900s.
 _FIRST_SHORT_YEAR = 69
 _SAMPLE_CELLS = 32
+_MINUTES_FIRST = re.compile(r"(?i)(?<![:m])(mm?|min):(ss?|sec)")
+_HOURS_FIRST = re.compile(r"(?i)h\w*:m")
 _NANOSECOND_DAYS = 106_749
 
 
@@ -20,42 +25,60 @@ class Times(NamedTuple):
     values: Any
     #: In minutes, where the cells name a zone. The values are then UTC.
     utc_offset: int | None = None
+    zone: Zone | None = None
     notes: tuple[str, ...] = ()
 
 
-def parse_times(cells: Cells, order: str | None) -> Times | None:
+def parse_times(cells: Cells, order: str | None, header: str = "") -> Times | None:
     """None unless most of the cells are dates, or times of day. Missing cells are null."""
     sample = cells[:4096].drop_null()[:_SAMPLE_CELLS].to_pylist()
     if 2 * sum(map(is_clock, sample)) > len(sample):
-        has_two_fields = all(cell.count(":") == 1 and cell[-1].isdigit() for cell in sample)
-        note = f"{sample[0]} is taken as hours and minutes; if it is not, write 00:{sample[0]}"
-        return Times(
-            _past_midnight(_time_of_day(_Fields(cells, CLOCK))),
-            None,
-            (note,) if has_two_fields else (),
-        )
+        return _clock_times(cells, sample, header)
     if not sample or 2 * sum(map(is_date, sample)) < len(sample):
         return None
     if (iso := _iso_dates(cells, sample[0])) is not None:
         return Times(iso)
     fields = _Fields(cells, DATE)
-    values = _days(fields, order, is_dotted=sample[0].partition(" ")[0].count(".") == 2)
+    values = _days(fields, order, sample[0])
     clock = _time_of_day(fields)
     fields.require(clock <= np.timedelta64(1, "D"))
     if clock.dtype == "m8[ns]":
         is_near = abs(values - np.datetime64("1970-01-01")) < np.timedelta64(_NANOSECOND_DAYS, "D")
         fields.require(is_near, "is too far from 1970 for times in nanoseconds")
     values = values + clock
-    zone = fields.text("zone")
+    return _in_own_zones(values, fields)
+
+
+def _in_own_zones(local: Any, fields: "_Fields") -> Times:
+    # Beside a region's name, the offset tells the two passes through a repeated hour apart.
+    zone = pc.if_else(fields.length("zone") > 0, fields.text("zone"), fields.text("region"))
     has_zone = as_numpy(pc.not_equal(zone, ""))
     if not has_zone.any():
-        return Times(values)
+        return Times(local)
     fields.require(has_zone, "names no time zone, though other cells do")
     zones = zone.dictionary_encode()
-    minutes = np.array(list(map(zone_minutes, zones.dictionary.to_pylist())))
-    minutes = minutes[as_numpy(zones.indices)]
-    shared = set(minutes[fields.present].tolist()) if len(zones.dictionary) < 4 else set()
-    return Times(values - minutes.astype("m8[m]"), shared.pop() if len(shared) == 1 else 0)
+    names, indices = zones.dictionary.to_pylist(), as_numpy(zones.indices)
+    is_known = [parse_zone(name) is not None and not is_ambiguous(name, names) for name in names]
+    if len(set(names) - {""}) == 1 and not any(is_known):
+        return Times(local)  # all rows are on one clock, whichever it is
+    problem = "names a zone that is not known; write its offset, or give --coordinate none"
+    fields.require(np.array(is_known)[indices], problem)
+    return Times(*in_zones(local, names, indices))
+
+
+def _clock_times(cells: Cells, sample: list[str], header: str) -> Times:
+    """Two fields are hours and minutes, as in ISO 8601, unless the header says mm:ss."""
+    has_two_fields = all(cell.count(":") == 1 and cell[-1].isdigit() for cell in sample)
+    fields = _Fields(cells, CLOCK)
+    clock = _time_of_day(fields)
+    if not has_two_fields or _HOURS_FIRST.search(header):
+        return Times(_past_midnight(clock))
+    if _MINUTES_FIRST.search(header):
+        return Times(clock // 60)
+    remedy = "end the column's name with (hh:mm) or (mm:ss), or give --coordinate none"
+    fields.require(fields.number("hour") <= 24, f"may start with hours or minutes; {remedy}")
+    note = f"{sample[0]} is taken as hours and minutes; if it is not, name the column 't (mm:ss)'"
+    return Times(_past_midnight(clock), notes=(note,))
 
 
 def parse_clock(cells: Cells) -> Any:
@@ -68,8 +91,18 @@ def parse_clock(cells: Cells) -> Any:
         return None
 
 
-def full_years(years: Any) -> Any:
-    return np.where(years < 100, years + np.where(years < _FIRST_SHORT_YEAR, 2000, 1900), years)
+def full_years(years: Any, is_present: Any = True) -> Any:
+    """Return years of two digits in full, as one run: 67, 68 and 69 are in one century."""
+    is_short = (years >= 0) & (years < 100) & is_present
+    own = np.unique(years[is_short])
+    first = _FIRST_SHORT_YEAR
+    if len(own) and own[0] < first <= own[-1]:
+        gaps = (own - np.roll(own, 1)) % 100
+        at_break = np.searchsorted(own, first)
+        # A short gap at the usual break is within the run, which starts after the longest.
+        if 2 * gaps[at_break] < gaps.max():
+            first = own[gaps.argmax()]
+    return np.where(is_short, years + 1900 + 100 * (years < first), years)
 
 
 def _past_midnight(clock: Any) -> Any:
@@ -88,13 +121,6 @@ def _iso_dates(cells: Cells, first: str) -> Any:
         except pa.ArrowInvalid:
             continue
     return None
-
-
-def zone_minutes(zone: str) -> int:
-    digits = zone[1:].replace(":", "")
-    if not digits.isdigit():
-        return 0
-    return (60 * int(digits[:2]) + int(digits[2:] or 0)) * (-1 if zone[0] == "-" else 1)
 
 
 class _Fields:
@@ -139,7 +165,7 @@ def _time_of_day(fields: _Fields) -> Any:
     return np.where(fields.present, ticks.astype(f"m8[{unit}]"), np.array("NaT", f"m8[{unit}]"))
 
 
-def _days(fields: _Fields, order: str | None, is_dotted: bool) -> Any:
+def _days(fields: _Fields, order: str | None, example: str) -> Any:
     first, middle, last = map(fields.number, ("first", "middle", "last"))
     first_month, middle_month = fields.month("first"), fields.month("middle")
     has_day, year_leads = fields.length("last") > 0, fields.length("first") == 4
@@ -153,14 +179,41 @@ def _days(fields: _Fields, order: str | None, is_dotted: bool) -> Any:
         )
         year = np.where(ymd, first, np.where(has_day, last, middle))
         day = np.where(has_day, np.where(ymd, last, np.where(month_leads, middle, first)), 1)
-        return civil_dates(full_years(year), np.where(month_leads, first, middle), day)
+        return civil_dates(
+            full_years(year, fields.present), np.where(month_leads, first, middle), day
+        )
 
+    is_dotted = example.partition(" ")[0].count(".") == 2
     # Nobody who writes dots puts the month first.
     readings = [read_as(one) for one in ([order] if order else ["dmy", "mdy"][: 2 - is_dotted])]
     faults = [int((np.isnat(days) & fields.present).sum()) for days in readings]
     best = readings[faults.index(min(faults))]
+    is_short = (fields.length("first") == 2) & (fields.length("last") == 2) & (first_month == 0)
+    if not order and is_short[fields.present].all():
+        year_first, present = read_as("ymd"), fields.present
+        if not np.isnat(year_first[present]).any():
+            if (first > 31).any():
+                return year_first
+            if min(faults) or not _is_evident(best[present], year_first[present], example):
+                raise BadCell(
+                    int(present.argmax()),
+                    "may give the year first or last; say which with --dates ymd, dmy or mdy",
+                )
     fields.require(~np.isnat(best))
     if not max(faults):
         problem = "may give the day or the month first; say which with --dates dmy or --dates mdy"
         fields.require(readings[0] == readings[-1], problem)
     return best
+
+
+def _is_evident(year_last: Any, year_first: Any, example: str) -> bool:
+    """Whether dates such as 13/02/24 surely end with the year, though they could start with it."""
+    if re.match(r"\d\d-\d\d-", example):  # as ISO 8601 has them, but shortened
+        return False
+    span, other_span = np.ptp(year_last), np.ptp(year_first)
+    if not other_span:
+        return not re.match(r"\d\d/\d\d/", example)
+    days_of_month = (year_first - year_first.astype("M8[M]")).astype(np.int64) + 1
+    is_yearly = set(days_of_month.tolist()) in ({1}, {31})
+    # Read the wrong way round, neighbouring days lie years apart.
+    return bool(other_span > 4 * span) and not is_yearly

@@ -6,7 +6,14 @@ import re
 from voxwave.core.errors import FormatError
 from voxwave.data.tabulating import names_a_coordinate
 from voxwave.formats.text.options import TextOptions
-from voxwave.formats.text.records import SPACE, UNDIVIDED, Record, records, single_spaced
+from voxwave.formats.text.records import (
+    SPACE,
+    UNDIVIDED,
+    Record,
+    likely_data,
+    records,
+    single_spaced,
+)
 from voxwave.formats.text.spelling import is_comment, is_missing, is_value
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 400, 20_000
@@ -39,25 +46,24 @@ def _without_marks(row: Record, marks: tuple[str, ...]) -> Record:
 
 
 def find_delimiter(head: bytes, options: TextOptions) -> str:
-    def split(delimiter: str) -> list[list[str]]:
+    def split(delimiter: str) -> list[Record]:
         try:
-            rows = first_rows(head, delimiter, options)[0]
+            return first_rows(head, delimiter, options)[0]
         except FormatError:  # quotes that make sense only with another delimiter
             return []
-        return [row.cells for row in rows]
 
-    def divides(rows: list[list[str]]) -> bool:
-        body = rows[len(rows) // 2 :]
-        return bool(body) and 2 * sum(len(row) > 1 for row in body) >= len(body)
+    def divides(rows: list[Record]) -> bool:
+        body = likely_data(rows)
+        return bool(body) and 2 * sum(len(row.cells) > 1 for row in body) >= len(body)
 
-    def body_cells(rows: list[list[str]]) -> list[str]:
-        cells = itertools.chain.from_iterable(rows[len(rows) // 2 :])
+    def body_cells(rows: list[Record]) -> list[str]:
+        cells = itertools.chain.from_iterable(row.cells for row in likely_data(rows))
         return [cell for cell in itertools.islice(cells, _SAMPLE_CELLS) if not is_missing(cell)]
 
-    def all_values(rows: list[list[str]]) -> bool:
+    def all_values(rows: list[Record]) -> bool:
         return all(map(is_value, body_cells(rows)))
 
-    def value_signs(rows: list[list[str]]) -> int:
+    def value_signs(rows: list[Record]) -> int:
         return sum(len(cell) for cell in body_cells(rows) if is_value(cell))
 
     signs = "\t;|" if options.decimal == "comma" else "\t;,|"
@@ -67,10 +73,14 @@ def find_delimiter(head: bytes, options: TextOptions) -> str:
         delimiter = max(dividing, key=lambda sign: value_signs(splits[sign]))
         rows = splits[delimiter]
         if not all_values(rows) and divides(spaced := split(SPACE)):
-            is_only_text = not value_signs(rows) and len(set(map(len, spaced))) == 1
+            is_only_text = not value_signs(rows) and len({len(row.cells) for row in spaced}) == 1
             if all_values(spaced) or (is_only_text and value_signs(spaced)):
                 return SPACE
-        return UNDIVIDED if delimiter == "," and _has_decimal_commas(rows) else delimiter
+        return (
+            UNDIVIDED
+            if delimiter == "," and _has_decimal_commas([row.cells for row in rows])
+            else delimiter
+        )
     if options.decimal == "comma" and all_values(rows := split(",")) and b'"' in head:
         return ","
     spaced = split(SPACE)
@@ -80,8 +90,8 @@ def find_delimiter(head: bytes, options: TextOptions) -> str:
     return SPACE if is_spaced or _is_bare_header(spaced) else UNDIVIDED
 
 
-def _is_bare_header(rows: list[list[str]]) -> bool:
-    return len(rows) == 1 and names_a_coordinate(rows[0][0])
+def _is_bare_header(rows: list[Record]) -> bool:
+    return len(rows) == 1 and names_a_coordinate(rows[0].cells[0])
 
 
 def _has_decimal_commas(rows: list[list[str]]) -> bool:

@@ -18,7 +18,7 @@ _UNIT = re.compile(
     r"|dB\w?|pp[mbt]|deg ?[CF]|[CF]|rad|rpm|counts?|a\.?u\.?|units?|px|pixels?|years?|yr|UTC"
     r"|(?i:yyyy.*|hh:mm.*|volts?|amps?|amperes?|watts?|deg ?[cfkt]|celsius|kelvin|percent)"
 )
-# In two columns, more rows of words than this are settings with their values.
+# More rows of words than this begin with settings. A wider table may have one more.
 _MOST_HEADER_ROWS = 3
 
 
@@ -101,15 +101,21 @@ def _choose(layout: "Layout", run: list[Record]) -> tuple[int, bool]:
     """The place of the names in the run, and whether there is no doubt."""
     places = [place for place, row in enumerate(run) if _differ(row)] or [len(run) - 1]
     places = [place for place in places if not _are_units(run[place].cells)] or places[:1]
+    are_settings = layout.width == 1 or len(run) > _MOST_HEADER_ROWS + (layout.width > 2)
+    if are_settings:
+        places = [place for place in places if place >= len(run) - _MOST_HEADER_ROWS] or places
+        if places[-1] == len(run) - 1 and not names_a_coordinate(run[-2:][0].cells[0]):
+            places = places[-1:]
     evident = [place for place in places if names_a_coordinate(run[place].cells[0])]
     before_units = [
         place for place in places if any(_are_units(r.cells) for r in run[place + 1 :][:1])
     ]
     if evident[1:] and any(map(_is_unit, run[evident[-1]].cells[1:])):
         evident.pop()  # as in date,°C below Date,Temp
-    are_settings = layout.width == 1 or (layout.width == 2 and len(run) > _MOST_HEADER_ROWS)
     chosen = (evident[-1:] or before_units or (places[-1:] if are_settings else places))[0]
     rest = run[chosen + 1 : chosen + 2]
+    if are_settings and layout.width > 1 and not rest:
+        return chosen, True
     return chosen, all(_are_units(row.cells) or chosen in evident[:-1] for row in rest) and (
         not chosen or bool(rest)
     )
@@ -186,7 +192,11 @@ def _is_prose(comment: Record, names: list[str], layout: "Layout") -> bool:
     if names_a_coordinate(names[0]) or (is_attached and layout.width > 1):
         return False
     if layout.delimiter not in (SPACE, UNDIVIDED):
-        return any(re.search(r"[a-z] [a-z]", name) for name in names)
+        # Names may hold spaces too, but a sentence seldom has just one clause for each column.
+        may_be_chance = layout.delimiter == "," and layout.width == 2
+        if may_be_chance:
+            return any(re.search(r"[a-z] [a-z]", name) for name in names)
+        return layout.delimiter == "," and names[-1].endswith(".")
     words = [bool(re.fullmatch(r"[A-Z]?[a-z]{2,}[.,:;]?", name)) for name in names]
     return layout.width == 1 or 2 * sum(words) > len(words)
 

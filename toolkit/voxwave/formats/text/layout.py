@@ -10,7 +10,7 @@ from voxwave.core.limits import MOST_TABLE_COLUMNS
 from voxwave.formats.text.delimiters import find_delimiter, first_rows
 from voxwave.formats.text.header import find_header, take_given_header
 from voxwave.formats.text.options import TextOptions
-from voxwave.formats.text.records import SPACE, UNDIVIDED, Record
+from voxwave.formats.text.records import SPACE, UNDIVIDED, Record, likely_data, numbered_block
 from voxwave.formats.text.spelling import is_missing, is_value
 
 _HEAD_BYTES = 2**18
@@ -37,6 +37,11 @@ class Layout:
     #: Those that hold settings, and no data.
     aside: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_european(self) -> bool:
+        """Whether 1,234 is a decimal."""
+        return self.delimiter == ";" or self.has_decimal_commas
 
     def typed_cells(self, row: Record) -> list[str]:
         return [row.cells[place] for place in self.typed if place < len(row.cells)]
@@ -65,11 +70,12 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     delimiter = options.delimiter or (declared[1].decode() if declared else None)
     delimiter = delimiter or find_delimiter(head, options)
     rows, comments = first_rows(head, delimiter, options)
+    if options.header is None:
+        rows = _below_numbered_settings(rows)
     aside, is_doubtful = _settings_columns(rows) if rows[1:] and delimiter != SPACE else ([], False)
     if aside:
         rows = [one for row in rows if (one := _without(row, aside, len(rows[-1].cells))).filled]
-    body = [row for row in rows if row.line > (options.header or 0)]
-    body = body[len(body) // 2 :]
+    body = [row for row in likely_data(rows) if row.line > (options.header or 0)]
     widths = Counter(len(row.cells) for row in body or rows)
     if not widths:
         raise FormatError("the file holds no table, only blank lines or comments")
@@ -100,6 +106,19 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     if delimiter == UNDIVIDED and layout.has_decimal_commas and not options.decimal:
         layout.notes.append("the commas are taken as decimal marks; --delimiter , overrules that")
     return layout
+
+
+def _below_numbered_settings(rows: list[Record]) -> list[Record]:
+    """Settings may start with a number too, but their rows are not shaped as the table's."""
+
+    def shape(row: Record) -> list[bool]:
+        return [is_value(cell) or is_missing(cell) for cell in row.cells]
+
+    block = numbered_block(rows)
+    earlier = [row for row in rows if block and row.line < block[0].line and is_value(row.cells[0])]
+    if not earlier or any(shape(row) == shape(block[0]) for row in earlier):
+        return rows
+    return [row for row in rows if row.line > earlier[-1].line]
 
 
 def _typed_columns(body: list[Record], rows: list[Record], width: int) -> list[int]:

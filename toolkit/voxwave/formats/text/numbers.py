@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from voxwave.formats.text.spelling import ERROR, MISSING, NUMBER
+from voxwave.formats.text.spelling import ERROR, FORMULA, MISSING, NUMBER, is_summary
 
 #: A pyarrow array of strings.
 Cells = Any
@@ -52,12 +52,29 @@ def without_marks(cells: Cells, marks: Sequence[str]) -> Cells:
     return pc.if_else(found, pa.scalar("NA", cells.type), cells)
 
 
+def holds_identifiers(cells: Cells) -> bool:
+    """Whether some cell is digits that no number keeps: with leading zeros, or beyond 64 bits."""
+    if not pc.any(pc.match_substring_regex(cells, r"^\s*(0\d+|\d{20,})\s*$")).as_py():
+        return False
+    if matches(cells, r"\s*(0\d+|\d{21,})\s*").any():
+        return True
+    return any(
+        int(cell) > 2**64 for cell in cells.filter(matches(cells, r"\s*\d{20}\s*")).to_pylist()
+    )
+
+
+def unescaped(cells: Cells) -> Cells:
+    """Return text without the apostrophe that keeps a spreadsheet from running it."""
+    is_escaped = matches(cells, f"'{FORMULA}")
+    return pc.if_else(is_escaped, pc.utf8_slice_codeunits(cells, 1), cells)
+
+
 def why_text(cells: Cells) -> str | None:
     """For a column of text that looks numeric: what is in the way, and the remedy."""
     sample = cells.drop_null()[:_SAMPLE_CELLS]
     words = sample.filter(~matches(sample, NUMBER))
     distinct = pc.unique(words).to_pylist()
-    if 0 < len(distinct) <= 2 and len(words) < len(sample):
+    if 0 < len(distinct) <= 2 and len(words) < len(sample) and not any(map(is_summary, distinct)):
         marks = shlex.quote(",".join(distinct)[:80])
         return f"it holds {distinct[0][:40]!r}; if that marks a gap, give --missing={marks}"
     parts = pc.extract_regex(
@@ -129,11 +146,11 @@ def spelled_numbers(cells: Cells, decimal: str | None, is_european: bool) -> Any
     if 2 * (bad & ~stray).sum() > present.sum():
         return None  # such as 1.2.3
     if bad.any():
-        word = shlex.quote(given[int(bad.argmax())].as_py()[:60])
-        raise BadCell(
-            int(bad.argmax()),
-            f"is not a number; mend it, or if it marks a gap, give --missing={word}",
-        )
+        word = given[int(bad.argmax())].as_py()[:60]
+        # As a gap, a total's row or a number with a flaw would give a wrong result.
+        may_mark_gap = not is_summary(word) and not any(map(str.isdigit, word))
+        hint = f", or if it marks a gap, give --missing={shlex.quote(word)}" if may_mark_gap else ""
+        raise BadCell(int(bad.argmax()), f"is not a number; mend it{hint}")
     return plain_numbers(cells)
 
 

@@ -45,7 +45,18 @@ class TextOptions:
         if header not in (None, "none") and not (str(header).isdecimal() and int(header)):
             raise ParameterError(f"header is a line, counted from 1, or none, not {header!r}")
         line = None if header is None else 0 if header == "none" else int(header)
+        if encoding is not None:
+            _check_encoding(encoding)
         is_one = isinstance(missing, str) or not hasattr(missing, "__iter__")
         marks = () if missing is None else str(missing).split(",") if is_one else missing
         marks = tuple(str(mark).strip().lower() for mark in marks)
         return cls(delimiter, decimal, dates, line, marks, encoding)
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        b"a".decode(name, "replace")
+    except (LookupError, TypeError, ValueError):
+        raise ParameterError(
+            f"{name!r} is no encoding of text; give one such as cp1252, cp1251 or shift_jis"
+        ) from None

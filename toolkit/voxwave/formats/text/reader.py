@@ -7,13 +7,15 @@ from dataclasses import replace
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
-from voxwave.core.columns import Column
+from voxwave.core.columns import Column, compact_dates
 from voxwave.core.errors import FormatError
 from voxwave.core.limits import require_memory
 from voxwave.core.units import canonical_unit
 from voxwave.data.tabulating import (
     Tabulation,
+    is_declared_coordinate,
     is_monotonic,
     name_and_unit,
     names_a_coordinate,
@@ -34,6 +36,7 @@ from voxwave.formats.text.records import (
     single_spaced,
     unpadded,
 )
+from voxwave.formats.text.spelling import is_summary
 from voxwave.system.parallel import in_parallel
 
 # The text, its cells and their numbers.
@@ -44,7 +47,7 @@ _MOST_PREAMBLE_ROWS = 64
 def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Tabulation) -> Source:
     with file:
         require_memory(_MEMORY_A_BYTE * os.fstat(file.fileno()).st_size, "a table of this size")
-        text = as_utf8(file.read())
+        text = as_utf8(file.read(), options.encoding)
     layout = find_layout(text, options)
     named_as = format_of_extension(path or "")
     # Any prose would pass for a table of words, so the name or the shape must speak for it.
@@ -68,7 +71,8 @@ class _Typing:
     def __init__(self, body: Body, layout: Layout, options: TextOptions, rules: Tabulation) -> None:
         self._body, self._layout, self._options, self._rules = body, layout, options, rules
         self._cells = body.columns()
-        self._names = [*layout.names, *[""] * len(self._cells)][: len(self._cells)]
+        names = numbers.unescaped(pa.array(layout.names, pa.large_string())).to_pylist()
+        self._names: list[str] = [*names, *[""] * len(self._cells)][: len(self._cells)]
         keys = (*(rules.columns or ()), rules.coordinate or "")
         self._wanted = {key.strip().casefold() for key in keys}
 
@@ -109,8 +113,10 @@ class _Typing:
             is_text = column.values.dtype.kind == "O" and (
                 not rules.columns or self._is_named(column.place)
             )
-            if is_text and (
-                cause := numbers.why_text(numbers.without_missing(cells[column.place]))
+            if (
+                is_text
+                and not numbers.holds_identifiers(cells[column.place])
+                and (cause := numbers.why_text(numbers.without_missing(cells[column.place])))
             ):
                 layout.notes.append(
                     f"column {column.label} looks numeric, but is read as text, since {cause}"
@@ -141,7 +147,10 @@ class _Typing:
             )
             where = f"line {self._body.line_of(place, cell)}, column {label}"
             is_labelled = self._cells[0][bad.row].as_py().strip()[:1].isalpha()
-            may_be_preamble = is_labelled and bad.row < _MOST_PREAMBLE_ROWS
+            # Further down than half of the rows, that would leave data out.
+            is_early = bad.row < min(_MOST_PREAMBLE_ROWS, len(self._cells[0]) / 2)
+            is_labelled = is_labelled and 0 in self._layout.typed
+            may_be_preamble = is_labelled and is_early and not is_summary(cell)
             advice = "; --header LINE starts the table further down" if may_be_preamble else ""
             raise FormatError(f"{where}: {cell[:60]!r} {bad.problem}{advice}") from None
 
@@ -150,15 +159,26 @@ class _Typing:
         if not decimal and layout.has_decimal_commas and numbers.has_only_grouping_points(cells):
             decimal = "comma"
         values = None if decimal == "comma" else numbers.plain_numbers(cells)
+        # Only whole numbers need their digits looked at, which saves time.
+        suspects = cells if values is None else cells.filter(values == np.rint(values))
+        if numbers.holds_identifiers(suspects) and not self._is_position(name, place):
+            return Column(name, as_numpy(numbers.unescaped(cells)), place)
         if values is None:
             tidy = numbers.without_missing(cells)
             # Other dates are only carried along, so they may stay as they are spelled.
-            if may_be_coordinate and (found := parse_times(tidy, self._options.dates)):
+            if may_be_coordinate and (found := parse_times(tidy, self._options.dates, name)):
                 layout.notes += found.notes
-                return Column(name, found.values, place, utc_offset=found.utc_offset)
-            is_european = layout.delimiter == ";" or layout.has_decimal_commas
-            values = numbers.spelled_numbers(tidy, decimal, is_european)
-        return Column(name, as_numpy(cells) if values is None else values, place)
+                return Column(
+                    name, found.values, place, utc_offset=found.utc_offset, zone=found.zone
+                )
+            values = numbers.spelled_numbers(tidy, decimal, layout.is_european)
+        return Column(name, as_numpy(numbers.unescaped(cells)) if values is None else values, place)
+
+    def _is_position(self, name: str, place: int) -> bool:
+        """Whether the column is the coordinate, whose digits are numbers even if padded."""
+        if (key := self._rules.coordinate) is not None:
+            return key.strip().casefold() in (name.casefold(), str(place))
+        return not place and len(self._cells) > 1 and names_a_coordinate(name)
 
     def _with_one_time(self, columns: list[Column], parts: dict[str, int]) -> list[Column]:
         """Loggers spread a row's time over several columns, and not always over the first."""
@@ -181,15 +201,22 @@ class _Typing:
             for c in columns
             if c.holds_times and (key is None or self._is_named(c.place) or key == c.name)
         )
-        if (time := next(named, None)) is None:
+        if (time := next(named, None) or self._compact_days(columns[0])) is None:
             return columns
         after = [c for c in columns if c.place > time.place and not self._is_named(c.place)]
-        joined, taken = times.joined_rest(
-            time, [(c, self._cells[c.place]) for c in after[:4]], self._layout.notes
-        )
-        return [
-            joined if column is time else column for column in columns if column.place not in taken
-        ]
+        with self._cell_errors(time.place):
+            joined, taken = times.joined_rest(time, [(c, self._cells[c.place]) for c in after[:4]])
+        if joined.values is time.values and not joined.unread_clock:
+            return columns
+        return [joined if c.place == time.place else c for c in columns if c.place not in taken]
+
+    def _compact_days(self, first: Column) -> Column | None:
+        """Days such as 20240229 may be followed by a time of day too."""
+        is_chosen = self._rules.coordinate is None or self._is_position(first.name, first.place)
+        if not is_chosen or first.values.dtype.kind not in "iu" or name_and_unit(first.name)[1]:
+            return None
+        days = compact_dates(first.values)
+        return None if days is None else replace(first, values=days.astype("M8[us]"))
 
     def _with_later_dates(self, columns: list[Column]) -> list[Column]:
         for at, column in enumerate(columns[1:], 1):
@@ -198,14 +225,24 @@ class _Typing:
             try:
                 with self._cell_errors(column.place):
                     found = parse_times(
-                        numbers.without_missing(self._cells[column.place]), self._options.dates
+                        numbers.without_missing(self._cells[column.place]),
+                        self._options.dates,
+                        column.name,
                     )
             except FormatError as error:
+                if is_monotonic(columns[0].values):  # the rows' numbers would pass for the time
+                    raise
                 self._layout.notes.append(f"{error}; until then that column is no coordinate")
                 break
             if found and not np.isnat(found.values).any():
                 self._layout.notes += found.notes
-                dated = Column(column.name, found.values, column.place, utc_offset=found.utc_offset)
+                dated = Column(
+                    column.name,
+                    found.values,
+                    column.place,
+                    utc_offset=found.utc_offset,
+                    zone=found.zone,
+                )
                 return [*columns[:at], dated, *columns[at + 1 :]]
         return columns
 
@@ -221,7 +258,7 @@ class _Typing:
                 or not (errors := numbers.spreadsheet_errors(self._cells[column.place])).any()
             ):
                 continue
-            is_declared = key or first.holds_times or names_a_coordinate(first.name)
+            is_declared = key or is_declared_coordinate(first)
             rises = self._rules.first_column != "declared" and is_monotonic(column.values[~gaps])
             if is_declared or rises or self._rules.first_column == "always":
                 with self._cell_errors(column.place):

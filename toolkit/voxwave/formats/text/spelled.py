@@ -49,10 +49,11 @@ def in_coarsest_unit(dates: HostArray, allows_days: bool) -> HostArray:
     return dates.astype("M8[ns]")
 
 
-def date_cells(dates: HostArray, zone: str) -> Cells:
+def date_cells(dates: HostArray, zone: str | Cells) -> Cells:
     """ISO 8601."""
     cells = pc.replace_substring(pc.cast(pa.array(dates), TEXT), " ", "T")
-    cells = pc.binary_join_element_wise(cells, pa.scalar(zone, TEXT), pa.scalar("", TEXT))
+    ending = pa.scalar(zone, TEXT) if isinstance(zone, str) else zone
+    cells = pc.binary_join_element_wise(cells, ending, pa.scalar("", TEXT))
     return pc.fill_null(cells, "NaT")
 
 

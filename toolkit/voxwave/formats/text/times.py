@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from voxwave.core.columns import Column, civil_dates
+from voxwave.core.errors import FormatError
 from voxwave.data.tabulating import name_and_unit
 from voxwave.formats.text import numbers
-from voxwave.formats.text.dates import full_years, parse_clock, zone_minutes
+from voxwave.formats.text.dates import full_years, parse_clock
 from voxwave.formats.text.numbers import Cells, as_numpy
 from voxwave.formats.text.spelling import MONTHS
+from voxwave.formats.text.zones import in_zones, is_ambiguous, parse_zone, zone_in_header
 
 # "mm" is a month first, and a minute once there is an hour.
 _NAMES = {
@@ -24,18 +26,18 @@ _NAMES = {
     "hour": "hour|hr|hh",
     "minute": "minute|min|mn|mi|mm",
     "second": "second|sec|ss",
-    "clock": "hhmm|hrmn",
+    "clock": "hhmm|hrmn|hour.?min(?:ute)?",
 }
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 _MOST = {"hour": 24, "minute": 59, "second": 60.999}
-_HOURS_AHEAD = {
-    "z utc gmt ut wet": 0, "bst west cet met mez": 1, "cest mest mesz eet": 2, "eest msk": 3,
-    "jst kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13, "adt": -3, "ast edt": -4,
-    "est cdt": -5, "cst mdt": -6, "mst pdt": -7, "pst akdt": -8, "akst": -9, "hst": -10,
-}  # fmt: skip
-_ZONES = {name: 60 * hours for names, hours in _HOURS_AHEAD.items() for name in names.split()}
+_MOST_ZONES = 64
+_CLOCK_NAME = re.compile(
+    r"(?i)(^|[^a-z])(time|clock|zeit|uhrzeit|heure|hora|lst|hour|hr)($|[^a-z])"
+)
+_MINUTE_OF_DAY = re.compile(r"(?i)min(ute)?s?.?of.?day")
 _LENGTH_OF_TIME = re.compile(r"(?i)duration|elapsed|length|dauer|durée|duraci")
 _ZONE_NAME = re.compile(r"(?i)(^|[^a-z])(tz|utc|gmt)|zone")
+_TIME_ZONE_NAME = re.compile(r"(?i)tz(_cd)?$|time.?zone")
 
 
 def date_parts(names: list[str]) -> dict[str, int]:
@@ -63,6 +65,8 @@ def joined_parts(columns: list[Column], parts: dict[str, Column]) -> list[Column
     values = {part: _numbers(column.values) for part, column in parts.items()}
     if any(one is None or not np.isfinite(one).all() for one in values.values()):
         return columns
+    if "clock" not in values and "minute" not in values and _is_hhmm(values.get("hour")):
+        values["clock"] = values["hour"]
     if "clock" in values:
         values["hour"], values["minute"] = np.divmod(values["clock"], 100)
     year, month, day, ordinal = (
@@ -86,7 +90,10 @@ def joined_parts(columns: list[Column], parts: dict[str, Column]) -> list[Column
 def _numbers(values: Any) -> Any:
     if values.dtype.kind != "O":
         return values if values.dtype.kind in "iuf" else None
-    starts = pc.utf8_slice_codeunits(pc.utf8_lower(pa.array(values, pa.string())), 0, 3)
+    cells = pc.utf8_trim_whitespace(pa.array(values, pa.string()))
+    if (padded := numbers.plain_numbers(cells)) is not None:
+        return padded
+    starts = pc.utf8_slice_codeunits(pc.utf8_lower(cells), 0, 3)
     return as_numpy(pc.index_in(starts, pa.array(MONTHS))) + 1
 
 
@@ -97,33 +104,68 @@ def _clock(values: dict[str, Any]) -> Any:
     return np.rint(sum(values[part] * _SECONDS[part] * 1e6 for part in used)).astype("m8[us]")
 
 
-def joined_rest(
-    time: Column, after: list[tuple[Column, Cells]], notes: list[str]
-) -> tuple[Column, list[int]]:
+def _is_hhmm(values: Any) -> bool:
+    """Whether they can only be times such as 930 and 1000, and not hours or a count of minutes."""
+    if values is None or not len(values) or not values.max() >= 100:
+        return False
+    hours, minutes = np.divmod(values, 100)
+    return bool(((hours >= 0) & (hours <= 24) & (minutes < 60) & (minutes % 1 == 0)).all())
+
+
+def joined_rest(time: Column, after: list[tuple[Column, Cells]]) -> tuple[Column, list[int]]:
     """With the time of day and the zone that the next columns give; and the places of those."""
-    values, taken = time.values, []
-    if values.dtype.kind != "M" or not after:
+    if time.values.dtype.kind != "M":
         return time, []
-    if (values == values.astype("M8[D]"))[~np.isnat(values)].all():
-        clock, count = _time_of_day(after, values)
+    headers, taken = [time.name], []
+    is_days = time.utc_offset is None and _holds_only_days(time.values)
+    if is_days and after:
+        clock, count = _time_of_day(after, time.values)
         if count:
-            values, taken, after = (
-                values + clock,
-                [column.place for column, _ in after[:count]],
-                after[count:],
-            )
-    offset = time.utc_offset
-    if after and offset is None and (minutes := _zones(*after[0], notes)) is not None:
-        values, shared = values - minutes.astype("m8[m]"), set(minutes.tolist())
-        offset, taken = shared.pop() if len(shared) == 1 else 0, [*taken, after[0][0].place]
-    return replace(time, values=values, utc_offset=offset), taken
+            time = replace(time, values=time.values + clock)
+            headers += [column.name for column, _ in after[:count]]
+            taken = [column.place for column, _ in after[:count]]
+            after = after[count:]
+    if time.utc_offset is not None:
+        return time, taken
+    if after and (zones := _zones(*after[0])):
+        zoned = in_zones(time.values, *zones)
+        return replace(time, **zoned._asdict()), [*taken, after[0][0].place]
+    name = next(filter(None, map(zone_in_header, headers)), None)
+    if name and (taken or not is_days):
+        zoned = in_zones(time.values, [name], np.zeros(len(time.values), int))
+        return replace(time, **zoned._asdict()), taken
+    if is_days and not taken:
+        time = replace(time, unread_clock=_unread_clock(time.values, after))
+    return time, taken
+
+
+def _holds_only_days(dates: Any) -> bool:
+    return bool((dates == dates.astype("M8[D]"))[~np.isnat(dates)].all())
+
+
+def _unread_clock(days: Any, after: list[tuple[Column, Cells]]) -> str:
+    """Return the label of the column that likeliest tells the rows of one day apart."""
+    same_day = days[1:] == days[:-1]
+    if not same_day.any() or not after:
+        return ""
+    for column, cells in after:
+        values = numbers.plain_numbers(pc.utf8_trim_whitespace(cells))
+        if values is not None and (np.diff(values)[same_day] > 0).all():
+            return column.label
+    return after[0][0].label
 
 
 def _time_of_day(after: list[tuple[Column, Cells]], days: Any) -> tuple[Any, int]:
     """And how many columns give it."""
-    if _LENGTH_OF_TIME.search(after[0][0].name):
+    name = after[0][0].name
+    if _LENGTH_OF_TIME.search(name):
         return None, 0
     if (clock := parse_clock(numbers.without_missing(after[0][1]))) is not None:
+        return clock, 1
+    digits = pc.utf8_trim_whitespace(after[0][1])
+    # One row a day with a column "hour" is more likely a measurement.
+    days_repeat = bool((days[1:] == days[:-1]).any())
+    if (clock := _clock_in_digits(name, digits, days_repeat)) is not None:
         return clock, 1
     parts = {}
     for part, (column, cells) in zip(_SECONDS, after, strict=False):
@@ -131,34 +173,53 @@ def _time_of_day(after: list[tuple[Column, Cells]], days: Any) -> tuple[Any, int
         if values is None or not re.fullmatch(_NAMES[part], name_and_unit(column.name)[0]):
             break
         parts[part] = values
-    # One row a day with a column "hour" is more likely a measurement.
-    clock = _clock(parts) if parts and (days[1:] == days[:-1]).any() else None
+    clock = _clock(parts) if parts and days_repeat else None
     return clock, 0 if clock is None else len(parts)
 
 
-def _zones(column: Column, cells: Cells, notes: list[str]) -> Any:
-    """The minutes that each row is ahead of UTC; None if that is not what the column says."""
+def _clock_in_digits(name: str, cells: Cells, days_repeat: bool) -> Any:
+    """Return the times of day that one column gives as 930, 0930, 093000 or a count of minutes."""
+    values = numbers.plain_numbers(cells)
+    if values is None or name_and_unit(name)[1]:
+        return None
+    if _MINUTE_OF_DAY.fullmatch(name):
+        return _clock(dict(zip(("hour", "minute"), np.divmod(values, 60), strict=True)))
+    is_said = bool(re.search(rf"(?i)\b(?:{_NAMES['clock']})\b", name))
+    is_clock = bool(_CLOCK_NAME.search(name) or zone_in_header(name))
+    is_padded = is_clock and numbers.holds_identifiers(cells)
+    if "hhmmss" in name.lower() or (is_padded and numbers.matches(cells, r"\d{6}").all()):
+        return _clock(
+            {"hour": values // 10000, "minute": values // 100 % 100, "second": values % 100}
+        )
+    is_evident = is_padded and numbers.matches(cells, r"\d{4}").all()
+    if is_said or is_evident or (is_clock and days_repeat and _is_hhmm(values)):
+        return _clock({"hour": values // 100, "minute": values % 100})
+    return None
+
+
+def _zones(column: Column, cells: Cells) -> tuple[list[str], Any] | None:
+    """Return the zones that the column names, and each row's; None if it is not about zones."""
     is_named = bool(_ZONE_NAME.search(column.name))
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    if not len(cells) or len(pc.unique(cells[:999])) > len(_ZONES):
+    if not len(cells) or len(pc.unique(cells[:999])) > _MOST_ZONES:
         return None
     zones = cells.dictionary_encode()
     names = zones.dictionary.to_pylist()
-    offsets = r"(?:utc|gmt)?([-+]\d\d?(?::?\d\d)?)" if is_named else r"(?:utc|gmt)?([-+]\d\d:\d\d)"
-    minutes = [
-        zone_minutes(re.sub(r"^(.)(\d(:|$))", r"\g<1>0\2", match[1]))
-        if (match := re.fullmatch(offsets, name))
-        else _ZONES.get(name)
+    unknown = [
+        name
         for name in names
+        if parse_zone(name) is None
+        or is_ambiguous(name, names)
+        or (not is_named and re.fullmatch(r"[-+]\d+", name))
     ]
     # Under another name, one word such as EST may be a mark of quality.
-    is_evident = is_named or names[1:] or not names[0].isalpha() or names[0] in ("utc", "gmt")
-    if None not in minutes and (is_evident or (not column.name and names != ["z"])):
-        return np.array(minutes)[as_numpy(zones.indices)]
-    if is_named and names[1:] and (set(minutes) != {None} or "/" in names[0]):
-        unknown = names[minutes.index(None)].upper()
-        notes.append(
-            f"the zone {unknown!r} in column {column.label} is unknown, so no zone is applied; "
-            "write offsets such as +01:00"
+    is_evident = is_named or len(names) > 1 or not names[0].isalpha() or names[0] in ("utc", "gmt")
+    if not unknown and (is_evident or (not column.name and names != ["z"])):
+        return names, as_numpy(zones.indices)
+    is_surely_zones = len(unknown) < len(names) or _TIME_ZONE_NAME.search(column.name)
+    if is_named and len(names) > 1 and is_surely_zones:
+        raise FormatError(
+            f"the zone {unknown[0].upper()!r} in column {column.label} is unknown or has several "
+            "meanings; write it as +01:00 or Europe/Paris, or give --coordinate none"
         )
     return None

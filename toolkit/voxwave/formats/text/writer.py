@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray
+from voxwave.core.zones import offset_text
 from voxwave.formats.columns import TableSink
 from voxwave.formats.destination import Destination
 from voxwave.formats.text.numbers import Cells, matches
@@ -23,11 +23,13 @@ from voxwave.formats.text.spelled import (
     joined_lines,
     number_cells,
 )
-from voxwave.formats.text.spelling import NUMBER
+from voxwave.formats.text.spelling import FORMULA, NUMBER
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 _BATCH_CELLS = 2**17
+# A number, or signs and digits as in +/+, can call nothing in a spreadsheet.
+_HARMLESS = rf"\s*(?:{NUMBER}|[-+][-+/\d\s.,()]*)\s*"
 #: Gives the cells of a range of rows.
 Spelling = Callable[[range], Cells]
 
@@ -59,12 +61,11 @@ class TextSink(TableSink):
     def _spelling(self, column: Column) -> Spelling:
         if column.values.dtype.kind != "M":
             return lambda rows: self._cells(column.values[rows.start : rows.stop])
-        offset, zone = column.utc_offset, ""
-        if offset is not None:
-            hours, minutes = divmod(abs(offset), 60)
-            zone = f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "Z"
-            column = replace(column, values=column.values + np.timedelta64(offset, "m"))
-        values = in_coarsest_unit(column.values, allows_days=not zone)
+        if column.zone:
+            return _zoned_spelling(column)
+        offset = column.utc_offset
+        zone = "" if offset is None else offset_text(offset) if offset else "Z"
+        values = in_coarsest_unit(column.local if zone else column.values, allows_days=not zone)
         return lambda rows: date_cells(values[rows.start : rows.stop], zone)
 
     def _cells(self, values: HostArray) -> Cells:
@@ -81,8 +82,7 @@ class TextSink(TableSink):
             values = np.strings.decode(values, "latin-1")
         cells = pa.array(values.astype(object), TEXT)
         apostrophe, quote, nothing = (pa.scalar(s, TEXT) for s in ("'", '"', ""))
-        # A spreadsheet would run such a cell as a formula.
-        formulas = matches(cells, r"(?s)\s*[-=+@].+|[\t\r].*") & ~matches(cells, rf"\s*{NUMBER}\s*")
+        formulas = matches(cells, FORMULA) & ~matches(cells, _HARMLESS)
         cells = pc.if_else(formulas, pc.binary_join_element_wise(apostrophe, cells, nothing), cells)
         lone = self._delimiter == " " or (self.series == 1 and not self.description.metadata.table)
         special = re.escape(self._delimiter) + ("\t" if self._delimiter == " " else "")
@@ -91,3 +91,14 @@ class TextSink(TableSink):
         return pc.if_else(
             fragile, pc.binary_join_element_wise(quote, quoted, quote, nothing), cells
         )
+
+
+def _zoned_spelling(column: Column) -> Spelling:
+    """Each row has its own offset, so that the local days outlive a pipe."""
+    assert column.zone
+    # ISO 8601 has no seconds in an offset, which some zones had long ago.
+    offsets = column.zone.offsets(column.values).astype("m8[m]")
+    local = in_coarsest_unit(column.values + offsets, allows_days=False)
+    minutes, indices = np.unique(offsets.astype(np.int64), return_inverse=True)
+    zones = pa.array(list(map(offset_text, minutes.tolist())), TEXT).take(indices)
+    return lambda rows: date_cells(local[rows.start : rows.stop], zones[rows.start : rows.stop])

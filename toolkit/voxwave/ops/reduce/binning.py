@@ -30,6 +30,7 @@ from voxwave.ops.reduce.statistics import Statistic
 
 #: Months differ in length, so only dates can be binned by them.
 MONTHS = "mo"
+_SECONDS_A_DAY = 86400
 
 
 def parse_bin(given: Any) -> Quantity:
@@ -205,14 +206,16 @@ def _by_number(coordinate: Column, width: Quantity) -> tuple[Any, Any]:
 
 def _by_time(coordinate: Column, width: Quantity) -> tuple[Any, Any]:
     """From the first midnight, or by the calendar; in the table's own time zone."""
-    zone = np.timedelta64(coordinate.utc_offset or 0, "m")
-    local, is_dates = coordinate.values + zone, coordinate.values.dtype.kind == "M"
+    local = coordinate.local
+    is_dates = local.dtype.kind == "M"
     if is_dates and (width.unit == MONTHS or (width.unit == "yr" and width.value % 1 == 0)):
         months, before = int(width.value) * (1 if width.unit == MONTHS else 12), 1970 * 12
         numbers = (local.astype("M8[M]").astype(np.int64) + before) // months
         return (
             numbers,
-            lambda numbers: (numbers * months - before).astype("M8[M]").astype("M8[s]") - zone,
+            lambda numbers: coordinate.from_local(
+                (numbers * months - before).astype("M8[M]").astype("M8[s]")
+            ),
         )
     if width.unit == MONTHS or width.measures != "time":
         raise ParameterError(
@@ -228,4 +231,18 @@ def _by_time(coordinate: Column, width: Quantity) -> tuple[Any, Any]:
         else np.timedelta64(round(seconds * 1e9), "ns")
     )
     origin = local.min().astype("M8[D]") if is_dates else np.timedelta64(0, "s")
-    return (local - origin) // step, lambda numbers: origin + numbers * step - zone
+    if not is_dates or seconds % _SECONDS_A_DAY == 0:
+        return (local - origin) // step, lambda n: coordinate.from_local(origin + n * step)
+    _require_times_of_day(coordinate, width)
+    # Parts of days are elapsed time, so that a repeated hour is two bins and a skipped one none.
+    start = coordinate.from_local(origin.astype("M8[s]"))
+    return (coordinate.values - start) // step, lambda numbers: start + numbers * step
+
+
+def _require_times_of_day(coordinate: Column, width: Quantity) -> None:
+    if coordinate.unread_clock:
+        raise ShapeError(
+            f"the coordinate {coordinate.label} holds only days, so it cannot be binned by "
+            f"{width}; if column {coordinate.unread_clock} gives the time of day, name it hhmm, "
+            "hour or 'minute of day', or else give --bin in whole days"
+        )

@@ -200,6 +200,7 @@ LEGEND = "".join(f"{name}: what column {name} is about, in words\n" for name in 
         "Totals, ,6\n",
         "\nTotal,15,6\nMean,5,2\nMax,6,3\n",
         ",15,6\n",
+        "Count,3,3\nSum,15,6\n",
         "Source: the station,,\n",
         "*** end of data ***\n",
         f"\n{LEGEND}",
@@ -217,14 +218,22 @@ def test_rows_that_only_resemble_totals_stay():
     assert read("name,age\nAnn,3\nBob,4\nMax,4\n")["age"].tolist() == [3, 4, 4]
     assert read("op,v\nmin,1\nmax,9\nmean,3\n")["v"].tolist() == [1, 9, 3]
     assert read("a,b\n1,5\n1,3\n,4\n")["b"].tolist() == [5, 3, 4]
-    for last in "x2,7", "oops,7", "2":
+    assert read("city,v\nRome,1\nOslo,2\nNew York,\n").shape == (3,)
+    for last in "x2,3", "oops,7", "2":
         with pytest.raises(FormatError, match="line 5"):
             read(f"t,v\n0,1\n1,2\n2,2\n{last}\n")
 
 
-def test_no_hint_makes_a_total_a_row():
+@pytest.mark.parametrize("second", ["t,a,b\n2,3,4\n3,4,5\n", "t\n2\n3\n", "t,v\n2,3\n3,4\n"])
+def test_neither_of_two_tables_is_passed_over(second):
+    with pytest.raises(FormatError, match="line"):
+        read(f"t,v\n0,1\n1,2\n\nRun 2\n{second}")
+
+
+@pytest.mark.parametrize("rows", ["Subtotal,3\n2,4\n3,5\n", "Keskiarvo,1.5\n", "t,v\n2,4\n3,5\n"])
+def test_no_hint_makes_a_total_or_a_header_a_row(rows):
     with pytest.raises(FormatError) as caught:
-        read("t,v\n0,1\n1,2\nSubtotal,3\n2,4\n3,5\n")
+        read(f"t,v\n0,1\n1,2\n{rows}")
     assert "line 4" in str(caught.value) and "--" not in str(caught.value)
 
 

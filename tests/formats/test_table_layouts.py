@@ -165,8 +165,11 @@ def test_seconds_that_are_only_assumed_are_said(line):
 def test_a_gap_does_not_stretch_the_frequencies():
     times = np.delete(np.arange(240), np.s_[100:140])
     table = voxwave.Table({"t": times, "v": np.sin(0.2 * np.pi * times)})
-    with pytest.warns(VoxwaveWarning, match="unevenly"):
-        spectrum = voxwave.fft(table, real=True, spectrum="magnitude")
+    with pytest.raises(voxwave.ShapeError, match=r"unevenly.*interp --step 1\b"):
+        voxwave.fft(table, real=True)
+    voxwave.write("in.csv", table)
+    assert call_here("interp in.csv --step 1 -o even.csv")[0] == 0
+    spectrum = voxwave.fft(voxwave.read("even.csv"), real=True, spectrum="magnitude")
     assert spectrum.coordinate[spectrum.data.argmax()] == pytest.approx(0.1)
 
 

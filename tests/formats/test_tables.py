@@ -142,7 +142,7 @@ def test_a_fault_is_reported_with_its_line(text, message):
 
 def test_prose_is_not_a_table():
     Path("scan.tif").write_text("<html>\n<body>Not found</body>\n</html>\n")
-    with pytest.raises(FormatError, match="not a TIFF"):
+    with pytest.raises(FormatError, match="no table of numbers"):
         voxwave.read("scan.tif")
 
 
@@ -235,9 +235,9 @@ def test_lengths_follow_the_coordinate():
         assert (result[name] == table[name]).all() and result["note"][0] == "a"
 
 
-def test_filtering_on_an_uneven_coordinate_warns():
-    with pytest.warns(VoxwaveWarning, match="unevenly.*interp"):
-        voxwave.smooth(voxwave.Table({"t": [0, 1, 3, 4], "v": [1, 2, 3, 4]}), 1)
+def test_filtering_on_an_uneven_coordinate_is_refused():
+    with pytest.raises(ShapeError, match=r"unevenly.*interp"):
+        voxwave.smooth(voxwave.Table({"t": [0, 1, 3, 4, 5], "v": [1, 2, 3, 4, 5]}), "1s")
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ _TAIL_LINES = 200
 _MOST_SUMMARY_ROWS = 8
 # Totals are often rounded, or made from values that were rounded afterwards.
 _TOLERANCE = 0.005
+_REMARK = re.compile(r":\s|^(\W)\1\1|(\S+\s+){4}")
 _SUM_OR_MEAN = re.compile(r"(?i).*(tot|sum|som|gesamt|итог|всего|合计|合計|mean|av|mittel|moy).*")
 
 
@@ -37,18 +38,20 @@ def end_of_data(text: bytes, start: int, layout: "Layout", marks: tuple[str, ...
     if not layout.typed or not any(is_row):
         return len(text)
     last = max(place for place, holds in enumerate(is_row) if holds)
-    # Below a gap and a heading, even lines that start with a number belong to a legend.
+    # Below a heading, even lines that start with a number belong to a legend.
     for place in range(last, 0, -1):
-        if is_row[place] and _is_whole_row(rows[place], layout):
+        if is_row[place] and (rows[place].starts_with_values or _is_whole_row(rows[place], layout)):
             break
-        if is_row[place - 1] and not is_row[place] and _is_note(rows[place], layout, marks):
+        if is_row[place - 1] and not is_row[place] and _is_note(rows[place], layout):
             last = place - 1
     if last + 1 == len(rows):
         return len(text)
     first = rows[last + 1]
     between = text[offsets[rows[last].last_line] : offsets[first.line - 1]]
     is_apart = bool(between) and not between.strip(layout.delimiter.encode() + b" \n")
-    if _is_note(first, layout, marks) or (is_apart and layout.width > 1):
+    # A mark for a gap is short, as MM is.
+    is_labelled = layout.width > 1 and bool(re.search(r"[^\W\d]{4}", "".join(first.cells[:2])))
+    if _is_note(first, layout) or (is_apart and is_labelled):
         return offsets[first.line - 1]
     return len(text)
 
@@ -59,8 +62,9 @@ def _is_row(row: Record, layout: "Layout", marks: tuple[str, ...]) -> bool:
     if 0 not in layout.typed:
         is_whole = len(cells) == len(layout.typed) and len(row.cells) <= layout.width
         has_gaps = all(is_missing(cell) or cell.lower() in marks for cell in cells)
-        is_label = row.filled == 1 and _is_prose(first)
-        return is_whole and not is_label and (any(map(is_value, cells)) or has_gaps)
+        # A name may have several words too, and lack its values.
+        is_remark = row.filled == 1 and bool(_REMARK.search(first))
+        return is_whole and not is_remark and (any(map(is_value, cells)) or has_gaps)
     if is_summary(first):
         return False
     if not first:
@@ -78,7 +82,7 @@ def _is_prose(cell: str) -> bool:
     return bool(re.search(r"[^\W\d]{2}.*[ :=]|[ :=].*[^\W\d]{3}|^(\W)\1\1", cell))
 
 
-def _is_note(row: Record, layout: "Layout", marks: tuple[str, ...]) -> bool:
+def _is_note(row: Record, layout: "Layout") -> bool:
     """A lone word in place of a number may be a damaged cell, or a mark for a gap."""
     label = next(filter(None, row.cells))
     if is_summary(label):
@@ -98,34 +102,40 @@ def summary_rows(cells: list[Cells], layout: "Layout") -> int:
 
     A label alone does not tell, since Max may be a name and "total" a category.
     """
-    length = len(cells[0])
     labels = [cell.strip() for cell in cells[0][-_MOST_SUMMARY_ROWS:].to_pylist()]
+    length = len(cells[0])
     count = 0
-    for back, label in enumerate(reversed(labels), 1):
-        row = length - back
-        is_odd = 0 in layout.typed and not is_value(label) and not (label and is_missing(label))
-        if row < 2 or layout.width == 1 or not (is_summary(label) or is_odd or not label):
+    below: list[tuple[int, str]] = []
+    for row, label in zip(range(length - 1, 1, -1), reversed(labels), strict=False):
+        is_word = (
+            0 in layout.typed and label.isalpha() and not (is_value(label) or is_missing(label))
+        )
+        if layout.width == 1 or not (is_summary(label) or is_word or not label):
             break
-        is_named = is_summary(label) and bool(_SUM_OR_MEAN.fullmatch(label))
-        if is_named or not is_summary(label):
-            is_new = not as_numpy(pc.equal(pc.utf8_trim_whitespace(cells[0][:row]), label)).any()
-            if is_new and _sums_up(cells, row, layout, is_named):
-                count = back
+        if as_numpy(pc.equal(pc.utf8_trim_whitespace(cells[0][:row]), label)).any():
+            break
+        below.append((row, label))
+        if any(_sums_up(cells, row, *one, layout) for one in below):
+            count = length - row
     return count
 
 
-def _sums_up(cells: list[Cells], row: int, layout: "Layout", is_named: bool) -> bool:
-    """Without a label that says so, only sums count, and every number must be one."""
+def _sums_up(cells: list[Cells], data_rows: int, row: int, label: str, layout: "Layout") -> bool:
+    """Without a label that says so, every number of the row must agree, and closely."""
+    is_named = is_summary(label)
+    if is_named and not _SUM_OR_MEAN.fullmatch(label):
+        return False
     agreements = []
     for place in (place for place in layout.typed if place):
-        values = _numbers(cells[place][: row + 1], layout)
-        if values is None or np.isnan(values[-1]):
+        values = _numbers(cells[place], layout)
+        if values is None or np.isnan(values[row]):
             continue
-        above = values[:-1][np.isfinite(values[:-1])]
-        if is_named and len(above):
-            agreements.append(np.isclose([above.sum(), above.mean()], values[-1], _TOLERANCE).any())
-        elif np.count_nonzero(above) > 1:
-            agreements.append(np.isclose(above.sum(), values[-1], 1e-9, 0))
+        above = values[:data_rows][np.isfinite(values[:data_rows])]
+        if len(above) if is_named else np.count_nonzero(above) > 1:
+            # Any row may equal the mean by chance.
+            expected = [above.sum(), above.mean()] if is_named else [above.sum()]
+            tolerance = _TOLERANCE if is_named else 1e-9
+            agreements.append(np.isclose(expected, values[row], tolerance, 0).any())
     return any(agreements) and (is_named or all(agreements))
 
 

@@ -116,7 +116,9 @@ def _below_numbered_settings(rows: list[Record]) -> list[Record]:
 
     block = numbered_block(rows)
     earlier = [row for row in rows if block and row.line < block[0].line and is_value(row.cells[0])]
-    if not earlier or any(shape(row) == shape(block[0]) for row in earlier):
+    if not earlier or any(
+        row.starts_with_values or shape(row) == shape(block[0]) for row in earlier
+    ):
         return rows
     return [row for row in rows if row.line > earlier[-1].line]
 

@@ -21,8 +21,10 @@ _MARKS = {"point": ".", "comma": ","}
 class BadCell(Exception):
     """The reader knows which column and line a cell is from, and makes the message."""
 
-    def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
+    def __init__(self, row: int, problem: str, may_mark_gap: bool = False) -> None:
+        self.row = row
+        self.problem = problem
+        self.may_mark_gap = may_mark_gap
 
 
 def matches(cells: Cells, pattern: str) -> Any:
@@ -54,8 +56,8 @@ def without_marks(cells: Cells, marks: Sequence[str]) -> Cells:
 
 def holds_identifiers(cells: Cells) -> bool:
     """Whether some cell is digits that no number keeps: with leading zeros, or beyond 64 bits."""
-    if not pc.any(pc.match_substring_regex(cells, r"^\s*(0\d+|\d{20,})\s*$")).as_py():
-        return False
+    # Sorting out those that start with a blank or a zero, or are long, is faster than a pattern.
+    cells = cells.filter(pc.or_(pc.less(cells, "1"), pc.greater(pc.binary_length(cells), 19)))
     if matches(cells, r"\s*(0\d+|\d{21,})\s*").any():
         return True
     return any(
@@ -139,18 +141,14 @@ def spelled_numbers(cells: Cells, decimal: str | None, is_european: bool) -> Any
     grouped = matches(cells, rf"[-+−]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{mark}]\d*)?")
     if grouped.any():
         cells = pc.if_else(grouped, pc.replace_substring_regex(cells, group, ""), cells)
-    stray, given = matches(cells, f".*{group}.*"), cells
+    stray = matches(cells, f".*{group}.*")
     for old, new in {mark: ".", "−": "-", "∞": "inf", "d": "e", "D": "e"}.items():
         cells = pc.replace_substring(cells, old, new)
     bad = present & (stray | ~matches(cells, _PLAIN))
     if 2 * (bad & ~stray).sum() > present.sum():
         return None  # such as 1.2.3
     if bad.any():
-        word = given[int(bad.argmax())].as_py()[:60]
-        # As a gap, a total's row or a number with a flaw would give a wrong result.
-        may_mark_gap = not is_summary(word) and not any(map(str.isdigit, word))
-        hint = f", or if it marks a gap, give --missing={shlex.quote(word)}" if may_mark_gap else ""
-        raise BadCell(int(bad.argmax()), f"is not a number; mend it{hint}")
+        raise BadCell(int(bad.argmax()), "is not a number; mend it", may_mark_gap=True)
     return plain_numbers(cells)
 
 

@@ -1,6 +1,7 @@
 """Reading a text table. pyarrow splits it into cells, and each column is then given its type."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -36,7 +37,7 @@ from voxwave.formats.text.records import (
     single_spaced,
     unpadded,
 )
-from voxwave.formats.text.spelling import is_summary
+from voxwave.formats.text.spelling import NUMBER, is_summary
 from voxwave.system.parallel import in_parallel
 
 # The text, its cells and their numbers.
@@ -141,18 +142,28 @@ class _Typing:
         try:
             yield
         except BadCell as bad:
-            cell, label = (
-                self._cells[place][bad.row].as_py().strip(),
-                Column(self._names[place], None, place).label,
-            )
+            cell = self._cells[place][bad.row].as_py().strip()
+            label = Column(self._names[place], None, place).label
             where = f"line {self._body.line_of(place, cell)}, column {label}"
-            is_labelled = self._cells[0][bad.row].as_py().strip()[:1].isalpha()
-            # Further down than half of the rows, that would leave data out.
-            is_early = bad.row < min(_MOST_PREAMBLE_ROWS, len(self._cells[0]) / 2)
-            is_labelled = is_labelled and 0 in self._layout.typed
-            may_be_preamble = is_labelled and is_early and not is_summary(cell)
-            advice = "; --header LINE starts the table further down" if may_be_preamble else ""
+            advice = self._advice(place, bad, cell)
             raise FormatError(f"{where}: {cell[:60]!r} {bad.problem}{advice}") from None
+
+    def _advice(self, place: int, bad: BadCell, cell: str) -> str:
+        """Return the options that would read the table, but none that gives a wrong result."""
+        if is_summary(cell) or cell == self._names[place]:  # a total, or a second header
+            return ""
+        cells, advice = self._cells[place], ""
+        # A word that starts the last row, and no other, is likely a total's label.
+        is_last = not numbers.matches(cells[bad.row :], rf"\s*{NUMBER}\s*").any()
+        is_label = is_last and not place and len(self._cells) > 1
+        is_label = is_label and cell not in map(str.strip, cells[: bad.row].to_pylist())
+        if bad.may_mark_gap and not is_label and not any(map(str.isdigit, cell)):
+            advice = f", or if it marks a gap, give --missing={shlex.quote(cell[:60])}"
+        is_labelled = self._cells[0][bad.row].as_py().strip()[:1].isalpha()
+        is_early = bad.row < min(_MOST_PREAMBLE_ROWS, len(cells) / 2)
+        if is_labelled and is_early and 0 in self._layout.typed:
+            advice += "; --header LINE starts the table further down"
+        return advice
 
     def _column(self, name: str, cells: Cells, place: int, may_be_coordinate: bool) -> Column:
         decimal, layout = self._options.decimal, self._layout

@@ -33,6 +33,11 @@ class Record(NamedTuple):
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    @property
+    def starts_with_values(self) -> bool:
+        """Whether two values come first. A numbered setting or a legend's entry has one."""
+        return all(map(is_value, self.cells[:2]))
+
 
 def decoded(data: bytes, encoding: str | None) -> str:
     if encoding:

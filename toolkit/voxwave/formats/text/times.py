@@ -15,7 +15,13 @@ from voxwave.formats.text import numbers
 from voxwave.formats.text.dates import full_years, parse_clock
 from voxwave.formats.text.numbers import Cells, as_numpy
 from voxwave.formats.text.spelling import MONTHS
-from voxwave.formats.text.zones import in_zones, is_ambiguous, parse_zone, zone_in_header
+from voxwave.formats.text.zones import (
+    ALSO_WORDS,
+    in_zones,
+    is_ambiguous,
+    parse_zone,
+    zone_in_header,
+)
 
 # "mm" is a month first, and a minute once there is an hour.
 _NAMES = {
@@ -216,7 +222,8 @@ def _zones(column: Column, cells: Cells) -> tuple[list[str], Any] | None:
     is_evident = is_named or len(names) > 1 or not names[0].isalpha() or names[0] in ("utc", "gmt")
     if not unknown and (is_evident or (not column.name and names != ["z"])):
         return names, as_numpy(zones.indices)
-    is_surely_zones = len(unknown) < len(names) or _TIME_ZONE_NAME.search(column.name)
+    has_zones = any(name not in (*unknown, *ALSO_WORDS) for name in names)
+    is_surely_zones = has_zones or _TIME_ZONE_NAME.search(column.name)
     if is_named and len(names) > 1 and is_surely_zones:
         raise FormatError(
             f"the zone {unknown[0].upper()!r} in column {column.label} is unknown or has several "

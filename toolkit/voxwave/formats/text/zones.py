@@ -13,8 +13,8 @@ _OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?(\d\d))?")
 _IN_HEADER = re.compile(r"(?:UTC|GMT) ?[-+]\d\d?(?::?\d\d)?|(?:[A-Z][A-Za-z_]+/)+[\w+-]+|[A-Za-z]+")
 # Each of these stands for several zones, unless its summer or winter time is there too.
 _PARTNERS = {"cst": "cdt", "bst": "gmt", "ast": "adt"}
-# In a header, these are more likely words.
-_WORDS = ("z", "ut", "met", "wet", "west")
+#: Zones whose letters more often mean something else.
+ALSO_WORDS = ("z", "ut", "met", "wet", "west")
 
 
 class Zoned(NamedTuple):
@@ -40,7 +40,7 @@ def zone_in_header(header: str) -> str | None:
     """Return the zone in a name such as "Date Time, GMT-05:00", "time_utc" or "MST"."""
     for word in _IN_HEADER.findall(header):
         name = word.lower()
-        is_word = word.isalpha() and name != "utc" and (not word.isupper() or name in _WORDS)
+        is_word = word.isalpha() and name != "utc" and (not word.isupper() or name in ALSO_WORDS)
         if not is_word and not is_ambiguous(name, []) and parse_zone(name) is not None:
             return name
     return None

@@ -39,7 +39,7 @@ def is_ambiguous(name: str, others: list[str]) -> bool:
 def zone_in_header(header: str) -> str | None:
     """Return the zone in a name such as "Date Time, GMT-05:00", "time_utc" or "MST"."""
     for word in _IN_HEADER.findall(header):
-        name = word.lower()
+        name: str = word.lower()
         is_word = word.isalpha() and name != "utc" and (not word.isupper() or name in ALSO_WORDS)
         if not is_word and not is_ambiguous(name, []) and parse_zone(name) is not None:
             return name

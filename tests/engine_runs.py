@@ -5,7 +5,7 @@ import pytest
 
 import voxwave
 from support import GPU
-from voxwave.core.chain import bind_chain
+from voxwave.core.binding import bind_chain
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray

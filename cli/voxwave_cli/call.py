@@ -62,6 +62,9 @@ class Call(Session):
         if self.device and start_early(self.device, size) and cuda_version():
             self.helpers.submit(load_cupy)
 
+    def on_compiling(self) -> None:
+        self.summary("compiling kernels for this GPU, which later calls will find in the cache")
+
     def summary(self, message: str) -> None:
         if self.is_watched or self.verbosity > 0:
             self._say(message)

@@ -134,15 +134,7 @@ preview_option = click.option(
     "--preview", type=PATH, metavar="FILE.png", help="Draw a picture too. Takes DIR/ or a template."
 )
 
-file_options = together(
-    click.option(
-        "-o",
-        "--output",
-        type=PATH,
-        help="A file, DIR/, a template such as 'out/{stem}_s2.tif', or - for stdout.",
-    ),
-    click.option("--from-list", type=PATH, help="Read more input names, one a line; - is stdin."),
-    reading_options,
+writing_options = together(
     click.option(
         "--format",
         "format_name",
@@ -172,6 +164,18 @@ file_options = together(
         type=click.Choice(DOWNSAMPLINGS),
         help="For its levels.  [default: nearest for labels, or mean]",
     ),
+)
+
+file_options = together(
+    click.option(
+        "-o",
+        "--output",
+        type=PATH,
+        help="A file, DIR/, a template such as 'out/{stem}_s2.tif', or - for stdout.",
+    ),
+    click.option("--from-list", type=PATH, help="Read more input names, one a line; - is stdin."),
+    reading_options,
+    writing_options,
     preview_option,
     click.option("--skip-existing", is_flag=True, help="Leave out inputs whose output exists."),
     click.option(

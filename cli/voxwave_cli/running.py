@@ -16,13 +16,13 @@ from voxwave.core.regions import format_shape
 from voxwave.core.step import Step
 from voxwave.core.units import counted, parse_bytes
 from voxwave.cuda import driver
-from voxwave.cuda.request import DeviceRequest
+from voxwave.cuda.request import MANY_FILES, DeviceRequest
 from voxwave.engine.batch import Batch
 from voxwave.engine.cluster.failure import ClusterFailure
 from voxwave.engine.collisions import check_collisions
-from voxwave.engine.device_choice import choose_device
+from voxwave.engine.device_choice import open_device, weigh_devices
 from voxwave.engine.executor import Executor, LocalExecutor
-from voxwave.engine.forks import ForkingExecutor, useful_processes
+from voxwave.engine.forks import GPU_HELPERS, Copies, ForkingExecutor, useful_processes
 from voxwave.engine.pairs import FilePair, list_inputs, make_pairs
 from voxwave.engine.records import FileRecord
 from voxwave.engine.templates import is_folder
@@ -117,24 +117,24 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
     pairs = make_pairs(
         names, given["output"], given["format_name"], writing, *shape, preview, reading.known_format
     )
-    also_read = [*call.operand_names, *filter(None, [listing])]
-    check_collisions(pairs, given["force"], timings, also_read, given["skip_existing"])
     if command == "convert" and pairs:
         reading = _for_copying(reading, steps, pairs)
     if all(pair.format and not pair.format.holds_nodata for pair in pairs):
         steps = _without_last_marker(steps)
-    painter = None if preview is None or not pairs else load_painter()
-    return Batch(
+    batch = Batch(
         pairs,
         steps,
         reading,
         writing,
         limit,
         given["skip_existing"],
-        painter,
+        None,
         call.is_strict,
         stand_in,
     )
+    also_read = [*call.operand_names, *filter(None, [listing])]
+    check_collisions(pairs, given["force"], timings, also_read, batch.is_skipped)
+    return batch if preview is None or not pairs else replace(batch, painter=load_painter())
 
 
 def _for_copying(
@@ -168,19 +168,24 @@ def _fitted_to_output(
         raise click.UsageError(
             "a step that gives a table must be the last: no --do and no --dtype can follow it"
         )
-    return [*fitted[:-1], *(step.as_last() for step in fitted[-1:])]
+    return [*fitted, *fitted[-1].before_writing] if fitted else []
 
 
 def _start_here(batch: Batch, device: DeviceRequest) -> Executor:
     call = current_call()
-    processes = useful_processes(batch) if call.owns_process and device.kind != "gpu" else 0
-    gpu, reason, warning = choose_device(device, batch.core_seconds, processes, call.is_warm)
+    processes = useful_processes(batch) if call.owns_process and not driver.is_started() else 0
+    wants_gpu, reason = weigh_devices(device, batch.core_seconds, processes, call.is_warm)
+    if wants_gpu:
+        processes = min(processes, GPU_HELPERS) if len(batch.pairs) >= MANY_FILES else 0
+    if processes:
+        call.before_work()
+    copies = Copies(batch, processes, wants_gpu) if processes else None
+    gpu, reason, warning = open_device(device, wants_gpu, reason)
     call.shared_warnings([warning] if warning else [])
     call.detail(f"device: {'gpu, ' + gpu.name if gpu else 'cpu'} ({reason})")
-    if processes and not gpu and not driver.is_started():
-        call.before_work()
-        return ForkingExecutor(batch, processes)
-    return LocalExecutor(gpu, batch.memory)
+    if copies:
+        return ForkingExecutor(batch, copies, gpu)
+    return LocalExecutor(gpu, batch.memory, is_batch=batch.overlaps_files)
 
 
 def _start_cluster(

@@ -2,11 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from voxwave.cuda.request import MANY_FILES, parse_device, start_early
 from voxwave_cli.call import current_call
 from voxwave_cli.options import dtype_option, file_options, inputs_argument, parameters_of
 from voxwave_cli.sections import option_sections
@@ -16,6 +19,20 @@ if TYPE_CHECKING:
     from voxwave.core.step import Step
 
 Steps = list["Step"]
+
+
+@contextmanager
+def errors_in_line(name: str, arguments: list[str]) -> Iterator[None]:
+    """Say which ``--do`` a usage error is about."""
+    try:
+        yield
+    except click.UsageError as error:
+        misplaced = getattr(error, "option_name", None) in {
+            flag for option in parameters_of(file_options) for flag in option.opts
+        }
+        hint = " It belongs outside the quotes." if misplaced else ""
+        line = shlex.join([name, *arguments])
+        raise click.UsageError(f'in --do "{line}": {error.format_message()}{hint}') from error
 
 
 class StepCommand(click.Command):
@@ -56,16 +73,9 @@ class StepCommand(click.Command):
     def steps_from_line(self, arguments: list[str], defaults: dict[str, Any]) -> Steps:
         """The steps for this command's own options, as ``chain --do`` gives them."""
         parser = click.Command(self.name, params=self._step_options, add_help_option=False)
-        try:
+        with errors_in_line(str(self.name), arguments):
             context = parser.make_context(self.name, list(arguments), default_map=defaults)
             return self._steps(**context.params)
-        except click.UsageError as error:
-            misplaced = getattr(error, "option_name", None) in {
-                flag for option in parameters_of(file_options) for flag in option.opts
-            }
-            hint = " It belongs outside the quotes." if misplaced else ""
-            line = shlex.join([str(self.name), *arguments])
-            raise click.UsageError(f'in --do "{line}": {error.format_message()}{hint}') from error
 
     def _steps(self, dtype: str | None = None, **options: Any) -> Steps:
         from voxwave.ops.cast import cast_steps
@@ -73,12 +83,12 @@ class StepCommand(click.Command):
         return [*self._own_steps(**options), *cast_steps(dtype)]
 
     def _run(self, **options: Any) -> None:
-        from voxwave.cuda.request import parse_device, start_early
-
         options["device"] = parse_device(options["device"])
         if options["scheduler"] is None:
             files = () if self._is_light else filter(os.path.isfile, options["inputs"])
-            start_early(options["device"], max(map(os.path.getsize, files), default=0))
+            # A process that has started a GPU can make no copies of itself to share a batch.
+            if not _may_be_many(options["inputs"], options["from_list"]):
+                start_early(options["device"], max(map(os.path.getsize, files), default=0))
             current_call().device = None if self._is_light else options["device"]
 
         from voxwave_cli.running import run_batch
@@ -86,3 +96,11 @@ class StepCommand(click.Command):
         own = {name: options.pop(name) for name in (str(o.name) for o in self._step_options)}
         steps = self._steps(**own)
         run_batch(str(self.name), steps, options, self.stand_in(steps, options))
+
+
+def _may_be_many(inputs: Sequence[str], listing: str | None) -> bool:
+    count = len(inputs)
+    for name in inputs[:MANY_FILES]:
+        with suppress(OSError), os.scandir(name) as entries:
+            count += len(list(islice(entries, MANY_FILES)))
+    return bool(listing) or count >= MANY_FILES

@@ -7,8 +7,9 @@ from engine_runs import fft_with
 from support import ROOT
 from voxwave.core.choices import METHODS
 from voxwave.core.description import Description
+from voxwave.cuda.compiling import COMPILE_OPTIONS
 from voxwave.cuda.elements import C_TYPES
-from voxwave.cuda.kernels import COMPILE_OPTIONS, Launch
+from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import Gpu
 from voxwave.ops import cast
 from voxwave.ops.calc.functions import FUNCTIONS
@@ -24,7 +25,7 @@ from voxwave.ops.interp import sinc
 from voxwave.ops.label import components
 from voxwave.ops.morph import gpu as morph
 from voxwave.ops.reduce import gpu as reduce
-from voxwave.ops.reduce import runs
+from voxwave.ops.reduce import runs, tallies
 from voxwave.ops.reduce.statistics import MOMENTS, Statistic
 from voxwave.ops.sparse import gpu as sparse
 from voxwave.ops.spots import gpu as spots
@@ -174,7 +175,8 @@ KERNELS = [
     morph.kernel("rows", np.dtype("u2"), IS_MAXIMUM=0, ROUNDS=18, WARPS=4, PAIRED=1),
     morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
-    *(components.kernel(phase, 2) for phase in range(4)),
+    *{components.kernel(phase, 2, sifts): 0 for phase in components.PHASES for sifts in (0, 1)},
+    *(tallies.kernel(*map(np.dtype, pair)) for pair in (("u2", "i4"), ("i4", "u8"), ("?", "?"))),
     *(launch.kernel for launch in band_launches(AMPERE, "f4", 17, True, "constant")),
     *calc_kernels(),
     *reduce_kernels(),
@@ -203,7 +205,7 @@ LATER = [
 )
 def test_it_compiles(kernel, card):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    from_cupy = ("-ftz=true", "--device-as-default-execution-space")
+    from_cupy = ("--device-as-default-execution-space",)
     options = [option.encode() for option in (*COMPILE_OPTIONS, *from_cupy, f"-arch=sm_{card}")]
     _, program = nvrtc.nvrtcCreateProgram(kernel.source().encode(), b"k.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)

@@ -91,7 +91,10 @@ class Cumulative(Free, BoundStep):
         self.axis = axis
 
     def prepare(self, passes):
-        return Chain(Cumulative(self.source, 1), passes.spill(Cumulative(self.source, 0)))
+        return Chain(
+            Cumulative(self.source, 1),
+            passes.kept(Chain(Cumulative(self.source, 0), *passes.inputs)),
+        )
 
     def can_cut(self, axis):
         return axis != self.axis

@@ -190,7 +190,10 @@ def test_auto_takes_the_gpu_only_where_it_pays_and_works(monkeypatch, seconds, c
     monkeypatch.setattr(device_choice, "open_gpu", open_card)
     monkeypatch.setattr(device_choice.driver, "cuda_version", lambda: (13, 0))
     monkeypatch.setattr(device_choice.driver, "gpu_is_there", lambda: card != "none")
-    choice = device_choice.choose_device(DeviceRequest("auto"), lambda: seconds)
+    request = DeviceRequest("auto")
+    choice = device_choice.open_device(
+        request, *device_choice.weigh_devices(request, lambda: seconds)
+    )
     assert (choice.gpu is not None, choice.warning is not None) == (chosen, warns)
 
 

@@ -40,7 +40,8 @@ def hat(x, op, size, **options):
 def test_a_hat_never_wraps(device, dtype, op, mode):
     x = noise((9, 11), dtype)
     result = device.run(voxwave.morph, x, op, 3, mode=mode)
-    np.testing.assert_array_equal(result, hat(x, op, 3, mode=mode))
+    expected = hat(x, op, 3, mode=mode)
+    np.testing.assert_array_equal(result, expected > 0 if dtype == "bool" else expected)
 
 
 @given(

@@ -2,8 +2,9 @@ import shlex
 
 import click
 
+from voxwave_cli.commands.save import save
 from voxwave_cli.options import precision_option
-from voxwave_cli.step_command import StepCommand, Steps
+from voxwave_cli.step_command import StepCommand, Steps, errors_in_line
 
 
 @click.command(cls=StepCommand)
@@ -19,7 +20,8 @@ from voxwave_cli.step_command import StepCommand, Steps
 def chain(lines: tuple[str, ...], precision: str | None) -> Steps:
     """Run several commands in one pass, with no file in between.
 
-    On the GPU, the data stays there from the first step to the last.
+    On the GPU, the data stays there from the first step to the last. The step 'save FILE'
+    writes the result so far, with --dtype and the options for outputs, and passes it on.
 
     \b
     Example:
@@ -32,14 +34,20 @@ def chain(lines: tuple[str, ...], precision: str | None) -> Steps:
         for name, command in group.commands.items()
         if isinstance(command, StepCommand) and command is not chain
     }
-    steps = []
+    steps: Steps = []
     for line in lines:
         try:
             name, *arguments = shlex.split(line) or [""]
         except ValueError as error:
             raise click.UsageError(f'in --do "{line}": {error}') from error
+        if name == "save":
+            previous = steps[-1] if steps else None
+            with errors_in_line(name, arguments):
+                steps.append(save.invoke(save.make_context(name, list(arguments), obj=previous)))
+            continue
         if name not in commands:
-            raise click.UsageError(f"--do takes one of {', '.join(commands)}, not {name!r}")
+            known = ", ".join([*commands, "save"])
+            raise click.UsageError(f"--do takes one of {known}, not {name!r}")
         steps += commands[name].steps_from_line(
             arguments, {"precision": precision} if precision else {}
         )

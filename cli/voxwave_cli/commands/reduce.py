@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from voxwave.core.choices import STATISTICS
-from voxwave_cli.operands import labels_operand
+from voxwave_cli.operands import labels_operand, templated_operand
 from voxwave_cli.options import PATH, axes_option, offering, precision_option, skipping_option
 from voxwave_cli.step_command import StepCommand, Steps
 
@@ -24,9 +24,15 @@ from voxwave_cli.step_command import StepCommand, Steps
     metavar="LABELS",
     help="A row for each object; adds the ops centroid, bbox and size.",
 )
+@click.option(
+    "--of",
+    type=PATH,
+    metavar="input|FILE",
+    help="Or take the step's input as the labels, and measure this.",
+)
 @skipping_option
 @precision_option
-def reduce(by: str | None, **options: Any) -> Steps:
+def reduce(by: str | None, of: str | None, **options: Any) -> Steps:
     """Project, bin, or tabulate statistics.
 
     An array takes one statistic. A table gets a column for each, and a row for each place on the
@@ -39,6 +45,8 @@ def reduce(by: str | None, **options: Any) -> Steps:
       voxwave reduce sample_data/beads.tif -o binned.tif --op mean --bin y=2,x=2
       voxwave reduce sample_data/beads.tif -o histogram.csv --histogram 256
     """
+    from voxwave.core.inputs import CHAIN_INPUT
     from voxwave.ops.reduce.step import reduce_step
 
-    return [reduce_step(by=labels_operand(by), **options)]
+    values = None if of is None else CHAIN_INPUT if of == "input" else templated_operand(of)
+    return [reduce_step(by=labels_operand(by), of=values, **options)]

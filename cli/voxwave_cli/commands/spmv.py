@@ -54,17 +54,7 @@ class _Spmv(StepCommand):
 @click.option("--shape", metavar="SIZES", help="The shape of each of those results, as in 64,64.")
 @index_base_option
 @precision_option
-def spmv(
-    matrix: str,
-    y: str | None,
-    index_base: int,
-    iterations: int | None,
-    normalize: bool,
-    tolerance: float | None,
-    axes: str | None,
-    shape: str | None,
-    **options: Any,
-) -> Steps:
+def spmv(matrix: str, y: str | None, index_base: int, **options: Any) -> Steps:
     """Multiply a sparse matrix by vectors: alpha A x + beta y.
 
     MATRIX is Matrix Market, a sparse NPZ, or a dense NPY or TIFF. Each X is a vector, or a matrix
@@ -76,27 +66,16 @@ def spmv(
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o row_sums.csv
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o mode.npy --normalize --iterations 99
     """
-    from dataclasses import replace
+    from voxwave.ops.sparse.choosing import spmv_step
+    from voxwave.ops.sparse.product import parse_factor
 
-    from voxwave.ops.sparse.images import images_step
-    from voxwave.ops.sparse.iteration import Iteration
-    from voxwave.ops.sparse.product import make_product
-    from voxwave.ops.sparse.step import Multiply
-
-    iteration, product = Iteration.parse(iterations, normalize, tolerance), make_product(**options)
-    if options["beta"] and product.beta and y is None:
+    if options["beta"] and parse_factor("beta", options["beta"]) and y is None:
         raise click.UsageError("--beta scales y, so it needs --y")
+    if given("ones") and (options["axes"] is not None or options["shape"] is not None):
+        raise click.UsageError("--axes names axes of X, so it cannot go with --ones")
     if given("device") != "gpu":  # while the matrix is read
         current_call().helpers.submit(import_module, "scipy.sparse")
     select = given("select") if given("ones") else None
     A = file_operand(matrix, select, is_matrix=True, coordinate="none", index_base=index_base)
     added = None if y is None else file_operand(y, coordinate="none")
-    if axes is not None or shape is not None:
-        if given("ones"):
-            raise click.UsageError("--axes names axes of X, so it cannot go with --ones")
-        return [
-            images_step(
-                matrix=A, y=added, product=product, iteration=iteration, axes=axes, shape=shape
-            )
-        ]
-    return [Multiply(A, added, product, replace(iteration, is_traced=given("preview") is not None))]
+    return [spmv_step(matrix=A, y=added, is_traced=given("preview") is not None, **options)]

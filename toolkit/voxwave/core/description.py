@@ -160,16 +160,6 @@ class Metadata:
             return self
         return replace(self, channel_ranges=(), notes="")
 
-    def in_units_of(self, other: "Metadata") -> Self:
-        """For a result whose values mean what those of ``other`` do."""
-        return replace(
-            self,
-            channel_ranges=other.channel_ranges,
-            notes=other.notes,
-            encoding=other.encoding,
-            stored_encoding=other.stored_encoding,
-        )
-
     def as_computed(self, dtype: DType) -> Self:
         """For values that are worked out from a sound: they may pass full scale, so stay floats."""
         if self.encoding is None:

@@ -76,6 +76,40 @@ def parts_of(selection: Selection) -> Iterator[tuple[Box, Box]]:
         yield tuple(span for span, _ in part), tuple(place for _, place in part)
 
 
+def union_of(selections: Sequence[Selection]) -> Selection:
+    """Return a selection that holds all of these. A lone one keeps the order of its ranges."""
+    if all(selection == selections[0] for selection in selections[1:]):
+        return selections[0]
+    return tuple(
+        _merged([span for spans in of_axis for span in spans])
+        for of_axis in zip(*selections, strict=True)
+    )
+
+
+def _merged(spans: list[range]) -> tuple[range, ...]:
+    merged: list[range] = []
+    for span in sorted(filter(None, spans), key=lambda span: span.start):
+        if merged and span.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
+        else:
+            merged.append(span)
+    return tuple(merged) or (range(0),)
+
+
+def place_in(box: Box, held: Selection) -> Box:
+    """Return where a box lies in the array that holds a selection."""
+    place = []
+    for span, spans in zip(box, held, strict=True):
+        offset = 0
+        for one in spans:
+            if span and one.start <= span.start and span.stop <= one.stop:
+                offset += span.start - one.start
+                break
+            offset += len(one)
+        place.append(range(offset, offset + len(span)))
+    return tuple(place)
+
+
 def tiles(box: Box, tile: Sequence[int]) -> Iterator[Box]:
     """Cut a box into tiles of at most the given shape, in C order."""
     if not box:

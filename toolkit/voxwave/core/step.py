@@ -1,19 +1,21 @@
 """The contract between operations and the engine."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
-from voxwave.core.inputs import Input, Operand
+from voxwave.core.inputs import Operand
 from voxwave.core.regions import Box, Selection, Shape, selection_of, tiles, whole
 
 if TYPE_CHECKING:
-    from voxwave.core.chain import Chain, Passes
+    from voxwave.core.chain import Node
+    from voxwave.core.passes import Passes
 
 Counts = Counter[str]
 Partial = TypeVar("Partial")
@@ -80,6 +82,11 @@ class Step(ABC):
         return ()
 
     @property
+    def side_results(self) -> Sequence[Hashable]:
+        """The names of what it gives beside its result, by ``Passes.give``."""
+        return ()
+
+    @property
     def first_column(self) -> str | None:
         """When a table's first column is its coordinate, if not as usual; see ``Tabulation``."""
         return None
@@ -88,13 +95,10 @@ class Step(ABC):
         """For a last step: whether its output is a table, or None if no format was named."""
         return self
 
-    def as_last(self) -> "Step":
-        """Nothing reads its result but a file, so ``prepare`` may still change its type."""
-        return self
-
-    def expanded(self, source: Description) -> Sequence["Step"]:
-        """The steps that do its work on this input, one after the other."""
-        return (self,)
+    @property
+    def before_writing(self) -> Sequence["Step"]:
+        """Steps that fit its result for a file. Their ``prepare`` may still change its type."""
+        return ()
 
     @abstractmethod
     def bind(self, source: Description, *others: Description) -> "BoundStep":
@@ -116,6 +120,10 @@ class BoundStep(ABC):
     obeys_memory_limit = True
     #: The kind of preview that suits its result; None leaves that to the step before.
     picture: str | None = "plain"
+    #: The description of each of the step's ``side_results``.
+    side_results: Mapping[Hashable, Description] = {}
+    #: For the last step of a pass: its regions must be made of whole cells of this shape.
+    cell: Shape | None = None
 
     @property
     def keeps_units(self) -> bool:
@@ -141,8 +149,13 @@ class BoundStep(ABC):
         """The shape that its regions are parts of."""
         return self.output.shape
 
-    def prepare(self, passes: "Passes") -> "BoundStep | Chain | Input":
-        """The step that is ready to run, after any passes. Or what gives its result instead."""
+    @property
+    def parts(self) -> Sequence["BoundStep"]:
+        """The steps that a preview shows it as."""
+        return (self,)
+
+    def prepare(self, passes: "Passes") -> "BoundStep | Node":
+        """Run any passes, and return the step that is ready to run, or the node of its result."""
         return self
 
     def can_cut(self, axis: int) -> bool:
@@ -179,6 +192,10 @@ class BoundStep(ABC):
     @abstractmethod
     def cost(self) -> float:
         """Roughly the nanoseconds that one CPU core spends on one sample of the domain."""
+
+    def work(self) -> float:
+        """Return roughly the nanoseconds that one CPU core spends on all of it."""
+        return self.cost() * math.prod(self.domain)
 
     @abstractmethod
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Any:
@@ -219,6 +236,10 @@ class Reduction(BoundStep, Generic[Partial]):
     @abstractmethod
     def merge(self, first: Partial, second: Partial) -> Partial:
         """It may change ``first``."""
+
+    def held_bytes(self, partial: Partial) -> int:
+        """Return the memory that a partial result adds, where merging does not shrink it."""
+        return 0
 
     @abstractmethod
     def finish(self, total: Partial | None, part: Box, findings: Findings) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 
 from voxwave.core.errors import DeviceError
 from voxwave.cuda import driver
+from voxwave.cuda.compiling import Compiler
 from voxwave.system.extras import install_advice
 
 _opened: set[int] = set()
@@ -94,6 +95,12 @@ def describe_gpu(index: int) -> Gpu:
     )
 
 
+@cache
+def compiler_for(index: int) -> Compiler:
+    capability = "".join(map(str, describe_gpu(index).capability))
+    return Compiler(load_cupy(), kernel_cache() / "voxwave", capability)
+
+
 def contexts_work() -> bool:
     """After some errors, a CUDA context fails at everything."""
     try:
@@ -124,7 +131,7 @@ def open_gpu(index: int = 0) -> Gpu:
         if gpu.capability < _OLDEST_CAPABILITY:
             raise DeviceError(f"{gpu.name} is older than compute capability 7.5; use --device cpu")
         with cupy.cuda.Device(index) as device:
-            cupy.RawKernel(_PROBE, "probe")((1,), (1,), ())
+            compiler_for(index).load("probe", _PROBE)((1,), (1,), ())
             device.synchronize()
         _opened.add(index)
     except DeviceError:

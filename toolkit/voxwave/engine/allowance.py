@@ -24,6 +24,18 @@ _HOPELESS_OVERHEAD, _HOPELESS_NANOSECONDS = 1000, 120e9
 _SLOW_NANOSECONDS = 10e9
 
 
+class TooLittleMemory(DeviceError):
+    """A job was refused, and would go further with the ``needed`` bytes."""
+
+    def __init__(self, needed: int, purpose: str, has_limit: bool, other_remedy: str = "") -> None:
+        amount = format_bytes(needed)
+        remedy = f"give --memory {amount} or more" if has_limit else "that much is not free"
+        super().__init__(f"this job needs {amount} of memory {purpose}; {remedy}{other_remedy}")
+        self.needed = needed
+        self.purpose = purpose
+        self.other_remedy = other_remedy
+
+
 @dataclass(frozen=True)
 class Allowance:
     #: ``--memory``.
@@ -34,6 +46,8 @@ class Allowance:
     gpu_memory: Callable[[], int] | None = None
     #: How many processes have this memory together.
     sharers: int = 1
+    #: Whether several inputs are under way together.
+    is_batch: bool = False
 
     @cached_property
     def total(self) -> int:
@@ -42,8 +56,37 @@ class Allowance:
     @cached_property
     def _on_gpu(self) -> int:
         """Blocks on a GPU take no memory of the host, and larger ones have less halo."""
-        share = self.gpu_memory() // 8 if self.gpu_memory and not self.limit else 0
-        return max(min(share, _MOST_GPU_BYTES), self.for_blocks(False))
+        if self.limit or not self.gpu_memory:
+            return self.for_blocks(False)
+        free = self.gpu_memory() // self.sharers
+        return max(min(free // 8, _MOST_GPU_BYTES), min(DEFAULT_MEMORY * 3 // 4, free // 2))
+
+    def for_keeping(self, gpu: bool) -> int:
+        """Return the memory for results that later passes read."""
+        if gpu and self.gpu_memory and not self.limit:
+            return (self.gpu_memory() // self.sharers - self._on_gpu) // 2
+        if self.limit:  # blocks take three quarters, and the host's cache may take the rest
+            return self.limit // (4 if gpu else 8)
+        return self.total // (2 if self.gpu_memory else 4)
+
+    def block(self, chain: Chain) -> Shape | None:
+        """Return the shape of a chain's blocks, or None if they would strain the host's memory.
+
+        A GPU's free memory is there to be used, where that saves a pass.
+        """
+        try:
+            plan = self.plan(chain)
+        except DeviceError:
+            return None
+        is_at_ease = self.uses_gpu(chain) or plan.memory <= self.for_blocks(False)
+        return plan.block if is_at_ease else None
+
+    def fits(self, chain: Chain) -> bool:
+        try:
+            self.plan(chain)
+        except DeviceError:
+            return False
+        return True
 
     def for_blocks(self, gpu: bool) -> int:
         """The rest is for decoded strips and chunks."""
@@ -52,7 +95,13 @@ class Allowance:
     def uses_gpu(self, chain: Chain) -> bool:
         return self.gpu_memory is not None and not chain.on_host
 
-    def plan(self, chain: Chain, grain: Shape | None = None, may_shrink: bool = True) -> Plan:
+    def plan(
+        self,
+        chain: Chain,
+        grain: Shape | None = None,
+        may_shrink: bool = True,
+        is_kept: bool = False,
+    ) -> Plan:
         """The blocks for a chain, or a refusal that gives the memory it needs.
 
         They are multiples of the output's ``grain``, which gives way to the memory if it may.
@@ -62,7 +111,7 @@ class Allowance:
         if 0 in domain:
             return Plan(domain, 0, 0, 0.0, grain=grain)
         if self.limit and not chain.obeys_memory_limit:
-            return replace(self, limit=None).plan(chain, grain, may_shrink)
+            return replace(self, limit=None).plan(chain, grain, may_shrink, is_kept)
         if grain and isinstance(chain.step, Reduction):  # its blocks are no parts of the output
             return self.plan(chain)._replace(grain=grain)
         largest = max(source.grain_bytes for source in chain.sources)
@@ -70,7 +119,7 @@ class Allowance:
             raise self._refusal(3 * largest, "to decode one strip, tile or chunk of this input")
 
         def planner(unit: Shape | None) -> Planner:
-            return Planner(chain, gpu, unit, writes_chunks=grain is not None)
+            return Planner(chain, gpu, unit, grain is not None, is_kept)
 
         unit = grain or chunks_like(chain.sources[0], domain)
         if plan := self._within_budget(planner(unit), gpu):
@@ -90,7 +139,7 @@ class Allowance:
         return planner(grain).plan(block)._replace(advice=plan.advice, grain=grain)
 
     def _within_budget(self, planner: Planner, gpu: bool) -> Plan | None:
-        plan = planner.best(self.for_blocks(gpu), self.lanes)
+        plan = planner.best(self.for_blocks(gpu), self.lanes, self.is_batch)
         is_good = plan.memory <= self.for_blocks(gpu) and plan.work <= planner.tolerable_work
         return plan if is_good else None
 
@@ -98,7 +147,7 @@ class Allowance:
         """With more memory than usual if there is no limit, and with more work if need be."""
         budget, lanes = self.for_blocks(gpu), self.lanes
         if not self.limit:
-            free = self.gpu_memory() if gpu and self.gpu_memory else free_memory()
+            free = self.gpu_memory() // self.sharers if gpu and self.gpu_memory else free_memory()
             budget, lanes = max(budget, free * 3 // 4), 1
         plan, plans = planner.best(budget, lanes), planner.halvings(planner.uncut.block)
         enough = min(p.memory for p in plans if p.work <= planner.tolerable_work) * 4 // 3 + 2
@@ -113,10 +162,8 @@ class Allowance:
             return plan._replace(advice=advice)
         return plan
 
-    def _refusal(self, needed: int, purpose: str, other_remedy: str = "") -> DeviceError:
-        amount = format_bytes(needed)
-        remedy = f"give --memory {amount} or more" if self.limit else "that much is not free"
-        return DeviceError(f"this job needs {amount} of memory {purpose}; {remedy}{other_remedy}")
+    def _refusal(self, needed: int, purpose: str, other_remedy: str = "") -> TooLittleMemory:
+        return TooLittleMemory(needed, purpose, self.limit is not None, other_remedy)
 
 
 def chunks_like(source: Input, shape: Shape) -> Shape | None:

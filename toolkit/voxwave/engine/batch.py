@@ -1,6 +1,5 @@
 """The same steps on many inputs, with the files overlapped."""
 
-import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import ExitStack, suppress
@@ -12,7 +11,7 @@ from voxwave.core.errors import VoxwaveError
 from voxwave.core.inputs import CHAIN_INPUT, Operand
 from voxwave.core.step import Step
 from voxwave.engine.allowance import cache_bytes
-from voxwave.engine.executor import Executor
+from voxwave.engine.executor import USUAL_LANES, Executor
 from voxwave.engine.inputs import Inputs
 from voxwave.engine.pairs import FilePair
 from voxwave.engine.pictures import Painter
@@ -59,8 +58,19 @@ class Batch:
     def gives_rows(self) -> bool:
         return any(step.gives_rows for step in self.steps)
 
+    @property
+    def overlaps_files(self) -> bool:
+        """Whether it has inputs enough to keep all lanes busy without cutting any."""
+        return len(self.pairs) >= 2 * USUAL_LANES
+
     def is_skipped(self, pair: FilePair) -> bool:
-        return self.skip_existing and holds_result(pair.output)
+        if pair.is_joined:  # a table that is made again needs the rows of all inputs
+            return self.skip_existing and self._is_complete
+        return self.skip_existing and all(map(holds_result, pair.outputs))
+
+    @cached_property
+    def _is_complete(self) -> bool:
+        return all(holds_result(name) for pair in self.pairs for name in pair.outputs)
 
     def core_seconds(self) -> float:
         """The computing of the whole batch on one core, scaled up from its largest input."""
@@ -78,7 +88,7 @@ class Batch:
                 )
                 if chain.on_host or not gpu_can_hold(source.description.dtype):
                     break
-                nanoseconds = sum(step.cost() * math.prod(step.domain) for step in chain.steps)
+                nanoseconds = sum(step.work() for step in chain.steps)
                 return (
                     nanoseconds
                     / 1e9

@@ -1,7 +1,7 @@
 """Refusing a run in which one file would overwrite another that matters."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import PurePath
@@ -10,7 +10,9 @@ from voxwave.core.errors import ParameterError, VoxwaveError
 from voxwave.engine.pairs import FilePair
 from voxwave.formats.destination import is_stream
 from voxwave.formats.inputs import InputFile
-from voxwave.formats.replacing import check_replaceable, holds_result
+from voxwave.formats.replacing import check_replaceable
+
+_SIDE = "the step"
 
 
 def check_collisions(
@@ -18,7 +20,7 @@ def check_collisions(
     force: bool,
     log: str | None,
     operands: Sequence[str] = (),
-    skip_existing: bool = False,
+    is_skipped: Callable[[FilePair], bool] = lambda _: False,
 ) -> None:
     """Outputs and previews may not overwrite each other, an input, an operand, or the timings.
 
@@ -27,12 +29,15 @@ def check_collisions(
     readers: dict[tuple[int, int], list[FilePair]] = {}
     shared = [InputFile(name) for name in operands]
     # Replacing a store removes all that lies in it.
+    outputs = [(pair.output, pair.format) for pair in pairs]
+    outputs += [(side.name, side.format) for pair in pairs for side in pair.side_outputs]
     stores = {
-        os.path.realpath(pair.output) for pair in pairs if pair.format and pair.format.is_store
+        os.path.realpath(name)
+        for name, chosen in outputs
+        if (chosen and chosen.is_store) or os.path.isdir(name)
     }
-    stores |= {os.path.realpath(pair.output) for pair in pairs if os.path.isdir(pair.output)}
 
-    written = [name for pair in pairs for name in (pair.output, pair.preview) if name]
+    written = [name for pair in pairs for name in (*pair.outputs, pair.preview) if name]
     replaces = any(map(os.path.isfile, [*written, *([log] if log else [])]))
 
     companions = cache(_companions)
@@ -59,29 +64,31 @@ def check_collisions(
         return [pair for one in found for pair in readers.get((one.st_dev, one.st_ino), [])]
 
     writers: dict[str, FilePair] = {}
-    for option, name, pair in (
+    targets = [
         *(("-o", pair.output, pair) for n, pair in enumerate(pairs) if not (n and pair.is_joined)),
+        *((_SIDE, side.name, pair) for pair in pairs for side in pair.side_outputs),
         *(("--preview", pair.preview, pair) for pair in pairs if pair.preview),
-    ):
+    ]
+    for option, name, pair in targets:
         path = name if is_stream(name) else os.path.realpath(name)
         if path in writers and path != os.devnull:
             ending = os.path.splitext(name)[1] or ".tif"
             raise ParameterError(
-                f"the output and the preview would both be written to {name}"
+                f"two results of {pair.name} would both be written to {name}"
                 if writers[path] is pair
                 else f"{writers[path].name} and {pair.name} would both be written to {name}; "
-                f"use {option} DIR/, or a template such as 'out/{{parent}}_{{stem}}{ending}' "
+                f"give {option} DIR/, or a template such as 'out/{{parent}}_{{stem}}{ending}' "
                 f"or 'out/{{dir}}/{{stem}}{ending}'"
             )
         writers[path] = pair
         own_readers = readers_of(name)
         for reader in own_readers:
-            if reader is not pair or option != "-o" or pair.is_joined:
+            if reader is not pair or option == "--preview" or (option == "-o" and pair.is_joined):
                 raise ParameterError(
                     f"{name} is an input, and also the output for {pair.name}; "
                     "write to another folder"
                 )
-        if not (skip_existing and holds_result(pair.output)):
+        if not is_skipped(pair):
             check_replaceable(name, force, is_input=bool(own_readers))
         if own_readers and not force:
             raise ParameterError(f"{name} is also the input; --force replaces it")

@@ -24,29 +24,37 @@ class DeviceChoice(NamedTuple):
     warning: str | None = None
 
 
-def choose_device(
+def weigh_devices(
     request: DeviceRequest,
     core_seconds: Callable[[], float],
     processes: int = 0,
     is_warm: bool = False,
-) -> DeviceChoice:
-    """``core_seconds`` estimates the whole job's computing on one core; only ``auto`` asks.
+) -> tuple[bool, str]:
+    """Return whether to try a GPU, and why.
 
-    On the CPU, so many ``processes`` would share it.
+    ``core_seconds`` estimates the whole job's computing on one core; only ``auto`` asks. On the
+    CPU, so many ``processes`` would share it.
     """
     if request.kind != "auto":
-        return DeviceChoice(open_gpu(request.number) if request.kind == "gpu" else None, "as asked")
+        return request.kind == "gpu", "as asked"
     if driver.cuda_version() is None:
-        return DeviceChoice(None, "there is no NVIDIA driver")
+        return False, "there is no NVIDIA driver"
     seconds = core_seconds() / max(min(cores(), USEFUL_CORES), processes)
     least = WARM_GPU_SECONDS if is_warm else GPU_STARTUP_SECONDS
     cost = "using a warm GPU" if is_warm else "starting a GPU"
     reason = f"the CPU would compute for about {seconds:.2g} s, and {cost} takes about {least:g} s"
-    if seconds <= least:
+    return seconds > least, reason
+
+
+def open_device(request: DeviceRequest, wants_gpu: bool, reason: str) -> DeviceChoice:
+    """Only ``auto`` falls back to the CPU."""
+    if not wants_gpu:
         return DeviceChoice(None, reason)
     try:
-        return DeviceChoice(open_gpu(), reason)
+        return DeviceChoice(open_gpu(request.number), reason)
     except DeviceError as error:
+        if request.kind == "gpu":
+            raise
         if not driver.gpu_is_there():
             return DeviceChoice(None, "the driver shows no GPU")
         return DeviceChoice(None, "the GPU is unusable", f"using the CPU, because {error}")

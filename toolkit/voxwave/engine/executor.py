@@ -2,16 +2,21 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from voxwave.core.chain import Chain
+from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.regions import Box, size_of
 from voxwave.core.step import Findings, add_findings
 from voxwave.cuda.runtime import Gpu
 from voxwave.engine.allowance import NEGLIGIBLE_BYTES, Allowance, cache_bytes
 from voxwave.engine.gpu_lanes import GpuLanes
+from voxwave.engine.kept import Kept, Room
 from voxwave.engine.lanes import PIECE_BYTES, BlockWork, run_on_cpu
 from voxwave.engine.planning import Plan
 from voxwave.formats.base import Sink
@@ -39,6 +44,12 @@ class Executor(ABC):
     files_at_once: int
     #: Whether sinks are written in other processes, so that this one never sees the blocks.
     is_remote = False
+    #: The GPU that this process computes on.
+    gpu: Gpu | None = None
+
+    def rooms(self, chain: Chain) -> Sequence[Room]:
+        """Return the memories that a chain's result can be kept in, the best first."""
+        return ()
 
     def device(self, chain: Chain | None = None) -> tuple[str, str]:
         """Its kind and its name."""
@@ -83,26 +94,45 @@ def in_turns(
 class LocalExecutor(Executor):
     """Its lanes serve all files of a batch, so that ``memory`` bounds them together."""
 
-    def __init__(self, gpu: Gpu | None, memory: int | None, lanes: int | None = None) -> None:
-        self._gpu, self._gpu_lanes = gpu, None
+    def __init__(
+        self,
+        gpu: Gpu | None,
+        memory: int | None,
+        lanes: int | None = None,
+        sharers: int = 1,
+        is_batch: bool = False,
+    ) -> None:
+        """``sharers`` and ``is_batch`` are those of its ``Allowance``."""
+        self.gpu = gpu
+        self._gpu_lanes = None
         self.files_at_once = lanes or min(max(cores() + 1, USUAL_LANES), _MOST_FILES)
         lanes = lanes or USUAL_LANES
-        self.allowance = Allowance(memory, lanes)
+        self.allowance = Allowance(memory, lanes, None, sharers, is_batch)
         self._cached_bytes = cache_bytes(memory) * 2 // 3
         self._threads = current_session().threads(lanes, "lane")
+        self._gpu_room = None
         if gpu:
-            piece = max(
-                min(PIECE_BYTES, self.allowance.total // 4 // (self.files_at_once + cores())), 4096
-            )
+            share = Allowance(memory, lanes).total // 4 // (self.files_at_once + cores())
+            piece = max(min(PIECE_BYTES, share), 4096)
             self._gpu_lanes = GpuLanes(gpu, piece, memory and max(memory, NEGLIGIBLE_BYTES))
-            self.allowance = Allowance(memory, lanes, self._gpu_lanes.free_memory)
+            self.allowance = replace(self.allowance, gpu_memory=self._gpu_lanes.free_memory)
+            self._gpu_room = Room(self.allowance.for_keeping(True), self._gpu_lanes.allocate)
+        self._host_room = Room(
+            self.allowance.for_keeping(False), lambda of: np.empty(of.shape, of.dtype)
+        )
         #: For the blocks on the host, and for those on the GPU.
         self._budgets = [Budget(self.allowance.for_blocks(on_gpu)) for on_gpu in (False, True)]
 
     def device(self, chain: Chain | None = None) -> tuple[str, str]:
-        if self._gpu and not (chain and chain.on_host):
-            return "gpu", self._gpu.name
+        if self.gpu and not (chain and chain.on_host):
+            return "gpu", self.gpu.name
         return super().device()
+
+    def rooms(self, chain: Chain) -> Sequence[Room]:
+        ends_on_host = chain.on_host or chain.reduces or not gpu_can_hold(chain.description.dtype)
+        if self._gpu_room and not ends_on_host:
+            return self._gpu_room, self._host_room
+        return (self._host_room,)
 
     def run_blocks(self, run: "FileRun", chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
         def deliver(box: Box, data: Any) -> None:
@@ -110,6 +140,8 @@ class LocalExecutor(Executor):
                 sink.write(box, data)
 
         work = BlockWork(chain, deliver, run.stopwatch, plan.grain, sink.is_parallel)
+        if isinstance(sink, Kept) and sink.is_on(self.allowance.uses_gpu(chain)):
+            work = work._replace(kept=sink)
         return self.run_regions(work, plan, chain.step.regions(plan.block), run.advance)
 
     def run_regions(
@@ -121,7 +153,7 @@ class LocalExecutor(Executor):
         totals, lock, gpu = (
             chain.new_findings(),
             threading.Lock(),
-            None if chain.on_host else self._gpu,
+            None if chain.on_host else self.gpu,
         )
         for step, findings in zip(chain.steps, totals, strict=True):
             findings.report = step.report(gpu.index if gpu else None)

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
+from voxwave.core.blocks import Block
 from voxwave.core.chain import Chain
+from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DeviceError, DTypeError
 from voxwave.core.regions import Box, shape_of, tiles
@@ -55,7 +57,18 @@ class GpuLanes:
 
     def free_memory(self) -> int:
         with load_cupy().cuda.Device(self._gpu.index) as device:
-            return int(device.mem_info[0])
+            return int(device.mem_info[0] + self._pool.free_bytes())
+
+    def allocate(self, description: Description) -> Block | None:
+        """Return an array that outlives its pass, or None if the card has no room for it."""
+        cupy = load_cupy()
+        try:
+            with cupy.cuda.Device(self._gpu.index), cupy.cuda.using_allocator(self._pool.malloc):
+                return cupy.empty(description.shape, description.dtype)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            return None
 
     def run(self, work: BlockWork, region: Box, plan: Plan) -> list[Findings]:
         """Run a region, in parts if need be."""

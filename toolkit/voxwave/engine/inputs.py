@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from voxwave.core.chain import Chain, bind_chain
+from voxwave.core.binding import bind_chain
+from voxwave.core.chain import Chain
 from voxwave.core.description import Description
 from voxwave.core.inputs import Input, Operand
 from voxwave.core.step import BoundStep, Step
@@ -24,10 +25,6 @@ class _Remembering(Step):
     @property
     def operands(self) -> Sequence[Operand]:
         return self._step.operands
-
-    def expanded(self, source: Description) -> Sequence[Step]:
-        parts = self._step.expanded(source)
-        return (self,) if parts and parts[0] is self._step else parts
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
         return (self._step.bind if source.metadata.table else self._bind)(source, *others)
@@ -78,7 +75,11 @@ class Inputs(ExitStack):
         return {key: cleanup.enter_context(file.open(self)) for key, file in pair.operands}
 
     def bind(self, source: Input, own: dict[Operand, Input]) -> Chain:
-        return bind_chain(self._steps, source, lambda one: own.get(one) or self.shared(one))
+        return bind_chain(self._steps, source, partial(self.operand, own))
+
+    def operand(self, own: dict[Operand, Input], name: Operand) -> Input:
+        """Return one of a pair's own operands, or else one that all share."""
+        return own.get(name) or self.shared(name)
 
     def _close_unused(self) -> None:
         for pair in list(self._early):

@@ -7,6 +7,7 @@ lanes run at once.
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,7 @@ import numpy as np
 from voxwave.core.blocks import Block
 from voxwave.core.chain import Chain
 from voxwave.core.errors import DeviceError, file_errors
+from voxwave.core.evaluation import compute
 from voxwave.core.inputs import HostArray, Input
 from voxwave.core.regions import (
     Box,
@@ -28,6 +30,7 @@ from voxwave.core.regions import (
 from voxwave.core.step import Findings, Reduction
 from voxwave.cuda.runtime import Gpu, is_out_of_memory, load_cupy
 from voxwave.engine.gpu_clock import GpuClock
+from voxwave.engine.kept import Kept
 from voxwave.engine.timings import Stopwatch
 from voxwave.engine.transfers import ferry
 from voxwave.system.parallel import in_parallel
@@ -47,6 +50,8 @@ class BlockWork(NamedTuple):
     grain: Shape | None = None
     #: Whether several threads deliver faster than one.
     is_parallel: bool = False
+    #: Where the result stays, if it is not to leave the device that computes it.
+    kept: Kept | None = None
 
     def deliver_in_pieces(
         self, region: Box, piece_bytes: int, deliver: Callable[[Box], None]
@@ -89,14 +94,16 @@ def _whole(source: Input, device: int | None, stopwatch: Stopwatch) -> Any:
 
 
 def compute_on_cpu(
-    chain: Chain, region: Box, findings: list[Findings], stopwatch: Stopwatch
+    chain: Chain, region: Box, findings: list[Findings], stopwatch: Stopwatch, out: Block = None
 ) -> Any:
     resumed = time.perf_counter()
 
     def load(source: Input, selection: Selection | None) -> Block:
         nonlocal resumed
         stopwatch.add("compute", time.perf_counter() - resumed)
-        if selection is None:
+        if isinstance(source, Kept) and source.is_on(gpu=False):
+            block = source.part(selection)
+        elif selection is None:
             block = _whole(source, None, stopwatch)
         else:
             block = np.empty(joined_shape(selection), source.description.dtype)
@@ -105,13 +112,17 @@ def compute_on_cpu(
         resumed = time.perf_counter()
         return block
 
-    result = chain.compute(region, load, findings)
+    result = compute(chain, region, load, findings, out)
     stopwatch.add("compute", time.perf_counter() - resumed)
     return result
 
 
 def run_on_cpu(work: BlockWork, region: Box, findings: list[Findings]) -> None:
-    result = compute_on_cpu(work.chain, region, findings, work.stopwatch)
+    compute_into = partial(compute_on_cpu, work.chain, region, findings, work.stopwatch)
+    if work.kept:
+        work.kept.fill(region, compute_into)
+        return
+    result = compute_into()
     if isinstance(work.chain.step, Reduction) or not work.is_parallel:
         work.deliver(region, result)
     else:
@@ -133,9 +144,10 @@ class GpuLane:
         clock, chain, stopwatch = self._clock, work.chain, work.stopwatch
 
         def load(source: Input, selection: Selection | None) -> Block:
-            clock.stop(
-                "compute", stopwatch
-            )  # after this wait, other streams may write to the pool's memory
+            if isinstance(source, Kept) and source.is_on(gpu=True):
+                return source.part(selection)
+            # After this wait, other streams may write to the pool's memory.
+            clock.stop("compute", stopwatch)
             block = self._load(source, selection, stopwatch)
             clock.start()
             return block
@@ -152,7 +164,10 @@ class GpuLane:
             self._cupy.cuda.using_allocator(pool.malloc),
             clock.timing("compute", stopwatch),
         ):
-            result = chain.compute(region, load, findings)
+            if work.kept:
+                work.kept.fill(region, partial(compute, chain, region, load, findings))
+                return
+            result = compute(chain, region, load, findings)
         if isinstance(chain.step, Reduction):
             work.deliver(region, result)
             return

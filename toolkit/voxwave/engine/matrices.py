@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxwave.core.chain import Chain, bind_chain
+from voxwave.core.binding import bind_chain
+from voxwave.core.chain import Chain
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HeldArray, Input

@@ -9,14 +9,18 @@ from voxwave.core.description import Description
 from voxwave.core.limits import require_memory
 from voxwave.core.regions import Box, Shape, index_of, whole
 from voxwave.core.step import Findings, Reduction
+from voxwave.engine.allowance import NEGLIGIBLE_BYTES, TooLittleMemory
 from voxwave.formats.base import Sink
 
 
 class Merger(Sink):
     """Takes them in any order, and merges them in that of the regions."""
 
-    def __init__(self, step: Reduction[Any], block: Shape, sink: Sink) -> None:
+    def __init__(self, step: Reduction[Any], block: Shape, sink: Sink, limit: int | None) -> None:
+        """``limit`` bounds the memory of partial results that pile up."""
         self._step, self._sink, self._turn = step, sink, threading.Lock()
+        self._limit = limit
+        self._held_bytes = 0
         self._regions = iter(() if 0 in step.domain else step.regions(block))
         self._next = next(self._regions, None)
         self._waiting: dict[Box, Any] = {}
@@ -26,6 +30,11 @@ class Merger(Sink):
 
     def write(self, box: Box, data: Any) -> None:
         with self._turn:
+            self._held_bytes += self._step.held_bytes(data)
+            if self._is_over_limit:  # the rest is only counted, so that the refusal is exact
+                self._waiting, self._total = {}, None
+                return
+            require_memory(self._held_bytes, "collecting the results of all blocks")
             self._waiting[box] = data
             while self._next in self._waiting:
                 partial, part = self._waiting.pop(self._next), self._step.placed(self._next)
@@ -36,7 +45,14 @@ class Merger(Sink):
                 )
                 self._part, self._next = part, next(self._regions, None)
 
+    @property
+    def _is_over_limit(self) -> bool:
+        return self._limit is not None and self._held_bytes > max(self._limit, NEGLIGIBLE_BYTES)
+
     def finish(self) -> None:
+        if self._is_over_limit:
+            # Other blocks cut the objects a little differently.
+            raise TooLittleMemory(self._held_bytes * 9 // 8, "for what its blocks found", True)
         total, self._total = self._total, None
         self._sink.write(self._part, self._step.finish(total, self._part, self.findings))
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from voxwave.core.errors import FormatError, ParameterError, file_errors
 from voxwave.core.step import Step
 from voxwave.engine.templates import (
+    OutputTemplate,
     TemplatedOperand,
     is_folder,
     is_one_file,
@@ -24,6 +26,15 @@ from voxwave.formats.writing import WriteOptions
 from voxwave.system.session import current_session
 
 
+class SideOutput(NamedTuple):
+    """A further file that is written for an input, and published with its output."""
+
+    template: OutputTemplate
+    name: str
+    #: None keeps the input's.
+    format: Format | None
+
+
 @dataclass(frozen=True)
 class FilePair:
     #: One input, or a sequence of them to stack.
@@ -37,6 +48,12 @@ class FilePair:
     operands: tuple[tuple[TemplatedOperand, FileOperand], ...] = ()
     #: Whether the output is one table that all inputs share, so that its rows go to its record.
     is_joined: bool = False
+    side_outputs: tuple[SideOutput, ...] = ()
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of all its results, the main one last."""
+        return [*(side.name for side in self.side_outputs), self.output]
 
     @property
     def files(self) -> tuple[InputFile, ...]:
@@ -173,18 +190,12 @@ def make_pairs(
         raise ParameterError("the output's name is empty")
     if output is None and not gives_rows:
         refuse_terminal(STDOUT)
-    pairs, usual = [], table.output_format("", format_name)
-    usual = usual or (table.usual_format("table") if gives_rows else None)
+    sides = [one for step in steps for one in step.side_results if isinstance(one, OutputTemplate)]
+    pairs = []
     for group in groups:
         first = (group if isinstance(group, InputFile) else group[0]).name
-        stand_in = table.usual_format("array") if known and not known.is_written_back else known
-        name = output_name(output or STDOUT, first, usual or stand_in)
-        # A name that comes from the input's own says nothing new about the format.
-        follows_input = is_folder(output) or (output or "").endswith(("{name}", "{suffix}"))
-        chosen = table.output_format(name, format_name)
-        if chosen is None and not (is_stream(name) or follows_input):
-            raise table.unknown_format(name)
-        chosen = chosen or usual
+        usual = table.usual_format("table") if gives_rows else None
+        name, chosen = _named(output or STDOUT, format_name, first, known, usual)
         if chosen and gives_rows and not chosen.holds_series:
             raise ParameterError(f"the result is a table, so write .csv, .tsv or .npy, not {name}")
         if chosen and writing:
@@ -196,5 +207,30 @@ def make_pairs(
         picture = None if preview is None else preview_name(preview, first)
         operands = tuple((one, one.for_input(first)) for one in templated)
         is_joined = is_shared and bool(chosen and chosen.holds_columns)
-        pairs.append(FilePair(group, name, chosen, picture, operands, is_joined))
+        side_outputs = tuple(_side_output(one, first, known) for one in sides)
+        pairs.append(FilePair(group, name, chosen, picture, operands, is_joined, side_outputs))
     return pairs
+
+
+def _named(
+    template: str, format_name: str | None, first: str, known: Format | None, usual: Format | None
+) -> tuple[str, Format | None]:
+    """Return the name of an output for an input, and its format unless that is the input's."""
+    usual = table.output_format("", format_name) or usual
+    stand_in = table.usual_format("array") if known and not known.is_written_back else known
+    name = output_name(template, first, usual or stand_in)
+    # A name that comes from the input's own says nothing new about the format.
+    follows_input = is_folder(template) or template.endswith(("{name}", "{suffix}"))
+    chosen = table.output_format(name, format_name)
+    if chosen is None and not (is_stream(name) or follows_input):
+        raise table.unknown_format(name)
+    return name, chosen or usual
+
+
+def _side_output(template: OutputTemplate, first: str, known: Format | None) -> SideOutput:
+    name, chosen = _named(template.template, template.format_name, first, known, None)
+    if not name or is_stream(name):
+        raise ParameterError(f"a step can write only to a file, which {name or 'that'} is not")
+    if chosen:
+        template.writing.check(chosen, name)
+    return SideOutput(template, name, chosen)

@@ -14,6 +14,7 @@ from voxwave.core.inputs import Input
 from voxwave.core.regions import Shape, ceil_div, spliced
 from voxwave.core.step import Reduction
 from voxwave.engine.demand import cuttable_axes, demand_of
+from voxwave.engine.kept import Kept
 from voxwave.system.session import cores
 
 # Rough costs in nanoseconds on two cores. More cores share all alike; only proportions matter.
@@ -24,6 +25,7 @@ _GPU_IN_CORES = 500
 _GAIN_PER_WORKER = 0.25
 # Blocks with less output than this overlap no better than larger ones.
 _SMALL_BLOCK_BYTES = 2**23
+_SMALL_FILE_BYTES = 2**26
 # How much a halving's saving of memory counts against its cost. The first keeps rows whole,
 # which suits files; the second leads to cubes, which suit a tight budget.
 _THRIFTS = (0.1, 2.0)
@@ -46,10 +48,20 @@ class Planner:
     """Blocks are multiples of ``unit``."""
 
     def __init__(
-        self, chain: Chain, gpu: bool, unit: Shape | None = None, writes_chunks: bool = False
+        self,
+        chain: Chain,
+        gpu: bool,
+        unit: Shape | None = None,
+        writes_chunks: bool = False,
+        is_kept: bool = False,
     ) -> None:
-        self._chain, self._gpu, self._domain = chain, gpu, chain.step.domain
-        self._unit, self._writes_chunks = unit or (1,) * len(self._domain), writes_chunks
+        """A result that ``is_kept`` stays in the memory of its device."""
+        self._chain = chain
+        self._gpu = gpu
+        self._domain = chain.step.domain
+        self._unit = chain.step.cell or unit or (1,) * len(self._domain)
+        self._writes_chunks = writes_chunks
+        self._writes = not (is_kept or chain.reduces)
         self.uncut = self.plan(self._domain)
         #: Beyond this, blocks are mostly halo, and more memory is the better answer.
         self.tolerable_work = 8 * self.uncut.work + 1e9
@@ -58,13 +70,14 @@ class Planner:
     def _cuttable(self) -> list[int]:
         return cuttable_axes(self._chain)
 
-    def best(self, budget: int, workers: int) -> Plan:
-        """The quickest plan that fits the budget; if none does, the one that needs the least."""
+    def best(self, budget: int, workers: int, is_one_of_many: bool = False) -> Plan:
+        """Return the quickest plan that fits the budget, or else the one that needs the least."""
         itemsize, plans = self._block_itemsize(), []
-        if (
-            math.prod(self._domain) * itemsize <= _SMALL_BLOCK_BYTES
-            and self.uncut.memory * workers <= budget
-        ):
+        # The files of a batch overlap each other, so cutting one gains nothing.
+        small = _SMALL_FILE_BYTES if is_one_of_many else _SMALL_BLOCK_BYTES
+        if math.prod(self._domain) * itemsize <= small and self.uncut.memory * workers <= budget:
+            return self.uncut
+        if self._gpu and self._moves_nothing() and self.uncut.memory <= budget:
             return self.uncut
         for thrift in _THRIFTS:
             for plan in self.halvings(self.uncut.block, thrift):
@@ -82,6 +95,16 @@ class Planner:
 
         fitting = [plan for plan in plans if plan.memory <= budget]
         return min(fitting, key=finish_time) if fitting else min(plans, key=lambda p: p.memory)
+
+    def _moves_nothing(self) -> bool:
+        """Whether all that it reads and writes is on the GPU, or is too small to matter."""
+        return not self._writes and all(
+            self._is_at_hand(one) or one.description.nbytes <= _SMALL_BLOCK_BYTES
+            for one in self._chain.sources
+        )
+
+    def _is_at_hand(self, source: Input) -> bool:
+        return isinstance(source, Kept) and source.is_on(self._gpu)
 
     def _block_itemsize(self) -> int:
         last = self._chain.inputs[0] if isinstance(self._chain.step, Reduction) else self._chain
@@ -105,8 +128,8 @@ class Planner:
     def plan(self, block: Shape) -> Plan:
         reads, memory, computing = demand_of(self._chain, block, self._gpu)
         work = _BLOCK + computing / (_GPU_IN_CORES if self._gpu else min(cores(), 2))
-        work += sum(_reading(source, needed) for source, needed in reads)
-        if not isinstance(self._chain.step, Reduction):
+        work += sum(_reading(one, needed) for one, needed in reads if not self._is_at_hand(one))
+        if self._writes:
             work += math.prod(block) * self._chain.description.dtype.itemsize * _WRITE_BYTE
             work += (
                 0 if self._writes_chunks else _runs(block, self._domain) * _WRITE_CALL * _crowding()

@@ -3,38 +3,41 @@
 import math
 import time
 import traceback
+from collections.abc import Hashable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from voxwave.core.chain import Chain, PassRunner, warnings_of
+from voxwave.core.chain import Chain, warnings_of
 from voxwave.core.doubts import collected_doubts
-from voxwave.core.errors import DeviceError, errors_about, strict_error
-from voxwave.core.inputs import HeldArray, Input
+from voxwave.core.errors import errors_about, strict_error
+from voxwave.core.inputs import HeldArray, Input, Operand
 from voxwave.core.measurements import with_rows
-from voxwave.core.regions import Box, Shape, whole
+from voxwave.core.passes import prepared
+from voxwave.core.regions import Box, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, add_findings
 from voxwave.cuda.runtime import device_errors
 from voxwave.engine import matrices
-from voxwave.engine.allowance import chunks_like
+from voxwave.engine.allowance import Allowance, TooLittleMemory, chunks_like
 from voxwave.engine.computed import Computed
 from voxwave.engine.executor import Executor
 from voxwave.engine.merging import Gathered, Merger
 from voxwave.engine.pairs import FilePair
+from voxwave.engine.passes import FilePasses
 from voxwave.engine.pictures import Picture, Scene, previewing
 from voxwave.engine.planning import Plan
 from voxwave.engine.records import FileRecord
 from voxwave.engine.timings import Stopwatch
-from voxwave.formats.base import ChunkedFormat, Format, Sink, Source
+from voxwave.formats.base import ChunkedFormat, Sink, Source
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.opening import ReadOptions, open_source
-from voxwave.formats.scratch import Scratch
+from voxwave.formats.staging import Staging
 from voxwave.formats.table import usual_format
-from voxwave.formats.writing import Output, following_format, left_out
+from voxwave.formats.writing import Output, commit_together, following_format, left_out
+from voxwave.system.session import current_session
 
 if TYPE_CHECKING:
     from voxwave.engine.batch import Batch
-
-T = TypeVar("T")
 
 
 class Observer:
@@ -45,12 +48,22 @@ class Observer:
     def advanced(self, pair: FilePair, fraction: float) -> None: ...
 
 
-class FileRun(PassRunner):
+class FileRun:
     def __init__(self, batch: "Batch", pair: FilePair, executor: Executor, observer: Observer):
-        self.batch, self.pair, self._executor, self.observer = batch, pair, executor, observer
-        self.record, self.stopwatch = FileRecord(pair, *executor.device()), Stopwatch()
-        #: What each request for a pass was given. From these, a worker prepares the same steps.
-        self.answers: list[Any] = []
+        self.batch = batch
+        self.pair = pair
+        self.observer = observer
+        self.record = FileRecord(pair, *executor.device())
+        self.stopwatch = Stopwatch()
+        self._executor = executor
+        self._forget()
+
+    def _forget(self) -> None:
+        """A batch holds its runs until it ends, so they must not hold their inputs."""
+        self.passes: FilePasses | None = None
+        self._source: Input | None = None
+        #: The side results by their names, and under None the main one.
+        self._outputs: dict[Hashable, Output] = {}
         #: For each step, those of the last pass that ran it.
         self._findings: dict[int, tuple[BoundStep, Findings]] = {}
         #: The samples that make up the progress; those of passes do not count.
@@ -67,11 +80,11 @@ class FileRun(PassRunner):
         except Exception as error:
             record.error = _without_locals(error)
         record.seconds = {**self.stopwatch.seconds(), "total": time.perf_counter() - start}
-        self.answers, self._findings = [], {}
+        self._forget()
         return record
 
     def adopt(self, record: FileRecord) -> None:
-        """That of another process, which has taken the input along the route."""
+        """Take the record of another process, which has taken the input along the route."""
         vars(self.record).update(vars(record), pair=self.pair, status="failed")
         self.stopwatch.add_all(record.seconds)
         if record.plan:
@@ -91,119 +104,144 @@ class FileRun(PassRunner):
         with self.naming(), device_errors(), ExitStack() as held:
             doubts = held.enter_context(collected_doubts())
             with self.stopwatch.timing("read"):
-                source = held.enter_context(batch.inputs.opened(pair))
+                self._source = source = held.enter_context(batch.inputs.opened(pair))
             record.source = source.description
             self._warn(*source.warnings)
             own = batch.inputs.own_operands(pair, held)
             self._warn(*(message for one in own.values() for message in one.warnings))
             bound = batch.inputs.bind(source, own)
             self._warn(*doubts)
-            record.format = chosen = self._format(source, bound)
-            self._output = output = held.enter_context(Output(pair.output, chosen, batch.writing))
-            is_sparse = matrices.stays_sparse(source, bound, chosen)
-            with output.errors():
-                chain = (
-                    matrices.of_stored_values(source, batch.steps, bound.description)
-                    if is_sparse
-                    else bound.prepared(self)
+            self._open_outputs(source, bound, held)
+            if self._executor.gpu:
+                held.enter_context(
+                    current_session().offering_rehearsal(partial(self._compile, source, own))
                 )
-            plan = self._final_plan(chain, source)
-            scene = Scene(
-                pair.label, source, None if is_sparse else bound, lambda: self._input_of(chain)
-            )
-            with previewing(batch.painter, pair.preview, scene, record.reports) as picture:
+            try:
+                self._work(source, bound)
+            except TooLittleMemory as refusal:
+                if batch.memory is None:
+                    raise
+                from voxwave.engine.rehearsal import enough_memory
+
+                allowance = self._executor.allowance
+                raise enough_memory(refusal, bound, allowance, self._plan_output) from None
+
+    def run_pass(self, chain: Chain, plan: Plan, sink: Sink) -> None:
+        """Compute all blocks of a chain into a sink."""
+        for name, output in self._outputs.items():
+            if name is not None or not self.pair.is_joined:
                 with output.errors():
-                    self._write(chain, plan, picture, is_sparse)
-                    record.output = bound.description if is_sparse else record.output
-                    for one in bound.sources:
-                        one.require_unchanged()
-                    if not pair.is_joined:
-                        with self.stopwatch.timing("write"):
-                            output.commit()
-                if picture and not self._sees(chain):
-                    stored = InputFile(pair.output), ReadOptions(nodata_as_nan=False)
-                    with open_source(*stored, batch.inputs.cache) as result:
-                        picture.copy_from(result)
+                    output.place()  # so that long work does not end in a refusal
+        if self.record.device != "gpu" or not self._findings:  # a pass on the GPU counts
+            self.record.device, self.record.device_name = self._executor.device(chain)
+        if isinstance(chain.step, Reduction):
+            merger = Merger(chain.step, plan.block, sink, self.batch.memory)
+            findings = self._executor.run_blocks(self, chain, plan, merger)
+            with self.stopwatch.timing("compute"):
+                merger.finish()
+            add_findings(findings[-1:], [merger.findings])
+        else:
+            findings = self._executor.run_blocks(self, chain, plan, sink)
+        self._findings |= {id(one[0]): one for one in zip(chain.steps, findings, strict=True)}
 
-    def block(self, chain: Chain) -> Shape | None:
-        allowance = self._executor.allowance
-        try:
-            plan = allowance.plan(chain)
-        except DeviceError:
-            return self._answered(None)
-        fits = plan.memory <= allowance.for_blocks(allowance.uses_gpu(chain))
-        return self._answered(plan.block if fits else None)
+    def scratch_space(self, size: int) -> Staging:
+        return self._outputs[None].scratch_space(size)
 
-    def fits(self, chain: Chain) -> bool:
-        try:
-            self._executor.allowance.plan(chain)
-        except DeviceError:
-            return self._answered(False)
-        return self._answered(True)
+    def write_side_result(self, name: Hashable, chain: Chain) -> None:
+        """Build one of the files that are published with the main output."""
+        output, description = self._outputs[name], chain.description
+        plan = self._plan_output(self._executor.allowance, name, chain)
+        output.chunks = plan.grain
+        with output.errors():
+            with self.stopwatch.timing("write"):
+                sink = output.create(description)
+            self.run_pass(chain, plan, sink)
+            with self.stopwatch.timing("write"):
+                sink.finish()
+        self._warn(*filter(None, [plan.advice]), *sink.warnings)
+        self._warn(*left_out(description, output.format, is_copy=False))
 
-    def reduce(self, chain: Chain) -> Any:
-        self._run(chain, self._pass_plan(chain), gathered := Gathered(chain.description))
-        return self._answered(gathered.values)
-
-    def spill(self, chain: Chain) -> Input:
-        plan, step = self._pass_plan(chain), chain.step
-        cell = (
-            tuple(map(len, step.placed(whole(plan.block))))
-            if isinstance(step, Reduction)
-            else plan.block
-        )
-        scratch = Scratch(
-            self._output.scratch_folder(chain.description.nbytes), chain.description, cell
-        )
-        self._run(chain, plan, scratch)
-        return self._answered(scratch)
-
-    def _answered(self, answer: T) -> T:
-        self.answers.append(answer)
-        return answer
-
-    def _format(self, source: Input, chain: Chain) -> Format:
+    def _open_outputs(self, source: Input, bound: Chain, held: ExitStack) -> None:
+        pair = self.pair
         own = source.format if isinstance(source, Source) else usual_format("array")
-        if matrices.stays_sparse(source, chain, self.pair.format or own):
-            return self.pair.format or own
-        if source.matrix and chain.obeys_memory_limit:
-            matrices.require_dense_fit(source.description)
-        return self.pair.format or following_format(own, chain.description, self.pair.output)
+        chosen = pair.format or own
+        if not matrices.stays_sparse(source, bound, chosen):
+            if source.matrix and bound.obeys_memory_limit:
+                matrices.require_dense_fit(source.description)
+            chosen = pair.format or following_format(own, bound.description, pair.output)
+        self.record.format = chosen
+        described = {name: of for step in bound.steps for name, of in step.side_results.items()}
+        for side in pair.side_outputs:
+            fitting = side.format or following_format(own, described[side.template], side.name)
+            output = Output(side.name, fitting, side.template.writing)
+            self._outputs[side.template] = held.enter_context(output)
+        # It is published last, so that where it exists, all do.
+        self._outputs[None] = held.enter_context(Output(pair.output, chosen, self.batch.writing))
 
-    def _pass_plan(self, chain: Chain) -> Plan:
-        plan = self._executor.allowance.plan(chain)
-        if not self.pair.is_joined:
-            self._output.place()  # so that long work does not end in a refusal
-        return plan
+    def _work(self, source: Input, bound: Chain) -> None:
+        batch, pair, record, output = self.batch, self.pair, self.record, self._outputs[None]
+        is_sparse = matrices.stays_sparse(source, bound, output.format)
+        self.passes = FilePasses(self, self._executor)
+        with output.errors():
+            if is_sparse:
+                chain = matrices.of_stored_values(source, batch.steps, bound.description)
+            else:
+                chain = prepared(bound, self.passes)
+        record.plan = plan = self._plan_output(self._executor.allowance, None, chain)
+        if plan.advice and batch.is_strict:
+            raise strict_error([plan.advice])
+        self.observer.planned(pair, plan)
+        output.chunks = plan.grain
+        self._samples = max(math.prod(chain.step.domain), 1)
+        scene = Scene(
+            pair.label, source, None if is_sparse else bound, lambda: self._input_of(chain)
+        )
+        with previewing(batch.painter, pair.preview, scene, record.reports) as picture:
+            with output.errors():
+                self._write(chain, plan, picture, is_sparse)
+                record.output = bound.description if is_sparse else record.output
+                for one in bound.sources:
+                    one.require_unchanged()
+            outputs = list(self._outputs.values())
+            with self.stopwatch.timing("write"):
+                commit_together(outputs[:-1] if pair.is_joined else outputs)
+            if picture and not self._sees(chain):
+                stored = InputFile(pair.output), ReadOptions(nodata_as_nan=False)
+                with open_source(*stored, batch.inputs.cache) as result:
+                    picture.copy_from(result)
+
+    def _compile(self, source: Input, own: dict[Operand, Input]) -> None:
+        from voxwave.engine.rehearsal import compile_kernels
+
+        assert self._executor.gpu
+        compile_kernels(
+            self.batch.steps,
+            source,
+            partial(self.batch.inputs.operand, own),
+            self._executor.allowance,
+            lambda allowance, _, chain: allowance.plan(chain),
+            self._executor.gpu,
+        )
 
     def _sees(self, chain: Chain) -> bool:
         """Whether the result passes through this process."""
-        return (
-            not self._executor.is_remote
-            or self.batch.gives_rows
-            or isinstance(chain.step, Reduction)
-        )
+        return not self._executor.is_remote or self.batch.gives_rows or chain.reduces
 
-    def _final_plan(self, chain: Chain, source: Input) -> Plan:
-        output, given = self._output, self.batch.writing.chunks
-        grain = output.format.grain(chain.description, output.options)
+    def _plan_output(self, allowance: Allowance, name: Hashable, chain: Chain) -> Plan:
+        output, description = self._outputs[name], chain.description
+        given = output.options.chunks
+        grain = output.format.grain(description, output.options)
         if isinstance(output.format, ChunkedFormat):
-            like = chunks_like(source, chain.description.shape)
-            grain = output.format.chunks(chain.description, given, like)
-        self.record.plan = plan = self._executor.allowance.plan(chain, grain, not given)
-        if plan.advice and self.batch.is_strict:
-            raise strict_error([plan.advice])
-        self.observer.planned(self.pair, plan)
-        output.chunks, self._samples = plan.grain, max(math.prod(chain.step.domain), 1)
-        return plan
+            assert self._source
+            like = chunks_like(self._source, description.shape)
+            grain = output.format.chunks(description, given, like)
+        return allowance.plan(chain, grain, not given)
 
     def _write(self, chain: Chain, plan: Plan, picture: Picture | None, is_sparse: bool) -> None:
-        record, output, description = self.record, self._output, chain.description
+        record, output, description = self.record, self._outputs[None], chain.description
         rows = Gathered(description) if self.batch.gives_rows else None
         if rows:  # its sink must wait for their number
-            if not self.pair.is_joined:
-                output.place()
-            self._run(chain, plan, rows)
+            self.run_pass(chain, plan, rows)
             description = with_rows(description, rows.values.shape)
         record.output = description
         sink: Sink
@@ -216,7 +254,7 @@ class FileRun(PassRunner):
                 )
         target = _Both(sink, picture) if picture and not is_sparse and self._sees(chain) else sink
         if not rows:
-            self._run(chain, plan, target)
+            self.run_pass(chain, plan, target)
         with self.stopwatch.timing("write"):
             if rows and description.size:
                 target.write(whole(description.shape), rows.values)
@@ -226,26 +264,11 @@ class FileRun(PassRunner):
         dropped = left_out(description, output.format, is_copy=not self.batch.steps)
         self._warn(*warnings_of(results).values(), *sink.warnings, *dropped)
 
-    def _run(self, chain: Chain, plan: Plan, sink: Sink) -> None:
-        if self.record.device != "gpu" or not self._findings:  # a pass on the GPU counts
-            self.record.device, self.record.device_name = self._executor.device(chain)
-        if isinstance(chain.step, Reduction):
-            merger = Merger(chain.step, plan.block, sink)
-            findings = self._executor.run_blocks(self, chain, plan, merger)
-            with self.stopwatch.timing("compute"):
-                merger.finish()
-            add_findings(findings[-1:], [merger.findings])
-        else:
-            findings = self._executor.run_blocks(self, chain, plan, sink)
-        self._findings |= {id(one[0]): one for one in zip(chain.steps, findings, strict=True)}
-
     def _input_of(self, chain: Chain) -> Input:
         first = chain.inputs[0]
-        return (
-            Computed(first, self._executor.allowance.plan(first).block)
-            if isinstance(first, Chain)
-            else first
-        )
+        if isinstance(first, Chain):
+            return Computed(first, self._executor.allowance.plan(first).block)
+        return first
 
     def _warn(self, *messages: str) -> None:
         if messages and self.batch.is_strict:

@@ -13,6 +13,7 @@ from voxwave.formats.inputs import STDIN, InputFile
 from voxwave.formats.opening import ReadOptions
 from voxwave.formats.side_files import FileOperand
 from voxwave.formats.table import extension_of, format_of_extension, input_extensions, store_at
+from voxwave.formats.writing import WriteOptions
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([a-z_]+)\}")
 
@@ -29,6 +30,15 @@ class TemplatedOperand(Operand):
 
     def open(self, opener: Opener) -> Input:
         raise NotImplementedError("each pair has its own")
+
+
+@dataclass(frozen=True)
+class OutputTemplate:
+    """The name of a side result that goes to a file: a template, and how to write it."""
+
+    template: str
+    format_name: str | None
+    writing: WriteOptions
 
 
 def is_folder(output: str | None) -> bool:

@@ -69,6 +69,8 @@ class Destination:
         self._name, self._is_text = name, is_text
         self._partial: str | None = None
         self._is_reserved = False
+        self._is_ready = False
+        self._replaces = False
         #: The folder for further temporary files; None for the system's.
         self.folder: str | None = None
         if is_stream(name):
@@ -95,10 +97,10 @@ class Destination:
         mapped = mapping.FileMap.where_it_pays(fd, size) if self._is_reserved else None
         return RawArray(fd, offset, shape, dtype, mapped)
 
-    def commit(self) -> None:
+    def get_ready(self) -> None:
+        """Do all that publishing takes, and that a full disk could fail, but the renaming."""
         self.file.flush()
-        if self._partial is None:
-            self._send()
+        if self._partial is None or self._is_ready:
             return
         fd = self.file.fileno()
         folder = os.path.dirname(self._path)
@@ -112,10 +114,18 @@ class Destination:
             mapping.check_writes(fd)
         # Network file systems report a failed write on close. A duplicate keeps the lock held.
         os.close(os.dup(fd))
+        self._replaces = replaced is not None
+        self._is_ready = True
+
+    def commit(self) -> None:
+        self.get_ready()
+        if self._partial is None:
+            self._send()
+            return
         partials.rename_partial(self._partial, self._path)
         self._partial = None
-        if replaced:
-            sync_path(folder)
+        if self._replaces:
+            sync_path(os.path.dirname(self._path))
 
     def _send(self) -> None:
         fd = _descriptor(self._name)

@@ -26,6 +26,7 @@ class Staging:
     def __init__(self, name: str, may_be_store: bool = True, result: str | None = None) -> None:
         """``result`` names the output whose data it holds, if that is not ``name``."""
         self._target, self._may_be_store = os.path.realpath(name), may_be_store
+        self._is_ready_to_replace = False
         self._refuse_plain_folder()
         with ExitStack() as cleanup:
             partial, lock = partials.create_partial(self._target)
@@ -43,10 +44,19 @@ class Staging:
     def require_space(self, size: int) -> None:
         require_space(self._folder, size)
 
-    def commit(self) -> None:
+    def get_ready(self) -> None:
+        """Do all that publishing takes, and that a full disk could fail, but the renaming."""
         if not is_wanted(self.path):
             raise lost_output()
         self._may_be_store = os.path.isdir(self.path)
+        if os.path.lexists(self._target) and not self._is_ready_to_replace:
+            self._refuse_plain_folder()
+            _prepare_to_replace(self.path, self._target)
+            sync_path(os.path.dirname(self.path))
+            self._is_ready_to_replace = True
+
+    def commit(self) -> None:
+        self.get_ready()
         if os.path.lexists(self._target) or not self._take_free_name():
             self._replace()
 
@@ -63,9 +73,7 @@ class Staging:
 
     def _replace(self) -> None:
         built, target = self.path, self._target
-        self._refuse_plain_folder()
-        _prepare_to_replace(built, target)
-        sync_path(os.path.dirname(built))
+        self.get_ready()
         with current_session().changing:
             if not (os.path.isdir(built) or os.path.isdir(target)):
                 os.replace(built, target)
@@ -91,6 +99,9 @@ class Staging:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._cleanup.close()
 
 

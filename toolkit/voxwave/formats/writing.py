@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -23,6 +24,7 @@ from voxwave.formats.base import ChunkedFormat, Format, Sink, Source
 from voxwave.formats.destination import STDOUT, Destination, is_stream
 from voxwave.formats.staging import Staging
 from voxwave.formats.table import usual_format
+from voxwave.system.session import current_session
 
 
 @dataclass(frozen=True)
@@ -181,12 +183,12 @@ class Output(ExitStack):
         """Where it is built. Asking for that shows whether it can be written at all."""
         return self.staging if self.format.is_store else self.destination
 
-    def scratch_folder(self, size: int) -> str:
+    def scratch_space(self, size: int) -> Staging:
         """Beside the output, where there is room for data of its size. It goes with the output."""
         near = os.path.join(tempfile.gettempdir(), "voxwave") if is_stream(self.name) else self.name
         staging = self.enter_context(Staging(f"{near.rstrip('/')}.scratch", result=self.name))
         staging.require_space(size)
-        return os.path.dirname(staging.path)
+        return staging
 
     def create(self, description: Description) -> Sink:
         if description.dtype.name == "bfloat16":  # plain NumPy could not read it
@@ -206,3 +208,20 @@ class Output(ExitStack):
 
     def errors(self) -> AbstractContextManager[None]:
         return file_errors("write to stdout" if self.name == STDOUT else f"write {self.name}")
+
+
+def commit_together(outputs: Sequence[Output]) -> None:
+    """Publish all, in this order, or none. Only renaming is left once the first is published."""
+    for output in outputs:
+        with output.errors():
+            output.place().get_ready()
+    files = [output for output in outputs if not is_stream(output.name)]
+    for output in outputs:
+        if output not in files:  # its reader may be gone
+            with output.errors():
+                output.commit()
+    # A signal waits for this lock.
+    with current_session().changing if len(files) > 1 else nullcontext():
+        for output in files:
+            with output.errors():
+                output.commit()

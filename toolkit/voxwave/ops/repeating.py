@@ -10,6 +10,7 @@ from typing import Any
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
 from voxwave.cuda.runtime import load_cupy
+from voxwave.data.sparse import SparseMatrix
 
 _ALIGNMENT = 16
 
@@ -43,6 +44,8 @@ class Repeat:
         ):
             return None
         for one in (x, *operands):
+            if one is None or type(one) is SparseMatrix:  # which moves itself to the device
+                continue
             if not self._is_plain(one):
                 return None
             if out is not None and -one.nbytes < one.data.ptr - out.data.ptr < out.nbytes:

@@ -56,7 +56,7 @@ class Views(NamedTuple):
 def views_of(scene: Scene) -> Views:
     views, source = Views(plain_view(scene.source.description)), scene.source
     if scene.chain:
-        last = next((step for step in reversed(scene.chain.steps) if step.picture), None)
+        last = next((step for step in reversed(_pictured(scene.chain))), None)
         views = _PICTURES[last.picture if last and last.picture else "plain"](
             scene, scene.chain, last
         )
@@ -65,9 +65,13 @@ def views_of(scene: Scene) -> Views:
     return views
 
 
+def _pictured(chain: Chain) -> list[BoundStep]:
+    return [part for step in chain.steps for part in step.parts if part.picture]
+
+
 def _plain(scene: Scene, chain: Chain, _: Any) -> Views:
     source, output = scene.source.description, chain.description
-    steps, before = [step for step in chain.steps if step.picture], plain_view(source)
+    steps, before = _pictured(chain), plain_view(source)
     changing = [step for step in steps if not step.keeps_units]
     after = plain_view(output, bool(changing) and changing[-1].is_signed)
     # Integers may have been clipped, or for sound be on another scale.

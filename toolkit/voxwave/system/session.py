@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -32,6 +32,8 @@ class Session:
         self.unfinished: dict[str, Callable[[], None]] = {}
         #: Held while an output is created or published, so that a signal finds it before or after.
         self.changing = threading.RLock()
+        self._rehearsals: list[Callable[[], None]] = []
+        self._first_miss = threading.Lock()
 
     @cached_property
     def cores(self) -> int:
@@ -51,6 +53,25 @@ class Session:
 
     def on_large_pipe(self, size: int) -> None:
         """Hears now and then how much of a large input has come."""
+
+    @contextmanager
+    def offering_rehearsal(self, rehearse: Callable[[], None]) -> Iterator[None]:
+        """Within this, a kernel that is missing may start the compiling of all that a job needs."""
+        self._rehearsals.append(rehearse)
+        try:
+            yield
+        finally:
+            self._rehearsals.remove(rehearse)
+
+    def on_missing_kernel(self) -> None:
+        """Hears of each kernel that is about to be compiled."""
+        if self._first_miss.acquire(blocking=False):
+            self.on_compiling()
+            for rehearse in self._rehearsals[:1]:
+                rehearse()
+
+    def on_compiling(self) -> None:
+        """Hears once that the call has to wait for the compiler."""
 
     def abandon(self) -> None:
         """For a process about to exit: remove all unfinished outputs, and block new ones."""

@@ -38,7 +38,7 @@ def on_cluster(
     batch: Batch, device: DeviceRequest, address: str, operands: Sequence[str]
 ) -> Iterator["ClusterExecutor"]:
     """Once it is certain that the workers can take the batch."""
-    outputs = [name for pair in batch.pairs for name in (pair.output, pair.preview) if name]
+    outputs = [name for pair in batch.pairs for name in (*pair.outputs, pair.preview) if name]
     if any(map(is_stream, outputs)):
         raise ParameterError("workers cannot write to a pipe or a device; give -o FILE")
     pickle.dumps((batch.pairs, batch.steps))  # which refuses an input that is a pipe
@@ -79,13 +79,18 @@ class ClusterExecutor(Executor):
         with ExitStack() as cleanup:
             with run.naming():
                 stages = {}
-                for name in filter(None, (pair.output, pair.preview)):
-                    may_be_store = name == pair.output and (not pair.format or pair.format.is_store)
+                formats = {side.name: side.format for side in pair.side_outputs}
+                formats[pair.output] = pair.format
+                for name in filter(None, (*pair.outputs, pair.preview)):
+                    chosen = formats.get(name)
+                    may_be_store = name in formats and (not chosen or chosen.is_store)
                     with file_errors(f"write {name}"):
                         stages[name] = cleanup.enter_context(Staging(name, may_be_store))
                 paths = {name: stage.path for name, stage in stages.items()}
+                sides = tuple(side._replace(name=paths[side.name]) for side in pair.side_outputs)
+                preview = paths.get(pair.preview or "")
                 staged = replace(
-                    pair, output=paths[pair.output], preview=paths.get(pair.preview or "")
+                    pair, output=paths[pair.output], preview=preview, side_outputs=sides
                 )
                 self._heard[id(run)] = run, [0.0]
                 cleanup.callback(self._heard.pop, id(run))
@@ -93,6 +98,10 @@ class ClusterExecutor(Executor):
                     remote.run_file, self._settings, staged, id(run)
                 )
             run.adopt(answer)
+            for name, staging in stages.items():  # so that only renaming is left
+                with run.naming(), file_errors(f"write {name}"):
+                    if name != pair.preview and os.path.exists(staging.path):
+                        staging.get_ready()
             # A fault in the preview costs no result.
             for name, staging in stages.items():
                 with run.naming(), file_errors(f"write {name}"):
@@ -107,9 +116,10 @@ class ClusterExecutor(Executor):
 
     def run_blocks(self, run: FileRun, chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
         totals, devices, lock, record = chain.new_findings(), set(), threading.Lock(), run.record
+        assert run.passes
         # Partial and small results come back. Other blocks are written by the workers themselves.
         target = None if isinstance(sink, Merger | Gathered) else sink
-        shared = (self._settings, pickle.dumps((run.pair, run.answers)), plan, target)
+        shared = (self._settings, pickle.dumps((run.pair, run.passes.answers)), plan, target)
 
         def send(regions: list[Box]) -> None:
             answer = self.cluster.call(remote.run_regions, *shared, regions)
@@ -135,6 +145,8 @@ class ClusterExecutor(Executor):
     def _is_spread(self, run: FileRun) -> bool:
         """Whether its blocks go to many workers. With inputs enough for all, they need not."""
         batch, pair = run.batch, run.pair
+        if not all(side.format and side.format.is_store for side in pair.side_outputs):
+            return False
         if len(batch.pairs) < max(self.cluster.threads, 2) and (
             batch.gives_rows or (pair.format and pair.format.is_store)
         ):

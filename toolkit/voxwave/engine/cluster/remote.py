@@ -9,20 +9,21 @@ import pickle
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from voxwave.core.chain import Chain, PassRunner
+from voxwave.core.chain import Chain, Node
 from voxwave.core.errors import file_errors, strict_error
+from voxwave.core.passes import PassRunner, Round, prepared
 from voxwave.core.regions import Box
 from voxwave.core.step import Findings
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import open_gpu
 from voxwave.engine.batch import Batch
-from voxwave.engine.device_choice import choose_device
+from voxwave.engine.device_choice import open_device, weigh_devices
 from voxwave.engine.executor import Cancelled, LocalExecutor
 from voxwave.engine.lanes import BlockWork
 from voxwave.engine.messages import Failure, portable, unseen_path
@@ -64,8 +65,8 @@ def require_gpu(index: int) -> None:
 
 
 def run_file(settings: Settings, pair: FilePair, number: int) -> tuple[FileRecord, Failure | None]:
-    """The pair's output and preview are staging paths. ``number`` names it in events."""
-    with _while_wanted(pair.output, pair.preview), _returning_memory():
+    """The pair's outputs and preview are staging paths. ``number`` names it in events."""
+    with _while_wanted(*pair.outputs, pair.preview), _returning_memory():
         start = time.perf_counter()
         batch, executor, notes = _prepared(settings)
         waited = time.perf_counter() - start
@@ -117,7 +118,17 @@ class _Replay(PassRunner):
             raise _Unanswered(chain)
         return self._answers.pop(0)
 
-    block = fits = spill = reduce
+    block = fits = keep = reduce
+
+    def is_worth_keeping(self, node: Node) -> bool:
+        return bool(self._answers.pop(0))
+
+    def give(self, name: Hashable, chain: Chain) -> None:
+        self.reduce(chain)
+
+    def checkpoint(self, loop: object, reached: Round) -> Round:
+        latest: Round = self._answers.pop(0)
+        return latest
 
 
 class _Reporter(Observer):
@@ -198,7 +209,7 @@ def _executor(device: DeviceRequest, memory: int | None) -> tuple[LocalExecutor,
     process.keep_libraries_to_one_thread()
     process.reuse_freed_memory()
     # A worker outlives the run, so starting its GPU always pays.
-    choice = choose_device(device, lambda: math.inf)
+    choice = open_device(device, *weigh_devices(device, lambda: math.inf))
     # On the CPU it keeps to its threads. With a GPU it has few, and needs more to read and write.
     threads = None if choice.gpu else min(_dask_worker().state.nthreads, usable_cores())
     current_session().cores = threads or usable_cores()
@@ -211,7 +222,7 @@ def _next_chain(settings: Settings, recipe: bytes) -> Chain:
     pair, answers = pickle.loads(recipe)
     source = cleanup.enter_context(inputs.open(pair))
     try:
-        chain = inputs.bind(source, inputs.own_operands(pair, cleanup)).prepared(_Replay(answers))
+        chain = prepared(inputs.bind(source, inputs.own_operands(pair, cleanup)), _Replay(answers))
     except _Unanswered as unanswered:
         chain = unanswered.args[0]
     weakref.finalize(chain, cleanup.close)

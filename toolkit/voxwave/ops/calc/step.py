@@ -10,13 +10,14 @@ import numpy as np
 
 from voxwave.core.axes import chosen_axes
 from voxwave.core.broadcasting import Side, broadcast, with_type
-from voxwave.core.chain import Chain, Passes, Planned
+from voxwave.core.chain import Chain
 from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, real_type
 from voxwave.core.errors import ParameterError
 from voxwave.core.inputs import CHAIN_INPUT, HeldArray, Input, Operand
+from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import spliced, whole
 from voxwave.core.step import Step
 from voxwave.ops.calc.formula import Formula
@@ -26,9 +27,6 @@ from voxwave.ops.reduce.along import Along
 from voxwave.ops.reduce.bound import cost_of, statistics_of
 from voxwave.ops.reduce.histogram import otsu_of
 from voxwave.ops.reduce.step import ignores_missing, require_samples
-
-# The nanoseconds a sample from which keeping a result is faster than computing it in every pass.
-_WORTH_KEEPING = 8.0
 
 
 def calc_step(
@@ -86,7 +84,7 @@ class _Fitted(NamedTuple):
     nodes: list[Name | Summary]
 
 
-class BoundCalc(Planned):
+class BoundCalc(Composite):
     def __init__(self, step: Calc, named: Mapping[str, Description]) -> None:
         self._step, self._named = step, named
         used = {node.name for node in walk(step.tree) if isinstance(node, Name)} or {"x"}
@@ -113,12 +111,8 @@ class BoundCalc(Planned):
             return HeldArray(np.empty(self.output.shape, self.output.dtype), self.output)
         inputs = dict(zip(self._named, passes.inputs, strict=True))
         results: dict[Summary, Input] = {}
-        if (
-            self._summaries
-            and isinstance(x := inputs["x"], Chain)
-            and sum(step.cost() for step in x.steps) > _WORTH_KEEPING
-        ):
-            inputs["x"] = passes.kept(x)
+        for name in self._read_again():
+            inputs[name] = passes.reread(inputs[name])
 
         def chain_of(fitted: _Fitted) -> Chain:
             return Chain(
@@ -137,6 +131,12 @@ class BoundCalc(Planned):
                     statistics_of(passes, source, along, (node.statistic,), output)
                 )
         return chain_of(self._whole)
+
+    def _read_again(self) -> list[str]:
+        """Return the names of the arrays that more than one pass reads."""
+        parts = [self._whole, *(inner for inner, _, _ in self._summaries.values())]
+        uses = [{node.name for node in part.nodes if isinstance(node, Name)} for part in parts]
+        return [name for name in self._named if sum(name in used for used in uses) > 1]
 
     def _fitted(self, tree: Node) -> _Fitted:
         # x goes first, so that the result is described like it.

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from voxwave.core.errors import ParameterError
-from voxwave.data.table import Table
-from voxwave.ops.calling import call, call_for_rows
+from voxwave.ops.calling import call
 from voxwave.ops.fft.step import fft_step
 
 
@@ -89,9 +87,4 @@ def fft(
         "precision": precision,
         "widens": dtype is not None,
     }
-    if radial:
-        if out is not None or dtype is not None:
-            raise ParameterError("the result is a table, so it takes neither out nor dtype")
-        rows, description, _ = call_for_rows(fft_step, options, x, layout, spacing)
-        return Table._described(rows, description)
     return call(fft_step, options, x, out, dtype, layout, spacing)

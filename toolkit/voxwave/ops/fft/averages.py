@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu, to_host
-from voxwave.core.chain import Chain, Passes, Planned
+from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray, Input
+from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -166,7 +167,7 @@ class _Mean(BoundStep):
 
 
 @dataclass(eq=False)
-class Averaged(Planned):
+class Averaged(Composite):
     #: It gives powers or magnitudes.
     frames: BoundFft
     #: One transform, whose result is described and calibrated as the average is.
@@ -191,17 +192,20 @@ class Averaged(Planned):
             and block[axis] >= self._sums.domain[axis]
         ):
             return self._at_once
-        sums = np.moveaxis(passes.reduce(self._sums), -1, axis)
+        (source,) = passes.inputs
+        if self.average == "median":
+            source = passes.reread(source)
+        sums = np.moveaxis(passes.reduce(self._sums, source), -1, axis)
         values, counts = np.split(sums, [sums.shape[axis] - 1], axis)
         with np.errstate(all="ignore"):
-            values = values / counts if self.average == "mean" else self._medians(passes, axis)
+            values = values / counts if self.average == "mean" else self._medians(passes, source)
             if self.average == "median" and calibration and calibration.name == "psd":
                 values /= _median_bias(counts)
             return HeldArray(_shown(values, self.like, whole(values.shape)), self.output)
 
-    def _medians(self, passes: Passes, axis: int) -> Any:
-        along = Along(self.frames.output, (axis,), ignores=True)
-        spectrogram = passes.kept(Chain(self.frames, *passes.inputs))
+    def _medians(self, passes: Passes, source: Node) -> Any:
+        along = Along(self.frames.output, (self.frames.transform.axes[0].axis,), ignores=True)
+        spectrogram = passes.kept(Chain(self.frames, source))
         medians = statistics_of(
             passes,
             spectrogram,

@@ -8,10 +8,11 @@ from functools import lru_cache, partial
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
-from voxwave.core.chain import Chain, Passes
+from voxwave.core.chain import Chain
 from voxwave.core.description import Description
 from voxwave.core.dtypes import widen_bfloat16
 from voxwave.core.missing import count_not_finite
+from voxwave.core.passes import Passes
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -60,14 +61,14 @@ class BoundFft(BoundStep):
         is_separable = (
             job.axes[1:] and not job.removes_slopes and not (job.detrends and self._is_cropped)
         )
-        if not is_separable or passes.runner.fits(Chain(self, source)):
+        if not is_separable or passes.fits(self):
             return self
         if job.detrends:
             axes = ",".join(str(one.axis) for one in job.axes)
             centring = calc_step(
                 expr=f"x - mean(x, '{axes}')", arrays=(), nan="propagate", precision="float64"
             )
-            source = Chain(centring.bind(self.source), source)
+            source = passes.then(centring.bind(self.source), source)
         early = replace(
             job, axes=job.axes[:-1], spectrum="complex", storage=job.real, detrends=False
         )
@@ -77,7 +78,7 @@ class BoundFft(BoundStep):
             for a, n in enumerate(self.source.shape[: len(self.source.shape) - self.has_pairs])
         )
         between = Description.bare(shape, np.result_type(job.real, np.complex64))
-        first = Chain(
+        first = passes.then(
             BoundFft(source.description, between, early, self.has_pairs, False, {}), source
         )
         last = replace(
@@ -86,7 +87,7 @@ class BoundFft(BoundStep):
             transform=replace(job, axes=job.axes[-1:], detrends=False),
             has_pairs=False,
         )
-        return Chain(last, passes.runner.spill(first.prepared(passes.runner)))
+        return Chain(last, passes.kept(first))
 
     def may_be_spoiled(self, result: Block) -> bool:
         """Every sample goes into every complex bin, so one bin of each transform tells."""

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def steps_of(step: "Fft", source: Description) -> Sequence[Step]:
+    """Return the steps that do its work in turn, or none if it is one transform."""
     if step.radial:
         return _radial(step, source)
     if step.inverse and (step.frame or (step.axes is None and _is_spectrogram(source))):
@@ -30,7 +31,7 @@ def steps_of(step: "Fft", source: Description) -> Sequence[Step]:
             lengths = step.n and PerAxis("n", tuple(step.n.assign(source.axes, (1,)).values()))
             radix = PerAxis("radix", (step.radix.assign(source.axes, (1,)).get(1),))
             return _Transpose(), replace(step, axes=(0,), n=lengths, radix=radix)
-    return (step,)
+    return ()
 
 
 def _radial(step: "Fft", source: Description) -> Sequence[Step]:

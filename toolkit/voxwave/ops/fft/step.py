@@ -1,7 +1,6 @@
 """The fft step: its parameters, and how they become a transform of one input."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,7 +21,8 @@ from voxwave.core.description import Description, Frames
 from voxwave.core.dtypes import DType, bfloat16, real_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import LONGEST_TRANSFORM
-from voxwave.core.step import Step
+from voxwave.core.passes import InTurn
+from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_interval, parse_quantity, whole_number
 from voxwave.ops.fft.averages import Averaged
 from voxwave.ops.fft.bound import BoundFft
@@ -171,9 +171,6 @@ class Fft(Step):
     def written_as(self, is_table: bool | None) -> "Fft":
         return replace(self, is_table=bool(is_table))
 
-    def expanded(self, source: Description) -> Sequence[Step]:
-        return steps_of(self, source)
-
     def chosen(self, source: Description) -> list[int]:
         if self.axes:
             return find_axes(self.axes, source.axes)
@@ -189,7 +186,9 @@ class Fft(Step):
             spacing=tuple(self.period if a in chosen else s for a, s in enumerate(source.spacing)),
         )
 
-    def bind(self, source: Description, *others: Description) -> BoundFft | Averaged:
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        if steps := steps_of(self, source):
+            return InTurn(steps, source)
         if not self.average:
             return self._bind(source)
         spectrum = "power" if self.spectrum == "complex" else self.spectrum

@@ -1,13 +1,13 @@
 """``--step`` and ``--num`` for several axes, which are resampled one after the other."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from voxwave.core.axes import PerAxis, chosen_axes
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
-from voxwave.core.step import BoundStep, Step
+from voxwave.core.passes import InTurn
+from voxwave.core.step import Step
 from voxwave.core.units import Quantity
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Several(Step):
     def first_column(self) -> str:
         return self.each.first_column
 
-    def expanded(self, source: Description) -> Sequence[Step]:
+    def bind(self, source: Description, *others: Description) -> InTurn:
         grids = self.grids.assign(source.axes) if self.grids else self._finest(source)
         steps = [
             replace(self.each, axis=axis, step=grid)
@@ -34,10 +34,7 @@ class Several(Step):
             else replace(self.each, axis=axis, num=grid)
             for axis, grid in grids.items()
         ]
-        return [part for step in steps for part in step.expanded(source)]
-
-    def bind(self, source: Description, *others: Description) -> BoundStep:
-        raise NotImplementedError("it is always expanded")
+        return InTurn(steps, source)
 
     def _finest(self, source: Description) -> dict[int, Quantity]:
         axes = [axis for axis in chosen_axes(None, source.axes) if source.shape[axis] > 1]

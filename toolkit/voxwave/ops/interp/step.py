@@ -24,7 +24,8 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import MOST_POINTS
-from voxwave.core.step import Step
+from voxwave.core.passes import InTurn
+from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_interval, simplest, whole_number
 from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled
@@ -143,21 +144,14 @@ class Interp(Step):
         # Given --x, a first column that happens to rise is a series like the others.
         return "declared" if self.x or self.axis not in (None, 0, "t") else "always"
 
-    def expanded(self, source: Description) -> Sequence[Step]:
-        *merges, last = self._without_repeats(source)
-        assert isinstance(last, Interp)
-        for merge in merges:
-            source = merge.bind(source).output
-        return [*merges, *last._without_aliasing(source)]
-
     def _without_aliasing(self, source: Description) -> Sequence[Step]:
-        """Return the steps that lower a rate by sinc, where no method was given."""
+        """Return the steps that lower a rate by sinc, or none if that is not called for."""
         is_sound = source.metadata.encoding is not None
         if not self.chooses_method or not (self.is_rate or is_sound) or not source.shape:
-            return (self,)
+            return ()
         axis = self._axis(source)
         if source.shape[axis] < 2 or not (self.is_rate or source.names[axis] == "t"):
-            return (self,)
+            return ()
         x = self.x or source.coordinate(axis)
         resampling = self._resampling(source, axis)
         assert isinstance(resampling.queries, Grid)
@@ -169,35 +163,41 @@ class Interp(Step):
             factor *= x.mean_step / x.usual_step
         # Rounded times must not make a step of their own rate look like a lower one.
         if count < 2 or factor <= (1.01 if x else 1 + 1e-9):
-            return (self,)
-        sinc = replace(self, rule=replace(self.rule, method="sinc"), fills_gaps=False, max_gap=None)
+            return ()
+        linear = replace(self, chooses_method=False)
+        sinc = replace(
+            linear, rule=replace(self.rule, method="sinc"), fills_gaps=False, max_gap=None
+        )
         if is_even and not self.fills_gaps and not self.max_gap:
             return (sinc,)
         # Gaps are bridged first, on a grid at least as fine as the samples that holds the new one.
         parts = math.ceil(factor - 1e-9)
         if self.step:
-            fine = replace(self, step=Quantity(self.step.value / parts, self.step.unit))
+            fine = replace(linear, step=Quantity(self.step.value / parts, self.step.unit))
         else:
-            fine = replace(self, num=(count - 1) * parts + 1)
+            fine = replace(linear, num=(count - 1) * parts + 1)
         return fine, replace(sinc, x=None)
 
     def _without_repeats(self, source: Description) -> Sequence[Step]:
+        """Return steps that first merge the samples at one position, if any share one."""
         if self.repeats == "error" or not source.shape:
-            return (self,)
+            return ()
         axis = self._axis(source)
         if not (x := self.x or source.coordinate(axis)) or x.values.shape != (source.shape[axis],):
-            return (self,)
+            return ()
         order = np.argsort(values := to_host(x.values), kind="stable")
         starts = np.flatnonzero(np.append(True, values[order][1:] != values[order][:-1]))
         if len(starts) >= len(values) or not np.isfinite(values).all():
-            return (self,)
+            return ()
         merge = Merge(axis, order, starts, self.repeats, self.fills_gaps)
         return merge, replace(self, x=self.x and replace(self.x, values=values[order[starts]]))
 
     def _axis(self, source: Description) -> int:
         return source.signal_axes(None if self.axis is None else (self.axis,))[0]
 
-    def bind(self, source: Description, *others: Description) -> BoundInterp | BoundSinc:
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        if steps := self._without_repeats(source) or self._without_aliasing(source):
+            return InTurn(steps, source)
         dtype = result_type(source.dtype, self.precision)
         if dtype.kind == "c" and self.rule.method == "pchip":
             raise DTypeError("pchip keeps the order of values, which complex ones lack; use spline")

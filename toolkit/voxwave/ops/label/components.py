@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,42 +14,92 @@ from voxwave.system.parallel import in_parallel
 #: Samples are counted in 32 bits.
 MOST_SAMPLES = 2**31 - 2**12
 MOST_GPU_AXES = 3
+#: The phases of forest.cu.
+NOTE_RUNS, JOIN, FIND_ROOTS, COUNT_ROOTS, ADD_COUNTS, NUMBER = PHASES = range(6)
 _THREADS = 256
+_SLAB = 2**20
+# Below this, importing OpenCV takes longer than it saves.
+_FEWEST_FOR_OPENCV = 2**12
+
+
+class Sieve(NamedTuple):
+    """Which objects are dropped."""
+
+    min_size: int = 0
+    clears_border: bool = False
+
+    @property
+    def drops(self) -> bool:
+        return self.min_size > 1 or self.clears_border
 
 
 @cache
-def kernel(phase: int, connectivity: int) -> Kernel:
-    return Kernel.of(__file__, "forest", PHASE=phase, CONNECTIVITY=connectivity, THREADS=_THREADS)
+def kernel(phase: int, connectivity: int, sifts: bool) -> Kernel:
+    # A phase is compiled only for the settings that it depends on.
+    return Kernel.of(
+        __file__,
+        "forest",
+        PHASE=phase,
+        CONNECTIVITY=connectivity if phase == JOIN else 0,
+        SIFTS=int(sifts and phase not in (JOIN, ADD_COUNTS)),
+        THREADS=_THREADS,
+    )
 
 
-def components(mask: Block, connectivity: int, out: Block) -> None:
-    """Both are C-contiguous, with the images on their first axis."""
+def components(mask: Block, connectivity: int, sieve: Sieve, out: Block) -> None:
+    """Both arrays are C-contiguous, with the images on their first axis."""
     if not on_gpu(mask):
-        from scipy import ndimage  # slow to import
-
-        structure = ndimage.generate_binary_structure(mask.ndim - 1, connectivity)
-        in_parallel(
-            lambda image: ndimage.label(mask[image], structure, out[image]), range(len(mask))
-        )
+        in_parallel(lambda n: _on_cpu(mask[n], connectivity, sieve, out[n]), range(len(mask)))
         return
-    cupy, each = array_module(mask), MOST_SAMPLES // math.prod(mask.shape[1:])
+    each = MOST_SAMPLES // math.prod(mask.shape[1:])
     for first in range(0, len(mask), each):
-        some, target = mask[first : first + each], out[first : first + each]
-        size = by_value(np.array([some.size, *(1, 1, *mask.shape[1:])[-3:]], np.uint32))
-        words = ceil_div(some.size, 32)
-        parents, (bits, roots, before) = (
-            cupy.empty(some.size, np.int32),
-            cupy.empty((3, words + 1), np.int32),
+        _on_gpu(mask[first : first + each], connectivity, sieve, out[first : first + each])
+
+
+def _on_gpu(mask: Block, connectivity: int, sieve: Sieve, out: Block) -> None:
+    cupy = array_module(mask)
+    limits = min(sieve.min_size, 2**31 - 1), sieve.clears_border
+    size = by_value(np.array([mask.size, *(1, 1, *mask.shape[1:])[-3:], *limits], np.uint32))
+    words = ceil_div(mask.size, 32)
+    parents = cupy.empty(mask.size, np.int32)
+    bits, roots, before = cupy.empty((3, words + 1), np.int32)
+    groups = cupy.empty(ceil_div(words, _THREADS), np.int32)
+    threads = {JOIN: words, COUNT_ROOTS: words, ADD_COUNTS: _THREADS}
+    for phase in PHASES:
+        blocks = ceil_div(threads.get(phase, 32 * ceil_div(words + 1, 8)), _THREADS)
+        launch = Launch(kernel(phase, connectivity, sieve.drops), blocks, (_THREADS,), 0, (size,))
+        launch(mask.device.id, mask, parents, bits, roots, before, groups, out)
+
+
+def _on_cpu(mask: Any, connectivity: int, sieve: Sieve, out: Any) -> None:
+    count = _number(mask, connectivity, out)
+    if not sieve.drops or not count:
+        return
+    flat, inside = out.reshape(-1), mask.reshape(-1)
+    slabs = [slice(start, start + _SLAB) for start in range(0, flat.size, _SLAB)]
+    sizes = np.zeros(count + 1, np.int64)
+    for slab in slabs:
+        np.add.at(sizes, flat[slab][inside[slab]], 1)
+    is_kept = sizes >= max(sieve.min_size, 1)
+    for axis in range(out.ndim) if sieve.clears_border else ():
+        if out.shape[axis] > 1:
+            is_kept[np.moveaxis(out, axis, 0)[:: out.shape[axis] - 1]] = False
+    if not is_kept[1:].all():
+        numbers = np.cumsum(is_kept, dtype=np.int32) * is_kept
+        for slab in slabs:
+            flat[slab][inside[slab]] = numbers[flat[slab][inside[slab]]]
+
+
+def _number(mask: Any, connectivity: int, out: Any) -> int:
+    """Label one image, and return the number of its objects."""
+    if mask.ndim == 2 and _FEWEST_FOR_OPENCV <= mask.size <= MOST_SAMPLES:
+        import cv2  # slow to import
+
+        # Of its algorithms, only this one numbers the objects in scan order.
+        count, _ = cv2.connectedComponentsWithAlgorithm(
+            mask.view(np.uint8), 4 * connectivity, cv2.CV_32S, cv2.CCL_SAUF, out
         )
-        for phase in range(4):
-            if phase == 3:
-                before = cupy.cumsum(before[:words], dtype=np.int32)
-            threads = words if phase == 1 else 32 * ceil_div(words + 1, 8)
-            launch = Launch(
-                kernel(phase, connectivity * (phase == 1)),
-                ceil_div(threads, _THREADS),
-                (_THREADS,),
-                0,
-                (size,),
-            )
-            launch(mask.device.id, some, parents, bits, roots, before, target)
+        return int(count) - 1
+    from scipy import ndimage  # slow to import
+
+    return int(ndimage.label(mask, ndimage.generate_binary_structure(mask.ndim, connectivity), out))

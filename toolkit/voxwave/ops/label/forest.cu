@@ -2,13 +2,17 @@
 // same object, so each root is its object's first sample.
 //
 // PHASE 0 notes the mask as bits, and joins the runs within each word of 32 samples. 1 joins them
-// to their earlier neighbours. 2 finds the roots, and notes them as bits. 3 numbers each sample by
-// the roots before its own, in its image. `before` counts those in the words up to each.
+// to their earlier neighbours. 2 finds the roots, and notes them as bits. 3 counts the roots in the
+// words of each group of THREADS, into `before`, and 4 those in the earlier groups. 5 numbers each
+// sample by the roots before its own, in its image.
 //
-// Macros: PHASE, CONNECTIVITY, THREADS.
+// With SIFTS, phase 2 also notes at each root in `out` the object's size, and in the sign whether
+// it touches the border. Phase 3 then clears the roots of the objects that are dropped.
+//
+// Macros: PHASE, CONNECTIVITY, SIFTS, THREADS.
 
 struct Size {
-    unsigned count, depth, height, width;
+    unsigned count, depth, height, width, min_size, clears_border;
 };
 
 __device__ __forceinline__ int root_of(const volatile int* parents, int at) {
@@ -40,14 +44,35 @@ __device__ __forceinline__ unsigned bits_from(const unsigned* __restrict__ bits,
     return __funnelshift_r(word < 0 ? 0 : bits[word], word < -1 ? 0 : bits[word + 1], first & 31);
 }
 
-__device__ __forceinline__ int roots_before(const unsigned* roots, const int* before, unsigned at) {
-    return before[at / 32] - __popc(roots[at / 32] >> at % 32);
+__device__ __forceinline__ bool is_at_end(unsigned index, unsigned length) {
+    return length > 1 && (index == 0 || index == length - 1);
+}
+
+__device__ __forceinline__ bool is_on_border(unsigned at, const Size& size) {
+    const unsigned row = at / size.width;
+    return is_at_end(at % size.width, size.width) || is_at_end(row % size.height, size.height) ||
+           is_at_end(row / size.height % size.depth, size.depth);
+}
+
+// The sum over the block's threads up to and including this one.
+__device__ __forceinline__ int running_sum(int value) {
+    __shared__ int of_warps[THREADS / 32];
+    const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+#pragma unroll
+    for (unsigned step = 1; step < 32; step *= 2) {
+        const int other = __shfl_up_sync(~0u, value, step);
+        if (lane >= step) value += other;
+    }
+    if (lane == 31) of_warps[warp] = value;
+    __syncthreads();
+    for (unsigned earlier = 0; earlier < warp; ++earlier) value += of_warps[earlier];
+    return value;
 }
 
 // `bits` has an empty word after the last.
 extern "C" __global__ void __launch_bounds__(THREADS)
 forest(const bool* __restrict__ mask, int* parents, unsigned* bits, unsigned* roots, int* before,
-       int* __restrict__ out, const Size size) {
+       int* groups, int* out, const Size size) {
     const unsigned thread = blockIdx.x * THREADS + threadIdx.x, lane = thread % 32;
     if constexpr (PHASE == 0) {
         // A warp takes 8 words, so that as many loads are in flight.
@@ -61,7 +86,9 @@ forest(const bool* __restrict__ mask, int* parents, unsigned* bits, unsigned* ro
             if (!lane && at < size.count + 32) bits[at / 32] = word;
             if (!inside[k]) continue;
             const unsigned run = __clz(~(word << (31 - lane))) - 1;
-            parents[at] = at - min(run, at % size.width);
+            const unsigned back = min(run, at % size.width);
+            parents[at] = at - back;
+            if (SIFTS && !back) out[at] = 0;
         }
     } else if constexpr (PHASE == 1) {
         if (thread >= (size.count + 31) / 32 || !bits[thread]) return;
@@ -89,7 +116,35 @@ forest(const bool* __restrict__ mask, int* parents, unsigned* bits, unsigned* ro
                 join(parents, at, at + step);
             }
         }
+    } else if constexpr (PHASE == 3) {
+        const bool is_word = thread < (size.count + 31) / 32;
+        unsigned kept = is_word ? roots[thread] : 0;
+        if constexpr (SIFTS) {
+            for (unsigned rest = kept; rest; rest &= rest - 1)
+                if (out[32 * thread + __ffs(rest) - 1] < (int)size.min_size) kept &= ~(rest & -rest);
+            if (is_word) roots[thread] = kept;
+        }
+        const int count = running_sum(__popc(kept));
+        if (is_word) before[thread] = count;
+        if (threadIdx.x == THREADS - 1) groups[blockIdx.x] = count;
+    } else if constexpr (PHASE == 4) {
+        // One block does it all, each thread a stretch of the groups.
+        const unsigned count = ((size.count + 31) / 32 + THREADS - 1) / THREADS;
+        const unsigned each = (count + THREADS - 1) / THREADS;
+        const unsigned start = min(thread * each, count), stop = min(start + each, count);
+        int own = 0;
+#pragma unroll 8
+        for (unsigned group = start; group < stop; ++group) own += groups[group];
+        int earlier = running_sum(own) - own;
+#pragma unroll 8
+        for (unsigned group = start; group < stop; ++group) {
+            const int here = groups[group];
+            groups[group] = earlier, earlier += here;
+        }
     } else {
+        const auto roots_before = [&](unsigned at) {
+            return groups[at / 32 / THREADS] + before[at / 32] - __popc(roots[at / 32] >> at % 32);
+        };
         const unsigned first = (thread - lane) * 8 + lane;
         int found[8];
 #pragma unroll
@@ -104,10 +159,23 @@ forest(const bool* __restrict__ mask, int* parents, unsigned* bits, unsigned* ro
                 const int root = found[k] < 0 ? -1 : root_of(parents, found[k]);
                 if (root != found[k]) parents[at] = root;
                 const unsigned word = __ballot_sync(~0u, root == (int)at);
-                if (!lane && at < size.count) roots[at / 32] = word, before[at / 32] = __popc(word);
+                if (!lane && at < size.count) roots[at / 32] = word;
+                if constexpr (SIFTS) {
+                    if (!__any_sync(~0u, root >= 0)) continue;
+                    const unsigned alike = __match_any_sync(~0u, root);
+                    if (root < 0) continue;
+                    // Counting can stop once the object is large enough, or is dropped anyway.
+                    const bool counts = lane == __ffs(alike) - 1;
+                    if (counts && *(volatile unsigned*)(out + root) < size.min_size)
+                        atomicAdd(out + root, __popc(alike));
+                    if (size.clears_border && is_on_border(at, size)) atomicOr(out + root, 1 << 31);
+                }
             } else if (at < size.count) {
                 const unsigned image = size.depth * size.height * size.width;
-                out[at] = found[k] < 0 ? 0 : 1 + roots_before(roots, before, found[k]) - (image == size.count ? 0 : roots_before(roots, before, at - at % image));
+                const int root = found[k];
+                const bool is_kept = root >= 0 && (!SIFTS || roots[root / 32] >> root % 32 & 1);
+                const auto earlier = [&] { return image == size.count ? 0 : roots_before(at - at % image); };
+                out[at] = is_kept ? 1 + roots_before(root) - earlier() : 0;
             }
         }
     }

@@ -1,191 +1,190 @@
-"""Labelling images that are cut into blocks, in three passes that need not cut them alike.
+"""Labelling images that no block holds, as a scan.
 
-The first names each piece of an object after its first sample. The second finds the pieces that
-touch, and so the objects. The third gives each piece its object's number.
+Each cell is labelled with one more layer of samples before it, so any two neighbours lie together
+in some cell. Pieces then belong to one object if they share a sample of such a layer.
 """
 
-import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, to_host
 from voxwave.core.description import Description
-from voxwave.core.regions import Box, Selection, Shape, index_of, selection_of, size_of
-from voxwave.core.step import BoundStep, Findings, Reduction, Tally
+from voxwave.core.errors import ShapeError
+from voxwave.core.regions import Box, Shape, ceil_div, index_of, shape_of, size_of, spliced
+from voxwave.core.scan import Scan
+from voxwave.ops.label.components import MOST_SAMPLES, Sieve
 from voxwave.ops.label.objects import Rule
 
+_SLAB = 2**22
+_NO_SAMPLE = np.iinfo(np.int64).max
 
-class Pieces(BoundStep):
-    """A name is 1 more than an index, in an order that has the images' own axes last."""
 
-    def __init__(self, rule: Rule) -> None:
+class Pieces(NamedTuple):
+    """What a cell tells of its pieces. Each array has an entry for each, from the first."""
+
+    sizes: Any
+    #: The flat index of its first sample, in an order that has the images' own axes last.
+    firsts: Any
+    is_on_border: Any
+    #: By axis, the piece of each run in the layer that it shares with the cell before, and after.
+    lower: dict[int, Any]
+    upper: dict[int, Any]
+
+
+class Joining(Scan[Pieces, Any]):
+    """The context of a cell is the number of each of its pieces' objects, after a 0."""
+
+    def __init__(self, rule: Rule, output: Description, on_host: bool) -> None:
         self._rule = rule
-        self.output = Description.bare(
-            rule.source.shape, np.dtype("i4" if rule.source.size < 2**31 else "i8")
+        self.output = output
+        self.on_host = on_host
+
+    def needs(self, region: Box) -> Box:
+        return tuple(
+            range(max(span.start - 1, 0), span.stop) if axis in self._rule.axes else span
+            for axis, span in enumerate(region)
         )
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return 28 * size_of(region)
+        samples = size_of(self.needs(region))
+        return 16 * samples + 32 * min(samples, _SLAB)
 
     def cost(self) -> float:
         return 16.0
 
-    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        rule, xp = self._rule, array_module(blocks[0])
-        spans, full = (
-            [region[axis] for axis in rule.order],
-            [rule.source.shape[axis] for axis in rule.order],
+    def cell_within(self, block: Shape) -> Shape:
+        cell = [length if axis in self._rule.axes else 1 for axis, length in enumerate(block)]
+        while math.prod(cell[axis] + 1 for axis in self._rule.axes) > MOST_SAMPLES:
+            longest = cell.index(max(cell))
+            cell[longest] = ceil_div(cell[longest], 2)
+        return tuple(cell)
+
+    def carry(self, block: Block, cell: Box) -> Pieces:
+        rule, full = self._rule, self.output.shape
+        (labels,) = rule.labelled(block, Sieve())
+        count = int(labels.max())
+        own = labels[self._own_part(cell)]
+        sizes, firsts = _sizes_and_firsts(own, count)
+        found = firsts != _NO_SAMPLE  # the others lie only in the shared layer
+        places = np.unravel_index(firsts[found], [len(cell[axis]) for axis in rule.order])
+        moved = [at + cell[axis].start for at, axis in zip(places, rule.order, strict=True)]
+        firsts[found] = np.ravel_multi_index(moved, [full[axis] for axis in rule.order])
+        is_on_border = np.zeros(count + 1, bool)
+        lower: dict[int, Any] = {}
+        upper: dict[int, Any] = {}
+        for number, axis in enumerate(rule.axes):
+            ends = (0, cell[axis].start > 0, lower), (-1, cell[axis].stop < full[axis], upper)
+            for end, is_shared, layers in ends:
+                if is_shared:
+                    layers[axis] = _pieces_in_layer(labels, number, end)
+                elif rule.sieve.clears_border and full[axis] > 1:
+                    is_on_border[_pieces_in_layer(labels, number, end)] = True
+        return Pieces(sizes[1:], firsts[1:], is_on_border[1:], lower, upper)
+
+    def held_bytes(self, carry: Pieces) -> int:
+        layers = (*carry.lower.values(), *carry.upper.values())
+        return 64 * len(carry.sizes) + sum(layer.nbytes for layer in layers)
+
+    def combine(self, carries: Mapping[Box, Pieces]) -> Mapping[Box, Any]:
+        counts = [len(pieces.sizes) for pieces in carries.values()]
+        starts = dict(zip(carries, np.cumsum([0, *counts]).tolist(), strict=False))
+        sizes, firsts, is_on_border = (
+            np.concatenate([pieces[field] for pieces in carries.values()]) for field in range(3)
         )
-        images = to_host(rule.labelled(blocks[0]))
-        named = np.empty(images.shape, self.output.dtype)
-        for number, labels in enumerate(images):
-            highest = np.maximum.accumulate(labels.ravel())
-            firsts = number * labels.size + highest.searchsorted(
-                np.arange(1, highest[-1] + 1, dtype=np.int32)
+        # One piece speaks for each object, and the others hand it what they know.
+        others, speakers = _joined(_touching(carries, starts))
+        np.add.at(sizes, speakers, sizes[others])
+        np.minimum.at(firsts, speakers, firsts[others])
+        is_on_border[speakers[is_on_border[others]]] = True
+        is_kept = (sizes >= self._rule.sieve.min_size) & ~is_on_border
+        is_kept[others] = False
+        kept = np.flatnonzero(is_kept)
+        kept = kept[np.argsort(firsts[kept], kind="stable")]
+        images = firsts[kept] // self._rule.image_size
+        ranks = np.arange(1, len(kept) + 1) - images.searchsorted(images)
+        if (most := ranks.max(initial=0)) >= 2**31:
+            raise ShapeError(
+                f"an image has {most} objects, more than int32 can number; give --min-size"
             )
-            places = np.unravel_index(firsts, [len(span) for span in spans])
-            names = np.ravel_multi_index(
-                [at + span.start for at, span in zip(places, spans, strict=True)], full
-            )
-            named[number] = np.append(0, names + 1).astype(named.dtype)[labels]
-        return xp.asarray(rule.restored(named, blocks[0]))
+        numbers = np.zeros(len(sizes), np.int32)
+        numbers[kept] = ranks
+        numbers[others] = numbers[speakers]
+        return {
+            cell: np.append(np.int32(0), numbers[start : start + count])
+            for (cell, start), count in zip(starts.items(), counts, strict=True)
+        }
+
+    def finish(self, block: Block, cell: Box, context: Any) -> Block:
+        xp = array_module(block)
+        (labels,) = self._rule.labelled(block, Sieve())
+        numbers, flat = xp.asarray(context), labels.reshape(-1)
+        for start in range(0, flat.size, _SLAB):
+            flat[start : start + _SLAB] = numbers.take(flat[start : start + _SLAB])
+        return xp.ascontiguousarray(labels[self._own_part(cell)]).reshape(shape_of(cell))
+
+    def _own_part(self, cell: Box) -> Any:
+        """Return the index of the cell itself in its labels, which have the image's axes."""
+        held, axes = self.needs(cell), self._rule.axes
+        return index_of(tuple(cell[axis] for axis in axes), tuple(held[axis] for axis in axes))
 
 
-class _Seen(NamedTuple):
-    names: Any
-    sizes: Any
-    #: Pairs of names, in two rows.
-    touching: Any
-    on_border: Any
+def _sizes_and_firsts(labels: Block, count: int) -> tuple[Any, Any]:
+    """Return each label's number of samples and first flat index, by way of its runs."""
+    xp = array_module(labels)
+    flat = xp.ascontiguousarray(labels).reshape(-1)
+    sizes, firsts = np.zeros(count + 1, np.int64), np.full(count + 1, _NO_SAMPLE)
+    for offset in range(0, flat.size, _SLAB):
+        slab = flat[offset : offset + _SLAB]
+        starts = xp.flatnonzero(_starts_a_run(slab))
+        names, starts = to_host(slab[starts]), to_host(starts)
+        np.add.at(sizes, names, np.diff(starts, append=len(slab)))
+        np.minimum.at(firsts, names, starts + offset)
+    return sizes, firsts
 
 
-class Numbers(NamedTuple):
-    """The sorted names, from 0 for the background, and the number of each."""
-
-    names: Any
-    numbers: Any
-
-
-def _runs(values: Any) -> tuple[Any, Any]:
-    """Far fewer than the samples: their values and their lengths."""
-    flat = values.ravel()
-    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-    return flat[starts], np.diff(starts, append=len(flat))
+def _starts_a_run(values: Block) -> Block:
+    starts = array_module(values).ones(values.shape, bool)
+    starts[..., 1:] = values[..., 1:] != values[..., :-1]
+    return starts
 
 
-class Survey(Reduction[list[_Seen]]):
-    on_host = True
-
-    def __init__(self, rule: Rule) -> None:
-        self._rule, self.output = rule, Description.bare((1,), np.dtype(np.int64))
-        steps = itertools.product(
-            *((-1, 0, 1) if a in rule.axes else (0,) for a in range(len(self.domain)))
-        )
-        self._steps = [
-            step
-            for step in steps
-            if step < (0,) * len(step) and sum(map(abs, step)) <= rule.connectivity
-        ]
-
-    @property
-    def domain(self) -> Shape:
-        return self._rule.source.shape
-
-    def needs(self, region: Box, which: int = 0) -> Selection:
-        return selection_of(self._grown(region))
-
-    def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return 48 * size_of(region)
-
-    def cost(self) -> float:
-        return 4.0 + len(self._steps)
-
-    def apply(
-        self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
-    ) -> list[_Seen]:
-        (block,), held, pairs = blocks, self._grown(region), [np.empty((2, 0), blocks[0].dtype)]
-        for step in self._steps:
-            here = tuple(
-                range(max(own.start, full.start - by), min(own.stop, full.stop - by))
-                for own, full, by in zip(region, held, step, strict=True)
-            )
-            there = tuple(
-                range(span.start + by, span.stop + by) for span, by in zip(here, step, strict=True)
-            )
-            first, second = block[index_of(here, held)], block[index_of(there, held)]
-            if all(here) and (differ := (first != second) & (first != 0) & (second != 0)).any():
-                pairs.append(np.unique([first[differ], second[differ]], axis=1))
-        own = block[index_of(region, held)]
-        values, lengths = _runs(own)
-        names, which = np.unique(values, return_inverse=True)
-        faces = [
-            np.unique(own.take(end, axis))
-            for axis in self._rule.axes
-            for end in (0, -1)
-            if self._rule.clears_border
-            and self.domain[axis] > 1
-            and region[axis][end] == range(self.domain[axis])[end]
-        ]
-        return [
-            _Seen(
-                names,
-                np.bincount(which, lengths),
-                np.concatenate(pairs, 1),
-                np.concatenate([names[:0], *faces]),
-            )
-        ]
-
-    def merge(self, first: list[_Seen], second: list[_Seen]) -> list[_Seen]:
-        first += second
-        return first
-
-    def finish(self, total: list[_Seen] | None, part: Box, findings: Findings) -> Numbers:
-        from scipy.sparse import coo_array, csgraph  # slow to import
-
-        seen = _Seen(*(np.concatenate(parts, -1) for parts in zip(*total or [], strict=True)))
-        names = np.union1d(seen.names, seen.names.dtype.type(0))
-        edges = names.searchsorted(seen.touching)
-        graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), (len(names),) * 2)
-        objects = csgraph.connected_components(graph, directed=False)[1]
-        firsts = np.unique(objects, return_index=True)[1]
-        is_kept = (
-            np.bincount(objects[names.searchsorted(seen.names)], seen.sizes, len(firsts))
-            >= self._rule.min_size
-        )
-        is_kept[objects[names.searchsorted(np.append(seen.on_border, 0))]] = False
-        kept = np.flatnonzero(is_kept)[np.argsort(firsts[is_kept])]
-        images, numbers = (
-            (names[firsts[kept]] - 1) // self._rule.image_size,
-            np.zeros(len(firsts), np.int64),
-        )
-        numbers[kept] = np.arange(1, len(kept) + 1) - images.searchsorted(images)
-        return Numbers(names, numbers[objects])
-
-    def _grown(self, region: Box) -> Box:
-        return tuple(
-            range(max(span.start - 1, 0), min(span.stop + 1, self.domain[axis]))
-            if axis in self._rule.axes
-            else span
-            for axis, span in enumerate(region)
-        )
+def _pieces_in_layer(labels: Block, axis: int, end: int) -> Any:
+    """Return the label of each run of the mask. Two cells find the same runs in a shared layer."""
+    layer = np.atleast_1d(to_host(labels[(*[slice(None)] * axis, end, ...)]))
+    is_inside = layer != 0
+    return layer[is_inside & _starts_a_run(is_inside)]
 
 
-@dataclass(eq=False)
-class Renumber(BoundStep):
-    table: Numbers
-    output: Description
-    on_host = True
+def _touching(carries: Mapping[Box, Pieces], starts: Mapping[Box, int]) -> Any:
+    """Return the pairs of pieces that share a sample, in two rows, numbered across all cells."""
+    pairs = [np.empty((2, 0), np.int64)]
+    ending = {
+        (axis, spliced(cell, axis, (cell[axis].stop,))): cell
+        for cell, pieces in carries.items()
+        for axis in pieces.upper
+    }
+    for cell, pieces in carries.items():
+        for axis, own in pieces.lower.items():
+            before = ending[axis, spliced(cell, axis, (cell[axis].start,))]
+            # As one number each, the pairs are quick to thin out.
+            both = np.unique(own.astype(np.int64) << 32 | carries[before].upper[axis])
+            offsets = [[starts[cell] - 1], [starts[before] - 1]]
+            pairs.append(np.stack([both >> 32, both & 0xFFFFFFFF]) + offsets)
+    return np.concatenate(pairs, axis=1)
 
-    def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return 48 * size_of(region)
 
-    def cost(self) -> float:
-        return 4.0
+def _joined(pairs: Any) -> tuple[Any, Any]:
+    """Return the pieces that are joined to an earlier one, and the first of their objects."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
 
-    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        names, lengths = _runs(blocks[0])
-        numbers = self.table.numbers[self.table.names.searchsorted(names)]
-        return numbers.astype(self.output.dtype).repeat(lengths).reshape(blocks[0].shape)
+    pieces, edges = np.unique(pairs, return_inverse=True)
+    if not len(pieces):
+        return pieces, pieces
+    weights = np.ones(pairs.shape[1], bool)
+    graph = coo_array((weights, tuple(edges.reshape(pairs.shape))), (len(pieces),) * 2)
+    objects = csgraph.connected_components(graph, directed=False)[1]
+    speakers = pieces[np.unique(objects, return_index=True)[1]][objects]
+    return pieces[speakers != pieces], speakers[speakers != pieces]

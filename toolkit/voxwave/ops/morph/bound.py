@@ -140,10 +140,15 @@ class Difference(BoundStep):
 
     def __post_init__(self) -> None:
         dtype, self.on_host = self.output.dtype, not gpu_can_hold(self.output.dtype)
-        both = tuple(Term("array", self.operand_type, (), number) for number in (0, 1))
+        order = (1, 0) if self.is_reversed else (0, 1)
+        both = tuple(Term("array", self.operand_type, (), number) for number in order)
         if dtype != self.operand_type:
             both = tuple(Term("cast", dtype, (one,)) for one in both)
-        self._term = Term("logical_xor" if dtype.kind == "b" else "subtract", dtype, both)
+        if dtype.kind == "b":
+            outside = Term("logical_not", dtype, both[1:])
+            self._term = Term("logical_and", dtype, (both[0], outside))
+        else:
+            self._term = Term("subtract", dtype, both)
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -156,10 +161,10 @@ class Difference(BoundStep):
         return 0.5
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        xp, ordered = array_module(blocks[0]), blocks[::-1] if self.is_reversed else blocks
+        xp = array_module(blocks[0])
         out = xp.empty(blocks[0].shape, self.output.dtype) if out is None else out
         if on_gpu(out):
-            self._compiled.evaluate(ordered, out, False)
+            self._compiled.evaluate(blocks, out, False)
         else:
-            evaluate(self._term, ordered, out, False)
+            evaluate(self._term, blocks, out, False)
         return out

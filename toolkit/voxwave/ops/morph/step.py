@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.axes import AxisKey, PerAxis, parse_axes
-from voxwave.core.chain import Chain, Passes, Planned
+from voxwave.core.chain import Chain
 from voxwave.core.choices import MODES, MORPHS, SHAPES, check_choice
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, holds, integer_range, require_numbers, result_type
 from voxwave.core.errors import ComplexOrderError, ParameterError
+from voxwave.core.passes import Composite, Passes
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_real, parse_width
 from voxwave.ops.morph.bound import Difference, Select
@@ -95,10 +96,10 @@ class Morph(Step):
     def _difference_type(self, source: Description, sizes: list[int]) -> DType:
         """Return a type that holds every value of a top-hat or a black hat."""
         dtype = source.dtype
-        if dtype.kind == "f":
+        if dtype.kind in "fb":
             return dtype
         # What lies outside can push an opening above the input, or a closing below it.
-        lowest, highest = (0, 1) if dtype.kind == "b" else integer_range(dtype)
+        lowest, highest = integer_range(dtype)
         harmless_fill = lowest if self.op == "tophat" else highest
         is_lopsided = self.mode == "mirror" and not all(size % 2 for size in sizes)
         if is_lopsided or (self.mode == "constant" and self.cval != harmless_fill):
@@ -107,7 +108,7 @@ class Morph(Step):
 
 
 @dataclass(eq=False)
-class _Pair(Planned):
+class _Pair(Composite):
     output: Description
     stages: list[Select]
     op: str

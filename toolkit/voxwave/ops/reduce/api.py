@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from voxwave.core.errors import ParameterError
-from voxwave.data.table import Table
-from voxwave.ops.calling import argument, call, call_for_rows
+from voxwave.ops.calling import argument, call
 from voxwave.ops.filters.api import Axes, Lengths
 from voxwave.ops.reduce.step import reduce_step
 
@@ -18,6 +16,7 @@ def reduce(
     bin: Lengths | None = None,
     histogram: int | None = None,
     by: Any = None,
+    of: Any = None,
     nan: str | None = None,
     dtype: Any = None,
     precision: Any = None,
@@ -36,14 +35,17 @@ def reduce(
         histogram: Instead of ``op``, count the values in so many bins.
         by: A label image, for a ``Table`` with a row for each object. ``op`` may then also be
             centroid, bbox or size.
+        of: The other way round: ``x`` is the label image, and these are the values.
         nan: propagate; or ignore, which leaves out NaN and Inf.
 
     The other arguments are those of ``smooth``.
     """
     names = op.split(",") if isinstance(op, str) else op
-    labels, block = (None, None) if by is None else argument(1, by)
+    labels, label_block = (None, None) if by is None else argument(1, by)
+    values, value_block = (None, None) if of is None else argument(2, of)
     options = {
         "by": labels,
+        "of": values,
         "op": None if names is None else tuple(names),
         "axes": axes,
         "bin": bin,
@@ -51,9 +53,4 @@ def reduce(
         "nan": nan,
         "precision": precision,
     }
-    if names is not None and len(names) == 1 and by is None:
-        return call(reduce_step, options, x, out, dtype, layout, spacing)
-    if out is not None or dtype is not None:
-        raise ParameterError("the result is a table, so it takes neither out nor dtype")
-    rows, description, _ = call_for_rows(reduce_step, options, x, layout, spacing, [block])
-    return Table._described(rows, description)
+    return call(reduce_step, options, x, out, dtype, layout, spacing, [label_block, value_block])

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
-from voxwave.core.chain import Chain, Passes
+from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray, Input
 from voxwave.core.missing import count_not_finite
+from voxwave.core.passes import Passes
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -203,11 +204,11 @@ class _Narrowing(AlongAxes[Any]):
 
 def statistics_of(
     passes: Passes,
-    source: Input | Chain,
+    source: Node,
     along: Along,
     wanted: tuple[Statistic, ...],
     output: Description,
-) -> Input | Chain:
+) -> Node:
     """Of quantiles alone, or of others alone. For several, ``output`` has a last axis."""
     if not along.length or not output.size:
         values = np.empty(output.shape, output.dtype)
@@ -231,6 +232,8 @@ def statistics_of(
     if passes.block(within, source) is not None:
         return Chain(within, source)
     search, dtype = None, orderable(np.empty(0, along.source.dtype)).dtype
+    if len(ranks.digit_shifts(dtype)) > 1:
+        source = passes.reread(source)
     for shift in ranks.digit_shifts(dtype):
         search = passes.reduce(_Narrowing(along, quantiles, search, shift), source)
     with np.errstate(over="ignore"):

@@ -17,8 +17,15 @@ Groups = dict[str, Any]
 _EXTREMES = {"min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
 
 
+def fields_for(wanted: Collection[str], axes: int) -> list[str]:
+    """Return the sums that ``of_samples`` gives for statistics that need no second look."""
+    each_axis = [*["place"] * ("centroid" in wanted), *["first", "last"] * ("bbox" in wanted)]
+    extremes = [name for name in _EXTREMES if name in wanted]
+    places = [f"{name}{number}" for name in each_axis for number in range(axes)]
+    return ["label", "size", "count", "sum", *extremes, *places]
+
+
 def of_samples(
-    image: int,
     labels: Any,
     values: Any,
     indices: Any,
@@ -37,7 +44,6 @@ def of_samples(
         return samples if is_valid is None else xp.where(is_valid, samples, otherwise)
 
     found = {
-        "image": np.full(len(runs.starts), image),
         "label": labels[runs.starts].astype(np.int64),
         "size": runs.lengths,
         "count": runs.lengths

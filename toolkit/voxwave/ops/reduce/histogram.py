@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, on_gpu, to_host
-from voxwave.core.chain import Chain, Passes
+from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
-from voxwave.core.inputs import Input
+from voxwave.core.passes import Passes
 from voxwave.core.regions import Box, index_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, Counts, Findings, Tally
 from voxwave.ops.reduce import cpu, gpu
@@ -87,7 +87,7 @@ class _Otsu(Histogram):
         return np.where(low < high, centres, low).astype(self.output.dtype).reshape(shape_of(part))
 
 
-def _ends(passes: Passes, source: Input | Chain, along: Along) -> Any:
+def _ends(passes: Passes, source: Node, along: Along) -> Any:
     finite = replace(along, ignores=along.source.dtype.kind == "f")
     extremes = Sums(
         finite, (Statistic("min"), Statistic("max")), along.described(np.dtype(float), 2)
@@ -95,11 +95,13 @@ def _ends(passes: Passes, source: Input | Chain, along: Along) -> Any:
     return to_host(passes.reduce(extremes, source))
 
 
-def histogram_of(passes: Passes, source: Input | Chain, along: Along, bins: int) -> Histogram:
+def histogram_of(passes: Passes, source: Node, along: Along, bins: int) -> Histogram:
+    """Return the step that counts, after a pass for the range. It reads ``source`` again."""
     return Histogram(along, _ends(passes, source, along), bins)
 
 
-def otsu_of(passes: Passes, source: Input | Chain, along: Along, output: Description) -> Chain:
+def otsu_of(passes: Passes, source: Node, along: Along, output: Description) -> Chain:
+    source = passes.reread(source)
     ends = _ends(passes, source, along)
     span = 0 if along.source.dtype.kind == "f" else int((ends[..., 1] - ends[..., 0]).max()) + 1
     step = _Otsu(along, ends, span if 0 < span <= _MOST_WHOLE_BINS else _OTSU_BINS, output)

@@ -9,35 +9,38 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.axes import AxisKey, chosen_axes
-from voxwave.core.blocks import Block, array_module
+from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.broadcasting import Side, broadcast
 from voxwave.core.description import Description, Metadata
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DTypeError, ShapeError
 from voxwave.core.inputs import Operand
-from voxwave.core.limits import require_memory
 from voxwave.core.measurements import Measurements, Position, SizeUnit
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Step, Tally
-from voxwave.ops.reduce.groups import Groups, combined, of_samples, statistic_by_group
+from voxwave.ops.reduce import tallies
+from voxwave.ops.reduce.groups import Groups, combined, fields_for, of_samples, statistic_by_group
 from voxwave.ops.reduce.statistics import GEOMETRY, Statistic
 
 
 @dataclass(frozen=True)
 class ByLabel(Step):
-    labels: Operand
+    #: The labels; or, if the step's own input is those, the values.
+    other: Operand
     statistics: tuple[Statistic, ...]
     axes: tuple[AxisKey, ...] | None
     #: None leaves it to the input.
     nan: str | None
+    reads_labels: bool = False
     gives_rows = True
 
     @property
     def operands(self) -> list[Operand]:
-        return [self.labels]
+        return [self.other]
 
     def bind(self, source: Description, *others: Description) -> "Objects":
-        return Objects(self, source, *others)
+        (other,) = others
+        return Objects(self, other, source) if self.reads_labels else Objects(self, source, other)
 
 
 class Objects(Reduction[list[Groups]]):
@@ -55,6 +58,9 @@ class Objects(Reduction[list[Groups]]):
         self.on_host = not (gpu_can_hold(source.dtype) and gpu_can_hold(labels.dtype))
         self._frame, self._doubts, self._statistics = joined.result, joined.doubts, step.statistics
         self._sides = list(map(Side, (source.shape, labels.shape), joined.places))
+        #: Which of its inputs holds the values, and which the labels.
+        self._order = (1, 0) if step.reads_labels else (0, 1)
+        self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, step.statistics)
         self._axes = [joined.places[0][axis] for axis in chosen_axes(step.axes, source.axes)]
         self._others = [axis for axis in joined.places[0] if axis not in self._axes]
         self._ignores = step.nan == "ignore" if step.nan else source.metadata.nodata is not None
@@ -80,12 +86,15 @@ class Objects(Reduction[list[Groups]]):
         return self._frame.shape
 
     def needs(self, region: Box, which: int = 0) -> Selection:
-        return selection_of(self._sides[which].part(region))
+        return selection_of(self._sides[self._order[which]].part(region))
 
     def share_of_input(self, share: Box) -> Box:
-        return self._sides[0].share(share)
+        return self._sides[self._order[0]].share(share)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        if gpu and self._is_tallied and len(self._axes) <= tallies.MOST_AXES:
+            # Labels that are too large for its table take more, and then get smaller blocks.
+            return 12 * size_of(region)
         return (88 + 8 * len(self._axes)) * size_of(region)
 
     def cost(self) -> float:
@@ -94,50 +103,51 @@ class Objects(Reduction[list[Groups]]):
     def apply(
         self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
     ) -> list[Groups]:
-        order, found = [*(a for a in range(len(region)) if a not in self._axes), *self._axes], []
+        outer = [axis for axis in range(len(region)) if axis not in self._axes]
         xp = array_module(blocks[0])
+        views = (self._sides[n].view(blocks[at], len(region)) for n, at in enumerate(self._order))
         values, labels = (
-            xp.broadcast_to(side.view(block, len(region)), shape_of(region)).transpose(order)
-            for block, side in zip(blocks, self._sides, strict=True)
+            xp.broadcast_to(view, shape_of(region)).transpose(*outer, *self._axes) for view in views
         )
-        outer, spans = order[: len(order) - len(self._axes)], [region[axis] for axis in self._axes]
+        spans = [region[axis] for axis in self._axes]
+        found = []
         for place in np.ndindex(values.shape[: len(outer)]):
-            own = labels[place].ravel()
-            if len(
-                inside := xp.flatnonzero(
-                    (own != 0) & (own == own) if own.dtype.kind == "f" else own != 0
-                )
-            ):
-                names = own[inside]
-                if (names.dtype.kind == "f" and (names % 1).any()) or max(
-                    float(names.max()), -float(names.min())
-                ) >= 2**53:
-                    raise DTypeError(
-                        "the labels must be whole numbers below 2**53; voxwave label makes them "
-                        "from a mask"
-                    )
-                starts = {axis: region[axis][at] for axis, at in zip(outer, place, strict=True)}
-                image = np.ravel_multi_index(
-                    [starts[a] for a in self._others], [self.domain[a] for a in self._others]
-                )
-                found.append(
-                    of_samples(
-                        int(image),
-                        names,
-                        values[place].ravel()[inside],
-                        inside,
-                        spans,
-                        [self.domain[a] for a in self._axes],
-                        self._wanted,
-                        self._ignores,
-                    )
-                )
+            starts = {axis: region[axis][at] for axis, at in zip(outer, place, strict=True)}
+            image = np.ravel_multi_index(
+                [starts[a] for a in self._others], [self.domain[a] for a in self._others]
+            )
+            groups = self._groups(labels[(*place, ...)], values[(*place, ...)], spans)
+            if groups and len(groups["label"]):
+                found.append(groups | {"image": np.full(len(groups["label"]), image)})
         return found
+
+    def _groups(self, labels: Block, values: Block, spans: list[range]) -> Groups | None:
+        """Return the sums of one image's part of a block."""
+        is_tallied = on_gpu(labels) and self._is_tallied and len(spans) <= tallies.MOST_AXES
+        if is_tallied and (groups := tallies.tallied(labels, values, spans)):
+            return {name: groups[name] for name in fields_for(self._wanted, len(spans))}
+        own = labels.ravel()
+        is_inside = (own != 0) & (own == own) if own.dtype.kind == "f" else own != 0
+        if not len(inside := array_module(own).flatnonzero(is_inside)):
+            return None
+        names = own[inside]
+        is_fractional = names.dtype.kind == "f" and (names % 1).any()
+        if is_fractional or max(float(names.max()), -float(names.min())) >= 2**53:
+            raise DTypeError(
+                "the labels must be whole numbers below 2**53; voxwave label makes them from a mask"
+            )
+        shape = [self.domain[axis] for axis in self._axes]
+        samples = values.ravel()[inside]
+        return of_samples(names, samples, inside, spans, shape, self._wanted, self._ignores)
 
     def merge(self, first: list[Groups], second: list[Groups]) -> list[Groups]:
         first += second
-        require_memory(sum(part.nbytes for one in second for part in one.values()), "the objects")
         return first
+
+    def held_bytes(self, partial: list[Groups]) -> int:
+        # They are joined, sorted and summed, and then become rows and the text of a table.
+        sums = sum(column.nbytes for groups in partial for column in groups.values())
+        return 5 * sums + sum(32 * self.output.shape[1] * len(one["label"]) for one in partial)
 
     def finish(self, total: list[Groups] | None, part: Box, findings: Findings) -> Any:
         if not total:

@@ -8,13 +8,14 @@ import numpy as np
 
 from voxwave.core.axes import AxisKey, PerAxis, chosen_axes, parse_axes
 from voxwave.core.blocks import to_host
-from voxwave.core.chain import Chain, Passes, Planned
+from voxwave.core.chain import Node
 from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.inputs import HeldArray, Input, Operand
 from voxwave.core.limits import MOST_BINS
+from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import whole
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, whole_number
@@ -36,6 +37,7 @@ def reduce_step(
     nan: str | None,
     precision: Any,
     by: Operand | None = None,
+    of: Operand | None = None,
 ) -> Step:
     if (op is None) == (histogram is None):
         raise ParameterError("give either --op or --histogram")
@@ -47,13 +49,15 @@ def reduce_step(
     if nan is not None:
         check_choice("nan", nan, SKIP_POLICIES)
     statistics = () if op is None else parse_statistics(op)
-    if by is not None:
+    if by is not None and of is not None:
+        raise ParameterError("give the labels with --by, or the values with --of; not both")
+    if other := by or of:
         if bins or bin is not None:
-            raise ParameterError("--by goes with neither --bin nor --histogram")
-        return ByLabel(by, statistics, parse_axes(axes), nan)
+            raise ParameterError("--by and --of go with neither --bin nor --histogram")
+        return ByLabel(other, statistics, parse_axes(axes), nan, reads_labels=of is not None)
     if any(one.name in GEOMETRY for one in statistics):
         raise ParameterError(
-            "centroid, bbox and size are those of objects, so they need --by LABELS"
+            "centroid, bbox and size are those of objects, so they need --by LABELS or --of"
         )
     widths = None if bin is None else PerAxis.parse("bin", bin, parse_bin)
     return Reduce(
@@ -135,7 +139,7 @@ def _binned(
 
 
 @dataclass(eq=False)
-class _Array(Planned):
+class _Array(Composite):
     along: Along
     statistic: Statistic
     output: Description
@@ -147,11 +151,11 @@ class _Array(Planned):
     def cost(self) -> float:
         return self.along.length * cost_of(self.statistic)
 
-    def prepare(self, passes: Passes) -> Input | Chain:
+    def prepare(self, passes: Passes) -> Node:
         return statistics_of(passes, passes.inputs[0], self.along, (self.statistic,), self.output)
 
 
-class _Table(Planned):
+class _Table(Composite):
     picture = "statistics"
 
     def __init__(
@@ -172,6 +176,8 @@ class _Table(Planned):
         along, source, columns = self._along, passes.inputs[0], {}
         if not self.output.size:
             return HeldArray(np.empty(self.output.shape, self._dtype), self.output)
+        if self.bins or len({one.quantile is None for one in self._statistics}) > 1:
+            source = passes.reread(source)
         if self.bins:
             edges = (step := histogram_of(passes, source, along, self.bins)).edges(
                 whole(along.places)
@@ -179,7 +185,7 @@ class _Table(Planned):
             columns = {
                 "low": edges[:, :-1],
                 "high": edges[:, 1:],
-                "count": to_host(passes.reduce(step)),
+                "count": to_host(passes.reduce(step, source)),
             }
         for is_quantile in () if self.bins else (False, True):
             if alike := tuple(
@@ -194,7 +200,7 @@ class _Table(Planned):
         return HeldArray(rows.astype(self._dtype), self.output)
 
 
-class _BinnedTable(Planned):
+class _BinnedTable(Composite):
     def __init__(self, parts: Sequence[Binned | Grouped]) -> None:
         self._parts, like, statistics = parts, parts[0].output, [part.statistic for part in parts]
         self._places: list[Any] = []
@@ -210,6 +216,9 @@ class _BinnedTable(Planned):
         return sum(part.cost() for part in self._parts)
 
     def prepare(self, passes: Passes) -> Input:
-        values = [to_host(passes.reduce(part)).ravel() for part in self._parts]
+        (source,) = passes.inputs
+        if len(self._parts) > 1:
+            source = passes.reread(source)
+        values = [to_host(passes.reduce(part, source)).ravel() for part in self._parts]
         rows = np.stack([*self._places, *values], axis=1).astype(self.output.dtype)
         return HeldArray(rows.reshape(self.output.shape), self.output)

@@ -84,6 +84,8 @@ class Product:
 
     def operand(self, x: Block, dtype: DType) -> Block:
         """op(x), in C order and in the result's type."""
+        if x.dtype == dtype and x.flags.c_contiguous and not self.transposes_x:
+            return x
         x = x.T if self.transposes_x else x
         with np.errstate(over="ignore"):
             x = array_module(x).ascontiguousarray(x, dtype)

@@ -104,16 +104,23 @@ class BoundMultiply(BoundStep):
         return nanoseconds / max(self.output.size, 1)
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        (x, A, *added), shape, dtype = blocks, self.output.shape, self.output.dtype
-        xp, product = array_module(x), self.product
+        x, A, *added = blocks
+        shape, dtype, product = self.output.shape, self.output.dtype, self.product
+        xp = array_module(x)
         y = xp.ascontiguousarray(added[0], dtype).reshape(shape) if added else None
-        result = xp.empty(shape, dtype)
+        result = xp.empty(shape, dtype) if out is None else out
         x = product.operand(x, dtype)
-        progress = self.iteration.run(lambda x, to: product.apply(A, x, y, to), x, result)
-        tally.findings.report = _report(progress)
-        if all(span and not span[0] for span in tally.share):
+        if self.iteration.is_single:
+            product.apply(A, x, y, result)
+        else:
+            progress = self.iteration.run(lambda x, to: product.apply(A, x, y, to), x, result)
+            tally.findings.report = _report(progress)
+        if tally.is_thorough and all(span and not span[0] for span in tally.share):
             tally.add("spoiled", count_not_finite(result))
         return result
+
+    def may_be_spoiled(self, result: Block) -> bool:
+        return count_not_finite(result) > 0
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         samples, results = counts[NOT_FINITE], counts["spoiled"]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from voxwave.data.table import Table
-from voxwave.ops.calling import argument, call_for_rows
+from voxwave.ops.calling import argument, call
 from voxwave.ops.filters.api import Axes, Lengths
 from voxwave.ops.spots.step import spots_step
 
@@ -64,7 +64,8 @@ def spots(
         "axes": axes,
         "precision": precision,
     }
-    rows, description, report = call_for_rows(spots_step, options, x, layout, spacing, [block])
-    table = Spots._described(rows, description)
-    table.threshold = report.fields["threshold"]
+    found: dict[Any, Any] = {}
+    rows = call(spots_step, options, x, None, None, layout, spacing, [block], found)
+    table = Spots._described(rows.data, rows._description)
+    table.threshold = found["threshold"]
     return table

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, on_gpu
-from voxwave.core.chain import Chain, Passes
+from voxwave.core.chain import Chain
+from voxwave.core.passes import Passes
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
-from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Findings, Reduction, Tally
+from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Tally
 from voxwave.ops.spots import cpu, noise, surroundings
 from voxwave.ops.spots import gpu as kernels
 from voxwave.ops.spots.labels import LabelImage
@@ -62,22 +63,20 @@ class BoundSpots(Reduction[list[Found]]):
     def can_cut(self, axis: int) -> bool:
         return not (self.needs_whole_images and axis in self.scales.searched)
 
-    def prepare(self, passes: Passes) -> BoundStep | Chain:
-        if self.labels and passes.inputs[1:]:
-            labels = replace(
-                self.labels, opened=passes.runner.readable(passes.kept(passes.inputs[1]))
-            )
-            rest = replace(passes, inputs=passes.inputs[:1])
-            return Chain(replace(self, labels=labels)._with_levels(rest), *rest.inputs)
-        return self._with_levels(passes)
-
-    def _with_levels(self, passes: Passes) -> BoundStep:
+    def prepare(self, passes: Passes) -> Chain:
+        source, *labels = passes.inputs
+        step = self
+        if self.labels:
+            opened = passes.runner.readable(passes.kept(labels[0]))
+            step = replace(self, labels=replace(self.labels, opened=opened))
         if self.threshold is not None or 0 in self.domain:
-            return self
-        block = passes.block(self)
+            return Chain(step, source)
+        block = passes.block(step, source)
         if block and all(block[axis] >= self.domain[axis] for axis in self.scales.searched):
-            return self._by_whole_images
-        return replace(self, surveyed=passes.reduce(NoiseSurvey(self.scales, self.sign)))
+            return Chain(step._by_whole_images, source)
+        source = passes.reread(source)
+        surveyed = passes.reduce(NoiseSurvey(self.scales, self.sign), source)
+        return Chain(replace(step, surveyed=surveyed), source)
 
     def merge(self, first: list[Found], second: list[Found]) -> list[Found]:
         first += second

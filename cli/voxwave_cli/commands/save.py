@@ -1,0 +1,35 @@
+"""``save``, which is a step of a chain and no command of its own."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from voxwave_cli.options import PATH, dtype_option, order_option, writing_options
+
+if TYPE_CHECKING:
+    from voxwave.core.step import Step
+
+
+@click.command(add_help_option=False)
+@click.argument("name", type=PATH, metavar="FILE")
+@dtype_option
+@writing_options
+@order_option
+@click.pass_obj
+def save(
+    previous: "Step | None",
+    /,
+    name: str,
+    dtype: str | None,
+    format_name: str | None,
+    **writing: Any,
+) -> "Step":
+    """Write the result so far, and pass it on."""
+    from voxwave.engine.templates import OutputTemplate
+    from voxwave.formats.writing import WriteOptions
+    from voxwave.ops.cast import cast_steps
+    from voxwave.ops.save import Save
+
+    usual = tuple(previous.before_writing) if previous else ()
+    output = OutputTemplate(name, format_name, WriteOptions.parse(**writing))
+    return Save(output, tuple(cast_steps(dtype)) or usual, usual)

@@ -1,0 +1,37 @@
+"""Fitting a job's steps to an input and to their operands, which gives its graph."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from voxwave.core.chain import Chain, Node, as_chain
+from voxwave.core.description import Description
+from voxwave.core.inputs import CHAIN_INPUT, Input, Operand
+from voxwave.core.limits import require_sane_shape
+from voxwave.core.missing import MarkerToNan, has_marker
+from voxwave.core.step import Step
+
+
+def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand], Input]) -> Chain:
+    """Bind each step to the result of the one before, and to its operands."""
+    last: Node = source
+    for step in steps:
+        operands = (source if one == CHAIN_INPUT else opened(one) for one in step.operands)
+        inputs: list[Node] = [last, *operands]
+        for which, one in enumerate(inputs):
+            if has_marker(one.description) and not step.takes_markers:
+                inputs[which] = Chain(MarkerToNan(_with_stored_type(one.description)), one)
+        main, *others = (_as_computed(one.description) for one in inputs)
+        main = _with_stored_type(main) if last is source else main
+        last = Chain(step.bind(main, *others), *inputs)
+        require_sane_shape(last.description.shape)
+    return as_chain(last)
+
+
+def _as_computed(source: Description) -> Description:
+    return replace(source, metadata=source.metadata.as_computed(source.dtype))
+
+
+def _with_stored_type(source: Description) -> Description:
+    if source.metadata.stored_dtype is not None:
+        return source
+    return replace(source, metadata=replace(source.metadata, stored_dtype=source.dtype))

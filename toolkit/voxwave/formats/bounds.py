@@ -143,8 +143,9 @@ def _between(cut: Between, full: Description, axis: int) -> range:
             if given.unit
             else given.values[0]
         )
-        if given.utc_offset is None and own.utc_offset:  # without a zone, it is in the coordinate's
-            at = at - np.timedelta64(own.utc_offset, "m")
+        # Without a zone, it is in the coordinate's.
+        if given.utc_offset is None and (own.zone or own.utc_offset):
+            at = own.from_local(at)
         ends.append(int(np.count_nonzero(_rising(own) < at)))
     return range(*ends)
 

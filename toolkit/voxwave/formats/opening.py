@@ -145,7 +145,8 @@ def _open_file(file: InputFile, options: ReadOptions, cache: SegmentCache) -> So
             stamps = {file.path: stamp(handle.fileno())} if file.path else {}
             source = found.open(Reading(handle, file.path, options, cache))
             if source.description.dtype.names:
-                source = records_as_table(source, options.table, options.text.missing)
+                text = options.text
+                source = records_as_table(source, options.table, text.missing, text.encoding)
             source.stamps = {**source.stamps, **stamps}
         cleanup.pop_all()
     return _as_meant(source, options)

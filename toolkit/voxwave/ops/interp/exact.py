@@ -102,8 +102,9 @@ def _comparable(at: Column, x: Column) -> Block:
     if dates is None or dates.dtype.kind != x.values.dtype.kind:
         wanted = "dates, such as 2024-03-01" if x.values.dtype.kind == "M" else "times, as 12:30:00"
         raise DTypeError(f"the queries must be {wanted}, since the coordinate is")
-    if at.utc_offset is None and x.utc_offset:  # without a zone, they are in the coordinate's
-        return dates - np.timedelta64(x.utc_offset, "m")
+    # Without a zone, they are in the coordinate's.
+    if at.utc_offset is None and (x.zone or x.utc_offset):
+        return x.from_local(dates)
     return dates
 
 

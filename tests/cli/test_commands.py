@@ -182,6 +182,17 @@ def test_doctor_and_version_say_what_is_installed():
     assert np.__version__ in report and re.search("unusable: .*; ", report)
 
 
+def test_compiling_ahead_needs_a_gpu():
+    assert "needs a usable GPU" in run("doctor --compile", env=NO_GPU, status=1).stderr
+
+
+def test_the_calls_that_fill_the_kernel_cache_are_valid(monkeypatch):
+    from voxwave_cli import precompiling
+
+    monkeypatch.setattr(precompiling, "_SHAPES", ((32, 32), (8, 16, 16)))
+    assert all(call() is not None for call in precompiling.usual_calls(np.asarray))
+
+
 @pytest.mark.gpu
 def test_a_gpu_is_found_by_number_and_works_without_its_kernel_cache():
     assert b"ready" in run("doctor").stdout

@@ -23,8 +23,14 @@ _PACKAGES = {
 
 
 @click.command()
+@click.option(
+    "--compile",
+    "compiles",
+    is_flag=True,
+    help="Compile the GPU kernels of the usual commands and types now, so that no job waits.",
+)
 @message_options
-def doctor() -> None:
+def doctor(compiles: bool) -> None:
     """Show versions and GPUs, and the fix if a GPU is unusable.
 
     \b
@@ -46,6 +52,8 @@ def doctor() -> None:
     cuda = driver.cuda_version()
     _show("driver", f"supports CUDA {cuda[0]}.{cuda[1]}" if cuda else "none")
     _show_gpus()
+    if compiles:
+        _compile()
 
 
 def _show_gpus() -> None:
@@ -66,6 +74,22 @@ def _show_gpus() -> None:
             _show(f"GPU {index}", f"ready: {gpu.name}, {memory}, compute capability {capability}")
     if driver.device_count():
         _show("kernel cache", str(kernel_cache()))
+
+
+def _compile() -> None:
+    import time
+
+    from voxwave.cuda.runtime import kernel_cache, open_gpu
+    from voxwave_cli.precompiling import fill_kernel_cache
+
+    start = time.perf_counter()
+    try:
+        gpu = open_gpu()
+    except DeviceError as error:
+        raise DeviceError(f"--compile needs a usable GPU: {error}") from error
+    fill_kernel_cache(gpu)
+    count = len(list(kernel_cache().rglob("*.cubin")))
+    _show("compiled", f"in {time.perf_counter() - start:.1f} s; the cache holds {count} kernels")
 
 
 def _version(name: str, distributions: list[str]) -> str:

@@ -199,6 +199,11 @@ def call(
     return target if out is None else out
 
 
+def forget_bindings() -> None:
+    """Drop the bound steps of earlier calls, and all that their kernels have worked out."""
+    _bind.cache_clear()
+
+
 def _described(x: Any) -> tuple[Block, Description]:
     if isinstance(x, Array):
         block = as_block(x.data)

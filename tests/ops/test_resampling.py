@@ -11,7 +11,7 @@ import voxwave
 from engine_runs import interp_with, run
 from support import call_here, noise
 from voxwave import Array, ParameterError, ShapeError, Table
-from voxwave.core.description import Metadata
+from voxwave.core.metadata import Metadata
 
 
 @pytest.mark.parametrize("rate", [16_000, 44_100, 96_000, 12_345.678])

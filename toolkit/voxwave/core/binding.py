@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from voxwave.core.broadcasting import order_for
 from voxwave.core.chain import Chain, Node, as_chain
 from voxwave.core.description import Description
+from voxwave.core.errors import DTypeError
 from voxwave.core.inputs import CHAIN_INPUT, Input, Operand
 from voxwave.core.limits import require_sane_shape
+from voxwave.core.metadata import Kind
 from voxwave.core.missing import MarkerToNan, has_marker
+from voxwave.core.pairing import Reorder
 from voxwave.core.step import Step
 
 
@@ -20,6 +24,14 @@ def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand],
         for which, one in enumerate(inputs):
             if has_marker(one.description) and not step.takes_markers:
                 inputs[which] = Chain(MarkerToNan(_with_stored_type(one.description)), one)
+        for which, one in enumerate(inputs[1:]):
+            if order := order_for(inputs[0].description, one.description, step.pairing(which)):
+                inputs[which + 1] = Chain(Reorder(one.description, order), one)
+        if step.mixes_values and last.description.metadata.kind is Kind.LABELS:
+            raise DTypeError(
+                "the input holds labels, whose numbers only name objects and cannot be mixed; make "
+                "a mask with calc --expr 'x > 0', or plain numbers with convert --dtype float32"
+            )
         main, *others = (_as_computed(one.description) for one in inputs)
         main = _with_stored_type(main) if last is source else main
         last = Chain(step.bind(main, *others), *inputs)

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from voxwave.core.axes import ALL_UNLABELLED
+from voxwave.core.axes import ALL_UNLABELLED, axis_names
 from voxwave.core.blocks import Block
-from voxwave.core.description import Description, Metadata
+from voxwave.core.coordinates import Axis, Grid
+from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ShapeError
+from voxwave.core.metadata import Metadata
+from voxwave.core.pairing import Order, channels_like, mismatch, order_like
 from voxwave.core.regions import Box, Shape
-from voxwave.core.units import Quantity
-
-# Formats store spacings with few digits.
-_SPACING_TOLERANCE = 1e-4
+from voxwave.core.step import Pairing
 
 
 class Broadcast(NamedTuple):
@@ -34,22 +32,26 @@ def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
     for name, other in named[1:]:
         labels, ours, theirs = _lined_up(result.axes, other.axes)
         shape = [1] * len(labels)
-        spacing: list[Quantity | None] = [None] * len(labels)
+        dimensions = [Axis(letter) for letter in labels]
+        is_set = [False] * len(labels)
         for one, axes in (result, ours), (other, theirs):
-            for axis, length, step in zip(axes, one.shape, one.spacing, strict=True):
+            for axis, length, own in zip(axes, one.shape, one.dimensions, strict=True):
                 if 1 not in (length, shape[axis]) and length != shape[axis]:
                     raise ShapeError(
                         f"{name}, of shape {other.shape} and axes {other.axes}, does not fit "
                         f"{first}, of shape {result.shape} and axes {result.axes}"
                     )
-                if length == shape[axis] > 1 and _differ(known := spacing[axis], step):
-                    doubts["spacing"] = (
-                        f"the spacings of axis {labels[axis].lower()} differ, {known} in {first} "
-                        f"and {step} in {name}; they are combined sample by sample"
-                    )
-                spacing[axis] = spacing[axis] or step
+                known = dimensions[axis]
+                if length == shape[axis] > 1 and (what := mismatch(known, own, length)):
+                    raise _other_grid(first, name, axis_names(labels)[axis], what, own)
+                # One sample says nothing of where the many lie that it is repeated for.
+                is_repeated = length != shape[axis] and is_set[axis]
+                if (length != 1) if is_repeated else known.coordinate is None:
+                    coordinate = own.coordinate or (Grid.of(known.spacing) if is_repeated else None)
+                    dimensions[axis] = Axis(known.letter, coordinate, known.name or own.name)
                 shape[axis] = shape[axis] if length == 1 else length
-        joined = Description(tuple(shape), result.dtype, labels, tuple(spacing))
+                is_set[axis] = True
+        joined = Description(tuple(shape), result.dtype, tuple(dimensions))
         if len(labels) > max(len(ours), len(theirs)):
             only_ours = {shape[axis] for axis in set(ours) - set(theirs)}
             if only_ours & {shape[axis] for axis in set(theirs) - set(ours)} - {1}:
@@ -62,7 +64,6 @@ def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
                 f"{first} has axes {result.axes} and {name} has {other.axes}, so the result has "
                 f"{labels}"
             )
-        doubts |= order_doubts(result, [other], "combined")
         result = replace(joined, metadata=_metadata(joined, (result, ours), (other, theirs)))
         places = [*(tuple(ours[axis] for axis in one) for one in places), theirs]
     return Broadcast(result, places, doubts)
@@ -86,30 +87,26 @@ def with_type(frame: Description, dtype: DType) -> Description:
     return replace(frame, dtype=dtype, metadata=metadata)
 
 
-def order_doubts(source: Description, others: Sequence[Description], verb: str) -> dict[str, str]:
-    """Channels and rows are paired by position, which names and coordinates may contradict."""
-    notes, names, own = {}, source.metadata.channel_names, source.coordinate(0)
-    for other in others:
-        theirs, coordinate = other.metadata.channel_names, other.coordinate(0)
-        if names != theirs and sorted(names) == sorted(theirs):
-            notes["names"] = (
-                f"the tables have the same columns in another order, and are {verb} by position; "
-                f"--columns {','.join(theirs)} lines them up"
-                if source.metadata.table
-                else f"the channels have the same names in another order, and are {verb} by "
-                f"position"
-            )
-        if (
-            own
-            and coordinate
-            and other.shape[0] > 1
-            and not np.array_equal(own.values, coordinate.values)
-        ):
-            notes["rows"] = (
-                f"the tables' coordinates differ, and they are {verb} row by row; "
-                "interp --at puts one on the other's"
-            )
-    return notes
+def places_in(ours: Description, theirs: Description) -> list[int | None]:
+    """Return our axis that each axis of another array is paired with, if any."""
+    _, own, other = _lined_up(ours.axes, theirs.axes)
+    return [own.index(place) if place in own else None for place in other]
+
+
+def order_for(ours: Description, theirs: Description, pairing: Pairing) -> Order:
+    """Return the reordering that pairs another array's samples with ours."""
+    if pairing is Pairing.NONE:
+        return {}
+    order = order_like(ours, theirs, places_in(ours, theirs))
+    return order | channels_like(ours, theirs) if pairing is Pairing.ALL else order
+
+
+def _other_grid(first: str, name: str, axis: str, what: str, theirs: Axis) -> ShapeError:
+    as_they_are = f", or pair them as they are with --spacing {axis}={theirs.spacing}"
+    return ShapeError(
+        f"{first} and {name} lie on grids that differ: along {axis} they have other {what}; "
+        f"resample one with interp --like{as_they_are if theirs.spacing else ''}"
+    )
 
 
 def _lined_up(first: str, second: str) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
@@ -141,15 +138,6 @@ def _lined_up(first: str, second: str) -> tuple[str, tuple[int, ...], tuple[int,
     )
 
 
-def _differ(first: Quantity | None, second: Quantity | None) -> bool:
-    if not first or not second:
-        return False
-    return (
-        first.measures != second.measures
-        or abs(second.to(first.unit) / first.value - 1) > _SPACING_TOLERANCE
-    )
-
-
 def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) -> Metadata:
     """Each kind comes from the first array that spans the axes that it is about."""
 
@@ -163,7 +151,6 @@ def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) 
 
     own, channels, colours = parts[0][0].metadata, spanning("c")[0], spanning("s")[0]
     tables = (one.table for one in spanning("t") if one.table and result.axes in ("T", "TC"))
-    is_image = result.names[-2:] == "yx" or result.names[-3:] == "yxs"
     return replace(
         own,
         channel_names=channels.channel_names,
@@ -173,9 +160,6 @@ def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) 
         photometric=colours.photometric,
         extra_samples=colours.extra_samples,
         table=next(tables, None) if own.table or not own.encoding else None,
-        placement=next(
-            (one.placement for one in spanning("yx") if one.placement and is_image), None
-        ),
         nodata=next(
             (one.metadata.nodata for one, _ in parts if one.metadata.nodata is not None), None
         ),

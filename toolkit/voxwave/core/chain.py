@@ -9,6 +9,7 @@ from voxwave.core.blocks import Block
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.inputs import Input
+from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, Tally
 
@@ -75,11 +76,27 @@ Node = Input | Chain
 
 
 def result_of(step: BoundStep) -> Description:
-    """Return a step's output, without what holds only for values on the input's scale."""
-    metadata = step.output.metadata.in_other_units()
-    if metadata is step.output.metadata or step.keeps_units:
-        return step.output
-    return replace(step.output, metadata=metadata)
+    """Return a step's output, with only as much of its input's meaning as still holds."""
+    output = step.output
+    own = metadata = output.metadata
+    if not step.keeps_units:
+        metadata = own.in_other_units()
+        if own.unit and step.keeps_value_unit:
+            metadata = replace(metadata, unit=own.unit)
+    if (kind := step.gives or _kind_of(output, step.keeps_units)) is not own.kind:
+        metadata = replace(metadata, kind=kind)
+        if kind in (Kind.MASK, Kind.LABELS):
+            metadata = replace(metadata.in_other_units(), name="")
+    return output if metadata is own else replace(output, metadata=metadata)
+
+
+def _kind_of(output: Description, keeps_values: bool) -> Kind:
+    kind = output.metadata.kind
+    if output.dtype.kind == "b":
+        return Kind.MASK
+    if kind is Kind.SPECTRUM:  # it can still be inverted after a gain was applied
+        return kind
+    return kind if keeps_values and output.dtype.kind in "iu" else Kind.MEASUREMENT
 
 
 def as_chain(node: Node) -> Chain:

@@ -1,15 +1,17 @@
-"""The columns of a table that are not series: its coordinate, and its text."""
+"""Listed values along an axis: a coordinate, or a table's column of text."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from voxwave.core.calendars import Calendar
 from voxwave.core.doubts import doubt
+from voxwave.core.errors import ParameterError
 from voxwave.core.regions import as_slice
-from voxwave.core.units import Quantity
+from voxwave.core.units import Quantity, units_of
 from voxwave.core.zones import Zone
 
 #: The name of a spectrum's coordinate.
@@ -34,6 +36,12 @@ class Column:
     zone: Zone | None = None
     #: For days that repeat: the label of a column that may hold the time of day, but was not read.
     unread_clock: str = ""
+    #: For numbers that count the time since an epoch.
+    calendar: Calendar | None = None
+    #: The step that the user has given its rows, whatever it holds.
+    assumed_step: Quantity | None = None
+    #: What else its file says of it, by CF's names: ``units`` as spelled, ``long_name`` and so on.
+    attributes: tuple[tuple[str, Any], ...] = ()
 
     @property
     def label(self) -> str:
@@ -43,6 +51,48 @@ class Column:
     @property
     def holds_times(self) -> bool:
         return self.values.dtype.kind in "mM"
+
+    def rows(self, span: range) -> Self:
+        step = self.assumed_step
+        step = step and Quantity(step.value * abs(span.step), step.unit)
+        return replace(self, values=self.values[as_slice(span)], assumed_step=step)
+
+    def between_rows(self, indices: Any) -> Self | None:
+        """Return its values at indices with fractions, on lines between rows. Text has none."""
+        indices, values = np.asarray(indices), self.values
+        is_on_rows = np.all(
+            (indices == np.floor(indices)) & (indices >= 0) & (indices < len(values))
+        )
+        if is_on_rows:
+            return replace(self, values=values[indices.astype(np.intp)], assumed_step=None)
+        if values.dtype.kind not in "iufmM" or len(values) < 2:
+            return None
+        below = np.nan_to_num(np.floor(indices)).clip(0, len(values) - 2).astype(np.intp)
+        if not self.holds_times:
+            values = values.astype(np.promote_types(values.dtype, np.float64))
+        elif np.datetime_data(values.dtype)[0] != "ns":
+            values = values.astype(f"{values.dtype.kind}8[us]")
+        between = values[below] + (values[below + 1] - values[below]) * (indices - below)
+        return replace(self, values=between, assumed_step=None)
+
+    def as_dates(self) -> Self:
+        """Return it as a table shows it: numbers since an epoch become dates."""
+        if self.calendar is None:
+            return self
+        dates = self.calendar.dates(self.values)
+        return replace(self, values=dates, unit="", calendar=None, attributes=())
+
+    def with_step(self, spacing: Quantity) -> Self:
+        """Return it under ``--spacing``. Numbers without a unit learn it, if the step fits one."""
+        unit = self.unit
+        if not (unit or self.holds_times) and self.usual_step:
+            fitting = (
+                one
+                for one in units_of(spacing.measures)
+                if math.isclose(spacing.to(one), abs(self.usual_step), rel_tol=1e-4)
+            )
+            unit = next(fitting, "")
+        return replace(self, unit=unit, assumed_step=spacing)
 
     @property
     def local(self) -> Any:
@@ -71,6 +121,8 @@ class Column:
     @cached_property
     def mean_step(self) -> float | None:
         """The mean distance between rows, negative if they descend."""
+        if self.values.dtype.kind not in "biufmM":
+            return None
         step = float(self._offsets[-1]) / (len(self.values) - 1) if len(self.values) > 1 else 0.0
         return step if step and math.isfinite(step) else None
 
@@ -96,14 +148,22 @@ class Column:
         return Quantity(step, "s" if self.holds_times else self.unit or "s")
 
     def unit_for(self, given: str) -> str:
-        """Its own unit, for converting a length that was given in another."""
-        if not (self.holds_times or self.unit) and given and Quantity(1, given).measures == "time":
-            named = self.name or "time"
+        """Return its own unit, for converting a length that was given in another."""
+        if self.holds_times or self.unit or not given:
+            return "s" if self.holds_times else self.unit or "s"
+        named, step = self.name or "time", abs(self.usual_step or 1)
+        is_in_seconds = Quantity(1, given).measures == "time" and Quantity(1, given).to("s") <= 1
+        if is_in_seconds and step < 1 and not dict(self.attributes).get("units"):
+            # Clocks that count milliseconds or samples do not count in fractions.
             doubt(
                 f"the coordinate {self.label} names no unit, and is taken as seconds; "
                 f"say which in its header, as in '{named} (s)' or '{named} (ms)'"
             )
-        return "s" if self.holds_times else self.unit or "s"
+            return "s"
+        raise ParameterError(
+            f"the coordinate {self.label} names no unit that {given} converts to; give a bare "
+            f"number, or say how long its steps are, as with --spacing {step:.6g}{given}"
+        )
 
     @cached_property
     def is_even(self) -> bool:
@@ -113,6 +173,9 @@ class Column:
         drift = self._offsets / self.mean_step - np.arange(len(self.values))
         if np.abs(drift).max() <= _EVEN_TOLERANCE:
             return True
+        if self.calendar:
+            months = np.diff(self.calendar.months(self.values))
+            return bool(months[0] and (months == months[0]).all() and np.abs(drift).max() < 0.15)
         if self.values.dtype.kind != "M":
             return False
         steps, day = np.diff(self.local), np.timedelta64(1, "D")
@@ -124,17 +187,12 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """They run along the first axis. The series' names are the description's channel names."""
+    """A table's text, which runs along its first axis. Its series are named as channels."""
 
-    coordinate: Column | None = None
-    text: tuple[Column, ...] = ()
+    text: tuple[Column, ...] = field(default=(), kw_only=True)
 
     def rows(self, span: range) -> Self:
-        def cut(column: Column) -> Column:
-            return replace(column, values=column.values[as_slice(span)])
-
-        coordinate = self.coordinate and cut(self.coordinate)
-        return replace(self, coordinate=coordinate, text=tuple(map(cut, self.text)))
+        return replace(self, text=tuple(column.rows(span) for column in self.text))
 
     def dropped_text(self, reason: str) -> dict[str, str]:
         """The warning, by topic, for a result that has no place for the text."""

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from voxwave.core.description import Description, Metadata
-from voxwave.core.units import Quantity
+from voxwave.core.description import Description
+from voxwave.core.metadata import Metadata
 
 
 def cut_description(
@@ -12,15 +12,10 @@ def cut_description(
 ) -> Description:
     """``spans`` has the indices on every axis, with any step. A dropped axis has one."""
     kept = [axis for axis in range(len(spans)) if axis not in dropped]
-    spacing = [
-        distance and Quantity(distance.value * abs(span.step), distance.unit)
-        for distance, span in zip(full.spacing, spans, strict=True)
-    ]
     return replace(
         full,
         shape=tuple(len(spans[axis]) for axis in kept),
-        axes="".join(full.axes[axis] for axis in kept),
-        spacing=tuple(spacing[axis] for axis in kept),
+        dimensions=tuple(full.dimensions[axis].cut(spans[axis]) for axis in kept),
         metadata=_metadata(full, spans, dropped),
     )
 
@@ -48,18 +43,4 @@ def _metadata(full: Description, cuts: Sequence[range], dropped: Collection[int]
         metadata = replace(metadata, photometric=1, extra_samples=())
         if "c" not in spans:
             metadata = replace(metadata, scalings=metadata.of_channels(spans["s"]).scalings)
-    if metadata.placement:
-        is_image = not any(full.names[axis] in "yx" for axis in dropped) and all(
-            spans[n].step > 0 for n in "yx"
-        )
-        grid = {name: (spans[name].start, spans[name].step) for name in "yx" if is_image}
-        moved = metadata.placement.resampled(**grid) if is_image else None
-        metadata = replace(metadata, placement=moved)
-    for axis, span in enumerate(cuts):
-        if span.step < 0:
-            metadata = metadata.moved(full.names[axis], None)
-        elif span.start and (step := full.spacing[axis]):
-            metadata = metadata.moved(
-                full.names[axis], Quantity(span.start * step.value, step.unit)
-            )
     return metadata

@@ -229,6 +229,7 @@ class InTurn(Composite):
             source = result_of(self._parts[-1])
         self.output = source
         self.on_host = any(part.on_host for part in self._parts)
+        self.gives = source.metadata.kind
 
     @property
     def parts(self) -> Sequence[BoundStep]:
@@ -237,6 +238,10 @@ class InTurn(Composite):
     @property
     def keeps_units(self) -> bool:
         return all(part.keeps_units for part in self._parts)
+
+    @property
+    def keeps_value_unit(self) -> bool:
+        return all(part.keeps_value_unit for part in self._parts)
 
     def cost(self) -> float:
         return sum(part.work() for part in self._parts) / max(self.output.size, 1)

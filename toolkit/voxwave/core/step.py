@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
 from voxwave.core.inputs import Operand
+from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box, Selection, Shape, selection_of, tiles, whole
 
 if TYPE_CHECKING:
@@ -68,11 +70,23 @@ class Tally(NamedTuple):
         self.findings.counts[topic] += number
 
 
+class Pairing(Enum):
+    """How an operand is lined up with the main input before a step sees it."""
+
+    NONE = "as it is"
+    #: An axis that only runs the other way is flipped.
+    GRIDS = "by position"
+    #: Channels are paired by name too.
+    ALL = "by position and by name"
+
+
 class Step(ABC):
     """An operation with its parameters: a picklable, hashable value that knows no input yet."""
 
     #: Whether it is given a nodata marker as it is, and not as NaN.
     takes_markers = False
+    #: Whether it works out new values from neighbours, which makes nonsense of labels.
+    mixes_values = False
     #: Whether its result is a table of rows, which no step can take and a batch can join.
     gives_rows: bool = False
 
@@ -80,6 +94,10 @@ class Step(ABC):
     def operands(self) -> Sequence[Operand]:
         """Its inputs after the main one."""
         return ()
+
+    def pairing(self, operand: int) -> Pairing:
+        """Return how the operand of this number, from 0, is lined up with the main input."""
+        return Pairing.NONE
 
     @property
     def side_results(self) -> Sequence[Hashable]:
@@ -120,6 +138,8 @@ class BoundStep(ABC):
     obeys_memory_limit = True
     #: The kind of preview that suits its result; None leaves that to the step before.
     picture: str | None = "plain"
+    #: The kind of its result, if that does not follow from its input's and its type.
+    gives: Kind | None = None
     #: The description of each of the step's ``side_results``.
     side_results: Mapping[Hashable, Description] = {}
     #: For the last step of a pass: its regions must be made of whole cells of this shape.
@@ -129,6 +149,11 @@ class BoundStep(ABC):
     def keeps_units(self) -> bool:
         """Whether its result can be drawn on its input's scale."""
         return False
+
+    @property
+    def keeps_value_unit(self) -> bool:
+        """Whether its result has its input's unit, as a difference does on another scale."""
+        return self.keeps_units
 
     @property
     def is_signed(self) -> bool:

@@ -88,6 +88,10 @@ def unit_in_name(name: str) -> str | None:
     return units[0] if is_sure or (units and is_minutes) else None
 
 
+def units_of(measures: str) -> list[str]:
+    return [unit for unit, (kind, *_) in _UNITS.items() if kind == measures]
+
+
 def unit_name(unit: str) -> str:
     return _UNITS[unit][2].split()[-1]
 

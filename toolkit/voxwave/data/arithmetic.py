@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, common_gpu, on_gpu
-from voxwave.core.broadcasting import aligned, broadcast, with_type
+from voxwave.core.broadcasting import aligned, broadcast, order_for, with_type
+from voxwave.core.coordinates import Axis
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.errors import VoxwaveWarning
+from voxwave.core.metadata import Kind
+from voxwave.core.pairing import reordered, taken
+from voxwave.core.step import Pairing
 
 
 def apply_ufunc(
@@ -21,20 +25,30 @@ def apply_ufunc(
     """A number has no description. The first array with labels gives the metadata."""
     arrays = [(number, one) for number, (_, one) in enumerate(operands) if one]
     arrays.sort(key=lambda pair: not pair[1].axes.strip("Q"))
+    values = [block for block, _ in operands]
+    for place, (number, one) in enumerate(arrays[1:], 1):
+        if order := order_for(arrays[0][1], one, Pairing.ALL):
+            values[number] = taken(values[number], order)
+            arrays[place] = number, reordered(one, order)
     joined = broadcast([(f"operand {number + 1}", one) for number, one in arrays])
     for message in joined.doubts.values():
         warnings.warn(message, VoxwaveWarning, stacklevel=4)
-    values = [block for block, _ in operands]
     xp = array_module(next(filter(on_gpu, values), None))
     with common_gpu(values) or nullcontext():
         for (number, _), places in zip(arrays, joined.places, strict=True):
             values[number] = aligned(xp.asarray(values[number]), places, len(joined.result.shape))
         results = (ufunc if xp is np else getattr(xp, ufunc.__name__))(*values, **options)
     blocks = map(xp.asarray, results if isinstance(results, tuple) else [results])
-    return [
-        (block, with_type(replace(joined.result, shape=block.shape), block.dtype))
-        for block in blocks
-    ]
+    return [(block, _computed(joined.result, block)) for block in blocks]
+
+
+def _computed(frame: Description, block: Block) -> Description:
+    metadata = frame.metadata.in_other_units()
+    if metadata.kind is not Kind.SPECTRUM or block.dtype.kind == "b":
+        metadata = replace(
+            metadata, kind=Kind.MASK if block.dtype.kind == "b" else Kind.MEASUREMENT
+        )
+    return with_type(replace(frame, shape=block.shape, metadata=metadata), block.dtype)
 
 
 def indexed(full: Description, key: Any) -> Description | None:
@@ -60,9 +74,8 @@ def indexed(full: Description, key: Any) -> Description | None:
             result = replace(
                 result,
                 shape=(*result.shape[:axis], 1, *result.shape[axis:]),
-                axes=f"{result.axes[:axis]}Q{result.axes[axis:]}",
-                spacing=(*result.spacing[:axis], None, *result.spacing[axis:]),
-                metadata=replace(result.metadata, table=None, placement=None),
+                dimensions=(*result.dimensions[:axis], Axis(), *result.dimensions[axis:]),
+                metadata=replace(result.metadata, table=None),
             )
     return result
 

@@ -37,11 +37,13 @@ class Table(Array):
     @property
     def coordinate(self) -> Any:
         """Numbers or ``datetime64``, one a row; None if the table has no coordinate."""
-        return self._columns.coordinate and self._columns.coordinate.values
+        own = self._description.coordinate(0)
+        return own and own.as_dates().values
 
     @property
     def coordinate_name(self) -> str | None:
-        return self._columns.coordinate.name if self._columns.coordinate else None
+        own = self._description.coordinate(0)
+        return own.name if own else None
 
     @property
     def text(self) -> dict[str, Any]:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.columns import FREQUENCY, Column, Columns, compact_dates
-from voxwave.core.description import Description, Metadata
+from voxwave.core.coordinates import Axis
+from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, ShapeError
+from voxwave.core.metadata import Metadata
 from voxwave.core.units import canonical_unit, unit_in_name
 
 #: The endings of the two columns that hold a complex series.
@@ -55,13 +57,11 @@ def tabulate(columns: Sequence[Column], rules: Tabulation) -> tuple[Any, Descrip
         raise ShapeError(f"there is no column beside the coordinate {order[0].label}")
     names, data = _joined(series)
     text = sorted(set(others) - set(series), key=lambda column: column.place)
-    table = Columns(coordinate, tuple(text))
-    has_unit = coordinate and (coordinate.holds_times or coordinate.unit) and coordinate.is_even
-    spacing = (coordinate.spacing if coordinate and has_unit else None, None)
+    table = Columns(text=tuple(text))
     names = names if any(column.name for column in order) else ()
     metadata = Metadata(channel_names=names, table=table, utc_offset=series[0].utc_offset)
-    axes = "TC"[: data.ndim]
-    return data, Description(data.shape, data.dtype, axes, spacing[: data.ndim], metadata), notes
+    dimensions = (Axis("T", coordinate), Axis("C"))[: data.ndim]
+    return data, Description(data.shape, data.dtype, dimensions, metadata), notes
 
 
 def columns_of(data: Any, description: Description) -> list[Column]:
@@ -73,7 +73,10 @@ def columns_of(data: Any, description: Description) -> list[Column]:
         for name, values in zip(names, series, strict=True)
     ]
     table = metadata.table or Columns()
-    for column in sorted(filter(None, (table.coordinate, *table.text)), key=lambda one: one.place):
+    coordinate = description.coordinate(0)
+    for column in sorted(
+        filter(None, (coordinate and coordinate.as_dates(), *table.text)), key=lambda one: one.place
+    ):
         columns.insert(column.place, column)
     return columns
 

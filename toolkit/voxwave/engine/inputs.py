@@ -9,7 +9,7 @@ from voxwave.core.binding import bind_chain
 from voxwave.core.chain import Chain
 from voxwave.core.description import Description
 from voxwave.core.inputs import Input, Operand
-from voxwave.core.step import BoundStep, Step
+from voxwave.core.step import BoundStep, Pairing, Step
 from voxwave.engine.pairs import FilePair
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.opening import ReadOptions, open_source
@@ -21,13 +21,17 @@ class _Remembering(Step):
     def __init__(self, step: Step) -> None:
         self._step, self._bind = step, lru_cache(maxsize=4)(step.bind)
         self.takes_markers = step.takes_markers
+        self.mixes_values = step.mixes_values
+
+    def pairing(self, operand: int) -> Pairing:
+        return self._step.pairing(operand)
 
     @property
     def operands(self) -> Sequence[Operand]:
         return self._step.operands
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
-        return (self._step.bind if source.metadata.table else self._bind)(source, *others)
+        return (self._step.bind if source.is_listed else self._bind)(source, *others)
 
 
 class Inputs(ExitStack):

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Description, Scaling
+from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
+from voxwave.core.metadata import Scaling
 from voxwave.core.units import parse_number
 from voxwave.formats.base import Source
 from voxwave.formats.declared import ComplexFillAsNan, Retyped, scalings_of, with_missing

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Scaling
 from voxwave.core.dtypes import DType, holds, result_type
 from voxwave.core.inputs import HostArray
+from voxwave.core.metadata import Scaling
 from voxwave.core.missing import marker_to_nan
 from voxwave.core.regions import Box, index_of, pieces
 from voxwave.core.units import parse_number

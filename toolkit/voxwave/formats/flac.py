@@ -10,10 +10,11 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.errors import FormatError, load_extra
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_sane_expansion
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, as_slice
 from voxwave.core.units import Quantity
 from voxwave.formats.base import SCRATCH_BYTES, Sink, Source

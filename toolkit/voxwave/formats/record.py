@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED
-from voxwave.core.description import Description, Frames
+from voxwave.core.description import Description
 from voxwave.core.dtypes import holds
+from voxwave.core.metadata import Frames
 from voxwave.core.units import parse_spacing
 from voxwave.formats.declared import scalings_of
 from voxwave.formats.wav.encodings import ENCODINGS

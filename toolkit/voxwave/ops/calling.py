@@ -13,7 +13,7 @@ from voxwave.core.axes import PerAxis
 from voxwave.core.binding import bind_chain
 from voxwave.core.blocks import Block, as_block, common_gpu, on_gpu, to_host
 from voxwave.core.chain import Chain, warnings_of
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.doubts import collected_doubts
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ParameterError, VoxwaveWarning
@@ -21,6 +21,7 @@ from voxwave.core.evaluation import compute_all
 from voxwave.core.inputs import HeldArray, HostArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
 from voxwave.core.measurements import with_rows
+from voxwave.core.metadata import Metadata
 from voxwave.core.passes import PassRunner, prepared
 from voxwave.core.regions import Box, Selection, Shape, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, Step, Tally
@@ -243,7 +244,7 @@ def _kept_binding(
     arguments: tuple[Any, ...],
 ) -> _Binding | None:
     """Return None where an argument could change between calls."""
-    if _are_constant(arguments) and not source.metadata.table:
+    if _are_constant(arguments) and not source.is_listed:
         return _bind(make_step, tuple(options), source, *arguments)
     return None
 
@@ -252,7 +253,7 @@ def _are_constant(values: tuple[Any, ...]) -> bool:
     for value in values:
         if (kind := type(value)) in _CONSTANT_TYPES or (kind is float and is_plain_float(value)):
             continue
-        if kind is Argument and not value.description.metadata.table:
+        if kind is Argument and not value.description.is_listed:
             continue
         if not (isinstance(value, tuple) and _are_constant(value)):
             return False

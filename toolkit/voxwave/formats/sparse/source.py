@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from voxwave.core.csr import Coordinates, Csr
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box
 from voxwave.data.duplicates import scatter, without_duplicates
 from voxwave.data.sparse import SparseMatrix

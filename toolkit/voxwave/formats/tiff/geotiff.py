@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Placement, Scaling
+from voxwave.core.description import Placement
 from voxwave.core.dtypes import holds
+from voxwave.core.metadata import Scaling
 from voxwave.core.units import Quantity, declared_spacing, parse_number
 from voxwave.formats.declared import numbers_among
 from voxwave.formats.tiff import tags

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Metadata, Scaling
+from voxwave.core.metadata import Metadata, Scaling
 from voxwave.core.units import Quantity, canonical_unit, declared_spacing
 from voxwave.formats.declared import scalings_of
 from voxwave.formats.tiff import tags

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
-from voxwave.core.description import Description, Frames, Metadata
+from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
+from voxwave.core.metadata import Frames, Metadata
 from voxwave.core.units import Quantity, declared_spacing, parse_spacing
 from voxwave.formats.display import is_grey
 from voxwave.formats.tiff import TiffExtras, imagej, ome, tags

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
-from voxwave.core.description import Metadata
+from voxwave.core.metadata import Metadata
 from voxwave.core.units import Quantity, declared_spacing
 from voxwave.formats.display import ramp
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Scaling
 from voxwave.core.errors import FormatError
+from voxwave.core.metadata import Scaling
 from voxwave.formats.base import Source
 from voxwave.formats.declared import Retyped, numbers_among, scalings_of
 from voxwave.formats.opening import Reading

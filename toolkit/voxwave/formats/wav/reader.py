@@ -6,10 +6,11 @@ from typing import IO
 
 import numpy as np
 
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.dtypes import real_type
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, ceil_div
 from voxwave.core.units import Quantity
 from voxwave.formats.base import SCRATCH_BYTES, Format, Source

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED, axis_names, parse_layout
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
+from voxwave.core.metadata import Metadata
 from voxwave.core.units import Quantity, canonical_unit, unit_name
 from voxwave.formats.display import colour_of, ramp
 from voxwave.formats.record import (

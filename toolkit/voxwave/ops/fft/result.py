@@ -7,8 +7,9 @@ import numpy as np
 
 from voxwave.core.axes import UNLABELLED
 from voxwave.core.columns import Column, Columns
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.limits import MOST_TABLE_COLUMNS, require_memory
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import spliced
 from voxwave.core.units import Quantity
 from voxwave.data.tabulating import COMPLEX_PARTS

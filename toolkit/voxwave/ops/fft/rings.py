@@ -10,10 +10,11 @@ import numpy as np
 
 from voxwave.core.blocks import Block, to_host
 from voxwave.core.columns import Column
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
 from voxwave.core.limits import MOST_TABLE_COLUMNS
 from voxwave.core.measurements import Measurements
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, Shape, index_of, shape_of, size_of
 from voxwave.core.step import Findings, Reduction, Step, Tally
 from voxwave.ops.fft.frequencies import frequency_name, multiples

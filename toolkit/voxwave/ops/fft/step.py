@@ -17,10 +17,11 @@ from voxwave.core.choices import (
     check_choice,
     precision_name,
 )
-from voxwave.core.description import Description, Frames
+from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, bfloat16, real_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import LONGEST_TRANSFORM
+from voxwave.core.metadata import Frames
 from voxwave.core.passes import InTurn
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_interval, parse_quantity, whole_number

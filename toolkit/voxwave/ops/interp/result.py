@@ -9,8 +9,9 @@ import numpy as np
 from voxwave.core.axes import UNLABELLED
 from voxwave.core.blocks import on_gpu, to_host
 from voxwave.core.columns import Column, Columns
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.limits import require_memory
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import spliced
 from voxwave.core.units import Quantity, simplest
 from voxwave.ops.interp.exact import Scale, exact_floats

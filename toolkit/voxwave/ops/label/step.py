@@ -12,6 +12,7 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold, require_numbers
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.inputs import HeldArray
+from voxwave.core.metadata import Kind
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.scan import scanned
 from voxwave.core.step import BoundStep, Step
@@ -51,6 +52,8 @@ class Label(Step):
 
 
 class BoundLabel(Composite):
+    gives = Kind.LABELS
+
     def __init__(self, rule: Rule) -> None:
         source = rule.source
         metadata = replace(
@@ -58,7 +61,6 @@ class BoundLabel(Composite):
             nodata=None,
             encoding=None,
             channel_luts=(),
-            holds_labels=True,
         )
         self.output = replace(source, dtype=np.dtype(np.int32), metadata=metadata)
         self.on_host = len(rule.axes) > MOST_GPU_AXES or not gpu_can_hold(source.dtype)

@@ -120,6 +120,10 @@ class _Pair(Composite):
     def keeps_units(self) -> bool:
         return self.op not in _HATS
 
+    @property
+    def keeps_value_unit(self) -> bool:
+        return True
+
     def cost(self) -> float:
         return sum(stage.cost() for stage in self.stages)
 

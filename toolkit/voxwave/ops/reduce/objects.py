@@ -11,11 +11,12 @@ import numpy as np
 from voxwave.core.axes import AxisKey, chosen_axes
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.broadcasting import Side, broadcast
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DTypeError, ShapeError
 from voxwave.core.inputs import Operand
 from voxwave.core.measurements import Measurements, Position, SizeUnit
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Step, Tally
 from voxwave.ops.reduce import tallies

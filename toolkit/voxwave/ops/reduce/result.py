@@ -8,9 +8,10 @@ import numpy as np
 
 from voxwave.core.columns import Column, Columns
 from voxwave.core.cutting import cut_description
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.limits import require_memory
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Shape, whole
 from voxwave.core.units import Quantity
 from voxwave.ops.reduce.along import Along

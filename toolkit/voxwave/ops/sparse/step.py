@@ -8,10 +8,11 @@ import numpy as np
 
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.columns import Columns
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold
 from voxwave.core.inputs import HeldArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
+from voxwave.core.metadata import Metadata
 from voxwave.core.missing import count_not_finite
 from voxwave.core.regions import Box, Selection, Shape, selection_of, size_of, whole
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Step, Tally

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.description import Description, Metadata
+from voxwave.core.description import Description
 from voxwave.core.measurements import Measurements, Position
+from voxwave.core.metadata import Metadata
 from voxwave.core.step import Report
 from voxwave.core.units import counted
 from voxwave.ops.spots.labels import LabelImage

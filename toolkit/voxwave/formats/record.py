@@ -4,13 +4,12 @@ Other programs copy attributes along while they change the data, so the format's
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED
 from voxwave.core.description import Description
 from voxwave.core.dtypes import holds
-from voxwave.core.metadata import Frames
+from voxwave.core.metadata import Frames, Kind
 from voxwave.core.units import parse_spacing
 from voxwave.formats.declared import scalings_of
 from voxwave.formats.wav.encodings import ENCODINGS
@@ -41,7 +40,7 @@ def record_of(description: Description, is_whole: bool) -> dict[str, Any]:
         own["channel_names"] = metadata.channel_names
     if metadata.encoding:
         own["encoding"] = metadata.encoding
-    if metadata.holds_labels and description.dtype.kind in "iu":
+    if metadata.kind is Kind.LABELS and description.dtype.kind in "iu":
         own["labels"] = True
     if metadata.frames:
         own["frames"] = metadata.frames._asdict()
@@ -77,11 +76,12 @@ def restated(
 def with_record(description: Description, own: dict[str, Any]) -> Description:
     """A record that is malformed raises TypeError, ValueError, LookupError or AttributeError."""
     dtype = description.dtype
-    steps = zip(description.spacing, own["spacing"], strict=True)
-    spacing = tuple(parse_spacing(recorded) if recorded else step for step, recorded in steps)
+    for axis, recorded in enumerate(own["spacing"]):
+        if recorded and parse_spacing(recorded) != description.spacing[axis]:
+            description = description.with_spacing({axis: parse_spacing(recorded)})
     found: dict[str, Any] = {
         "frames": Frames.stored(own.get("frames")),
-        "holds_labels": own.get("labels") is True,
+        "kind": Kind.LABELS if own.get("labels") is True else Kind.MEASUREMENT,
     }
     if own.get("channel_names"):
         found["channel_names"] = tuple(map(str, own["channel_names"]))
@@ -96,7 +96,7 @@ def with_record(description: Description, own: dict[str, Any]) -> Description:
         1 if axis is None else description.shape[axis],
     ):
         found["scalings"] = scalings_of(*zip(*own["scalings"], strict=True))
-    return replace(description, spacing=spacing, metadata=replace(description.metadata, **found))
+    return description.with_metadata(**found)
 
 
 def without_single_scale(own: dict[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,13 @@ import json
 import math
 import re
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, parse_layout
 from voxwave.core.columns import Column
+from voxwave.core.coordinates import Grid
 from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray
 from voxwave.core.units import Quantity, declared_spacing, parse_spacing, unit_name
@@ -57,27 +57,24 @@ def described(bare: Description, dataset: Any) -> tuple[Description, tuple[str, 
     with suppress(*_MALFORMED):  # as ilastik and VIGRA write
         keys = [axis["key"] for axis in json.loads(attribute(dataset, "axistags"))["axes"]]
         labels = labels_of(keys) if len(keys) == len(labels) else labels
-    found, notes = replace(bare, axes=labels), list[str]()
-    spacing, metadata = list(bare.spacing), bare.metadata
+    found, notes = bare.with_letters(labels), list[str]()
     for axis, scale in enumerate(scales):
         if scale is not None and not is_only_a_dimension(scale):
-            spacing[axis], start = _step(scale, notes)
-            metadata = (
-                metadata.moved(found.names[axis], start) if start and start.value else metadata
-            )
+            step, start = _step(scale, notes)
+            if step:
+                found = found.with_coordinate(axis, Grid(*step, start.value if start else 0.0))
     with suppress(*_MALFORMED):  # as Fiji writes, for z, y and x
         sizes = np.ravel(attribute(dataset, "element_size_um"))[::-1]
         for name, size in zip("xyz", sizes, strict=False):
-            if name in found.names and not spacing[axis := found.names.index(name)]:
-                spacing[axis] = declared_spacing(size, "um", "length")
-    found = replace(found, spacing=tuple(spacing), metadata=metadata)
+            if name in found.names and not found.spacing[axis := found.names.index(name)]:
+                found = found.with_coordinate(axis, Grid.of(declared_spacing(size, "um", "length")))
     with suppress(*_MALFORMED):
         found = _with_current_record(found, record_in(dataset), scales)
     return found, tuple(notes)
 
 
 def _with_current_record(found: Description, own: dict[str, Any], scales: list[Any]) -> Description:
-    written = replace(found, axes=parse_layout(own["axes"]) if own["axes"] else "")
+    written = Description.labelled(found.shape, found.dtype, parse_layout(own["axes"]), None)
     names = dimension_names(written)
     places: list[int | None]
     if any(scale is not None for scale in scales):
@@ -93,7 +90,7 @@ def _with_current_record(found: Description, own: dict[str, Any], scales: list[A
     for axis, scale in enumerate(scales):
         if own["spacing"][axis] and _contradicts(scale, parse_spacing(own["spacing"][axis])):
             own["spacing"][axis] = None
-    return with_record(replace(found, axes=own["axes"] and parse_layout(own["axes"])), own)
+    return with_record(found.with_letters(parse_layout(own["axes"])), own)
 
 
 def _contradicts(scale: Any, step: Quantity) -> bool:

@@ -117,8 +117,7 @@ class Hdf5Sink(Sink):
         if description.axes[axis] not in ALL_UNLABELLED:
             self._data.dims[axis].label = name
         if step and length <= MOST_POSITIONS:
-            start = dict(description.metadata.origin).get(name)
-            offset = start.to(step.unit) if start and start.measures == step.measures else 0.0
+            offset = getattr(description.dimensions[axis].coordinate, "start", 0.0)
             scale = self._file.create_dataset(name, data=offset + step.value * np.arange(length))
             scale.attrs["units"] = np.bytes_(unit_name(step.unit))
             scale.make_scale(name)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.axes import ALL_UNLABELLED, axis_names, parse_layout
+from voxwave.core.coordinates import STAGE, Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
@@ -66,16 +67,15 @@ def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str
 def image_attributes(
     description: Description, order: tuple[int, ...], levels: int, takes_means: bool
 ) -> dict[str, Any]:
-    axes, scale, shift, origin = [], [], [], dict(description.metadata.origin)
+    axes, scale, shift = [], [], []
     for axis, name in zip(order, dimension_names(description, order), strict=True):
         kind = "space" if name in "zyx" else {"t": "time", "c": "channel"}.get(name, "custom")
-        step, start = description.spacing[axis], origin.get(name)
+        step = description.spacing[axis]
         if step and step.unit == "yr":  # which OME lacks
             step = Quantity(step.to("d"), "d")
         axes.append({"name": name, "type": kind} | ({"unit": unit_name(step.unit)} if step else {}))
         scale.append(step.value if step else 1.0)
-        is_placed = step and start and start.measures == step.measures
-        shift.append(start.to(step.unit) if step and start and is_placed else 0.0)
+        shift.append(getattr(description.dimensions[axis].coordinate, "start", 0.0))
     datasets = []
     for level in range(levels):
         factors = np.array([2**level if axis["name"] in ("y", "x") else 1 for axis in axes])
@@ -147,7 +147,7 @@ def read_attributes(bare: Description, array: Node, image: Node | None, level: i
 def _from_names(bare: Description, array: Node) -> Description:
     names = array.dimensions
     is_usable = isinstance(names, list) and len(names) == len(bare.shape)
-    return replace(bare, axes=labels_of(list(names or ()))) if is_usable else bare
+    return bare.with_letters(labels_of(list(names or ()))) if is_usable else bare
 
 
 def _from_ome(
@@ -185,11 +185,10 @@ def _from_ome(
                     float(transform["translation"][place]) if "translation" in transform else 0.0
                 )
                 scale[axis], shift[axis] = scale[axis] * factor, shift[axis] * factor + offset
-    spacing, origin, unknown = [], [], []
+    grids, unknown = [], []
     for name, axis, step, start in zip(axis_names(labels), axes, scale, shift, strict=True):
         unit = canonical_unit(str(axis.get("unit"))) if 0 < step < math.inf else None
-        spacing.append(Quantity(step, unit) if unit else None)
-        origin += [(name, Quantity(start, unit))] if unit and start and math.isfinite(start) else []
+        grids.append(Grid(step, unit, start, STAGE if start else None) if unit else None)
         if not unit and step != 1 and not level:
             unknown.append(name)
     if unknown:
@@ -197,7 +196,7 @@ def _from_ome(
             f"the scale of {', '.join(unknown)} has no unit that voxwave knows, and is left out; "
             "--spacing sets it"
         )
-    metadata = Metadata(extras=TiffExtras("ome"), origin=tuple(origin))
+    metadata = Metadata(extras=TiffExtras("ome"))
     with suppress(TypeError, LookupError, ValueError, AttributeError):
         channels = image.ome["omero"]["channels"]
         if len(channels) == (bare.shape[labels.index("C")] if "C" in labels else 1):
@@ -205,7 +204,7 @@ def _from_ome(
             has_ranges = image.attributes.get(KEY, {"ranges": True}).get("ranges") is True
             metadata = _with_channels(metadata, channels, has_ranges)
             metadata = metadata if "C" in labels else replace(metadata, channel_names=())
-    return replace(bare, axes=labels, spacing=tuple(spacing), metadata=metadata)
+    return replace(bare, dimensions=tuple(map(Axis, labels, grids)), metadata=metadata)
 
 
 def _intrinsic_axes(multiscale: dict[str, Any], level: int) -> Any:
@@ -248,7 +247,7 @@ def _restored(
     labels, forward = parse_layout(own["axes"]), tuple(own["order"])
     if sorted(forward) != list(range(len(labels))):
         raise ValueError("other axes")
-    written = dimension_names(replace(stored, axes=labels), forward)
+    written = dimension_names(Description.labelled(stored.shape, stored.dtype, labels), forward)
     present = array.dimensions or written
     if len(present) != len(stored.shape):
         raise ValueError("other axes")
@@ -264,7 +263,7 @@ def _restored(
     found = stored.transposed(order)
     own = restated(own, found, [places[axis] for axis in order])
     labels = parse_layout(own["axes"])
-    restored = with_record(replace(found, axes=labels), own)
+    restored = with_record(found.with_letters(labels), own)
     if set(labels) <= set(ALL_UNLABELLED):
         restored = replace(restored, metadata=replace(restored.metadata, extras=None))
     return Reading(restored, order, warnings)

@@ -8,6 +8,7 @@ import numpy as np
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.inputs import HostArray, Input
+from voxwave.core.metadata import Kind
 from voxwave.core.missing import has_marker, marker_to_nan
 from voxwave.core.regions import Box, Shape, ceil_div, tiles, whole
 from voxwave.formats.base import Sink
@@ -40,7 +41,7 @@ class Levels(NamedTuple):
         """A mean of labels, or of a marker for missing samples, would be another number."""
         metadata, kind = image.metadata, image.dtype.kind
         is_labels = kind == "b" or (
-            kind in "iu" and (metadata.holds_labels or image.dtype.itemsize > 2)
+            kind in "iu" and (metadata.kind is Kind.LABELS or image.dtype.itemsize > 2)
         )
         return self.method == "mean" if self.method else not (is_labels or has_marker(image))
 

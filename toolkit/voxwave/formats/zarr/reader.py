@@ -10,7 +10,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -107,7 +106,7 @@ def _follow_positions(source: "ZarrSource", array: Node, cache: SegmentCache) ->
         if unit and dtype.kind in "iuf" and shape == (own.shape[axis],) and not is_packed:
             positions = scale.load((range(min(shape[0], MOST_POSITIONS)),))
             spacing[axis] = even_step(positions, unit, dtype == np.float32)
-    source.description = replace(own, spacing=tuple(spacing))
+    source.description = own.with_spacing({a: one for a, one in enumerate(spacing) if one})
 
 
 def _has_every_chunk(array: Node, image: Node | None) -> bool:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.axes import UNLABELLED
-from voxwave.core.broadcasting import order_doubts
 from voxwave.core.choices import BROADCASTS, RELATIONS, check_choice
+from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ComplexOrderError, DTypeError, ParameterError, ShapeError
@@ -72,10 +71,9 @@ class Compare(Step):
                 shape = self._joined(shape, side.shape)
             conditions.append(Condition(OUTCOMES[relation], value, side))
         output = self._describe(source, own.shape, shape)
-        notes = order_doubts(source, others, "compared") if are_tables else {}
         aligns_first_axes = self.broadcast == "matlab"
         return BoundCompare(
-            source, output, own, tuple(conditions), aligns_first_axes, notes, self.warns_of_nan
+            source, output, own, tuple(conditions), aligns_first_axes, {}, self.warns_of_nan
         )
 
     def _side(self, description: Description) -> Compared:
@@ -102,9 +100,14 @@ class Compare(Step):
 
     def _describe(self, source: Description, own: Shape, shape: Shape) -> Description:
         spelled = len(own) - len(source.shape)
-        axes = self._padded(source.axes + UNLABELLED * spelled, UNLABELLED, len(shape))
-        spacing = self._padded(source.spacing + (None,) * spelled, (None,), len(shape))
+        dimensions = self._padded(source.dimensions + (Axis(),) * spelled, (Axis(),), len(shape))
+        axes = "".join(one.letter for one in dimensions)
         before = self._padded(own, (1,), len(shape))
+        # One sample says nothing of where the many lie that it is repeated for.
+        dimensions = tuple(
+            one if old == new else one.with_coordinate(Grid.of(one.spacing))
+            for one, old, new in zip(dimensions, before, shape, strict=True)
+        )
         grown = {label for label, a, b in zip(axes, before, shape, strict=True) if a != b}
         metadata = replace(source.metadata, nodata=None, encoding=None, utc_offset=None)
         # With one series, a table has no axis for its name to belong to.
@@ -112,12 +115,10 @@ class Compare(Step):
             metadata = metadata.without_channels()
         if len(shape) > 2 or axes[:1] != source.axes[:1] or shape[:1] != source.shape[:1]:
             metadata = replace(metadata, table=None)
-        if grown & set("YX") or (self.broadcast == "matlab" and len(shape) > len(own)):
-            metadata = replace(metadata, placement=None)
         # 1 is true, and should look bright even where the input had white at 0.
         if "S" in grown or metadata.photometric == 0:
             metadata = metadata.without_colours()
-        return Description(shape, np.dtype(bool), axes, spacing, metadata)
+        return Description(shape, np.dtype(bool), dimensions, metadata)
 
 
 def _check_types(own: DType, relation: str, other: DType, source: Description) -> None:

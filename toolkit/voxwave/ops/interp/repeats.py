@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block
-from voxwave.core.columns import Columns
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
+from voxwave.core.pairing import reordered
 from voxwave.core.regions import Box, Selection, joined_shape, selection_of, spliced
 from voxwave.core.step import BoundStep, Step, Tally
 
@@ -33,19 +33,9 @@ class BoundMerge(BoundStep):
     on_host = True
 
     def __init__(self, step: Merge, source: Description) -> None:
-        self._step, self._length, metadata = step, source.shape[step.axis], source.metadata
-        if metadata.table and not step.axis:
-            own, *text = (
-                one and replace(one, values=one.values[step.order[step.starts]])
-                for one in (metadata.table.coordinate, *metadata.table.text)
-            )
-            metadata = replace(metadata, table=Columns(own, tuple(filter(None, text))))
-        self.output = replace(
-            source,
-            shape=spliced(source.shape, step.axis, (len(step.starts),)),
-            dtype=result_type(source.dtype),
-            metadata=metadata,
-        )
+        self._step, self._length = step, source.shape[step.axis]
+        merged = reordered(source, {step.axis: step.order[step.starts]})
+        self.output = replace(merged, dtype=result_type(source.dtype))
 
     def can_cut(self, axis: int) -> bool:
         return axis != self._step.axis

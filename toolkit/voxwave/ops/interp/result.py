@@ -1,4 +1,4 @@
-"""The description of a resampled input: its shape, spacing, coordinate and placement."""
+"""The description of a resampled input: its shape and its new coordinate."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.axes import UNLABELLED
+from voxwave.core import coordinates
 from voxwave.core.blocks import on_gpu, to_host
 from voxwave.core.columns import Column, Columns
+from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.limits import require_memory
 from voxwave.core.metadata import Metadata
@@ -57,7 +58,8 @@ def describe_result(
         isinstance(resampling.queries, Grid)
         or _SHORTEST_SIGNAL <= math.prod(shape) <= _LONGEST_CHECKED
     )
-    even = resampling.queries.even_step if is_signal or unit or source.metadata.placement else None
+    has_grid = isinstance(source.dimensions[axis].coordinate, coordinates.Grid)
+    even = resampling.queries.even_step if is_signal or unit or has_grid else None
     # A bare array need not be a signal that could alias.
     if even and is_signal and not source.metadata.is_bare and not on_gpu(resampling.knots.values):
         notes |= _aliasing(resampling.knots, abs(even[1]))
@@ -65,17 +67,21 @@ def describe_result(
     if even and unit:
         exact = simplest(abs(even[1])) * simplest(unit.value)
         spacing = Quantity(float(exact), unit.unit)
-    metadata = _metadata(source, axis, resampling, even)
     if axis == 0 and source.metadata.table:
         notes |= source.metadata.table.dropped_text("the rows are resampled")
-
-    is_line = len(shape) == 1
+    metadata = _metadata(source, axis, len(shape) == 1)
+    if len(shape) != 1:
+        new = (Axis(),) * len(shape)
+    elif _needs_times(source, axis, resampling, even):
+        assert unit
+        times = resampling.all_queries() / float(1 / simplest(unit.to("s")))
+        new = (source.dimensions[axis].with_coordinate(Column("time", times, unit="s")),)
+        metadata = replace(metadata, table=Columns())
+    else:
+        new = (_new_axis(source.dimensions[axis], resampling, even, spacing),)
+    dimensions = spliced(source.dimensions, axis, new)
     return Description(
-        spliced(source.shape, axis, shape),
-        source.dtype,
-        source.axes if is_line else spliced(source.axes, axis, UNLABELLED * len(shape)),
-        spliced(source.spacing, axis, (spacing,) * len(shape)),
-        metadata,
+        spliced(source.shape, axis, shape), source.dtype, dimensions, metadata
     ), notes
 
 
@@ -90,43 +96,51 @@ def _aliasing(knots: Knots, step: float) -> dict[str, str]:
     }
 
 
-def _metadata(
-    source: Description, axis: int, resampling: Resampling, even: tuple[float, float] | None
-) -> Metadata:
+def _metadata(source: Description, axis: int, is_line: bool) -> Metadata:
     metadata, name = source.metadata, source.names[axis]
-    is_line = len(resampling.queries.shape) == 1
     if name == "c":
         metadata = metadata.without_channels()
     if name == "s":
         metadata = metadata.without_colours()
-    if metadata.placement and name in "yx":
-        is_grid = even and not resampling.is_foreign
-        moved = metadata.placement.resampled(**{name: even}) if even and is_grid else None
-        metadata = replace(metadata, placement=moved)
-    step = source.spacing[axis] if even and not resampling.is_foreign else None
-    if metadata.origin or (step and even and even[0]):
-        metadata = metadata.moved(name, step and even and Quantity(even[0] * step.value, step.unit))
-    if axis:
-        return metadata
-    coordinate = source.coordinate(0)
-    if not is_line:
-        return replace(metadata, table=None)
-    if coordinate:
-        values = _new_coordinate(coordinate, resampling)
-        return replace(metadata, table=Columns(replace(coordinate, values=values, place=0)))
-    if (
-        metadata.encoding
-        and resampling.unit
-        and not resampling.is_foreign
-        and (not even or even[0])
-    ):
-        rate = 1 / simplest(resampling.unit.to("s"))
-        times = resampling.all_queries() / float(rate)
-        return replace(metadata, table=Columns(Column("time", times, unit="s")))
-    return replace(metadata, table=Columns()) if metadata.table else metadata
+    if axis == 0 and metadata.table:
+        metadata = replace(metadata, table=Columns() if is_line else None)
+    return metadata
 
 
-def _new_coordinate(coordinate: Column, resampling: Resampling) -> Any:
+def _needs_times(
+    source: Description, axis: int, resampling: Resampling, even: tuple[float, float] | None
+) -> bool:
+    """Whether a sound's new samples need a column of times, since no rate describes them."""
+    is_sound = source.metadata.encoding and axis == 0 and not source.coordinate(0)
+    is_timed = resampling.unit and not resampling.is_foreign
+    return bool(is_sound and is_timed and (not even or even[0]))
+
+
+def _new_axis(
+    old: Axis, resampling: Resampling, even: tuple[float, float] | None, spacing: Quantity | None
+) -> Axis:
+    own = old.coordinate
+    if isinstance(own, Column):
+        return old.with_coordinate(_new_column(own, resampling, spacing))
+    if own is None or resampling.is_foreign:
+        return old.with_coordinate(coordinates.Grid.of(spacing))
+    if not even:
+        return old.at(resampling.all_queries())
+    grid = own.resampled(*even)
+    if spacing:  # it is free of the rounding of a product
+        grid = replace(grid, step=math.copysign(spacing.value, grid.step))
+    return old.with_coordinate(grid)
+
+
+def _new_column(own: Column, resampling: Resampling, spacing: Quantity | None) -> Column | None:
+    if own.values.dtype.kind not in "biufmM":
+        return None
+    values = _new_positions(own, resampling)
+    step = None if own.unit or own.holds_times else spacing
+    return replace(own, values=values, place=0, assumed_step=step)
+
+
+def _new_positions(coordinate: Column, resampling: Resampling) -> Any:
     queries, knots = resampling.all_queries(), resampling.knots
     if not resampling.is_foreign:
         return resampling.scale.restore(queries)

@@ -74,7 +74,7 @@ class Objects(Reduction[list[Groups]]):
             positions=tuple(self._centroids().values()) if "centroid" in self._wanted else (),
             size_unit=self._size_unit() if "size" in self._wanted else None,
         )
-        self.output = Description(
+        self.output = Description.labelled(
             (0, len(names)),
             np.dtype(float),
             "TC",

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.columns import Column, Columns
+from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.limits import require_memory
 from voxwave.core.metadata import Metadata
-from voxwave.core.regions import Shape, whole
-from voxwave.core.units import Quantity
+from voxwave.core.regions import Shape, spliced, whole
 from voxwave.ops.reduce.along import Along
 from voxwave.ops.reduce.statistics import Statistic
 
@@ -25,10 +25,7 @@ def without_axes(along: Along, statistic: Statistic, dtype: DType) -> Descriptio
     ]
     result = cut_description(source, spans, along.axes)
     names = {source.names[axis] for axis in along.axes}
-    origin = tuple(pair for pair in result.metadata.origin if pair[0] not in names)
-    return _of_values(
-        replace(result, metadata=replace(result.metadata, origin=origin)), names, statistic, dtype
-    )
+    return _of_values(result, names, statistic, dtype)
 
 
 def in_bins(source: Description, sizes: Shape, statistic: Statistic, dtype: DType) -> Description:
@@ -36,32 +33,40 @@ def in_bins(source: Description, sizes: Shape, statistic: Statistic, dtype: DTyp
     result = cut_description(
         source, [range(0, length, n) for length, n in zip(source.shape, sizes, strict=True)], ()
     )
-    metadata, binned = (
-        result.metadata,
-        {name: n for name, n in zip(source.names, sizes, strict=True) if n > 1},
-    )
-    for name, step in zip(source.names, source.spacing, strict=True):
-        if step and name in binned:
-            metadata = metadata.moved(
-                name, Quantity((binned[name] - 1) / 2 * step.value, step.unit)
-            )
-    if source.metadata.placement:
-        grid = {name: ((binned.get(name, 1) - 1) / 2, binned.get(name, 1)) for name in "yx"}
-        metadata = replace(metadata, placement=source.metadata.placement.resampled(**grid))
-    if metadata.table and sizes[0] > 1:
-        metadata = replace(metadata, table=Columns(metadata.table.coordinate))
-    return _of_values(replace(result, metadata=metadata), set(binned), statistic, dtype)
+    result = replace(result, dimensions=tuple(map(_binned_axis, source.dimensions, sizes)))
+    if result.metadata.table and sizes[0] > 1:
+        result = result.with_metadata(table=Columns())
+    binned = {name for name, n in zip(source.names, sizes, strict=True) if n > 1}
+    return _of_values(result, binned, statistic, dtype)
+
+
+def _binned_axis(axis: Axis, size: int) -> Axis:
+    own = axis.coordinate
+    if own is None or size == 1:
+        return axis
+    if isinstance(own, Grid):
+        return axis.with_coordinate(own.resampled((size - 1) / 2, size))
+    if own.values.dtype.kind not in "iufmM":
+        return axis.with_coordinate(None)
+    starts = np.arange(0, len(own.values), size)
+    counts = np.diff(starts, append=len(own.values))
+    values = own.values
+    if not own.holds_times:
+        values = values.astype(np.float64)
+    elif np.datetime_data(values.dtype)[0] != "ns":
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    offsets = values - np.repeat(values[starts], counts)
+    middles = values[starts] + np.add.reduceat(offsets, starts) / counts
+    return axis.with_coordinate(replace(own.rows(range(0, len(values), size)), values=middles))
 
 
 def in_groups(
-    source: Description, starts: Column, statistic: Statistic, dtype: DType
+    source: Description, axis: int, starts: Column, statistic: Statistic, dtype: DType
 ) -> Description:
-    has_unit = (starts.holds_times or starts.unit) and starts.is_even
-    spacing = (starts.spacing if has_unit else None, *source.spacing[1:])
-    metadata = replace(source.metadata, table=Columns(starts))
-    result = replace(
-        source, shape=(len(starts.values), *source.shape[1:]), spacing=spacing, metadata=metadata
-    )
+    result = replace(source, shape=spliced(source.shape, axis, (len(starts.values),)))
+    result = result.with_coordinate(axis, replace(starts, assumed_step=None))
+    if result.metadata.table:
+        result = result.with_metadata(table=Columns())
     return _of_values(result, set(), statistic, dtype)
 
 
@@ -107,10 +112,9 @@ def table_of_places(
         else:
             numbers[name] = indices[axis]
     titles = (*numbers, *names)
-    described = Metadata(channel_names=titles, table=Columns(coordinate, tuple(text)))
-    return Description((rows, len(titles)), np.dtype(float), "TC", (None, None), described), list(
-        numbers.values()
-    )
+    described = Metadata(channel_names=titles, table=Columns(text=tuple(text)))
+    table = Description.labelled((rows, len(titles)), np.dtype(float), "TC", metadata=described)
+    return table.with_coordinate(0, coordinate), list(numbers.values())
 
 
 def table_of_series(like: Description, statistics: Sequence[Statistic]) -> Description:
@@ -121,4 +125,4 @@ def table_of_series(like: Description, statistics: Sequence[Statistic]) -> Descr
         names = tuple(f"{name}_{one.name}".lstrip("_") for name in own for one in statistics)
     metadata = Metadata(channel_names=names, table=like.metadata.table or Columns())
     shape = (like.shape[0], count * len(statistics))
-    return Description(shape, np.dtype(float), "TC", (like.spacing[0], None), metadata)
+    return Description(shape, np.dtype(float), (like.dimensions[0], Axis("C")), metadata)

@@ -131,7 +131,9 @@ def _binned(
             raise ShapeError("a table is binned along its rows or its series; chain the two")
         groups, starts = group_rows(coordinate, widths[0])
         dtype = result_type(dtype) if statistic.selects else dtype  # a bin may be empty
-        return Grouped(along, statistic, groups, result.in_groups(source, starts, statistic, dtype))
+        return Grouped(
+            along, statistic, groups, result.in_groups(source, 0, starts, statistic, dtype)
+        )
     sizes = tuple(
         samples_in(widths[a], source, a) if a in widths else 1 for a in range(len(source.shape))
     )

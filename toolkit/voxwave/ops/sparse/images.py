@@ -8,6 +8,7 @@ from typing import Any
 from voxwave.core.axes import UNLABELLED, AxisKey, chosen_axes, parse_axes
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.columns import Columns
+from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import ParameterError, ShapeError
@@ -185,22 +186,15 @@ class BoundImages(BoundStep):
         )
         axes = [
             one
-            for axis, one in enumerate(zip(source.shape, source.axes, source.spacing, strict=True))
+            for axis, one in enumerate(zip(source.shape, source.dimensions, strict=True))
             if axis not in self._axes
         ]
         for axis, length, label in zip(self._made, self._shape, own, strict=True):
-            axes.insert(axis, (length, label, None))
-        shape, labels, spacing = zip(*axes, strict=True)
+            axes.insert(axis, (length, Axis(label)))
+        shape, dimensions = zip(*axes, strict=True)
         metadata = source.metadata.without_channels() if "c" in names else source.metadata
         metadata = metadata.without_colours() if "s" in names else metadata
         table = (
             metadata.table and len(shape) <= 2 and (Columns() if "t" in names else metadata.table)
         )
-        origin = tuple(pair for pair in metadata.origin if pair[0] not in names)
-        return Description(
-            shape,
-            source.dtype,
-            "".join(labels),
-            spacing,
-            replace(metadata, placement=None, origin=origin, table=table or None),
-        )
+        return Description(shape, source.dtype, dimensions, replace(metadata, table=table or None))

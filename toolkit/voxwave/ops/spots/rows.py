@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxwave.core.coordinates import Grid
 from voxwave.core.description import Description
 from voxwave.core.measurements import Measurements, Position
 from voxwave.core.metadata import Metadata
@@ -43,15 +44,16 @@ def _layout(scales: Scales) -> tuple[dict[str, tuple[int, float]], tuple[Positio
 
 def _in_the_world(source: Description) -> dict[Position, tuple[int, float, float]]:
     """Where the first sample does not lie at 0: each column's axis, spacing and origin."""
-    origin = dict(source.metadata.origin)
+    grids = {
+        axis: one.coordinate
+        for axis, one in enumerate(source.dimensions)
+        if isinstance(one.coordinate, Grid) and one.spacing and source.names[axis] in "zyx"
+    }
+    if not any(grid.start or grid.reference is not None for grid in grids.values()):
+        return {}
     return {
-        Position(f"{name}_world", step.unit): (
-            axis,
-            step.value,
-            origin[name].to(step.unit) if name in origin else 0.0,
-        )
-        for axis, (name, step) in enumerate(zip(source.names, source.spacing, strict=True))
-        if step and name in "zyx" and origin.keys() & set("zyx")
+        Position(f"{source.names[axis]}_world", grid.unit): (axis, grid.step, grid.start)
+        for axis, grid in grids.items()
     }
 
 
@@ -62,7 +64,7 @@ def table_of(scales: Scales, has_labels: bool) -> Description:
     names = (*columns, "sigma", "response", "intensity", *(one.name for one in world))
     names += ("label",) if has_labels else ()
     metadata = Metadata(channel_names=names, table=Measurements(positions=(*positions, *world)))
-    return Description((0, len(names)), np.dtype(float), "TC", (None, None), metadata)
+    return Description.labelled((0, len(names)), np.dtype(float), "TC", (None, None), metadata)
 
 
 def spot_rows(

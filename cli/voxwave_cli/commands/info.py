@@ -111,7 +111,7 @@ def _facts(name: str, source: "Source") -> dict[str, Any]:
         facts["chunks"] = list(source.chunks)
     facts |= source.format.facts(description)
     if metadata.table:
-        coordinate = metadata.table.coordinate
+        coordinate = description.coordinate(0)
         facts |= {
             "columns": list(metadata.channel_names),
             "coordinate": coordinate and (coordinate.name or str(coordinate.place)),

@@ -104,10 +104,14 @@ class TableSink(Sink):
         self._held = np.empty((self.rows, self.series), dtype) if dtype.hasobject else None
         table = description.metadata.table or Columns()
         #: The columns beside the series, by their places.
-        self.carried = [column for column in (table.coordinate, *table.text) if column]
+        self.carried = [column for column in (description.coordinate(0), *table.text) if column]
         # The times of a sound are kept as a coordinate; an image's rows need none.
         step = description.spacing[0] if shape else None
-        if step and not table.coordinate and (description.axes[0] == "T" or self.series == 1):
+        if (
+            step
+            and not description.coordinate(0)
+            and (description.axes[0] == "T" or self.series == 1)
+        ):
             self.carried.insert(0, Column(_axis_name(step), _Positions(step.value)))
         self.carried.sort(key=lambda column: column.place)
 

@@ -62,7 +62,7 @@ class _FlacSource(Source):
         encoding = _ENCODINGS.get(sound.subtype, "i32")
         dtype = np.dtype(np.float32 if encoding in ("u8", "i16") else np.float64)
         spacing = (Quantity(1 / sound.samplerate, "s"), None)[: len(shape)]
-        self.description = Description(
+        self.description = Description.labelled(
             shape, dtype, "TC"[: len(shape)], spacing, Metadata(encoding=encoding)
         )
         self.grain = (1,) * len(shape)

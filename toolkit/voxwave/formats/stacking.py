@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from voxwave.core.axes import UNLABELLED
+from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, FormatError, ShapeError, errors_about
 from voxwave.core.inputs import HostArray
@@ -51,16 +52,20 @@ class Stacked(Source):
             warnings.append(
                 "the inputs differ in spacing, so the stack has none; --spacing sets it"
             )
-        if metadata.table and (metadata.table.coordinate or metadata.table.text):
+        if metadata.table and (layer.coordinate(0) or metadata.table.text):
             warnings.append("a stack of tables holds only their series")
         self.warnings, self.stamps = tuple(warnings), stamps
         label = "T" if "z" in layer.names else "Z"
         self.description = replace(
             layer,
             shape=(len(files), *layer.shape),
-            axes=(label if label not in layer.axes and "X" in layer.axes else UNLABELLED)
-            + layer.axes,
-            spacing=(None, *spacing),
+            dimensions=(
+                Axis(label if label not in layer.axes and "X" in layer.axes else UNLABELLED),
+                *(
+                    one if step == one.spacing else one.with_coordinate(None)
+                    for one, step in zip(layer.dimensions, spacing, strict=True)
+                ),
+            ),
             metadata=replace(metadata, table=None),
         )
 

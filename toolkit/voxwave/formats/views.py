@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from voxwave.core.coordinates import Axis
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, index_of, slabs
 from voxwave.formats.base import SCRATCH_BYTES, Source
@@ -46,8 +47,7 @@ class Paletted(View):
             indices,
             shape=(*indices.shape, 3),
             dtype=colours.dtype,
-            axes=indices.axes + "S",
-            spacing=(*indices.spacing, None),
+            dimensions=(*indices.dimensions, Axis("S")),
             metadata=metadata,
         )
 

@@ -118,20 +118,15 @@ class CopyTarget(NamedTuple):
 
 def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
     """Warnings about what a format has no place for."""
-    table = description.metadata.table
+    table, coordinate = description.metadata.table, description.coordinate(0)
     if table is None or chosen.holds_columns:
         return []
     reason = f"{chosen.name.upper()} holds only the series"
     warnings = list(table.dropped_text(reason).values())
-    if (
-        is_copy
-        and table.coordinate
-        and table.coordinate.name != FREQUENCY
-        and not chosen.holds_rate
-    ):
+    if is_copy and coordinate and coordinate.name != FREQUENCY and not chosen.holds_rate:
         warnings.append(
-            f"the coordinate {table.coordinate.label} is left out, since {reason}"
-            + ("" if table.coordinate.holds_times else "; --coordinate none makes it one of them")
+            f"the coordinate {coordinate.label} is left out, since {reason}"
+            + ("" if coordinate.holds_times else "; --coordinate none makes it one of them")
         )
     return warnings
 

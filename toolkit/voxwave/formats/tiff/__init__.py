@@ -76,7 +76,9 @@ class _Tiff(Format):
         return several_series(path)
 
     def facts(self, description: Description) -> dict[str, Any]:
-        is_placed = description.metadata.placement is not None
+        from voxwave.formats.tiff.placement import placement_for
+
+        is_placed = placement_for(description) is not None
         return {"dialect": "geotiff" if is_placed else extras_of(description).dialect}
 
 

@@ -9,6 +9,7 @@ from voxwave.core.description import Description
 from voxwave.core.errors import FormatError, ParameterError
 from voxwave.formats.display import ramp
 from voxwave.formats.tiff import extras_of, tags
+from voxwave.formats.tiff.placement import placement_for
 
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _NOT_OME_TYPES = ("int64", "uint64", "float16")
@@ -52,7 +53,7 @@ def arranged(description: Description, dialect: str | None) -> tuple[Description
         tables = tuple(map(ramp, (*_PRIMARIES, b"\xff" * 3)[:count])) if is_coloured else ()
         metadata = replace(metadata.without_colours(), channel_luts=tables)
         letters[letters.index("s")] = "c"
-    labelled = replace(description, axes="".join(letters).upper(), metadata=metadata)
+    labelled = replace(description, metadata=metadata).with_letters("".join(letters).upper())
     if set(letters) <= set("tzcyxs") and not (dialect == "ome" and _is_hyperstack(labelled)):
         order = tuple(letters.index(letter) for letter in "tzcyxs" if letter in letters)
     return labelled.transposed(order), order
@@ -99,7 +100,9 @@ def _usual(description: Description) -> str:
     # Viewers look for these in the two dialects alone, both of which drop axes of length 1.
     has_more = "z" in spacing or "t" in spacing or metadata.channel_names
     return (
-        "imagej" if has_more and 1 not in description.shape and not metadata.placement else "plain"
+        "imagej"
+        if has_more and 1 not in description.shape and not placement_for(description)
+        else "plain"
     )
 
 
@@ -162,7 +165,7 @@ def _colour_warnings(description: Description) -> list[str]:
         and description.shape[-1] in (3, 4)
         and metadata.photometric in (None, tags.RGB)
     )
-    if not is_colour or description.dtype.kind != "f" or metadata.placement:
+    if not is_colour or description.dtype.kind != "f" or placement_for(description):
         return []
     return [
         f"ImageJ cannot open RGB in {description.dtype}; --dtype same keeps the input's type, "

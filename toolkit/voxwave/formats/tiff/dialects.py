@@ -17,6 +17,7 @@ from voxwave.formats.tiff import extras_of, ome, tags
 from voxwave.formats.tiff.choosing import Target, choose_dialect
 from voxwave.formats.tiff.geotiff import scaling_text
 from voxwave.formats.tiff.imagej import SIGNED_SHIFT
+from voxwave.formats.tiff.placement import placement_for
 
 T = TypeVar("T")
 # Beyond this, 32-bit offsets leave no room for the page headers.
@@ -189,7 +190,7 @@ def _in_centimetres(description: Description) -> dict[str, Any]:
     if (
         len(sizes) < 2
         or not is_image
-        or description.metadata.placement
+        or placement_for(description)
         or not all(1e-9 < s < 1e9 for s in sizes)
     ):
         return {}
@@ -216,8 +217,9 @@ def _extra_tags(description: Description) -> list[tuple[int, str, int, Any, bool
             1 if description.channel_axis is None else description.shape[description.channel_axis]
         )
         extra.append((tags.GDAL_METADATA, "s", 0, scaling_text(metadata.scalings, bands), True))
-    for field, (tag, kind) in tags.GEOTIFF.items() if metadata.placement else ():
-        if value := getattr(metadata.placement, field):
+    placement = placement_for(description)
+    for field, (tag, kind) in tags.GEOTIFF.items() if placement else ():
+        if value := getattr(placement, field):
             value = value.encode() if isinstance(value, str) else value
             extra.append((tag, kind, 0 if kind == "s" else len(value), value, True))
     return extra

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.description import Placement
 from voxwave.core.dtypes import holds
 from voxwave.core.metadata import Scaling
-from voxwave.core.units import Quantity, declared_spacing, parse_number
+from voxwave.core.units import parse_number
 from voxwave.formats.declared import numbers_among
 from voxwave.formats.tiff import tags
+from voxwave.formats.tiff.placement import Placement
 
-_SURVEY_FOOT = 1200 / 3937
 _ITEM, _FIELD = re.compile(r"<Item\s([^<>]*)>([^<]*)<"), re.compile(r'(\w+)="([^"]*)"')
 
 
@@ -23,37 +22,11 @@ def placement_of(keyframe: Any) -> Placement | None:
     for field, (tag, kind) in tags.GEOTIFF.items():
         value = keyframe.tags.valueof(tag)
         fields[field] = value if value is None or kind == "s" else tuple(np.ravel(value).tolist())
+    if (scale := fields["pixel_scale"]) and len(scale) > 1:
+        # As GDAL does, take a negative height of a pixel for a slip, and the map as north up.
+        fields["pixel_scale"] = (scale[0], abs(scale[1]), *scale[2:])
     placement = Placement(**fields)
-    well_formed = (
-        len(placement.tiepoints or ()) % 6 == 0
-        and len(placement.transformation or ()) in (0, 16)
-        and len(placement.pixel_scale or ()) != 1
-    )
-    return placement if well_formed and any(fields.values()) else None
-
-
-def ground_spacing(placement: Placement) -> dict[str, Quantity | None]:
-    if placement.pixel_scale:
-        x, y = placement.pixel_scale[:2]
-    elif matrix := placement.transformation:
-        x, y = math.hypot(matrix[0], matrix[4]), math.hypot(matrix[1], matrix[5])
-    else:
-        return {}
-    system = placement.key(3072) or 0  # ProjectedCSTypeGeoKey, an EPSG code
-    if placement.key(1024) == 2:  # GTModelTypeGeoKey: latitude and longitude
-        unit, measures = "deg" if placement.key(2054) in (None, 9102) else "", "angle"
-    elif placement.key(3076) == 9003:
-        x, y, unit, measures = x * _SURVEY_FOOT, y * _SURVEY_FOOT, "m", "length"
-    else:
-        # Without ProjLinearUnitsGeoKey, only UTM and Web Mercator are known to be in metres.
-        implied = "m" if system == 3857 or 32601 <= system <= 32760 else ""
-        unit, measures = (
-            {9001: "m", 9002: "ft", None: implied}.get(placement.key(3076), ""),
-            "length",
-        )
-    return {
-        name: declared_spacing(abs(size), unit, measures) for name, size in (("x", x), ("y", y))
-    }
+    return placement if placement.is_well_formed and any(fields.values()) else None
 
 
 def nodata_of(keyframe: Any, dtype: Any) -> float | None:

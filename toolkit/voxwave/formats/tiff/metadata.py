@@ -15,7 +15,7 @@ from voxwave.core.units import Quantity, declared_spacing, parse_spacing
 from voxwave.formats.display import is_grey
 from voxwave.formats.tiff import TiffExtras, imagej, ome, tags
 from voxwave.formats.tiff.colours import display_table, photometric_of
-from voxwave.formats.tiff.geotiff import ground_spacing, nodata_of, placement_of
+from voxwave.formats.tiff.geotiff import nodata_of, placement_of
 from voxwave.formats.tiff.instruments import Spacings, recorded_spacings
 from voxwave.formats.tiff.resolution import resolution_spacings
 
@@ -35,12 +35,11 @@ def describe(tiff: Any, series: Any) -> Description:
         # TIFF defines two kinds of alpha; 0 stands for any other meaning.
         extra_samples=tuple(int(kind) if kind in (1, 2) else 0 for kind in keyframe.extrasamples),
         extras=TiffExtras(orientation=int(orientation) if orientation in range(2, 9) else None),
-        placement=placement,
         nodata=nodata_of(keyframe, dtype),
     )
     channels = shape[axes.index("C")] if "C" in axes else 1
 
-    spacings = ground_spacing(placement) if placement else resolution_spacings(keyframe)
+    spacings = {} if placement else resolution_spacings(keyframe)
     spacings |= recorded_spacings(tiff, keyframe)
     if tiff.is_lsm:
         spacings, metadata = _lsm(tiff.lsm_metadata or {}, metadata)
@@ -72,7 +71,11 @@ def describe(tiff: Any, series: Any) -> Description:
         spacing, metadata = own[0], replace(metadata, channel_names=own[1], frames=own[2])
     if len(metadata.channel_names) != channels or not any(metadata.channel_names):
         metadata = replace(metadata, channel_names=())
-    return Description(shape, dtype, axes, spacing, metadata)
+    description = Description.labelled(shape, dtype, axes, spacing, metadata)
+    for name, grid in placement.grids().items() if placement else ():
+        if name in description.names:
+            description = description.with_coordinate(description.names.rindex(name), grid)
+    return description
 
 
 def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:

@@ -59,7 +59,7 @@ class WavSource(Source):
             size = present
         require_bytes(self._offset + size, self._offset + present)
         shape = (size // frame, channels)[: 1 + (channels > 1)]
-        self.description = Description(
+        self.description = Description.labelled(
             shape,
             real_type(np.dtype(self._encoding.dtype)),
             "TC"[: len(shape)],

@@ -1,6 +1,7 @@
 """Listed values along an axis: a coordinate, or a table's column of text."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -147,8 +148,11 @@ class Column:
             return Quantity(step / 86400, "d")
         return Quantity(step, "s" if self.holds_times else self.unit or "s")
 
-    def unit_for(self, given: str) -> str:
-        """Return its own unit, for converting a length that was given in another."""
+    def unit_for(self, given: str, axis: str = "", bare: str = "a bare number") -> str:
+        """Return its own unit, for converting a length that was given in another.
+
+        A refusal names the ``axis``, and ``bare`` as the way to do without a unit.
+        """
         if self.holds_times or self.unit or not given:
             return "s" if self.holds_times else self.unit or "s"
         named, step = self.name or "time", abs(self.usual_step or 1)
@@ -160,9 +164,10 @@ class Column:
                 f"say which in its header, as in '{named} (s)' or '{named} (ms)'"
             )
             return "s"
+        spacing = f"{axis}={step:.6g}{given}".removeprefix("=")
         raise ParameterError(
-            f"the coordinate {self.label} names no unit that {given} converts to; give a bare "
-            f"number, or say how long its steps are, as with --spacing {step:.6g}{given}"
+            f"the coordinate {self.label} names no unit that {given} converts to; give {bare}, "
+            f"or say how long its steps are, as with --spacing {spacing}"
         )
 
     @cached_property
@@ -201,6 +206,25 @@ class Columns:
         labels = ", ".join(column.label for column in self.text)
         subject = f"columns {labels} are" if self.text[1:] else f"column {labels} is"
         return {"text": f"the text {subject} dropped, since {reason}"}
+
+    def skipped_digits(self) -> dict[str, str]:
+        """Return the warning, by topic, for text that a reader may expect among the statistics."""
+        labels = [column.label for column in self.text if _is_padded(column.values)]
+        if not labels:
+            return {}
+        return {
+            "digits": f"{', '.join(labels)}: digits with leading zeros are text, and are left out; "
+            "if they are measurements, save them without those zeros"
+        }
+
+
+def _is_padded(cells: Any) -> bool:
+    """Return whether text is mostly numbers, and some of them have leading zeros."""
+    sample = [str(cell).strip() for cell in cells[:: len(cells) // 1000 + 1]]
+    numbers = [cell for cell in sample if re.fullmatch(r"[-+]?\d+([.,]\d*)?", cell)]
+    if 2 * len(numbers) < sum(map(bool, sample)) or not numbers:
+        return False
+    return any(re.fullmatch(r"\s*0\d+\s*", str(cell)) for cell in cells)
 
 
 def civil_dates(year: Any, month: Any, day: Any) -> Any:

@@ -27,6 +27,12 @@ class Grid:
     #: What the positions are measured from: ``STAGE``, or a format's own value for a map's system.
     #: Without one, they count from wherever the file began, and say nothing about another file.
     reference: Hashable = None
+    #: The distance that the user has given a map's pixels, which stay where they are on earth.
+    assumed_step: Quantity | None = None
+
+    @property
+    def is_on_map(self) -> bool:
+        return self.reference not in (None, STAGE)
 
     @classmethod
     def of(cls, spacing: Quantity | None) -> Self | None:
@@ -36,7 +42,10 @@ class Grid:
         """Return the grid of samples that are taken from an index on, in steps of indices."""
         if step < 0 and self.reference is None:  # a mirror image is a new picture
             return replace(self, step=abs(self.step * step), start=0.0)
-        return replace(self, step=self.step * step, start=self.start + start * self.step)
+        assumed = self.assumed_step
+        assumed = assumed and Quantity(assumed.value * abs(step), assumed.unit)
+        start = self.start + start * self.step
+        return replace(self, step=self.step * step, start=start, assumed_step=assumed)
 
     def at(self, indices: Any) -> Any:
         return self.start + np.asarray(indices) * self.step
@@ -59,7 +68,7 @@ class Axis:
         """The distance between its samples, if they are even and it has a unit."""
         own = self.coordinate
         if isinstance(own, Grid):
-            return Quantity(abs(own.step), own.unit) if own.unit else None
+            return own.assumed_step or (Quantity(abs(own.step), own.unit) if own.unit else None)
         if own is None:
             return None
         has_unit = own.holds_times or own.unit

@@ -81,6 +81,8 @@ class Description:
             own = self.coordinate(axis)
             is_listed = own and (self.metadata.table or not (own.unit or own.holds_times))
             coordinate = own.with_step(step) if own and is_listed else Grid.of(step)
+            if isinstance(grid := self.dimensions[axis].coordinate, Grid) and grid.is_on_map:
+                coordinate = replace(grid, assumed_step=step)
             result = result.with_coordinate(axis, coordinate)
         return result
 
@@ -93,8 +95,9 @@ class Description:
 
     @cached_property
     def is_listed(self) -> bool:
-        """Whether it holds arrays of its own, which make it too large and too rare to cache."""
-        listed = (isinstance(one.coordinate, Column) for one in self.dimensions)
+        """Whether it holds arrays or a map's tags, which make it too rare to cache."""
+        coordinates = filter(None, (one.coordinate for one in self.dimensions))
+        listed = (isinstance(one, Column) or one.is_on_map for one in coordinates)
         return self.metadata.table is not None or any(listed)
 
     @property
@@ -180,7 +183,7 @@ class Description:
                 f"give it, as in --spacing {name}=1{length.unit}, or give the length in samples"
             )
         if (coordinate := self.coordinate(axis)) and not self.spacing[axis]:
-            coordinate.unit_for(length.unit)
+            coordinate.unit_for(length.unit, name)
         if spacing.measures != length.measures:
             raise ParameterError(
                 f"{length} measures {length.measures}, but axis {name} is spaced in "

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
-from voxwave.core.columns import Column
 from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
@@ -31,7 +30,7 @@ def mismatch(ours: Axis, theirs: Axis, length: int) -> str | None:
     steps = ours.spacing, theirs.spacing
     if length > 1 and steps[0] and steps[1] and not _is_same_step(steps[0], steps[1]):
         return f"spacings, {steps[0]} and {steps[1]}"
-    if any(isinstance(one, Column) and one.assumed_step for one in (first, second)):
+    if first.assumed_step or second.assumed_step:
         return None
     grids = [one for one in (first, second) if isinstance(one, Grid)]
     if any(grid.reference is None for grid in grids):

@@ -15,11 +15,10 @@ from voxwave.formats.raw import write_exactly
 from voxwave.formats.tiff.choosing import Target, arranged, choose_dialect
 from voxwave.formats.tiff.compressing import CompressedSink
 from voxwave.formats.tiff.dialects import write_with_tifffile
-from voxwave.formats.tiff.placement import Placement, placement_for
 
 #: The bytes before and after the samples of the last small file. In a batch they tend to repeat,
 #: and making them takes longer than the rest of the work.
-_last_frame: dict[tuple[Description, Target, Placement | None], tuple[bytes, bytes]] = {}
+_last_frame: dict[tuple[Description, Target], tuple[bytes, bytes]] = {}
 _SMALL_BYTES = 2**26
 
 
@@ -59,9 +58,7 @@ class _Reordering(Sink):
 
 
 def _plain_sink(destination: Destination, target: Target, description: Description) -> Sink:
-    fd, size = destination.file.fileno(), description.nbytes
-    # Equal descriptions may cite their coordinate system in other words.
-    key = description, target, placement_for(description)
+    fd, key, size = destination.file.fileno(), (description, target), description.nbytes
     if frame := _last_frame.get(key):
         offset = len(frame[0])
         write_exactly(fd, memoryview(frame[0]), 0)

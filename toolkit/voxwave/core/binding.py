@@ -34,9 +34,28 @@ def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand],
             )
         main, *others = (_as_computed(one.description) for one in inputs)
         main = _with_stored_type(main) if last is source else main
-        last = Chain(step.bind(main, *others), *inputs)
+        last = _with_true_record(Chain(step.bind(main, *others), *inputs), main)
         require_sane_shape(last.description.shape)
     return as_chain(last)
+
+
+def _with_true_record(chain: Chain, source: Description) -> Chain:
+    """Move a spectrum's record to the axes of the result, where a step has only handed it on."""
+    result, made = chain.description, source.metadata.spectrum
+    if made is None or result.metadata.spectrum is not made:
+        return chain
+    if result.shape == source.shape and result.axes == source.axes:
+        return chain
+    places: list[int | None] = list(range(len(source.shape)))
+    if result.axes != source.axes:
+        is_known = [source.axes.count(one) == result.axes.count(one) == 1 for one in source.axes]
+        pairs = zip(source.axes, is_known, strict=True)
+        places = [result.axes.index(letter) if known else None for letter, known in pairs]
+    moved = made.moved(places, len(result.shape))
+    description = result.with_metadata(
+        spectrum=moved if moved.fits(result.shape) else made.broken()
+    )
+    return Chain(chain.step, *chain.inputs, description=description)
 
 
 def _as_computed(source: Description) -> Description:

@@ -10,9 +10,10 @@ from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ShapeError
-from voxwave.core.metadata import Metadata
+from voxwave.core.metadata import Kind, Metadata
 from voxwave.core.pairing import Order, channels_like, mismatch, order_like
 from voxwave.core.regions import Box, Shape
+from voxwave.core.spectra import Spectrum
 from voxwave.core.step import Pairing
 
 
@@ -150,13 +151,15 @@ def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) 
         ] or [Metadata()]
 
     own, channels, colours = parts[0][0].metadata, spanning("c")[0], spanning("s")[0]
+    spectra = _spectra(result, *parts)
     tables = (one.table for one in spanning("t") if one.table and result.axes in ("T", "TC"))
     return replace(
         own,
         channel_names=channels.channel_names,
         channel_luts=channels.channel_luts,
         speakers=channels.speakers,
-        frames=own.frames if parts[0][0].shape == result.shape else None,
+        kind=Kind.SPECTRUM if spectra else own.kind,
+        spectrum=spectra[0] if spectra else None,
         photometric=colours.photometric,
         extra_samples=colours.extra_samples,
         table=next(tables, None) if own.table or not own.encoding else None,
@@ -164,6 +167,20 @@ def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) 
             (one.metadata.nodata for one, _ in parts if one.metadata.nodata is not None), None
         ),
     )
+
+
+def _spectra(result: Description, *parts: tuple[Description, tuple[int, ...]]) -> list[Spectrum]:
+    """Return the records of the arrays that are spectra, those of complex values first."""
+    made = [
+        one.metadata.spectrum.moved(places, len(result.shape))
+        for one, places in sorted(parts, key=lambda part: part[0].dtype.kind != "c")
+        if one.metadata.spectrum
+    ]
+    # A sum over frequencies, such as a spectrum's maximum, is only a number.
+    made.sort(key=lambda one: not one.fits(result.shape))
+    if len(made) > 1:
+        made[0].require_like(made[1])
+    return made
 
 
 class Side(NamedTuple):

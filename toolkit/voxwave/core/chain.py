@@ -85,6 +85,8 @@ def result_of(step: BoundStep) -> Description:
             metadata = replace(metadata, unit=own.unit)
     if (kind := step.gives or _kind_of(output, step.keeps_units)) is not own.kind:
         metadata = replace(metadata, kind=kind)
+        if kind is not Kind.SPECTRUM:
+            metadata = replace(metadata, spectrum=None)
         if kind in (Kind.MASK, Kind.LABELS):
             metadata = replace(metadata.in_other_units(), name="")
     return output if metadata is own else replace(output, metadata=metadata)

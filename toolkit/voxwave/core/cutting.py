@@ -26,16 +26,8 @@ def _metadata(full: Description, cuts: Sequence[range], dropped: Collection[int]
         metadata = metadata.of_channels(spans["c"])
         if len(spans["c"]) < full.shape[full.names.index("c")]:
             metadata = replace(metadata, speakers=0)
-    if frames := metadata.frames:
-        moved_frames = frames._replace(
-            axis=frames.axis - sum(axis < frames.axis for axis in dropped)
-        )
-        pair = slice(frames.axis, frames.axis + 2)
-        is_kept = all(span.step == 1 for span in cuts[pair]) and not {
-            frames.axis,
-            frames.axis + 1,
-        } & {*dropped}
-        metadata = replace(metadata, frames=moved_frames if is_kept else None)
+    if metadata.spectrum:
+        metadata = replace(metadata, spectrum=metadata.spectrum.cut(full.shape, cuts, dropped))
     if metadata.table:
         rows = None if 0 in dropped else metadata.table.rows(cuts[0])
         metadata = replace(metadata, table=rows)

@@ -259,7 +259,11 @@ class Description:
 
     def transposed(self, order: Sequence[int]) -> Self:
         shape = tuple(self.shape[axis] for axis in order)
-        return replace(self, shape=shape, dimensions=tuple(self.dimensions[a] for a in order))
+        result = replace(self, shape=shape, dimensions=tuple(self.dimensions[a] for a in order))
+        if made := self.metadata.spectrum:
+            places = [list(order).index(axis) for axis in range(len(order))]
+            return result.with_metadata(spectrum=made.moved(places, len(order)))
+        return result
 
     def relabelled(self, layout: str | None, spacing: PerAxis[Quantity] | None) -> Self:
         """Apply ``--layout``, then ``--spacing``."""

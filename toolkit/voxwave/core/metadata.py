@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from voxwave.core.columns import Columns
 from voxwave.core.dtypes import DType
+from voxwave.core.spectra import Spectrum
 
 
 class Kind(Enum):
@@ -17,29 +18,6 @@ class Kind(Enum):
     #: Integers that number objects, and so must never be mixed.
     LABELS = "labels"
     SPECTRUM = "spectrum"
-
-
-class Frames(NamedTuple):
-    """How a complex spectrogram was made, so that it can be inverted."""
-
-    #: That of the frames. Their bins lie on the next.
-    axis: int
-    frame: int
-    hop: int
-    #: Of each transform.
-    length: int
-    window: str
-    norm: str
-    is_shifted: bool
-
-    @classmethod
-    def stored(cls, record: Any) -> Self | None:
-        """From a file's JSON; None unless it is whole."""
-        kinds = [int, int, int, int, str, str, bool]
-        if not isinstance(record, dict) or [type(record.get(n)) for n in cls._fields] != kinds:
-            return None
-        found = cls(*(record[name] for name in cls._fields))
-        return found if min(found.axis + 1, *found[1:4]) > 0 else None
 
 
 class Scaling(NamedTuple):
@@ -83,7 +61,8 @@ class Metadata:
     stored_encoding: str | None = None
     #: WAV's mask of the speakers that the channels feed.
     speakers: int = 0
-    frames: Frames | None = None
+    #: How a spectrum was made, where that is known.
+    spectrum: Spectrum | None = None
     #: Whether it is a caller's plain array, whose axes mean no more than they do in NumPy.
     is_bare: bool = False
     #: Free text about the measurement, such as ImageJ's Info. It may name a person.

@@ -46,7 +46,7 @@ def _computed(frame: Description, block: Block) -> Description:
     metadata = frame.metadata.in_other_units()
     if metadata.kind is not Kind.SPECTRUM or block.dtype.kind == "b":
         metadata = replace(
-            metadata, kind=Kind.MASK if block.dtype.kind == "b" else Kind.MEASUREMENT
+            metadata, kind=Kind.MASK if block.dtype.kind == "b" else Kind.MEASUREMENT, spectrum=None
         )
     return with_type(replace(frame, shape=block.shape, metadata=metadata), block.dtype)
 
@@ -71,11 +71,13 @@ def indexed(full: Description, key: Any) -> Description | None:
     )
     for axis, one in enumerate(one for one in parts if not _is_index(one)):
         if one is None:
+            count, made = len(result.shape), result.metadata.spectrum
+            made = made and made.moved([a + (a >= axis) for a in range(count)], count + 1)
             result = replace(
                 result,
                 shape=(*result.shape[:axis], 1, *result.shape[axis:]),
                 dimensions=(*result.dimensions[:axis], Axis(), *result.dimensions[axis:]),
-                metadata=replace(result.metadata, table=None),
+                metadata=replace(result.metadata, table=None, spectrum=made),
             )
     return result
 

@@ -9,9 +9,10 @@ from typing import Any
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED
 from voxwave.core.description import Description
 from voxwave.core.dtypes import holds
-from voxwave.core.metadata import Frames, Kind
+from voxwave.core.metadata import Kind
 from voxwave.core.units import parse_spacing
 from voxwave.formats.declared import scalings_of
+from voxwave.formats.spectra import spectrum_entries, with_spectrum
 from voxwave.formats.wav.encodings import ENCODINGS
 
 KEY = "voxwave"
@@ -42,9 +43,7 @@ def record_of(description: Description, is_whole: bool) -> dict[str, Any]:
         own["encoding"] = metadata.encoding
     if metadata.kind is Kind.LABELS and description.dtype.kind in "iu":
         own["labels"] = True
-    if metadata.frames:
-        own["frames"] = metadata.frames._asdict()
-    return own
+    return own | spectrum_entries(description)
 
 
 def restated(
@@ -67,6 +66,8 @@ def restated(
     current = own | {"axes": "".join(axes), "spacing": spacing}
     if any(is_cut) or not is_in_order:
         current["frames"] = None
+        if isinstance(own.get("spectrum"), dict) and not is_in_order:
+            current["spectrum"] = own["spectrum"] | {"is_whole": False}
     channel_places = [own["axes"].index(label) for label in "CS" if label in own["axes"]]
     if any(place not in places or is_cut[places.index(place)] for place in channel_places[:1]):
         current |= {"channel_names": None, "scalings": None}
@@ -80,7 +81,6 @@ def with_record(description: Description, own: dict[str, Any]) -> Description:
         if recorded and parse_spacing(recorded) != description.spacing[axis]:
             description = description.with_spacing({axis: parse_spacing(recorded)})
     found: dict[str, Any] = {
-        "frames": Frames.stored(own.get("frames")),
         "kind": Kind.LABELS if own.get("labels") is True else Kind.MEASUREMENT,
     }
     if own.get("channel_names"):
@@ -96,7 +96,7 @@ def with_record(description: Description, own: dict[str, Any]) -> Description:
         1 if axis is None else description.shape[axis],
     ):
         found["scalings"] = scalings_of(*zip(*own["scalings"], strict=True))
-    return description.with_metadata(**found)
+    return with_spectrum(description.with_metadata(**found), own)
 
 
 def without_single_scale(own: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from voxwave.core.inputs import HostArray
 from voxwave.ops.fft.bound import BoundFft
-from voxwave.ops.fft.frequencies import rate_along, sample_rate
+from voxwave.ops.fft.frequencies import signed_rate
 from voxwave.ops.fft.transform import AxisTransform
 from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
 from voxwave.preview.images import contrast
@@ -45,21 +45,14 @@ def _sizes(step: BoundFft) -> Any:
 
 
 def _frequencies(step: BoundFft, one: AxisTransform) -> Abscissa:
-    source, spacing = step.source, step.source.spacing[one.axis]
-    coordinate = source.coordinate(one.axis)
-    if coordinate:
-        rate, unit = float(sample_rate(source)), "s" if coordinate.holds_times else coordinate.unit
-        unit = unit or (spacing.unit if spacing else f"unit of {as_text(coordinate.name) or 'x'}")
-    elif spacing:
-        unit = "s" if spacing.measures == "time" else spacing.unit
-        rate = 1 / spacing.to(unit)
-    else:
-        rate, unit = 1.0, "sample"
-    if coordinate and coordinate.values.dtype.kind == "M" and rate < 0.01:
-        rate, unit = (rate * 86400, "day") if rate > 1e-5 else (rate * 31557600, "year")
-
-    if step.frequency_unit and source.distance(one.axis):
-        rate, unit = float(rate_along(source, one.axis, step.frequency_unit)), step.frequency_unit
+    source = step.signal or step.source
+    asked = step.frequency_unit if source.distance(one.axis) else None
+    samples, unit = signed_rate(source, step.transform, one.axis, asked)
+    rate, listed = float(samples), source.coordinate(one.axis)
+    if listed and listed.values.dtype.kind == "M" and abs(rate) < 0.01 and not asked:
+        rate, unit = (rate * 86400, "day") if abs(rate) > 1e-5 else (rate * 31557600, "year")
+    if not unit:
+        unit = f"unit of {as_text(listed.name) or 'x'}" if listed else "sample"
 
     def at(index: Any) -> Any:
         if not one.is_real:
@@ -86,7 +79,7 @@ class SpectrumImage(View):
         )
         if transform.framing:
             (one,), (frame, hop) = transform.axes, transform.framing
-            label, at = own_abscissa(step.source, one.axis)
+            label, at = own_abscissa(step.signal or step.source, one.axis)
             middles = Abscissa(label, lambda index: at(index * hop + frame // 2))
             self._sides = {one.axis + 1: _frequencies(step, one), one.axis: middles}
             transformed, self.aspect = {}, None

@@ -93,7 +93,7 @@ def choose_dialect(
 
 def _usual(description: Description) -> str:
     metadata, spacing = description.metadata, description.named_spacing
-    if metadata.frames and description.dtype.kind == "c":
+    if metadata.spectrum and (description.dtype.kind == "c" or metadata.spectrum.has_pairs):
         return "plain"
     if (own := extras_of(description).dialect) != "plain":
         return own

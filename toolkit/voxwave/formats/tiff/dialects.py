@@ -13,6 +13,7 @@ import tifffile
 from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.description import Description
 from voxwave.formats.display import colour_of
+from voxwave.formats.spectra import spectrum_entries
 from voxwave.formats.tiff import extras_of, ome, tags
 from voxwave.formats.tiff.choosing import Target, choose_dialect
 from voxwave.formats.tiff.geotiff import scaling_text
@@ -112,7 +113,7 @@ def _plain(description: Description) -> dict[str, Any]:
         "version": 1,
         "spacing": description.spacing,
         "channel_names": description.metadata.channel_names,
-    } | ({"frames": frames._asdict()} if (frames := description.metadata.frames) else {})
+    } | spectrum_entries(description)
     text = json.dumps({"shape": description.shape, "axes": axes, "voxwave": record})
     shape = geometry_of(description).pages_shape
     return {"shape": shape, "description": text, "metadata": None, **_in_centimetres(description)}

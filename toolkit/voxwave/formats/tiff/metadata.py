@@ -10,9 +10,10 @@ import numpy as np
 from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
-from voxwave.core.metadata import Frames, Metadata
+from voxwave.core.metadata import Metadata
 from voxwave.core.units import Quantity, declared_spacing, parse_spacing
 from voxwave.formats.display import is_grey
+from voxwave.formats.spectra import with_spectrum
 from voxwave.formats.tiff import TiffExtras, imagej, ome, tags
 from voxwave.formats.tiff.colours import display_table, photometric_of
 from voxwave.formats.tiff.geotiff import nodata_of, placement_of
@@ -68,14 +69,14 @@ def describe(tiff: Any, series: Any) -> Description:
         for label, name in zip(axes, axis_names(axes), strict=True)
     )
     if own := _own_record(keyframe, len(shape)):
-        spacing, metadata = own[0], replace(metadata, channel_names=own[1], frames=own[2])
+        spacing, metadata = own[0], replace(metadata, channel_names=own[1])
     if len(metadata.channel_names) != channels or not any(metadata.channel_names):
         metadata = replace(metadata, channel_names=())
     description = Description.labelled(shape, dtype, axes, spacing, metadata)
     for name, grid in placement.grids().items() if placement else ():
         if name in description.names:
             description = description.with_coordinate(description.names.rindex(name), grid)
-    return description
+    return with_spectrum(description, own[2]) if own else description
 
 
 def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:
@@ -111,8 +112,8 @@ def _lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata
 
 def _own_record(
     keyframe: Any, ndim: int
-) -> tuple[tuple[Quantity | None, ...], tuple[str, ...], Frames | None] | None:
-    """The spacing, channel names and frames that voxwave adds to tifffile's JSON description."""
+) -> tuple[tuple[Quantity | None, ...], tuple[str, ...], dict[str, Any]] | None:
+    """The record that voxwave adds to tifffile's JSON, after its spacing and channel names."""
     with suppress(KeyError, TypeError, ValueError):
         record = json.loads(keyframe.shaped_description)["voxwave"]
         spacing = tuple(step and parse_spacing(Quantity(*step)) for step in record["spacing"])
@@ -120,6 +121,6 @@ def _own_record(
             return (
                 spacing,
                 tuple(map(str, record["channel_names"])),
-                Frames.stored(record.get("frames")),
+                record,
             )
     return None

@@ -12,6 +12,7 @@ from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray, Input
+from voxwave.core.metadata import Kind
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import (
     Box,
@@ -174,10 +175,15 @@ class Averaged(Composite):
     like: BoundFft
     average: str
     picture = "average"
+    gives = Kind.SPECTRUM
 
     def __post_init__(self) -> None:
         self.output, self._sums = self.like.output, _FrameSums(self.frames)
         self._at_once = _Mean(self._sums, self.frames, self.like)
+
+    @property
+    def keeps_value_unit(self) -> bool:
+        return self.like.keeps_value_unit
 
     def cost(self) -> float:
         return self.frames.cost() * self.frames.output.size / max(self.output.size, 1)

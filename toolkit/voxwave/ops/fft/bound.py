@@ -11,6 +11,7 @@ from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.chain import Chain
 from voxwave.core.description import Description
 from voxwave.core.dtypes import widen_bfloat16
+from voxwave.core.metadata import Kind
 from voxwave.core.missing import count_not_finite
 from voxwave.core.passes import Passes
 from voxwave.core.regions import (
@@ -43,10 +44,13 @@ class BoundFft(BoundStep):
     calibration: Calibration | None = None
     #: As the user gave it.
     frequency_unit: str | None = None
+    #: The input without an axis of pairs, and with the user's rate.
+    signal: Description | None = None
     counts_not_finite = True
 
     def __post_init__(self) -> None:
         self.picture = "plain" if self.transform.is_inverse else "spectrum"
+        self.gives = Kind.SPECTRUM if self.output.metadata.spectrum else Kind.MEASUREMENT
         self._axes = {one.axis: one for one in self.transform.axes}
         #: The output's axis of frames, if it has one; that of their bins follows.
         self._frames = self.transform.axes[0].axis if self.transform.framing else None
@@ -54,6 +58,10 @@ class BoundFft(BoundStep):
         self._is_widened = storage.itemsize == 2 and storage != self.output.dtype
         # Planning takes longer than the kernels on a small array.
         self._program = lru_cache(maxsize=16)(partial(gpu.plan, self.transform))
+
+    @property
+    def keeps_value_unit(self) -> bool:
+        return self.transform.spectrum in ("complex", "magnitude")
 
     def prepare(self, passes: Passes) -> "BoundFft | Chain":
         """Axes that do not fit in memory together are transformed in turn, through scratch."""

@@ -1,122 +1,89 @@
-"""The coordinate of a spectrum as a table: written by a transform, and read by its inverse."""
+"""The frequencies of a spectrum's bins, and their unit."""
 
-import math
-import re
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxwave.core.columns import FREQUENCY, Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
-from voxwave.core.units import Quantity, canonical_unit, simplest
-from voxwave.data.tabulating import name_and_unit
-from voxwave.ops.fft.transform import AxisTransform
+from voxwave.core.units import Quantity, simplest
+from voxwave.ops.fft.transform import AxisTransform, Transform
 
 
-def sample_rate(source: Description) -> Fraction:
-    """Of the first axis: in Hz where it is known in time, or else per unit of the coordinate."""
-    coordinate, spacing = source.coordinate(0), source.spacing[0]
-    own = coordinate.spacing if coordinate else None
-    is_overruled = spacing and not (
-        own and own.unit == spacing.unit and math.isclose(own.value, spacing.value)
-    )
-    if coordinate and not is_overruled:
-        return own_rate(coordinate)
-    if spacing is None:
-        return Fraction(1)
-    return simplest(1 / (spacing.to("s") if spacing.measures == "time" else spacing.value))
+class Rate(NamedTuple):
+    """So many samples in one unit, which is empty if it is unknown."""
+
+    samples: Fraction
+    unit: str
 
 
-def rate_along(source: Description, axis: int, unit: str | None) -> Fraction:
-    """Samples in a ``unit``; without one, as ``sample_rate`` counts them."""
-    if unit is None and not axis:
-        return sample_rate(source)
-    step = source.distance(axis)
-    if unit is None:
-        return (
-            simplest(1 / (step.to("s") if step.measures == "time" else step.value))
-            if step
-            else Fraction(1)
-        )
+def rate_along(source: Description, axis: int, unit: str | None) -> Rate:
+    """Return it in ``unit``, or else in that of a listed coordinate; other time is in seconds."""
+    step, listed = source.distance(axis), source.coordinate(axis)
+    if unit is not None:
+        if step is None:
+            raise ParameterError(
+                f"--frequency-unit needs the spacing of axis {source.names[axis]}, which is "
+                "unknown; give --spacing or --rate"
+            )
+        return Rate(simplest(Quantity(1, unit).to(step.unit)) / simplest(step.value), unit)
+    if listed and not listed.assumed_step:
+        unit = "s" if listed.holds_times else listed.unit
+        return Rate(simplest(1 / abs(listed.usual_step or 1)), unit)
     if step is None:
-        raise ParameterError(
-            f"--frequency-unit needs the spacing of axis {source.names[axis]}, which is unknown; "
-            f"give --spacing or --rate"
-        )
-    return simplest(Quantity(1, unit).to(step.unit)) / simplest(step.value)
+        return Rate(Fraction(1), "")
+    unit = "s" if step.measures == "time" else step.unit
+    return Rate(simplest(1 / step.to(unit)), unit)
 
 
-def frequency_name(unit: str | None) -> str:
-    return FREQUENCY if unit is None else f"{FREQUENCY} ({'Hz' if unit == 's' else f'1/{unit}'})"
+def signed_rate(source: Description, job: Transform, axis: int, unit: str | None) -> Rate:
+    """Return the rate, negative along a falling axis, whose bins stand for the opposite signs.
+
+    The magnitudes of a real signal along one axis are the same for both, so there it is positive.
+    """
+    rate = rate_along(source, axis, unit)
+    is_real = job.axes[0].is_real or source.dtype.kind != "c"
+    is_symmetric = is_real and len(job.axes) == 1 and job.spectrum not in ("complex", "phase")
+    direction = 1 if is_symmetric else source.dimensions[axis].direction
+    return Rate(rate.samples * direction, rate.unit)
 
 
-def named_unit(source: Description) -> str | None:
-    """The reverse, for the coordinate of a spectrum."""
-    match = (own := source.coordinate(0)) and re.fullmatch(r".*\(1/(.+)\)", own.name)
-    return canonical_unit(match[1]) if match else None
+def frequency_column(values: Any, unit: str, is_asked_for: bool) -> Column:
+    """Return a table's column. Hz is named only if the user asked for it."""
+    is_plain = not unit or (unit == "s" and not is_asked_for)
+    name = FREQUENCY if is_plain else f"{FREQUENCY} ({frequency_unit(unit)})"
+    return Column(name, values, attributes=(("units", frequency_unit(unit)),) if unit else ())
 
 
-def own_rate(coordinate: Column) -> Fraction:
-    return simplest(1 / abs(coordinate.usual_step or 1))
+def positions_column(values: Any, unit: str) -> Column:
+    """Return a table's column of times or places."""
+    if not unit:
+        return Column("time", values)
+    name = "time" if Quantity(1, unit).measures == "time" else "x"
+    return Column(f"{name} ({unit})", values, unit=unit)
 
 
-def frequencies(one: AxisTransform, rate: Fraction, shifts: bool) -> Any:
-    bins = np.arange(one.bins)
-    if not one.is_real:
-        bins -= one.length // 2
-        bins = bins if shifts else np.fft.ifftshift(bins)
-    return multiples(bins, rate / one.length)
+def frequency_unit(unit: str) -> str:
+    return "Hz" if unit == "s" else f"1/{unit}"
+
+
+def bin_numbers(length: int, is_halved: bool, is_shifted: bool) -> Any:
+    """Return the cycles that each bin makes over the whole transform."""
+    if is_halved:
+        return np.arange(length // 2 + 1)
+    numbers = np.arange(length) - length // 2
+    return numbers if is_shifted else np.fft.ifftshift(numbers)
+
+
+def frequencies(one: AxisTransform, rate: Rate, shifts: bool) -> Any:
+    # Adding 0 turns the -0.0 of a falling axis into 0.0.
+    return multiples(bin_numbers(one.length, one.is_real, shifts), rate.samples / one.length) + 0.0
 
 
 def multiples(counts: Any, step: Fraction) -> Any:
     """Dividing last gives the float nearest to each, so that 3 × 0.1 is spelled 0.3."""
-    if max(step.numerator, step.denominator) > 2**53:
+    if max(abs(step.numerator), step.denominator) > 2**53:
         return counts * float(step)
     return counts * float(step.numerator) / float(step.denominator)
-
-
-def _bins(source: Description) -> Any:
-    coordinate = source.coordinate(0)
-    is_spectrum = (
-        coordinate and name_and_unit(coordinate.name)[0] == FREQUENCY and not coordinate.holds_times
-    )
-    return coordinate.values if coordinate and is_spectrum else None
-
-
-def check_spectrum_table(
-    source: Description, is_halved: bool, shifts: bool, notes: dict[str, str]
-) -> bool:
-    """Refuse options that a table's frequencies contradict. True if it has both signs."""
-    bins = _bins(source)
-    if bins is None or len(bins) < 2:
-        return False
-    is_whole, is_shifted = bool((bins < 0).any()), bool(bins[0] < 0)
-    for is_wrong, state, remedy in (
-        (not is_whole and not is_halved, "has no negative frequencies", "add --real"),
-        (is_shifted and is_halved, "is shifted and two-sided", "give --shift without --real"),
-        (is_shifted and not shifts, "starts below frequency 0", "add --shift"),
-        (shifts and not is_shifted and not is_halved, "starts at frequency 0", "leave --shift out"),
-    ):
-        if is_wrong:
-            raise ParameterError(f"the table {state}; {remedy}")
-    if source.dtype.kind != "c" and source.shape[1:] != (2,):
-        notes["phase"] = (
-            "the table has no pairs of real and imag columns, so every phase is taken as 0"
-        )
-    return is_whole
-
-
-def restored_rate(source: Description, length: int) -> Fraction:
-    """The sample rate of the signal that has this spectrum, given its length."""
-    bins = _bins(source)
-    if source.spacing[0] or not source.coordinate(0):
-        return sample_rate(source)
-    if bins is None:
-        return length / sample_rate(source)
-    sizes = np.abs(bins[np.isfinite(bins) & (bins != 0)]).astype(np.float64)
-    if not len(sizes):
-        return Fraction(1)
-    # The highest frequency holds the most digits of the step.
-    return simplest(float(sizes.max() * length / round(sizes.max() / sizes.min())))

@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING
 
 from voxwave.core.axes import PerAxis, find_axes
 from voxwave.core.blocks import Block, array_module
+from voxwave.core.columns import FREQUENCY
+from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.regions import Box, Selection, selection_of
+from voxwave.core.spectra import Frames, Spectrum
 from voxwave.core.step import BoundStep, Step, Tally
 from voxwave.core.units import Quantity, parse_number
 from voxwave.ops.fft.frequencies import rate_along
+from voxwave.ops.fft.inverting import require_invertible
 from voxwave.ops.fft.overlap import OverlapAdd
 from voxwave.ops.fft.rings import Rings
 
@@ -27,7 +31,7 @@ def steps_of(step: "Fft", source: Description) -> Sequence[Step]:
         return _inverse_of_frames(step, source)
     if step.is_table and len(source.shape) == 2 and not (step.inverse or step.interleaved):
         is_one_row = step.chosen(source) == [1] and (step.average or not step.frame)
-        if is_one_row and source.spacing[1] and not source.metadata.table:
+        if is_one_row and source.distance(1) and not source.metadata.table:
             lengths = step.n and PerAxis("n", tuple(step.n.assign(source.axes, (1,)).values()))
             radix = PerAxis("radix", (step.radix.assign(source.axes, (1,)).get(1),))
             return _Transpose(), replace(step, axes=(0,), n=lengths, radix=radix)
@@ -44,7 +48,7 @@ def _radial(step: "Fft", source: Description) -> Sequence[Step]:
             "--axes"
         )
     unit = step.frequency_unit or (known[-1].unit if known else None)
-    rates = tuple((axis, rate_along(source, axis, unit)) for axis in axes)
+    rates = tuple((axis, rate_along(source, axis, unit).samples) for axis in axes)
     spectrum = "power" if step.spectrum == "complex" else step.spectrum
     plain = replace(
         step,
@@ -60,84 +64,100 @@ def _radial(step: "Fft", source: Description) -> Sequence[Step]:
 
 def _is_spectrogram(source: Description) -> bool:
     """A table of one has times, and a column for each frequency."""
+    if made := source.metadata.spectrum:
+        return any(one.frames for one in made.axes)
     names, coordinate = source.metadata.channel_names, source.coordinate(0)
-    has_bins = (
+    return bool(
         coordinate
-        and "frequency" not in coordinate.name.lower()
-        and names[2:]
+        and FREQUENCY not in coordinate.name.lower()
+        and len(names) > 2
         and all(parse_number(name) is not None for name in names)
     )
-    return source.dtype.kind == "c" and bool(source.metadata.frames or has_bins)
 
 
 def _inverse_of_frames(step: "Fft", source: Description) -> Sequence[Step]:
-    """What is given overrules what the file has recorded."""
-    made = source.metadata.frames
-    if not step.frame and not made:
-        raise ParameterError(
-            "the table is a spectrogram; give the --frame, --hop and --window that made it, or "
-            "write it with --format tiff, which records them"
-        )
+    require_invertible(step, source)
+    if step.spectrum != "complex":
+        raise ParameterError("the inverse of frames takes no --spectrum")
+    made = source.metadata.spectrum
+    return _of_recorded_frames(step, source, made) if made else _of_given_frames(step, source)
+
+
+def _of_recorded_frames(step: "Fft", source: Description, made: Spectrum) -> Sequence[Step]:
+    framed = [one for one in made.axes if one.frames]
+    if len(framed) != 1:
+        raise ParameterError("the spectrum has no one axis of frames; leave --frame out")
+    (one,) = framed
+    assert one.frames
+    axis = len(source.shape) + one.place - 1
+    apart = source.distance(axis)
+    period = step.period or (apart and Quantity(apart.value / one.frames.hop, apart.unit))
+    for option, given, own in (
+        ("--frame", step.frame and _in_samples(step.frame, period), one.frames.frame),
+        ("--hop", step.hop and _in_samples(step.hop, period), one.frames.hop),
+        ("--window", step.window, one.frames.window),
+    ):
+        if given and given != own:
+            state = f"{option} {own}" if own else f"no {option}"
+            raise ParameterError(f"the spectrogram was made with {state}; leave {option} out")
+    if (step.interleaved or made.has_pairs) and not (step.real or one.is_halved):
+        raise ParameterError("the inverse of frames takes --interleaved only with --real")
+    axes = tuple(len(source.shape) + each.place for each in made.axes)
+    plain = replace(step, axes=axes, frame=None, hop=None, window=None, period=None)
+    if one.length < one.frames.frame:
+        raise ShapeError("-n has cropped the frames, so they cannot be inverted")
+    return plain, OverlapAdd(axis, one.frames, step.period, one.signal, made.is_of_table)
+
+
+def _of_given_frames(step: "Fft", source: Description) -> Sequence[Step]:
     if source.dtype.kind != "c" and not step.interleaved:
         raise ShapeError(
             "the spectrogram has no phase, so it cannot be inverted; make it with --spectrum "
             "complex"
         )
-    shape = source.shape[: len(source.shape) - (source.dtype.kind != "c")]
-    axes = (
-        find_axes(step.axes, source.axes[: len(shape)])[:1]
-        if step.axes
-        else [made.axis]
-        if made
-        else range(len(shape))
-    )
-
-    def in_samples(span: Quantity, axis: int) -> int:
-        if span.unit and not (made or step.period):
-            raise ParameterError(
-                f"the file has no record of its sample rate, so give {span} in samples, or give "
-                f"--rate"
-            )
-        apart = (
-            step.period.to(span.unit)
-            if span.unit and step.period
-            else source.step_in(span, axis) / (made.hop if made and span.unit else 1)
+    if not step.frame:
+        raise ParameterError(
+            "the table is a spectrogram; give the --frame, --hop and --window that made it, or "
+            "write it with --format tiff, which records them"
         )
-        return max(round(span.value / apart), 1)
-
-    found = []
-    for axis in (axis for axis in axes if axis + 1 < len(shape)):
-        frame = in_samples(step.frame, axis) if step.frame else made.frame if made else 0
-        length = step.n.values[0] if step.n else made.length if made else frame
-        if frame <= length and shape[axis + 1] in (
-            [length // 2 + 1] if step.real else [length // 2 + 1, length]
-        ):
-            found.append((axis, frame, length))
+    shape = source.shape[: len(source.shape) - (source.dtype.kind != "c")]
+    axes = find_axes(step.axes, source.axes[: len(shape)])[:1] if step.axes else range(len(shape))
+    frame = _in_samples(step.frame, step.period)
+    length = step.n.values[0] if step.n else frame
+    bins = [length // 2 + 1] if step.real else [length // 2 + 1, length]
+    found = [a for a in axes if frame <= length and a + 1 < len(shape) and shape[a + 1] in bins]
     if len(found) != 1:
         problem = "could hold the frames on several axes" if found else "does not fit such frames"
         raise ShapeError(
-            f"the shape {shape} "
-            f"{problem}; give --frame and -n as for the forward transform, and the frames' axis "
-            f"with --axes"
+            f"the shape {shape} {problem}; give --frame and -n as for the forward transform, and "
+            "the frames' axis with --axes"
         )
-    ((axis, frame, length),) = found
-    hop = in_samples(step.hop, axis) if step.hop else made.hop if made else frame - frame // 2
+    (axis,) = found
+    hop = _in_samples(step.hop, step.period) if step.hop else frame - frame // 2
     plain = replace(
         step,
         axes=(axis + 1,),
         n=PerAxis("n", (length,)),
         real=step.real or shape[axis + 1] < length,
-        shift=step.shift or bool(made and made.is_shifted),
-        norm=made.norm if made and step.norm == "backward" else step.norm,
-        **dict.fromkeys(("frame", "hop", "window", "period")),  # type: ignore[arg-type]
+        frame=None,
+        hop=None,
+        window=None,
+        period=None,
     )
-    if plain.spectrum != "complex" or (plain.interleaved and not plain.real):
+    if plain.interleaved and not plain.real:
+        raise ParameterError("the inverse of frames takes --interleaved only with --real")
+    frames, is_table = Frames(frame, hop, step.window or ""), source.metadata.table is not None
+    return plain, OverlapAdd(axis, frames, step.period, Axis(), is_table)
+
+
+def _in_samples(span: Quantity, period: Quantity | None) -> int:
+    if not span.unit:
+        return round(span.value)
+    if period is None:
         raise ParameterError(
-            "the inverse of frames takes no --spectrum, and --interleaved only with --real"
+            f"the file has no record of its sample rate, so give {span} in samples, or give --rate"
         )
-    return plain, OverlapAdd(
-        axis, frame, hop, step.window or (made.window if made else None) or None, step.period
-    )
+    return max(round(span.value / period.to(span.unit)), 1)
 
 
 @dataclass(frozen=True)
@@ -150,16 +170,10 @@ class _Transpose(Step):
 
 class _BoundTranspose(BoundStep):
     picture = None
+    keeps_units = True
 
     def __init__(self, source: Description) -> None:
-        metadata = replace(source.metadata, placement=None)
-        self.output = Description(
-            source.shape[::-1],
-            source.dtype,
-            source.names[::-1].upper(),
-            source.spacing[::-1],
-            metadata,
-        )
+        self.output = source.with_letters(source.names.upper()).transposed((1, 0))
 
     def needs(self, region: Box, which: int = 0) -> Selection:
         return selection_of(region[::-1])

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, to_host
-from voxwave.core.columns import Column
+from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
 from voxwave.core.limits import MOST_TABLE_COLUMNS
 from voxwave.core.measurements import Measurements
-from voxwave.core.metadata import Metadata
+from voxwave.core.metadata import Kind, Metadata
 from voxwave.core.regions import Box, Shape, index_of, shape_of, size_of
 from voxwave.core.step import Findings, Reduction, Step, Tally
-from voxwave.ops.fft.frequencies import frequency_name, multiples
+from voxwave.ops.fft.frequencies import frequency_column, multiples
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Rings(Step):
 
 class BoundRings(Reduction[Any]):
     picture = "rings"
+    gives = Kind.SPECTRUM
 
     def __init__(self, step: Rings, source: Description) -> None:
         self._source, self._rates, self.spectrum = source, dict(step.rates), step.spectrum
@@ -54,15 +55,11 @@ class BoundRings(Reduction[Any]):
             "_".join(map(self._name, self._others, place)) or step.spectrum
             for place in np.ndindex(self._images)
         )
-        coordinate = Column(
-            frequency_name(step.unit), multiples(np.arange(self._count), self._width)
-        )
+        values = multiples(np.arange(self._count), self._width)
+        rows = Axis("T", frequency_column(values, step.cycles_in, bool(step.unit)))
         shape = (self._count, len(names))[: 1 + (len(names) != 1)]
-        columns = Measurements(coordinate, cycles_in=step.cycles_in)
-        metadata = Metadata(channel_names=names, table=columns)
-        self.output = Description(
-            shape, np.dtype(float), "TC"[: len(shape)], (None,) * len(shape), metadata
-        )
+        metadata = Metadata(channel_names=names, table=Measurements(cycles_in=step.cycles_in))
+        self.output = Description(shape, np.dtype(float), (rows, Axis("C"))[: len(shape)], metadata)
 
     @property
     def domain(self) -> Shape:

@@ -21,17 +21,23 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, bfloat16, real_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import LONGEST_TRANSFORM
-from voxwave.core.metadata import Frames
 from voxwave.core.passes import InTurn
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_interval, parse_quantity, whole_number
 from voxwave.ops.fft.averages import Averaged
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.fft.calibration import UNCALIBRATED, Calibration
-from voxwave.ops.fft.frequencies import check_spectrum_table, rate_along
+from voxwave.ops.fft.frequencies import rate_along
+from voxwave.ops.fft.inverting import missing_length, settled
 from voxwave.ops.fft.radices import Wish, parse_radix, wished_plan
 from voxwave.ops.fft.recipes import steps_of
-from voxwave.ops.fft.result import TableWish, describe_result
+from voxwave.ops.fft.result import (
+    TableWish,
+    describe_signal,
+    describe_spectrum,
+    with_pairs,
+    without_pairs,
+)
 from voxwave.ops.fft.tapering import check_window
 from voxwave.ops.fft.transform import AxisTransform, Transform
 
@@ -101,7 +107,8 @@ class Fft(Step):
     inverse: bool
     real: bool
     n: PerAxis[int] | None
-    norm: str
+    #: None leaves it to a spectrum's record, and otherwise means backward.
+    norm: str | None
     spectrum: str
     shift: bool
     window: str | None
@@ -121,13 +128,14 @@ class Fft(Step):
     widens: bool = False
     #: Whether its output is a text table.
     is_table: bool = False
+    mixes_values = True
 
     def __post_init__(self) -> None:
-        check_choice("norm", self.norm, NORMS)
         check_choice("spectrum", self.spectrum, SPECTRA)
         if self.window is not None:
             check_window(self.window)
         for name, value, choices in (
+            ("norm", self.norm, NORMS),
             ("trend", self.trend, TRENDS),
             ("average", self.average, AVERAGES),
         ):
@@ -158,7 +166,7 @@ class Fft(Step):
                 "--interleaved takes neither --average, --radial, psd nor amplitude",
             ),
             (
-                is_calibrated and self.norm not in ("backward", "none"),
+                is_calibrated and self.norm not in (None, "backward", "none"),
                 "psd and amplitude have their own scale, so they take no --norm",
             ),
         ):
@@ -179,17 +187,27 @@ class Fft(Step):
             return chosen_axes(None, source.axes)
         return source.signal_axes(None)
 
+    def lengths(self, letters: str, chosen: list[int]) -> dict[int, int]:
+        """Return the length that ``-n`` gives each axis, if it gives one."""
+        if not self.n:
+            return {}
+        lengths = self.n.assign(letters, tuple(chosen))
+        if self.n.keys:
+            return lengths
+        if self.inverse and self.real and self.n.is_for_all:
+            return {chosen[-1]: self.n.values[0]}  # the other axes of a spectrum are whole
+        # As in NumPy, a list goes with the axes as they were named.
+        return dict(zip(chosen, lengths.values(), strict=True))
+
     def with_rate(self, source: Description, chosen: list[int]) -> Description:
-        if not self.period:
-            return source
-        return replace(
-            source,
-            spacing=tuple(self.period if a in chosen else s for a, s in enumerate(source.spacing)),
-        )
+        return source.with_spacing(dict.fromkeys(chosen, self.period)) if self.period else source
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
         if steps := steps_of(self, source):
             return InTurn(steps, source)
+        if self.inverse:
+            step, source = settled(self, source)
+            return step._bind(source)
         if not self.average:
             return self._bind(source)
         spectrum = "power" if self.spectrum == "complex" else self.spectrum
@@ -204,7 +222,7 @@ class Fft(Step):
         has_pairs = (
             self.interleaved and source.dtype.kind != "c" and (self.inverse or not self.real)
         )
-        values = _without_pairs(source) if has_pairs else source
+        values = without_pairs(source) if has_pairs else source
         if self.real and not self.inverse and source.dtype.kind == "c":
             raise DTypeError("--real needs real input; leave it out for complex values")
         if not values.shape:
@@ -217,7 +235,7 @@ class Fft(Step):
         notes: dict[str, str] = {}
         framing = self._framing(values, chosen)
         transform = Transform(
-            self._axis_transforms(values, chosen, framing, notes),
+            self._axis_transforms(values, chosen, framing),
             self.inverse,
             real,
             self._storage_type(real),
@@ -232,21 +250,19 @@ class Fft(Step):
         gives_pairs = self.interleaved and transform.gives_complex
         if transform.gives_complex and not gives_pairs:
             dtype = np.result_type(real, np.complex64)
-        wish = TableWish(self.spectrum, self.frequency_unit, self.is_table)
-        output = describe_result(replace(values, dtype=dtype), transform, gives_pairs, notes, wish)
-        if transform.framing and transform.gives_complex:
-            made = Frames(
-                chosen[0],
-                *transform.framing,
-                transform.axes[0].length,
-                self.window or "",
-                self.norm,
-                self.shift,
-            )
-            output = replace(output, metadata=replace(output.metadata, frames=made))
+        if self.inverse:
+            output = describe_signal(values, transform)
+        else:
+            wish = TableWish(self.spectrum, self.frequency_unit, self.is_table)
+            output = describe_spectrum(values, transform, self.norm or "backward", wish)
+        output = replace(with_pairs(output) if gives_pairs else output, dtype=dtype)
+        if 0 in chosen and values.metadata.table:
+            notes |= values.metadata.table.dropped_text("the rows are transformed")
         calibration = None
         if self.spectrum in UNCALIBRATED or self.frequency_unit:
-            rates = [rate_along(values, one.axis, self.frequency_unit) for one in transform.axes]
+            rates = [
+                rate_along(values, one.axis, self.frequency_unit).samples for one in transform.axes
+            ]
             calibration = (
                 Calibration.of(self.spectrum, transform, rates)
                 if self.spectrum in UNCALIBRATED
@@ -261,6 +277,7 @@ class Fft(Step):
             notes,
             calibration,
             self.frequency_unit,
+            values,
         )
 
     def _storage_type(self, real: DType) -> DType:
@@ -285,27 +302,11 @@ class Fft(Step):
         return frame, in_samples(self.hop) if self.hop else frame - frame // 2
 
     def _axis_transforms(
-        self, source: Description, chosen: list[int], framing: Any, notes: dict[str, str]
+        self, source: Description, chosen: list[int], framing: Any
     ) -> tuple[AxisTransform, ...]:
         halved = chosen[-1] if self.real else None
-        lengths = self.n.assign(source.axes, tuple(chosen)) if self.n else {}
-        if self.n and not self.n.keys:  # as in NumPy, a list goes with the axes as they were named
-            lengths = dict(zip(chosen, lengths.values(), strict=True))
-        if (
-            self.inverse
-            and halved is not None
-            and self.n
-            and not self.n.keys
-            and not self.n.values[1:]
-        ):
-            lengths = {halved: self.n.values[0]}  # the other axes of a spectrum are whole
+        lengths = self.lengths(source.axes, chosen)
         wishes = self.radix.assign(source.axes, tuple(chosen))
-        if (
-            self.inverse
-            and 0 in chosen
-            and check_spectrum_table(source, halved == 0, self.shift, notes)
-        ):
-            lengths.setdefault(0, source.shape[0])
         transforms = []
         # The real signal is at one end: its axis goes first, or in an inverse last.
         order = sorted(set(chosen) - {halved}, reverse=True)
@@ -318,11 +319,8 @@ class Fft(Step):
             if not present or not length:
                 remedy = "give the length with -n" if present else "it needs at least one sample"
                 raise ShapeError(f"the transform of axis {name} would have length 0; {remedy}")
-            if is_halved_input and axis not in lengths:
-                notes["length"] = (
-                    f"the signal is assumed to have the even length {length}; "
-                    f"give -n {length}, or -n {length + 1} if it was odd"
-                )
+            if is_halved_input and axis not in lengths and not source.metadata.is_bare:
+                raise missing_length(present)
             wish = wishes.get(axis)
             plan = None if wish is None else wished_plan(wish, length, name)
             taken = min(present, length // 2 + 1 if is_halved_input else length)
@@ -335,18 +333,5 @@ class Fft(Step):
     def _scale(self, length: int) -> float:
         if self.norm == "ortho":
             return math.sqrt(1 / length)
-        return 1 / length if self.norm == ("backward" if self.inverse else "forward") else 1.0
-
-
-def _without_pairs(source: Description) -> Description:
-    if source.shape[-1:] != (2,):
-        raise ShapeError(
-            f"--interleaved needs a last axis of 2, real and imaginary, but the shape is "
-            f"{source.shape}; for a real signal add --real"
-        )
-    metadata = source.metadata.without_colours()
-    if source.axes[-1] == "C":
-        metadata = metadata.without_channels()
-    return Description(
-        source.shape[:-1], source.dtype, source.axes[:-1], source.spacing[:-1], metadata
-    )
+        divided = "backward" if self.inverse else "forward"
+        return 1 / length if (self.norm or "backward") == divided else 1.0

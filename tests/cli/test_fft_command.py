@@ -87,15 +87,22 @@ def test_the_first_column_is_frequency(first, cells, option, rate):
     rows = "".join(f"{cell},{value}\n" for cell, value in zip(cells, values, strict=True))
     Path("in.csv").write_text(f"{first},v\n{rows}")
     said = voxwave_command(f"fft in.csv -o out.csv {option}").stderr
-    assert "cycles per ms" in said if "ms" in first else not said
-    found = table()
-    assert list(found) == ["frequency", "v_real", "v_imag"]
-    np.testing.assert_allclose(found["frequency"], np.fft.fftfreq(10, 1 / rate))
+    found, name = table(), "frequency (1/ms)" if "ms" in first else "frequency"
+    assert list(found) == [name, "v_real", "v_imag"] and not said
+    np.testing.assert_allclose(found[name], np.fft.fftfreq(10, 1 / rate))
     np.testing.assert_allclose(found["v_real"] + 1j * found["v_imag"], np.fft.fft(values))
 
 
 @pytest.mark.parametrize(
-    ("there", "back"), [("--real", "--real -n 9"), ("", "--real"), ("--shift", "--shift")]
+    ("there", "back"),
+    [
+        ("--real", "--real -n 9"),
+        ("--real", "-n 9"),
+        ("--real", "--rate 10"),
+        ("", "--real"),
+        ("--shift", "--shift"),
+        ("--shift", ""),
+    ],
 )
 def test_a_table_is_read_back(there, back):
     voxwave.write("in.csv", voxwave.Table({"t": np.arange(9) / 10, "a": noise(9), "b": range(9)}))
@@ -106,11 +113,17 @@ def test_a_table_is_read_back(there, back):
 
 
 @pytest.mark.parametrize(
-    ("there", "remedy"), [("--real", "add --real"), ("--shift", "add --shift")]
+    ("there", "back", "remedy"),
+    [
+        ("--real", "", "give -n 4, or -n 5"),
+        ("", "--shift", "leave --shift out"),
+        ("", "--slice t=1:", "keep all its rows"),
+        ("--spectrum power", "", "no phase"),
+    ],
 )
-def test_a_table_shows_when_an_option_is_missing(there, remedy):
+def test_a_table_shows_when_an_option_is_missing(there, back, remedy):
     voxwave_command(f"fft - -o s.csv {there}", input=b"t,v\n0,1\n1,5\n2,3\n3,0\n")
-    assert remedy in voxwave_command("fft s.csv --inverse -o out.csv", status=1).stderr
+    assert remedy in voxwave_command(f"fft s.csv --inverse -o out.csv {back}", status=1).stderr
 
 
 def test_sound_comes_back_at_its_rate_and_level():
@@ -126,13 +139,15 @@ def test_a_spectrogram_as_a_table():
     wavfile.write("in.wav", 100, np.cos(2 * np.pi * 25 * np.arange(24) / 100))
     shell("voxwave fft in.wav --frame 80ms --real --spectrum magnitude > out.csv")
     found = table()
-    assert list(found) == ["time", "0", "12.5", "25", "37.5", "50"]
-    np.testing.assert_allclose([found["time"], found["25"]], [np.arange(1, 6) * 0.04, [4] * 5])
+    assert list(found) == ["time (s)", "0", "12.5", "25", "37.5", "50"]
+    np.testing.assert_allclose([found["time (s)"], found["25"]], [np.arange(1, 6) * 0.04, [4] * 5])
 
 
 def test_gaps_and_uneven_rows_name_their_remedy():
-    said = voxwave_command("fft - -o out.csv", input=b"t,v\n0,1\n1,\n3,3\n4,0\n").stderr
-    assert "unevenly" in said and "interp --nan fill" in said
+    said = voxwave_command("fft - -o out.csv", input=b"t,v\n0,1\n1,\n2,3\n3,0\n").stderr
+    assert "interp --nan fill" in said
+    uneven = b"t,v\n0,1\n1,2\n3,3\n4,0\n"
+    assert "interp --step" in voxwave_command("fft - -o out.csv", input=uneven, status=1).stderr
 
 
 @pytest.mark.parametrize(("storage", "dtype"), [("float16", "f2"), ("bfloat16", "f4")])

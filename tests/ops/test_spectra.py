@@ -175,7 +175,7 @@ def test_rings(device, here):
     succeeds(
         f"fft x.tif -o r.csv --radial --real --spectrum db --device {device.name} --preview r.png"
     )
-    assert Path("r.csv").read_text().startswith("frequency,c0,c1\n")
+    assert Path("r.csv").read_text().startswith("frequency (1/um),c0,c1\n")
     np.testing.assert_allclose(voxwave.read("r.csv").data, 10 * np.log10(expected))
 
 

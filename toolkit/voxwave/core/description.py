@@ -96,7 +96,9 @@ class Description:
     @cached_property
     def is_listed(self) -> bool:
         """Whether it holds arrays or a map's tags, which make it too rare to cache."""
-        coordinates = filter(None, (one.coordinate for one in self.dimensions))
+        made = self.metadata.spectrum
+        axes = (*self.dimensions, *(one.signal for one in (made.axes if made else ())))
+        coordinates = filter(None, (one.coordinate for one in axes))
         listed = (isinstance(one, Column) or one.is_on_map for one in coordinates)
         return self.metadata.table is not None or any(listed)
 

@@ -16,6 +16,8 @@ from voxwave_cli.options import (
 from voxwave_cli.painter import load_painter
 
 if TYPE_CHECKING:
+    from voxwave.core.columns import Column
+    from voxwave.core.coordinates import Axis
     from voxwave.formats.base import Source
     from voxwave.formats.inputs import InputFile
     from voxwave.formats.opening import ReadOptions
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 @index_base_option
 @message_options
 def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: Any) -> None:
-    """Show each file's shape, type, axes and spacing.
+    """Show each file's shape, type, axes, spacing and ranges.
 
     \b
     Examples:
@@ -104,7 +106,12 @@ def _facts(name: str, source: "Source") -> dict[str, Any]:
         "dtype": str(description.dtype),
         "axes": description.axes,
         "spacing": {axis: step._asdict() for axis, step in description.named_spacing.items()},
+        "dimensions": list(
+            map(_axis_facts, description.names, description.dimensions, description.shape)
+        ),
+        "kind": metadata.kind.value,
     }
+    facts |= {key: text for key, text in (("name", metadata.name), ("unit", metadata.unit)) if text}
     if source.matrix:
         facts |= {"entries": source.matrix.nnz, "row_lengths": _spread(source.matrix.indptr)}
     if source.chunks:
@@ -133,6 +140,67 @@ def _facts(name: str, source: "Source") -> dict[str, Any]:
     return facts
 
 
+def _axis_facts(letter: str, axis: "Axis", length: int) -> dict[str, Any]:
+    from voxwave.core.coordinates import Grid
+
+    own = axis.coordinate
+    facts: dict[str, Any] = {"axis": letter, "name": axis.name}
+    if isinstance(own, Grid):
+        first, last = (float(f"{end:.12g}") for end in own.at([0, length - 1]))
+        facts |= {"first": first, "last": last, "unit": own.unit, "even": True}
+        facts["reference"] = str(own.reference or "")
+    elif own and (ends := own.between_rows([0, length - 1]) if length else None):
+        first, last = _as_json(ends.as_dates())
+        facts |= {"name": axis.name or own.name, "first": first, "last": last}
+        if own.calendar:
+            facts["calendar"] = own.calendar.name
+        else:
+            facts["unit"] = own.unit or str(dict(own.attributes).get("units", ""))
+        if own.values.dtype.kind in "iufmM":
+            facts["even"] = own.is_even
+    return {key: value for key, value in facts.items() if value != ""}
+
+
+def _as_json(column: "Column") -> list[Any]:
+    """Return its values as numbers, or as ISO 8601 in their own zone."""
+    import numpy as np
+
+    from voxwave.core.zones import offset_text
+
+    values = column.values
+    if values.dtype.kind == "m":
+        return [str(one) for one in values.astype("m8[us]").tolist()]
+    if values.dtype.kind == "M":
+        if column.utc_offset is None or np.isnat(values).any():
+            return list(np.datetime_as_string(values, "auto").tolist())
+        offsets = ((column.local - values) // np.timedelta64(1, "m")).tolist()
+        dates = np.datetime_as_string(column.local, "auto", "UTC")
+        return [
+            (date.removesuffix("Z") if "T" in date else f"{date}T00:00") + offset_text(offset)
+            for date, offset in zip(dates.tolist(), offsets, strict=True)
+        ]
+    if values.dtype.kind == "f":  # by their shortest digits; and JSON has no NaN
+        return [float(str(one)) if np.isfinite(one) else str(one) for one in values]
+    return [one if isinstance(one, int) else str(one) for one in values.tolist()]
+
+
+def _axis_text(facts: dict[str, Any]) -> str:
+    name = facts.get("name", "")
+    if "first" not in facts:
+        return str(name)
+    ends = (facts["first"], facts["last"])
+    first, last = (f"{end:.10g}" if isinstance(end, float) else end for end in ends)
+    notes = [
+        facts.get("reference"),
+        facts.get("calendar") not in (None, "standard") and f"{facts['calendar']} calendar",
+        facts.get("even") is False and "uneven",
+    ]
+    text = f"{first} to {last} {facts.get('unit', '')}".rstrip()
+    if any(notes):
+        text += f" ({', '.join(filter(None, notes))})"
+    return f"{name}: {text}" if name else text
+
+
 def _spread(offsets: Any) -> dict[str, float]:
     import numpy as np
 
@@ -149,6 +217,8 @@ def _listed(names: Sequence[str], most: int = 24) -> str:
 
 def _as_text(facts: dict[str, Any]) -> str:
     steps = (f"{axis}={s['value']:g}{s['unit']}" for axis, s in facts["spacing"].items())
+    kind = facts["kind"] != "measurement" and facts["kind"]
+    values = filter(None, (facts.get("name"), "unit" in facts and f"in {facts['unit']}", kind))
     rows = {
         "format": facts["format"] + (f" ({facts['dialect']})" if "dialect" in facts else ""),
         "shape": format_shape(facts["shape"]),
@@ -160,10 +230,9 @@ def _as_text(facts: dict[str, Any]) -> str:
         ),
         "axes": facts["axes"] + (" (unlabelled)" if set(facts["axes"]) == {"Q"} else ""),
         "spacing": ",".join(steps) or "unknown",
+        "values": ", ".join(values),
         "channels": _listed(facts.get("channel_names", ())),
         "series": _listed(facts.get("columns", ())),
-        "along": (facts.get("coordinate") or "")
-        + (" (uneven)" if facts.get("evenly_spaced") is False else ""),
         "text": _listed(facts.get("text_columns", ())),
         "sound": f"{facts['sample_rate']:g} Hz, {facts['encoding']}" if "encoding" in facts else "",
         "nodata": str(facts.get("nodata", "")),
@@ -172,7 +241,9 @@ def _as_text(facts: dict[str, Any]) -> str:
             for one in facts.get("scaling", ())
         ),
     }
-    lines = [facts["file"], *(f"  {key:<9}{value}" for key, value in rows.items() if value)]
+    ranges = [(one["axis"], _axis_text(one)) for one in facts["dimensions"]]
+    shown_rows = [*rows.items(), *ranges]
+    lines = [facts["file"], *(f"  {key:<9}{value}" for key, value in shown_rows if value)]
     for key, summary in facts.get("series", {}).items():
         shown = "  (shown above)" if key == facts["selected"] else ""
         lines.append(f"  --select {key}: {summary}{shown}")

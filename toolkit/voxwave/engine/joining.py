@@ -10,9 +10,9 @@ import numpy as np
 from voxwave.core.columns import Column
 from voxwave.core.inputs import HeldArray
 from voxwave.core.regions import whole
-from voxwave.core.units import simplest
 from voxwave.data.tabulating import Tabulation, columns_of, tabulate
 from voxwave.engine.common_units import in_common_units
+from voxwave.formats.columns import row_positions
 from voxwave.formats.writing import Output
 
 _BLANKS = {"U": "", "M": "NaT", "m": "NaT"}
@@ -56,13 +56,11 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
 
 def _columns(rows: HeldArray) -> list[Column]:
     """Evenly spaced rows get their times, as they do in a table of their own."""
-    columns = columns_of(rows.block, rows.description)
-    step = rows.description.spacing[0]
-    if step and step.measures == "time" and not rows.description.coordinate(0):
-        seconds = simplest(step.to("s"))
-        times = np.arange(len(rows.block)) * float(seconds.numerator) / seconds.denominator
-        columns.insert(0, Column("time", times))
-    return columns
+    description = rows.description
+    if positions := row_positions(description):
+        listed = replace(positions, values=positions.values[0 : len(rows.block)])
+        description = description.with_coordinate(0, listed)
+    return columns_of(rows.block, description)
 
 
 def _keyed(columns: Sequence[Column]) -> dict[tuple[str, int], Column]:

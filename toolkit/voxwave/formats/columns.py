@@ -1,5 +1,6 @@
 """A table as a source, whose columns are held in memory; and as a sink."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.columns import Column, Columns
+from voxwave.core.coordinates import Grid
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HeldArray, HostArray
 from voxwave.core.regions import Box, as_slice
-from voxwave.core.units import Quantity
-from voxwave.data.tabulating import Tabulation, complex_names, tabulate
+from voxwave.core.units import Quantity, simplest, unit_in_name
+from voxwave.data.tabulating import Tabulation, complex_names, name_and_unit, tabulate
 from voxwave.formats.base import Format, Sink, Source
 from voxwave.formats.declared import numbers_among
 from voxwave.formats.raw import RawArray
+
+# In steps: a start this near to a whole number of them is one.
+_ROUNDING = 1e-6
 
 
 class TableSource(HeldArray, Source):
@@ -79,12 +84,49 @@ class _Positions:
 
     dtype = np.dtype(np.float64)
 
-    def __init__(self, step: float) -> None:
-        self._step, self._rate = step, round(1 / step)
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
 
     def __getitem__(self, rows: slice) -> HostArray:
-        index, rate = np.arange(rows.start, rows.stop), self._rate
-        return index / rate if rate and 1 / rate == self._step else index * self._step
+        grid, index = self._grid, np.arange(rows.start, rows.stop)
+        # Dividing whole numbers gives 0.3 where multiplying gives 0.30000000000000004.
+        step, first = simplest(grid.step), grid.start / grid.step
+        if abs(first - round(first)) > _ROUNDING:
+            return np.asarray(grid.at(index))
+        return (index + float(round(first))) * step.numerator / step.denominator + 0.0
+
+
+def row_positions(description: Description) -> Column | None:
+    """Return the column that says where each row lies, under a header that names its unit.
+
+    That of a grid has no array, but gives the values for any slice.
+    """
+    if not description.shape:
+        return None
+    axis, is_table = description.dimensions[0], description.metadata.table is not None
+    own = axis.coordinate
+    if isinstance(own, Column):
+        shown = own.as_dates()
+        if is_table:
+            return replace(shown, name=shown.name and _with_unit(shown.name, shown))
+        name = shown.name or axis.name or ("time" if axis.letter == "T" else description.names[0])
+        return replace(shown, name=_with_unit(name, shown), place=0)
+    if own is None or not own.unit:
+        return None
+    is_time = Quantity(1, own.unit).measures == "time"
+    has_series = math.prod(description.shape[1:]) == 1 or description.channel_axis == 1
+    if not (is_time or axis.letter == "T" or has_series):
+        return None  # an image is written as a plain matrix
+    return Column(f"{'time' if is_time else 'x'} ({own.unit})", _Positions(own), unit=own.unit)
+
+
+def _with_unit(name: str, column: Column) -> str:
+    unit = column.unit or dict(column.attributes).get("units")
+    if not unit or unit == "1" or column.values.dtype.kind not in "iuf":
+        return name
+    stem, named = name_and_unit(name)
+    is_named = unit in (named, unit_in_name(stem)) or name.endswith((f"({unit})", f"_{unit}"))
+    return name if is_named else f"{name} ({unit})"
 
 
 class TableSink(Sink):
@@ -104,15 +146,7 @@ class TableSink(Sink):
         self._held = np.empty((self.rows, self.series), dtype) if dtype.hasobject else None
         table = description.metadata.table or Columns()
         #: The columns beside the series, by their places.
-        self.carried = [column for column in (description.coordinate(0), *table.text) if column]
-        # The times of a sound are kept as a coordinate; an image's rows need none.
-        step = description.spacing[0] if shape else None
-        if (
-            step
-            and not description.coordinate(0)
-            and (description.axes[0] == "T" or self.series == 1)
-        ):
-            self.carried.insert(0, Column(_axis_name(step), _Positions(step.value)))
+        self.carried = [column for column in (row_positions(description), *table.text) if column]
         self.carried.sort(key=lambda column: column.place)
 
     def write(self, box: Box, data: HostArray) -> None:
@@ -144,7 +178,7 @@ class TableSink(Sink):
             if is_optional and not is_complex and not any(column.name for column in self.carried):
                 return None
             numbered = [f"series{number}" for number in range(self.series)]
-            names = numbered if self.series > 1 else ["" if is_complex else "value"]
+            names = numbered if self.series > 1 else [self.description.metadata.name]
         names = complex_names(names) if is_complex else ["value"] if names == [""] else names
         return self.with_carried(names, lambda column: column.name)
 
@@ -155,8 +189,3 @@ class TableSink(Sink):
 
     def close(self) -> None:
         self._spool.close()
-
-
-def _axis_name(step: Quantity) -> str:
-    name = "time" if step.measures == "time" else "x"
-    return name if step.unit == "s" else f"{name} ({step.unit})"

@@ -116,7 +116,9 @@ def open_source(
         source = _open_file(files, options, cache)
     else:
         of_layers = replace(options, is_stacked=True)
-        source = Stacked(files, lambda file: _open_file(file, of_layers, cache))
+        source = Stacked(
+            files, lambda file: _open_file(file, of_layers, cache), options.layout, options.spacing
+        )
     with ExitStack() as cleanup:
         cleanup.enter_context(source)
         require_sane_shape(source.description.shape)

@@ -9,6 +9,7 @@ import numpy as np
 from voxwave.core.axes import PerAxis
 from voxwave.core.cutting import cut_description
 from voxwave.core.inputs import HostArray
+from voxwave.core.pairing import reordered
 from voxwave.core.regions import Box, ceil_div, index_of, pieces, spliced
 from voxwave.data.sparse import SparseMatrix
 from voxwave.formats.base import SCRATCH_BYTES, Source
@@ -65,12 +66,10 @@ class Picked(View):
         self._axis = axis = full.channel_axis
         if axis is None:
             return
-        metadata = metadata.without_colours() if full.axes[axis] == "S" else metadata
-
-        metadata = replace(metadata.of_channels(self._indices), speakers=0)
-        self.description = replace(
-            full, shape=spliced(full.shape, axis, (len(keys),)), metadata=metadata
-        )
+        picked = reordered(full, {axis: self._indices}).with_metadata(speakers=0)
+        if full.axes[axis] == "S":
+            picked = replace(picked, metadata=picked.metadata.without_colours())
+        self.description = picked
 
     def read(self, box: Box, out: HostArray) -> None:
         if self._axis is None:

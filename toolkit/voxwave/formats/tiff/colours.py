@@ -1,14 +1,19 @@
 """What a TIFF's samples mean as colours."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
+from voxwave.core.regions import Box, index_of, slabs
+from voxwave.formats.base import SCRATCH_BYTES, Source
 from voxwave.formats.tiff import tags
+from voxwave.formats.views import View
 
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
-_OTHER_SPACES = {tags.YCBCR: "YCbCr", 8: "CIELab", 9: "CIELab", 10: "CIELab"}
+_OTHER_SPACES = {tags.YCBCR: "YCbCr", 9: "CIELab", 10: "CIELab"}
 _LEAST_GREY_SHARE = 0.75
 _MOST_PIXELS_TO_COUNT = 2**22
 
@@ -67,6 +72,39 @@ def photometric_of(keyframe: Any) -> int:
         return tags.RGB  # as the decoder delivers it
     kept = (tags.MIN_IS_WHITE, tags.RGB, tags.CMYK)
     return int(keyframe.photometric) if keyframe.photometric in kept else tags.MIN_IS_BLACK
+
+
+def holds_lab(keyframe: Any, source: Source) -> bool:
+    return bool(keyframe.photometric == tags.CIELAB and source.description.dtype.kind in "iu")
+
+
+class Lab(View):
+    """L*, a* and b* in their own units. The file has L* unsigned, beside two signed samples."""
+
+    def __init__(self, base: Source, bits: int) -> None:
+        super().__init__(base)
+        own = base.description
+        if bits not in (8, 16):
+            raise FormatError(f"CIELab samples of {bits} bits cannot be read")
+        self._axis = own.axes.find("S")
+        self._has_chroma = self._axis >= 0 and own.shape[self._axis] >= 3
+        self.description = replace(own, dtype=np.dtype(np.float32))
+
+    def read(self, box: Box, out: HostArray) -> None:
+        for piece in slabs(box, SCRATCH_BYTES // 8):
+            self._convert(self.base.load(piece), piece, out[index_of(piece, box)])
+
+    def _convert(self, stored: HostArray, box: Box, out: HostArray) -> None:
+        levels = 256**stored.itemsize
+        unsigned, signed = (stored.view(f"{kind}{stored.itemsize}") for kind in "ui")
+        for place, sample in enumerate(box[self._axis] if self._axis >= 0 else range(1)):
+            at = (slice(None),) * self._axis + (place,) if self._axis >= 0 else (...,)
+            if sample == 0:
+                out[at] = unsigned[at] * (100 / (levels - 1))
+            elif sample < 3 and self._has_chroma:
+                out[at] = signed[at] * (256 / levels)
+            else:
+                out[at] = unsigned[at]
 
 
 def colour_warnings(keyframe: Any) -> list[str]:

@@ -19,6 +19,7 @@ from voxwave.formats.tiff.choosing import Target, choose_dialect
 from voxwave.formats.tiff.geotiff import scaling_text
 from voxwave.formats.tiff.imagej import SIGNED_SHIFT
 from voxwave.formats.tiff.placement import placement_for
+from voxwave.formats.tiff.planes import plane_fields
 
 T = TypeVar("T")
 # Beyond this, 32-bit offsets leave no room for the page headers.
@@ -181,6 +182,8 @@ def _ome(description: Description) -> dict[str, Any]:
     if tables := _of_each_channel(description, description.metadata.channel_luts):
         colours = [int.from_bytes(colour_of(table) + b"\xff", signed=True) for table in tables]
         fields.setdefault("Channel", {})["Color"] = colours
+    if planes := plane_fields(description):
+        fields["Plane"] = planes
     return {"shape": description.shape, "metadata": fields, **_in_centimetres(description)}
 
 

@@ -18,6 +18,7 @@ from voxwave.formats.tiff import TiffExtras, imagej, ome, tags
 from voxwave.formats.tiff.colours import display_table, photometric_of
 from voxwave.formats.tiff.geotiff import nodata_of, placement_of
 from voxwave.formats.tiff.instruments import Spacings, recorded_spacings
+from voxwave.formats.tiff.planes import with_planes
 from voxwave.formats.tiff.resolution import resolution_spacings
 
 
@@ -50,7 +51,8 @@ def describe(tiff: Any, series: Any) -> Description:
             imagej.spacings_of(fields, keyframe),
             imagej.with_channels(metadata, fields, channels, dtype == np.int16),
         )
-    if tiff.is_ome and (pixels := ome.pixels_of(tiff, series)) is not None:
+    pixels = ome.pixels_of(tiff, series) if tiff.is_ome else None
+    if pixels is not None:
         spacings, metadata = spacings | ome.spacings_of(pixels), ome.with_channels(metadata, pixels)
     if channels == 1 and not metadata.channel_luts:
         metadata = replace(metadata, channel_luts=display_table(tiff, series))
@@ -76,6 +78,8 @@ def describe(tiff: Any, series: Any) -> Description:
     for name, grid in placement.grids().items() if placement else ():
         if name in description.names:
             description = description.with_coordinate(description.names.rindex(name), grid)
+    if pixels is not None:
+        description = with_planes(description, pixels)
     return with_spectrum(description, own[2]) if own else description
 
 

@@ -30,7 +30,7 @@ def spelled(step: Quantity) -> tuple[float, str]:
     )
 
 
-def _spacing(size: Any, unit: str, measures: str) -> Quantity | None:
+def quantity(size: Any, unit: str, measures: str) -> Quantity | None:
     """A prefix's case matters here: Mm is a thousand kilometres."""
     prefix, base = unit[:-1], unit[-1:]
     if unit in _METRES or (
@@ -55,7 +55,7 @@ def pixels_of(tiff: Any, series: Any) -> ElementTree.Element | None:
 
 def spacings_of(pixels: ElementTree.Element) -> dict[str, Quantity | None]:
     def declared(field: str, usual_unit: str, measures: str) -> Quantity | None:
-        return _spacing(pixels.get(field), pixels.get(f"{field}Unit", usual_unit), measures)
+        return quantity(pixels.get(field), pixels.get(f"{field}Unit", usual_unit), measures)
 
     found = {name: declared(f"PhysicalSize{name.upper()}", "um", "length") for name in "xyz"}
     found["t"] = declared("TimeIncrement", "s", "time")

@@ -11,7 +11,7 @@ from voxwave.core.regions import format_shape
 from voxwave.formats.base import SeveralArrays, Source
 from voxwave.formats.opening import Reading, ReadOptions
 from voxwave.formats.tiff import imagej, scanimage
-from voxwave.formats.tiff.colours import colour_warnings, true_colours
+from voxwave.formats.tiff.colours import Lab, colour_warnings, holds_lab, true_colours
 from voxwave.formats.tiff.damage import (
     check_page_chain,
     check_plane_count,
@@ -59,6 +59,8 @@ def _opened_series(reading: Reading, tiff: Any) -> Source:
     source = with_declared_values(source, reading, tiff, keyframe)
     if (colours := true_colours(tiff, series)) is not None:
         source = Paletted(source, colours, options.nodata_as_nan)
+    if holds_lab(keyframe, source):
+        source = Lab(source, keyframe.bitspersample)
     return source if keyframe.is_mask else with_mask(source, reading, tiff, keyframe)
 
 

@@ -21,7 +21,7 @@ GEOTIFF = {
     "ascii_params": (34737, "s"),
 }
 
-MIN_IS_WHITE, MIN_IS_BLACK, RGB, PALETTE, CMYK, YCBCR = 0, 1, 2, 3, 5, 6
+MIN_IS_WHITE, MIN_IS_BLACK, RGB, PALETTE, CMYK, YCBCR, CIELAB = 0, 1, 2, 3, 5, 6, 8
 
 
 def pixel_size(keyframe: Any, tag: int) -> float:

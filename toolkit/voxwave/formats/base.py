@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 #: The size of the buffers through which data is reordered or converted on its way.
 SCRATCH_BYTES = 2**20
-#: By these, CF names the arrays that say where the samples of another lie.
-PLACING_ATTRIBUTES = ("coordinates", "bounds", "grid_mapping")
 
 
 class SeveralArrays(FormatError):

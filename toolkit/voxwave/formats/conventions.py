@@ -85,6 +85,11 @@ def json_fill_attributes(description: Description) -> dict[str, Any]:
     return {"_FillValue": int(marker)}
 
 
+def with_plain_markers(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes with a fill that JSON holds as text turned into its number."""
+    return {**attributes, "_FillValue": _numbers(attributes.get("_FillValue", ()))}
+
+
 def _scalings(attributes: Mapping[str, Any], unscale: bool | None) -> tuple[Scaling, ...]:
     found = []
     for key, usual in ("scale_factor", 1), ("add_offset", 0):

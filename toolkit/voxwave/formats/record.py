@@ -1,104 +1,141 @@
-"""The ``voxwave`` attribute of Zarr and HDF5: what those formats have no place for.
+"""What a format has no place for, as JSON: the ``voxwave`` attribute of Zarr, HDF5 and TIFF.
 
 Other programs copy attributes along while they change the data, so the format's own metadata wins.
 """
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED
+from voxwave.core.axes import ALL_UNLABELLED, parse_layout
+from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.dtypes import holds
-from voxwave.core.metadata import Kind
-from voxwave.core.units import parse_spacing
+from voxwave.core.metadata import Frames, Kind
+from voxwave.data.cf.variables import handed_on
 from voxwave.formats.declared import scalings_of
-from voxwave.formats.spectra import spectrum_entries, with_spectrum
+from voxwave.formats.recorded_axes import axis_record, axis_records_in, restored_axis
 from voxwave.formats.wav.encodings import ENCODINGS
 
 KEY = "voxwave"
-_LETTERS = {
-    **{letter: letter.upper() for letter in "tczyxs"},
-    "time": "T",
-    "channel": "C",
-    "channels": "C",
-    "band": "C",
-    "rgb": "S",
-}
+#: What ``with_record`` raises for a record that is malformed.
+MALFORMED = TypeError, ValueError, LookupError, AttributeError
+# The types that values of each kind can have.
+_TYPES = {Kind.MASK: "biu", Kind.LABELS: "iu", Kind.SPECTRUM: "iufc"}
 
 
-def labels_of(names: list[Any]) -> str:
-    """For axes that a file names."""
-    letters = [_LETTERS.get(str(name).lower(), UNLABELLED) for name in names]
-    return "".join(one if letters.count(one) == 1 else UNLABELLED for one in letters)
-
-
-def record_of(description: Description, is_whole: bool) -> dict[str, Any]:
-    """Without ``is_whole``, the format has the spacing and the channels' names itself."""
-    metadata = description.metadata
-    own: dict[str, Any] = {"axes": description.axes, "shape": description.shape}
-    if is_whole:
-        own["spacing"] = [step and f"{step.value!r}{step.unit}" for step in description.spacing]
-        own["channel_names"] = metadata.channel_names
-    if metadata.encoding:
-        own["encoding"] = metadata.encoding
-    if metadata.kind is Kind.LABELS and description.dtype.kind in "iu":
-        own["labels"] = True
-    return own | spectrum_entries(description)
-
-
-def restated(
-    own: dict[str, Any], found: Description, places: Sequence[int | None]
+def record_of(
+    description: Description, is_whole: bool = False, dimensions: Sequence[str] | None = None
 ) -> dict[str, Any]:
-    """Return what still holds of a record, for the array that the format's metadata describes.
+    """Return the record. Without ``is_whole``, the format has spacings and channels' names itself.
 
-    ``places`` has, for each axis, the one of the record that bears its name, if any does.
+    ``dimensions`` are those of a CF dataset, which has names, units and listed positions too.
     """
-    is_in_order = list(places) == list(range(len(own["axes"])))
-    axes, spacing, is_cut = list(found.axes), [], []
-    for axis, place in enumerate(places):
-        if place is not None and (is_in_order or own["axes"][place] not in ALL_UNLABELLED):
-            axes[axis] = own["axes"][place]
-        # The first stores had no shape in their record.
-        is_cut.append(
-            place is None or ("shape" in own and own["shape"][place] != found.shape[axis])
-        )
-        spacing.append(own["spacing"][place] if own.get("spacing") and not is_cut[axis] else None)
-    current = own | {"axes": "".join(axes), "spacing": spacing}
-    if any(is_cut) or not is_in_order:
-        current["frames"] = None
-        if isinstance(own.get("spectrum"), dict) and not is_in_order:
-            current["spectrum"] = own["spectrum"] | {"is_whole": False}
-    channel_places = [own["axes"].index(label) for label in "CS" if label in own["axes"]]
-    if any(place not in places or is_cut[places.index(place)] for place in channel_places[:1]):
-        current |= {"channel_names": None, "scalings": None}
-    return current
-
-
-def with_record(description: Description, own: dict[str, Any]) -> Description:
-    """A record that is malformed raises TypeError, ValueError, LookupError or AttributeError."""
-    dtype = description.dtype
-    for axis, recorded in enumerate(own["spacing"]):
-        if recorded and parse_spacing(recorded) != description.spacing[axis]:
-            description = description.with_spacing({axis: parse_spacing(recorded)})
-    found: dict[str, Any] = {
-        "kind": Kind.LABELS if own.get("labels") is True else Kind.MEASUREMENT,
+    metadata, is_dataset = description.metadata, dimensions is not None
+    own: dict[str, Any] = {"axes": description.axes, "shape": description.shape}
+    axes = [axis_record(axis, is_whole, not is_dataset) for axis in description.dimensions]
+    optional = {
+        "dimensions": dimensions,
+        "coordinates": any(axes) and axes,
+        "channel_names": is_whole and metadata.channel_names,
+        "name": not is_dataset and metadata.name,
+        "unit": not is_dataset and metadata.unit,
+        "attributes": not is_dataset and dict(metadata.attributes),
+        "kind": metadata.kind is not Kind.MEASUREMENT and metadata.kind.value,
+        "encoding": metadata.encoding,
+        "frames": metadata.frames and metadata.frames._asdict(),
     }
-    if own.get("channel_names"):
-        found["channel_names"] = tuple(map(str, own["channel_names"]))
-    if own.get("encoding") in ENCODINGS and dtype.kind == "f":
-        found["encoding"] = own["encoding"]
-    # The first release kept a marker and a scale here. They are now in the CF attributes.
-    if "nodata" in own and dtype.kind in "iuf" and holds(dtype, float(own["nodata"])):
-        found["nodata"] = float(own["nodata"])
-    axis = description.channel_axis
-    if own.get("scalings") and len(own["scalings"]) in (
-        1,
-        1 if axis is None else description.shape[axis],
-    ):
-        found["scalings"] = scalings_of(*zip(*own["scalings"], strict=True))
-    return with_spectrum(description.with_metadata(**found), own)
+    return own | {key: value for key, value in optional.items() if value}
+
+
+def parsed_record(stored: Any) -> dict[str, Any]:
+    """Return the record that an attribute holds, as text or not. It is empty if there is none."""
+    with suppress(*MALFORMED, RecursionError):
+        return dict(json.loads(stored) if isinstance(stored, str) else stored)
+    return {}
+
+
+def with_record(
+    found: Description, own: dict[str, Any], places: Sequence[int | None] | None = None
+) -> Description:
+    """Return what the format's own metadata describes, with what still holds of a record.
+
+    ``places`` has, for each axis, the one of the record that bears its name, if any does. By
+    default they are paired by their letters.
+    """
+    letters = parse_layout(own["axes"])
+    places = _places_by_letter(found, own) if places is None else places
+    is_in_order = list(places) == list(range(len(letters)))
+    # The first stores had no shape in their record.
+    lengths = own.get("shape")
+    records, axes, intact = axis_records_in(own), [], []
+    for axis, length, place in zip(found.dimensions, found.shape, places, strict=True):
+        if place is None:
+            axes.append(axis)
+            continue
+        if is_in_order or letters[place] not in ALL_UNLABELLED:
+            axis = replace(axis, letter=letters[place])
+        is_cut = lengths is not None and lengths[place] != length
+        axes.append(restored_axis(axis, length, records[place], is_cut))
+        intact += [] if is_cut else [place]
+    parse_layout("".join(axis.letter for axis in axes))
+    found = _with_values(replace(found, dimensions=tuple(axes)), own)
+    if is_in_order and len(intact) == len(letters):
+        found = found.with_metadata(frames=Frames.stored(own.get("frames")))
+    channel_places = [letters.index(letter) for letter in "CS" if letter in letters]
+    if not channel_places or channel_places[0] in intact:
+        found = _with_channels(found, own)
+    return found
 
 
 def without_single_scale(own: dict[str, Any]) -> dict[str, Any]:
     """Return the record less a single scale, which the array's own attributes declared too."""
     return own | {"scalings": None} if len(own.get("scalings") or ()) == 1 else own
+
+
+def as_written(found: Description, own: dict[str, Any]) -> Description:
+    """Return a description with the record's letters, from which the axes' usual names follow."""
+    return replace(found, dimensions=tuple(map(Axis, parse_layout(own["axes"]))))
+
+
+def _places_by_letter(found: Description, own: dict[str, Any]) -> list[int | None]:
+    letters, is_same_shape = own["axes"], tuple(own["shape"]) == found.shape
+    places: list[int | None] = []
+    for axis, letter in enumerate(found.axes):
+        if letter not in ALL_UNLABELLED:
+            places.append(letters.index(letter) if letter in letters else None)
+        else:
+            is_free = is_same_shape and (letters[axis] == letter or letters[axis] not in found.axes)
+            places.append(axis if is_free else None)
+    return places
+
+
+def _with_values(found: Description, own: dict[str, Any]) -> Description:
+    metadata, dtype = found.metadata, found.dtype
+    changes: dict[str, Any] = {
+        "name": metadata.name or str(own.get("name", "")),
+        "unit": metadata.unit or str(own.get("unit", "")),
+        "attributes": handed_on(own.get("attributes", {}) | dict(metadata.attributes)),
+    }
+    # Earlier releases marked only labels and spectrograms.
+    earlier = "labels" if own.get("labels") is True else own.get("frames") and "spectrum"
+    for kind, types in _TYPES.items():
+        if own.get("kind", earlier) == kind.value and dtype.kind in types:
+            changes["kind"] = kind
+    if own.get("encoding") in ENCODINGS and dtype.kind == "f":
+        changes["encoding"] = own["encoding"]
+    # The first release kept a marker and a scale here. They are now in the CF attributes.
+    if "nodata" in own and dtype.kind in "iuf" and holds(dtype, float(own["nodata"])):
+        changes["nodata"] = float(own["nodata"])
+    return found.with_metadata(**changes)
+
+
+def _with_channels(found: Description, own: dict[str, Any]) -> Description:
+    if own.get("channel_names") and not found.metadata.channel_names:
+        found = found.with_metadata(channel_names=tuple(map(str, own["channel_names"])))
+    count = 1 if found.channel_axis is None else found.shape[found.channel_axis]
+    if own.get("scalings") and len(own["scalings"]) in (1, count):
+        found = found.with_metadata(scalings=scalings_of(*zip(*own["scalings"], strict=True)))
+    return found

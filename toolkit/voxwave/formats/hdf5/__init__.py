@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class _Hdf5(ChunkedFormat):
-    holds_nodata = True
+    holds_nodata = holds_rate = True
     name, title, extensions = (
         "hdf5",
         "an HDF5 file",

@@ -3,7 +3,7 @@
 import posixpath
 from typing import Any
 
-from voxwave.formats.base import PLACING_ATTRIBUTES
+from voxwave.data.cf.variables import PLACING_ATTRIBUTES
 from voxwave.formats.hdf5.dimensions import ONLY_A_DIMENSION
 from voxwave.formats.hdf5.tree import attribute, library
 

@@ -14,6 +14,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion, require_sane_shape
 from voxwave.core.regions import Box, cells, format_shape, index_of, intersect, whole
+from voxwave.data.cf.variables import PLACING_ATTRIBUTES
 from voxwave.formats.base import Format, Source, choose_array
 from voxwave.formats.conventions import NAMES, is_unsigned, with_conventions
 from voxwave.formats.hdf5 import HDF5, tree
@@ -47,7 +48,7 @@ def open_hdf5(reading: Reading) -> Source:
         dataset = tree.find(file, key)
         source = DatasetSource(reading, dataset, HDF5)
         if not dataset.dtype.names:
-            source.description, source.warnings = described(source.description, dataset)
+            source.description = described(source.description, dataset)
         found = _with_declared_values(source, dataset, reading.options)
         if len(contents) > 1:
             found.contents, found.selected = contents, key
@@ -92,12 +93,11 @@ def summary(node: Any) -> str:
 def _likely(nodes: dict[str, Any]) -> list[str]:
     """Not the settings, nor the positions along an axis, unless there is nothing else."""
     datasets = {path: node for path, node in nodes.items() if not hasattr(node, "filename")}
-    keys = ("bounds", "coordinates")
     helpers = {
         name
         for node in datasets.values()
-        for key in keys
-        for name in str(tree.attribute(node, key)).split()
+        for key in PLACING_ATTRIBUTES
+        for name in str(tree.attribute(node, key)).replace(":", " ").split()
     }
     minor = {
         path

@@ -81,13 +81,18 @@ def chunk_groups(box: Box, chunks: Shape) -> Iterator[Box]:
 def walk(file: Any) -> Iterator[tuple[str, Any]]:
     """Each dataset and group once, and each link to another file, by their paths."""
     h5py, groups, seen = library(), [("", file)], {file.id}
-    while groups and len(seen) < _MOST_OBJECTS:
+    while groups:
         prefix, group = groups.pop(0)
         for name in sorted(name for name in group if not name.startswith("#")):
             link = group.get(name, getlink=True)
             if isinstance(link, h5py.ExternalLink):
                 yield prefix + name, link
             elif isinstance(link, h5py.HardLink) and (node := group[name]).id not in seen:
+                if len(seen) > _MOST_OBJECTS:
+                    raise FormatError(
+                        f"it holds more than {_MOST_OBJECTS} objects, which are too many to "
+                        "list; copy the dataset that you need into a new file with h5copy"
+                    )
                 seen.add(node.id)
                 if isinstance(node, h5py.Group):
                     groups.append((f"{prefix}{name}/", node))

@@ -1,4 +1,4 @@
-"""Writing one chunked dataset, ``data``, with dimension scales that make the file NetCDF-4 too."""
+"""Writing one chunked dataset, with dimension scales that make the file NetCDF-4 too."""
 
 import json
 import threading
@@ -14,14 +14,13 @@ from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
-from voxwave.core.units import unit_name
+from voxwave.data.cf.writing import dataset_of
 from voxwave.formats.base import Sink
 from voxwave.formats.conventions import scaling_attributes
 from voxwave.formats.destination import Destination
-from voxwave.formats.hdf5.dimensions import ONLY_A_DIMENSION, dimension_names
 from voxwave.formats.hdf5.fills import copy_samples, default_fill, spare_value
 from voxwave.formats.hdf5.tree import chunk_groups, library
-from voxwave.formats.positions import MOST_POSITIONS
+from voxwave.formats.hdf5.variables import write_variables
 from voxwave.formats.record import KEY, record_of
 from voxwave.system.parallel import in_parallel
 
@@ -81,7 +80,8 @@ class Hdf5Sink(Sink):
         self._chunks = chunks if shape and description.size else None
         self._deflates = compress == "zlib" and bool(self._chunks)
         self._description, self._shape, self._dtype = description, shape, dtype
-        self._data = self._create("data", dtype)
+        self._dataset = dataset_of(description)
+        self._data = self._create(self._dataset.name, dtype)
         #: What NetCDF's readers would mask, since the dataset declares no marker of its own.
         self._masked = None
         if is_netcdf and description.metadata.nodata is None:
@@ -102,29 +102,17 @@ class Hdf5Sink(Sink):
 
     def _describe(self, spare_fill: float | None) -> None:
         description, dtype = self._description, self._data.dtype
-        own = record_of(description, is_whole=True)
+        own = record_of(description, is_whole=True, dimensions=self._dataset.dimensions)
         if spare_fill is not None:
             own["spare_fill"] = True
         self._data.attrs.update({KEY: json.dumps(own), **scaling_attributes(description)})
         fill = description.metadata.nodata if spare_fill is None else spare_fill
         if fill is not None and dtype.kind in "iuf":
             self._data.attrs["_FillValue"] = np.array([fill], dtype)
-        for axis, name in enumerate(dimension_names(description)):
-            self._add_scale(description, axis, name)
-
-    def _add_scale(self, description: Description, axis: int, name: str) -> None:
-        length, step = description.shape[axis], description.spacing[axis]
-        if description.axes[axis] not in ALL_UNLABELLED:
-            self._data.dims[axis].label = name
-        if step and length <= MOST_POSITIONS:
-            offset = getattr(description.dimensions[axis].coordinate, "start", 0.0)
-            scale = self._file.create_dataset(name, data=offset + step.value * np.arange(length))
-            scale.attrs["units"] = np.bytes_(unit_name(step.unit))
-            scale.make_scale(name)
-        else:
-            scale = self._file.create_dataset(name, (length,), ">f4")
-            scale.make_scale(f"{ONLY_A_DIMENSION}{length:10}")
-        self._data.dims[axis].attach_scale(scale)
+        for axis, name in enumerate(self._dataset.dimensions):
+            if description.axes[axis] not in ALL_UNLABELLED:
+                self._data.dims[axis].label = name
+        write_variables(self._data, self._dataset)
 
     def _unmask(self) -> float | None:
         """Return a fill that no sample has. If there is none, widen the type instead."""
@@ -132,10 +120,11 @@ class Hdf5Sink(Sink):
             return spare
         if self._dtype.itemsize == 8:
             raise FormatError(f"NetCDF's readers would take {self._masked} as missing; write .h5")
-        wide = self._create("wide", np.dtype(f"i{2 * self._dtype.itemsize}"))
+        name = self._dataset.name
+        wide = self._create(f"wide {name}", np.dtype(f"i{2 * self._dtype.itemsize}"))
         copy_samples(self._data, wide)
-        del self._file["data"]
-        self._file.move("wide", "data")
+        del self._file[name]
+        self._file.move(wide.name, name)
         self._data = wide
         return None
 

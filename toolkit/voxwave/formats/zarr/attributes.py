@@ -5,6 +5,7 @@ that order, and an attribute of our own brings back the order and labels that th
 """
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,19 +14,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.axes import ALL_UNLABELLED, axis_names, parse_layout
+from voxwave.core.axes import ALL_UNLABELLED, axis_names
+from voxwave.core.columns import Column
 from voxwave.core.coordinates import STAGE, Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
 from voxwave.core.metadata import Metadata
 from voxwave.core.units import Quantity, canonical_unit, unit_name
+from voxwave.data.cf.letters import letter_of, with_letters
+from voxwave.data.cf.reading import Lookup, with_companions, with_meaning
 from voxwave.formats.display import colour_of, ramp
 from voxwave.formats.record import (
     KEY,
-    labels_of,
+    MALFORMED,
+    as_written,
+    parsed_record,
     record_of,
-    restated,
     with_record,
     without_single_scale,
 )
@@ -34,6 +39,7 @@ from voxwave.formats.zarr.nodes import Node
 
 # Up to 0.6, and its drafts.
 _KNOWN_VERSION = re.compile(r"0\.[1-6](\D.*)?")
+_SMALL_LENGTHS = ("pm", "angstrom", "nm", "um", "mm")
 _COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
 
 
@@ -58,6 +64,34 @@ def dimension_names(description: Description, order: tuple[int, ...]) -> list[st
     return [names[a] if names.count(names[a]) == 1 else f"{names[a]}{a}" for a in order]
 
 
+def is_dataset(description: Description, levels: int) -> bool:
+    """Return whether it has names or positions that call for a group as xarray writes it."""
+    axes, has_name = description.dimensions, bool(description.metadata.name)
+    if stored_order(description) is None:
+        return has_name or any(axis.name or isinstance(axis.coordinate, Column) for axis in axes)
+    # xarray cannot open a pyramid, whose levels differ in length on axes of one name.
+    return levels == 1 and any(
+        axis.name and (has_name or axis.name != usual or isinstance(axis.coordinate, Column))
+        for axis, usual in zip(axes, description.names, strict=True)
+    )
+
+
+def is_also_an_image(description: Description, dimensions: tuple[str, ...]) -> bool:
+    """Return whether a dataset is a microscope's, which OME-Zarr can describe as it is stored."""
+    order = tuple(range(len(dimensions)))
+    if stored_order(description) != order or [*dimensions] != dimension_names(description, order):
+        return False
+    return all(
+        axis.coordinate is None or (axis.spacing and axis.spacing.unit in _SMALL_LENGTHS)
+        for axis in description.dimensions
+        if axis.letter in "ZYX"
+    )
+
+
+def record_in(array: Node, image: Node | None) -> dict[str, Any]:
+    return parsed_record(array.attributes.get(KEY) or (image or array).attributes.get(KEY))
+
+
 def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str, Any]:
     """What OME-Zarr has no place for."""
     own = record_of(description, is_whole=stored_order(description) is None) | {"order": order}
@@ -65,7 +99,7 @@ def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str
 
 
 def image_attributes(
-    description: Description, order: tuple[int, ...], levels: int, takes_means: bool
+    description: Description, order: tuple[int, ...], paths: list[str], takes_means: bool
 ) -> dict[str, Any]:
     axes, scale, shift = [], [], []
     for axis, name in zip(order, dimension_names(description, order), strict=True):
@@ -75,22 +109,39 @@ def image_attributes(
             step = Quantity(step.to("d"), "d")
         axes.append({"name": name, "type": kind} | ({"unit": unit_name(step.unit)} if step else {}))
         scale.append(step.value if step else 1.0)
-        shift.append(getattr(description.dimensions[axis].coordinate, "start", 0.0))
+        shift.append(_start(description.dimensions[axis], step))
     datasets = []
-    for level in range(levels):
+    is_placed = any(
+        isinstance(one.coordinate, Grid) and one.coordinate.reference == STAGE
+        for one in description.dimensions
+    )
+    for level, path in enumerate(paths):
         factors = np.array([2**level if axis["name"] in ("y", "x") else 1 for axis in axes])
         # A mean lies in the middle of its samples.
         moved = shift + (factors - 1) / 2 * scale if takes_means else np.array(shift)
         transforms = [{"type": "scale", "scale": (factors * scale).tolist()}]
-        transforms += (
-            [{"type": "translation", "translation": moved.tolist()}] if moved.any() else []
-        )
-        datasets.append({"path": str(level), "coordinateTransformations": transforms})
+        if is_placed or moved.any():
+            transforms.append({"type": "translation", "translation": moved.tolist()})
+        datasets.append({"path": path, "coordinateTransformations": transforms})
     ome: dict[str, Any] = {
         "version": "0.5",
         "multiscales": [{"name": "image", "axes": axes, "datasets": datasets}],
     }
     return {"ome": ome}
+
+
+def _start(axis: Axis, step: Quantity | None) -> float:
+    """Return where the first sample lies, if that is a position as OME counts them."""
+    own = axis.coordinate
+    if own is None or step is None or axis.direction < 0:
+        return 0.0
+    if isinstance(own, Grid):
+        start = own.start if own.reference in (None, STAGE) else 0.0
+    elif own.unit and not (own.calendar or own.assumed_step) and len(own.values):
+        start = float(own.values[0])
+    else:
+        return 0.0
+    return Quantity(start, own.unit).to(step.unit)
 
 
 def channel_attributes(
@@ -121,8 +172,13 @@ def channel_attributes(
     return channels
 
 
-def read_attributes(bare: Description, array: Node, image: Node | None, level: int) -> Reading:
-    """``image`` is the OME-Zarr group of which the array is that level."""
+def read_attributes(
+    bare: Description, array: Node, image: Node | None, level: int, lookup: Lookup | None
+) -> Reading:
+    """``image`` is the OME-Zarr group of which the array is that level.
+
+    ``lookup`` finds the arrays beside it, if it lies in a group.
+    """
     warnings: list[str] = []
     if image:
         version = image.ome.get("version") or image.ome["multiscales"][0].get("version")
@@ -132,22 +188,37 @@ def read_attributes(bare: Description, array: Node, image: Node | None, level: i
                 "update voxwave, or export it as one of those"
             )
     try:
-        described = (
-            _from_ome(bare, array, image, level, warnings) if image else _from_names(bare, array)
-        )
-    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        found = _from_ome(bare, array, image, level, warnings) if image else bare
+    except MALFORMED as error:
         raise FormatError(f"its OME-Zarr metadata is damaged ({error})") from error
+    found = _with_names(found, array, lookup, is_level=image is not None)
+    order = tuple(range(len(bare.shape)))
     # Another program may have changed the array and kept the attributes.
-    with suppress(TypeError, ValueError, LookupError, AttributeError):
-        own = (image or array).attributes[KEY]
-        return _restored(described, own if image else without_single_scale(own), array, warnings)
-    return Reading(described, tuple(range(len(bare.shape))), warnings)
+    with suppress(*MALFORMED):
+        own = record_in(array, image)
+        found, order = _restored(found, own if image else without_single_scale(own), array)
+    if lookup:
+        found = with_companions(found, array.attributes, lookup)
+    return Reading(found, order, warnings)
 
 
-def _from_names(bare: Description, array: Node) -> Description:
+def _with_names(
+    found: Description, array: Node, lookup: Lookup | None, is_level: bool
+) -> Description:
+    """Return it with what CF says. The names that OME-Zarr prescribes say nothing."""
+    name = os.path.basename(os.path.realpath(array.path)) if lookup else ""
+    is_prescribed = is_level and re.fullmatch(r"s?\d*", name)
     names = array.dimensions
-    is_usable = isinstance(names, list) and len(names) == len(bare.shape)
-    return bare.with_letters(labels_of(list(names or ()))) if is_usable else bare
+    if isinstance(names, list) and len(names) == len(found.shape):
+        axes = [
+            axis
+            if not own or (is_prescribed and not (lookup and lookup(str(own))))
+            else replace(axis, name=str(own))
+            for axis, own in zip(found.dimensions, names, strict=True)
+        ]
+        found = replace(found, dimensions=tuple(axes))
+    name = "" if is_prescribed else name
+    return with_meaning(found, name, array.attributes, lookup or (lambda _: None))
 
 
 def _from_ome(
@@ -167,13 +238,13 @@ def _from_ome(
         raise ValueError(f"{len(axes)} axes for an array of {count}")
     axes = [axes[place] for place in places]
     by_type = ("time", "channel")
-    labels = labels_of([a["type"] if a.get("type") in by_type else a["name"] for a in axes])
-    # An axis of another kind, such as an angle, is no more to be mixed than a channel is.
-    if any(a.get("type") == "space" for a in axes):
-        pairs = zip(labels, axes, strict=True)
-        labels = "".join(
-            "A" if (c, a.get("type") == "space") == ("Q", False) else c for c, a in pairs
-        )
+    named = []
+    for one in axes:
+        letter = letter_of(str(one["type"] if one.get("type") in by_type else one["name"]))
+        # An axis of another kind, such as an angle, is no more to be mixed than a channel is.
+        is_other = one.get("type") != "space" and any(a.get("type") == "space" for a in axes)
+        named.append(Axis(letter, name=str(one["name"]) if is_other else ""))
+    labels = "".join(axis.letter for axis in with_letters(named))
 
     scale, shift = [1.0] * count, [0.0] * count
     # With systems, the image's own transformations lead to other ones.
@@ -186,9 +257,17 @@ def _from_ome(
                 )
                 scale[axis], shift[axis] = scale[axis] * factor, shift[axis] * factor + offset
     grids, unknown = [], []
+    # A coarser level is moved by a part of a sample, even where the image has no position.
+    is_placed = any(
+        "translation" in transform
+        for holder in (multiscale["datasets"][0], {} if has_systems else multiscale)
+        for transform in _transforms(holder.get("coordinateTransformations"))
+    )
     for name, axis, step, start in zip(axis_names(labels), axes, scale, shift, strict=True):
         unit = canonical_unit(str(axis.get("unit"))) if 0 < step < math.inf else None
-        grids.append(Grid(step, unit, start, STAGE if start else None) if unit else None)
+        start = start if math.isfinite(start) else 0.0
+        reference = STAGE if is_placed and (start or name in "zyx") else None
+        grids.append(Grid(step, unit, start, reference) if unit else None)
         if not unit and step != 1 and not level:
             unknown.append(name)
     if unknown:
@@ -242,28 +321,25 @@ def _with_channels(metadata: Metadata, channels: Any, has_ranges: bool) -> Metad
 
 
 def _restored(
-    stored: Description, own: dict[str, Any], array: Node, warnings: list[str]
-) -> Reading:
-    labels, forward = parse_layout(own["axes"]), tuple(own["order"])
-    if sorted(forward) != list(range(len(labels))):
+    stored: Description, own: dict[str, Any], array: Node
+) -> tuple[Description, tuple[int, ...]]:
+    """Return the description in the order of axes that it had, and the stored axis of each."""
+    before = as_written(stored, own)
+    order = tuple(range(len(stored.shape)))
+    forward = tuple(own.get("order", range(len(before.axes))))
+    if sorted(forward) != list(range(len(before.axes))):
         raise ValueError("other axes")
-    written = dimension_names(Description.labelled(stored.shape, stored.dtype, labels), forward)
+    written = own.get("dimensions") or dimension_names(before, forward)
     present = array.dimensions or written
     if len(present) != len(stored.shape):
         raise ValueError("other axes")
     places = [forward[written.index(name)] if name in written else None for name in present]
-    order = tuple(range(len(present)))
-    if present == written:
+    if present == written and "dimensions" not in own:
         order = tuple(forward.index(axis) for axis in order)
-        names = axis_names(labels)
-        if any(
-            stored.axes[a] in "TZYX" and stored.names[a] != names[n] for n, a in enumerate(order)
-        ):
+        pairs = zip(before.names, order, strict=True)
+        if any(stored.axes[a] in "TZYX" and stored.names[a] != name for name, a in pairs):
             raise ValueError("other axes")
-    found = stored.transposed(order)
-    own = restated(own, found, [places[axis] for axis in order])
-    labels = parse_layout(own["axes"])
-    restored = with_record(found.with_letters(labels), own)
-    if set(labels) <= set(ALL_UNLABELLED):
-        restored = replace(restored, metadata=replace(restored.metadata, extras=None))
-    return Reading(restored, order, warnings)
+    restored = with_record(stored.transposed(order), own, [places[axis] for axis in order])
+    if set(restored.axes) <= set(ALL_UNLABELLED):
+        restored = restored.with_metadata(extras=None)
+    return restored, order

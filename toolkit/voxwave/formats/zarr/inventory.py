@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from voxwave.formats.base import PLACING_ATTRIBUTES
+from voxwave.data.cf.variables import PLACING_ATTRIBUTES
 from voxwave.formats.zarr.nodes import DOCUMENTS, Node, read_node
 
 _CHUNK_KEY = re.compile(r"c|(c\.)?\d+(\.\d+)*")

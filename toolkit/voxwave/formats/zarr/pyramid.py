@@ -39,10 +39,9 @@ class Levels(NamedTuple):
 
     def takes_means(self, image: Description) -> bool:
         """A mean of labels, or of a marker for missing samples, would be another number."""
-        metadata, kind = image.metadata, image.dtype.kind
-        is_labels = kind == "b" or (
-            kind in "iu" and (metadata.kind is Kind.LABELS or image.dtype.itemsize > 2)
-        )
+        dtype = image.dtype
+        is_marked = image.metadata.kind in (Kind.MASK, Kind.LABELS)
+        is_labels = is_marked or dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize > 2)
         return self.method == "mean" if self.method else not (is_labels or has_marker(image))
 
 

@@ -31,15 +31,15 @@ from voxwave.core.regions import (
     shape_of,
     whole,
 )
+from voxwave.data.cf.variables import PLACING_ATTRIBUTES, StoredVariable
 from voxwave.formats.base import SeveralArrays, Source, changed_input, stamp
 from voxwave.formats.blame import damage_reported
 from voxwave.formats.cache import SegmentCache
-from voxwave.formats.conventions import with_conventions
-from voxwave.formats.positions import MOST_POSITIONS, even_step, unit_of_positions
+from voxwave.formats.conventions import with_conventions, with_plain_markers
 from voxwave.formats.raw import RawArray, read_exactly
 from voxwave.formats.record import KEY
 from voxwave.formats.zarr import ZARR
-from voxwave.formats.zarr.attributes import read_attributes
+from voxwave.formats.zarr.attributes import read_attributes, record_in
 from voxwave.formats.zarr.nodes import DOCUMENTS, FIRST_KEYS, Node, is_store, read_node
 from voxwave.formats.zarr.plain import PlainArray
 from voxwave.system.parallel import in_parallel
@@ -58,8 +58,7 @@ def open_store(
     contents = dict(root.datasets())
     if root.levels:
         contents = {level: root.child(level) for level in root.levels[:1]} | contents
-    # xarray keeps the positions on each axis as an array of that axis's name.
-    variables = [key for key, node in contents.items() if node.dimensions != [key.split("/")[-1]]]
+    variables = _variables(contents)
     if root.is_array and select is None:
         key, node = None, root
     elif select is None and (root.levels or len(contents) == 1 or len(variables) == 1):
@@ -77,43 +76,72 @@ def open_store(
         source.selected = key
     array = node.main_array()
     image = _image_of(array)[0]
-    if KEY in (image or array).attributes:
-        _follow_positions(source, array, cache)
     # In Zarr 2, xarray's _FillValue is the array's own.
     is_xarrays = array.document["zarr_format"] == 2 and array.dimensions
-    is_others_image = image and KEY not in image.attributes
+    is_others_image = image and not record_in(array, image)
     fill = array.document.get("fill_value") if is_xarrays and not is_others_image else None
     return with_conventions(source, array.attributes, fill, unscale)
 
 
-def _follow_positions(source: "ZarrSource", array: Node, cache: SegmentCache) -> None:
-    """Overrule our spacing by the positions that xarray has since stored beside the array."""
-    folder, names = os.path.dirname(os.path.realpath(array.path)), array.dimensions
-    own = source.description
-    if not is_store(folder) or not isinstance(names, list) or len(names) != len(own.shape):
-        return
-    spacing = list(own.spacing)
-    for axis, stored_axis in enumerate(source.order):
-        name = str(names[stored_axis])
-        node = read_node(os.path.join(folder, name)) if name.isidentifier() else None
-        if not node or node.dimensions != [name] or own.shape[axis] < 2:
-            continue
-        spacing[axis] = None
-        scale = ZarrSource(node, cache)
-        dtype, shape = scale.description.dtype, scale.description.shape
-        unit = unit_of_positions(str(node.attributes.get("units", "")))
-        is_packed = "scale_factor" in node.attributes
-        if unit and dtype.kind in "iuf" and shape == (own.shape[axis],) and not is_packed:
-            positions = scale.load((range(min(shape[0], MOST_POSITIONS)),))
-            spacing[axis] = even_step(positions, unit, dtype == np.float32)
-    source.description = own.with_spacing({a: one for a, one in enumerate(spacing) if one})
+def _variables(contents: dict[str, Node]) -> list[str]:
+    """Return the arrays that do not merely say where the samples of another lie."""
+    placing = {
+        os.path.join(os.path.dirname(key), name)
+        for key, node in contents.items()
+        for attribute in PLACING_ATTRIBUTES
+        for name in str(node.attributes.get(attribute, "")).replace(":", " ").split()
+    }
+    # xarray keeps the positions on each axis as an array of that axis's name.
+    return [
+        key
+        for key, node in contents.items()
+        if key not in placing and node.dimensions != [os.path.basename(key)]
+    ]
+
+
+def _variable(group: str, cache: SegmentCache, name: str) -> StoredVariable | None:
+    is_within = name not in (".", "..") and not {"/", "\0"} & set(name)
+    node = read_node(os.path.join(group, name)) if is_within else None
+    if node is None or not node.is_array:
+        return None
+    shape, dimensions = node.document.get("shape"), node.dimensions or []
+    if not isinstance(shape, list) or len(dimensions) != len(shape):
+        return None
+
+    def load(box: Box) -> HostArray:
+        if PlainArray.of(node.document):
+            return ZarrSource(node, cache, is_bare=True).load(box)
+        with damage_reported(f"the coordinate {name} is damaged", "copy the store again"):
+            return np.asarray(_open_array(node)[index_of(box)])
+
+    attributes = node.attributes
+    if node.document["zarr_format"] == 2 and dimensions != [name]:
+        attributes = {"_FillValue": node.document.get("fill_value")} | attributes
+    names = tuple(str(one or "") for one in dimensions)
+    return StoredVariable(name, names, with_plain_markers(attributes), tuple(shape), load)
+
+
+def _refuse_pickles(node: Node) -> None:
+    codecs = [node.document.get(key) for key in ("codecs", "filters", "compressor")]
+    if "pickle" in json.dumps(codecs).lower():
+        raise FormatError("the array holds pickled objects, which are never loaded; save numbers")
+
+
+def _open_array(node: Node) -> Any:
+    _refuse_pickles(node)
+    zarr = load_extra("zarr", "reading this Zarr array")
+    with damage_reported("the Zarr array cannot be opened"):
+        store = zarr.storage.LocalStore(node.path, read_only=True)
+        array = zarr.open_array(store, mode="r", zarr_format=node.document["zarr_format"])
+        np.array(array.chunks, int)
+    return array
 
 
 def _has_every_chunk(array: Node, image: Node | None) -> bool:
     """Return whether voxwave wrote the array. Others leave out chunks that hold only the fill."""
     holder = image or array
-    own = holder.attributes.get(KEY)
-    if not isinstance(own, dict) or array.document["zarr_format"] != 3:
+    own = record_in(array, image)
+    if not own or array.document["zarr_format"] != 3:
         return False
     if "shape" in own:
         return tuple(array.document)[: len(FIRST_KEYS)] == FIRST_KEYS
@@ -153,16 +181,13 @@ class ZarrSource(Source):
     format = ZARR
     stamps: dict[str, object]
 
-    def __init__(self, node: Node, cache: SegmentCache) -> None:
+    def __init__(self, node: Node, cache: SegmentCache, is_bare: bool = False) -> None:
+        """With ``is_bare``, its attributes and the arrays beside it are not looked at."""
         if not node.is_array:
             raise FormatError("its OME-Zarr metadata is damaged: a level is no array")
         self._opened = time.time_ns()
         self.stamps = {f"{node.path}/{name}": stamp(f"{node.path}/{name}") for name in DOCUMENTS}
-        codecs = [node.document.get(key) for key in ("codecs", "filters", "compressor")]
-        if "pickle" in json.dumps(codecs).lower():
-            raise FormatError(
-                "the array holds pickled objects, which are never loaded; save numbers"
-            )
+        _refuse_pickles(node)
         self._node, self._path = node, node.path
         self._plain = plain = PlainArray.of(node.document)
         layout = plain or self._array
@@ -175,7 +200,13 @@ class ZarrSource(Source):
         require_sane_shape(shape)
         bare = Description.bare(shape, dtype)
         image, level = _image_of(node)
-        self.description, self.order, notes = read_attributes(bare, node, image, level)
+        group = os.path.dirname(os.path.realpath(node.path))
+        lookup = partial(_variable, group, cache) if is_store(group) else None
+        self.description, self.order, notes = (
+            (bare, tuple(range(len(shape))), list[str]())
+            if is_bare
+            else read_attributes(bare, node, image, level, lookup)
+        )
         self._has_every_chunk = _has_every_chunk(node, image)
         self.warnings, self._cache, self._token = tuple(notes), cache, object()
         clipped = tuple(max(min(pair), 1) for pair in zip(chunks, shape, strict=True))
@@ -199,19 +230,11 @@ class ZarrSource(Source):
 
     @cached_property
     def _array(self) -> Any:
-        zarr, version = (
-            load_extra("zarr", "reading this Zarr array"),
-            self._node.document["zarr_format"],
-        )
         try:
-            with damage_reported("the Zarr array cannot be opened"):
-                store = zarr.storage.LocalStore(self._path, read_only=True)
-                array = zarr.open_array(store, mode="r", zarr_format=version)
-                np.array(array.chunks, int)
+            return _open_array(self._node)
         except (FormatError, OSError):
             self.require_unchanged()
             raise
-        return array
 
     def _watched(self, key: str) -> str:
         """The path of a chunk about to be read. Those read first have the longest to change."""

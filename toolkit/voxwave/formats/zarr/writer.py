@@ -19,19 +19,24 @@ from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, ceil_div, cells, index_of, intersect, size_of, whole
+from voxwave.data.cf.writing import dataset_of, value_attributes
 from voxwave.formats.base import Sink
 from voxwave.formats.cache import SegmentCache
 from voxwave.formats.conventions import json_fill_attributes, scaling_attributes
+from voxwave.formats.record import KEY, record_of
 from voxwave.formats.staging import lost_output
 from voxwave.formats.zarr.attributes import (
     channel_attributes,
     dimension_names,
     image_attributes,
+    is_also_an_image,
+    is_dataset,
     own_attributes,
     stored_order,
 )
 from voxwave.formats.zarr.nodes import is_store
 from voxwave.formats.zarr.pyramid import Levels, write_halved
+from voxwave.formats.zarr.variables import write_variable
 from voxwave.system.parallel import in_parallel
 
 _CODECS = {
@@ -62,6 +67,15 @@ def create_store(
     dtype = description.dtype
     if dtype.kind not in "biufc" or dtype.char in "gG":
         raise FormatError(f"a Zarr store cannot hold {dtype}; write an NPY file")
+    if is_dataset(description, levels.number):
+        order = tuple(range(len(chunks)))
+        array = StoredArray(path, path, description.shape, dtype, chunks, order, compress)
+        sink = _create_dataset(array, description)
+        if levels.number != 1:
+            sink.warnings = (
+                f"OME-Zarr cannot hold the axes {description.axes}, so the output has one level",
+            )
+        return sink
     as_image = stored_order(description)
     order = as_image or tuple(range(len(chunks)))
     array, own = (
@@ -76,7 +90,8 @@ def create_store(
         )
         return sink
     images, takes_means = levels.of(description), levels.takes_means(description)
-    attributes = image_attributes(description, order, len(images), takes_means) | own
+    paths = [str(number) for number in range(len(images))]
+    attributes = image_attributes(description, order, paths, takes_means) | own
     _write_node(path, _group(attributes))
     sinks = [_create_array(replace(array, folder=os.path.join(path, "0")), description, {})]
     for number, image in enumerate(images[1:], 1):
@@ -92,8 +107,27 @@ def create_store(
     return sinks[0]
 
 
+def _create_dataset(array: StoredArray, description: Description) -> "ZarrSink":
+    dataset = dataset_of(description)
+    attributes = {}
+    if is_also_an_image(description, dataset.dimensions):
+        attributes = image_attributes(description, array.order, [dataset.name], takes_means=False)
+    _write_node(array.store, _group(attributes))
+    for variable in dataset.variables:
+        write_variable(array.store, variable)
+    # As text, since xarray could not save anything else as NetCDF.
+    own = json.dumps(record_of(description, is_whole=True, dimensions=dataset.dimensions))
+    array = replace(array, folder=os.path.join(array.store, dataset.name))
+    sink = _create_array(array, description, dataset.attributes | {KEY: own}, dataset.dimensions)
+    sink.image = (description, attributes) if attributes else None
+    return sink
+
+
 def _create_array(
-    array: StoredArray, description: Description, attributes: dict[str, Any]
+    array: StoredArray,
+    description: Description,
+    attributes: dict[str, Any],
+    names: tuple[str, ...] = (),
 ) -> "ZarrSink":
     dtype, order = array.dtype, array.order
     order_of_bytes = {"configuration": {"endian": "little"}} if dtype.itemsize > 1 else {}
@@ -108,10 +142,11 @@ def _create_array(
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": [0.0, 0.0] if dtype.kind == "c" else dtype.type(0).item(),
         "codecs": [{"name": "bytes", **order_of_bytes}, *_CODECS[array.compress]],
-        "attributes": attributes
+        "attributes": value_attributes(description)
+        | attributes
         | scaling_attributes(description)
         | json_fill_attributes(description),
-        **({"dimension_names": dimension_names(description, order)} if order else {}),
+        **({"dimension_names": names or dimension_names(description, order)} if order else {}),
     }
     _write_node(array.folder, document | {"storage_transformers": []})
     return ZarrSink(array)

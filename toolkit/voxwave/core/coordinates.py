@@ -12,6 +12,8 @@ from voxwave.core.units import Quantity
 
 #: The reference of a microscope's positions, where its file gives them.
 STAGE = "stage"
+#: That of a grid which only counts a file's samples, and so shows which of them a result has.
+INDICES = "indices"
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Grid:
 
     @property
     def is_on_map(self) -> bool:
-        return self.reference not in (None, STAGE)
+        return self.reference not in (None, STAGE, INDICES)
 
     @classmethod
     def of(cls, spacing: Quantity | None) -> Self | None:

@@ -19,6 +19,13 @@ class Kind(Enum):
     LABELS = "labels"
     SPECTRUM = "spectrum"
 
+    @classmethod
+    def named(cls, name: Any, dtype: DType) -> "Kind":
+        """Return the kind that a file names, if values of this type can still be of it."""
+        types = {cls.MASK: "biu", cls.LABELS: "iu", cls.SPECTRUM: "iufc"}
+        fitting = (kind for kind, own in types.items() if kind.value == name and dtype.kind in own)
+        return next(fitting, cls.MASK if dtype.kind == "b" else cls.MEASUREMENT)
+
 
 class Scaling(NamedTuple):
     """A stored value means ``scale`` times it, plus ``offset``."""

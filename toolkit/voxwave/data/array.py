@@ -92,6 +92,19 @@ class Array:
         array.data, array._description = data, description
         return array
 
+    @classmethod
+    def from_xarray(cls, array: Any) -> Self:
+        """Return a ``DataArray`` with its names, coordinates and attributes."""
+        from voxwave.data.xarrays import from_xarray
+
+        return cls._described(*from_xarray(array))
+
+    def to_xarray(self) -> Any:
+        """Return a ``DataArray`` of the same data, with names, coordinates and attributes."""
+        from voxwave.data.xarrays import to_xarray
+
+        return to_xarray(self.data, self._describe(self.data))
+
     def _like(self, data: Block, description: Description) -> "Array":
         return Array._described(
             data, replace(description, metadata=replace(description.metadata, table=None))

@@ -64,6 +64,14 @@ class Table(Array):
             columns = with_row_labels(frame.index.to_numpy(), columns, rules)
         return cls._described(*tabulate(columns, rules)[:2])
 
+    @classmethod
+    def from_xarray(cls, array: Any) -> Self:
+        """Return a ``DataArray`` whose first dimension is the rows, and whose second the series."""
+        from voxwave.data.xarrays import as_table, from_xarray
+
+        data, found = from_xarray(array)
+        return cls._described(data, as_table(array, found))
+
     def to_pandas(self) -> Any:
         """A ``DataFrame`` of all columns, the coordinate too, in the table's order."""
         import pandas  # whoever asks for one has it

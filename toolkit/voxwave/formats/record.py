@@ -22,8 +22,6 @@ from voxwave.formats.wav.encodings import ENCODINGS
 KEY = "voxwave"
 #: What ``with_record`` raises for a record that is malformed.
 MALFORMED = TypeError, ValueError, LookupError, AttributeError
-# The types that values of each kind can have.
-_TYPES = {Kind.MASK: "biu", Kind.LABELS: "iu", Kind.SPECTRUM: "iufc"}
 
 
 def record_of(
@@ -121,9 +119,8 @@ def _with_values(found: Description, own: dict[str, Any]) -> Description:
     }
     # Earlier releases marked only labels and spectrograms.
     earlier = "labels" if own.get("labels") is True else own.get("frames") and "spectrum"
-    for kind, types in _TYPES.items():
-        if own.get("kind", earlier) == kind.value and dtype.kind in types:
-            changes["kind"] = kind
+    if named := own.get("kind", earlier):
+        changes["kind"] = Kind.named(named, dtype)
     if own.get("encoding") in ENCODINGS and dtype.kind == "f":
         changes["encoding"] = own["encoding"]
     # The first release kept a marker and a scale here. They are now in the CF attributes.

@@ -9,7 +9,7 @@ import numpy as np
 
 from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column
-from voxwave.core.coordinates import STAGE, Axis, Coordinate, Grid
+from voxwave.core.coordinates import INDICES, STAGE, Axis, Coordinate, Grid
 from voxwave.core.units import Quantity, canonical_unit, parse_spacing
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, named_zone
 from voxwave.data.cf.variables import handed_on
@@ -27,9 +27,8 @@ def axis_record(axis: Axis, with_spacing: bool, with_values: bool) -> dict[str, 
         own = Grid.of(axis.spacing)
     if isinstance(own, Column):
         record["column"] = _column_record(own, with_values)
-    elif own and (own.unit or not isinstance(own.reference, str)):
-        if with_spacing or own != Grid.of(axis.spacing):
-            record["grid"] = _grid_record(own)
+    elif own and own.reference != INDICES and (with_spacing or own != Grid.of(axis.spacing)):
+        record["grid"] = _grid_record(own)
     return record
 
 
@@ -73,7 +72,7 @@ def _restored_grid(
             grid = replace(grid, start=float(own.values[0]), reference=STAGE)
         is_same = np.allclose(own.values, grid.at(np.arange(length)), 0, 1e-6 * abs(step))
         return grid if is_same else own
-    if own.reference not in (None, STAGE):  # a map's own system
+    if own.is_on_map:
         return own
     if is_cut or not _is_same_step(found.spacing, Axis(coordinate=grid).spacing):
         return own if reference == STAGE else replace(own, reference=None)

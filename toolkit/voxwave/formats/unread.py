@@ -1,7 +1,7 @@
 """What the containers hold that share the extensions of our outputs, but that no format reads."""
 
 from voxwave.core.errors import FormatError
-from voxwave.formats.base import PLACING_ATTRIBUTES
+from voxwave.data.cf.variables import PLACING_ATTRIBUTES
 from voxwave.formats.hdf5 import HDF5
 from voxwave.formats.hdf5.tree import library
 from voxwave.formats.table import format_of_extension

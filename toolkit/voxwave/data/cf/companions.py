@@ -11,9 +11,6 @@ from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.data.cf.variables import Variable
 
-#: The coordinate of an axis that has only auxiliary ones. It shows which samples a result has.
-INDICES = Grid(1.0, "", 0.0, "indices")
-
 
 @dataclass(frozen=True, eq=False)
 class Companions:

@@ -11,10 +11,10 @@ import numpy as np
 
 from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column
-from voxwave.core.coordinates import STAGE, Axis, Coordinate, Grid
+from voxwave.core.coordinates import INDICES, STAGE, Axis, Coordinate, Grid
 from voxwave.core.description import Description
 from voxwave.core.units import canonical_unit
-from voxwave.data.cf.companions import INDICES, Companions
+from voxwave.data.cf.companions import Companions
 from voxwave.data.cf.letters import with_letters
 from voxwave.data.cf.variables import StoredVariable, Variable, handed_on
 from voxwave.data.cf.writing import MOST_POSITIONS, USUAL_NAME
@@ -82,7 +82,7 @@ def with_companions(
         return found
     for place, axis in enumerate(found.dimensions):
         if axis.coordinate is None and any(axis.name in one.dimensions for one in auxiliary):
-            found = found.with_coordinate(place, INDICES)
+            found = found.with_coordinate(place, Grid(1.0, "", reference=INDICES))
     axes = tuple(zip(found.dimensions, found.shape, strict=True))
     mapping = str(attributes.get("grid_mapping", ""))
     return found.with_metadata(extras=Companions(axes, auxiliary, bounds, projections, mapping))

@@ -13,10 +13,11 @@ from voxwave.core.axes import ALL_UNLABELLED, parse_layout
 from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.dtypes import holds
-from voxwave.core.metadata import Frames, Kind
+from voxwave.core.metadata import Kind
 from voxwave.data.cf.variables import handed_on
 from voxwave.formats.declared import scalings_of
 from voxwave.formats.recorded_axes import axis_record, axis_records_in, restored_axis
+from voxwave.formats.spectra import spectrum_entries, with_spectrum
 from voxwave.formats.wav.encodings import ENCODINGS
 
 KEY = "voxwave"
@@ -43,9 +44,9 @@ def record_of(
         "attributes": not is_dataset and dict(metadata.attributes),
         "kind": metadata.kind is not Kind.MEASUREMENT and metadata.kind.value,
         "encoding": metadata.encoding,
-        "frames": metadata.frames and metadata.frames._asdict(),
     }
-    return own | {key: value for key, value in optional.items() if value}
+    own |= {key: value for key, value in optional.items() if value}
+    return own | spectrum_entries(description)
 
 
 def parsed_record(stored: Any) -> dict[str, Any]:
@@ -80,8 +81,11 @@ def with_record(
         intact += [] if is_cut else [place]
     parse_layout("".join(axis.letter for axis in axes))
     found = _with_values(replace(found, dimensions=tuple(axes)), own)
-    if is_in_order and len(intact) == len(letters):
-        found = found.with_metadata(frames=Frames.stored(own.get("frames")))
+    if not is_in_order or len(intact) < len(letters):
+        own = own | {"frames": None}
+    if not is_in_order and isinstance(own.get("spectrum"), dict):
+        own = own | {"spectrum": own["spectrum"] | {"is_whole": False}}
+    found = with_spectrum(found, own)
     channel_places = [letters.index(letter) for letter in "CS" if letter in letters]
     if not channel_places or channel_places[0] in intact:
         found = _with_channels(found, own)
@@ -117,9 +121,8 @@ def _with_values(found: Description, own: dict[str, Any]) -> Description:
         "unit": metadata.unit or str(own.get("unit", "")),
         "attributes": handed_on(own.get("attributes", {}) | dict(metadata.attributes)),
     }
-    # Earlier releases marked only labels and spectrograms.
-    earlier = "labels" if own.get("labels") is True else own.get("frames") and "spectrum"
-    if named := own.get("kind", earlier):
+    # Earlier releases marked only labels, by a key of their own.
+    if named := own.get("kind", own.get("labels") is True and "labels"):
         changes["kind"] = Kind.named(named, dtype)
     if own.get("encoding") in ENCODINGS and dtype.kind == "f":
         changes["encoding"] = own["encoding"]

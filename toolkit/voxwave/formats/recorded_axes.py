@@ -14,6 +14,7 @@ from voxwave.core.units import Quantity, canonical_unit, parse_spacing
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, named_zone
 from voxwave.data.cf.variables import handed_on
 from voxwave.data.cf.writing import coordinate_variable
+from voxwave.formats.tiff.placement import MapReference
 
 #: Of a longer listed coordinate, a record keeps only the step.
 MOST_RECORDED = 2**17
@@ -50,34 +51,56 @@ def restored_axis(found: Axis, length: int, record: dict[str, Any], is_cut: bool
 
 
 def _grid_record(grid: Grid) -> dict[str, Any]:
-    reference = STAGE if grid.reference == STAGE else None
-    return {"step": grid.step, "unit": grid.unit, "start": grid.start, "reference": reference}
+    own = grid.reference
+    reference = own.as_json() if isinstance(own, MapReference) else STAGE if own == STAGE else None
+    return vars(grid) | {"reference": reference}
+
+
+def _grid(record: dict[str, Any]) -> Grid:
+    own, assumed = record.get("reference"), record.get("assumed_step")
+    is_map = isinstance(own, dict)
+    reference = MapReference.from_json(record["reference"]) if is_map else own and STAGE
+    step, start = float(record["step"]), float(record.get("start", 0))
+    if not step or not math.isfinite(step + start):
+        raise ValueError("no grid")
+    assumed = parse_spacing(tuple(assumed)) if assumed else None
+    return Grid(step, _unit(record["unit"]), start, reference, assumed)
 
 
 def _restored_grid(
     found: Axis, length: int, record: dict[str, Any], is_cut: bool
 ) -> Coordinate | None:
-    own = found.coordinate
-    reference = STAGE if record.get("reference") == STAGE else None
-    step, start = float(record["step"]), float(record.get("start", 0))
-    grid = Grid(step, _unit(record["unit"]), start, reference)
-    if not step or not math.isfinite(step + start):
-        raise ValueError("no grid")
+    own, grid = found.coordinate, _grid(record)
     if own is None:
         return None if is_cut else grid
     if isinstance(own, Column):
-        if own.unit != grid.unit or own.calendar or not length:
+        if (
+            own.unit != grid.unit
+            or own.calendar
+            or own.values.dtype.kind not in "iuf"
+            or not length
+        ):
             return own if length else grid
         if "start" not in record and own.values[0]:
             grid = replace(grid, start=float(own.values[0]), reference=STAGE)
-        is_same = np.allclose(own.values, grid.at(np.arange(length)), 0, 1e-6 * abs(step))
-        return grid if is_same else own
+        near = 1e-6 * abs(grid.step)
+        if np.allclose(own.values, grid.at(np.arange(length)), 0, near):
+            return grid
+        if not (grid.is_on_map and own.is_even and own.mean_step):
+            return own
+        # A part of a map is still on it.
+        part = replace(grid, start=float(own.values[0]), step=own.mean_step, assumed_step=None)
+        return part if np.allclose(own.values, part.at(np.arange(length)), 0, near) else own
     if own.is_on_map:
         return own
     if is_cut or not _is_same_step(found.spacing, Axis(coordinate=grid).spacing):
-        return own if reference == STAGE else replace(own, reference=None)
-    moved = Quantity(own.start, own.unit).to(grid.unit) - start
-    return own if own.start and abs(moved) > 1e-3 * abs(step) else grid
+        return own if grid.reference == STAGE else replace(own, reference=None)
+    if not own.start:
+        return grid
+    is_moved = grid.is_on_map or abs(
+        Quantity(own.start, own.unit).to(grid.unit) - grid.start
+    ) > 1e-3 * abs(grid.step)
+    return own if is_moved else grid
 
 
 def _column_record(column: Column, with_values: bool) -> dict[str, Any]:

@@ -103,7 +103,7 @@ def test_nodata_of_64_bits_and_behind_a_palette():
 
 
 def test_a_meaning_that_is_not_kept_gets_a_warning():
-    tifffile.imwrite("a.tif", noise((5, 6, 3), "u1"), photometric="cielab")
+    tifffile.imwrite("a.tif", noise((5, 6, 3), "u1"), photometric="icclab")
     with pytest.warns(voxwave.VoxwaveWarning, match="CIELab"):
         voxwave.read("a.tif")
 

@@ -86,6 +86,7 @@ def _find(key: str, columns: Sequence[Column]) -> Column:
         [column for column in columns if column.name == key],
         [column for column in columns if column.name.casefold() == key.strip().casefold()],
         [column for column in columns if str(column.place) == key.strip()],
+        [column for column in columns if name_and_unit(column.name)[0] == key.strip().lower()],
     ):
         if found[1:]:
             raise ShapeError(f"several columns are named {key!r}; give a number, counted from 0")

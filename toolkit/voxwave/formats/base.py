@@ -72,6 +72,8 @@ class Format(ABC):
     holds_nodata = False
     #: Whether a file of it keeps the times of evenly spaced rows.
     holds_rate = False
+    #: Whether it keeps the listed positions of an axis beside an array.
+    holds_coordinates = False
     #: For a complex result of real data.
     complex_advice = ""
 
@@ -124,6 +126,8 @@ class Format(ABC):
 
 
 class ChunkedFormat(Format):
+    holds_coordinates = True
+
     def chunks(self, of: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
         """For an output. ``like`` holds the chunks of an input of the same shape."""
         return choose_chunks(of, given, like)

@@ -20,6 +20,7 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.missing import has_marker
 from voxwave.core.regions import Box, Shape
 from voxwave.core.units import whole_number
+from voxwave.data.tabulating import name_and_unit
 from voxwave.formats.base import ChunkedFormat, Format, Sink, Source
 from voxwave.formats.destination import STDOUT, Destination, is_stream
 from voxwave.formats.staging import Staging
@@ -123,7 +124,8 @@ def left_out(description: Description, chosen: Format, is_copy: bool) -> list[st
         return []
     reason = f"{chosen.name.upper()} holds only the series"
     warnings = list(table.dropped_text(reason).values())
-    if is_copy and coordinate and coordinate.name != FREQUENCY and not chosen.holds_rate:
+    is_kept = chosen.holds_rate or chosen.holds_coordinates
+    if is_copy and coordinate and name_and_unit(coordinate.name)[0] != FREQUENCY and not is_kept:
         warnings.append(
             f"the coordinate {coordinate.label} is left out, since {reason}"
             + ("" if coordinate.holds_times else "; --coordinate none makes it one of them")

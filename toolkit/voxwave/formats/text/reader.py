@@ -128,7 +128,8 @@ class _Typing:
         return columns
 
     def _is_named(self, place: int) -> bool:
-        return bool(self._wanted & {self._names[place].casefold() or None, str(place)})
+        name = self._names[place]
+        return bool(self._wanted & ({name.casefold(), name_and_unit(name)[0], str(place)} - {""}))
 
     def _typed(self, place: int, may_be_coordinate: bool, is_needed: bool) -> Column:
         name, cells, is_named = self._names[place], self._cells[place], self._is_named(place)

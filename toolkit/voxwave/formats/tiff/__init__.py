@@ -33,7 +33,7 @@ class _Tiff(Format):
     extensions = (".tif", ".tiff", ".btf", ".tf8")
     in_folders = (*extensions, ".lsm", ".stk", ".svs", ".qptiff", ".scn", ".bif", ".eer")
     compressions, dialects = ("zlib", "zstd", "lzw"), DIALECTS
-    holds_nodata = True
+    holds_nodata = holds_coordinates = True
     complex_advice = (
         "viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift"
     )

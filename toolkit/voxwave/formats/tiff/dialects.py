@@ -1,6 +1,5 @@
 """Telling tifffile how to write a description, in each dialect."""
 
-import json
 import math
 import re
 import uuid
@@ -10,16 +9,15 @@ from typing import IO, Any, NamedTuple, TypeVar
 import numpy as np
 import tifffile
 
-from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.description import Description
 from voxwave.formats.display import colour_of
-from voxwave.formats.spectra import spectrum_entries
 from voxwave.formats.tiff import extras_of, ome, tags
 from voxwave.formats.tiff.choosing import Target, choose_dialect
 from voxwave.formats.tiff.geotiff import scaling_text
 from voxwave.formats.tiff.imagej import SIGNED_SHIFT
 from voxwave.formats.tiff.placement import placement_for
 from voxwave.formats.tiff.planes import plane_fields
+from voxwave.formats.tiff.recording import record_tags, shaped_description
 
 T = TypeVar("T")
 # Beyond this, 32-bit offsets leave no room for the page headers.
@@ -76,7 +74,8 @@ def _tifffile_options(
     page = {
         "dtype": description.dtype,
         "software": "voxwave",
-        "extratags": _extra_tags(description),
+        "extratags": _extra_tags(description)
+        + ([] if dialect == "plain" else record_tags(description)),
         **_colour(description, geometry),
         **{"imagej": _imagej, "ome": _ome, "plain": _plain}[dialect](description),
     }
@@ -106,16 +105,7 @@ def _colour(description: Description, geometry: Geometry) -> dict[str, Any]:
 
 
 def _plain(description: Description) -> dict[str, Any]:
-    # tifffile's own JSON description, which restores any shape, with a record of ours.
-    axes = description.axes
-    if len(axes) > 1 and axes[-1] in ALL_UNLABELLED and axes[-2] in ALL_UNLABELLED:
-        axes = axes[:-2] + description.names[-2:].upper()
-    record = {
-        "version": 1,
-        "spacing": description.spacing,
-        "channel_names": description.metadata.channel_names,
-    } | spectrum_entries(description)
-    text = json.dumps({"shape": description.shape, "axes": axes, "voxwave": record})
+    text = shaped_description(description)
     shape = geometry_of(description).pages_shape
     return {"shape": shape, "description": text, "metadata": None, **_in_centimetres(description)}
 

@@ -1,7 +1,5 @@
 """What a TIFF says about its axes, spacing and channels, in each of its dialects."""
 
-import json
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +9,14 @@ from voxwave.core.axes import ALL_UNLABELLED, UNLABELLED, axis_names
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.metadata import Metadata
-from voxwave.core.units import Quantity, declared_spacing, parse_spacing
+from voxwave.core.units import Quantity, declared_spacing
 from voxwave.formats.display import is_grey
-from voxwave.formats.spectra import with_spectrum
 from voxwave.formats.tiff import TiffExtras, imagej, ome, tags
 from voxwave.formats.tiff.colours import display_table, photometric_of
 from voxwave.formats.tiff.geotiff import nodata_of, placement_of
 from voxwave.formats.tiff.instruments import Spacings, recorded_spacings
 from voxwave.formats.tiff.planes import with_planes
+from voxwave.formats.tiff.recording import with_own_record
 from voxwave.formats.tiff.resolution import resolution_spacings
 
 
@@ -70,8 +68,6 @@ def describe(tiff: Any, series: Any) -> Description:
         spacings.get(name) if label not in ALL_UNLABELLED or tiff.is_imagej else None
         for label, name in zip(axes, axis_names(axes), strict=True)
     )
-    if own := _own_record(keyframe, len(shape)):
-        spacing, metadata = own[0], replace(metadata, channel_names=own[1])
     if len(metadata.channel_names) != channels or not any(metadata.channel_names):
         metadata = replace(metadata, channel_names=())
     description = Description.labelled(shape, dtype, axes, spacing, metadata)
@@ -80,7 +76,7 @@ def describe(tiff: Any, series: Any) -> Description:
             description = description.with_coordinate(description.names.rindex(name), grid)
     if pixels is not None:
         description = with_planes(description, pixels)
-    return with_spectrum(description, own[2]) if own else description
+    return with_own_record(description, keyframe)
 
 
 def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:
@@ -112,19 +108,3 @@ def _lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata
         spacings[name] = metres and Quantity(metres.to("um"), "um")
     names = tuple((fields.get("ChannelColors") or {}).get("ColorNames", ()))
     return spacings, replace(metadata, channel_names=names)
-
-
-def _own_record(
-    keyframe: Any, ndim: int
-) -> tuple[tuple[Quantity | None, ...], tuple[str, ...], dict[str, Any]] | None:
-    """The record that voxwave adds to tifffile's JSON, after its spacing and channel names."""
-    with suppress(KeyError, TypeError, ValueError):
-        record = json.loads(keyframe.shaped_description)["voxwave"]
-        spacing = tuple(step and parse_spacing(Quantity(*step)) for step in record["spacing"])
-        if len(spacing) == ndim:
-            return (
-                spacing,
-                tuple(map(str, record["channel_names"])),
-                record,
-            )
-    return None

@@ -10,6 +10,8 @@ RESOLUTION_UNIT = 296
 MICROMANAGER = 51123
 GDAL_METADATA = 42112
 GDAL_NODATA = 42113
+#: Our own, from the range that TIFF leaves to private use.
+RECORD = 65111
 
 #: Each field of a Placement: its tag, and its type in tifffile's notation.
 GEOTIFF = {

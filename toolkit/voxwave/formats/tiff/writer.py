@@ -8,6 +8,7 @@ import numpy as np
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
+from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box
 from voxwave.formats.base import Sink
 from voxwave.formats.destination import Destination
@@ -31,7 +32,7 @@ def tiff_sink(
     if not description.size or not shape or max(shape[-2:]) >= 2**32:
         raise FormatError(f"a TIFF cannot hold an array of shape {shape}; write an NPY file")
     if dtype.kind == "b":
-        description = replace(description, dtype=np.dtype(np.uint8))
+        description = replace(description, dtype=np.dtype(np.uint8)).with_metadata(kind=Kind.MASK)
     stored, order = arranged(description, target.dialect)
     _, warnings = choose_dialect(stored, target, needs_bigtiff=False)
     if compress == "none":

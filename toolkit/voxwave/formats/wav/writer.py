@@ -13,6 +13,7 @@ from voxwave.core.dtypes import to_full_scale
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, index_of, slabs
+from voxwave.data.tabulating import name_and_unit
 from voxwave.formats.base import SCRATCH_BYTES, Sink
 from voxwave.formats.raw import RawArray, write_exactly
 from voxwave.formats.wav.encodings import (
@@ -48,7 +49,7 @@ def _rate(description: Description) -> float:
             f"{description.dtype} of shape {shape}; write .npy or .csv"
             + (", or give fft --inverse --real" if description.dtype.kind == "c" else "")
         )
-    if coordinate and coordinate.name == FREQUENCY:
+    if coordinate and name_and_unit(coordinate.name)[0] == FREQUENCY:
         raise FormatError("a WAV file cannot hold a spectrum; write .csv, or give --format csv")
     if coordinate and not coordinate.is_even:
         raise FormatError(

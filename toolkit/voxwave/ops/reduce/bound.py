@@ -65,9 +65,11 @@ class Statistical(BoundStep):
         return not parts or any(map(count_not_finite, parts))
 
     def warnings(self, counts: Counts) -> dict[str, str]:
+        table = self.along.source.metadata.table
+        notes = table.skipped_digits() if table else {}
         if not counts[NOT_FINITE]:
-            return {}
-        return {
+            return notes
+        return notes | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and one "
             "spoils its whole statistic; --nan ignore leaves them out"
         }

@@ -56,9 +56,10 @@ class Histogram(AlongAxes[Any]):
         return total.reshape(shape_of(part))
 
     def warnings(self, counts: Counts) -> dict[str, str]:
+        notes = super().warnings(counts)
         if not counts[NOT_FINITE]:
-            return {}
-        return {
+            return notes
+        return notes | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and are in "
             f"no bin"
         }

@@ -1,6 +1,7 @@
 """NumPy's NPY files and NPZ archives. Pickles are never loaded."""
 
 import io
+import json
 import math
 import os
 import re
@@ -34,8 +35,9 @@ from voxwave.core.regions import (
 )
 from voxwave.formats.base import SCRATCH_BYTES, Format, SeveralArrays, Sink, Source
 from voxwave.formats.blame import damage_reported
-from voxwave.formats.destination import Destination, require_space
+from voxwave.formats.destination import Destination, is_stream, require_space
 from voxwave.formats.raw import RawArray, read_exactly, require_bytes, write_exactly
+from voxwave.formats.spectra import spectrum_entries, with_spectrum
 from voxwave.system.parallel import in_parallel
 from voxwave.system.python_syntax import parse_in_turn
 
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
 # Room for a table of some 30,000 columns.
 _LONGEST_HEADER = 2**20
 _ENTRY_HEADER_BYTES = 30
+# In a pipe, a spectrum's record follows its values after this mark, where NumPy does not look.
+_RECORD_MARK = b"\nvoxwave "
 
 
 class _Npy(Format):
@@ -59,7 +63,8 @@ class _Npy(Format):
         return NpySource(reading.file)
 
     def create(self, output: "Output", description: Description) -> Sink:
-        return _npy_sink(output.destination, description, output.options.order)
+        record = spectrum_entries(description) if is_stream(output.name) else {}
+        return _npy_sink(output.destination, description, output.options.order, record)
 
 
 NPY = _Npy()
@@ -101,6 +106,11 @@ class NpySource(Source):
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self.format = file, NPY
         self._start(_read_header(file, os.fstat(file.fileno()).st_size))
+        end = self._header.data_offset + self.description.nbytes
+        if os.pread(file.fileno(), len(_RECORD_MARK), end) == _RECORD_MARK:
+            file.seek(end + len(_RECORD_MARK))
+            with damage_reported("the record of the spectrum is damaged"):
+                self.description = with_spectrum(self.description, json.load(file))
 
     def _start(self, header: _Header) -> None:
         self._header = header
@@ -264,7 +274,9 @@ class NpzSource(NpySource):
         return spool
 
 
-def _npy_sink(destination: Destination, description: Description, order: str) -> Sink:
+def _npy_sink(
+    destination: Destination, description: Description, order: str, record: dict[str, Any]
+) -> Sink:
     if description.dtype.hasobject:
         raise FormatError(
             "one cell is so much longer than the rest that NPY would be huge; write .csv"
@@ -278,6 +290,9 @@ def _npy_sink(destination: Destination, description: Description, order: str) ->
     stored = destination.samples(
         header.tell(), shape[::-1] if is_turned else shape, description.dtype
     )
+    if record:
+        ending = _RECORD_MARK + json.dumps(record).encode()
+        write_exactly(fd, memoryview(ending), header.tell() + description.nbytes)
     return _FortranSink(stored, destination.folder) if is_turned else stored
 
 

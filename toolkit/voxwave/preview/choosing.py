@@ -15,8 +15,9 @@ from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.spots.bound import BoundSpots
 from voxwave.preview.images import ImageView, spatial_axes
 from voxwave.preview.matrices import PatternView, ProductView
+from voxwave.preview.positions import Abscissa, own_abscissa
 from voxwave.preview.response import ResponseView
-from voxwave.preview.series import Abscissa, SeriesView, own_abscissa
+from voxwave.preview.series import SeriesView
 from voxwave.preview.spectra import spectrum_view
 from voxwave.preview.spots import SpotsView
 from voxwave.preview.statistics import StatisticsView

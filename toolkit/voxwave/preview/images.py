@@ -1,6 +1,7 @@
 """Images and volumes in true proportions: xy, with xz below it and zy beside it."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,18 +9,23 @@ import numpy as np
 from matplotlib import colormaps, patheffects
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, hsv_to_rgb
 
 from voxwave.core.description import Description
+from voxwave.core.metadata import Kind
 from voxwave.core.units import Quantity
 from voxwave.preview.digest import Digest, window_of
+from voxwave.preview.positions import has_positions, is_mirrored, place_of, ticks, value_label
 from voxwave.preview.view import View, as_text, unit_symbol
 
 _BINS, _MOST_CHANNELS = 640, 4
 # Of the longest side: the gap between views, and the least that z, and y or x, are drawn at.
 _GAP, _SHALLOWEST, _NARROWEST = 0.025, 0.02, 0.125
+_CAPTION_WIDTH = 72
 _MISSING = "#e6a23c"
 _BACKING = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 1.5}
+# Steps of this part of the colour wheel keep neighbouring labels far apart.
+_GOLDEN = 0.6180339887498949
 _LADDER = ("nm", "um", "mm", "m", "km")
 
 
@@ -67,22 +73,26 @@ class ImageView(View):
             dict.fromkeys(others, 0) | ({} if self._channel is None else {self._channel: panel})
             for panel in range(self.panels)
         ]
+        self._has_labels = description.metadata.kind is Kind.LABELS and self._colour is None
+        y, x = self.axes[-2:]
+        self._mirrored = {a for a in (y, x) if is_mirrored(description.dimensions[a], a == y)}
+        self._has_ticks = any(has_positions(description.dimensions[a]) for a in (y, x))
+        self.has_margins = self._has_ticks or bool(value_label(description))
         self._measure()
         self._digests = [[self._digest(plane, at) for plane in self.planes] for at in self.places]
         self.digests = [digest for row in self._digests for digest in row]
         #: Another view whose contrast this one shares.
         self.like: ImageView | None = None
 
-        said = [f"{names[a]} = 0" for a in others if shape[a] > 1 and a != self._channel]
+        said = [place_of(description, a, 0) for a in others if shape[a] > 1 and a != self._channel]
         if self._channel is not None and shape[self._channel] > self.panels:
             said.append(f"{self.panels} of {shape[self._channel]} channels")
         said += [f"{names[a]} stretched {n:.3g}×" for a, n in self._stretch.items() if n > 1.05]
         if len(self.axes) == 3:
-            middle = ", ".join(f"{names[a]} = {shape[a] // 2}" for a in self.axes)
+            middle = ", ".join(place_of(description, a, shape[a] // 2) for a in self.axes)
             said.append(f"{projection}imum projections" if projection else f"sections at {middle}")
-        self.caption = "; ".join(
-            dict.fromkeys([*said, "magnitude"] if description.dtype.kind == "c" else said)
-        )
+        said += ["magnitude"] * (description.dtype.kind == "c") + ["labels"] * self._has_labels
+        self.caption = "\n".join(textwrap.wrap("; ".join(dict.fromkeys(said)), _CAPTION_WIDTH))
 
     def draw(self, panels: Sequence[Axes]) -> None:
         for number, panel in enumerate(panels):
@@ -93,7 +103,11 @@ class ImageView(View):
             scale = ScalarMappable(Normalize(low, high), colormaps[name].with_extremes(bad=missing))
             for plane, digest in zip(self.planes, self._digests[number], strict=True):
                 values = digest.result()
-                if self._colour is None:
+                sides = enumerate((plane.down, plane.across))
+                values = np.flip(values, [side for side, axis in sides if axis in self._mirrored])
+                if self._has_labels:
+                    pixels = _label_colours(values)
+                elif self._colour is None:
                     pixels = scale.to_rgba(np.ma.masked_invalid(values))
                 else:
                     pixels = np.nan_to_num(np.clip((values - low) / (high - low), 0, 1))
@@ -102,17 +116,24 @@ class ImageView(View):
                     plane.top + self.sizes[plane.down],
                 )
                 extent = (plane.left, right, bottom, plane.top)
-                panel.imshow(pixels, extent=extent, interpolation="antialiased")
+                panel.imshow(
+                    pixels,
+                    extent=extent,
+                    interpolation="nearest" if self._has_labels else "antialiased",
+                )
                 if len(self.planes) > 1:
                     names = self.description.names
                     self._label(panel, plane, names[plane.across] + names[plane.down])
             panel.set(xlim=(0, self._width), ylim=(self._height, 0), anchor="N")
-            panel.set_axis_off()
-            self._scale_bar(panel)
+            if self._has_ticks:
+                self._ticks(panel, is_last=number == len(panels) - 1)
+            else:
+                panel.set_axis_off()
+                self._scale_bar(panel)
             if self._channel is not None:
                 label = self._channel_name(number)
                 panel.text(
-                    -0.015,
+                    -0.2 if self._has_ticks else -0.015,
                     0.5,
                     label,
                     rotation=90,
@@ -120,10 +141,14 @@ class ImageView(View):
                     va="center",
                     transform=panel.transAxes,
                 )
-            if self._colour is None:
-                panel.figure.colorbar(
-                    scale, cax=panel.inset_axes((1.025, 0, 0.03 * max(self.aspect or 1, 1), 1))
-                )
+            if self._colour is None and not self._has_labels:
+                bar = panel.inset_axes((1.025, 0, 0.03 * max(self.aspect or 1, 1), 1))
+                panel.figure.colorbar(scale, cax=bar, label=value_label(self.description))
+
+    def drawn_at(self, axis: int, indices: Any) -> Any:
+        """Return how far from a plane's edge the middles of these samples are drawn."""
+        offsets = (np.asarray(indices) + 0.5) * self.steps[axis]
+        return self.sizes[axis] - offsets if axis in self._mirrored else offsets
 
     def limits(self, panel: int) -> tuple[float, float]:
         if self.description.dtype.kind == "b":
@@ -166,7 +191,17 @@ class ImageView(View):
             fixed |= {axis: shape[axis] // 2 for axis in self.axes if axis not in bins}
         if self._colour is not None:
             fixed[self._colour], bins[self._colour] = range(3), 3
-        return Digest(window_of(shape, fixed), bins, self._is_projected or "mean")
+        # The mean of two labels would be a third.
+        reduction = self._is_projected or ("max" if self._has_labels else "mean")
+        return Digest(window_of(shape, fixed), bins, reduction)
+
+    def _ticks(self, panel: Axes, is_last: bool) -> None:
+        for axis, side in zip(self.axes[-2:], (panel.yaxis, panel.xaxis), strict=True):
+            indices, texts, label = ticks(self.description, axis)
+            side.set_ticks(self.drawn_at(axis, indices), texts, fontsize=8)
+            side.set_label_text(label)
+        panel.xaxis.set_visible(is_last)
+        panel.set_frame_on(False)
 
     def _channel_name(self, number: int) -> str:
         assert self._channel is not None
@@ -217,6 +252,13 @@ class ImageView(View):
             color="white",
             bbox=_BACKING,
         )
+
+
+def _label_colours(labels: Any) -> Any:
+    """Return a colour for each label, and black for the background."""
+    labels = np.nan_to_num(labels)
+    saturation = 0.55 + 0.2 * (labels % 3)
+    return hsv_to_rgb(np.stack([labels * _GOLDEN % 1, saturation, labels != 0], axis=-1))
 
 
 def _spelled(length: Quantity) -> str:

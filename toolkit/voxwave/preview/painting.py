@@ -21,7 +21,7 @@ from voxwave.preview.view import View, as_text
 # In inches.
 _PANEL_WIDTH, _PLOT_WIDTH, _PLOT_HEIGHT, _TITLES = 4.8, 9.5, 2.7, 0.7
 # Between panels, in their width: room for a colour bar and the next one's labels.
-_GAP = 0.3
+_GAP, _WIDE_GAP = 0.3, 0.45
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -73,6 +73,7 @@ def _title(role: str, description: Description) -> str:
 def _figure(sides: list[_Side]) -> Figure:
     """Its margins are trimmed as it is saved."""
     views = [side.view for side in sides]
+    gap = _WIDE_GAP if any(view.has_margins for view in views) else _GAP
     is_stacked = all(view.aspect is None for view in views)
     is_row = len(views) == 1 and not is_stacked  # the channels of a lone image lie side by side
     if is_stacked:
@@ -82,16 +83,16 @@ def _figure(sides: list[_Side]) -> Figure:
         count = max(view.panels for view in views if view.aspect)
         columns, rows = (count, 1) if is_row else (len(views), count)
         width, height = (
-            _PANEL_WIDTH * (columns + _GAP * (columns - 1)),
+            _PANEL_WIDTH * (columns + gap * (columns - 1)),
             panel * (1.04 * rows - 0.04),
         )
     figure = Figure((width, height + _TITLES), dpi=110)
     shape = (len(sides), 1) if is_stacked else (1, len(sides))
     top = height / (height + _TITLES)
-    grid = figure.add_gridspec(*shape, left=0, right=1, bottom=0, top=top, wspace=_GAP, hspace=0.42)
+    grid = figure.add_gridspec(*shape, left=0, right=1, bottom=0, top=top, wspace=gap, hspace=0.42)
     for number, (title, view) in enumerate(sides):
         inner = (1, view.panels) if is_row else (view.panels, 1)
-        cells = grid[number].subgridspec(*inner, wspace=_GAP, hspace=0.04 if view.aspect else 0.3)
+        cells = grid[number].subgridspec(*inner, wspace=gap, hspace=0.04 if view.aspect else 0.3)
         panels = [figure.add_subplot(cells[place]) for place in range(view.panels)]
         view.draw(panels)
         panels[0].set_title("\n".join(filter(None, [title, view.caption])))

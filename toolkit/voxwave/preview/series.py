@@ -1,35 +1,19 @@
 """Signals along one axis. A long one is drawn as the band between its extremes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray
+from voxwave.core.metadata import Kind
 from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
-from voxwave.preview.view import View, as_text, unit_symbol
+from voxwave.preview.positions import Abscissa, has_positions, own_abscissa, place_of, value_label
+from voxwave.preview.view import View, as_text
 
 _BINS, _UNEVEN_BINS, _MOST_SERIES, _MOST_DOTS = 1500, 50_000, 6, 120
-
-
-class Abscissa(NamedTuple):
-    label: str
-    #: The positions of the samples with these indices.
-    at: Callable[[Any], Any]
-
-
-def own_abscissa(description: Description, axis: int) -> Abscissa:
-    if coordinate := description.coordinate(axis):
-        values = coordinate.values
-        if values.dtype.kind == "m":
-            values = np.datetime64(0, "s") + values
-        return Abscissa(as_text(coordinate.name), values.take)
-    name = description.names[axis].replace("t", "time")
-    if step := description.spacing[axis]:
-        return Abscissa(f"{name} ({unit_symbol(step.unit)})", lambda index: index * step.value)
-    return Abscissa("row" if description.metadata.table else "index", lambda index: index)
 
 
 def longest_axis(description: Description) -> int:
@@ -63,7 +47,12 @@ class SeriesView(View):
         self._is_exact, self._is_mask = shape[self.axis] <= most, description.dtype.kind == "b"
         names = description.metadata.channel_names
         self._names = [as_text(names[n]) if n < len(names) else str(n) for n in range(count)]
-        self.label = self._names[0] if count == 1 and names else ""
+        if among is not None and has_positions(description.dimensions[among]):
+            self._names = [place_of(description, among, n) for n in range(count)]
+        self.label = value_label(description)
+        if count == 1 and names and not description.metadata.name:
+            self.label = f"{self._names[0]} ({self.label})" if self.label else self._names[0]
+        self._is_stepped = self._is_mask or description.metadata.kind is Kind.LABELS
         self.is_logarithmic = False
         #: A view on the same abscissa, which is drawn underneath.
         self.under: SeriesView | None = None
@@ -122,7 +111,7 @@ class SeriesView(View):
                     x, low, "o", markersize=5 if len(x) < _MOST_DOTS else 2.5, **look
                 )
             else:
-                steps = "steps-mid" if self._is_mask else "default"
+                steps = "steps-mid" if self._is_stepped else "default"
                 handles += panel.plot(
                     x, low, ".-" if len(x) < _MOST_DOTS else "-", drawstyle=steps, **look
                 )

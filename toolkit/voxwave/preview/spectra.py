@@ -13,7 +13,8 @@ from voxwave.ops.fft.frequencies import signed_rate
 from voxwave.ops.fft.transform import AxisTransform
 from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
 from voxwave.preview.images import contrast
-from voxwave.preview.series import Abscissa, SeriesView, own_abscissa
+from voxwave.preview.positions import Abscissa, is_mirrored, own_abscissa, place_of
+from voxwave.preview.series import SeriesView
 from voxwave.preview.view import Note, View, as_text, unit_symbol
 
 _BINS, _RANGE_DECIBELS = 640, 100
@@ -60,7 +61,8 @@ def _frequencies(step: BoundFft, one: AxisTransform) -> Abscissa:
             index = index - half if step.transform.shifts else (index + half) % one.length - half
         return index * rate / one.length
 
-    name = "" if len(step.transform.axes) == 1 else f" along {source.names[one.axis]}"
+    along = as_text(source.dimensions[one.axis].name) or source.names[one.axis]
+    name = "" if len(step.transform.axes) == 1 else f" along {along}"
     return Abscissa(
         f"frequency{name} ({'Hz' if unit == 's' else f'cycles per {unit_symbol(unit)}'})", at
     )
@@ -104,9 +106,12 @@ class SpectrumImage(View):
             )
             fixed[axis] = shape[axis] // 2 if is_middle else 0
             name = output.names[axis]
-            said.append(f"frequency 0 along {name}" if own else f"{name} = {fixed[axis]}")
+            said.append(f"frequency 0 along {name}" if own else place_of(output, axis, fixed[axis]))
         self.caption = "; ".join(said)
-        self._runs_down = not transform.framing and next(iter(self._sides)) not in transformed
+        down = next(iter(self._sides))
+        rows = output.dimensions[down]
+        is_in_order = not is_mirrored(rows, runs_down=True) and rows.direction > 0
+        self._runs_down = not transform.framing and down not in transformed and is_in_order
         reduction = "mean" if self._spectrum == "phase" else "max"
         bins = dict.fromkeys(self._sides, _BINS)
         self.digests = [Digest(window_of(output.shape, fixed), bins, reduction, _sizes(step))]

@@ -46,7 +46,7 @@ class SpotsView(View):
                 centres, widths = [], []
                 for axis, start in (plane.across, plane.left), (plane.down, plane.top):
                     step = image.steps[axis]
-                    centres.append(start + (self._columns[names[axis]][rows] + 0.5) * step)
+                    centres.append(start + image.drawn_at(axis, self._columns[names[axis]][rows]))
                     widths.append(2 * np.maximum(radii.get(axis, np.ones(len(rows))) * step, least))
                 circles = EllipseCollection(
                     widths[0],

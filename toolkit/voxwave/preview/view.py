@@ -19,6 +19,8 @@ class View(ABC):
     aspect: float | None = None
     #: What part of the array it shows, if not all.
     caption = ""
+    #: Whether its panels have labelled axes or a labelled colour bar, which take room beside them.
+    has_margins = False
     #: None for the usual one: the role, shape and type.
     title: str | None = None
 

@@ -8,8 +8,10 @@ import numpy as np
 from voxwave.core.columns import FREQUENCY, Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
-from voxwave.core.units import Quantity, simplest
+from voxwave.core.units import Quantity, canonical_unit, simplest
 from voxwave.ops.fft.transform import AxisTransform, Transform
+
+SCALING_NORMS = ("ortho", "forward")
 
 
 class Rate(NamedTuple):
@@ -50,11 +52,27 @@ def signed_rate(source: Description, job: Transform, axis: int, unit: str | None
     return Rate(rate.samples * direction, rate.unit)
 
 
-def frequency_column(values: Any, unit: str, is_asked_for: bool) -> Column:
-    """Return a table's column. Hz is named only if the user asked for it."""
+def frequency_column(values: Any, unit: str, is_asked_for: bool, norm: str = "") -> Column:
+    """Return a table's column. Hz is named only if the user asked for it.
+
+    A table has no other place for a norm that has scaled the values, which its inverse must know.
+    """
     is_plain = not unit or (unit == "s" and not is_asked_for)
-    name = FREQUENCY if is_plain else f"{FREQUENCY} ({frequency_unit(unit)})"
+    words = [] if is_plain else [frequency_unit(unit)]
+    words += [norm] if norm in SCALING_NORMS else []
+    name = f"{FREQUENCY} ({' '.join(words)})" if words else FREQUENCY
     return Column(name, values, attributes=(("units", frequency_unit(unit)),) if unit else ())
+
+
+def unit_and_norm(name: str) -> tuple[str, str]:
+    """Return what the name of such a column says; each is empty if it does not."""
+    words = name.partition("(")[2].rstrip(") ").split()
+    units = (
+        "s" if word == "Hz" else canonical_unit(word[2:])
+        for word in words
+        if word == "Hz" or word.startswith("1/")
+    )
+    return next(units, None) or "", next((word for word in words if word in SCALING_NORMS), "")
 
 
 def positions_column(values: Any, unit: str) -> Column:

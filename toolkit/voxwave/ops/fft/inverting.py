@@ -1,6 +1,5 @@
 """The options of an inverse, from the spectrum's record or else from a table's frequencies."""
 
-import re
 from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -15,9 +14,9 @@ from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import require_memory
 from voxwave.core.metadata import Kind
 from voxwave.core.spectra import Spectrum, Transformed
-from voxwave.core.units import canonical_unit, simplest
+from voxwave.core.units import simplest
 from voxwave.data.tabulating import name_and_unit
-from voxwave.ops.fft.frequencies import bin_numbers, multiples, positions_column
+from voxwave.ops.fft.frequencies import bin_numbers, multiples, positions_column, unit_and_norm
 
 if TYPE_CHECKING:
     from voxwave.ops.fft.step import Fft
@@ -110,24 +109,23 @@ def _frequency_column(source: Description) -> Column | None:
 
 
 def _of_table(step: "Fft", source: Description) -> Spectrum | None:
-    """Return the record that frequencies imply. They tell no norm, and no length of a half."""
+    """Return the record that frequencies imply. They cannot tell the length of a halved axis."""
     column = _frequency_column(source)
     values = source.axes[: len(source.shape) - (source.dtype.kind != "c")]
     if not column or len(column.values) < 2 or len(values) > 2:
         return None
     if step.axes and find_axes(step.axes, values) != [0]:
         return None
-    match = re.fullmatch(r".*\((?:1/(.+)|(Hz))\)", column.name)
-    unit = (canonical_unit(match[1]) if match[1] else "s") if match else None
+    unit, norm = unit_and_norm(column.name)
     width, is_halved, is_shifted = _layout(column.values.astype(np.float64))
     length = len(column.values)
     if is_halved:
         length = _length_of_half(step, values, length, abs(width), unit or "s")
     period = 1 / simplest(float(width * length))
     require_memory(32 * length, "a table of so many rows")
-    times = positions_column(multiples(np.arange(length), period) + 0.0, unit or "")
+    times = positions_column(multiples(np.arange(length), period) + 0.0, unit)
     signal = Axis(source.axes[0], times)
-    norm = step.norm or "backward"
+    norm = norm or step.norm or "backward"
     made = Transformed(-len(source.shape), length, is_halved, is_shifted, norm, signal)
     return Spectrum((made,), has_pairs=source.dtype.kind != "c", is_of_table=True)
 

@@ -50,7 +50,7 @@ def describe_spectrum(
     is_profile = wish.is_wanted and is_one_line and source.distance(first.axis)
     for one in transform.axes:
         is_table = one.axis == 0 and bool(_is_series(source) or is_profile)
-        axis = _of_frequencies(source, transform, one, wish.unit, is_table)
+        axis = _of_frequencies(source, transform, one, wish.unit, is_table, norm)
         result = _with_axis(result, one.axis, one.bins, axis)
         if is_table:
             result = result.with_metadata(table=Columns())
@@ -153,7 +153,12 @@ def _is_series(source: Description) -> bool:
 
 
 def _of_frequencies(
-    source: Description, transform: Transform, one: AxisTransform, unit: str | None, is_table: bool
+    source: Description,
+    transform: Transform,
+    one: AxisTransform,
+    unit: str | None,
+    is_table: bool,
+    norm: str = "",
 ) -> Axis:
     """Frequencies are listed in a table, and in place of a listed coordinate."""
     own = source.dimensions[one.axis]
@@ -161,7 +166,10 @@ def _of_frequencies(
         return Axis(own.letter)
     require_memory(32 * one.bins, "a spectrum of so many rows")
     rate = signed_rate(source, transform, one.axis, unit)
-    column = frequency_column(frequencies(one, rate, transform.shifts), rate.unit, bool(unit))
+    values = frequencies(one, rate, transform.shifts)
+    column = frequency_column(
+        values, rate.unit, bool(unit), norm if transform.gives_complex else ""
+    )
     is_alone = len(transform.axes) == 1 and source.metadata.spectrum is None
     name = FREQUENCY if is_alone else f"{FREQUENCY}_{own.name or source.column_names[one.axis]}"
     if is_table:

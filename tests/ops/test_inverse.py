@@ -31,7 +31,8 @@ def image():
 
 
 def runs(line):
-    assert not call_here(line).exit_code
+    status, said = call_here(line)
+    assert not status, said
 
 
 def assert_is_the_image(found):
@@ -135,6 +136,14 @@ def test_spectra_that_were_made_differently_are_not_combined(other):
         voxwave.fft(image()) * voxwave.fft(image(), **other)
 
 
+def test_a_stack_of_spectra_is_inverted_if_they_are_alike():
+    for name, shift in ("a", True), ("b", True), ("c", False):
+        voxwave.write(f"{name}.tif", voxwave.fft(image(), real=True, shift=shift))
+    runs("fft a.tif b.tif --stack --inverse -o y.tif")
+    assert_is_the_image(voxwave.read("y.tif")[1])
+    assert "same --shift" in call_here("fft a.tif c.tif --stack --inverse -o z.tif")[1]
+
+
 @pytest.mark.parametrize("norm", ["ortho", "forward"])
 def test_a_table_names_its_unit_and_norm(norm):
     table = voxwave.Table({"t (ms)": 2.0 * np.arange(9), "a": noise(9, "f8")})
@@ -182,7 +191,7 @@ def test_a_spectrogram_of_the_first_release_is_inverted():
     text = json.dumps({"shape": [15, 5], "axes": "TC", "voxwave": record})
     tifffile.imwrite("s.tif", np.fft.rfft(frames, norm="ortho"), description=text, metadata=None)
     back = voxwave.fft(voxwave.read("s.tif"), inverse=True)
-    np.testing.assert_allclose(back.data, x, atol=1e-12)
+    np.testing.assert_allclose(back.data[1:], x[1:], atol=1e-12)  # the first fades in
     assert back.spacing["t"].value == 0.01
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.columns import Column, Columns
+from voxwave.core.columns import FREQUENCY, Column, Columns
 from voxwave.core.coordinates import Grid
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
@@ -126,6 +126,8 @@ def _with_unit(name: str, column: Column) -> str:
         return name
     stem, named = name_and_unit(name)
     is_named = unit in (named, unit_in_name(stem)) or name.endswith((f"({unit})", f"_{unit}"))
+    # A spectrum's own name says its unit, unless that is Hz.
+    is_named = is_named or (stem == FREQUENCY and (unit == "Hz" or name != FREQUENCY))
     return name if is_named else f"{name} ({unit})"
 
 

@@ -13,13 +13,14 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.metadata import Metadata
 from voxwave.core.pairing import Order, Reorder, channels_like, mismatch, order_like, reordered
 from voxwave.core.regions import Box
+from voxwave.core.spectra import Spectrum
 from voxwave.core.step import Findings, Tally
 from voxwave.core.units import Quantity
 from voxwave.formats.base import Source
 from voxwave.formats.inputs import InputFile
 
 # What a stack says only if all of its inputs say it.
-_SHARED = ("name", "unit", "kind", "attributes", "channel_names", "notes", "spectrum")
+_SHARED = ("name", "unit", "kind", "attributes", "channel_names", "notes")
 
 
 class Stacked(Source):
@@ -168,8 +169,26 @@ def _common_axis(ours: Axis, theirs: Axis, length: int) -> Axis:
 
 
 def _common_metadata(ours: Metadata, theirs: Metadata) -> Metadata:
-    # Attributes may hold NaN, and a spectrum listed positions, which do not compare as equal.
+    # Attributes may hold NaN, which does not compare as equal.
     differing = (
         name for name in _SHARED if repr(getattr(ours, name)) != repr(getattr(theirs, name))
     )
-    return replace(ours, **{name: getattr(Metadata(), name) for name in differing})
+    common = replace(ours, **{name: getattr(Metadata(), name) for name in differing})
+    return replace(common, spectrum=_common_spectrum(ours.spectrum, theirs.spectrum))
+
+
+def _common_spectrum(ours: Spectrum | None, theirs: Spectrum | None) -> Spectrum | None:
+    """Return a record that inverts both, or one that refuses if none does."""
+    if ours is None or theirs is None:
+        known = ours or theirs
+        return known and known.broken()
+    ours.require_like(theirs)
+    layouts = [[(one.place, one.frames) for one in made.axes] for made in (ours, theirs)]
+    if layouts[0] != layouts[1] or not theirs.is_whole:
+        return ours.broken()
+    axes = []
+    for own, other in zip(ours.axes, theirs.axes, strict=True):
+        if repr(own.signal) != repr(other.signal):
+            own = own._replace(signal=own.signal.with_coordinate(Grid.of(own.signal.spacing)))
+        axes.append(own)
+    return replace(ours, axes=tuple(axes))

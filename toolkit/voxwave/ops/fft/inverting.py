@@ -33,7 +33,7 @@ def require_invertible(step: "Fft", source: Description) -> None:
     if is_spectrum and source.dtype.kind != "c" and not has_pairs:
         raise DTypeError(
             "the spectrum has no phase, so it cannot be inverted; make it with --spectrum "
-            "complex, or take every phase as 0 with convert --dtype complex128"
+            "complex, or take every phase as 0 with calc --expr 'x + 0j'"
         )
     if made and not made.fits(source.shape):
         raise ShapeError(

@@ -85,12 +85,13 @@ def test_axes_follow_what_xarray_did(ending):
     assert spacing_of(sparser)["x"] == "10um"
 
 
-def test_the_names_of_channels_hold_only_while_all_are_there():
+def test_the_names_of_channels_follow_their_coordinate():
     fields = {"axes": "CYX", "Channel": {"Name": ["a", "b", "c"]}}
     tifffile.imwrite("a.ome.tif", noise((3, 4, 4)), photometric="minisblack", metadata=fields)
     assert call_here("convert a.ome.tif -o a.nc") == (0, "")
     assert tuple(saved(opened("a.nc").isel(x=slice(2)), "b.nc").channel_names) == ("a", "b", "c")
-    assert not saved(opened("a.nc").isel(c=slice(1, 3)), "c.nc").channel_names
+    assert saved(opened("a.nc").isel(c=slice(1, 3)), "c.nc").channel_names == ("b", "c")
+    assert saved(opened("a.nc").isel(c=[2, 0, 1]), "d.nc").channel_names == ("c", "a", "b")
 
 
 @pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])

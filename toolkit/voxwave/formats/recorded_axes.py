@@ -10,13 +10,14 @@ import numpy as np
 from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column
 from voxwave.core.coordinates import INDICES, STAGE, Axis, Coordinate, Grid
+from voxwave.core.limits import LONGEST_TRANSFORM
 from voxwave.core.units import Quantity, canonical_unit, parse_spacing
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, named_zone
 from voxwave.data.cf.variables import handed_on
 from voxwave.data.cf.writing import coordinate_variable
 from voxwave.formats.tiff.placement import MapReference
 
-#: Of a longer listed coordinate, a record keeps only the step.
+#: Of a longer listed coordinate, a record keeps only the ends, and those only if it is even.
 MOST_RECORDED = 2**17
 
 
@@ -24,10 +25,9 @@ def axis_record(axis: Axis, with_spacing: bool, with_values: bool) -> dict[str, 
     """Return what the format cannot say, which may include the spacing and listed positions."""
     record: dict[str, Any] = {"name": axis.name} if axis.name else {}
     own = axis.coordinate
-    if isinstance(own, Column) and with_values and len(own.values) > MOST_RECORDED:
-        own = Grid.of(axis.spacing)
     if isinstance(own, Column):
-        record["column"] = _column_record(own, with_values)
+        if not with_values or len(own.values) <= MOST_RECORDED or own.is_even:
+            record["column"] = _column_record(own, with_values)
     elif own and own.reference != INDICES and (with_spacing or own != Grid.of(axis.spacing)):
         record["grid"] = _grid_record(own)
     return record
@@ -39,6 +39,16 @@ def axis_records_in(record: dict[str, Any]) -> list[dict[str, Any]]:
     # Earlier releases recorded only the spacing.
     steps = (text and parse_spacing(text) for text in record["spacing"])
     return [{"grid": {"step": one.value, "unit": one.unit}} if one else {} for one in steps]
+
+
+def recorded_axis(letter: str, record: dict[str, Any]) -> Axis:
+    """Return an axis of which nothing is known but its record."""
+    own: Coordinate | None = None
+    if "grid" in record:
+        own = _grid(record["grid"])
+    elif "column" in record:
+        own = _column(record["column"], _values(record["column"]))
+    return Axis(letter, own, str(record.get("name", "")))
 
 
 def restored_axis(found: Axis, length: int, record: dict[str, Any], is_cut: bool) -> Axis:
@@ -119,7 +129,9 @@ def _column_record(column: Column, with_values: bool) -> dict[str, Any]:
     if not with_values:
         record["stored"] = dict(coordinate_variable(column, "").attributes)
     elif record["dtype"]:
-        record["values"] = base64.b64encode(values.tobytes()).decode()
+        kept = values if len(values) <= MOST_RECORDED else values[[0, -1]]
+        record["values"] = base64.b64encode(kept.tobytes()).decode()
+        record["count"] = len(values)
     else:
         record["values"] = values.astype(str).tolist()
     return record
@@ -135,16 +147,28 @@ def _restored_column(
         return _with_our_types(own, record, dtype, is_cut) if "stored" in record else own
     if is_cut or "values" not in record:
         return own
-    if dtype.kind == "U":
-        values = np.array(record["values"], str)
-    else:
-        values = np.frombuffer(base64.b64decode(record["values"]), dtype)
+    values = _values(record)
     if values.shape != (length,):
         raise ValueError("another length")
     column = _column(record, values)
     is_same = _is_same_step(found.spacing, column.assumed_step or column.spacing)
     # A format may have been given any usual step for positions that are uneven.
     return column if own is None or is_same or length < 2 or not column.is_even else own
+
+
+def _values(record: dict[str, Any]) -> Any:
+    if not record["dtype"]:
+        return np.array(record["values"], str)
+    values = np.frombuffer(base64.b64decode(record["values"]), record["dtype"])
+    if (count := record["count"]) == len(values):
+        return values
+    if not 0 < count <= LONGEST_TRANSFORM:
+        raise ValueError("no length")
+    is_float = values.dtype.kind == "f"
+    first, last = values.astype(float if is_float else np.int64)
+    offsets = np.linspace(0, last - first, count, dtype=np.longdouble)
+    numbers = first + (offsets if is_float else np.rint(offsets).astype(np.int64))
+    return numbers.astype(values.dtype)
 
 
 def _with_our_types(own: Column, record: dict[str, Any], dtype: Any, is_cut: bool) -> Column:

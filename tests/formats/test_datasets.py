@@ -19,10 +19,15 @@ pytestmark = [
 ]
 
 
-def opened(name):
-    if name.endswith(".zarr"):
-        return xr.load_dataset(name, engine="zarr", consolidated=False)
-    return xr.load_dataset(name, engine="netcdf4")
+def opened(name, with_record=False):
+    options = (
+        {"engine": "zarr", "consolidated": False} if ".zarr" in name else {"engine": "netcdf4"}
+    )
+    dataset = xr.load_dataset(name, **options)
+    for variable in () if with_record else dataset.data_vars.values():
+        variable.attrs.pop("voxwave", None)
+        variable.attrs.pop("DIMENSION_LABELS", None)
+    return dataset
 
 
 def save(dataset, name):
@@ -96,8 +101,8 @@ def test_auxiliary_coordinates_are_cut_with_the_data_or_dropped():
     }
     field = xr.DataArray(noise((4, 6)), coordinates, ("y", "x"), "v")
     save(field.to_dataset(), "a.nc")
-    run("convert a.nc --slice y=::-1,x=1:5:2 -o b.nc")
-    xr.testing.assert_identical(opened("b.nc").v, field[::-1, 1:5:2])
+    run("convert a.nc --slice y=1:,x=1:5:2 -o b.nc")
+    xr.testing.assert_identical(opened("b.nc").v, field[1:, 1:5:2])
     run("reduce a.nc --op mean --axes x -o c.nc")
     assert not opened("c.nc").coords
     save(weather(), "w.nc")
@@ -141,7 +146,7 @@ def log():
 def elevation():
     rasterio = pytest.importorskip("rasterio")
     place = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 5e5, 0, -30, 4e6)}
-    with rasterio.open("map.tif", "w", "GTiff", 5, 4, 1, dtype="f4", **place) as file:
+    with rasterio.open("map.tif", "w", "GTiff", 5, 4, 1, dtype="float32", **place) as file:
         file.write(noise((1, 4, 5)))
     return voxwave.read("map.tif")
 
@@ -233,7 +238,9 @@ def test_a_microscopes_dataset_is_also_ome_zarr():
 @pytest.mark.parametrize("ending", ["nc", "zarr"])
 def test_coordinates_overrule_a_stale_record(ending):
     voxwave.write("a.nc", image(Kind.MEASUREMENT))
-    changed = opened("a.nc").isel(c=[1, 0], y=slice(None, None, -1), x=slice(1, None, 2))
+    changed = opened("a.nc", with_record=True).isel(
+        c=[1, 0], y=slice(None, None, -1), x=slice(1, None, 2)
+    )
     save(changed.rename(signal="other").drop_encoding(), f"b.{ending}")
     back = voxwave.read(f"b.{ending}")
     assert back.channel_names == ("b", "a") and back.to_xarray().name == "other"

@@ -144,6 +144,9 @@ class Column:
         if self.usual_step is None:
             return None
         step = abs(self.usual_step)
+        # A dataset's positions are rounded multiples of the step that was meant.
+        if self.attributes:
+            step = float(f"{step:.{6 if self.values.dtype == np.float32 else 12}g}")
         if self.holds_times and step >= 86400:
             return Quantity(step / 86400, "d")
         return Quantity(step, "s" if self.holds_times else self.unit or "s")

@@ -56,13 +56,22 @@ def _read_options(select: str | None, reading: dict[str, Any]) -> "ReadOptions":
 
 
 def read_positions(text: str | None) -> "Column | None":
+    import numpy as np
+
+    from voxwave.core.calendars import is_iso_date
+    from voxwave.core.columns import Column
     from voxwave.formats.cache import SegmentCache
     from voxwave.formats.side_files import listed_positions, positions_in
 
     if text is None:
         return None
-    if listed := listed_positions(text, given("dates")):
-        return listed
+    try:
+        if listed := listed_positions(text, given("dates")):
+            return listed
+    except ParameterError:
+        if not all(map(is_iso_date, dates := text.split(","))):
+            raise
+        return Column("", np.array(dates))  # the input's calendar may have a 30 February
     try:
         with file_operand(text, first_column="declared").open_with(SegmentCache()) as source:
             current_call().shared_warnings(source.warnings)

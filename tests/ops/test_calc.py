@@ -78,7 +78,7 @@ def test_flat_field_has_numpys_bits(device, shape):
 )
 def test_the_type_rule(device, dtype, expr, result):
     made = calc(device, noise((4, 6), dtype), expr)
-    assert (made.dtype, made.shape) == (result, (4, 6))
+    assert (made.dtype, made.shape) == (result, () if expr in ("max(x)", "mean(x)") else (4, 6))
 
 
 def test_comparisons_are_exact(device):
@@ -182,10 +182,10 @@ def test_statistics_go_by_time_point_and_channel(device):
     )
     np.testing.assert_array_equal(of("x > percentile(x, 99.5)"), x > np.percentile(x, 99.5, **each))
     np.testing.assert_allclose(
-        of("median(abs(x[1] - median(x[1])))")[:, 0, 0],
+        of("median(abs(x[1] - median(x[1])))"),
         np.median(abs(wide - np.median(wide, **each)), (2, 3))[:, 1],
     )
-    np.testing.assert_array_equal(of('sum(x > 9999, "tcyx")'), np.full(x.shape, (x > 9999).sum()))
+    np.testing.assert_array_equal(of('sum(x > 9999, "tcyx")'), (x > 9999).sum())
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f4", "f8"])

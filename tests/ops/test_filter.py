@@ -13,13 +13,14 @@ from engine_runs import run
 from support import SCIPY_MODES, call_here, noise
 from voxwave import Array, ParameterError, Table, VoxwaveWarning
 from voxwave.core.choices import BANDS
+from voxwave.core.description import Description
 from voxwave.ops.convolve.step import Weights, filter_step
 
 
 def step(kernel, mode):
     options = dict.fromkeys((*BANDS, "transition", "axis", "precision"))
     return filter_step(
-        kernel=Weights.of(kernel, "Q" * kernel.ndim),
+        kernel=Weights.of(kernel, Description.bare(kernel.shape, kernel.dtype)),
         correlate=False,
         mode=mode,
         cval=0.7,

@@ -45,5 +45,5 @@ def filter_command(kernel: str | None, **options: Any) -> Steps:
     if kernel is not None:
         with file_operand(kernel, first_column="declared").open_with(SegmentCache()) as source:
             current_call().shared_warnings(source.warnings)
-            weights = Weights.of(source.load(), source.description.axes)
+            weights = Weights.of(source.load(), source.description)
     return [filter_step(kernel=weights, **options)]

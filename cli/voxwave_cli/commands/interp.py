@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from voxwave.core.choices import ALL_METHODS, EXTRAPOLATIONS, GAP_POLICIES, REPEATS
-from voxwave_cli.operands import read_positions
+from voxwave_cli.call import current_call
+from voxwave_cli.operands import file_operand, read_positions
 from voxwave_cli.options import choice_option, offering, precision_option
 from voxwave_cli.step_command import StepCommand, Steps
 
@@ -22,16 +23,23 @@ from voxwave_cli.step_command import StepCommand, Steps
     "--num", metavar="COUNTS", help="Or so many points from end to end: 99, or y=512,x=512."
 )
 @click.option(
+    "--like",
+    metavar="FILE",
+    shell_complete=offering(or_files=True),
+    help="Or this file's grid, on all axes that both have.",
+)
+@click.option(
     "--x",
     shell_complete=offering(or_files=True),
     metavar="LIST|FILE",
-    help="The samples' positions.  [default: a table's coordinate, or index times spacing]",
+    help="The samples' positions.  [default: the coordinate, or index times spacing]",
 )
 @click.option("--axis", metavar="AXIS", help="As in z or 0.  [default: the first signal axis]")
 @click.option(
     "--method",
     type=click.Choice(ALL_METHODS),
-    help="nearest gives a tie to the lower sample.  [default: linear, or sinc to lower a rate]",
+    help="nearest gives a tie to the lower sample.  [default: linear; nearest for labels; sinc "
+    "to lower a rate]",
 )
 @click.option(
     "--extrapolation",
@@ -45,7 +53,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.option("--max-gap", metavar="LENGTH", help="Leave NaN across longer gaps, as in 3h.")
 @choice_option("--repeats", REPEATS, "What to make of samples at one position.")
 @precision_option
-def interp(x: str | None, at: str | None, **options: Any) -> Steps:
+def interp(x: str | None, at: str | None, like: str | None, **options: Any) -> Steps:
     """Resample a table, a sound or a stack.
 
     \b
@@ -54,6 +62,12 @@ def interp(x: str | None, at: str | None, **options: Any) -> Steps:
       voxwave interp sample_data/signals/gauge.csv -o hourly.csv --step 1h --nan fill
       voxwave interp sample_data/signals/chirp.wav -o coarse.wav --step 4kHz
     """
+    from voxwave.formats.cache import SegmentCache
     from voxwave.ops.interp.step import interp_step
 
-    return [interp_step(x=read_positions(x), at=read_positions(at), **options)]
+    model = None
+    if like is not None:
+        with file_operand(like).open_with(SegmentCache()) as source:
+            current_call().shared_warnings(source.warnings)
+            model = source.description
+    return [interp_step(x=read_positions(x), at=read_positions(at), like=model, **options)]

@@ -10,6 +10,7 @@ from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ShapeError
+from voxwave.core.keys import keys_of
 from voxwave.core.metadata import Kind, Metadata
 from voxwave.core.pairing import Order, channels_like, mismatch, order_like
 from voxwave.core.regions import Box, Shape
@@ -96,17 +97,28 @@ def places_in(ours: Description, theirs: Description) -> list[int | None]:
 
 def order_for(ours: Description, theirs: Description, pairing: Pairing) -> Order:
     """Return the reordering that pairs another array's samples with ours."""
-    if pairing is Pairing.NONE:
+    if pairing is Pairing.NONE or (pairing is Pairing.KEYS and keys_of(ours) and keys_of(theirs)):
         return {}
     order = order_like(ours, theirs, places_in(ours, theirs))
-    return order | channels_like(ours, theirs) if pairing is Pairing.ALL else order
+    return order if pairing is Pairing.GRIDS else order | channels_like(ours, theirs)
+
+
+def require_same_grid(
+    ours: Description, theirs: Description, places: Sequence[int], name: str
+) -> None:
+    """For a step that lines up axes itself. ``places`` has our axis for each of the other's."""
+    for place, other, length in zip(places, theirs.dimensions, theirs.shape, strict=True):
+        is_paired = 0 <= place < len(ours.shape) and length == ours.shape[place] > 1
+        if is_paired and (what := mismatch(ours.dimensions[place], other, length)):
+            raise _other_grid("the input", name, ours.names[place], what, other)
 
 
 def _other_grid(first: str, name: str, axis: str, what: str, theirs: Axis) -> ShapeError:
     as_they_are = f", or pair them as they are with --spacing {axis}={theirs.spacing}"
+    remedy = "reproject one" if what.startswith("systems") else "resample one with interp --like"
     return ShapeError(
         f"{first} and {name} lie on grids that differ: along {axis} they have other {what}; "
-        f"resample one with interp --like{as_they_are if theirs.spacing else ''}"
+        f"{remedy}{as_they_are if theirs.spacing else ''}"
     )
 
 

@@ -55,6 +55,11 @@ class Calendar(NamedTuple):
         return np.asarray(numbers, float).reshape(given.shape)
 
 
+def is_iso_date(text: str) -> bool:
+    """Return whether it is spelled as a date, in whichever calendar."""
+    return bool(_DATE.fullmatch(text.strip()))
+
+
 def _fields(text: str) -> tuple[int, ...]:
     match = _DATE.fullmatch(text.strip())
     if not match:

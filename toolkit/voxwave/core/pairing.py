@@ -28,7 +28,7 @@ def mismatch(ours: Axis, theirs: Axis, length: int) -> str | None:
     if first is None or second is None:
         return None
     steps = ours.spacing, theirs.spacing
-    if length > 1 and steps[0] and steps[1] and not _is_same_step(steps[0], steps[1]):
+    if length > 1 and steps[0] and steps[1] and not is_same_step(steps[0], steps[1]):
         return f"spacings, {steps[0]} and {steps[1]}"
     if first.assumed_step or second.assumed_step:
         return None
@@ -135,7 +135,7 @@ class Reorder(BoundStep):
         }
 
 
-def _is_same_step(first: Quantity, second: Quantity) -> bool:
+def is_same_step(first: Quantity, second: Quantity) -> bool:
     is_alike = first.measures == second.measures
     return is_alike and abs(second.to(first.unit) / first.value - 1) <= _SPACING_TOLERANCE
 

@@ -78,6 +78,8 @@ class Pairing(Enum):
     GRIDS = "by position"
     #: Channels are paired by name too.
     ALL = "by position and by name"
+    #: As that, but two tables of objects are left to the step, which pairs their rows.
+    KEYS = "by position and by name, or by key"
 
 
 class Step(ABC):

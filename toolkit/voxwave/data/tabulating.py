@@ -11,6 +11,7 @@ from voxwave.core.columns import FREQUENCY, Column, Columns, compact_dates
 from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, ShapeError
+from voxwave.core.keys import keys_among
 from voxwave.core.metadata import Metadata
 from voxwave.core.units import canonical_unit, unit_in_name
 
@@ -112,7 +113,7 @@ def _choose_coordinate(
         return None, []
     if rules.first_column != "always" and not is_monotonic(first.values):
         return None, []
-    if names_a_coordinate(first.name):
+    if names_a_coordinate(first.name) or first.name in keys_among(one.name for one in columns):
         return first, []
     likelier = next((column for column in columns[1:2] if is_declared_coordinate(column)), None)
     return first, [

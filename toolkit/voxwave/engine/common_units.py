@@ -80,4 +80,4 @@ def _converted(
     columns = replace(own, size_unit=size_unit)
     metadata = replace(metadata, channel_names=tuple(names), table=columns)
     values = rows.block if set(factors) == {1.0} else rows.block * factors
-    return HeldArray(values, with_rows(replace(rows.description, metadata=metadata), values.shape))
+    return HeldArray(values, with_rows(replace(rows.description, metadata=metadata), values))

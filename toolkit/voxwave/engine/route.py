@@ -242,7 +242,7 @@ class FileRun:
         rows = Gathered(description) if self.batch.gives_rows else None
         if rows:  # its sink must wait for their number
             self.run_pass(chain, plan, rows)
-            description = with_rows(description, rows.values.shape)
+            description = with_rows(description, rows.values)
         record.output = description
         sink: Sink
         with self.stopwatch.timing("write"):

@@ -194,7 +194,7 @@ def call(
     elif gpu and not labelled and not has_warned and not binding.gives_rows:
         binding.repeat = binding.repeat_on(device.id)
     if binding.gives_rows:
-        return Table._described(target, with_rows(output, target.shape))
+        return Table._described(target, with_rows(output, target))
     if labelled:
         return container(target, output)
     return target if out is None else out

@@ -4,6 +4,7 @@ import keyword
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +16,22 @@ from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, real_type
-from voxwave.core.errors import ParameterError
+from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.inputs import CHAIN_INPUT, HeldArray, Input, Operand
+from voxwave.core.keys import keys_of
+from voxwave.core.pairing import channels_like
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import spliced, whole
-from voxwave.core.step import Step
+from voxwave.core.step import BoundStep, Pairing, Step
 from voxwave.ops.calc.formula import Formula
+from voxwave.ops.calc.keyed import KeyedCalc, with_keys
 from voxwave.ops.calc.program import Term, Typing
 from voxwave.ops.calc.syntax import Name, Node, Summary, parse, walk
 from voxwave.ops.reduce.along import Along
 from voxwave.ops.reduce.bound import cost_of, statistics_of
 from voxwave.ops.reduce.histogram import otsu_of
+from voxwave.ops.reduce.result import without_axes
+from voxwave.ops.reduce.statistics import Statistic
 from voxwave.ops.reduce.step import ignores_missing, require_samples
 
 
@@ -65,8 +71,31 @@ class Calc(Step):
     def operands(self) -> list[Operand]:
         return [operand for _, operand in self.arrays]
 
-    def bind(self, source: Description, *others: Description) -> "BoundCalc":
-        return BoundCalc(self, dict(zip(["x", *dict(self.arrays)], (source, *others), strict=True)))
+    def pairing(self, operand: int) -> Pairing:
+        name = self.arrays[operand][0]
+        # A pick must find its channel where the file has it.
+        has_picks = self._picks(name) != {None} or None not in self._picks("x")
+        return Pairing.GRIDS if has_picks else Pairing.KEYS
+
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        named = dict(zip(["x", *dict(self.arrays)], (source, *others), strict=True))
+        unpicked = [name for name in named if None in self._picks(name)]
+        outside = list(_names_in(self.tree))
+        tables = {node.name for node in outside if keys_of(named[node.name])}
+        if keys_of(source) and (len(tables) > 1 or Name("x") in outside):
+            return KeyedCalc(named, unpicked, partial(BoundCalc, self))
+        for name in unpicked[1:]:
+            if channels_like(named[unpicked[0]], named[name]):
+                raise ShapeError(
+                    f"{name} has the channels of {unpicked[0]} in another order, which cannot be "
+                    "changed where the expression also picks one; put them in order first, with "
+                    "convert --columns"
+                )
+        return BoundCalc(self, named)
+
+    def _picks(self, name: str) -> set[str | int | None]:
+        """Return the channels that are picked from an array. None stands for all of it."""
+        return {one.pick for one in walk(self.tree) if isinstance(one, Name) and one.name == name}
 
 
 class _Array(NamedTuple):
@@ -93,7 +122,7 @@ class BoundCalc(Composite):
         )
         #: For each statistic: its argument, the axes, and its result.
         self._summaries: dict[Summary, tuple[_Fitted, Along, Description]] = {}
-        self._whole = self._fitted(step.tree)
+        self._whole = self._fitted(step.tree, is_result=True)
         self.output = self._whole.formula.output
         self.on_host = any(
             one.formula.on_host for one in (self._whole, *(s[0] for s in self._summaries.values()))
@@ -117,7 +146,10 @@ class BoundCalc(Composite):
         def chain_of(fitted: _Fitted) -> Chain:
             return Chain(
                 fitted.formula,
-                *(inputs[n.name] if isinstance(n, Name) else results[n] for n in fitted.nodes),
+                *(
+                    inputs[self._key(n)] if isinstance(n, Name) else results[n]
+                    for n in fitted.nodes
+                ),
             )
 
         for node, (inner, along, output) in self._summaries.items():  # the inner ones come first
@@ -135,10 +167,16 @@ class BoundCalc(Composite):
     def _read_again(self) -> list[str]:
         """Return the names of the arrays that more than one pass reads."""
         parts = [self._whole, *(inner for inner, _, _ in self._summaries.values())]
-        uses = [{node.name for node in part.nodes if isinstance(node, Name)} for part in parts]
+        uses = [
+            {self._key(node) for node in part.nodes if isinstance(node, Name)} for part in parts
+        ]
         return [name for name in self._named if sum(name in used for used in uses) > 1]
 
-    def _fitted(self, tree: Node) -> _Fitted:
+    def _key(self, node: Name) -> str:
+        keyed = with_keys(node.name)
+        return keyed if node.pick is not None and keyed in self._named else node.name
+
+    def _fitted(self, tree: Node, is_result: bool = False) -> _Fitted:
         # x goes first, so that the result is described like it.
         found = sorted(
             dict.fromkeys(_names_in(tree)), key=lambda node: list(self._named).index(node.name)
@@ -174,7 +212,10 @@ class BoundCalc(Composite):
             )
             for n, (_, side) in enumerate(arrays)
         ]
-        output = with_type(joined.result, term.dtype)
+        frame = joined.result
+        if all(isinstance(node, Summary) for node in nodes):
+            frame, sides = _without_repeats(frame, sides, is_result)
+        output = with_type(frame, term.dtype)
         metadata = replace(output.metadata, stored_dtype=self._named["x"].metadata.stored_dtype)
         if "C" not in output.axes and len({node for node in found if node.pick is not None}) > 1:
             metadata = replace(
@@ -185,7 +226,7 @@ class BoundCalc(Composite):
         )
 
     def _input(self, node: Name) -> _Array:
-        own = self._named[node.name]
+        own = self._named[self._key(node)]
         places: Sequence[int | range] = tuple(range(len(own.shape)))
         index = 0 if node.pick is None else own.channel(node.pick)
         if node.pick is None or (axis := own.channel_axis) is None:
@@ -211,6 +252,20 @@ class BoundCalc(Composite):
             self._summaries[node] = inner, along, along.described(dtype)
         _, along, result = self._summaries[node]
         return _Array(replace(along.source, dtype=result.dtype), Side(result.shape, along.kept))
+
+
+def _without_repeats(
+    frame: Description, sides: list[Side], drops_axes: bool
+) -> tuple[Description, list[Side]]:
+    """Shrink the axes that all statistics reduce, along which their values would only repeat."""
+    kept = sorted({at for side in sides for at in side.places if isinstance(at, int)})
+    if not drops_axes:  # an outer statistic may name them
+        spans = [span if a in kept else span[:1] for a, span in enumerate(whole(frame.shape))]
+        return cut_description(frame, spans, ()), sides
+    reduced = tuple(axis for axis in range(len(frame.shape)) if axis not in kept)
+    frame = without_axes(Along(frame, reduced, False), Statistic("result"), frame.dtype)
+    places = [tuple(kept.index(at) for at in one.places if isinstance(at, int)) for one in sides]
+    return frame, [Side(side.shape, own) for side, own in zip(sides, places, strict=True)]
 
 
 def _names_in(tree: Node) -> Iterable[Name]:

@@ -41,7 +41,6 @@ class BoundCompare(BoundStep):
     own: Compared
     conditions: tuple[Condition, ...]
     aligns_first_axes: bool
-    notes: dict[str, str]
     warns_of_nan: bool
 
     def __post_init__(self) -> None:
@@ -96,8 +95,8 @@ class BoundCompare(BoundStep):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[NOT_FINITE]:
-            return self.notes
-        return self.notes | {
+            return {}
+        return {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and "
             "NaN meets no condition but --ne; smooth --nan fill fills them in"
         }

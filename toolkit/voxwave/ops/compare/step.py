@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from voxwave.core.axes import ALL_UNLABELLED
+from voxwave.core.broadcasting import require_same_grid
 from voxwave.core.choices import BROADCASTS, RELATIONS, check_choice
 from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
@@ -13,7 +15,7 @@ from voxwave.core.dtypes import DType
 from voxwave.core.errors import ComplexOrderError, DTypeError, ParameterError, ShapeError
 from voxwave.core.inputs import HeldArray, Operand
 from voxwave.core.regions import Shape
-from voxwave.core.step import Step
+from voxwave.core.step import Pairing, Step
 from voxwave.ops.compare.bound import BoundCompare, Compared, Condition
 from voxwave.ops.compare.outcomes import OUTCOMES
 
@@ -56,6 +58,9 @@ class Compare(Step):
     def operands(self) -> list[Operand]:
         return [value for _, value in self.conditions if isinstance(value, Operand)]
 
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.ALL
+
     def bind(self, source: Description, *others: Description) -> BoundCompare:
         are_tables = bool(others) and all(one.metadata.table for one in (source, *others))
         if are_tables and self.broadcast != "matlab":  # rows go with rows, also for one series
@@ -70,11 +75,25 @@ class Compare(Step):
             if side:
                 shape = self._joined(shape, side.shape)
             conditions.append(Condition(OUTCOMES[relation], value, side))
+        for operand in others:
+            self._require_paired(source, operand)
         output = self._describe(source, own.shape, shape)
         aligns_first_axes = self.broadcast == "matlab"
         return BoundCompare(
-            source, output, own, tuple(conditions), aligns_first_axes, {}, self.warns_of_nan
+            source, output, own, tuple(conditions), aligns_first_axes, self.warns_of_nan
         )
+
+    def _require_paired(self, source: Description, other: Description) -> None:
+        first = 0 if self.broadcast == "matlab" else len(source.shape) - len(other.shape)
+        places = range(first, first + len(other.shape))
+        for place, letter, length in zip(places, other.axes, other.shape, strict=True):
+            is_known = letter in source.axes and letter not in ALL_UNLABELLED and length > 1
+            if is_known and source.axes.index(letter) != place:
+                raise ShapeError(
+                    f"compare pairs axes by their order, but the input has {source.axes} and the "
+                    f"other {other.axes}; calc --expr 'x <= v' --with v=FILE pairs them by label"
+                )
+        require_same_grid(source, other, places, "the other")
 
     def _side(self, description: Description) -> Compared:
         dtype = description.dtype

@@ -44,7 +44,7 @@ def filter(
     weights, block = None, None
     if kernel is not None:
         own, block = argument(1, kernel)
-        weights = Weights.of(to_host(block), own.description.axes)
+        weights = Weights.of(to_host(block), own.description)
     bands = {"lowpass": lowpass, "highpass": highpass, "bandpass": bandpass, "bandstop": bandstop}
     options = {
         **bands,

@@ -73,6 +73,10 @@ class BoundConvolve(BoundStep):
         return bool(abs(self.given.sum() - 1) < 1e-3)
 
     @property
+    def keeps_value_unit(self) -> bool:
+        return self.keeps_units or self.band is not None
+
+    @property
     def is_signed(self) -> bool:
         return bool(abs(self.given.sum()) < 1e-3 * abs(self.given).sum())
 

@@ -1,16 +1,18 @@
 """The filter step: its parameters, and the kernel that they make for one input."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, chosen_axes, parse_axes
+from voxwave.core.axes import AxisKey, axis_names, chosen_axes, parse_axes
 from voxwave.core.choices import BANDS, MODES, check_choice, precision_name
 from voxwave.core.description import Description
 from voxwave.core.dtypes import require_numbers, result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.pairing import is_same_step
 from voxwave.core.regions import Shape
 from voxwave.core.step import Step
 from voxwave.core.units import Quantity, parse_real
@@ -23,16 +25,19 @@ class Weights(NamedTuple):
 
     shape: Shape
     axes: str
+    spacing: tuple[Quantity | None, ...]
     doubles: bytes
 
     @classmethod
-    def of(cls, values: Any, axes: str) -> Self:
+    def of(cls, values: Any, description: Description) -> Self:
         require_numbers(values.dtype)
         if values.dtype.kind == "c":
             raise DTypeError("the kernel must be real; filter with each of its parts in turn")
         if not values.size or not values.ndim or not np.isfinite(values).all():
             raise ParameterError("the kernel needs one or more taps, all of them finite")
-        return cls(values.shape, axes, values.astype(np.float64).tobytes())
+        return cls(
+            values.shape, description.axes, description.spacing, values.astype(np.float64).tobytes()
+        )
 
 
 def filter_step(
@@ -94,12 +99,14 @@ class Filter(Step):
     mode: str
     cval: float
     precision: str | None
+    mixes_values = True
 
     def bind(self, source: Description, *others: Description) -> BoundConvolve:
         dtype = result_type(source.dtype, self.precision)
         notes: dict[str, str] = {}
         if self.kernel:
             axes, weights = self._placed(self.kernel, source)
+            _require_same_spacing(self.kernel, source, self._lies_on(self.kernel, source, axes))
         else:
             axes = (
                 [source.axes.index("T")]
@@ -127,10 +134,22 @@ class Filter(Step):
             self.band,
         )
 
+    def _goes_by_labels(self, kernel: Weights, source: Description) -> bool:
+        return self.axes is None and set(kernel.axes) <= set(source.axes) - {"Q", "I", "T", "C"}
+
+    def _lies_on(self, kernel: Weights, source: Description, axes: list[int]) -> dict[int, int]:
+        """Return the input's axis for each axis of the kernel that has several taps."""
+        if self._goes_by_labels(kernel, source):
+            axes = [source.axes.index(label) for label in kernel.axes]
+        long = [own for own, length in enumerate(kernel.shape) if length > 1]
+        if len(axes) == len(kernel.shape):
+            return {own: axes[own] for own in long}
+        return dict(zip(long, axes, strict=False))
+
     def _placed(self, kernel: Weights, source: Description) -> tuple[list[int], Any]:
         """The axes that it lies on, in array order."""
         weights = np.frombuffer(kernel.doubles).reshape(kernel.shape)
-        if self.axes is None and set(kernel.axes) <= set(source.axes) - {"Q", "I", "T", "C"}:
+        if self._goes_by_labels(kernel, source):
             axes = [source.axes.index(label) for label in kernel.axes]
             return sorted(axes), weights.transpose(np.argsort(axes))
         axes = chosen_axes(self.axes, source.axes)
@@ -146,3 +165,28 @@ class Filter(Step):
         if weights.ndim <= len(longer := source.signal_axes(self.axes)) < len(axes):
             axes = longer
         return axes[len(axes) - weights.ndim :], weights
+
+
+def _require_same_spacing(kernel: Weights, source: Description, axes: dict[int, int]) -> None:
+    differences, steps, cuts, as_it_is = [], [], [], []
+    for own, axis in axes.items():
+        theirs, ours, name = kernel.spacing[own], source.spacing[axis], axis_names(kernel.axes)[own]
+        if not theirs or not ours or is_same_step(ours, theirs):
+            continue
+        differences.append(f"{theirs} against {ours} along {source.names[axis]}")
+        as_it_is.append(f"{source.names[axis]}={theirs}")
+        if theirs.measures == ours.measures:
+            steps.append(f"{name}={ours}")
+            # The new grid starts at the first tap, and must pass through the middle one.
+            ratio, middle = ours.to(theirs.unit) / theirs.value, (kernel.shape[own] - 1) / 2
+            if first := math.floor(middle - math.floor(middle / ratio + 1e-6) * ratio + 1e-3):
+                cuts.append(f"{name}={first}:")
+    if not differences:
+        return
+    resample = f"interp KERNEL --step {','.join(steps)}"
+    resample += f" --slice {','.join(cuts)}" if cuts else ""
+    resample = f"resample the kernel with {resample} and restore its sum with calc, or "
+    raise ShapeError(
+        f"the kernel's spacing is not the input's: {', '.join(differences)}; "
+        f"{resample if steps else ''}apply it as it is with --spacing {','.join(as_it_is)}"
+    )

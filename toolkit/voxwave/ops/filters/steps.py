@@ -32,6 +32,7 @@ class _Filter(Step):
     #: None leaves it to the input: ``ignore`` if that declares a nodata value.
     nan: str | None
     precision: str | None
+    mixes_values = True
 
     def __post_init__(self) -> None:
         check_choice("mode", self.mode, MODES)
@@ -142,6 +143,7 @@ class Smooth(_Gaussian):
             if order:
                 self._note_truncation(notes)
             if order or len(taps) > 1:
+                step *= source.dimensions[axis].direction
                 stages.append(Stage(source.shape, axis, self.mode, taps / step**order))
         return stages
 

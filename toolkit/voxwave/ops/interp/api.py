@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import on_gpu
+from voxwave.core.calendars import is_iso_date
 from voxwave.core.columns import Column
 from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
-from voxwave.ops.calling import call
+from voxwave.ops.calling import argument, call
 from voxwave.ops.interp.resident import interp_resident
 from voxwave.ops.interp.step import interp_step
 from voxwave.ops.operands import as_exact_block, as_plain
@@ -25,6 +26,7 @@ def interp(
     nan: str = "propagate",
     step: Any = None,
     num: Any = None,
+    like: Any = None,
     max_gap: Any = None,
     repeats: str = "error",
     dtype: Any = None,
@@ -37,11 +39,12 @@ def interp(
 
     Args:
         x: The position of each sample, in any order: numbers or ``datetime64``. None stands for
-            a ``Table``'s coordinate, or else for index × spacing.
+            the axis's coordinate, or else for index × spacing.
         y: The samples: a NumPy array, a CUDA array, an ``Array`` or a ``Table``.
         xq: The positions to interpolate at. Their shape takes the place of the axis.
         method: linear, nearest (ties to the lower), nearest-up, previous, next, pchip, spline
-            or sinc. By default linear, or sinc to lower a sound or to a rate such as "8kHz".
+            or sinc. By default linear; nearest for labels and masks; or sinc to lower a sound or
+            to a rate such as "8kHz".
         extrapolation: Outside the range of ``x``: nan, with a warning; extrapolate; clamp;
             error; or a number.
         axis: By default the first signal axis, which on a bare array is axis 0.
@@ -49,12 +52,15 @@ def interp(
         step: Instead of ``xq``, a grid with this step from the first position, as 2 or "0.2um".
         num: Instead of ``xq``, this many points from the first position to the last.
             Both take several axes, as ``{"y": 512, "x": 512}``, and ``step`` takes "finest".
+        like: Instead of ``xq``, the grid of this ``Array`` or ``Table``, on all shared axes.
         max_gap: Leave NaN between samples that lie further apart than this.
         repeats: For samples at one position: error, first, last or mean.
 
     The other arguments are those of ``smooth``.
     """
-    is_plain = axis is step is num is max_gap is dtype is precision is layout is spacing is None
+    is_plain = (
+        axis is step is num is like is max_gap is dtype is precision is layout is spacing is None
+    )
     if is_plain and (nan, repeats) == ("propagate", "error"):
         result = interp_resident(x, y, xq, method or "linear", extrapolation, out)
         if result is not None:
@@ -65,6 +71,7 @@ def interp(
         "at": queries,
         "step": step,
         "num": num,
+        "like": None if like is None else argument(1, like)[0].description,
         "max_gap": max_gap,
         "repeats": repeats,
         "axis": axis,
@@ -82,9 +89,12 @@ def _positions(given: Any) -> Column | None:
         return None
     values = as_exact_block(given.data if isinstance(given, Array) else given)
     if values.dtype.kind in "UO":  # ISO dates, or Python's own
+        is_dates = all(isinstance(v, str) or hasattr(v, "isoformat") for v in values.flat)
         try:
-            is_dates = all(isinstance(v, str) or hasattr(v, "isoformat") for v in values.flat)
             values = values.astype("M8" if is_dates else np.longdouble)
         except (TypeError, ValueError):
+            text = [v.isoformat() if hasattr(v, "isoformat") else str(v) for v in values.flat]
+            if is_dates and all(map(is_iso_date, text)):  # of another calendar
+                return Column("", np.reshape(text, values.shape))
             raise DTypeError("positions must be real numbers or dates") from None
     return Column("", as_plain(values, on_gpu(values)))

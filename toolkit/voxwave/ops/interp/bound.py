@@ -106,6 +106,8 @@ class BoundInterp(BoundStep):
             total += samples * (3 * size + 28) + results * size
         if self.max_gap is not None:
             total += 48 * (results + samples)
+        if self.output.dtype.kind in "biu":
+            total += 2 * results * size
         if self.output.dtype.kind == "c":
             total += results * size // 2
         return total + (0 if gpu else cpu.scratch_bytes(results, samples, self.rule))
@@ -126,6 +128,9 @@ class BoundInterp(BoundStep):
         if block.shape[self.axis] < len(indices):
             (indices,) = self.needs(region)[self.axis]
         outer = math.prod(block.shape[: self.axis])
+        if dtype.kind in "biu":
+            self._select(block.reshape(outer, len(indices), -1), indices, region, tally, out)
+            return out
         with np.errstate(over="ignore"):
             samples = block.astype(dtype, copy=False).reshape(outer, len(indices), -1)
         samples = self._knots.ascending(samples)
@@ -157,7 +162,9 @@ class BoundInterp(BoundStep):
     def warnings(self, counts: Counts) -> dict[str, str]:
         warnings = dict(self.notes)
         if count := self._outside or counts["outside"]:
-            warnings["outside"] = self._lie_outside(count) + GIVE_NAN
+            warnings["outside"] = self._lie_outside(count) + (
+                GIVE_NAN.replace("NaN", "0") if self.output.dtype.kind in "biu" else GIVE_NAN
+            )
         if count := counts[NOT_FINITE]:
             warnings[NOT_FINITE] = (
                 f"{count} of the samples that were used held NaN or Inf, which reaches the results "
@@ -169,6 +176,24 @@ class BoundInterp(BoundStep):
                 "--extrapolation clamp fills them"
             )
         return warnings
+
+    def _select(
+        self, samples: Block, indices: range, region: Box, tally: Tally, out: Block
+    ) -> None:
+        """Copy labels or a mask, by interpolating their ranks. What has none is background."""
+        xp, samples = array_module(samples), self._knots.ascending(samples)
+        x = self._knots.beside(samples, self._knots.indices(indices))
+        queries = self._queries.take(self._flat(region), xp)
+        ranks = xp.arange(len(indices), dtype=np.float64).reshape(1, -1, 1)
+        found, rule = xp.empty((1, len(queries), 1)), replace(self.rule, fill=complex(math.nan))
+        tally.add("outside", self._evaluate(x, ranks, None, queries, rule, found))
+        is_outside = xp.isnan(found)
+        chosen = samples.take(xp.where(is_outside, 0, found).astype(np.intp).ravel(), axis=1)
+        fill = out.dtype.type(self.rule.fill.real if self.rule.beyond == "fill" else 0)
+        chosen = xp.where(is_outside, fill, chosen)
+        if self.max_gap is not None:
+            chosen = xp.where(_in_gaps(x, None, queries, self.max_gap), out.dtype.type(0), chosen)
+        out[...] = chosen.reshape(out.shape)
 
     def _lie_outside(self, count: int) -> str:
         return lie_outside(count, self._count, *map(self.resampling.shown, self._knots.ends))

@@ -4,7 +4,7 @@ They are float64 wherever that is exact, if need be counted from the first coord
 they are long doubles, which hold every 64-bit integer, and which only the CPU has.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -43,6 +43,7 @@ class Scale:
 
 def exact_floats(x: Column, at: Column | None) -> tuple[Block, Block | None, Scale]:
     """The coordinate and the queries, on one scale. Arrays on the GPU stay there if they can."""
+    at = at and _on_calendar_of(x, at)
     for name, column in ("x", x), ("the queries", at):
         if column and column.values.dtype.kind not in "biufMm":
             raise DTypeError(f"{name} must hold real numbers or dates, not {column.values.dtype}")
@@ -69,6 +70,21 @@ def exact_floats(x: Column, at: Column | None) -> tuple[Block, Block | None, Sca
             return arrays[0], None if queries is None else arrays[1], Scale(0, times)
     floats = [array.astype(np.float64, copy=False) for array in arrays]
     return floats[0], None if queries is None else floats[1], Scale(origin, times)
+
+
+def _on_calendar_of(x: Column, at: Column) -> Column:
+    """Return dates as a CF coordinate counts them, or its numbers as dates for another."""
+    if at.calendar and at.calendar == x.calendar:
+        return replace(at, unit="")
+    at = at.as_dates() if x.calendar or x.holds_times else at
+    if x.calendar and at.values.dtype.kind in "MU":
+        return Column("", x.calendar.numbers(at.values))
+    if x.holds_times and at.values.dtype.kind == "U":
+        try:
+            return replace(at, values=at.values.astype("M8"))
+        except ValueError as error:
+            raise ParameterError(f"the coordinate's calendar has no such date: {error}") from None
+    return at
 
 
 def _fits_float64(values: Block) -> bool:

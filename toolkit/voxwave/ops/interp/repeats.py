@@ -10,6 +10,7 @@ import numpy as np
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
+from voxwave.core.metadata import Kind
 from voxwave.core.pairing import reordered
 from voxwave.core.regions import Box, Selection, joined_shape, selection_of, spliced
 from voxwave.core.step import BoundStep, Step, Tally
@@ -30,12 +31,13 @@ class Merge(Step):
 
 
 class BoundMerge(BoundStep):
-    on_host = True
+    on_host = keeps_units = True
 
     def __init__(self, step: Merge, source: Description) -> None:
         self._step, self._length = step, source.shape[step.axis]
         merged = reordered(source, {step.axis: step.order[step.starts]})
-        self.output = replace(merged, dtype=result_type(source.dtype))
+        names_objects = source.metadata.kind in (Kind.LABELS, Kind.MASK) and step.rule != "mean"
+        self.output = merged if names_objects else replace(merged, dtype=result_type(source.dtype))
 
     def can_cut(self, axis: int) -> bool:
         return axis != self._step.axis

@@ -8,6 +8,7 @@ import numpy as np
 
 from voxwave.core import coordinates
 from voxwave.core.blocks import on_gpu, to_host
+from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column, Columns
 from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
@@ -34,6 +35,7 @@ class Resampling:
     scale: Scale = field(default_factory=Scale)
     #: Whether the knots were given beside the data, rather than being its own.
     is_foreign: bool = False
+    calendar: Calendar | None = None
 
     def all_queries(self) -> Any:
         if isinstance(self.queries, Listed):
@@ -45,7 +47,10 @@ class Resampling:
         """A position as the user would write it."""
         if self.knots.values is None and self.unit:
             return str(Quantity(float(position) * self.unit.value, self.unit.unit))
-        return spelled_position(self.scale.restore(np.array([position]))[0])
+        values = self.scale.restore(np.array([position]))
+        return spelled_position(
+            (self.calendar.dates(values.astype(float)) if self.calendar else values)[0]
+        )
 
 
 def describe_result(

@@ -19,6 +19,11 @@ class Rule:
     fill: complex
 
     @property
+    def selects(self) -> bool:
+        """Whether each result is one of the samples."""
+        return self.method in ("nearest", "nearest-up", "previous", "next")
+
+    @property
     def is_cubic(self) -> bool:
         return self.method in ("pchip", "spline")
 

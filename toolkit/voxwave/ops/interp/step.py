@@ -20,16 +20,19 @@ from voxwave.core.choices import (
     precision_name,
 )
 from voxwave.core.columns import Column
+from voxwave.core.coordinates import Coordinate
 from voxwave.core.description import Description
-from voxwave.core.dtypes import result_type
+from voxwave.core.dtypes import DType, holds, result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.limits import MOST_POINTS
+from voxwave.core.metadata import Kind
 from voxwave.core.passes import InTurn
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_interval, simplest, whole_number
 from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled
 from voxwave.ops.interp.knots import Knots, checked_knots
+from voxwave.ops.interp.like import Like
 from voxwave.ops.interp.queries import Grid, Listed, Queries
 from voxwave.ops.interp.repeats import Merge
 from voxwave.ops.interp.result import Resampling, describe_result
@@ -55,9 +58,10 @@ def interp_step(
     precision: Any,
     max_gap: Any = None,
     repeats: str = "error",
+    like: Description | None = None,
 ) -> Step:
-    if sum(given is not None for given in (at, step, num)) != 1:
-        raise ParameterError("give exactly one of --at, --step and --num")
+    if sum(given is not None for given in (at, step, num, like)) != 1:
+        raise ParameterError("give exactly one of --at, --step, --num and --like")
     check_choice("method", method or "linear", ALL_METHODS)
     check_choice("nan", nan, GAP_POLICIES)
     check_choice("repeats", repeats, REPEATS)
@@ -77,9 +81,13 @@ def interp_step(
         precision_name(precision),
         None if max_gap is None else _length("max_gap", max_gap),
         repeats,
-        chooses_method=method is None and at is None,
+        chooses_method=method is None,
         is_rate="hz" in str(step).lower(),
     )
+    if like is not None:
+        if x is not None or axis is not None:
+            raise ParameterError("with --like, give neither --x nor --axis")
+        return Like(each, like)
     grid = num if step is None else step
     is_finest = isinstance(step, str) and step.lower() == FINEST
     if is_finest or isinstance(grid, Mapping) or (isinstance(grid, str) and "=" in grid):
@@ -127,6 +135,7 @@ class Interp(Step):
     x: Column | None
     at: Column | None
     step: Quantity | None
+    #: Beside a step, it cuts the grid short.
     num: int | None
     axis: AxisKey | None
     rule: Rule
@@ -134,10 +143,12 @@ class Interp(Step):
     precision: str | None
     max_gap: Quantity | None
     repeats: str
-    #: Whether the method was left open, so that a rate is lowered by sinc.
+    #: Whether the method was left open, so that labels go by nearest and a rate by sinc.
     chooses_method: bool = False
     #: Whether the step was given in Hz.
     is_rate: bool = False
+    #: The coordinate that ``at`` stands for, where that is another array's.
+    onto: Coordinate | None = None
 
     @property
     def first_column(self) -> str:
@@ -147,7 +158,7 @@ class Interp(Step):
     def _without_aliasing(self, source: Description) -> Sequence[Step]:
         """Return the steps that lower a rate by sinc, or none if that is not called for."""
         is_sound = source.metadata.encoding is not None
-        if not self.chooses_method or not (self.is_rate or is_sound) or not source.shape:
+        if self.at or not self.chooses_method or not (self.is_rate or is_sound) or not source.shape:
             return ()
         axis = self._axis(source)
         if source.shape[axis] < 2 or not (self.is_rate or source.names[axis] == "t"):
@@ -173,7 +184,7 @@ class Interp(Step):
         # Gaps are bridged first, on a grid at least as fine as the samples that holds the new one.
         parts = math.ceil(factor - 1e-9)
         if self.step:
-            fine = replace(linear, step=Quantity(self.step.value / parts, self.step.unit))
+            fine = replace(linear, step=Quantity(self.step.value / parts, self.step.unit), num=None)
         else:
             fine = replace(linear, num=(count - 1) * parts + 1)
         return fine, replace(sinc, x=None)
@@ -196,6 +207,16 @@ class Interp(Step):
         return source.signal_axes(None if self.axis is None else (self.axis,))[0]
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
+        names_objects = source.metadata.kind in (Kind.LABELS, Kind.MASK) or source.dtype.kind == "b"
+        if names_objects and self.chooses_method:
+            rule = replace(self.rule, method="nearest")
+            return replace(self, rule=rule, chooses_method=False).bind(source)
+        is_mixed = not self.rule.selects or self.repeats == "mean"
+        if is_mixed and source.metadata.kind is Kind.LABELS:
+            raise DTypeError(
+                "the input holds labels, whose numbers only name objects and cannot be mixed; give "
+                "--method nearest, or make plain numbers with convert --dtype float32"
+            )
         if steps := self._without_repeats(source) or self._without_aliasing(source):
             return InTurn(steps, source)
         dtype = result_type(source.dtype, self.precision)
@@ -203,14 +224,21 @@ class Interp(Step):
             raise DTypeError("pchip keeps the order of values, which complex ones lack; use spline")
         if dtype.kind != "c" and self.rule.beyond == "fill" and self.rule.fill.imag:
             raise DTypeError(f"real data cannot be filled with {self.rule.fill}")
+        if names_objects and self.rule.selects and source.dtype.kind in "biu":
+            dtype = source.dtype
+            if self.rule.beyond == "fill" and not holds(dtype, self.rule.fill.real):
+                raise DTypeError(f"{dtype} cannot be filled with {self.rule.fill.real:g}")
         if not source.shape:
             raise ShapeError("interp needs at least 2 samples, but the input is a single value")
         axis = self._axis(source)
         x = self.x or source.coordinate(axis)
         resampling = self._resampling(source, axis)
         output, notes = describe_result(replace(source, dtype=dtype), axis, resampling)
-        if self.rule.method == "sinc":
+        if self.onto:
+            output = output.with_coordinate(axis, self.onto)
+        if self.rule.method == "sinc" or dtype.kind in "biu":
             notes.pop("aliasing", None)
+        if self.rule.method == "sinc":
             return BoundSinc(source, output, axis, resampling, _even_step(resampling, x), notes)
         fills_gaps, gap = self.fills_gaps and source.dtype.kind in "fc", None
         if self.max_gap:
@@ -236,18 +264,20 @@ class Interp(Step):
     def _by_coordinate(self, x: Column) -> Resampling:
         floats, listed, scale = exact_floats(x, self.at)
         knots = checked_knots(floats, x)
+        coarse = x.values.dtype.kind == "f" and x.values.itemsize < 8
         if listed is not None:
+            if self.onto or (coarse and self.x is None):
+                listed = _on_knots(to_host(listed), to_host(knots.values), x.values.dtype)
             queries: Queries = _listed(listed)
         else:
             step = self.step and _along(self.step, x, scale)
-            coarse = x.values.dtype.kind == "f" and x.values.itemsize < 8
             queries = self._grid(knots, step, np.finfo(x.values.dtype).eps if coarse else _EPSILON)
         unit = None
         if x.holds_times:
             unit = Quantity(1 / scale.ticks_a_second, "s")
         elif x.unit or (self.step and self.step.unit):
             unit = Quantity(1, x.unit or "s")
-        return Resampling(knots, queries, unit, scale, is_foreign=self.x is not None)
+        return Resampling(knots, queries, unit, scale, self.x is not None, x.calendar)
 
     def _by_index(self, source: Description, axis: int) -> Resampling:
         """Knots and queries are counted in samples, so that no spacing's rounding moves them."""
@@ -266,7 +296,8 @@ class Interp(Step):
         return Resampling(knots, _listed(listed), spacing)
 
     def _grid(self, knots: Knots, step: Fraction | None, rounding: Any) -> Grid:
-        return Grid.over(knots, step, int(self.num or 0), 4 * float(rounding))
+        grid = Grid.over(knots, step, int(self.num or 0), 4 * float(rounding))
+        return grid if self.num is None else replace(grid, shape=(self.num,))
 
 
 def _along(length: Quantity, x: Column, scale: Scale) -> Fraction:
@@ -287,7 +318,10 @@ def _is_even(x: Column, knots: Knots) -> bool:
 def _even_step(resampling: Resampling, x: Column | None) -> Fraction:
     """In samples."""
     knots, grid = resampling.knots, resampling.queries
-    assert isinstance(grid, Grid)
+    if not isinstance(grid, Grid):
+        raise ParameterError(
+            "sinc keeps to the input's own range; give --step, or another --method"
+        )
     if x is None:
         return abs(grid.step) or Fraction(1)
     if not _is_even(x, knots):
@@ -303,6 +337,16 @@ def _even_step(resampling: Resampling, x: Column | None) -> Fraction:
 
 def _listed(values: Any) -> Listed:
     return Listed(array_module(values).ascontiguousarray(values).reshape(-1), values.shape)
+
+
+def _on_knots(queries: Any, knots: Any, stored: DType) -> Any:
+    """Move what a file's rounding has put beside a sample onto it, since that may be the last."""
+    above = np.searchsorted(knots, queries).clip(1, len(knots) - 1)
+    low, high = knots[above - 1], knots[above]
+    nearest = np.where(queries - low < high - queries, low, high)
+    rounding = np.finfo(stored).eps * abs(nearest) if stored.kind == "f" else 0
+    near = np.minimum(np.maximum(rounding, 1e-6 * (high - low)), (high - low) / 100)
+    return np.where(abs(queries - nearest) <= near, nearest, queries)
 
 
 def _snapped(samples: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
+from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
@@ -18,9 +19,11 @@ from voxwave.core.regions import (
     Box,
     Selection,
     Shape,
+    joined_shape,
     selection_of,
     shape_of,
     size_of,
+    spliced,
 )
 from voxwave.core.step import Tally
 from voxwave.core.units import Quantity, parse_interval, simplest
@@ -53,8 +56,20 @@ def samples_in(width: Quantity, source: Description, axis: int) -> int:
     )
 
 
+class _InBins(Statistical):
+    statistic: Statistic
+
+    @property
+    def keeps_units(self) -> bool:
+        return self.statistic.keeps_units
+
+    @property
+    def keeps_value_unit(self) -> bool:
+        return self.statistic.keeps_value_unit
+
+
 @dataclass(eq=False)
-class Binned(Statistical):
+class Binned(_InBins):
     """The last bin on an axis takes what is left."""
 
     along: Along
@@ -62,10 +77,6 @@ class Binned(Statistical):
     #: For every axis.
     sizes: Shape
     output: Description
-
-    @property
-    def keeps_units(self) -> bool:
-        return self.statistic.keeps_units
 
     def needs(self, region: Box, which: int = 0) -> Selection:
         spans = zip(region, self.sizes, self.along.source.shape, strict=True)
@@ -124,8 +135,8 @@ class Binned(Statistical):
 
 
 @dataclass(eq=False)
-class Grouped(Statistical):
-    """The rows of a table, by their coordinate. A table is held whole, on the host."""
+class Grouped(_InBins):
+    """The rows of a table or the dates of an array, by their coordinate. That axis is not cut."""
 
     along: Along
     statistic: Statistic
@@ -134,28 +145,35 @@ class Grouped(Statistical):
     output: Description
     on_host = True
 
+    @property
+    def _axis(self) -> int:
+        return self.along.axes[0]
+
     def can_cut(self, axis: int) -> bool:
-        return axis > 0
+        return axis != self._axis
 
     def needs(self, region: Box, which: int = 0) -> Selection:
-        return selection_of((range(len(self.groups)), *region[1:]))
+        return selection_of(spliced(region, self._axis, (range(len(self.groups)),)))
 
     def share_of_input(self, share: Box) -> Box:
-        return (range(len(self.groups) if share[0] and not share[0].start else 0), *share[1:])
+        rows = range(len(self.groups) if 0 in share[self._axis] else 0)
+        return tuple(spliced(share, self._axis, (rows,)))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return 32 * len(self.groups) * size_of(region[1:])
+        return 32 * math.prod(joined_shape(self.needs(region)))
 
     def cost(self) -> float:
         return 10.0
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        name, counts = self.statistic.name, np.bincount(self.groups, minlength=len(region[0]))
-        empty = {"count": 0, "sum": 0, "argmin": -1, "argmax": -1}.get(name, np.nan)
-        result, order = (
-            np.empty(shape_of(region), self.output.dtype),
-            np.argsort(self.groups, kind="stable"),
+        name, counts = (
+            self.statistic.name,
+            np.bincount(self.groups, minlength=len(region[self._axis])),
         )
+        empty = {"count": 0, "sum": 0, "argmin": -1, "argmax": -1}.get(name, np.nan)
+        whole = np.empty(shape_of(region), self.output.dtype)
+        block, result = (np.moveaxis(one, self._axis, 0) for one in (blocks[0], whole))
+        order = np.argsort(self.groups, kind="stable")
         if not counts.all():
             result[counts == 0] = empty
         starts = np.cumsum(counts) - counts
@@ -163,14 +181,14 @@ class Grouped(Statistical):
             alike = np.flatnonzero(counts == size)
             values = np.empty((len(alike), *result.shape[1:]), result.dtype)
             compute(
-                blocks[0][order[starts[alike, None] + np.arange(size)]],
+                np.ascontiguousarray(block[order[starts[alike, None] + np.arange(size)]]),
                 (1,),
                 (self.statistic,),
                 self.along.ignores,
                 values,
             )
             result[alike] = values
-        return result
+        return whole
 
 
 def group_rows(coordinate: Column, width: Quantity) -> tuple[Any, Column]:
@@ -182,7 +200,10 @@ def group_rows(coordinate: Column, width: Quantity) -> tuple[Any, Column]:
         )
     if not len(values):
         return np.zeros(0, np.int64), coordinate
-    numbers, starts_of = (_by_time if coordinate.holds_times else _by_number)(coordinate, width)
+    if coordinate.calendar and width.unit:
+        numbers, starts_of = _by_calendar(values, coordinate.calendar, width)
+    else:
+        numbers, starts_of = (_by_time if coordinate.holds_times else _by_number)(coordinate, width)
     first, count = numbers.min(), float(numbers.max()) - float(numbers.min()) + 1
     require_memory(int(min(64 * count, 2.0**62)), f"a table of {count:.0f} bins")
     return (numbers - first).astype(np.int64), replace(
@@ -204,12 +225,40 @@ def _by_number(coordinate: Column, width: Quantity) -> tuple[Any, Any]:
     return numbers, lambda numbers: numbers * step.numerator / step.denominator
 
 
+def _months_in(width: Quantity) -> int:
+    """Return 0 for a width that is no whole number of months or years."""
+    if width.unit == MONTHS or (width.unit == "yr" and width.value % 1 == 0):
+        return int(width.value) * (1 if width.unit == MONTHS else 12)
+    return 0
+
+
+def _by_calendar(values: Any, calendar: Calendar, width: Quantity) -> tuple[Any, Any]:
+    """As ``_by_time``, for numbers since an epoch."""
+    if months := _months_in(width):
+
+        def first_days(numbers: Any) -> Any:
+            pairs = (divmod(int(number) * months, 12) for number in numbers)
+            return calendar.numbers([f"{year}-{month + 1}" for year, month in pairs])
+
+        return calendar.months(values) // months, first_days
+    if width.measures != "time":
+        raise ParameterError(f"the coordinate holds dates, so it cannot be binned by {width}")
+    day = float(np.diff(calendar.numbers(["2001-01-01", "2001-01-02"]))[0])
+    step = simplest(width.to("s")) * simplest(day) / _SECONDS_A_DAY
+    first = str(calendar.dates(values.min(keepdims=True))[0])
+    midnight = calendar.numbers([first.partition("T")[0]])[0]
+    # A time that lies on an edge, but for rounding, starts its bin.
+    slack = np.spacing(abs(values)) / 2 if values.dtype.kind == "f" else 0
+    position = (values.astype(np.float64) - midnight + slack) / float(step)
+    return np.floor(position + 1e-9), lambda n: midnight + n * step.numerator / step.denominator
+
+
 def _by_time(coordinate: Column, width: Quantity) -> tuple[Any, Any]:
     """From the first midnight, or by the calendar; in the table's own time zone."""
     local = coordinate.local
     is_dates = local.dtype.kind == "M"
-    if is_dates and (width.unit == MONTHS or (width.unit == "yr" and width.value % 1 == 0)):
-        months, before = int(width.value) * (1 if width.unit == MONTHS else 12), 1970 * 12
+    if is_dates and (months := _months_in(width)):
+        before = 1970 * 12
         numbers = (local.astype("M8[M]").astype(np.int64) + before) // months
         return (
             numbers,

@@ -15,10 +15,10 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DTypeError, ShapeError
 from voxwave.core.inputs import Operand
-from voxwave.core.measurements import Measurements, Position, SizeUnit
+from voxwave.core.measurements import Places, Position, SizeUnit
 from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
-from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Step, Tally
+from voxwave.core.step import NOT_FINITE, Counts, Findings, Pairing, Reduction, Step, Tally
 from voxwave.ops.reduce import tallies
 from voxwave.ops.reduce.groups import Groups, combined, fields_for, of_samples, statistic_by_group
 from voxwave.ops.reduce.statistics import GEOMETRY, Statistic
@@ -38,6 +38,9 @@ class ByLabel(Step):
     @property
     def operands(self) -> list[Operand]:
         return [self.other]
+
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.ALL
 
     def bind(self, source: Description, *others: Description) -> "Objects":
         (other,) = others
@@ -69,10 +72,13 @@ class Objects(Reduction[list[Groups]]):
             "values" if one.quantile is not None else one.name for one in step.statistics
         }
         self._steps = {axis: apart for axis in self._axes if (apart := self._frame.spacing[axis])}
+        self._places = Places(self._frame)
         names = tuple(self._columns(None))
-        measurements = Measurements(
-            positions=tuple(self._centroids().values()) if "centroid" in self._wanted else (),
-            size_unit=self._size_unit() if "size" in self._wanted else None,
+        centroids = [*self._centroids().values(), *self._world().values()]
+        measurements = self._places.measurements(
+            self._others,
+            centroids if "centroid" in self._wanted else (),
+            self._size_unit() if "size" in self._wanted else None,
         )
         self.output = Description.labelled(
             (0, len(names)),
@@ -168,8 +174,10 @@ class Objects(Reduction[list[Groups]]):
         }
 
     def _centroids(self) -> dict[int, Position]:
-        names = self._frame.column_names
-        return {a: Position(f"centroid_{names[a]}", step.unit) for a, step in self._steps.items()}
+        return {a: one for a in self._axes if (one := self._places.position(a, "centroid_"))}
+
+    def _world(self) -> dict[int, Position]:
+        return self._places.in_the_world(self._axes, "centroid_")
 
     def _size_unit(self) -> SizeUnit:
         """Sizes are in samples, unless all axes have a spacing of one kind."""
@@ -188,10 +196,8 @@ class Objects(Reduction[list[Groups]]):
             if self._others
             else ()
         )
-        columns = {
-            **{names[a]: at for a, at in zip(self._others, places, strict=True)},
-            "label": found["label"],
-        }
+        columns = self._places.columns(dict(zip(self._others, places, strict=True)))
+        columns["label"] = found["label"]
         for statistic in self._statistics:
             if statistic.name not in GEOMETRY:
                 columns[statistic.name] = groups and statistic_by_group(groups, statistic)
@@ -206,8 +212,12 @@ class Objects(Reduction[list[Groups]]):
                 }
                 columns |= {f"centroid_{names[axis]}": middle for axis, middle in middles.items()}
                 columns |= {
-                    position.name: middles[axis] * steps[axis].value
+                    position.name: self._places.from_first(axis, middles[axis])
                     for axis, position in self._centroids().items()
+                }
+                columns |= {
+                    position.name: self._places.at(axis, middles[axis])
+                    for axis, position in self._world().items()
                 }
             else:
                 columns |= {

@@ -12,6 +12,7 @@ from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.limits import require_memory
+from voxwave.core.measurements import Places
 from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Shape, spliced, whole
 from voxwave.ops.reduce.along import Along
@@ -96,23 +97,25 @@ def _of_values(
 def table_of_places(
     like: Description, is_table: bool, names: Sequence[str], each: int = 1
 ) -> tuple[Description, list[Any]]:
-    """A table with so many rows a place, and its first columns: the place's index on each axis.
+    """A table with so many rows a place, and its first columns: the place on each axis.
 
     The rows and the series of a table go by their coordinate and their names instead.
     """
     rows, metadata = like.size * each, like.metadata
     require_memory(16 * rows * (len(like.shape) + len(names)), f"a table of {rows} rows")
     indices = np.indices((*like.shape, each)).reshape(len(like.shape) + 1, rows)
-    coordinate, text, numbers = None, [], {}
+    along, coordinate, text, indexed = Places(like), None, [], {}
     for axis, name in enumerate(like.column_names):
-        if own := like.coordinate(axis):
+        if is_table and (own := like.coordinate(axis)):
             coordinate = replace(own, values=own.values[indices[axis]], place=axis)
-        elif name == "c" and metadata.channel_names and is_table:
+        elif is_table and name == "c" and metadata.channel_names:
             text.append(Column(name, np.array(metadata.channel_names)[indices[axis]], axis))
         else:
-            numbers[name] = indices[axis]
+            indexed[axis] = indices[axis]
+    numbers = along.columns(indexed)
     titles = (*numbers, *names)
-    described = Metadata(channel_names=titles, table=Columns(text=tuple(text)))
+    columns = replace(along.measurements(indexed), text=tuple(text))
+    described = Metadata(channel_names=titles, table=columns)
     table = Description.labelled((rows, len(titles)), np.dtype(float), "TC", metadata=described)
     return table.with_coordinate(0, coordinate), list(numbers.values())
 

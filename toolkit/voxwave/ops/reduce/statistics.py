@@ -37,6 +37,14 @@ class Statistic(NamedTuple):
     def keeps_units(self) -> bool:
         return self.selects or self.quantile is not None or self.name in ("mean", "otsu")
 
+    @property
+    def keeps_value_unit(self) -> bool:
+        return self.keeps_units or self.name in ("std", "sum")
+
+    @property
+    def mixes_values(self) -> bool:
+        return self.quantile is not None or self.name in ("sum", "mean", "std", "var")
+
     def dtype(self, source: DType, precision: str | None) -> DType:
         require_numbers(source)
         if source.kind == "c" and self.name not in ("sum", "mean", "std", "var", "count"):

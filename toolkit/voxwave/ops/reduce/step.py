@@ -21,7 +21,7 @@ from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, whole_number
 from voxwave.ops.reduce import result
 from voxwave.ops.reduce.along import Along
-from voxwave.ops.reduce.binning import Binned, Grouped, group_rows, parse_bin, samples_in
+from voxwave.ops.reduce.binning import MONTHS, Binned, Grouped, group_rows, parse_bin, samples_in
 from voxwave.ops.reduce.bound import cost_of, statistics_of
 from voxwave.ops.reduce.histogram import histogram_of
 from voxwave.ops.reduce.objects import ByLabel
@@ -95,6 +95,11 @@ class Reduce(Step):
     precision: str | None
     gives_rows: bool = False
 
+    @property
+    def mixes_values(self) -> bool:  # type: ignore[override]
+        is_summary = self.gives_rows and not self.widths
+        return not is_summary and any(one.mixes_values for one in self.statistics)
+
     def written_as(self, is_table: bool | None) -> Self:
         if is_table is False and self.statistics[1:]:
             raise ParameterError("an array takes one --op; for several, write a table such as .csv")
@@ -102,7 +107,7 @@ class Reduce(Step):
         return replace(self, gives_rows=self.gives_rows or bool(is_table) or is_summary)
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
-        widths = self.widths.assign(source.axes, self.axes) if self.widths else {}
+        widths = self._widths(source)
         axes = tuple(widths) if self.widths else tuple(chosen_axes(self.axes, source.axes))
         along = Along(source, axes, ignores_missing(source, self.nan))
         statistics = self.statistics or (Statistic("histogram"),)
@@ -121,19 +126,34 @@ class Reduce(Step):
             else _Array(along, statistics[0], like)
         )
 
+    def _widths(self, source: Description) -> dict[int, Quantity]:
+        if not self.widths:
+            return {}
+        first = self.widths.values[0]
+        is_duration = self.widths.is_for_all and (first.unit == MONTHS or first.measures == "time")
+        if is_duration and self.axes is None and "T" in source.axes:
+            return {source.axes.index("T"): first}
+        return self.widths.assign(source.axes, self.axes)
+
 
 def _binned(
     along: Along, widths: dict[int, Quantity], statistic: Statistic, dtype: DType
 ) -> Binned | Grouped:
     source = along.source
-    if 0 in widths and (coordinate := source.coordinate(0)):
+    for axis, width in widths.items():
+        coordinate = source.coordinate(axis)
+        is_dated = coordinate and (coordinate.calendar or coordinate.holds_times) and width.unit
+        if not coordinate or not (is_dated or source.metadata.table):
+            continue
         if len(widths) > 1:
-            raise ShapeError("a table is binned along its rows or its series; chain the two")
-        groups, starts = group_rows(coordinate, widths[0])
-        dtype = result_type(dtype) if statistic.selects else dtype  # a bin may be empty
-        return Grouped(
-            along, statistic, groups, result.in_groups(source, 0, starts, statistic, dtype)
-        )
+            raise ShapeError(
+                "the rows of a table, and dates, are binned on their own; chain two reduce steps"
+            )
+        groups, starts = group_rows(coordinate, width)
+        if statistic.selects and (source.metadata.table or not np.bincount(groups).all()):
+            dtype = result_type(dtype)  # an empty bin is NaN
+        output = result.in_groups(source, axis, starts, statistic, dtype)
+        return Grouped(along, statistic, groups, output)
     sizes = tuple(
         samples_in(widths[a], source, a) if a in widths else 1 for a in range(len(source.shape))
     )
@@ -149,6 +169,10 @@ class _Array(Composite):
     @property
     def keeps_units(self) -> bool:
         return self.statistic.keeps_units
+
+    @property
+    def keeps_value_unit(self) -> bool:
+        return self.statistic.keeps_value_unit
 
     def cost(self) -> float:
         return self.along.length * cost_of(self.statistic)

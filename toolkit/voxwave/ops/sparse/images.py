@@ -7,6 +7,7 @@ from typing import Any
 
 from voxwave.core.axes import UNLABELLED, AxisKey, chosen_axes, parse_axes
 from voxwave.core.blocks import Block, array_module
+from voxwave.core.broadcasting import require_same_grid
 from voxwave.core.columns import Columns
 from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
@@ -23,7 +24,7 @@ from voxwave.core.regions import (
     size_of,
     whole,
 )
-from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Step, Tally
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Pairing, Step, Tally
 from voxwave.core.units import whole_number
 from voxwave.ops.sparse.iteration import Iteration
 from voxwave.ops.sparse.product import Product
@@ -72,6 +73,9 @@ class MultiplyImages(Step):
     def operands(self) -> list[Operand]:
         return [self.matrix, self.y] if self.y else [self.matrix]
 
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.ALL if operand == 1 else Pairing.NONE
+
     def bind(self, source: Description, *others: Description) -> "BoundImages":
         return BoundImages(self, source, *others)
 
@@ -116,6 +120,9 @@ class BoundImages(BoundStep):
                 f"{self.output.shape}"
             )
         self._y_is_one = bool(y and y.shape == self._shape)
+        if y:
+            places = self._made if self._y_is_one else range(len(y.shape))
+            require_same_grid(self.output, y, places, "y")
         self.on_host = not all(gpu_can_hold(one.dtype) for one in (source, A, y) if one)
 
     def can_cut(self, axis: int) -> bool:

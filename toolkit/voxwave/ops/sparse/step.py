@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
+from voxwave.core.broadcasting import require_same_grid
 from voxwave.core.columns import Columns
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold
@@ -15,7 +16,7 @@ from voxwave.core.limits import require_memory
 from voxwave.core.metadata import Metadata
 from voxwave.core.missing import count_not_finite
 from voxwave.core.regions import Box, Selection, Shape, selection_of, size_of, whole
-from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Step, Tally
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Pairing, Report, Step, Tally
 from voxwave.ops.sparse.iteration import Iteration, Progress
 from voxwave.ops.sparse.product import Product
 
@@ -39,11 +40,16 @@ class Multiply(Step):
     def operands(self) -> list[Operand]:
         return [self.matrix, self.y] if self.y else [self.matrix]
 
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.ALL if operand == 1 and not self.product.transposes_x else Pairing.NONE
+
     def bind(self, source: Description, *others: Description) -> "BoundMultiply":
         A, y = others[0], others[1] if self.y else None
         shape = self.product.result_shape(A, source.shape, y.shape if y else None)
         self.iteration.check(self.product.shape(A), shape)
         dtype = self.product.result_dtype(A, source.dtype, y.dtype if y else None)
+        if y and y.shape == source.shape and not self.product.transposes_x:
+            require_same_grid(source, y, range(len(y.shape)), "y")
         table = source.metadata.table
         notes = table.dropped_text("the rows are not kept") if table else {}
         output = described_product(source, self.product, shape, dtype)

@@ -1,14 +1,12 @@
 """The table of spots: collecting those of all blocks, and naming its columns."""
 
 import math
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.coordinates import Grid
 from voxwave.core.description import Description
-from voxwave.core.measurements import Measurements, Position
+from voxwave.core.measurements import Places
 from voxwave.core.metadata import Metadata
 from voxwave.core.step import Report
 from voxwave.core.units import counted
@@ -27,44 +25,36 @@ class Found(NamedTuple):
     levels: Any
 
 
-@lru_cache(maxsize=8)
-def _layout(scales: Scales) -> tuple[dict[str, tuple[int, float]], tuple[Position, ...]]:
-    """The axis and the factor of each column that holds a position, and those with a unit."""
-    source, names = scales.source, scales.source.column_names
-    in_space = [a for a, name in enumerate(source.names) if a in scales.searched or name in "zyx"]
-    order = [*(axis for axis in scales.others if axis not in in_space), *in_space]
-    columns = {names[axis]: (axis, 1.0) for axis in order}
-    positions = []
+def _in_space(scales: Scales) -> list[int]:
+    names = scales.source.names
+    return [axis for axis, name in enumerate(names) if axis in scales.searched or name in "zyx"]
+
+
+def _columns(scales: Scales, places: dict[int, Any], measured: dict[str, Any]) -> dict[str, Any]:
+    """Return the columns by name, given the spots' indices on every axis."""
+    along, in_space, names = Places(scales.source), _in_space(scales), scales.source.column_names
+    columns = along.columns({a: places[a] for a in scales.others if a not in in_space})
+    columns |= {names[axis]: places[axis] for axis in in_space}
     for axis in in_space:
-        if step := source.spacing[axis]:
-            positions.append(position := Position(names[axis], step.unit))
-            columns[position.name] = axis, step.value
-    return columns, tuple(positions)
-
-
-def _in_the_world(source: Description) -> dict[Position, tuple[int, float, float]]:
-    """Where the first sample does not lie at 0: each column's axis, spacing and origin."""
-    grids = {
-        axis: one.coordinate
-        for axis, one in enumerate(source.dimensions)
-        if isinstance(one.coordinate, Grid) and one.spacing and source.names[axis] in "zyx"
-    }
-    if not any(grid.start or grid.reference is not None for grid in grids.values()):
-        return {}
-    return {
-        Position(f"{source.names[axis]}_world", grid.unit): (axis, grid.step, grid.start)
-        for axis, grid in grids.items()
-    }
+        if position := along.position(axis):
+            columns[position.name] = along.from_first(axis, places[axis])
+    world = along.in_the_world(in_space)
+    return columns | measured | {one.name: along.at(a, places[a]) for a, one in world.items()}
 
 
 def table_of(scales: Scales, has_labels: bool) -> Description:
     """Without rows."""
-    columns, positions = _layout(scales)
-    world = _in_the_world(scales.source)
-    names = (*columns, "sigma", "response", "intensity", *(one.name for one in world))
+    along, in_space, empty = Places(scales.source), _in_space(scales), np.zeros(0)
+    places = dict.fromkeys(range(len(scales.source.shape)), empty)
+    names = tuple(_columns(scales, places, dict.fromkeys(("sigma", "response", "intensity"))))
     names += ("label",) if has_labels else ()
-    metadata = Metadata(channel_names=names, table=Measurements(positions=(*positions, *world)))
-    return Description.labelled((0, len(names)), np.dtype(float), "TC", (None, None), metadata)
+    positions = [
+        *filter(None, map(along.position, in_space)),
+        *along.in_the_world(in_space).values(),
+    ]
+    table = along.measurements([a for a in scales.others if a not in in_space], positions)
+    metadata = Metadata(channel_names=names, table=table)
+    return Description.labelled((0, len(names)), np.dtype(float), "TC", metadata=metadata)
 
 
 def spot_rows(
@@ -82,21 +72,18 @@ def spot_rows(
         spots = without_rings(only(spots, spots["is_edge"] == 0), scales)
     if apart is not None:  # ties go by the order, which must not be that of the blocks
         spots = thin_out(spots[_order(scales, spots)], np.array(scales.in_space(apart, 0.0)))
-    placing, _ = _layout(scales)
     places = dict(zip(scales.searched[::-1], spots["position"].T[::-1], strict=False))
     if scales.others:
         indices = np.unravel_index(spots["image"], [max(n, 1) for n in scales.images])
         places.update(zip(scales.others, indices, strict=True))
-    rows = np.empty((len(spots), len(placing) + 3))
-    for column, (axis, factor) in enumerate(placing.values()):
-        rows[:, column] = places[axis] * factor
-    rows[:, -3] = np.array(scales.sizes)[spots["scale"]]
-    rows[:, -2], rows[:, -1] = spots["response"], spots["intensity"]
-    added = [
-        places[axis] * step + start for axis, step, start in _in_the_world(scales.source).values()
-    ]
-    added += [labels.at(places, len(rows))] if labels else []
-    rows = np.column_stack([rows, *added]) if added else rows
+    measured = {
+        "sigma": np.array(scales.sizes)[spots["scale"]],
+        "response": spots["response"],
+        "intensity": spots["intensity"],
+    }
+    columns = list(_columns(scales, places, measured).values())
+    columns += [labels.at(places, len(spots))] if labels else []
+    rows = np.stack(columns, axis=1, dtype=float)
     return rows.take(_order(scales, spots), axis=0), levels
 
 

@@ -13,7 +13,7 @@ from voxwave.core.dtypes import require_numbers
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.inputs import Operand
 from voxwave.core.limits import MOST_SCALES, WIDEST_SIGMA
-from voxwave.core.step import Step
+from voxwave.core.step import Pairing, Step
 from voxwave.core.units import Quantity, parse_real, parse_width, whole_number
 from voxwave.ops.spots.bound import BoundSpots
 from voxwave.ops.spots.labels import LabelImage
@@ -82,11 +82,14 @@ class FindSpots(Step):
     axes: tuple[AxisKey, ...] | None
     precision: str | None
     labels: Operand | None
-    gives_rows = True
+    gives_rows = mixes_values = True
 
     @property
     def operands(self) -> list[Operand]:
         return [self.labels] if self.labels else []
+
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.ALL
 
     def bind(self, source: Description, *others: Description) -> BoundSpots:
         require_numbers(source.dtype)

@@ -17,7 +17,7 @@ MOST_GPU_AXES = 3
 #: The phases of forest.cu.
 NOTE_RUNS, JOIN, FIND_ROOTS, COUNT_ROOTS, ADD_COUNTS, NUMBER = PHASES = range(6)
 _THREADS = 256
-_SLAB = 2**20
+_SLAB = 2**18
 # Below this, importing OpenCV takes longer than it saves.
 _FEWEST_FOR_OPENCV = 2**12
 
@@ -75,11 +75,12 @@ def _on_cpu(mask: Any, connectivity: int, sieve: Sieve, out: Any) -> None:
     count = _number(mask, connectivity, out)
     if not sieve.drops or not count:
         return
-    flat, inside = out.reshape(-1), mask.reshape(-1)
-    slabs = [slice(start, start + _SLAB) for start in range(0, flat.size, _SLAB)]
+    flat = out.reshape(-1)
+    slabs = [flat[start : start + _SLAB] for start in range(0, flat.size, _SLAB)]
     sizes = np.zeros(count + 1, np.int64)
     for slab in slabs:
-        np.add.at(sizes, flat[slab][inside[slab]], 1)
+        np.add.at(sizes, *_runs(slab))
+    sizes[0] = 0
     is_kept = sizes >= max(sieve.min_size, 1)
     for axis in range(out.ndim) if sieve.clears_border else ():
         if out.shape[axis] > 1:
@@ -87,7 +88,16 @@ def _on_cpu(mask: Any, connectivity: int, sieve: Sieve, out: Any) -> None:
     if not is_kept[1:].all():
         numbers = np.cumsum(is_kept, dtype=np.int32) * is_kept
         for slab in slabs:
-            flat[slab][inside[slab]] = numbers[flat[slab][inside[slab]]]
+            names, lengths = _runs(slab)
+            slab[:] = numbers.take(names).repeat(lengths)
+
+
+def _runs(labels: Any) -> tuple[Any, Any]:
+    """Return the label and the length of each run of equal labels."""
+    is_bound = np.ones(len(labels) + 1, bool)
+    np.not_equal(labels[1:], labels[:-1], out=is_bound[1:-1])
+    bounds = np.flatnonzero(is_bound)
+    return labels.take(bounds[:-1]), np.diff(bounds)
 
 
 def _number(mask: Any, connectivity: int, out: Any) -> int:

@@ -19,10 +19,13 @@ from voxwave.ops.calc.program import Term
 from voxwave.ops.filters.halo import Halo
 from voxwave.ops.morph import gpu
 from voxwave.ops.morph import tiles as windows
+from voxwave.ops.opencv import is_worth_importing
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 _TILE_BYTES = 2**18
+# What NumPy's median takes for each sample of each window.
+_SECONDS_PER_WINDOW_SAMPLE = 1.3e-9
 
 
 @dataclass(eq=False)
@@ -109,11 +112,18 @@ class Select(BoundStep):
             self.kind == "dilate",
         )
         if self.kind == "median":
-            out[index_of(box)] = windows.median(tile, self.sizes, shape_of(box))
+            median = windows.median_by_opencv if self._uses_opencv() else windows.median
+            out[index_of(box)] = median(tile, self.sizes, shape_of(box))
         elif self.is_ball:
             out[index_of(box)] = windows.ball_extreme(tile, self.sizes, is_maximum, shape_of(box))
         else:
             out[index_of(box)] = windows.box_extreme(tile, self.sizes, is_maximum)
+
+    def _uses_opencv(self) -> bool:
+        output = self.output
+        saved = output.size * math.prod(self.sizes) * _SECONDS_PER_WINDOW_SAMPLE / cores()
+        suits = windows.suits_opencv(output.shape, self.sizes, output.dtype)
+        return suits and is_worth_importing(saved)
 
     def _on_gpu(self, block: Block, starts: Shape, out: Block) -> None:
         if block.dtype.char == "e":

@@ -1,15 +1,21 @@
 """Selecting among the windows of a tile that holds its halo. NaN spreads, as in NumPy's minimum."""
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
+from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape, index_of, slabs, whole
 from voxwave.ops.morph.network import MOST_IN_NETWORK, median_network
 
 _PARTITIONED_SAMPLES = 2**19
+_CACHE_LINE = 64
+# The widest window of OpenCV's median, by type. It counts the samples of a window in 16 bits.
+_WIDEST_IN_OPENCV = {"?": 127, "B": 127, "H": 5, "h": 5, "f": 5}
+_NEGATIVE_ZERO_BITS = -(2**31)
 
 
 def _shifted(tile: Block, place: Any, shape: Shape) -> Block:
@@ -27,10 +33,28 @@ def _along(tile: Block, axis: int, held: int, size: int, pick: Any) -> Block:
     return tile
 
 
-def box_extreme(tile: Block, sizes: Shape, is_maximum: bool) -> Block:
+def _aligned_like(flat: Any) -> Any:
+    """Return an empty array that starts on a cache line, which makes NumPy's stores quicker."""
+    memory = np.empty(flat.nbytes + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + flat.nbytes].view(flat.dtype)
+
+
+def box_extreme(tile: Any, sizes: Shape, is_maximum: bool) -> Any:
+    """Double the windows on each axis in turn. The tile is C-contiguous."""
+    pick = np.maximum if is_maximum else np.minimum
+    # On the flat tile, every operation is one long loop. What it makes of the halo is dropped.
+    flat = tile.reshape(-1)
+    buffers = itertools.cycle([_aligned_like(flat), _aligned_like(flat)])
     for axis, size in enumerate(sizes):
-        tile = _along(tile, axis, 1, size, np.maximum if is_maximum else np.minimum)
-    return tile
+        held = 1
+        while held < size:
+            step = min(held, size - held)
+            shift = step * math.prod(tile.shape[axis + 1 :])
+            flat = pick(flat[:-shift], flat[shift:], out=next(buffers)[: flat.size - shift])
+            held += step
+    shape = [length - size + 1 for length, size in zip(tile.shape, sizes, strict=True)]
+    return np.ndarray(shape, tile.dtype, flat, strides=tile.strides)
 
 
 def ball_extreme(tile: Block, sizes: Shape, is_maximum: bool, shape: Shape) -> Block:
@@ -48,6 +72,29 @@ def ball_extreme(tile: Block, sizes: Shape, is_maximum: bool, shape: Shape) -> B
             rows = _shifted(tile, place, shape)
             total = rows.copy() if total is None else pick(total, rows, out=total)
     return total
+
+
+def suits_opencv(shape: Shape, sizes: Shape, dtype: DType) -> bool:
+    """Whether the window is an odd square on the last two axes, of a size that OpenCV takes."""
+    side = sizes[-1]
+    is_square = sizes[-2:] == (side, side) and math.prod(sizes) == side**2
+    is_taken = side % 2 == 1 and side <= _WIDEST_IN_OPENCV.get(dtype.char, 0)
+    # It works sample by sample on rows that are shorter than its vectors.
+    return is_square and is_taken and dtype.isnative and shape[-1] >= 64
+
+
+def median_by_opencv(tile: Any, sizes: Shape, shape: Shape) -> Any:
+    import cv2  # slow to import
+
+    # OpenCV would pass over a NaN, and might choose the other of two zeros.
+    if tile.dtype.kind == "f" and (
+        np.isnan(tile.min()) or tile.view(np.int32).min() == _NEGATIVE_ZERO_BITS
+    ):
+        return median(tile, sizes, shape)
+    # Each plane has its own halo, so a stack passes as one tall image.
+    image = tile.reshape(-1, tile.shape[-1])
+    result = cv2.medianBlur(image.view(np.uint8) if tile.dtype.kind == "b" else image, sizes[-1])
+    return _shifted(result.view(tile.dtype).reshape(tile.shape), [n // 2 for n in sizes], shape)
 
 
 def median(tile: Any, sizes: Shape, shape: Shape) -> Any:
@@ -99,6 +146,6 @@ def _by_network(tile: Any, sizes: Shape, shape: Shape) -> Any:
             if last_use[wire] == number and wire in gates
         ]
         wires[number] = (np.maximum if is_maximum else np.minimum)(
-            *operands, out=spare.pop() if spare else None
+            *operands, out=spare.pop() if spare else _aligned_like(operands[0])
         )
     return np.lib.stride_tricks.as_strided(wires[result], shape, tile.strides)

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.dtypes import DType
 from voxwave.core.regions import Box, index_of, tiles, whole
+from voxwave.ops.opencv import is_worth_importing
 from voxwave.ops.reduce import ranks
+from voxwave.ops.reduce.bin_counts import SECONDS_SAVED, bin_counts
 from voxwave.ops.reduce.moments import Moments, merged, statistic_of
 from voxwave.ops.reduce.statistics import MOMENTS
 from voxwave.system.parallel import in_parallel
@@ -167,26 +168,8 @@ def digit_counts(rows: Any, search: Any | None, shift: int, entries: int, ignore
 
 def histogram(rows: Any, edges: Any) -> Any:
     """Of the finite samples, within each place's even ``edges``. The last bin holds its end."""
-    bins = edges.shape[1] - 1
-
-    def count(place: int, values: Any) -> Any:
-        own, weights = edges[place], None
-        if values.dtype.kind == "f":
-            values = values if (valid := np.isfinite(values)).all() else values[valid]
-        elif values.itemsize <= 2:
-            values, weights = _distinct(values, values.dtype)
-        values = values.astype(np.float64)
-        with np.errstate(all="ignore"):
-            guess = (values - own[0]) * (bins / (own[-1] - own[0]))
-            index = guess.astype(np.intp).clip(0, bins - 1)
-        index -= (values < own.take(index)) & (index > 0)
-        index += (values >= own.take(index + 1)) & (index < bins - 1)
-        return np.bincount(index, weights, bins).astype(np.int64)
-
-    return _by_row(rows, np.zeros((len(rows), bins), np.int64), count)
-
-
-def _distinct(values: Any, dtype: DType) -> tuple[Any, Any]:
-    counts = np.bincount(ranks.keys_of(values))
-    keys = np.flatnonzero(counts)
-    return ranks.values_of(keys, dtype), counts[keys]
+    uses_opencv = is_worth_importing(rows.size * SECONDS_SAVED / cores())
+    counts = np.zeros((len(rows), edges.shape[1] - 1), np.int64)
+    return _by_row(
+        rows, counts, lambda place, values: bin_counts(values, edges[place], uses_opencv)
+    )

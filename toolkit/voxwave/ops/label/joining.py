@@ -5,12 +5,12 @@ in some cell. Pieces then belong to one object if they share a sample of such a 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module, to_host
+from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
 from voxwave.core.regions import Box, Shape, ceil_div, index_of, shape_of, size_of, spliced
@@ -19,6 +19,8 @@ from voxwave.ops.label.components import MOST_SAMPLES, Sieve
 from voxwave.ops.label.objects import Rule
 
 _SLAB = 2**22
+# On a CPU, a slab and its indices should stay in the cache.
+_HOST_SLAB = 2**16
 _NO_SAMPLE = np.iinfo(np.int64).max
 
 
@@ -120,9 +122,9 @@ class Joining(Scan[Pieces, Any]):
     def finish(self, block: Block, cell: Box, context: Any) -> Block:
         xp = array_module(block)
         (labels,) = self._rule.labelled(block, Sieve())
-        numbers, flat = xp.asarray(context), labels.reshape(-1)
-        for start in range(0, flat.size, _SLAB):
-            flat[start : start + _SLAB] = numbers.take(flat[start : start + _SLAB])
+        numbers = xp.asarray(context)
+        for _, slab in _slabs(labels):
+            slab[...] = numbers.take(slab)
         return xp.ascontiguousarray(labels[self._own_part(cell)]).reshape(shape_of(cell))
 
     def _own_part(self, cell: Box) -> Any:
@@ -131,13 +133,19 @@ class Joining(Scan[Pieces, Any]):
         return index_of(tuple(cell[axis] for axis in axes), tuple(held[axis] for axis in axes))
 
 
+def _slabs(labels: Block) -> Iterator[tuple[int, Block]]:
+    """Yield flat views of a C-contiguous array, each with its offset."""
+    flat = labels.reshape(-1)
+    length = _SLAB if on_gpu(labels) else _HOST_SLAB
+    for offset in range(0, flat.size, length):
+        yield offset, flat[offset : offset + length]
+
+
 def _sizes_and_firsts(labels: Block, count: int) -> tuple[Any, Any]:
     """Return each label's number of samples and first flat index, by way of its runs."""
     xp = array_module(labels)
-    flat = xp.ascontiguousarray(labels).reshape(-1)
     sizes, firsts = np.zeros(count + 1, np.int64), np.full(count + 1, _NO_SAMPLE)
-    for offset in range(0, flat.size, _SLAB):
-        slab = flat[offset : offset + _SLAB]
+    for offset, slab in _slabs(xp.ascontiguousarray(labels)):
         starts = xp.flatnonzero(_starts_a_run(slab))
         names, starts = to_host(slab[starts]), to_host(starts)
         np.add.at(sizes, names, np.diff(starts, append=len(slab)))

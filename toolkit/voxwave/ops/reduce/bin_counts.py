@@ -70,12 +70,17 @@ def _by_keys(values: Any, edges: Any, uses_opencv: bool) -> Any | None:
     by_key = _key_counts(keys, last + 1, uses_opencv)
     counts = by_key[:last].reshape(bins, per_bin).sum(axis=1)
     counts[-1] += by_key[last]
-    # The outer edges part no bins, and often have most of the samples.
-    near = np.flatnonzero((keys & (per_bin - 1) == 0) & (keys != 0) & (keys != last))
+    is_near = keys & (per_bin - 1) == 0
+    # The outer edges part no bins, and may have most of the samples.
+    for outer in 0, last:
+        if by_key[outer] > len(keys) // 64:
+            is_near &= keys != outer
+    near = np.flatnonzero(is_near)
     edge = (keys.take(near) // per_bin).astype(np.intp)
-    below = np.bincount(edge, values.take(near) < own_edges.take(edge), bins).astype(np.int64)
-    counts -= below
-    counts[:-1] += below[1:]
+    is_below = values.take(near) < own_edges.take(edge)
+    moved = np.bincount(edge, is_below, bins + 1)[1:-1].astype(np.int64)
+    counts[1:] -= moved
+    counts[:-1] += moved
     return counts
 
 

@@ -147,7 +147,7 @@ class Objects(Reduction[list[Groups]]):
     def held_bytes(self, partial: list[Groups]) -> int:
         # They are joined, sorted and summed, and then become rows and the text of a table.
         sums = sum(column.nbytes for groups in partial for column in groups.values())
-        return 5 * sums + sum(32 * self.output.shape[1] * len(one["label"]) for one in partial)
+        return 4 * sums + sum(24 * self.output.shape[1] * len(one["label"]) for one in partial)
 
     def finish(self, total: list[Groups] | None, part: Box, findings: Findings) -> Any:
         if not total:

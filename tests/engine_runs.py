@@ -1,5 +1,7 @@
 """The engine, run in this process."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 
@@ -53,6 +55,26 @@ def run(x, steps, device=None, block=None, memory=None):
     if record.error:
         raise record.error
     return np.load("out.npy"), record
+
+
+@contextmanager
+def small_blocks(count=12):
+    """Cut every pass into at least so many blocks, as far as its steps can be cut.
+
+    Yields a list that gets each pass's number of blocks.
+    """
+    numbers = []
+
+    def best(planner, *_):
+        for plan in planner.halvings(planner.uncut.block):
+            if plan.blocks >= count:
+                break
+        numbers.append(plan.blocks)
+        return plan
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Planner, "best", best)
+        yield numbers
 
 
 def bound(steps, shape, dtype):

@@ -87,6 +87,10 @@ def objects(put):
         voxwave.reduce(
             x[:, :, : mask.shape[2]], "std,argmax,bbox", by=voxwave.label(mask, connectivity=3)
         )
+        labels = voxwave.label(mask, min_size=3, clear_border=True)
+        voxwave.reduce(labels, "mean,max,centroid,bbox", of=x[:, :, : mask.shape[2]])
+    # The table of tallies grows for these labels.
+    voxwave.reduce(put(noise((7, 33), "i1")), "sum,min", by=put(noise((7, 33), "u2")))
 
 
 def products(put):

@@ -107,6 +107,25 @@ def call_here(line):
         return status, messages.read()
 
 
+def ok(line):
+    """Run a command in this process, and return its messages."""
+    status, messages = call_here(line)
+    assert status == 0, messages
+    return messages
+
+
+def refused(line, status=1):
+    """Run a command that must fail, and return its messages."""
+    actual, messages = call_here(line)
+    assert actual == status and "Traceback" not in messages, messages
+    return messages
+
+
+def do(*steps):
+    """Return the options of a chain with these steps."""
+    return " ".join(f"--do {shlex.quote(step)}" for step in steps)
+
+
 def shell(script, status=0, **env):
     """Run a bash script in which `voxwave` is the real command."""
     prelude = f'set -eo pipefail; voxwave() {{ {shlex.join(COMMAND)} "$@"; }}; '

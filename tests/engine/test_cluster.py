@@ -16,15 +16,24 @@ import numpy as np
 import pytest
 
 import voxwave
-from support import COMMAND, ROOT, call_here, environment, noise, records, voxwave_command
+from small_steps import Bind, CumulativeSum, RunningMaximum
+from support import COMMAND, ROOT, call_here, do, environment, noise, records, voxwave_command
 from voxwave.cuda.request import DeviceRequest
+from voxwave.engine.batch import Batch
 from voxwave.engine.cluster import watch
+from voxwave.engine.cluster.executor import ClusterExecutor, on_cluster
 from voxwave.engine.cluster.local import local_cluster
+from voxwave.engine.pairs import make_pairs
+from voxwave.formats.opening import ReadOptions
+from voxwave.system.session import Session
 
 distributed, zarr = pytest.importorskip("distributed"), pytest.importorskip("zarr")
 psutil = pytest.importorskip("psutil")
 SAMPLES = ROOT / "sample_data"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+# Workers must find the steps that the tests make up.
+_WORKER_ENVIRONMENT = environment()
+_WORKER_ENVIRONMENT["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"
 
 
 def wait_until(condition, seconds=120):
@@ -48,7 +57,7 @@ class Cluster:
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", *map(str, arguments), *LOOPBACK],
             cwd=self.folder,
-            env=environment(),
+            env=_WORKER_ENVIRONMENT,
             stderr=subprocess.DEVNULL,
         )
         self.cleanup.enter_context(process)
@@ -128,6 +137,52 @@ def test_one_input_is_spread_by_block_with_its_warnings_once(here, cluster):
     assert "2 of the input's samples" in warning
     assert all(done > before[worker] for worker, done in cluster.tasks_done().items())
     assert records("there.jsonl")[0]["seconds"]["compute"] > 0
+
+
+@pytest.mark.parametrize(
+    ("source", "saved"),
+    [("plate", "labels/"), ("plate/A01.tif", "labels.zarr"), ("plate/A01.tif", "labels.tif")],
+)
+def test_saved_results_are_those_of_one_machine(here, cluster, source, saved):
+    steps = do(
+        "median --size 3",
+        'calc --expr "x > otsu(x)"',
+        "label --min-size 50",
+        f"save {{out}}/{saved}",
+        "reduce --of input --op count,mean,centroid",
+    )
+    line = f"chain {SAMPLES / source} -o {{out}}/cells.csv --slice c=0 --memory 256K {steps}"
+    files, messages, _ = same_as_here(cluster, line)
+    assert len(files) > 1 and not messages
+
+
+@pytest.mark.parametrize("ending", ["tif", "zarr"])
+def test_workers_publish_nothing_if_a_later_step_fails(here, cluster, ending):
+    steps = do(f"save out/mid.{ending}", "calc --expr log(-x-1)")
+    line = f"chain {SAMPLES}/beads.tif -o out/last.{ending} {steps} --strict {cluster.option}"
+    assert "NaN" in voxwave_command(line, status=1).stderr
+    assert not contents("out")
+
+
+def test_a_worker_gets_only_the_last_round_of_a_loop(here, cluster, monkeypatch):
+    x, sent, run_blocks = noise((8, 150_000), "u2").astype("i4"), [], ClusterExecutor.run_blocks
+
+    def noting(executor, run, *others):
+        sent.append((len(run.passes.answers), sum(path.is_dir() for path in here.glob(".*scr*"))))
+        return run_blocks(executor, run, *others)
+
+    monkeypatch.setattr(ClusterExecutor, "run_blocks", noting)
+    np.save("x.npy", x)
+    steps = [Bind(RunningMaximum), Bind(CumulativeSum)]
+    batch = Batch(make_pairs(["x.npy"], "out.zarr"), steps, ReadOptions(), memory=2**23)
+    address = cluster.client.scheduler.address
+    with Session(), batch.inputs, on_cluster(batch, DeviceRequest("cpu"), address, []) as executor:
+        (record,) = batch.run(executor)
+    assert record.error is None
+    np.testing.assert_array_equal(voxwave.read("out.zarr").data, np.maximum.accumulate(x).cumsum(0))
+    # Each of the nine rounds has two passes, and holds the old state and the new one.
+    assert sent[2:18] == [(1, 1), (2, 2)] * 8
+    assert sorted(os.listdir()) == ["out.zarr", "x.npy"]
 
 
 def test_a_batch_is_spread_by_file_and_a_bad_one_fails_alone(here, cluster):

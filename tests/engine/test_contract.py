@@ -10,40 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_runs import run
+from small_steps import Bind, Free
 from support import noise
 from voxwave.core.blocks import array_module, to_host
 from voxwave.core.chain import Chain
 from voxwave.core.inputs import HeldArray
 from voxwave.core.regions import index_of, selection_of
-from voxwave.core.step import BoundStep, Reduction, Step
+from voxwave.core.step import BoundStep, Reduction
 from voxwave.ops.calling import call
 from voxwave.ops.cast import cast_steps
 
 pytestmark = pytest.mark.usefixtures("here")
-
-
-@dataclass(frozen=True)
-class Bind(Step):
-    make: object
-    others: tuple = ()
-
-    @property
-    def operands(self):
-        return self.others
-
-    def bind(self, source, *others):
-        return self.make(source)
-
-
-class Free:
-    def __init__(self, source):
-        self.source = self.output = source
-
-    def scratch_bytes(self, region, gpu):
-        return 0
-
-    def cost(self):
-        return 1.0
 
 
 class ColumnSums(Free, Reduction):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from support import assert_close, environment, noise, records, shell
+from support import assert_close, do, environment, noise, records, shell
 
 # Maps are taken whatever the file system makes of them, and each leaves a mark.
 FORCED = """
@@ -159,6 +159,21 @@ def test_copies_of_the_process_give_what_threads_do():
     forced("diff -r fast voxwave; fast smooth in/[0-9]* --sigma 1 -o floats/")
     assert sorted(one["status"] for one in records("fast.jsonl")) == ["failed", *["ok"] * 40]
     assert_close(np.load("floats/7.npy"), ndimage.gaussian_filter(X[7:15] + 0.5, 1), 2**16)
+
+
+def test_copies_save_and_measure_as_threads_do(device):
+    small_files()
+    np.save("dark.npy", X[0])
+    for how, options in ("fast", ""), ("voxwave", "--memory 1G"):  # a bound rules out copies
+        steps = do(
+            'calc --expr "x - dark > 50000" --with dark=dark.npy',
+            "label --min-size 4",
+            f"save {how}/",
+            "reduce --of input --op count,max",
+        )
+        forced(f"{how} chain in -o {how}/cells.csv {steps} --device {device.name} {options}")
+    forced("diff -r fast voxwave")
+    assert len(os.listdir("fast")) == 41
 
 
 @pytest.mark.parametrize("victim", ["command", "copy"])

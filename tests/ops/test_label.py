@@ -3,23 +3,27 @@
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
-from skimage.segmentation import clear_border
 
 import voxwave
 from engine_runs import run
 from planted import planted
 from support import call_here, noise
 from voxwave import Array
+from voxwave.core.regions import ceil_div
+from voxwave.engine.allowance import Allowance
+from voxwave.ops.label.objects import WholeImages
 from voxwave.ops.label.step import label_step
 
 
 def expected(mask, connectivity=1, min_size=1, clears=False):
     structure = ndimage.generate_binary_structure(mask.ndim, connectivity)
     labels = ndimage.label(mask, structure)[0]
-    labels = clear_border(labels) if clears else labels
+    if clears:  # an axis of one sample has no border
+        for axis in np.flatnonzero(np.array(mask.shape) > 1):
+            labels[np.isin(labels, labels.take([0, -1], axis))] = 0
     return ndimage.label(
         (np.bincount(labels.ravel()) >= min_size)[labels] & (labels > 0), structure
     )[0]
@@ -53,6 +57,50 @@ def test_any_number_of_axes(shape, connectivity):
     np.testing.assert_array_equal(
         voxwave.label(mask * 2.5, connectivity=connectivity), expected(mask, connectivity)
     )
+
+
+@st.composite
+def shapes_with_cells(draw):
+    shape = draw(st.lists(st.integers(1, 8), min_size=1, max_size=4))
+    return shape, tuple(draw(st.integers(ceil_div(length, 3), length)) for length in shape)
+
+
+@settings(max_examples=100)
+@given(
+    shapes_with_cells(),
+    st.integers(1, 4),
+    st.sampled_from([0.15, 0.35, 0.6, 1]),
+    st.sampled_from([1, 1, 2, 6]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_pieces_in_any_cells_are_joined(
+    device, here, shapes, connectivity, density, min_size, clears, has_images
+):
+    shape, cell = shapes
+    mask = noise(shape) < density
+    if has_images := has_images and len(shape) > 1:  # they lie along the second axis
+        axes, images = (0, *range(2, len(shape))), list(np.moveaxis(mask, 1, 0))
+    else:
+        axes, images = tuple(range(len(shape))), [mask]
+    connectivity = min(connectivity, len(axes))
+    step = label_step(connectivity=connectivity, min_size=min_size, clear_border=clears, axes=axes)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            Allowance, "block", lambda _, of: None if isinstance(of.step, WholeImages) else cell
+        )
+        labels = run(mask, [step], device)[0]
+    wanted = [expected(image, connectivity, min_size, clears) for image in images]
+    np.testing.assert_array_equal(labels, np.stack(wanted, 1) if has_images else wanted[0])
+    whole = device.run(
+        voxwave.label,
+        mask,
+        connectivity=connectivity,
+        min_size=min_size,
+        clear_border=clears,
+        axes=axes,
+    )
+    np.testing.assert_array_equal(whole, labels)
 
 
 @pytest.mark.parametrize("options", ["", "--memory 2M"])

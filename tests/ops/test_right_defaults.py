@@ -10,21 +10,9 @@ from hypothesis import strategies as st
 from scipy import ndimage, signal
 
 import voxwave
-from support import CPU, SCIPY_MODES, call_here, noise, records
+from support import CPU, SCIPY_MODES, noise, ok, records, refused
 
 pytestmark = pytest.mark.usefixtures("here")
-
-
-def ok(line):
-    status, messages = call_here(line)
-    assert status == 0, messages
-    return messages
-
-
-def refused(line):
-    status, messages = call_here(line)
-    assert status == 1, messages
-    return messages
 
 
 def hat(x, op, size, **options):

@@ -1,0 +1,217 @@
+"""What holds for every operation. A new one joins by getting a line in ``JOBS``."""
+
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import voxwave
+from engine_runs import small_blocks
+from planted import planted
+from support import do, noise, ok
+from voxwave import Array, Table
+from voxwave_cli.main import cli
+from voxwave_cli.step_command import StepCommand
+
+_SPACING = {"z": "2um", "y": "0.5um", "x": "0.5um"}
+_SPOTS = planted((9, 40, 52), [(4, 10, 12), (4, 20, 26), (5, 31, 40)], 1.5, 900)
+_STACK = (np.stack([_SPOTS, _SPOTS / 2], 1) + noise((9, 2, 40, 52), "u1") // 4).astype("u2")
+_GAPS = noise((60, 70))
+_GAPS[0, 0] = _GAPS[30, 35] = np.nan
+#: The inputs and the operands, by the stems of their files.
+DATA = {
+    "stack": Array(_STACK, "ZCYX", _SPACING),
+    "gaps": Array(_GAPS, "YX", {"y": "1um", "x": "1um"}),
+    "signal": Array(noise((6000, 2)) - 0.5, "TC", {"t": "1kHz"}),
+    "mask": Array(noise((9, 40, 52)) < 0.3, "ZYX", _SPACING),
+    "plane": Array(noise((40, 52), "u1") // 32, "YX", {"y": "0.5um", "x": "0.5um"}),
+    "kernel": Array(noise((5, 7)), "YX"),
+    "matrix": Array(noise((52, 52)) * (noise((52, 52), seed=1) < 0.1)),
+}
+MATRIX = DATA["matrix"].data
+
+
+class Job(NamedTuple):
+    source: str
+    #: The command with its own options.
+    line: str
+    #: The same in the library.
+    function: Callable
+    #: Whether any blocks give the same bits. If not, they agree to rounding.
+    is_exact: bool = True
+
+    @property
+    def command(self):
+        return self.line.split()[0]
+
+
+JOBS = [
+    Job("stack", "smooth --sigma 1um", lambda x: voxwave.smooth(x, "1um")),
+    Job("gaps", "smooth --sigma 2 --mode wrap", lambda x: voxwave.smooth(x, 2, mode="wrap")),
+    Job("gaps", "smooth --sigma 2 --nan fill", lambda x: voxwave.smooth(x, 2, nan="fill")),
+    Job("stack", "smooth --sigma 1 --dtype uint8", lambda x: voxwave.smooth(x, 1, dtype="uint8")),
+    Job("stack", "log --sigma 1um", lambda x: voxwave.log(x, "1um")),
+    Job("stack", "median --size 3", lambda x: voxwave.median(x, 3)),
+    Job("gaps", "median --size 5", lambda x: voxwave.median(x, 5)),
+    Job("stack", "morph --op tophat --size 5", lambda x: voxwave.morph(x, "tophat", 5)),
+    Job(
+        "gaps",
+        "morph --op close --size 5 --shape ball",
+        lambda x: voxwave.morph(x, "close", 5, shape="ball"),
+    ),
+    Job("stack", "compare --gt 40", lambda x: voxwave.compare(x, "gt", 40)),
+    Job("stack", "compare --le plane.tif", lambda x: voxwave.compare(x, "le", DATA["plane"])),
+    # Only a file gets the narrower type unasked.
+    Job("mask", "label --min-size 3", lambda x: voxwave.label(x, min_size=3, dtype="uint16")),
+    Job("stack", "spots --sigma 1.5", lambda x: voxwave.spots(x, 1.5)),
+    Job("stack", "fft --real", lambda x: voxwave.fft(x, real=True), is_exact=False),
+    Job("gaps", "fft --axes x", lambda x: voxwave.fft(x, axes="x"), is_exact=False),
+    Job(
+        "signal",
+        "fft --real --frame 128 --window hann --spectrum psd --average mean",
+        lambda x: voxwave.fft(
+            x, real=True, frame=128, window="hann", spectrum="psd", average="mean"
+        ),
+        is_exact=False,
+    ),
+    Job("stack", "fft --radial", lambda x: voxwave.fft(x, radial=True), is_exact=False),
+    Job(
+        "signal",
+        "filter --lowpass 100Hz",
+        lambda x: voxwave.filter(x, lowpass="100Hz"),
+        is_exact=False,
+    ),
+    Job(
+        "gaps",
+        "filter --kernel kernel.tif",
+        lambda x: voxwave.filter(x, kernel=DATA["kernel"]),
+        is_exact=False,
+    ),
+    Job("stack", "interp --step z=0.7um", lambda x: voxwave.interp(None, x, step={"z": "0.7um"})),
+    Job(
+        "gaps",
+        "interp --num 99 --method spline",
+        lambda x: voxwave.interp(None, x, num=99, method="spline"),
+    ),
+    Job(
+        "signal",
+        "interp --step 300Hz",
+        lambda x: voxwave.interp(None, x, step="300Hz"),
+        is_exact=False,
+    ),
+    Job("stack", "calc --expr x>otsu(x)", lambda x: voxwave.calc(x, "x>otsu(x)")),
+    Job(
+        "stack",
+        "calc --expr x/p --with p=plane.tif",
+        lambda x: voxwave.calc(x, "x/p", p=DATA["plane"]),
+    ),
+    Job("signal", "calc --expr x/std(x)", lambda x: voxwave.calc(x, "x/std(x)"), is_exact=False),
+    Job("stack", "reduce --op max --axes z", lambda x: voxwave.reduce(x, "max", axes="z")),
+    Job("gaps", "reduce --op p30 --axes y", lambda x: voxwave.reduce(x, "p30", axes="y")),
+    Job("stack", "reduce --histogram 16", lambda x: voxwave.reduce(x, histogram=16)),
+    Job("signal", "reduce --op mean,std", lambda x: voxwave.reduce(x, "mean,std"), is_exact=False),
+    Job(
+        "gaps",
+        "reduce --op mean --bin 4",
+        lambda x: voxwave.reduce(x, "mean", bin=4),
+        is_exact=False,
+    ),
+    Job(
+        "stack",
+        "reduce --op size,mean,centroid --by plane.tif",
+        lambda x: voxwave.reduce(x, "size,mean,centroid", by=DATA["plane"]),
+    ),
+    Job(
+        "stack",
+        "spmv matrix.tif --axes x",
+        lambda x: voxwave.spmv(MATRIX, x, axes="x"),
+        is_exact=False,
+    ),
+    Job("stack", "convert --dtype float32", lambda x: voxwave.calc(x, "x", dtype="float32")),
+]
+each_job = pytest.mark.parametrize("job", JOBS, ids=lambda job: job.line)
+
+
+class Outcome(NamedTuple):
+    values: np.ndarray
+    description: object
+    warnings: list[str]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("operations")
+    for stem, array in DATA.items():
+        voxwave.write(folder / f"{stem}.tif", array)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def beside_the_files(here, files):
+    for file in files.iterdir():
+        (here / file.name).symlink_to(file)
+
+
+def outcome_in(name, messages):
+    if name.endswith(".tif"):
+        array = voxwave.read(name)
+        return Outcome(array.data, array._description, sorted(messages))
+    table = voxwave.read(name, coordinate="none")
+    text = {column: list(cells) for column, cells in table.text.items()}
+    return Outcome(table.data, (table.names, text), sorted(messages))
+
+
+def by_function(job, device):
+    """Return the function's outcome, and the name that suits its kind of result."""
+    x = voxwave.read(f"{job.source}.tif")
+    x.data = device.put(x.data)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = job.function(x)
+    name = "out.csv" if isinstance(result, Table) else "out.tif"
+    voxwave.write(name, result)
+    return outcome_in(name, [str(one.message) for one in caught]), name
+
+
+def by_command(words, job, device, name, options=""):
+    said = ok(f"{words} {job.source}.tif -o {name} --device {device.name} {options}")
+    return outcome_in(name, [line.split(".tif: ", 1)[1] for line in said.splitlines()])
+
+
+def assert_same(actual, expected, is_exact):
+    assert (actual.description, actual.warnings) == (expected.description, expected.warnings)
+    if is_exact:
+        np.testing.assert_array_equal(actual.values, expected.values, strict=True)
+        return
+    bound = 1e-5 * np.nanmax(np.abs(expected.values))
+    np.testing.assert_allclose(actual.values, expected.values, rtol=0, atol=bound, strict=True)
+
+
+def test_every_command_that_makes_steps_is_listed():
+    commands = {name for name, one in cli.commands.items() if isinstance(one, StepCommand)}
+    assert {job.command for job in JOBS} == commands - {"chain"}
+
+
+@each_job
+def test_function_command_and_chain_agree(device, job):
+    function, name = by_function(job, device)
+    command = by_command(job.line, job, device, name)
+    assert_same(by_command(f"chain {do(job.line)}", job, device, name), command, is_exact=True)
+    if device.name == "gpu":  # there a function does not wait to count missing values
+        assert set(function.warnings) <= set(command.warnings)
+        function = function._replace(warnings=command.warnings)
+    assert_same(function, command, job.is_exact)
+
+
+@each_job
+def test_small_blocks_agree_with_one(device, job):
+    _, name = by_function(job, device)
+    with small_blocks(1):
+        whole = by_command(job.line, job, device, name)
+    with small_blocks(12) as numbers:
+        assert_same(by_command(job.line, job, device, name), whole, job.is_exact)
+    assert max(numbers) > 1
+    # With little memory, some steps also take another way, through more passes.
+    assert_same(by_command(job.line, job, device, name, "--memory 512K"), whole, job.is_exact)

@@ -10,7 +10,7 @@ import scipy.sparse
 
 import voxwave
 from planted import planted
-from support import call_here, noise, shell, voxwave_command
+from support import call_here, noise, ok, refused, shell, voxwave_command
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -18,12 +18,6 @@ pytestmark = pytest.mark.usefixtures("here")
 def rows(path):
     with open(path, newline="") as file:
         return list(csv.DictReader(file))
-
-
-def succeeds(line):
-    status, messages = call_here(line)
-    assert status == 0, messages
-    return messages
 
 
 @pytest.fixture
@@ -38,7 +32,7 @@ def test_a_batch_with_shared_and_own_operands(device, plate):
     np.save("dark.npy", dark := noise((20, 30), "u1"))
     for name, image in plate.items():
         voxwave.write(f"masks/{Path(name).stem}.tif", image[0] > 30000)
-    succeeds(
+    ok(
         f"calc plate -o 'out/{{name}}' --expr '(x - dark) * m' --with dark=dark.npy --with "
         f"'m=masks/{{stem}}.tif' --device {device.name}"
     )
@@ -58,7 +52,7 @@ def test_new_nan_is_counted_once_across_halos(device):
     x = noise((40, 50, 60)) + 1
     x[::7, ::9, ::11] = 0
     np.save("x.npy", x)
-    messages = succeeds(
+    messages = ok(
         f"chain x.npy -o y.npy --do 'calc --expr 1/x' --do 'smooth --sigma 1' --memory 300K "
         f"--device {device.name}"
     )
@@ -133,12 +127,12 @@ def test_tables_keep_their_names():
     Path("g.csv").write_text(
         "date;level;flow\n2024-01-01 10:00;1,5;2\n2024-01-01 22:00;2,5;4\n2024-01-02 03:00;7;8\n"
     )
-    succeeds("reduce g.csv -o daily.csv --op mean --bin 1d")
+    ok("reduce g.csv -o daily.csv --op mean --bin 1d")
     assert [(row["date"][:10], float(row["level"])) for row in rows("daily.csv")] == [
         ("2024-01-01", 2),
         ("2024-01-02", 7),
     ]
-    succeeds("reduce g.csv -o all.csv --op max")
+    ok("reduce g.csv -o all.csv --op max")
     assert [(row["c"], float(row["max"])) for row in rows("all.csv")] == [("level", 7), ("flow", 8)]
 
 
@@ -166,7 +160,7 @@ def test_a_matrix_on_each_image(device, options, count, shape):
     scipy.sparse.save_npz("A.npz", scipy.sparse.csr_array(dense))
     voxwave.write("x.tif", voxwave.Array(x, "TYXS"))
     np.save("y.npy", y := noise(shape))
-    succeeds(
+    ok(
         f"spmv A.npz x.tif -o out.npy --axes yx {options} --y y.npy --memory 64K --device "
         f"{device.name}"
     )
@@ -185,10 +179,10 @@ def test_pagerank_and_the_eigenvalue(device):
     scipy.sparse.save_npz("A.npz", scipy.sparse.csr_array(links))
     np.save("y.npy", np.full(30, 0.15 / 30))
     line = f"spmv A.npz --ones -o rank.npy --device {device.name}"
-    assert succeeds(f"{line} --alpha 0.85 --y y.npy --tolerance 1e-12") == ""
+    assert ok(f"{line} --alpha 0.85 --y y.npy --tolerance 1e-12") == ""
     np.testing.assert_allclose(
         np.load("rank.npy"), np.linalg.solve(np.eye(30) - 0.85 * links, np.load("y.npy")), rtol=1e-9
     )
-    assert "still changes" in succeeds(f"{line} --alpha 0.85 --tolerance 1e-12 --iterations 3")
-    assert "eigenvalue 1," in succeeds(f"{line} --normalize --tolerance 1e-14")
-    assert succeeds(f"{line} --normalize --tolerance 1e-14 -q") == ""
+    assert "still changes" in refused(f"{line} --alpha 0.85 --tolerance 1e-12 --iterations 3")
+    assert "eigenvalue 1," in ok(f"{line} --normalize --tolerance 1e-14")
+    assert ok(f"{line} --normalize --tolerance 1e-14 -q") == ""

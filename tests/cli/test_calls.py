@@ -72,7 +72,7 @@ def test_many_calls_leave_no_descriptor_thread_or_setting_behind():
         "convert guessed.csv -o b.csv",
         "convert a.npy -o b.wav --slice 0=3 --spacing 1=7ms",
         "compare a.npy --gt guessed.csv -o b.npy",
-        f"spmv {MATRIX} --ones --normalize --iterations 2 --tolerance 1e-9 -o b.npy",
+        f"spmv {MATRIX} --ones --alpha 1e9 --dtype int8 -o b.npy",
         "convert a.npy -o b.zarr --layout AB",
     ],
 )

@@ -128,7 +128,7 @@ def test_bad_usage_exits_2_with_the_remedy_and_writes_nothing(line, mention):
     ("line", "mention", "error"),
     [
         ("smooth gone.tif --sigma 1", "gone.tif: cannot read", "FileError"),
-        ("smooth /dev/zero --sigma 1", "not a TIFF", "FormatError"),
+        ("smooth /dev/zero --sigma 1", "no format that voxwave reads", "FormatError"),
         ("smooth - --sigma 1", "stdin: the input is empty", "FormatError"),
         ("smooth a.tif --sigma 1,2", "a.tif: sigma has 2 values for 3 axes", "ShapeError"),
         ("smooth a.tif --sigma 1um --layout TYX --axes t", "--spacing t=", "ParameterError"),

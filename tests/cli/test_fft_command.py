@@ -131,8 +131,10 @@ def test_a_spectrogram_as_a_table():
 
 
 def test_gaps_and_uneven_rows_name_their_remedy():
-    said = voxwave_command("fft - -o out.csv", input=b"t,v\n0,1\n1,\n3,3\n4,0\n").stderr
-    assert "unevenly" in said and "interp --nan fill" in said
+    table = b"t,v\n0,1\n1,\n3,3\n4,0\n"
+    assert "interp --step" in voxwave_command("fft - -o out.csv", input=table, status=1).stderr
+    said = voxwave_command("fft - -o out.csv --spacing t=1s", input=table).stderr
+    assert "interp --nan fill" in said
 
 
 @pytest.mark.parametrize(("storage", "dtype"), [("float16", "f2"), ("bfloat16", "f4")])

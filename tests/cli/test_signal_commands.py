@@ -127,7 +127,7 @@ def test_a_stack_becomes_isotropic_in_a_chain_as_in_a_pipe(device):
 
 def test_downsampling_warns_of_aliasing():
     wavfile.write("tone.wav", 1000, np.sin(2 * np.pi * 230 * np.arange(1000) / 1000) / 2)
-    said = voxwave_command("interp tone.wav -o out.wav --step 10ms").stderr
+    said = voxwave_command("interp tone.wav -o out.wav --step 10ms --method linear").stderr
     assert "alias" in said and "sinc" in said and wavfile.read("out.wav")[0] == 100
     assert not voxwave_command("interp tone.wav -o out.wav --step 44.1kHz").stderr
     assert wavfile.read("out.wav")[0] == 44100

@@ -135,7 +135,7 @@ def test_too_little_memory_is_refused_with_an_amount_that_works():
     "shape", [(10**4, 10**4, 10**4), (10**6, 10**6), (10**12,), (10**5, 10**5, 3)]
 )
 def test_the_plan_for_a_terabyte_fits_the_default_memory_with_little_waste(shape, gpu):
-    planner = Planner(bound([smooth(2)], shape, "uint16"), gpu)
+    planner = Planner(bound([smooth((2,) * len(shape))], shape, "uint16"), gpu)
     plan = planner.best(DEFAULT_MEMORY // 2, 4)
     assert plan.memory <= DEFAULT_MEMORY // 2
     assert plan.work < 2.5 * planner.uncut.work
@@ -182,7 +182,7 @@ def test_blocks_shrink_when_the_gpu_runs_short(monkeypatch):
     ],
 )
 def test_auto_takes_the_gpu_only_where_it_pays_and_works(monkeypatch, seconds, card, chosen, warns):
-    def open_card():
+    def open_card(index):
         if card != "usable":
             raise voxwave.DeviceError("no")
         return Gpu(0, "card", (9, 0), 1, 1, 1, 1)

@@ -41,6 +41,12 @@ def test_the_command_equals_the_library_on_every_array(device, line):
     for record in records("t"):
         if "imagecodecs" in (record["message"] or ""):
             continue
+        if "may hold colours" in (record["message"] or ""):
+            picture = voxwave.read(record["input"])
+            assert picture.dtype == np.uint8 and picture.shape[2:] in ((3,), (4,))
+            with pytest.raises(voxwave.ShapeError, match="--layout"):
+                COMMANDS[line](picture)
+            continue
         assert record["status"] == "ok", record["message"]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -120,5 +126,7 @@ def test_structured_arrays_with_any_names_and_bytes():
     table = np.zeros(2, fields)
     table["note"] = [b"caf\xe9", b"x"]
     np.save("a.npy", table)
-    found = voxwave.read("a.npy")
+    with pytest.raises(FormatError, match="--encoding"):
+        voxwave.read("a.npy")
+    found = voxwave.read("a.npy", encoding="latin-1")
     assert (found.names[0], found.shape, found["note"][0]) == ("Δ温度", (2, 601), "café")

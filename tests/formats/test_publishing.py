@@ -119,9 +119,9 @@ def test_what_is_being_built_is_as_private_as_the_result(here, name):
         place = output.place()
         built = os.path.dirname(place.path) if name == "a.zarr" else place.file.fileno()
         assert not mode(os.path.dirname(built) if name == "a.zarr" else built) & 0o077
-        assert not mode(os.path.dirname(output.scratch_folder(1))) & 0o077
+        assert not mode(os.path.dirname(os.path.dirname(output.scratch_space(1).path))) & 0o077
 
 
 def test_the_scratch_of_a_pipe_is_private():
     with Output("-", format_named("npy"), WriteOptions()) as output:
-        assert not mode(os.path.dirname(output.scratch_folder(1))) & 0o077
+        assert not mode(os.path.dirname(os.path.dirname(output.scratch_space(1).path))) & 0o077

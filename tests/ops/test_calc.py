@@ -158,7 +158,7 @@ def test_operands_that_disagree():
     with warnings.catch_warnings(action="error"):
         voxwave.calc(x, "x - a", a=Array(noise((4, 4)), "YX", {"x": "1000nm"}))
     with pytest.warns(VoxwaveWarning, match="result has TZYX"):
-        assert voxwave.calc(x, "x - a", a=Array(noise((2, 4, 4)), "TYX")).shape == (2, 2, 4, 4)
+        assert voxwave.calc(x, "x - a", a=Array(noise((3, 4, 4)), "TYX")).shape == (3, 2, 4, 4)
     with pytest.raises(ShapeError, match=r"a, of shape \(3, 4\)"):
         voxwave.calc(x, "x - a", a=noise((3, 4)))
 

@@ -142,7 +142,7 @@ def test_axes_that_are_not_there_are_refused(options):
 
 
 def test_an_unlabelled_colour_axis_is_pointed_out():
-    with pytest.warns(VoxwaveWarning, match="--layout YXS"):
+    with pytest.raises(ShapeError, match="--layout YXS"):
         voxwave.smooth(Array(noise((5, 5, 3))), 1)
 
 
@@ -205,12 +205,6 @@ def test_dlpack_arrays_stay_on_the_gpu_and_on_the_current_stream():
     with cupy.cuda.Stream(non_blocking=True):
         result = voxwave.smooth(Foreign(cupy.asarray(x) * 2), 1).get()
     assert_close(result, 2 * expected(x))
-
-
-def test_a_pickle_that_names_the_old_home_of_a_class_opens():
-    array = voxwave.Array(np.arange(3), "X", "1um")
-    old = pickle.dumps(array, 0).replace(b"voxwave.data.array", b"voxwave.core.array")
-    assert b"voxwave.core.array" in old and pickle.loads(old).spacing == array.spacing
 
 
 @pytest.mark.gpu

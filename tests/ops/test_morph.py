@@ -57,6 +57,10 @@ def test_a_box(device, here, mode, dtype, size):
     x = noise((6, 40, 1200), dtype)
     for op, peer in PEERS.items():
         expected = peer(x, size, mode=mode, cval=1)
+        if op.endswith("hat") and x.dtype.kind != "f":  # SciPy's wraps where it is negative
+            true = peer(x.astype("f4"), size, mode=mode, cval=1)
+            if x.dtype == bool or mode == "constant":
+                expected = true > 0 if x.dtype == bool else true
         np.testing.assert_array_equal(
             device.run(voxwave.morph, x, op, size, mode=mode, cval=1), expected, strict=True
         )

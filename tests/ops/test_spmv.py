@@ -1,5 +1,7 @@
 """SparseMatrix and spmv in the library, against dense products and cases worked on paper."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from support import GPU, noise
 from voxwave import (
+    ConvergenceError,
     DTypeError,
     FormatError,
     ParameterError,
@@ -81,16 +84,23 @@ def test_index_bases_types_and_strides(device, base, index):
     assert (matrix.base, matrix.nnz, int(matrix.indptr[0])) == (base, 135, base)
 
 
+def warning_of_nan(device):
+    """A call on the GPU does not wait to count them."""
+    return pytest.warns(VoxwaveWarning, match="NaN") if device.name == "cpu" else nullcontext()
+
+
 def test_y_takes_part_in_ieee_arithmetic(device):
     arrays = map(device.put, map(np.array, ([0, 0, 1, 2], [0, 1], [INF, 1])))
-    result = spmv(SparseMatrix(*arrays, (3, 2)), [1, NAN], y=[NAN, 0, 0], beta=0)
+    with warning_of_nan(device):
+        result = spmv(SparseMatrix(*arrays, (3, 2)), [1, NAN], y=[NAN, 0, 0], beta=0)
     np.testing.assert_array_equal(device.get(result), [NAN, INF, NAN])
 
 
 @pytest.mark.parametrize("columns", [(), (4,)])
 def test_a_nan_in_x_reaches_only_the_rows_that_use_it(device, columns):
     x = np.multiply.outer([NAN, 2, INF], np.ones(columns))
-    result = spmv(SparseMatrix([0, 1, 1, 2], [1, 2], [3.0, 1], (3, 3)), device.put(x), beta=5)
+    with warning_of_nan(device):
+        result = spmv(SparseMatrix([0, 1, 1, 2], [1, 2], [3.0, 1], (3, 3)), device.put(x), beta=5)
     np.testing.assert_array_equal(
         device.get(result), np.multiply.outer([6, 0, INF], np.ones(columns))
     )
@@ -160,9 +170,9 @@ def test_power_iteration(device, scale):
     )
     vector = device.get(spmv(matrix, np.array([1, 0], "f4"), normalize=True, tolerance=1e-6))
     np.testing.assert_allclose(abs(vector), [0.5**0.5] * 2, rtol=1e-5)
-    with pytest.warns(VoxwaveWarning, match="after 2 iterations"):
+    with pytest.raises(ConvergenceError, match="after 2 iterations"):
         spmv(matrix, np.array([1, 0], "f4"), normalize=True, tolerance=1e-6, iterations=2)
-    with pytest.warns(VoxwaveWarning, match="zero"):
+    with pytest.raises(ConvergenceError, match="zero"):
         spmv(matrix, np.zeros(2, "f4"), normalize=True)
 
 

@@ -147,8 +147,11 @@ ODD_ARRAYS = [
 def test_any_array_gets_a_picture(drawn, number):
     x = ODD_ARRAYS[number]
     np.save("a.npy", x)
-    lines = ["info", "compare -o b.npy --eq 1", "smooth -o b.npy --sigma 1"]
-    lines += ["fft -o b.npy", "fft -o b.npy --axes 0 --spectrum phase"] * bool(x.ndim and x.size)
+    layout = "--layout YXS" if x.shape[2:] == (3,) else ""
+    lines = ["info", "compare -o b.npy --eq 1", f"smooth -o b.npy --sigma 1 {layout}"]
+    lines += [f"fft -o b.npy {layout}", "fft -o b.npy --axes 0 --spectrum phase"] * bool(
+        x.ndim and x.size
+    )
     for line in lines:
         assert drawn(line, "a.npy")
 

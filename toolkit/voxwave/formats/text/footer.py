@@ -19,7 +19,8 @@ _TAIL_LINES = 200
 _MOST_SUMMARY_ROWS = 8
 # Totals are often rounded, or made from values that were rounded afterwards.
 _TOLERANCE = 0.005
-_REMARK = re.compile(r":\s|^(\W)\1\1|(\S+\s+){4}")
+# Starting at the end of the first word keeps the search through one long word linear.
+_REMARK = re.compile(r":\s|^(\W)\1\1|\S\s+(\S+\s+){3}")
 _SUM_OR_MEAN = re.compile(r"(?i).*(tot|sum|som|gesamt|итог|всего|合计|合計|mean|av|mittel|moy).*")
 
 

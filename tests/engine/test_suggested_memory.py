@@ -22,7 +22,7 @@ def same_result(line, output):
     with_suggested_memory(f"{line} -o tight/{output}")
     ok(f"{line} -o ample/{output}")
     tight, ample = (voxwave.read(f"{folder}/{output}").data for folder in ("tight", "ample"))
-    np.testing.assert_allclose(tight, ample, rtol=0, atol=1e-5 * np.abs(ample).max())
+    np.testing.assert_allclose(tight, ample, rtol=0, atol=1e-5 * float(np.abs(ample).max()))
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,7 @@ def same_result(line, output):
         ["fft --real --spectrum power"],
         ["filter --lowpass 0.1 --axis x"],
         ["interp --num y=70,x=333 --method spline"],
+        ['calc --expr "x > otsu(x)"'],
         ["reduce --op median --axes y"],
         ["smooth --sigma 3", 'calc --expr "x > otsu(x)"', "label --min-size 5"],
         ["median --size 3", 'calc --expr "x / median(x)"', "smooth --sigma 12"],

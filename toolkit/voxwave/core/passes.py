@@ -29,6 +29,9 @@ class Round(NamedTuple):
 class PassRunner(ABC):
     """Runs whole chains: the engine in blocks, and the library at once."""
 
+    #: Whether it only finds out what memory the passes need, and makes up their results.
+    is_sizing = False
+
     @abstractmethod
     def block(self, chain: Chain) -> Shape | None:
         """Return the shape of the blocks that it would get, or None if none fits at ease."""

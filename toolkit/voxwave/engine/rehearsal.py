@@ -45,6 +45,7 @@ class _Rehearsal(PassRunner):
         self._allowance = allowance
         self._plan_output = plan_output
         self._computes = computes
+        self.is_sizing = not computes
 
     def run(self, bound: Chain) -> None:
         self.give(None, prepared(bound, self))

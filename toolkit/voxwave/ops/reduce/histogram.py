@@ -104,6 +104,8 @@ def otsu_of(passes: Passes, source: Node, along: Along, output: Description) -> 
     source = passes.reread(source)
     ends = _ends(passes, source, along)
     span = 0 if along.source.dtype.kind == "f" else int((ends[..., 1] - ends[..., 0]).max()) + 1
+    if span and passes.runner.is_sizing:  # the true values may need all bins
+        span = min(256**along.source.dtype.itemsize, _MOST_WHOLE_BINS)
     step = _Otsu(along, ends, span if 0 < span <= _MOST_WHOLE_BINS else _OTSU_BINS, output)
     step.is_whole = 0 < span <= _MOST_WHOLE_BINS
     return Chain(step, source)

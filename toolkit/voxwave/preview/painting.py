@@ -66,6 +66,8 @@ class Painting(Picture):
 
 
 def _title(role: str, description: Description) -> str:
+    if description.metadata.table and not description.size:  # its rows were not yet counted
+        return role
     stored = description.metadata.stored_dtype if role == "input" else None
     return f"{role}: {format_shape(description.shape)} {stored or description.dtype}"
 

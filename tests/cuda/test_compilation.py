@@ -13,6 +13,8 @@ from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import Gpu
 from voxwave.ops import cast
 from voxwave.ops.calc.functions import FUNCTIONS
+from voxwave.ops.calc.gpu import Compiled
+from voxwave.ops.calc.program import Term
 from voxwave.ops.calc.step import calc_step
 from voxwave.ops.compare import gpu as compare
 from voxwave.ops.convolve import gpu as convolve
@@ -109,6 +111,9 @@ def calc_kernels():
         )
         formula = step.bind(Description.bare((9,), dtype))._whole.formula
         yield formula.compiled.kernel(((dtype, True, width > 1),), width, width, 1, width == 2)
+    for source, target in ("i4", "u2"), ("i8", "u8"):  # as labels and top-hats are converted
+        term = Term("cast", np.dtype(target), (Term("array", np.dtype(source), (), 0),))
+        yield Compiled(term).kernel(((np.dtype(source), True, False),), 1, 1, 1, False)
 
 
 def reduce_kernels():

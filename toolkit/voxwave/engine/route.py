@@ -132,6 +132,8 @@ class FileRun:
             if name is not None or not self.pair.is_joined:
                 with output.errors():
                     output.place()  # so that long work does not end in a refusal
+        if plan.advice and plan is not self.record.plan:  # the observer hears of the last pass's
+            self._warn(*{plan.advice} - {*self.record.warnings})
         if self.record.device != "gpu" or not self._findings:  # a pass on the GPU counts
             self.record.device, self.record.device_name = self._executor.device(chain)
         if isinstance(chain.step, Reduction):
@@ -158,7 +160,7 @@ class FileRun:
             self.run_pass(chain, plan, sink)
             with self.stopwatch.timing("write"):
                 sink.finish()
-        self._warn(*filter(None, [plan.advice]), *sink.warnings)
+        self._warn(*sink.warnings)
         self._warn(*left_out(description, output.format, is_copy=False))
 
     def _open_outputs(self, source: Input, bound: Chain, held: ExitStack) -> None:

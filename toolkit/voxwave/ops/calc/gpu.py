@@ -88,7 +88,8 @@ class Compiled:
         arguments = [self._spelled(one) for one in term.arguments]
         if term.function == "relate":
             return f"holds({', '.join(arguments)}, {self._number(np.int32(term.value))})"
-        name = _c_type(term.dtype) if term.function == "cast" else f"f_{term.function}"
+        is_cast = term.function == "cast"
+        name = f"static_cast<{_c_type(term.dtype)}>" if is_cast else f"f_{term.function}"
         return f"{name}({', '.join(arguments)})"
 
     def _number(self, value: np.generic) -> str:

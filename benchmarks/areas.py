@@ -48,6 +48,25 @@ def _on_cpu(job: str, peer: str, table: str, row: str, column: str = "peer") -> 
 
 FILES = [
     _command(
+        "a plate to a table of cells",
+        "tifffile, CuPy, cuCIM and pandas",
+        "^a plate.*one call",
+        "jobs",
+        "384 images of 2048² to labels and a table of cells",
+    ),
+    _command("the same in two calls", "the same script", "^a plate.*two calls", "jobs"),
+    _command(
+        "a 1 GiB volume to a table of cells",
+        "the same script",
+        "^a volume.*one call",
+        "jobs",
+        "a 1 GiB volume to labels and a table of cells",
+    ),
+    _command("the volume in two calls", "the same script", "^a volume.*two calls", "jobs"),
+    _command("ΔF/F of 2048 frames of 512²", "a CuPy script", "^ΔF", "jobs"),
+    _command("a band filter of 384 channels × 2²⁰", "a CuPy script", "^a band", "jobs"),
+    _command("12 images to labels, with no GPU", "an OpenCV script", "^the chain", "jobs-cpu"),
+    _command(
         "smooth a 1 GiB TIFF stack",
         "tifffile and CuPy",
         "^TIFF",

@@ -61,6 +61,7 @@ def test_a_map_stays_in_place_under_a_spacing():
     done("smooth a.tif --spacing 10m --sigma 10m -o b.tif")
     with pytest.importorskip("rasterio").open("b.tif") as after:
         assert after.transform[:6] == NORTH_UP
+    assert info("b.tif")["spacing"]["x"] == {"value": 10, "unit": "m"}
 
 
 @pytest.mark.parametrize(
@@ -149,10 +150,13 @@ def test_a_coordinate_that_we_write_names_its_unit(table):
     wavfile.write("a.wav", 1000, np.sin(2 * np.pi * np.arange(1000) / 100).astype("f4") / 2)
     done(f"convert a.wav -o {table}")
     done(f"filter {table} --coordinate time --lowpass 100Hz --strict -o b.csv")
-    done(f"fft {table} --real --spectrum amplitude -o c.csv")
+    done(f"fft {table} --real --spectrum amplitude --frequency-unit s -o c.csv")
     done("convert c.csv --slice t=8Hz..13Hz -o d.csv")
     rows = np.loadtxt("d.csv", delimiter=",", skiprows=1)
     np.testing.assert_allclose(rows.T, [[8, 9, 10, 11, 12], [0, 0, 0.5, 0, 0]], atol=1e-6)
+    done(f"fft {table} --real --spectrum amplitude -o e.csv")
+    assert "taken as Hz" in call_here("convert e.csv --slice t=8Hz..13Hz -o f.csv")[1]
+    np.testing.assert_array_equal(np.loadtxt("f.csv", delimiter=",", skiprows=1), rows)
 
 
 @pytest.mark.parametrize("dialect", ["plain", "imagej", "ome"])
@@ -212,6 +216,16 @@ def test_plane_times_are_kept_and_jitter_stops_nothing(times, kept):
     done("smooth a.ome.tif --sigma t=10s -o b.ome.tif")
     assert planes_of("b.ome.tif", "DeltaT") == kept
     assert planes_of("b.ome.tif", "TimeIncrement") == [10]
+
+
+def test_recordings_whose_clocks_differ_a_little_are_combined():
+    for name, step in ("a.ome.tif", 10.02), ("b.ome.tif", 10.05):
+        times = (step * np.arange(40)).tolist()
+        fields = {"axes": "TYX", "TimeIncrement": 10, "Plane": {"DeltaT": times}}
+        tifffile.imwrite(name, noise((40, 6, 5)), metadata=fields)
+    done("convert a.ome.tif b.ome.tif --stack -o c.ome.tif")
+    done("convert b.ome.tif -o d.ome.tif")
+    assert planes_of("d.ome.tif", "DeltaT") == pytest.approx(times)
 
 
 @pytest.mark.parametrize("bits", [8, 16])

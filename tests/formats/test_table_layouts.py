@@ -1,5 +1,6 @@
 """Tables as loggers, oscilloscopes and spreadsheets write them."""
 
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -57,7 +58,8 @@ def test_a_spreadsheets_error_is_a_missing_value_but_no_position(mark):
 )
 @pytest.mark.filterwarnings("ignore:.*4 names for 3")
 def test_what_surrounds_the_data_is_passed_over(text):
-    assert copied(text) == "t,a,b\n0,1,2\n1,3,4\n"
+    first = "t (s)" if re.search(r"^#?s[ ,]", text, re.MULTILINE) else "t"
+    assert copied(text) == f"{first},a,b\n0,1,2\n1,3,4\n"
 
 
 def test_settings_to_the_left_of_the_data_are_passed_over():
@@ -157,9 +159,31 @@ def test_a_coordinate_that_is_named_after_a_unit_has_it(name, sigma):
 )
 def test_seconds_that_are_only_assumed_are_said(line):
     for header, is_assumed in ("t,v", True), ("t (s),v", False), ("t,v\ns,V", False):
-        Path("in.csv").write_text(header + "".join(f"\n{n},{n}" for n in range(10)))
+        Path("in.csv").write_text(header + "".join(f"\n{n / 2},{n}" for n in range(10)))
         status, messages = call_here(f"{line} in.csv -o out.csv")
         assert (status, "taken as seconds" in messages) == (0, is_assumed)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "smooth --sigma 20ms",
+        "interp --step 5ms",
+        "interp --at 25ms",
+        "convert --slice t=10ms:30ms",
+        "convert --slice t=10ms..30ms",
+        "reduce --op mean --bin 20ms",
+    ],
+)
+def test_a_coordinate_without_a_unit_gets_it_from_the_spacing_that_is_hinted(line):
+    rows = "".join(f"\n{10 * n},{n * n}" for n in range(10))
+    Path("bare.csv").write_text(f"t,v{rows}")
+    Path("named.csv").write_text(f"t (ms),v{rows}")
+    status, messages = call_here(f"{line} bare.csv -o out.csv")
+    assert status and (hint := re.search("--spacing .*", messages))
+    assert call_here(f"{line} bare.csv -o out.csv {hint[0]}") == (0, "")
+    assert call_here(f"{line} named.csv -o expected.csv") == (0, "")
+    assert Path("out.csv").read_text() == Path("expected.csv").read_text()
 
 
 def test_a_gap_does_not_stretch_the_frequencies():

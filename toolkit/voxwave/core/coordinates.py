@@ -29,7 +29,8 @@ class Grid:
     #: What the positions are measured from: ``STAGE``, or a format's own value for a map's system.
     #: Without one, they count from wherever the file began, and say nothing about another file.
     reference: Hashable = None
-    #: The distance that the user has given a map's pixels, which stay where they are on earth.
+    #: The step that operations go by while the samples stay in place: a map's under ``--spacing``,
+    #: or the nominal interval of a recording.
     assumed_step: Quantity | None = None
 
     @property

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.columns import Column
+from voxwave.core.columns import FREQUENCY, Column
 from voxwave.core.description import Description
+from voxwave.core.doubts import doubt
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.units import Quantity, parse_number, parse_quantity
 
@@ -210,14 +211,19 @@ def _position(text: str, own: Column) -> Any:
 
 
 def _in_hertz(text: str, own: Column) -> float | None:
-    """Return a frequency such as 8Hz, if that is the unit which the coordinate names."""
-    spelled = dict(own.attributes).get("units")
-    if spelled != "Hz" and not re.search(r"[(\[_ ]Hz[)\]]?$", own.name):
-        return None
+    """Return a frequency such as 8Hz, if that is the coordinate's unit."""
     match = re.fullmatch(r"(?i)(.*?)\s*(k?)hz", text)
     number = parse_number(match[1]) if match else None
     if not match or not isinstance(number, int | float):
         return None
+    if dict(own.attributes).get("units") != "Hz" and not re.search(r"[(\[_ ]Hz\b", own.name):
+        # Our own tables leave Hz unsaid. Cycles a sample, which they leave unsaid too, end at 0.5.
+        if own.name != FREQUENCY or np.abs(own.values).max() <= 0.5:
+            return None
+        doubt(
+            f"the coordinate {own.label} names no unit, and is taken as Hz; give bare numbers, or "
+            "name it with fft --frequency-unit s"
+        )
     return number * (1000.0 if match[2] else 1.0)
 
 

@@ -102,7 +102,10 @@ def _restored_grid(
         part = replace(grid, start=float(own.values[0]), step=own.mean_step, assumed_step=None)
         return part if np.allclose(own.values, part.at(np.arange(length)), 0, near) else own
     if own.is_on_map:
-        return own
+        # Earlier releases recorded only the spacing, which the user may have given.
+        step = grid.assumed_step if "start" in record else Axis(coordinate=grid).spacing
+        is_other = step and not is_cut and not _is_same_step(found.spacing, step)
+        return replace(own, assumed_step=step) if is_other else own
     if is_cut or not _is_same_step(found.spacing, Axis(coordinate=grid).spacing):
         return own if grid.reference == STAGE else replace(own, reference=None)
     if not own.start:

@@ -11,7 +11,14 @@ from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, FormatError, ShapeError, errors_about
 from voxwave.core.inputs import HostArray
 from voxwave.core.metadata import Metadata
-from voxwave.core.pairing import Order, Reorder, channels_like, mismatch, order_like, reordered
+from voxwave.core.pairing import (
+    Order,
+    Reorder,
+    channels_like,
+    mismatch,
+    order_like,
+    reordered,
+)
 from voxwave.core.regions import Box
 from voxwave.core.spectra import Spectrum
 from voxwave.core.step import Findings, Tally
@@ -117,13 +124,14 @@ class Stacked(Source):
         if not differences:
             return
         names = " and ".join(self._names[axis] for axis in differences)
-        remedy = "resample it with interp --like"
+        what = next(iter(differences.values()))
+        remedy = "reproject it" if what.startswith("systems") else "resample it with interp --like"
         if all(layer.spacing[axis] for axis in differences):
             steps = ",".join(f"{self._names[axis]}={layer.spacing[axis]}" for axis in differences)
             remedy += f", or stack them as they are with --spacing {steps}"
         raise ShapeError(
             f"it and {self._files[0].name} lie on grids that differ: along {names} they have other "
-            f"{next(iter(differences.values()))}; {remedy}"
+            f"{what}; {remedy}"
         )
 
     def _losses(self, dimensions: Sequence[Axis], metadata: Metadata) -> Iterator[str]:

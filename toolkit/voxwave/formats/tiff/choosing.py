@@ -99,11 +99,8 @@ def _usual(description: Description) -> str:
         return own
     # Viewers look for these in the two dialects alone, both of which drop axes of length 1.
     has_more = "z" in spacing or "t" in spacing or metadata.channel_names
-    return (
-        "imagej"
-        if has_more and 1 not in description.shape and not placement_for(description)
-        else "plain"
-    )
+    is_map = placement_for(description) or any(one.measures == "angle" for one in spacing.values())
+    return "imagej" if has_more and 1 not in description.shape and not is_map else "plain"
 
 
 def _is_hyperstack(description: Description) -> bool:

@@ -73,6 +73,7 @@ def describe(tiff: Any, series: Any) -> Description:
     description = Description.labelled(shape, dtype, axes, spacing, metadata)
     for name, grid in placement.grids().items() if placement else ():
         if name in description.names:
+            grid = grid if grid.unit else replace(grid, assumed_step=spacings.get(name))
             description = description.with_coordinate(description.names.rindex(name), grid)
     if pixels is not None:
         description = with_planes(description, pixels)

@@ -16,6 +16,8 @@ from voxwave.formats.tiff import ome
 _FIELDS = {"t": "DeltaT", "z": "PositionZ", "y": "PositionY", "x": "PositionX"}
 # In steps, how far the last frame may lie from where the nominal step puts it.
 _JITTER = 0.03
+# By this share, the real step may differ from a nominal one that operations still go by.
+_CLOCK_ERROR = 0.01
 
 
 def with_planes(description: Description, pixels: Element) -> Description:
@@ -70,11 +72,16 @@ def _times(axis: Axis, times: Column) -> Coordinate | None:
         return axis.coordinate
     if not times.is_even:
         return replace(times, assumed_step=nominal)
-    step = float(f"{times.mean_step:.12g}")
-    if nominal and abs(step / nominal.value - 1) * (len(values) - 1) <= _JITTER:
-        step = nominal.value
+    start, measured, last = float(values[0]), times.mean_step, len(values) - 1
     # Each file counts from its own start, so the times say nothing about another file.
-    return Grid(step, times.unit, float(values[0]))
+    if nominal and abs(measured / nominal.value - 1) * last <= _JITTER:
+        return Grid(nominal.value, times.unit, start)
+    # Digits that only the jitter gives would set like recordings apart.
+    jitter = np.abs(values - start - measured * np.arange(len(values))).max()
+    rounded = [float(f"{measured:.{digits}g}") for digits in range(1, 13)]
+    step = next((one for one in rounded if abs(one - measured) * last <= 2 * jitter), rounded[-1])
+    is_near = nominal and abs(step / nominal.value - 1) <= _CLOCK_ERROR
+    return Grid(step, times.unit, start, assumed_step=nominal if is_near else None)
 
 
 def _on_stage(grid: Grid, positions: Column) -> Grid:
@@ -110,5 +117,9 @@ def _to_record(axis: Axis, name: str, length: int) -> Column | None:
     if Quantity(1, positions.unit).measures != ("time" if name == "t" else "length"):
         return None
     if isinstance(own, Grid):
-        return positions if own.reference == STAGE or (name == "t" and own.start) else None
+        return (
+            positions
+            if own.reference == STAGE or (name == "t" and own != Grid.of(axis.spacing))
+            else None
+        )
     return positions if name in "tz" else None

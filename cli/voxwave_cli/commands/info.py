@@ -190,10 +190,11 @@ def _axis_text(facts: dict[str, Any]) -> str:
         return str(name)
     ends = (facts["first"], facts["last"])
     first, last = (f"{end:.10g}" if isinstance(end, float) else end for end in ends)
+    calendar = facts.get("calendar", "standard")
     notes = [
-        facts.get("reference"),
-        facts.get("calendar") not in (None, "standard") and f"{facts['calendar']} calendar",
-        facts.get("even") is False and "uneven",
+        facts.get("reference", ""),
+        "" if calendar == "standard" else f"{calendar} calendar",
+        "" if facts.get("even", True) else "uneven",
     ]
     text = f"{first} to {last} {facts.get('unit', '')}".rstrip()
     if any(notes):
@@ -217,8 +218,9 @@ def _listed(names: Sequence[str], most: int = 24) -> str:
 
 def _as_text(facts: dict[str, Any]) -> str:
     steps = (f"{axis}={s['value']:g}{s['unit']}" for axis, s in facts["spacing"].items())
-    kind = facts["kind"] != "measurement" and facts["kind"]
-    values = filter(None, (facts.get("name"), "unit" in facts and f"in {facts['unit']}", kind))
+    kind = "" if facts["kind"] == "measurement" else facts["kind"]
+    unit = f"in {facts['unit']}" if "unit" in facts else ""
+    values = filter(None, (facts.get("name", ""), unit, kind))
     rows = {
         "format": facts["format"] + (f" ({facts['dialect']})" if "dialect" in facts else ""),
         "shape": format_shape(facts["shape"]),

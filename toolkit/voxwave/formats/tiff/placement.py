@@ -60,7 +60,7 @@ class Placement:
         keys = self.numeric_keys
         is_geographic = keys.get(_MODEL) == _IS_GEOGRAPHIC
         code = keys.get(_GEOGRAPHIC_CODE if is_geographic else _PROJECTED_CODE)
-        if code not in (None, 0, _USER_DEFINED):
+        if isinstance(code, int) and code not in (0, _USER_DEFINED):
             return code
         defining = sorted(key for key in keys if key != _RASTER_TYPE and key < _FIRST_VERTICAL)
         # ArcGIS defines some projections only in the citation.

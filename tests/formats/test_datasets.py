@@ -1,5 +1,7 @@
 """Names, units, coordinates and kinds, through each format and as other libraries read them."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -277,6 +279,32 @@ def test_a_table_is_exchanged_with_xarray(series):
     table = voxwave.Table(columns | {"note": ["x", "y", "z"]})
     assert table.to_xarray().note.sel(when="2024-03-01T00:01:00") == "y"
     assert voxwave.Table.from_xarray(table.to_xarray()).to_pandas().equals(table.to_pandas())
+
+
+def test_our_own_group_is_read_without_the_zarr_package(monkeypatch):
+    wind = field()
+    voxwave.write("a.zarr", wind)
+    monkeypatch.setitem(sys.modules, "zarr", None)
+    assert meaning(voxwave.read("a.zarr")) == meaning(wind)
+
+
+def test_xarrays_mask_stays_one_until_it_is_smoothed():
+    mask = xr.DataArray(noise((4, 5), bool), dims=("y", "x"), name="land")
+    save(mask.to_dataset(), "a.nc")
+    run("convert a.nc -o b.nc")
+    run("smooth a.nc --sigma 1 -o c.nc")
+    run("compare c.nc --gt 0.5 -o d.nc")
+    assert opened("b.nc").land.dtype == opened("d.nc").data.dtype == bool
+    assert 0 < opened("c.nc").land.min() < opened("c.nc").land.max() < 1
+
+
+def test_a_projection_and_a_single_value_go_where_they_no_longer_hold():
+    save(weather().isel(member=0, level=0), "a.nc")
+    run("convert a.nc --spacing x=1km -o b.nc")
+    assert "crs" not in opened("b.nc") and "grid_mapping" not in opened("b.nc").wind.attrs
+    save(weather().isel(member=1, level=0), "c.nc")
+    run("convert a.nc c.nc --stack -o d.nc")
+    assert "crs" in opened("d.nc") and "member" not in opened("d.nc")
 
 
 def test_a_file_of_too_many_objects_is_refused(monkeypatch):

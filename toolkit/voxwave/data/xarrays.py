@@ -85,6 +85,7 @@ def as_table(array: Any, found: Description) -> Description:
     if len(found.shape) not in (1, 2):
         raise ParameterError(f"a table has one or two dimensions, not {len(found.shape)}")
     rows, coordinate = array.dims[0], found.coordinate(0)
+    names: tuple[str, ...]
     if len(found.shape) == 1:
         names = (found.metadata.name,) if found.metadata.name else ()
     else:

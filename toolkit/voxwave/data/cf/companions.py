@@ -41,9 +41,8 @@ class Companions:
         """Return them if the result still has positions on the map."""
         on_map = [(axis, length) for axis, length in self.axes if axis.letter in "YX"]
         present = {one.name: one for one in result.dimensions}
-        if not any(
-            axis.name in present and _is_alike(axis, present[axis.name]) for axis, _ in on_map
-        ):
+        are_alike = [_is_alike(one, present[one.name]) for one, _ in on_map if one.name in present]
+        if not are_alike or not all(are_alike):
             return []
         is_whole = all(
             np.array_equal(self._indices(axis.name, result), np.arange(length))

@@ -13,6 +13,7 @@ from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column
 from voxwave.core.coordinates import INDICES, STAGE, Axis, Coordinate, Grid
 from voxwave.core.description import Description
+from voxwave.core.metadata import Kind
 from voxwave.core.units import canonical_unit
 from voxwave.data.cf.companions import Companions
 from voxwave.data.cf.letters import with_letters
@@ -35,6 +36,9 @@ def with_meaning(
     axes = with_letters([_with_coordinate(axis, length, lookup) for axis, length in lengths])
     kept = dict(handed_on(attributes))
     unit = str(kept.pop("units", ""))
+    if kept.get("dtype") == "bool":  # as xarray marks a mask, since NetCDF has no such type
+        del kept["dtype"]
+        found = found.with_metadata(kind=Kind.named(Kind.MASK.value, found.dtype))
     if not any(axis.name for axis in axes):
         kept = {key: value for key, value in kept.items() if key in _GENERAL}
     found = replace(found, dimensions=axes).with_metadata(

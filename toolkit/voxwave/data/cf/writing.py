@@ -94,7 +94,7 @@ def _positions(description: Description, axis: int, name: str) -> Variable | Non
     if isinstance(own.coordinate, Grid) and length > MOST_POSITIONS:
         return None
     listed = own.positions(length)
-    return listed and coordinate_variable(listed, name)
+    return coordinate_variable(listed, name) if listed else None
 
 
 def _add_companions(dataset: Dataset, companions: Companions, result: Description) -> None:

@@ -71,7 +71,7 @@ def _with_current_record(found: Description, own: dict[str, Any], scales: list[A
     names = own.get("dimensions") or usual_dimensions(as_written(found, own))
     places: list[int | None]
     if any(scale is not None for scale in scales):
-        present = (None if scale is None else _own_name(scale) for scale in scales)
+        present = ("" if scale is None else _own_name(scale) for scale in scales)
         places = [names.index(name) if name in names else None for name in present]
     elif own["shape"] == list(found.shape):
         places = list(range(len(names)))

@@ -13,6 +13,7 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
+from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
 from voxwave.data.cf.writing import dataset_of
 from voxwave.formats.base import Sink
@@ -106,6 +107,8 @@ class Hdf5Sink(Sink):
         if spare_fill is not None:
             own["spare_fill"] = True
         self._data.attrs.update({KEY: json.dumps(own), **scaling_attributes(description)})
+        if description.metadata.kind is Kind.MASK and dtype in (np.bool_, np.int8):
+            self._data.attrs["dtype"] = np.bytes_("bool")  # by which xarray knows a mask
         fill = description.metadata.nodata if spare_fill is None else spare_fill
         if fill is not None and dtype.kind in "iuf":
             self._data.attrs["_FillValue"] = np.array([fill], dtype)

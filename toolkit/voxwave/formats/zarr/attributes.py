@@ -20,7 +20,7 @@ from voxwave.core.coordinates import STAGE, Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.dtypes import integer_range
 from voxwave.core.errors import FormatError
-from voxwave.core.metadata import Metadata
+from voxwave.core.metadata import Kind, Metadata
 from voxwave.core.units import Quantity, canonical_unit, unit_name
 from voxwave.data.cf.letters import letter_of, with_letters
 from voxwave.data.cf.reading import Lookup, with_companions, with_meaning
@@ -276,6 +276,8 @@ def _from_ome(
             "--spacing sets it"
         )
     metadata = Metadata(extras=TiffExtras("ome"))
+    if "image-label" in image.ome and bare.dtype.kind in "iu":
+        metadata = replace(metadata, kind=Kind.LABELS)
     with suppress(TypeError, LookupError, ValueError, AttributeError):
         channels = image.ome["omero"]["channels"]
         if len(channels) == (bare.shape[labels.index("C")] if "C" in labels else 1):

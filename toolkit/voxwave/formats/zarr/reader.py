@@ -42,6 +42,7 @@ from voxwave.formats.zarr import ZARR
 from voxwave.formats.zarr.attributes import read_attributes, record_in
 from voxwave.formats.zarr.nodes import DOCUMENTS, FIRST_KEYS, Node, is_store, read_node
 from voxwave.formats.zarr.plain import PlainArray
+from voxwave.formats.zarr.variables import read_uncompressed
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
@@ -111,6 +112,8 @@ def _variable(group: str, cache: SegmentCache, name: str) -> StoredVariable | No
     def load(box: Box) -> HostArray:
         if PlainArray.of(node.document):
             return ZarrSource(node, cache, is_bare=True).load(box)
+        if (values := read_uncompressed(node)) is not None:
+            return np.asarray(values[index_of(box)])
         with damage_reported(f"the coordinate {name} is damaged", "copy the store again"):
             return np.asarray(_open_array(node)[index_of(box)])
 

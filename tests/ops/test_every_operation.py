@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from engine_runs import small_blocks
 from planted import planted
 from support import do, noise, ok
 from voxwave import Array, Table
+from voxwave.core.coordinates import STAGE
+from voxwave.core.metadata import Kind
 from voxwave_cli.main import cli
 from voxwave_cli.step_command import StepCommand
 
@@ -215,3 +218,67 @@ def test_small_blocks_agree_with_one(device, job):
     assert max(numbers) > 1
     # With little memory, some steps also take another way, through more passes.
     assert_same(by_command(job.line, job, device, name, "--memory 512K"), whole, job.is_exact)
+
+
+class Meaning(NamedTuple):
+    """What an operation makes of a stack in kelvin, whose x starts at 100 µm in steps of 0.5."""
+
+    function: Callable
+    unit: str
+    #: What labels become, or None if they are refused.
+    labels: Kind | None
+    #: The start and the step of x.
+    x: tuple[float, float] = (100, 0.5)
+
+
+_PLAIN = Kind.MEASUREMENT
+MEANINGS = {
+    "smooth": Meaning(lambda x: voxwave.smooth(x, 1), "K", None),
+    "smooth --derivative": Meaning(lambda x: voxwave.smooth(x, 1, derivative="x=1"), "", None),
+    "log": Meaning(lambda x: voxwave.log(x, 1), "", None),
+    "filter": Meaning(
+        lambda x: voxwave.filter(x, highpass=0.3, transition=0.3, axis="x"), "K", None
+    ),
+    "median": Meaning(lambda x: voxwave.median(x, 3), "K", Kind.LABELS),
+    "morph": Meaning(lambda x: voxwave.morph(x, "open", 3), "K", Kind.LABELS),
+    "morph tophat": Meaning(lambda x: voxwave.morph(x, "tophat", 3), "K", _PLAIN),
+    "compare": Meaning(lambda x: voxwave.compare(x, "gt", 40), "", Kind.MASK),
+    "label": Meaning(voxwave.label, "", Kind.LABELS),
+    "calc": Meaning(lambda x: voxwave.calc(x, "x * x"), "", _PLAIN),
+    "convert": Meaning(lambda x: voxwave.median(x, 1, dtype="float32"), "K", _PLAIN),
+    "interp": Meaning(
+        lambda x: voxwave.interp(None, x, [1, 1.25, 1.5], axis="x"), "K", Kind.LABELS, (101, 0.25)
+    ),
+    "reduce max": Meaning(lambda x: voxwave.reduce(x, "max", axes="z"), "K", Kind.LABELS),
+    "reduce std": Meaning(lambda x: voxwave.reduce(x, "std", axes="z"), "K", None),
+    "reduce var": Meaning(lambda x: voxwave.reduce(x, "var", axes="z"), "", None),
+    "reduce count": Meaning(lambda x: voxwave.reduce(x, "count", axes="z"), "", _PLAIN),
+    "reduce --bin": Meaning(lambda x: voxwave.reduce(x, "mean", bin="x=4"), "K", None, (100.75, 2)),
+    "spmv": Meaning(lambda x: voxwave.spmv(MATRIX, x, axes="x"), "", _PLAIN),
+}
+
+
+def on_a_stage(**metadata):
+    stack = DATA["stack"]._description
+    grid = replace(stack.dimensions[3].coordinate, start=100.0, reference=STAGE)
+    return Array._described(_STACK, stack.with_coordinate(3, grid).with_metadata(**metadata))
+
+
+def test_every_command_that_gives_an_image_states_its_meaning():
+    commands = {job.command for job in JOBS} - {"spots", "fft"}
+    assert {name.split()[0] for name in MEANINGS} == commands
+
+
+@pytest.mark.parametrize("name", MEANINGS)
+def test_coordinates_units_and_kinds(name):
+    meaning = MEANINGS[name]
+    result = meaning.function(on_a_stage(unit="K"))._description
+    grid = result.dimensions[-1].coordinate
+    assert ((grid.start, grid.step), grid.unit, grid.reference) == (meaning.x, "um", STAGE)
+    assert result.metadata.unit == meaning.unit
+    labels = on_a_stage(kind=Kind.LABELS)
+    if meaning.labels is None:
+        with pytest.raises(voxwave.DTypeError, match="labels"):
+            meaning.function(labels)
+    else:
+        assert meaning.function(labels)._description.metadata.kind is meaning.labels

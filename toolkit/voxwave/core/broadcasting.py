@@ -45,7 +45,7 @@ def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
                     )
                 known = dimensions[axis]
                 if length == shape[axis] > 1 and (what := mismatch(known, own, length)):
-                    raise _other_grid(first, name, axis_names(labels)[axis], what, own)
+                    raise _other_grid(first, result, name, other, axis_names(labels)[axis], what)
                 # One sample says nothing of where the many lie that it is repeated for.
                 is_repeated = length != shape[axis] and is_set[axis]
                 if (length != 1) if is_repeated else known.coordinate is None:
@@ -110,15 +110,19 @@ def require_same_grid(
     for place, other, length in zip(places, theirs.dimensions, theirs.shape, strict=True):
         is_paired = 0 <= place < len(ours.shape) and length == ours.shape[place] > 1
         if is_paired and (what := mismatch(ours.dimensions[place], other, length)):
-            raise _other_grid("the input", name, ours.names[place], what, other)
+            raise _other_grid("the input", ours, name, theirs, ours.names[place], what)
 
 
-def _other_grid(first: str, name: str, axis: str, what: str, theirs: Axis) -> ShapeError:
-    as_they_are = f", or pair them as they are with --spacing {axis}={theirs.spacing}"
+def _other_grid(
+    first: str, ours: Description, name: str, theirs: Description, axis: str, what: str
+) -> ShapeError:
+    steps = {key: step for key, step in theirs.named_spacing.items() if key in ours.names}
+    spacing = ",".join(f"{letter}={step}" for letter, step in steps.items())
+    as_they_are = f", or pair them as they are with --spacing {spacing}" if axis in steps else ""
     remedy = "reproject one" if what.startswith("systems") else "resample one with interp --like"
     return ShapeError(
         f"{first} and {name} lie on grids that differ: along {axis} they have other {what}; "
-        f"{remedy}{as_they_are if theirs.spacing else ''}"
+        f"{remedy}{as_they_are}"
     )
 
 

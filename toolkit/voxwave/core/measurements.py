@@ -52,6 +52,9 @@ class Places:
     """The columns that say where rows lie along the axes of an array."""
 
     def __init__(self, source: Description) -> None:
+        for axis, one in enumerate(source.dimensions):
+            if one.coordinate and one.coordinate.assumed_step and not source.metadata.table:
+                source = source.with_coordinate(axis, Grid.of(one.spacing))
         self._source = source
 
     def position(self, axis: int, prefix: str = "") -> Position | None:

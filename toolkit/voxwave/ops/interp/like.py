@@ -90,7 +90,8 @@ def _by_step(
 
 
 def _is_relative(coordinate: Coordinate) -> bool:
-    return isinstance(coordinate, Grid) and coordinate.reference is None
+    is_unplaced = isinstance(coordinate, Grid) and coordinate.reference is None
+    return is_unplaced or coordinate.assumed_step is not None
 
 
 def _positions(coordinate: Coordinate, count: int) -> Column:

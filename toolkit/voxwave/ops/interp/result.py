@@ -132,7 +132,7 @@ def _new_axis(
     if not even:
         return old.at(resampling.all_queries())
     grid = own.resampled(*even)
-    if spacing:  # it is free of the rounding of a product
+    if spacing and not own.assumed_step:  # it is free of the rounding of a product
         grid = replace(grid, step=math.copysign(spacing.value, grid.step))
     return old.with_coordinate(grid)
 

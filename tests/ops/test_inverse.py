@@ -210,8 +210,8 @@ def test_a_netcdf_variable_gets_its_coordinates_back(axes):
     }
     wind = xarray.DataArray(noise((5, 7, 9), "f8"), coordinates, list(coordinates), name="wind")
     wind.to_netcdf("x.nc")
-    runs(f"fft x.nc -o s.tif --real --axes {axes}")
-    runs("fft s.tif -o y.nc --inverse")
+    runs(f"fft x.nc -o s.h5 --real --axes {axes}")
+    runs("fft s.h5 -o y.nc --inverse")
     xarray.testing.assert_allclose(xarray.load_dataarray("y.nc"), wind)
 
 

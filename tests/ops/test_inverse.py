@@ -55,7 +55,7 @@ def test_a_bare_inverse_gives_the_signal(options, name):
 def test_through_a_chain_with_a_gain():
     voxwave.write("x.tif", image())
     runs(
-        "run x.tif -o y.tif --do 'fft --real --shift --norm ortho' --do 'calc --expr \"3 * x\"' "
+        "chain x.tif -o y.tif --do 'fft --real --shift --norm ortho' --do 'calc --expr \"3 * x\"' "
         "--do 'fft --inverse'"
     )
     assert_is_the_image(voxwave.read("y.tif") / 3)
@@ -83,7 +83,7 @@ def test_axes_transformed_in_turn_make_one_spectrum():
         voxwave.fft(both, inverse=True, axes="x")
 
 
-@pytest.mark.parametrize("back", [{"shift": True}, {"norm": "backward"}, {"n": 8}, {"axes": "y"}])
+@pytest.mark.parametrize("back", [{"shift": True}, {"norm": "forward"}, {"n": 8}, {"axes": "y"}])
 def test_options_that_contradict_the_record_are_refused(back):
     spectrum = voxwave.fft(image(), axes="x", norm="ortho")
     with pytest.raises(voxwave.ParameterError, match=r"leave -.* out"):
@@ -123,7 +123,7 @@ def test_a_spectrum_without_phases_is_refused(name):
 def test_the_remedy_for_missing_phases_gives_the_autocorrelation():
     voxwave.write("x.tif", image())
     runs(
-        "run x.tif -o y.tif --do 'fft --spectrum power --shift' "
+        "chain x.tif -o y.tif --do 'fft --spectrum power --shift' "
         "--do 'calc --expr \"x + 0j\"' --do 'fft --inverse'"
     )
     expected = np.fft.ifft2(abs(np.fft.fft2(image().data)) ** 2)
@@ -139,9 +139,10 @@ def test_spectra_that_were_made_differently_are_not_combined(other):
 def test_a_stack_of_spectra_is_inverted_if_they_are_alike():
     for name, shift in ("a", True), ("b", True), ("c", False):
         voxwave.write(f"{name}.tif", voxwave.fft(image(), real=True, shift=shift))
-    runs("fft a.tif b.tif --stack --inverse -o y.tif")
+    runs("convert a.tif b.tif --stack -o s.tif")
+    runs("fft s.tif --inverse -o y.tif")
     assert_is_the_image(voxwave.read("y.tif")[1])
-    assert "same --shift" in call_here("fft a.tif c.tif --stack --inverse -o z.tif")[1]
+    assert "same --shift" in call_here("convert a.tif c.tif --stack -o z.tif")[1]
 
 
 @pytest.mark.parametrize("norm", ["ortho", "forward"])
@@ -154,7 +155,7 @@ def test_a_table_names_its_unit_and_norm(norm):
     assert back.coordinate_name == "time (ms)" and (back.coordinate == table.coordinate).all()
 
 
-@pytest.mark.parametrize("rows", [9, 20_001])
+@pytest.mark.parametrize("rows", [9, 140_001])
 def test_a_table_gets_its_dates_back(rows):
     dates = np.datetime64("2024-03-01T00:00") + 10 * np.arange(rows)
     table = voxwave.Table({"when": dates, "a": noise(rows, "f8")})
@@ -180,6 +181,12 @@ def test_a_part_of_a_spectrogram_keeps_its_times():
     back = voxwave.fft(frames[2:6], inverse=True)
     np.testing.assert_allclose(back.data, table.data[8:28], atol=1e-12)
     np.testing.assert_array_equal(back.coordinate, table.coordinate[8:28])
+
+
+def test_a_spectrogram_names_the_unit_of_its_frequencies():
+    table = voxwave.Table({"t (ms)": np.arange(16) / 2, "a": noise(16, "f8")})
+    frames = voxwave.fft(table, frame=4, real=True, spectrum="power")
+    assert frames.names == ("0 (1/ms)", "0.5 (1/ms)", "1 (1/ms)")
 
 
 def test_a_spectrogram_of_the_first_release_is_inverted():
@@ -210,8 +217,8 @@ def test_a_netcdf_variable_gets_its_coordinates_back(axes):
     }
     wind = xarray.DataArray(noise((5, 7, 9), "f8"), coordinates, list(coordinates), name="wind")
     wind.to_netcdf("x.nc")
-    runs(f"fft x.nc -o s.h5 --real --axes {axes}")
-    runs("fft s.h5 -o y.nc --inverse")
+    runs(f"fft x.nc -o s.tif --real --axes {axes}")
+    runs("fft s.tif -o y.nc --inverse")
     xarray.testing.assert_allclose(xarray.load_dataarray("y.nc"), wind)
 
 

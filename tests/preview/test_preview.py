@@ -129,6 +129,37 @@ def test_a_matrix_shows_its_pattern_and_its_convergence(drawn):
     assert len(history) == 12 and history[-1] / history[-2] == pytest.approx(0.5, rel=0.01)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_field_is_drawn_on_its_coordinates_with_north_up(drawn, order):
+    xarray = pytest.importorskip("xarray")
+    latitudes = np.arange(-60.0, 61, 30)[::order]
+    coordinates = {
+        "time": np.array(["2020-03-01", "2020-03-02"], "M8[ns]"),
+        "lat": ("lat", latitudes, {"units": "degrees_north"}),
+        "lon": ("lon", np.arange(100.0, 200, 20), {"units": "degrees_east"}),
+    }
+    values = np.broadcast_to(latitudes[:, None], (2, 5, 5))
+    xarray.DataArray(values, coordinates, list(coordinates), "wind", {"units": "m/s"}).to_netcdf(
+        "w.nc"
+    )
+    (panel,) = drawn("info w.nc")
+    assert (np.diff(panel.images[0].get_array()[:, 0, 0]) < 0).all()
+    assert [text.get_text() for text in panel.get_yticklabels()] == ["-60", "-30", "0", "30", "60"]
+    np.testing.assert_allclose(panel.get_yticks(), [135, 105, 75, 45, 15])
+    assert panel.get_ylabel() == "lat (degrees_north)" and "time = 2020-03-01" in panel.get_title()
+    assert panel.child_axes[0].get_ylabel() == "wind (m/s)"
+    (panel,) = drawn("info w.nc --slice y=0,x=0")
+    np.testing.assert_array_equal(panel.lines[0].get_xdata(), coordinates["time"])
+    assert panel.get_ylabel() == "wind (m/s)"
+
+
+def test_each_label_has_a_colour_of_its_own(drawn):
+    np.save("mask.npy", np.kron(np.ones((3, 3)), [[1, 0], [0, 0]]) > 0)
+    _, panel = drawn("label mask.npy -o labels.npy")
+    pixels = panel.images[0].get_array()
+    assert len(np.unique(pixels.reshape(-1, 3), axis=0)) == 10 and not pixels[1::2].any()
+
+
 ODD_ARRAYS = [
     np.float32(3),
     np.zeros((0, 4)),

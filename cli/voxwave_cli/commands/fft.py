@@ -17,11 +17,7 @@ from voxwave_cli.step_command import StepCommand, Steps
     metavar="LENGTHS",
     help="Pad or crop, in the order of --axes; the length of a real inverse.",
 )
-@click.option(
-    "--norm",
-    type=click.Choice(NORMS),
-    help="Which direction is divided by the length.  [default: backward, or the spectrum's own]",
-)
+@choice_option("--norm", NORMS, "Which direction is divided by the length.")
 @choice_option("--spectrum", SPECTRA, "What to write of each value.")
 @click.option("--shift", is_flag=True, help="Frequency 0 lies in the middle of the spectrum.")
 @click.option(

@@ -1,15 +1,19 @@
 """A spectrum's record as JSON, for the formats that have room for one."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from voxwave.core.choices import NORMS
+from voxwave.core.columns import Column
 from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
-from voxwave.core.limits import LONGEST_TRANSFORM
+from voxwave.core.limits import LONGEST_TRANSFORM, require_memory
 from voxwave.core.metadata import Kind
 from voxwave.core.spectra import Frames, Spectrum, Transformed
-from voxwave.formats.recorded_axes import axis_record, recorded_axis
+from voxwave.formats.recorded_axes import MOST_RECORDED, axis_record, recorded_axis
 
 
 def spectrum_entries(description: Description) -> dict[str, Any]:
@@ -46,7 +50,7 @@ def _first_release(stored: dict[str, Any], description: Description) -> Spectrum
     own = {
         "place": axis + 1 - len(shape),
         "is_halved": shape[axis + 1] < stored["length"],
-        "signal": {"letter": description.axes[axis]},
+        "signal": {"letter": description.axes[axis], "count": 1},
         "frames": frames,
     }
     return Spectrum((_transformed(stored | own),), has_pairs=description.dtype.kind != "c")
@@ -57,21 +61,44 @@ def _transformed(stored: dict[str, Any]) -> Transformed:
     counts = [-stored["place"], stored["length"], *(frames[:2] if frames else ())]
     if stored["norm"] not in NORMS or not all(map(_is_count, counts)):
         raise ValueError("the record is malformed")
-    signal = stored["signal"]
     return Transformed(
         stored["place"],
         stored["length"],
         stored["is_halved"] is True,
         stored["is_shifted"] is True and stored["is_halved"] is not True,
         stored["norm"],
-        recorded_axis(str(signal["letter"]), signal),
+        _axis(stored["signal"]),
         frames._replace(window=str(frames.window)) if frames else None,
     )
 
 
-def _stored_axis(axis: Axis) -> dict[str, Any]:
-    return {"letter": axis.letter} | axis_record(axis, with_spacing=True, with_values=True)
-
-
 def _is_count(value: Any) -> bool:
     return type(value) is int and 0 < value <= LONGEST_TRANSFORM
+
+
+def _stored_axis(axis: Axis) -> dict[str, Any]:
+    """A long coordinate is stored as its ends. It is even, or it would not be transformed."""
+    count = len(axis.coordinate.values) if isinstance(axis.coordinate, Column) else 1
+    if count > MOST_RECORDED:
+        assert isinstance(axis.coordinate, Column)
+        axis = axis.with_coordinate(
+            replace(axis.coordinate, values=axis.coordinate.values[[0, -1]])
+        )
+    return axis_record(axis, with_spacing=True, with_values=True) | {
+        "letter": axis.letter,
+        "count": count,
+    }
+
+
+def _axis(stored: dict[str, Any]) -> Axis:
+    count = stored["count"]
+    axis = recorded_axis(str(stored["letter"]), stored)
+    if not isinstance(ends := axis.coordinate, Column) or count <= MOST_RECORDED:
+        return axis
+    require_memory(32 * count, "a coordinate of so many rows")
+    first, last = ends.values
+    if ends.values.dtype.kind == "f":
+        return axis.with_coordinate(replace(ends, values=np.linspace(first, last, count)))
+    offsets = np.linspace(0, (last - first).astype(np.int64), count, dtype=np.longdouble)
+    values = first + np.rint(offsets).astype(np.int64)
+    return axis.with_coordinate(replace(ends, values=values.astype(ends.values.dtype)))

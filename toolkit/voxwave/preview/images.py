@@ -201,7 +201,7 @@ class ImageView(View):
             side.set_ticks(self.drawn_at(axis, indices), texts, fontsize=8)
             side.set_label_text(label)
         panel.xaxis.set_visible(is_last)
-        panel.set_frame_on(False)
+        panel.set_frame_on(len(self.planes) == 1)
 
     def _channel_name(self, number: int) -> str:
         assert self._channel is not None

@@ -88,7 +88,8 @@ def ticks(description: Description, axis: int) -> tuple[Any, list[str], str]:
     if not (np.diff(values) > 0).all():
         indices = np.unique(np.linspace(0, length - 1, _TICKS).round().astype(int))
         return indices, _spelled(own, indices), label
-    marks = np.asarray(MaxNLocator(_TICKS, steps=[1, 2, 3, 5, 10]).tick_values(*values[[0, -1]]))
+    locator = MaxNLocator(_TICKS, steps=[1, 2, 3, 5, 10], integer=not own.coordinate)
+    marks = np.asarray(locator.tick_values(values[0], values[-1]))
     marks = marks[(marks >= values[0]) & (marks <= values[-1])]
     places = np.interp(marks, values, indices[:: own.direction])
     return places, [f"{mark:.10g}" for mark in marks], label

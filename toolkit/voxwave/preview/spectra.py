@@ -52,6 +52,7 @@ def _frequencies(step: BoundFft, one: AxisTransform) -> Abscissa:
     rate, listed = float(samples), source.coordinate(one.axis)
     if listed and listed.values.dtype.kind == "M" and abs(rate) < 0.01 and not asked:
         rate, unit = (rate * 86400, "day") if abs(rate) > 1e-5 else (rate * 31557600, "year")
+    unit = {"d": "day", "yr": "year"}.get(unit, unit)
     if not unit:
         unit = f"unit of {as_text(listed.name) or 'x'}" if listed else "sample"
 

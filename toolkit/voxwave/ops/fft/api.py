@@ -14,7 +14,7 @@ def fft(
     inverse: bool = False,
     real: bool = False,
     n: int | str | Sequence[int] | Mapping[str, int] | None = None,
-    norm: str | None = None,
+    norm: str | None = "backward",
     spectrum: str = "complex",
     shift: bool = False,
     window: str | None = None,
@@ -44,7 +44,6 @@ def fft(
         real: The signal is real, and its spectrum has n // 2 + 1 bins on the last of ``axes``.
         n: Pad or crop to this length, or one for each of ``axes``. A real inverse gives that.
         norm: Which direction is divided by the length: backward, forward, none; or ortho.
-            By default backward, or the one that an ``Array`` was made with.
         spectrum: complex, magnitude, power, db, phase, psd or amplitude.
         shift: Frequency 0 lies in the middle of the spectrum.
         window: hann, hamming, blackman, flattop or kaiser:BETA; periodic, and before any padding.
@@ -70,7 +69,7 @@ def fft(
         "inverse": bool(inverse),
         "real": bool(real),
         "n": tuple(n) if isinstance(n, list) else n,
-        "norm": norm,
+        "norm": "backward" if norm is None else norm,  # as in NumPy
         "spectrum": spectrum,
         "shift": bool(shift),
         "window": window,

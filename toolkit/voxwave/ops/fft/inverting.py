@@ -95,7 +95,7 @@ def _check(step: "Fft", made: Transformed, length: int | None, name: str) -> Non
             "--shift",
         ),
         (step.real and made.is_shifted, "is shifted and two-sided", "--real"),
-        (step.norm not in (None, made.norm), f"was made with --norm {made.norm}", "--norm"),
+        (step.norm not in ("backward", made.norm), f"was made with --norm {made.norm}", "--norm"),
         (length not in (None, made.length), f"is of {made.length} samples along {name}", "-n"),
     ):
         if is_wrong:
@@ -125,7 +125,7 @@ def _of_table(step: "Fft", source: Description) -> Spectrum | None:
     require_memory(32 * length, "a table of so many rows")
     times = positions_column(multiples(np.arange(length), period) + 0.0, unit)
     signal = Axis(source.axes[0], times)
-    norm = norm or step.norm or "backward"
+    norm = norm or step.norm
     made = Transformed(-len(source.shape), length, is_halved, is_shifted, norm, signal)
     return Spectrum((made,), has_pairs=source.dtype.kind != "c", is_of_table=True)
 

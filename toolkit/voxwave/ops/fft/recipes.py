@@ -71,7 +71,7 @@ def _is_spectrogram(source: Description) -> bool:
         coordinate
         and FREQUENCY not in coordinate.name.lower()
         and len(names) > 2
-        and all(parse_number(name) is not None for name in names)
+        and all(parse_number(name.partition(" (1/")[0]) is not None for name in names)
     )
 
 

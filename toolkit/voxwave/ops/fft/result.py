@@ -18,6 +18,7 @@ from voxwave.data.tabulating import COMPLEX_PARTS
 from voxwave.ops.fft.frequencies import (
     frequencies,
     frequency_column,
+    frequency_unit,
     multiples,
     positions_column,
     rate_along,
@@ -194,7 +195,8 @@ def _framed(
     if len(source.shape) == 1 and is_series and one.bins <= MOST_TABLE_COLUMNS:
         require_memory(32 * count + 128 * one.bins, "a spectrogram of this size")
         rate = signed_rate(source, transform, 0, wish.unit)
-        names = tuple(f"{value:.12g}" for value in frequencies(one, rate, transform.shifts))
+        unit = "" if rate.unit in ("", "s") else f" ({frequency_unit(rate.unit)})"
+        names = tuple(f"{value:.12g}{unit}" for value in frequencies(one, rate, transform.shifts))
         result = result.with_metadata(channel_names=names, table=Columns())
         middles = np.arange(count) * hop + frame // 2
         frames = frames.with_coordinate(_times_of_rows(source, frames, middles))

@@ -107,8 +107,7 @@ class Fft(Step):
     inverse: bool
     real: bool
     n: PerAxis[int] | None
-    #: None leaves it to a spectrum's record, and otherwise means backward.
-    norm: str | None
+    norm: str
     spectrum: str
     shift: bool
     window: str | None
@@ -131,11 +130,11 @@ class Fft(Step):
     mixes_values = True
 
     def __post_init__(self) -> None:
+        check_choice("norm", self.norm, NORMS)
         check_choice("spectrum", self.spectrum, SPECTRA)
         if self.window is not None:
             check_window(self.window)
         for name, value, choices in (
-            ("norm", self.norm, NORMS),
             ("trend", self.trend, TRENDS),
             ("average", self.average, AVERAGES),
         ):
@@ -166,7 +165,7 @@ class Fft(Step):
                 "--interleaved takes neither --average, --radial, psd nor amplitude",
             ),
             (
-                is_calibrated and self.norm not in (None, "backward", "none"),
+                is_calibrated and self.norm not in ("backward", "none"),
                 "psd and amplitude have their own scale, so they take no --norm",
             ),
         ):
@@ -254,7 +253,7 @@ class Fft(Step):
             output = describe_signal(values, transform)
         else:
             wish = TableWish(self.spectrum, self.frequency_unit, self.is_table)
-            output = describe_spectrum(values, transform, self.norm or "backward", wish)
+            output = describe_spectrum(values, transform, self.norm, wish)
         output = replace(with_pairs(output) if gives_pairs else output, dtype=dtype)
         if 0 in chosen and values.metadata.table:
             notes |= values.metadata.table.dropped_text("the rows are transformed")
@@ -334,4 +333,4 @@ class Fft(Step):
         if self.norm == "ortho":
             return math.sqrt(1 / length)
         divided = "backward" if self.inverse else "forward"
-        return 1 / length if (self.norm or "backward") == divided else 1.0
+        return 1 / length if self.norm == divided else 1.0

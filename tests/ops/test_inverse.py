@@ -120,6 +120,17 @@ def test_a_spectrum_without_phases_is_refused(name):
             voxwave.fft(spectrum, inverse=True)
 
 
+def test_two_columns_of_magnitudes_are_no_pairs():
+    table = voxwave.Table({"frequency": [0, 1, -2, -1], "left": noise(4), "right": noise(4)})
+    with pytest.raises(voxwave.DTypeError, match="no phase"):
+        voxwave.fft(table, inverse=True)
+
+
+def test_a_whole_spectrum_without_a_record_hands_on_its_spacing():
+    spectrum = voxwave.Array(np.fft.fft2(image().data), "YX", SPACING)
+    assert_is_the_image(voxwave.fft(spectrum, inverse=True, real=True, n=9))
+
+
 def test_the_remedy_for_missing_phases_gives_the_autocorrelation():
     voxwave.write("x.tif", image())
     runs(

@@ -28,7 +28,7 @@ _TOLERANCE = 0.25
 def require_invertible(step: "Fft", source: Description) -> None:
     """Refuse a spectrum that is known to lack its phases or some of its bins."""
     made = source.metadata.spectrum
-    has_pairs = made.has_pairs if made else step.interleaved or source.shape[1:] == (2,)
+    has_pairs = made.has_pairs if made else step.interleaved
     is_spectrum = source.metadata.kind is Kind.SPECTRUM or _frequency_column(source)
     if is_spectrum and source.dtype.kind != "c" and not has_pairs:
         raise DTypeError(

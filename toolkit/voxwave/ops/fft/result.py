@@ -70,7 +70,10 @@ def describe_signal(source: Description, transform: Transform) -> Description:
         own = source.dimensions[one.axis]
         if known := recorded.pop(one.axis, None):
             axis = Axis(own.letter) if known.frames else restored(known.signal, own, one.length)
-        elif isinstance(own.coordinate, Grid) and one.bins != source.shape[one.axis]:
+        elif isinstance(own.coordinate, Grid) and source.shape[one.axis] not in (
+            one.bins,
+            one.length,
+        ):
             # More bins than there were make finer samples, over the same stretch.
             before = 2 * (source.shape[one.axis] - 1) if one.is_real else source.shape[one.axis]
             axis = own.resampled(0, max(before, 1) / one.length, one.length)

@@ -104,7 +104,7 @@ class ImageView(View):
             for plane, digest in zip(self.planes, self._digests[number], strict=True):
                 values = digest.result()
                 sides = enumerate((plane.down, plane.across))
-                values = np.flip(values, [side for side, axis in sides if axis in self._mirrored])
+                values = np.flip(values, tuple(n for n, axis in sides if axis in self._mirrored))
                 if self._has_labels:
                     pixels = _label_colours(values)
                 elif self._colour is None:

@@ -12,7 +12,7 @@ from scipy.io import wavfile
 
 import voxwave
 from engine_runs import interp_with, run
-from support import ROOT, corpus, info, noise, records, shell, voxwave_command
+from support import ROOT, call_here, corpus, info, noise, records, shell, voxwave_command
 from voxwave.core.choices import METHODS
 from voxwave.formats.inputs import InputFile
 from voxwave.formats.opening import ReadOptions
@@ -89,7 +89,7 @@ def test_given_x_a_rising_first_column_is_a_series():
 
 def test_grids_are_spelled_as_they_were_asked_for():
     assert text_of("interp - --step 0.1", "t,v\n0.1,0\n0.4,3\n")[0].split()[3].startswith("0.3,")
-    assert text_of("interp - --step 500ms", "t,v\n0,0\n1,2\n")[0] == "t,v\n0,0\n0.5,1\n1,2\n"
+    assert text_of("interp - --step 500ms", "t_s,v\n0,0\n1,2\n")[0] == "t_s,v\n0,0\n0.5,1\n1,2\n"
     big = "t,v\n1700000000000000001,0\n1700000000000000005,4\n"
     assert text_of("interp - --num 3", big)[0].split()[2] == "1700000000000000003,2"
     assert text_of("interp - --at=", "t,v\n0,0\n1,2\n")[0] == "t,v\n"
@@ -215,7 +215,8 @@ def test_queries_come_from_one_column_of_a_table():
 def test_tables_are_compared_row_by_row():
     table = "t,a,b\n0,1,5\n1,2,6\n"
     Path("one.csv").write_text("t,a\n0,9\n1,0\n")
-    Path("swapped.csv").write_text("t,b,a\n0,9,0\n5,9,0\n")
+    Path("swapped.csv").write_text("t,b,a\n0,9,0\n1,9,0\n")
     assert text_of("compare - --gt one.csv", table) == ("t,a,b\n0,0,0\n1,1,1\n", "")
-    said = text_of("compare - --gt swapped.csv", table)[1]
-    assert "--columns b,a" in said and "coordinates differ" in said
+    assert text_of("compare - --gt swapped.csv", table) == ("t,a,b\n0,1,0\n1,1,0\n", "")
+    Path("later.csv").write_text("t,a\n0,9\n5,0\n")
+    assert "grids that differ" in call_here("compare one.csv --gt later.csv -o out.csv")[1]

@@ -56,7 +56,7 @@ def test_a_table_for_a_folder_or_a_list_of_one_names_its_file(inputs):
 def test_the_bins_of_joined_sounds_keep_their_times():
     voxwave.write("in/a.wav", Array(np.zeros(300, "f4"), "T", spacing={"t": "1ms"}))
     assert call_here("reduce in --op min,max --bin 100ms -o t.csv") == (0, "")
-    assert numbers(columns("t.csv")["time"]) == [0, 0.1, 0.2]
+    assert numbers(columns("t.csv")["time (s)"]) == [0, 0.1, 0.2]
 
 
 @pytest.mark.parametrize(

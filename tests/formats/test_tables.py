@@ -47,13 +47,16 @@ def copied(text, name="out.csv", **options):
         "Run 7\n\nt,é\n\n0,1.5\n  \n1,\n,\n2,-0.03\n\n",
         "Run 7,\nRate,1000\n,\nt,é\n0,1.5\n1,\n2,-0.03\n",
         "# one, two\nt,é\n0,1.5\n#0.5,9\n1,\n% it's 5\" long\n2,-0.03\n# end\n",
-        "t,é\ns,mV\n0,1.5\n1,\n2,-0.03\n",
         't, "é"\n-, -\n0, "1.5"\n1, \n2, -0.03\n',
         "# t é\n0 1.5\n1 nan\n2 -0.03\n",
     ],
 )
 def test_every_spelling_gives_the_clean_table(text):
     assert copied(text) == "t,é\n0,1.5\n1,nan\n2,-0.03\n"
+
+
+def test_the_coordinates_unit_moves_from_the_row_of_units_to_its_name():
+    assert copied("t,é\ns,mV\n0,1.5\n1,\n2,-0.03\n") == "t (s),é\n0,1.5\n1,nan\n2,-0.03\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-8-sig"])

@@ -30,11 +30,14 @@ def without_axes(along: Along, statistic: Statistic, dtype: DType) -> Descriptio
 
 
 def in_bins(source: Description, sizes: Shape, statistic: Statistic, dtype: DType) -> Description:
-    """Each sample of it lies in the middle of its bin."""
+    """Each sample of it lies in the middle of its bin. Sounds give starts, as tables do."""
     result = cut_description(
         source, [range(0, length, n) for length, n in zip(source.shape, sizes, strict=True)], ()
     )
+    starts = result.dimensions
     result = replace(result, dimensions=tuple(map(_binned_axis, source.dimensions, sizes)))
+    if source.axes in ("T", "TC") and isinstance(starts[0].coordinate, Grid):
+        result = result.with_coordinate(0, starts[0].coordinate)
     if result.metadata.table and sizes[0] > 1:
         result = result.with_metadata(table=Columns())
     binned = {name for name, n in zip(source.names, sizes, strict=True) if n > 1}

@@ -153,7 +153,7 @@ def test_labels_in_another_order_and_colours(device):
 
 def test_operands_that_disagree():
     x = Array(noise((2, 4, 4)), "ZYX", {"x": "1um"})
-    with pytest.warns(VoxwaveWarning, match="spacings of axis x differ"):
+    with pytest.raises(ShapeError, match="along x they have other spacings"):
         voxwave.calc(x, "x - a", a=Array(noise((4, 4)), "YX", {"x": "2um"}))
     with warnings.catch_warnings(action="error"):
         voxwave.calc(x, "x - a", a=Array(noise((4, 4)), "YX", {"x": "1000nm"}))

@@ -89,6 +89,7 @@ def _plain(scene: Scene, chain: Chain, _: Any) -> Views:
     elif (
         isinstance(before, SeriesView)
         and not resamplings[1:]
+        and resamplings[0].source.shape == source.shape  # merged repeats are fewer
         and output.size
         and len(output.shape) == len(source.shape)
     ):

@@ -124,7 +124,7 @@ def test_lengths_norms_and_shifts(device, shape, n, inverse, real, shift, norm):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert_accurate(device.run(fft, x, **options), expected)
-    assert len(caught) == (inverse and real and n is None)
+    assert not caught
 
 
 @pytest.mark.parametrize("length", [12, 15, 19, 600])
@@ -321,9 +321,10 @@ def test_decibels_fit_float16_where_their_values_do_not(device):
 
 
 def test_more_bins_make_a_finer_spacing():
-    half = fft(voxwave.Array(noise(8), "X", "0.1um"), real=True)
-    steps = [fft(half, real=True, inverse=True, n=n).spacing["x"].value for n in (8, 16)]
-    assert steps == [0.1, 0.05]
+    """Only without a record, which a length of another value would contradict."""
+    spectrum = voxwave.Array(np.fft.rfft(noise(8)), "X", "2um")
+    signals = [fft(spectrum, inverse=True, real=True, n=n) for n in (8, 9, 16)]
+    assert [one.spacing["x"].value for one in signals] == [2, 2, 1]
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, complex(0, np.nan)])

@@ -15,9 +15,9 @@ from fft import KINDS, Case, batch_case, check
 from measuring import floor_milliseconds, gpu_milliseconds
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Kernel
 from voxwave.cuda.runtime import load_cupy, open_gpu
-from voxwave.ops import calling
-from voxwave.ops.fft import launches, tiling
-from voxwave.ops.fft.tiling import Tiling
+from voxwave.ops.shared import calling
+from voxwave.ops.shared.fourier import launches, tiling
+from voxwave.ops.shared.fourier.tiling import Tiling
 
 
 def candidates(one: Any, stages: Any, is_packed: bool, chosen: Tiling) -> Iterator[Tiling]:

@@ -1,4 +1,4 @@
-"""Time every tiling of the filters' kernels, to fill the tables in launches.py and bands.py.
+"""Time every tiling of the filters' kernels, to fill the tables in launches.py and tensor_cores.py.
 
 Arguments such as volume-smooth-4, band-yx, line-x or column limit the run to those kernels.
 """
@@ -16,10 +16,10 @@ from measuring import gpu_milliseconds
 from voxwave.core.regions import whole
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Kernel, Launch
 from voxwave.cuda.runtime import load_cupy, open_gpu
-from voxwave.ops.filters import bands, launches
-from voxwave.ops.filters.bands import BandTiling
-from voxwave.ops.filters.launches import LineTiling, Tiling, VolumeTiling
-from voxwave.ops.filters.stage import Stage, plan_passes
+from voxwave.ops.shared.separable import launches, tensor_cores
+from voxwave.ops.shared.separable.launches import LineTiling, Tiling, VolumeTiling
+from voxwave.ops.shared.separable.stage import Stage, plan_passes
+from voxwave.ops.shared.separable.tensor_cores import BandTiling
 
 SHAPES = (512, 512, 512), (500, 517, 509), (1, 8192, 16384)
 REAL = np.dtype("float32")
@@ -77,14 +77,14 @@ def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch
             curvature = taps if laplacian or is_twins else None
             each = [Stage(shape, "zyx".index(axis), "reflect", taps, curvature) for axis in axes]
             passes = plan_passes(each, whole(shape), 0.0)
-            with patch.object(bands, "band_tiling", return_value=tiling):
+            with patch.object(tensor_cores, "band_tiling", return_value=tiling):
                 if len(passes) == 2:
-                    found = bands.plane_launch(*passes, shape, REAL, REAL, False, GPU)
+                    found = tensor_cores.plane_launch(*passes, shape, REAL, REAL, False, GPU)
                 elif is_twins:
-                    found = bands.column_launch(passes[0], shape, REAL, GPU)
+                    found = tensor_cores.column_launch(passes[0], shape, REAL, GPU)
                 else:
                     terms = [(taps, 0)] * (1 + laplacian)
-                    found = bands.axis_launch(passes[0], terms, shape, REAL, GPU)
+                    found = tensor_cores.axis_launch(passes[0], terms, shape, REAL, GPU)
             trials[tiling].append(found)
     return trials
 

@@ -12,11 +12,11 @@ from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray
 from voxwave.cuda.runtime import open_gpu
-from voxwave.engine.batch import Batch
-from voxwave.engine.executor import LocalExecutor
-from voxwave.engine.pairs import make_pairs
-from voxwave.engine.planning import Planner
-from voxwave.formats.opening import ReadOptions
+from voxwave.engine.batch.job import Batch
+from voxwave.engine.batch.pairs import make_pairs
+from voxwave.engine.plan.blocks import Planner
+from voxwave.engine.run.executor import LocalExecutor
+from voxwave.io.opening import ReadOptions
 from voxwave.ops.fft.step import fft_step
 from voxwave.ops.interp.step import interp_step
 from voxwave.system.session import Session

@@ -11,8 +11,8 @@ from planted import planted
 from support import ROOT, noise
 from voxwave.cuda import kernels
 from voxwave.cuda.runtime import describe_gpu, load_cupy
-from voxwave.ops.filters import bands
-from voxwave.ops.sparse import gpu as sparse
+from voxwave.ops.shared.separable import tensor_cores
+from voxwave.ops.spmv import gpu as sparse
 
 
 def filters(put):
@@ -112,7 +112,9 @@ if __name__ == "__main__":
         run(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one, _ in kernels._loaded}
-    if describe_gpu(0).capability not in bands._CAPABILITIES:
-        missed = {template for template in missed if not template.match("filters/bands.cu")}
+    if describe_gpu(0).capability not in tensor_cores._CAPABILITIES:
+        missed = {
+            template for template in missed if not template.match("separable/tensor_cores.cu")
+        }
     assert not missed, missed
     print(len(kernels._loaded), "kernels ran")

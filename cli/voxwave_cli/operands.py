@@ -9,9 +9,9 @@ from voxwave_cli.call import current_call
 
 if TYPE_CHECKING:
     from voxwave.core.columns import Column
-    from voxwave.engine.templates import TemplatedOperand
-    from voxwave.formats.opening import ReadOptions
-    from voxwave.formats.side_files import FileOperand
+    from voxwave.engine.batch.templates import TemplatedOperand
+    from voxwave.io.opening import ReadOptions
+    from voxwave.io.operands import FileOperand
 
 _SHARED_OPTIONS = ("delimiter", "decimal", "dates", "encoding", "missing", "unscale")
 
@@ -25,8 +25,8 @@ def file_operand(
     name: str, select: str | None = None, is_matrix: bool = False, **reading: Any
 ) -> "FileOperand":
     """``reading`` is for ``ReadOptions``. How text is spelled comes from the command line."""
-    from voxwave.formats.inputs import InputFile
-    from voxwave.formats.side_files import FileOperand
+    from voxwave.io.input_file import InputFile
+    from voxwave.io.operands import FileOperand
 
     names = current_call().operand_names
     if name == "-" and "-" in (*names, *given("inputs"), given("from_list")):
@@ -37,7 +37,7 @@ def file_operand(
 
 def templated_operand(template: str, **reading: Any) -> "TemplatedOperand | FileOperand":
     """Another file for each input, if the name has fields."""
-    from voxwave.engine.templates import TemplatedOperand
+    from voxwave.engine.batch.templates import TemplatedOperand
 
     if "{" not in template:
         return file_operand(template, **reading)
@@ -50,7 +50,7 @@ def labels_operand(template: str | None) -> "TemplatedOperand | FileOperand | No
 
 
 def _read_options(select: str | None, reading: dict[str, Any]) -> "ReadOptions":
-    from voxwave.formats.opening import ReadOptions
+    from voxwave.io.opening import ReadOptions
 
     return ReadOptions.parse(select, **{name: given(name) for name in _SHARED_OPTIONS} | reading)
 
@@ -60,8 +60,8 @@ def read_positions(text: str | None) -> "Column | None":
 
     from voxwave.core.calendars import is_iso_date
     from voxwave.core.columns import Column
-    from voxwave.formats.cache import SegmentCache
-    from voxwave.formats.side_files import listed_positions, positions_in
+    from voxwave.io.cache import SegmentCache
+    from voxwave.io.operands import listed_positions, positions_in
 
     if text is None:
         return None

@@ -17,7 +17,7 @@ from voxwave.core.choices import (
     PRECISIONS,
     SKIP_POLICIES,
 )
-from voxwave.formats.table import FORMAT_NAMES
+from voxwave.io.registry import FORMAT_NAMES
 from voxwave_cli.call import current_call
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from voxwave.system.session import current_session
 
 if TYPE_CHECKING:
-    from voxwave.engine.pictures import Painter
+    from voxwave.engine.run.pictures import Painter
 
 
 def load_painter() -> "Painter":

@@ -11,8 +11,8 @@ import numpy as np
 import voxwave
 from voxwave.cuda.kernels import compiling_ahead
 from voxwave.cuda.runtime import Gpu, device_errors, load_cupy
-from voxwave.ops.calling import call, forget_bindings
 from voxwave.ops.label.narrowing import Narrow
+from voxwave.ops.shared.calling import call, forget_bindings
 
 Call = Callable[[], object]
 

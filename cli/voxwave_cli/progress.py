@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Self
 
 from voxwave.core.regions import format_shape
 from voxwave.core.units import counted, format_bytes
-from voxwave.engine.pairs import FilePair
-from voxwave.engine.planning import Plan
-from voxwave.engine.route import Observer
+from voxwave.engine.batch.pairs import FilePair
+from voxwave.engine.plan.blocks import Plan
+from voxwave.engine.run.route import Observer
 from voxwave_cli.call import current_call
 
 if TYPE_CHECKING:

@@ -17,22 +17,22 @@ from voxwave.core.step import Step
 from voxwave.core.units import counted, parse_bytes
 from voxwave.cuda import driver
 from voxwave.cuda.request import MANY_FILES, DeviceRequest
-from voxwave.engine.batch import Batch
+from voxwave.engine.batch.collisions import check_collisions
+from voxwave.engine.batch.job import Batch
+from voxwave.engine.batch.pairs import FilePair, list_inputs, make_pairs
+from voxwave.engine.batch.templates import is_folder
 from voxwave.engine.cluster.failure import ClusterFailure
-from voxwave.engine.collisions import check_collisions
-from voxwave.engine.device_choice import open_device, weigh_devices
-from voxwave.engine.executor import Executor, LocalExecutor
-from voxwave.engine.forks import GPU_HELPERS, Copies, ForkingExecutor, useful_processes
-from voxwave.engine.pairs import FilePair, list_inputs, make_pairs
-from voxwave.engine.records import FileRecord
-from voxwave.engine.templates import is_folder
-from voxwave.engine.timings import STAGES, STDERR, TimingsLog
-from voxwave.formats.destination import STDOUT
-from voxwave.formats.opening import ReadOptions
-from voxwave.formats.table import output_format
-from voxwave.formats.writing import CopyTarget, Output, WriteOptions
-from voxwave.ops.cast import Cast
-from voxwave.ops.unmarked_cast import UnmarkedCast
+from voxwave.engine.plan.device import open_device, weigh_devices
+from voxwave.engine.run.executor import Executor, LocalExecutor
+from voxwave.engine.run.forks import GPU_HELPERS, Copies, ForkingExecutor, useful_processes
+from voxwave.engine.run.records import FileRecord
+from voxwave.engine.run.timings import STAGES, STDERR, TimingsLog
+from voxwave.io.opening import ReadOptions
+from voxwave.io.publish.destination import STDOUT
+from voxwave.io.registry import output_format
+from voxwave.io.writing import CopyTarget, Output, WriteOptions
+from voxwave.ops.shared.cast import Cast
+from voxwave.ops.shared.unmarked_cast import UnmarkedCast
 from voxwave_cli.call import current_call
 from voxwave_cli.options import READING
 from voxwave_cli.painter import load_painter
@@ -233,7 +233,7 @@ def _follow(
 def _join(table: Output, records: Sequence[FileRecord], keeps_going: bool) -> None:
     done = [(one.pair.name, one.rows) for one in records if one.rows and one.status == "ok"]
     if done and (keeps_going or len(done) == len(records)):
-        from voxwave.engine.joining import write_joined
+        from voxwave.engine.batch.joining import write_joined
 
         current_call().shared_warnings(write_joined(table, done))
     elif done:

@@ -78,7 +78,7 @@ class StepCommand(click.Command):
             return self._steps(**context.params)
 
     def _steps(self, dtype: str | None = None, **options: Any) -> Steps:
-        from voxwave.ops.cast import cast_steps
+        from voxwave.ops.shared.cast import cast_steps
 
         return [*self._own_steps(**options), *cast_steps(dtype)]
 

@@ -14,9 +14,9 @@ import voxwave
 from engine_runs import interp_with, run
 from support import ROOT, call_here, corpus, info, noise, records, shell, voxwave_command
 from voxwave.core.choices import METHODS
-from voxwave.formats.inputs import InputFile
-from voxwave.formats.opening import ReadOptions
-from voxwave.formats.side_files import FileOperand
+from voxwave.io.input_file import InputFile
+from voxwave.io.opening import ReadOptions
+from voxwave.io.operands import FileOperand
 from voxwave.ops.compare.step import compare_step
 
 pytestmark = pytest.mark.usefixtures("here")

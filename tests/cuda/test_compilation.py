@@ -11,25 +11,25 @@ from voxwave.cuda.compiling import COMPILE_OPTIONS
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import Gpu
-from voxwave.ops import cast
-from voxwave.ops.calc.functions import FUNCTIONS
-from voxwave.ops.calc.gpu import Compiled
-from voxwave.ops.calc.program import Term
 from voxwave.ops.calc.step import calc_step
 from voxwave.ops.compare import gpu as compare
-from voxwave.ops.convolve import gpu as convolve
-from voxwave.ops.fft import gpu as fft
 from voxwave.ops.fft import welch
-from voxwave.ops.filters import bands, launches
-from voxwave.ops.filters.stage import Stage, plan_passes
+from voxwave.ops.filter import gpu as convolve
 from voxwave.ops.interp import gpu as interp
 from voxwave.ops.interp import sinc
 from voxwave.ops.label import components
-from voxwave.ops.morph import gpu as morph
-from voxwave.ops.reduce import gpu as reduce
 from voxwave.ops.reduce import runs, tallies
-from voxwave.ops.reduce.statistics import MOMENTS, Statistic
-from voxwave.ops.sparse import gpu as sparse
+from voxwave.ops.shared import cast
+from voxwave.ops.shared.expressions.functions import FUNCTIONS
+from voxwave.ops.shared.expressions.gpu import Compiled
+from voxwave.ops.shared.expressions.terms import Term
+from voxwave.ops.shared.fourier import gpu as fft
+from voxwave.ops.shared.separable import launches, tensor_cores
+from voxwave.ops.shared.separable.stage import Stage, plan_passes
+from voxwave.ops.shared.statistics import gpu as reduce
+from voxwave.ops.shared.statistics.names import MOMENTS, Statistic
+from voxwave.ops.shared.windows import gpu as morph
+from voxwave.ops.spmv import gpu as sparse
 from voxwave.ops.spots import gpu as spots
 
 TURING_SHARED_MEMORY = 64 * 1024
@@ -60,10 +60,10 @@ def band_launches(gpu, source, radius, laplacian, mode):
     stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(2)]
     passes, source = plan_passes(stages, tuple(map(range, shape)), 0.0), np.dtype(source)
     terms = [(taps, 0)] * (1 + laplacian)
-    fused = bands.plane_launch(*passes, shape, source, np.dtype("f4"), source != "f4", gpu)
+    fused = tensor_cores.plane_launch(*passes, shape, source, np.dtype("f4"), source != "f4", gpu)
     return [
         *filter(None, [fused]),
-        *(bands.axis_launch(p, terms, shape, source, gpu) for p in passes),
+        *(tensor_cores.axis_launch(p, terms, shape, source, gpu) for p in passes),
     ]
 
 
@@ -135,7 +135,7 @@ def sparse_kernels():
         for paged, banded in (0, 0), (1, 0), (0, 1):
             layout = {"THREADS": 256, "DEPTH": 4, "MIN_BLOCKS": 4}
             yield sparse.kernel("vector", *types, **layout, PAGED=paged, BANDED=banded)
-        yield from (sparse.kernel("bands", *types, PHASE=phase, THREADS=256) for phase in (0, 1))
+        yield from (sparse.kernel("stripes", *types, PHASE=phase, THREADS=256) for phase in (0, 1))
         yield sparse.kernel("spread", *types, **sparse.SPREAD_LAYOUT)
         yield sparse.kernel("pages", *types)
         width = 16 // types[-1].itemsize
@@ -157,7 +157,7 @@ LAUNCHES = [
     *fft_launches((30, 513), "c16", real=True, inverse=True, n=1024, shift=True),
     *fft_launches((900, 2), "f2", frame=60, detrend=True, interleaved=True, storage="bfloat16"),
     *fft_launches((4096,), "c16", radix=16, spectrum="phase"),
-    *fft_launches((3, 24001), "c8", real=True, inverse=True, radix=16, axes=1),
+    *fft_launches((3, 24001), "c8", real=True, inverse=True, n=48000, radix=16, axes=1),
     *fft_launches((97, 2), "f4", interleaved=True, storage="float16"),
 ]
 KERNELS = [

@@ -13,9 +13,9 @@ from engine_runs import run
 from support import GPU, noise
 from voxwave import Array, ComplexOrderError, DTypeError, ParameterError, ShapeError, VoxwaveWarning
 from voxwave.cuda import kernels
-from voxwave.ops.calc.functions import FUNCTIONS
 from voxwave.ops.calc.step import calc_step
-from voxwave.ops.filters.arguments import smooth_step
+from voxwave.ops.shared.expressions.functions import FUNCTIONS
+from voxwave.ops.smooth.arguments import smooth_step
 
 SPECIAL = np.array([0, -0.0, 1, -1, 0.1, 0.5, -2.5, 2, 3.5, 7, -40, np.inf, -np.inf, np.nan])
 

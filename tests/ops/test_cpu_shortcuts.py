@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage
 
 import voxwave
-from voxwave.ops import opencv
 from voxwave.ops.reduce.bin_counts import bin_counts
+from voxwave.ops.shared import opencv
 
 
 @pytest.fixture

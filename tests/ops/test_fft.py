@@ -12,7 +12,7 @@ from scipy import signal
 import voxwave
 from support import noise
 from voxwave import DTypeError, ParameterError, ShapeError, VoxwaveWarning, fft
-from voxwave.ops.fft import stockham
+from voxwave.ops.shared.fourier import stockham
 
 BEYOND = [257, 360, 512, 625, 1000, 1001, 1024, 2187, 2197, 2310, 3375, 4095, 4096, 4097, 6000]
 

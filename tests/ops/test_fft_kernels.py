@@ -9,8 +9,8 @@ from support import GPU, noise
 from voxwave import fft
 from voxwave.cuda import kernels
 from voxwave.cuda.runtime import describe_gpu
-from voxwave.ops import calling
-from voxwave.ops.fft import gpu, launches, tiling
+from voxwave.ops.shared import calling
+from voxwave.ops.shared.fourier import gpu, launches, tiling
 
 pytestmark = pytest.mark.gpu
 

@@ -14,7 +14,7 @@ from support import SCIPY_MODES, call_here, noise
 from voxwave import Array, ParameterError, Table, VoxwaveWarning
 from voxwave.core.choices import BANDS
 from voxwave.core.description import Description
-from voxwave.ops.convolve.step import Weights, filter_step
+from voxwave.ops.filter.step import Weights, filter_step
 
 
 def step(kernel, mode):

@@ -9,7 +9,7 @@ from scipy import ndimage
 import voxwave
 from engine_runs import run
 from support import GPU, SCIPY_MODES, assert_close, noise
-from voxwave.ops.filters.arguments import log_step
+from voxwave.ops.smooth.arguments import log_step
 
 pytestmark = pytest.mark.gpu
 

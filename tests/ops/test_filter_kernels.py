@@ -11,10 +11,10 @@ from engine_runs import run
 from support import ALL_MODES, GPU, SCIPY_MODES, assert_close, noise
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.runtime import Gpu, describe_gpu
-from voxwave.ops import calling
-from voxwave.ops.filters import bands, gpu, launches
-from voxwave.ops.filters.arguments import log_step
-from voxwave.ops.filters.stage import Stage, plan_passes
+from voxwave.ops.shared import calling
+from voxwave.ops.shared.separable import gpu, launches, tensor_cores
+from voxwave.ops.shared.separable.stage import Stage, plan_passes
+from voxwave.ops.smooth.arguments import log_step
 
 FILTERS = [voxwave.smooth, voxwave.log]
 
@@ -24,7 +24,7 @@ def force(monkeypatch):
     """Take kernels away, so that the next in line has to do the work."""
 
     def without(*names):
-        monkeypatch.setattr(bands, "_CAPABILITIES", ())
+        monkeypatch.setattr(tensor_cores, "_CAPABILITIES", ())
         gpu._lines.cache_clear()
         for name in names:
             monkeypatch.setattr(launches, name, lambda *_: None)

@@ -13,7 +13,7 @@ from planted import planted
 from support import call_here, noise
 from voxwave import Array
 from voxwave.core.regions import ceil_div
-from voxwave.engine.allowance import Allowance
+from voxwave.engine.plan.memory import Allowance
 from voxwave.ops.label.objects import WholeImages
 from voxwave.ops.label.step import label_step
 

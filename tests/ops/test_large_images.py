@@ -10,8 +10,8 @@ from scipy import ndimage
 import voxwave
 from engine_runs import run
 from support import CPU, noise
-from voxwave.ops.filters import cpu
-from voxwave.ops.filters.arguments import smooth_step
+from voxwave.ops.shared.separable import cpu
+from voxwave.ops.smooth.arguments import smooth_step
 
 
 @pytest.fixture

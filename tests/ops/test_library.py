@@ -12,8 +12,8 @@ from scipy import ndimage
 import voxwave
 from support import CPU, GPU, assert_close, environment, noise
 from voxwave import Array, DTypeError, ParameterError, ShapeError, VoxwaveWarning
-from voxwave.ops.cast import cast_steps
-from voxwave.ops.filters.arguments import log_step
+from voxwave.ops.shared.cast import cast_steps
+from voxwave.ops.smooth.arguments import log_step
 
 
 def expected(x, sigma=1):

@@ -14,8 +14,8 @@ import voxwave
 from engine_runs import run
 from planted import errors, normal, planted, positions, scattered
 from support import GPU, ROOT, corpus, records, voxwave_command
-from voxwave.engine.lanes import GpuLane
-from voxwave.ops.filters.arguments import smooth_step
+from voxwave.engine.run.lanes import GpuLane
+from voxwave.ops.smooth.arguments import smooth_step
 from voxwave.ops.spots import gpu
 from voxwave.ops.spots.step import spots_step
 

@@ -25,17 +25,19 @@ if TYPE_CHECKING:
     from voxwave.data.array import Array
     from voxwave.data.sparse import SparseMatrix
     from voxwave.data.table import Table
-    from voxwave.formats.api import read, write
+    from voxwave.io.api import read, write
     from voxwave.ops.calc.api import calc
     from voxwave.ops.compare.api import compare
-    from voxwave.ops.convolve.api import filter
     from voxwave.ops.fft.api import fft
-    from voxwave.ops.filters.api import log, separable, smooth
+    from voxwave.ops.filter.api import filter
     from voxwave.ops.interp.api import interp
     from voxwave.ops.label.api import label
-    from voxwave.ops.morph.api import median, morph
+    from voxwave.ops.log.api import log
+    from voxwave.ops.median.api import median
+    from voxwave.ops.morph.api import morph
     from voxwave.ops.reduce.api import reduce
-    from voxwave.ops.sparse.api import spmv
+    from voxwave.ops.smooth.api import separable, smooth
+    from voxwave.ops.spmv.api import spmv
     from voxwave.ops.spots.api import Spots, spots
 
 __version__ = "0.2.0"
@@ -76,16 +78,13 @@ __all__ = [
 
 _HOMES = {
     **{name: "core.errors" for name in __all__ if name.endswith(("Error", "Warning"))},
-    **dict.fromkeys(("log", "separable", "smooth"), "ops.filters.api"),
-    **dict.fromkeys(("read", "write"), "formats.api"),
+    "separable": "ops.smooth.api",
+    **dict.fromkeys(("read", "write"), "io.api"),
     "Array": "data.array",
     "Quantity": "core.units",
     "SparseMatrix": "data.sparse",
     "Spots": "ops.spots.api",
     "Table": "data.table",
-    "filter": "ops.convolve.api",
-    "median": "ops.morph.api",
-    "spmv": "ops.sparse.api",
 }
 
 

@@ -38,8 +38,8 @@ def filter_command(kernel: str | None, **options: Any) -> Steps:
       voxwave filter sample_data/signals/chirp.wav -o band.wav --bandpass 300Hz,1kHz
       voxwave filter sample_data/beads.tif -o rows.tif --axis x --lowpass 0.2 --transition 0.2
     """
-    from voxwave.formats.cache import SegmentCache
-    from voxwave.ops.convolve.step import Weights, filter_step
+    from voxwave.io.cache import SegmentCache
+    from voxwave.ops.filter.step import Weights, filter_step
 
     weights = None
     if kernel is not None:

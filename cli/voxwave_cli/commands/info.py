@@ -18,9 +18,9 @@ from voxwave_cli.painter import load_painter
 if TYPE_CHECKING:
     from voxwave.core.columns import Column
     from voxwave.core.coordinates import Axis
-    from voxwave.formats.base import Source
-    from voxwave.formats.inputs import InputFile
-    from voxwave.formats.opening import ReadOptions
+    from voxwave.io.contract import Source
+    from voxwave.io.input_file import InputFile
+    from voxwave.io.opening import ReadOptions
 
 
 @click.command()
@@ -43,10 +43,10 @@ def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: An
     import os
     from contextlib import closing
 
-    from voxwave.engine.collisions import check_collisions
-    from voxwave.engine.pairs import list_inputs, make_pairs
-    from voxwave.engine.pictures import Scene, previewing
-    from voxwave.formats.opening import ReadOptions
+    from voxwave.engine.batch.collisions import check_collisions
+    from voxwave.engine.batch.pairs import list_inputs, make_pairs
+    from voxwave.engine.run.pictures import Scene, previewing
+    from voxwave.io.opening import ReadOptions
 
     # A scale is shown and not applied, so one that cannot be applied is no obstacle.
     reading["unscale"] = bool(reading["unscale"])
@@ -83,9 +83,9 @@ def _opened(file: "InputFile", options: "ReadOptions") -> "Source":
     """Of several arrays, the first."""
     from dataclasses import replace
 
-    from voxwave.formats.base import SeveralArrays
-    from voxwave.formats.cache import SegmentCache
-    from voxwave.formats.opening import open_source
+    from voxwave.io.cache import SegmentCache
+    from voxwave.io.contract import SeveralArrays
+    from voxwave.io.opening import open_source
 
     try:
         return open_source(file, options, SegmentCache())

@@ -62,7 +62,7 @@ def interp(x: str | None, at: str | None, like: str | None, **options: Any) -> S
       voxwave interp sample_data/signals/gauge.csv -o hourly.csv --step 1h --nan fill
       voxwave interp sample_data/signals/chirp.wav -o coarse.wav --step 4kHz
     """
-    from voxwave.formats.cache import SegmentCache
+    from voxwave.io.cache import SegmentCache
     from voxwave.ops.interp.step import interp_step
 
     model = None

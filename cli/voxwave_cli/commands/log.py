@@ -21,6 +21,6 @@ def log(**options: Any) -> Steps:
       voxwave log sample_data/beads.tif -o log.tif --sigma 0.3um
       voxwave log sample_data/cells.ome.tif -o blobs.tif --sigma 3 --axes yx --scale-normalize
     """
-    from voxwave.ops.filters.arguments import log_step
+    from voxwave.ops.smooth.arguments import log_step
 
     return [log_step(**options)]

@@ -25,10 +25,10 @@ def save(
     **writing: Any,
 ) -> "Step":
     """Write the result so far, and pass it on."""
-    from voxwave.engine.templates import OutputTemplate
-    from voxwave.formats.writing import WriteOptions
-    from voxwave.ops.cast import cast_steps
-    from voxwave.ops.save import Save
+    from voxwave.engine.batch.templates import OutputTemplate
+    from voxwave.io.writing import WriteOptions
+    from voxwave.ops.save.step import Save
+    from voxwave.ops.shared.cast import cast_steps
 
     usual = tuple(previous.before_writing) if previous else ()
     output = OutputTemplate(name, format_name, WriteOptions.parse(**writing))

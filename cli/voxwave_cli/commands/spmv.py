@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class _Spmv(StepCommand):
     def stand_in(self, steps: Steps, options: dict[str, Any]) -> "Operand | None":
-        from voxwave.ops.sparse.step import Multiply, Ones
+        from voxwave.ops.spmv.step import Multiply, Ones
 
         if options["ones"] == bool(options["inputs"] or options["from_list"]):
             raise click.UsageError("give X, a file or - for stdin; or else --ones")
@@ -66,8 +66,8 @@ def spmv(matrix: str, y: str | None, index_base: int, **options: Any) -> Steps:
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o row_sums.csv
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o mode.npy --normalize --iterations 99
     """
-    from voxwave.ops.sparse.choosing import spmv_step
-    from voxwave.ops.sparse.product import parse_factor
+    from voxwave.ops.spmv.choosing import spmv_step
+    from voxwave.ops.spmv.product import parse_factor
 
     if options["beta"] and parse_factor("beta", options["beta"]) and y is None:
         raise click.UsageError("--beta scales y, so it needs --y")

@@ -223,7 +223,7 @@ def _import_everything() -> None:
     from voxwave_cli.main import take_over_process
 
     take_over_process()
-    for package in map(import_module, ("voxwave.ops", "voxwave.formats")):
+    for package in map(import_module, ("voxwave.ops", "voxwave.io")):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
     import_module("voxwave_cli.running")

@@ -15,7 +15,7 @@ from typing import NamedTuple, NoReturn, TextIO
 from voxwave.core.errors import DeviceError
 from voxwave.cuda import driver
 from voxwave.cuda.runtime import contexts_work, load_cupy, open_gpu
-from voxwave.engine.gpu_lanes import release_gpu_memory
+from voxwave.engine.run.gpu_lanes import release_gpu_memory
 from voxwave.system import process
 from voxwave_cli.call import Call
 from voxwave_cli.main import run

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from voxwave.core.calendars import Calendar
-from voxwave.core.doubts import doubt
+from voxwave.core.deferred_warnings import defer_warning
 from voxwave.core.errors import ParameterError
 from voxwave.core.regions import as_slice
 from voxwave.core.units import Quantity, units_of
@@ -162,7 +162,7 @@ class Column:
         is_in_seconds = Quantity(1, given).measures == "time" and Quantity(1, given).to("s") <= 1
         if is_in_seconds and step < 1 and not dict(self.attributes).get("units"):
             # Clocks that count milliseconds or samples do not count in fractions.
-            doubt(
+            defer_warning(
                 f"the coordinate {self.label} names no unit, and is taken as seconds; "
                 f"say which in its header, as in '{named} (s)' or '{named} (ms)'"
             )

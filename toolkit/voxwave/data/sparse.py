@@ -125,7 +125,7 @@ class SparseMatrix:
             return SparseMatrix._of(self._csr.transposed(), self._base)
 
     def __matmul__(self, x: Any) -> Any:
-        from voxwave.ops.sparse.api import spmv  # which imports this module
+        from voxwave.ops.spmv.api import spmv  # which imports this module
 
         block = as_block(x.data if isinstance(x, Array) else x)
         return spmv(self, block.astype(result_type(block.dtype), copy=False))

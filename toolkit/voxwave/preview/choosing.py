@@ -9,7 +9,7 @@ from voxwave.core.chain import Chain
 from voxwave.core.description import Description
 from voxwave.core.inputs import Input
 from voxwave.core.step import BoundStep
-from voxwave.engine.pictures import Scene
+from voxwave.engine.run.pictures import Scene
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.spots.bound import BoundSpots

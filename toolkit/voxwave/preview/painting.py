@@ -12,7 +12,7 @@ from voxwave.core.inputs import HostArray, Input
 from voxwave.core.missing import marker_to_nan
 from voxwave.core.regions import Box, format_shape
 from voxwave.core.step import Report
-from voxwave.engine.pictures import Picture, Scene
+from voxwave.engine.run.pictures import Picture, Scene
 from voxwave.preview.choosing import views_of
 from voxwave.preview.digest import read_into
 from voxwave.preview.series import SeriesView

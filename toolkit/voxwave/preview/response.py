@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from voxwave.ops.convolve.bound import BoundConvolve
+from voxwave.ops.filter.bound import BoundConvolve
 from voxwave.preview.view import View, unit_symbol
 
 

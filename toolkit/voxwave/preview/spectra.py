@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from voxwave.core.inputs import HostArray
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.fft.frequencies import signed_rate
-from voxwave.ops.fft.transform import AxisTransform
+from voxwave.ops.shared.fourier.transform import AxisTransform
 from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
 from voxwave.preview.images import contrast
 from voxwave.preview.positions import Abscissa, is_mirrored, own_abscissa, place_of

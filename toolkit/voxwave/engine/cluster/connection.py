@@ -27,7 +27,7 @@ from voxwave.cuda.runtime import first_line
 from voxwave.engine.cluster.failure import ClusterFailure
 from voxwave.engine.cluster.local import close_quietly, local_cluster
 from voxwave.engine.cluster.watch import ANSWER_SECONDS, LOST, SentTask, Watch
-from voxwave.engine.messages import unseen_path
+from voxwave.engine.run.messages import unseen_path
 
 T = TypeVar("T")
 LOCAL = "local"
@@ -61,7 +61,7 @@ def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
     def call(wanted: str, payload: bytes) -> bytes | str | None:
         if (version := probe([])[0]) != wanted:
             return version
-        from voxwave.engine.messages import serve
+        from voxwave.engine.run.messages import serve
 
         return serve(payload)
 

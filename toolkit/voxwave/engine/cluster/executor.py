@@ -13,18 +13,18 @@ from voxwave.core.errors import ParameterError, VoxwaveError, file_errors
 from voxwave.core.regions import Box, size_of
 from voxwave.core.step import Findings, add_findings
 from voxwave.cuda.request import DeviceRequest
-from voxwave.engine.allowance import DEFAULT_MEMORY, Allowance
-from voxwave.engine.batch import Batch
+from voxwave.engine.batch.job import Batch
 from voxwave.engine.cluster import remote
 from voxwave.engine.cluster.connection import Cluster, connect
-from voxwave.engine.executor import USUAL_LANES, Executor, in_turns
-from voxwave.engine.merging import Gathered, Merger
-from voxwave.engine.messages import unseen_path
-from voxwave.engine.planning import Plan
-from voxwave.engine.route import FileRun
-from voxwave.formats.base import Sink
-from voxwave.formats.destination import is_stream
-from voxwave.formats.staging import Staging
+from voxwave.engine.plan.blocks import Plan
+from voxwave.engine.plan.memory import DEFAULT_MEMORY, Allowance
+from voxwave.engine.run.executor import USUAL_LANES, Executor, in_turns
+from voxwave.engine.run.merging import Gathered, Merger
+from voxwave.engine.run.messages import unseen_path
+from voxwave.engine.run.route import FileRun
+from voxwave.io.contract import Sink
+from voxwave.io.publish.destination import is_stream
+from voxwave.io.publish.staging import Staging
 from voxwave.system.session import current_session
 
 # Each staged input holds a file open, and each task a thread.

@@ -22,18 +22,18 @@ from voxwave.core.regions import Box
 from voxwave.core.step import Findings
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import open_gpu
-from voxwave.engine.batch import Batch
-from voxwave.engine.device_choice import open_device, weigh_devices
-from voxwave.engine.executor import Cancelled, LocalExecutor
-from voxwave.engine.lanes import BlockWork
-from voxwave.engine.messages import Failure, portable, unseen_path
-from voxwave.engine.pairs import FilePair
-from voxwave.engine.planning import Plan
-from voxwave.engine.records import FileRecord
-from voxwave.engine.route import FileRun, Observer
-from voxwave.engine.timings import Stopwatch
-from voxwave.formats.base import Sink
-from voxwave.formats.staging import is_wanted, remove_remains
+from voxwave.engine.batch.job import Batch
+from voxwave.engine.batch.pairs import FilePair
+from voxwave.engine.plan.blocks import Plan
+from voxwave.engine.plan.device import open_device, weigh_devices
+from voxwave.engine.run.executor import Cancelled, LocalExecutor
+from voxwave.engine.run.lanes import BlockWork
+from voxwave.engine.run.messages import Failure, portable, unseen_path
+from voxwave.engine.run.records import FileRecord
+from voxwave.engine.run.route import FileRun, Observer
+from voxwave.engine.run.timings import Stopwatch
+from voxwave.io.contract import Sink
+from voxwave.io.publish.staging import is_wanted, remove_remains
 from voxwave.system import process
 from voxwave.system.host import usable_cores
 from voxwave.system.session import current_session

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from voxwave.ops.calc.step import calc_step
-from voxwave.ops.calling import argument, call
-from voxwave.ops.filters.api import Lengths
+from voxwave.ops.shared.calling import argument, call
+from voxwave.ops.shared.signatures import Lengths
 
 
 def calc(

@@ -1,32 +1,18 @@
 """An expression with a type for each of its parts, as both devices run it."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ComplexOrderError, DTypeError
-from voxwave.ops.calc.functions import FUNCTIONS
 from voxwave.ops.calc.syntax import Apply, Name, Node, Number, Summary, as_float
-from voxwave.ops.compare.outcomes import OUTCOMES, in_own_type
+from voxwave.ops.shared.expressions.functions import FUNCTIONS
+from voxwave.ops.shared.expressions.terms import Term
+from voxwave.ops.shared.relations.outcomes import OUTCOMES, in_own_type
 
 MASK = np.dtype(bool)
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-
-
-class Term(NamedTuple):
-    #: One of ``FUNCTIONS``; or array, number, cast or relate.
-    function: str
-    dtype: DType
-    arguments: tuple["Term", ...] = ()
-    #: Which array it is, a number's value, or the outcomes that satisfy a relation.
-    value: Any = None
-
-    def parts(self) -> Iterator["Term"]:
-        yield self
-        for argument in self.arguments:
-            yield from argument.parts()
 
 
 class Typing:

@@ -23,16 +23,21 @@ from voxwave.core.pairing import channels_like
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import spliced, whole
 from voxwave.core.step import BoundStep, Pairing, Step
-from voxwave.ops.calc.formula import Formula
 from voxwave.ops.calc.keyed import KeyedCalc, with_keys
-from voxwave.ops.calc.program import Term, Typing
+from voxwave.ops.calc.program import Typing
 from voxwave.ops.calc.syntax import Name, Node, Summary, parse, walk
-from voxwave.ops.reduce.along import Along
-from voxwave.ops.reduce.bound import cost_of, statistics_of
-from voxwave.ops.reduce.histogram import otsu_of
 from voxwave.ops.reduce.result import without_axes
-from voxwave.ops.reduce.statistics import Statistic
-from voxwave.ops.reduce.step import ignores_missing, require_samples
+from voxwave.ops.shared.expressions.formula import Formula
+from voxwave.ops.shared.expressions.terms import Term
+from voxwave.ops.shared.statistics.histogram import otsu_of
+from voxwave.ops.shared.statistics.names import Statistic
+from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
+from voxwave.ops.shared.statistics.steps import (
+    cost_of,
+    ignores_missing,
+    require_samples,
+    statistics_of,
+)
 
 
 def calc_step(
@@ -121,7 +126,7 @@ class BoundCalc(Composite):
             *(real_type(named[name].dtype, step.precision) for name in used)
         )
         #: For each statistic: its argument, the axes, and its result.
-        self._summaries: dict[Summary, tuple[_Fitted, Along, Description]] = {}
+        self._summaries: dict[Summary, tuple[_Fitted, ReducedAxes, Description]] = {}
         self._whole = self._fitted(step.tree, is_result=True)
         self.output = self._whole.formula.output
         self.on_host = any(
@@ -239,7 +244,7 @@ class BoundCalc(Composite):
     def _summary(self, node: Summary) -> _Array:
         if node not in self._summaries:
             source = (inner := self._fitted(node.argument)).formula.output
-            along = Along(
+            along = ReducedAxes(
                 source,
                 tuple(chosen_axes(node.axes, source.axes)),
                 ignores_missing(source, self._step.nan),
@@ -263,7 +268,7 @@ def _without_repeats(
         spans = [span if a in kept else span[:1] for a, span in enumerate(whole(frame.shape))]
         return cut_description(frame, spans, ()), sides
     reduced = tuple(axis for axis in range(len(frame.shape)) if axis not in kept)
-    frame = without_axes(Along(frame, reduced, False), Statistic("result"), frame.dtype)
+    frame = without_axes(ReducedAxes(frame, reduced, False), Statistic("result"), frame.dtype)
     places = [tuple(kept.index(at) for at in one.places if isinstance(at, int)) for one in sides]
     return frame, [Side(side.shape, own) for side, own in zip(sides, places, strict=True)]
 

@@ -17,8 +17,8 @@ import numpy as np
 from voxwave.core.axes import AxisKey, parse_axes
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import counted
-from voxwave.ops.calc.functions import FUNCTIONS, SYNONYMS
-from voxwave.ops.reduce.statistics import Statistic
+from voxwave.ops.shared.expressions.functions import FUNCTIONS, SYNONYMS
+from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.system.python_syntax import parse_in_turn
 
 # They keep the kernel's arguments within the 4 KB that every card takes, and its source small.

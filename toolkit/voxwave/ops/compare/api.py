@@ -7,9 +7,9 @@ import numpy as np
 
 from voxwave.core.inputs import HeldArray
 from voxwave.data.array import Array
-from voxwave.ops.calling import call
 from voxwave.ops.compare.step import compare_step
-from voxwave.ops.operands import as_exact_block
+from voxwave.ops.shared.arrays import as_exact_block
+from voxwave.ops.shared.calling import call
 
 
 def compare(

@@ -14,8 +14,9 @@ from voxwave.core.dtypes import DType, gpu_can_hold
 from voxwave.core.errors import ShapeError
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
-from voxwave.ops.compare import cpu, gpu
-from voxwave.ops.compare.outcomes import EQUAL, in_own_type
+from voxwave.ops.compare import gpu
+from voxwave.ops.shared.relations import cpu
+from voxwave.ops.shared.relations.outcomes import EQUAL, in_own_type
 
 
 class Compared(NamedTuple):

@@ -17,7 +17,7 @@ from voxwave.core.inputs import HeldArray, Operand
 from voxwave.core.regions import Shape
 from voxwave.core.step import Pairing, Step
 from voxwave.ops.compare.bound import BoundCompare, Compared, Condition
-from voxwave.ops.compare.outcomes import OUTCOMES
+from voxwave.ops.shared.relations.outcomes import OUTCOMES
 
 _CODES = np.dtype(np.uint32)
 

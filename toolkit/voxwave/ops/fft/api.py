@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from voxwave.ops.calling import call
 from voxwave.ops.fft.step import fft_step
+from voxwave.ops.shared.calling import call
 
 
 def fft(

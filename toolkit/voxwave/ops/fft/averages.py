@@ -28,9 +28,9 @@ from voxwave.core.regions import (
 from voxwave.core.step import NOT_FINITE, BoundStep, Findings, Reduction, Report, Tally
 from voxwave.ops.fft import welch
 from voxwave.ops.fft.bound import BoundFft
-from voxwave.ops.reduce.along import Along
-from voxwave.ops.reduce.bound import statistics_of
-from voxwave.ops.reduce.statistics import Statistic
+from voxwave.ops.shared.statistics.names import Statistic
+from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
+from voxwave.ops.shared.statistics.steps import statistics_of
 from voxwave.system.parallel import in_parallel
 
 _CPU_TILE, _GPU_TILE = 2**18, 2**24
@@ -210,7 +210,7 @@ class Averaged(Composite):
             return HeldArray(_shown(values, self.like, whole(values.shape)), self.output)
 
     def _medians(self, passes: Passes, source: Node) -> Any:
-        along = Along(self.frames.output, (self.frames.transform.axes[0].axis,), ignores=True)
+        along = ReducedAxes(self.frames.output, (self.frames.transform.axes[0].axis,), ignores=True)
         spectrogram = passes.kept(Chain(self.frames, source))
         medians = statistics_of(
             passes,

@@ -25,11 +25,11 @@ from voxwave.core.regions import (
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Tally
 from voxwave.cuda.runtime import describe_gpu
 from voxwave.ops.calc.step import calc_step
-from voxwave.ops.fft import gpu
 from voxwave.ops.fft.calibration import Calibration
-from voxwave.ops.fft.radices import fewest_stages
-from voxwave.ops.fft.tiling import LONGEST_IN_TILE, auto_plan, has_kernel
-from voxwave.ops.fft.transform import Transform
+from voxwave.ops.shared.fourier import gpu
+from voxwave.ops.shared.fourier.radices import fewest_stages
+from voxwave.ops.shared.fourier.tiling import LONGEST_IN_TILE, auto_plan, has_kernel
+from voxwave.ops.shared.fourier.transform import Transform
 
 
 @dataclass(eq=False)
@@ -178,7 +178,7 @@ class BoundFft(BoundStep):
             else:
                 overflows = gpu.run_unfused(job, block, self.has_pairs, out)
         else:
-            from voxwave.ops.fft import cpu  # SciPy is slow to import
+            from voxwave.ops.shared.fourier import cpu  # SciPy is slow to import
 
             values, shape = cpu.transform(job, block, self.has_pairs), shape_of(region)
             is_final = job.spectrum == "complex" and (values.shape, values.dtype) == (shape, dtype)

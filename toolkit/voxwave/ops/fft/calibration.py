@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 from voxwave.core.blocks import Block
 from voxwave.core.regions import Box, index_of, intersect, spliced
-from voxwave.ops.fft.tapering import window_values
-from voxwave.ops.fft.transform import Transform
+from voxwave.ops.shared.fourier.tapering import window_values
+from voxwave.ops.shared.fourier.transform import Transform
 
 #: What the kernels work out for each.
 UNCALIBRATED = {"psd": "power", "amplitude": "magnitude"}

@@ -9,7 +9,7 @@ from voxwave.core.columns import FREQUENCY, Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import Quantity, canonical_unit, simplest
-from voxwave.ops.fft.transform import AxisTransform, Transform
+from voxwave.ops.shared.fourier.transform import AxisTransform, Transform
 
 SCALING_NORMS = ("ortho", "forward")
 

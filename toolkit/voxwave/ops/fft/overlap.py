@@ -19,7 +19,7 @@ from voxwave.core.step import BoundStep, Step, Tally
 from voxwave.core.units import Quantity, simplest
 from voxwave.ops.fft.frequencies import multiples, positions_column
 from voxwave.ops.fft.result import restored
-from voxwave.ops.fft.tapering import window_values
+from voxwave.ops.shared.fourier.tapering import window_values
 
 # At the two ends, weights below this part of the usual ones fade out. Dividing by them would
 # blow up any change that was made to the spectrogram.

@@ -24,10 +24,10 @@ from voxwave.ops.fft.frequencies import (
     rate_along,
     signed_rate,
 )
-from voxwave.ops.fft.transform import AxisTransform, Transform
+from voxwave.ops.shared.fourier.transform import AxisTransform, Transform
 
 
-class TableWish(NamedTuple):
+class TableRequest(NamedTuple):
     """How a spectrum is shown as a table."""
 
     #: Of its values.
@@ -39,7 +39,7 @@ class TableWish(NamedTuple):
 
 
 def describe_spectrum(
-    source: Description, transform: Transform, norm: str, wish: TableWish
+    source: Description, transform: Transform, norm: str, wish: TableRequest
 ) -> Description:
     """``source`` has no axis of pairs."""
     first = transform.axes[0]
@@ -185,7 +185,7 @@ def _framed(
     result: Description,
     source: Description,
     transform: Transform,
-    wish: TableWish,
+    wish: TableRequest,
     frame: int,
     hop: int,
 ) -> Description:

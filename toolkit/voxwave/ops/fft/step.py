@@ -29,17 +29,17 @@ from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.fft.calibration import UNCALIBRATED, Calibration
 from voxwave.ops.fft.frequencies import rate_along
 from voxwave.ops.fft.inverting import missing_length, settled
-from voxwave.ops.fft.radices import Wish, parse_radix, wished_plan
 from voxwave.ops.fft.recipes import steps_of
 from voxwave.ops.fft.result import (
-    TableWish,
+    TableRequest,
     describe_signal,
     describe_spectrum,
     with_pairs,
     without_pairs,
 )
-from voxwave.ops.fft.tapering import check_window
-from voxwave.ops.fft.transform import AxisTransform, Transform
+from voxwave.ops.shared.fourier.radices import RadixRequest, parse_radix, requested_plan
+from voxwave.ops.shared.fourier.tapering import check_window
+from voxwave.ops.shared.fourier.transform import AxisTransform, Transform
 
 
 def fft_step(
@@ -121,7 +121,7 @@ class Fft(Step):
     period: Quantity | None
     interleaved: bool
     storage: str | None
-    radix: PerAxis[Wish]
+    radix: PerAxis[RadixRequest]
     precision: str | None
     #: Whether a bfloat16 result is handed on as float32, which files and other steps can hold.
     widens: bool = False
@@ -252,7 +252,7 @@ class Fft(Step):
         if self.inverse:
             output = describe_signal(values, transform)
         else:
-            wish = TableWish(self.spectrum, self.frequency_unit, self.is_table)
+            wish = TableRequest(self.spectrum, self.frequency_unit, self.is_table)
             output = describe_spectrum(values, transform, self.norm, wish)
         output = replace(with_pairs(output) if gives_pairs else output, dtype=dtype)
         if 0 in chosen and values.metadata.table:
@@ -321,7 +321,7 @@ class Fft(Step):
             if is_halved_input and axis not in lengths and not source.metadata.is_bare:
                 raise missing_length(present)
             wish = wishes.get(axis)
-            plan = None if wish is None else wished_plan(wish, length, name)
+            plan = None if wish is None else requested_plan(wish, length, name)
             taken = min(present, length // 2 + 1 if is_halved_input else length)
             scale, is_strided = self._scale(length), math.prod(source.shape[axis + 1 :]) > 1
             transforms.append(

@@ -8,7 +8,7 @@
 // Macros: INPUT, REAL, SIZE (from 512), DETRENDED, STRIDED, RESIDENT (threads a multiprocessor).
 
 #include "elements.cuh"
-#include "lines.cuh"
+#include "../shared/fourier/lines.cuh"
 
 extern "C" __global__ void __launch_bounds__(WORKERS, RESIDENT / WORKERS)
 welch(const INPUT* __restrict__ signal, Real* __restrict__ sums, const Complex* __restrict__ roots,

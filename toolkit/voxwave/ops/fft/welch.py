@@ -12,9 +12,9 @@ from voxwave.core.regions import ceil_div
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch
 from voxwave.cuda.runtime import load_cupy
-from voxwave.ops.fft.tapering import window_values
-from voxwave.ops.fft.transform import Transform, roots_of_unity
-from voxwave.ops.reduce.gpu import statistic
+from voxwave.ops.shared.fourier.tapering import window_values
+from voxwave.ops.shared.fourier.transform import Transform, roots_of_unity
+from voxwave.ops.shared.statistics.gpu import statistic
 
 # So few are summed in float32; the runs are summed in float64.
 _FRAMES_A_RUN = 64

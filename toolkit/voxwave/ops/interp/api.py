@@ -9,10 +9,10 @@ from voxwave.core.calendars import is_iso_date
 from voxwave.core.columns import Column
 from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
-from voxwave.ops.calling import argument, call
 from voxwave.ops.interp.resident import interp_resident
 from voxwave.ops.interp.step import interp_step
-from voxwave.ops.operands import as_exact_block, as_plain
+from voxwave.ops.shared.arrays import as_exact_block, as_plain
+from voxwave.ops.shared.calling import argument, call
 
 
 def interp(

@@ -20,7 +20,7 @@ from voxwave.ops.interp.gpu import DISORDER, points_for
 from voxwave.ops.interp.knots import Knots, spelled_position
 from voxwave.ops.interp.rule import Rule
 from voxwave.ops.interp.step import parse_extrapolation
-from voxwave.ops.repeating import Repeat, is_plain_float
+from voxwave.ops.shared.repeating import Repeat, is_plain_float
 
 
 def interp_resident(x: Any, y: Any, xq: Any, method: Any, extrapolation: Any, out: Any) -> Block:

@@ -27,10 +27,10 @@ from voxwave.core.regions import (
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch
-from voxwave.ops.convolve.bands import kaiser_shape
-from voxwave.ops.fft.tapering import as_frames
-from voxwave.ops.filters.extension import folded
 from voxwave.ops.interp.result import Resampling
+from voxwave.ops.shared.edges.extension import folded
+from voxwave.ops.shared.fourier.tapering import as_frames
+from voxwave.ops.shared.kaiser import kaiser_shape
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 

@@ -33,11 +33,11 @@ from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled
 from voxwave.ops.interp.knots import Knots, checked_knots
 from voxwave.ops.interp.like import Like
+from voxwave.ops.interp.multiple_axes import FINEST, MultipleAxes
 from voxwave.ops.interp.queries import Grid, Listed, Queries
 from voxwave.ops.interp.repeats import Merge
 from voxwave.ops.interp.result import Resampling, describe_result
 from voxwave.ops.interp.rule import Rule
-from voxwave.ops.interp.several import FINEST, Several
 from voxwave.ops.interp.sinc import BoundSinc
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -94,8 +94,8 @@ def interp_step(
         if x is not None or axis is not None:
             raise ParameterError("with finest or with named axes, give neither --x nor --axis")
         if step is None:
-            return Several(each, PerAxis.parse("num", num, _count))
-        return Several(
+            return MultipleAxes(each, PerAxis.parse("num", num, _count))
+        return MultipleAxes(
             each, None if is_finest else PerAxis.parse("step", step, partial(_length, "step"))
         )
     return replace(

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from voxwave.ops.calling import call
-from voxwave.ops.filters.api import Axes, Lengths
 from voxwave.ops.label.step import label_step
+from voxwave.ops.shared.calling import call
+from voxwave.ops.shared.signatures import Axes, Lengths
 
 
 def label(

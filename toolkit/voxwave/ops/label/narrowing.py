@@ -10,11 +10,11 @@ from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.step import Step
-from voxwave.ops.calc.formula import Formula
-from voxwave.ops.calc.program import Term
-from voxwave.ops.reduce.along import Along
-from voxwave.ops.reduce.bound import Sums
-from voxwave.ops.reduce.statistics import Statistic
+from voxwave.ops.shared.expressions.formula import Formula
+from voxwave.ops.shared.expressions.terms import Term
+from voxwave.ops.shared.statistics.names import Statistic
+from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
+from voxwave.ops.shared.statistics.steps import Sums
 
 _NARROW = np.dtype(np.uint16)
 
@@ -32,7 +32,7 @@ class _BoundNarrow(Composite):
     def __init__(self, source: Description) -> None:
         self.output = source
         axes = tuple(range(len(source.shape)))
-        along = Along(source, axes, ignores=False)
+        along = ReducedAxes(source, axes, ignores=False)
         self._highest = Sums(along, (Statistic("max"),), along.described(source.dtype))
         term = Term("cast", _NARROW, (Term("array", source.dtype, (), 0),))
         self._cast = Formula(term, [Side(source.shape, axes)], replace(source, dtype=_NARROW), {})

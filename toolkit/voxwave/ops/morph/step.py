@@ -15,7 +15,7 @@ from voxwave.core.errors import ComplexOrderError, ParameterError
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_real, parse_width
-from voxwave.ops.morph.bound import Difference, Select
+from voxwave.ops.shared.windows.bound import Difference, Select
 
 MOST_IN_WINDOW = 2**30
 _STAGES = {"open": ("erode", "dilate"), "close": ("dilate", "erode")}

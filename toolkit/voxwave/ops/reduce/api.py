@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from voxwave.ops.calling import argument, call
-from voxwave.ops.filters.api import Axes, Lengths
 from voxwave.ops.reduce.step import reduce_step
+from voxwave.ops.shared.calling import argument, call
+from voxwave.ops.shared.signatures import Axes, Lengths
 
 
 def reduce(
@@ -29,7 +29,7 @@ def reduce(
     Args:
         x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
         op: min, max, sum, mean, std, var, median, count, argmin, argmax, or a percentile such
-            as p99.5. Several go between commas, or in a list.
+            as p99.5. MultipleAxes go between commas, or in a list.
         axes: The axes to reduce. By default, the signal axes.
         bin: Reduce groups of neighbours instead, as in ``{"y": 2, "x": 2}`` or ``"1d"``.
         histogram: Instead of ``op``, count the values in so many bins.

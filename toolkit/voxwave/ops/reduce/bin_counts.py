@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.ops.reduce import ranks
+from voxwave.ops.shared.statistics import ranks
 
 # More keys would leave fewer samples to compare, but their table would outgrow the cache.
 _KEYS = 2**15

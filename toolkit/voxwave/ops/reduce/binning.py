@@ -27,9 +27,9 @@ from voxwave.core.regions import (
 )
 from voxwave.core.step import Tally
 from voxwave.core.units import Quantity, parse_interval, simplest
-from voxwave.ops.reduce.along import Along, compute
-from voxwave.ops.reduce.bound import Statistical, cost_of
-from voxwave.ops.reduce.statistics import Statistic
+from voxwave.ops.shared.statistics.names import Statistic
+from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes, compute
+from voxwave.ops.shared.statistics.steps import Statistical, cost_of
 
 #: Months differ in length, so only dates can be binned by them.
 MONTHS = "mo"
@@ -72,7 +72,7 @@ class _InBins(Statistical):
 class Binned(_InBins):
     """The last bin on an axis takes what is left."""
 
-    along: Along
+    along: ReducedAxes
     statistic: Statistic
     #: For every axis.
     sizes: Shape
@@ -138,7 +138,7 @@ class Binned(_InBins):
 class Grouped(_InBins):
     """The rows of a table or the dates of an array, by their coordinate. That axis is not cut."""
 
-    along: Along
+    along: ReducedAxes
     statistic: Statistic
     #: For each row.
     groups: Any

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import array_module, to_host
-from voxwave.ops.reduce import ranks
-from voxwave.ops.reduce.moments import statistic_of
 from voxwave.ops.reduce.runs import Runs
-from voxwave.ops.reduce.statistics import Statistic
+from voxwave.ops.shared.statistics import ranks
+from voxwave.ops.shared.statistics.moments import statistic_of
+from voxwave.ops.shared.statistics.names import Statistic
 
 #: By name, an array with a value for each group; but ``values`` has their samples, end to end.
 Groups = dict[str, Any]

@@ -21,7 +21,7 @@ from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, 
 from voxwave.core.step import NOT_FINITE, Counts, Findings, Pairing, Reduction, Step, Tally
 from voxwave.ops.reduce import tallies
 from voxwave.ops.reduce.groups import Groups, combined, fields_for, of_samples, statistic_by_group
-from voxwave.ops.reduce.statistics import GEOMETRY, Statistic
+from voxwave.ops.shared.statistics.names import GEOMETRY, Statistic
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from voxwave.core.limits import require_memory
 from voxwave.core.measurements import Places
 from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Shape, spliced, whole
-from voxwave.ops.reduce.along import Along
-from voxwave.ops.reduce.statistics import Statistic
+from voxwave.ops.shared.statistics.names import Statistic
+from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
 
 
-def without_axes(along: Along, statistic: Statistic, dtype: DType) -> Description:
+def without_axes(along: ReducedAxes, statistic: Statistic, dtype: DType) -> Description:
     source = along.source
     spans = [
         range(1) if axis in along.axes else span for axis, span in enumerate(whole(source.shape))

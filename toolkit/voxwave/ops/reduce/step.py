@@ -20,12 +20,17 @@ from voxwave.core.regions import whole
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, whole_number
 from voxwave.ops.reduce import result
-from voxwave.ops.reduce.along import Along
 from voxwave.ops.reduce.binning import MONTHS, Binned, Grouped, group_rows, parse_bin, samples_in
-from voxwave.ops.reduce.bound import cost_of, statistics_of
-from voxwave.ops.reduce.histogram import histogram_of
 from voxwave.ops.reduce.objects import ByLabel
-from voxwave.ops.reduce.statistics import GEOMETRY, Statistic, parse_statistics
+from voxwave.ops.shared.statistics.histogram import histogram_of
+from voxwave.ops.shared.statistics.names import GEOMETRY, Statistic, parse_statistics
+from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
+from voxwave.ops.shared.statistics.steps import (
+    cost_of,
+    ignores_missing,
+    require_samples,
+    statistics_of,
+)
 
 
 def reduce_step(
@@ -71,19 +76,6 @@ def reduce_step(
     )
 
 
-def ignores_missing(source: Description, nan: str | None) -> bool:
-    wanted = nan == "ignore" if nan else source.metadata.nodata is not None
-    return wanted and source.dtype.kind in "fc"
-
-
-def require_samples(along: Along, statistics: Sequence[Statistic]) -> None:
-    needy = (one for one in statistics if one.name.endswith(("min", "max", "otsu", "histogram")))
-    if not along.length and (first := next(needy, None)):
-        raise ShapeError(
-            f"there is no {first.name} of no samples: the shape is {along.source.shape}"
-        )
-
-
 @dataclass(frozen=True)
 class Reduce(Step):
     statistics: tuple[Statistic, ...]
@@ -109,7 +101,7 @@ class Reduce(Step):
     def bind(self, source: Description, *others: Description) -> BoundStep:
         widths = self._widths(source)
         axes = tuple(widths) if self.widths else tuple(chosen_axes(self.axes, source.axes))
-        along = Along(source, axes, ignores_missing(source, self.nan))
+        along = ReducedAxes(source, axes, ignores_missing(source, self.nan))
         statistics = self.statistics or (Statistic("histogram"),)
         types = [one.dtype(source.dtype, self.precision) for one in statistics]
         if not self.widths:
@@ -137,7 +129,7 @@ class Reduce(Step):
 
 
 def _binned(
-    along: Along, widths: dict[int, Quantity], statistic: Statistic, dtype: DType
+    along: ReducedAxes, widths: dict[int, Quantity], statistic: Statistic, dtype: DType
 ) -> Binned | Grouped:
     source = along.source
     for axis, width in widths.items():
@@ -162,7 +154,7 @@ def _binned(
 
 @dataclass(eq=False)
 class _Array(Composite):
-    along: Along
+    along: ReducedAxes
     statistic: Statistic
     output: Description
 
@@ -185,7 +177,11 @@ class _Table(Composite):
     picture = "statistics"
 
     def __init__(
-        self, along: Along, statistics: tuple[Statistic, ...], bins: int | None, like: Description
+        self,
+        along: ReducedAxes,
+        statistics: tuple[Statistic, ...],
+        bins: int | None,
+        like: Description,
     ):
         self._along, self._statistics, self.bins, self._dtype = along, statistics, bins, like.dtype
         self.names = ("low", "high", "count") if bins else tuple(one.name for one in statistics)

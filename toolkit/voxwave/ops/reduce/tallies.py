@@ -11,7 +11,7 @@ from voxwave.core.regions import ceil_div
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.ops.reduce.groups import Groups
-from voxwave.ops.reduce.statistics import Statistic
+from voxwave.ops.shared.statistics.names import Statistic
 
 MOST_AXES = 3
 _STATISTICS = {"count", "size", "sum", "mean", "min", "max", "centroid", "bbox"}

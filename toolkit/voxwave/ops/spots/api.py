@@ -3,8 +3,8 @@
 from typing import Any
 
 from voxwave.data.table import Table
-from voxwave.ops.calling import argument, call
-from voxwave.ops.filters.api import Axes, Lengths
+from voxwave.ops.shared.calling import argument, call
+from voxwave.ops.shared.signatures import Axes, Lengths
 from voxwave.ops.spots.step import spots_step
 
 

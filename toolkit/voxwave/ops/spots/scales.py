@@ -18,9 +18,9 @@ from voxwave.core.dtypes import DType, real_type
 from voxwave.core.regions import Box, Shape, index_of, shape_of, size_of
 from voxwave.core.step import Findings, Tally
 from voxwave.core.units import Quantity
-from voxwave.ops.filters.bound import BoundFilter
-from voxwave.ops.filters.gaussian import gaussian_taps
-from voxwave.ops.filters.steps import Log
+from voxwave.ops.shared.separable.bound import BoundFilter
+from voxwave.ops.shared.separable.gaussian import gaussian_taps
+from voxwave.ops.shared.separable.steps import Log
 from voxwave.ops.spots.noise import Lattice
 
 T = TypeVar("T")

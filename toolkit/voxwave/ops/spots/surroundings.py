@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.ops.filters.extension import folded
+from voxwave.ops.shared.edges.extension import folded
 from voxwave.ops.spots import noise
 from voxwave.ops.spots.peaks import Field, Site, only
 

@@ -1,0 +1,1 @@
+"""Choosing the device, the memory and the blocks."""

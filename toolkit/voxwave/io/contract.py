@@ -1,0 +1,192 @@
+"""What every format offers: a record of what it can hold, a source to read, and a sink to write."""
+
+import errno
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any
+
+from voxwave.core.axes import PerAxis
+from voxwave.core.csr import Csr
+from voxwave.core.description import Description
+from voxwave.core.errors import FileError, FormatError
+from voxwave.core.inputs import HostArray, Input
+from voxwave.core.regions import Box, Shape
+from voxwave.io.chunking import choose_chunks
+from voxwave.io.registry import format_named
+
+if TYPE_CHECKING:
+    from voxwave.io.opening import Reading
+    from voxwave.io.writing import Output, WriteOptions
+
+#: The size of the buffers through which data is reordered or converted on its way.
+SCRATCH_BYTES = 2**20
+
+
+class SeveralArrays(FormatError):
+    """The file holds several arrays, and ``--select`` does not say which to read."""
+
+    def __init__(self, select: str | None, contents: Mapping[str, str]) -> None:
+        problem = (
+            "the file holds several arrays" if select is None else f"there is no array {select}"
+        )
+        lines = [f"{key} ({summary})" for key, summary in contents.items()]
+        shown = "; ".join(lines[:12]) + ("; ..." if lines[12:] else "")
+        super().__init__(f"{problem}; choose one with --select: {shown}")
+        self.contents = contents
+
+
+def choose_array(select: str | None, contents: Mapping[str, str], likely: Sequence[str]) -> str:
+    """The key that ``--select`` gives, or else the only likely one."""
+    if select in contents or (select is None and len(likely) == 1):
+        return likely[0] if select is None else select
+    if not contents:
+        raise FormatError("the file holds no array of numbers")
+    # The likely ones first, since info shows the first.
+    raise SeveralArrays(select, {key: contents[key] for key in (*likely, *contents)})
+
+
+class Format(ABC):
+    """Its module is imported for every input, so it imports what is slow only in its methods."""
+
+    name: str
+    #: As messages name a file of it.
+    title: str
+    #: Those that are written, the usual one first.
+    extensions: tuple[str, ...]
+    #: Those that a folder stands for, if they are not the same.
+    in_folders: tuple[str, ...] | None = None
+    #: Whether results are written in this format because their input was.
+    is_written_back = True
+    #: Without one, a format gets only the content that no other takes.
+    has_signature = True
+    #: Whether it is read only where options describe it.
+    needs_layout = False
+    compressions: tuple[str, ...] = ()
+    dialects: tuple[str, ...] = ()
+    #: Text may go to a terminal, and takes long to parse.
+    is_text = False
+    #: What it can hold: the named columns of a table, or only its series; a sparse matrix.
+    holds_columns = holds_series = holds_sparse = False
+    #: Whether it can say which number marks missing samples.
+    holds_nodata = False
+    #: Whether a file of it keeps the times of evenly spaced rows.
+    holds_rate = False
+    #: Whether it keeps the listed positions of an axis beside an array.
+    holds_coordinates = False
+    #: For a complex result of real data.
+    complex_advice = ""
+
+    def recognises(self, start: bytes) -> bool:
+        return False
+
+    @abstractmethod
+    def open(self, reading: "Reading") -> "Source":
+        """The source is to close ``reading.file``."""
+
+    @abstractmethod
+    def create(self, output: "Output", description: Description) -> "Sink": ...
+
+    def write_sparse(self, file: IO[bytes], matrix: Csr, compress: str) -> None:
+        raise NotImplementedError
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        """For the result of an input in this format: image, table or array, if it cannot be too."""
+        return None
+
+    def grain(self, description: Description, options: "WriteOptions") -> Shape | None:
+        """The parts that are best written whole, if there are any."""
+        return None
+
+    def least_bytes(self, description: Description) -> int:
+        """Of an uncompressed file."""
+        return description.nbytes
+
+    def companions(self, path: str) -> Sequence[str]:
+        """The other files of a set that this one belongs to."""
+        return ()
+
+    def several_arrays(self, path: str) -> Sequence[str]:
+        """Return the names of all that a file holds, or none if that is only one array.
+
+        An array's coordinates, coarser levels and sparse parts belong to it.
+        """
+        return ()
+
+    def facts(self, description: Description) -> dict[str, Any]:
+        """What ``info`` says of this format alone."""
+        return {}
+
+    @property
+    def is_store(self) -> bool:
+        return isinstance(self, StoreFormat)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return format_named, (self.name,)
+
+
+class ChunkedFormat(Format):
+    holds_coordinates = True
+
+    def chunks(self, of: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
+        """For an output. ``like`` holds the chunks of an input of the same shape."""
+        return choose_chunks(of, given, like)
+
+
+class StoreFormat(ChunkedFormat):
+    """A folder of chunks, which several machines can write at once: its sink can be pickled."""
+
+    #: A folder that holds any of these is read as a store, and called damaged if it is none.
+    documents: tuple[str, ...]
+
+    @abstractmethod
+    def is_valid(self, path: str) -> bool:
+        """Whether it surely is a store, so that it may be replaced."""
+
+    @abstractmethod
+    def unpacked_bytes(self, path: str) -> int: ...
+
+
+class Source(Input):
+    """An open file."""
+
+    format: Format
+    #: If the file holds several arrays: a summary of each by its key, and which of them this is.
+    contents: dict[str, str] | None = None
+    selected: str | None = None
+    #: The files that it reads, each with its ``stamp`` from when it was opened.
+    stamps: Mapping[str, object] = {}
+
+    def require_unchanged(self) -> None:
+        if any(stamp(path) != before for path, before in list(self.stamps.items())):
+            raise changed_input()
+
+
+def stamp(path: str | int) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def changed_input() -> FileError:
+    return FileError(errno.ESTALE, "it was removed or changed while it was read; run again")
+
+
+class Sink(ABC):
+    """An array being written. Boxes come from any thread, in any order, each sample once."""
+
+    #: What the format made of the data, once it is finished.
+    warnings: tuple[str, ...] = ()
+    #: Whether several threads write to it faster than one.
+    is_parallel = False
+
+    @abstractmethod
+    def write(self, box: Box, data: HostArray) -> None: ...
+
+    def finish(self) -> None:  # noqa: B027
+        """Complete the file, once every box is written."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of temporary files, whether finished or not."""

@@ -1,0 +1,143 @@
+"""FLAC sound, through libsndfile. Levels and encodings are as in WAV."""
+
+import errno
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from voxwave.core.description import Description
+from voxwave.core.errors import FormatError, load_extra
+from voxwave.core.inputs import HostArray
+from voxwave.core.limits import require_sane_expansion
+from voxwave.core.metadata import Metadata
+from voxwave.core.regions import Box, as_slice
+from voxwave.core.units import Quantity
+from voxwave.io.contract import SCRATCH_BYTES, Sink, Source
+from voxwave.io.formats.wav import SoundFormat
+from voxwave.io.formats.wav.writer import WavSink, encoding_of
+from voxwave.io.publish.destination import Destination
+
+if TYPE_CHECKING:
+    from voxwave.io.opening import Reading
+    from voxwave.io.writing import Output
+
+_ENCODINGS = {"PCM_S8": "u8", "PCM_16": "i16", "PCM_24": "i24"}
+_MOST_CHANNELS, _MOST_FRAMES = 8, 2**36
+_BATCH_FRAMES = SCRATCH_BYTES // 8
+
+
+@contextmanager
+def _damage_as_errors() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = getattr(error, "error_string", error)
+        raise FormatError(
+            f"the FLAC file is damaged or cut short ({cause}); copy it again"
+        ) from error
+
+
+def _opened(file: IO[bytes], *mode: Any, **settings: Any) -> Any:
+    """libsndfile may close a descriptor that it fails on, so it gets one of its own."""
+    soundfile = load_extra("sound", "FLAC")
+    os.lseek(file.fileno(), 0, os.SEEK_SET)
+    return soundfile.SoundFile(os.dup(file.fileno()), *mode, **settings)
+
+
+class _FlacSource(Source):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.format, self._lock = file, FLAC, threading.Lock()
+        with _damage_as_errors():
+            self._sound = sound = _opened(file)
+        if sound.frames >= _MOST_FRAMES:
+            raise FormatError(
+                "this FLAC was written to a pipe, and lacks its length; decode it with flac -d"
+            )
+        shape = (sound.frames, sound.channels)[: 1 + (sound.channels > 1)]
+        encoding = _ENCODINGS.get(sound.subtype, "i32")
+        dtype = np.dtype(np.float32 if encoding in ("u8", "i16") else np.float64)
+        spacing = (Quantity(1 / sound.samplerate, "s"), None)[: len(shape)]
+        self.description = Description.labelled(
+            shape, dtype, "TC"[: len(shape)], spacing, Metadata(encoding=encoding)
+        )
+        self.grain = (1,) * len(shape)
+        require_sane_expansion(self.description.size, os.fstat(file.fileno()).st_size)
+
+    def read(self, box: Box, out: HostArray) -> None:
+        channels = as_slice(box[1]) if box[1:] else 0
+        with self._lock, _damage_as_errors():
+            self._sound.seek(box[0].start)
+            for start in range(0, len(box[0]), _BATCH_FRAMES):
+                target = out[start : start + _BATCH_FRAMES]
+                frames = self._sound.read(len(target), self.description.dtype.name, always_2d=True)
+                if len(frames) < len(target):
+                    raise RuntimeError("its samples end early")
+                target[...] = frames[:, channels]
+
+    def close(self) -> None:
+        self._sound.close()
+        self._file.close()
+
+
+class _FlacSink(Sink):
+    """Blocks come in any order, so they wait as a WAV."""
+
+    def __init__(self, destination: Destination, description: Description) -> None:
+        load_extra("sound", "FLAC")
+        if not description.size or description.shape[1:] > (_MOST_CHANNELS,):
+            raise FormatError(
+                f"FLAC holds 1 to {_MOST_CHANNELS} channels with samples in them, not shape "
+                f"{description.shape}; write .wav"
+            )
+        self._file = destination.file
+        self._spool = tempfile.TemporaryFile(dir=destination.folder)  # noqa: SIM115
+        self._wav = WavSink(self._spool.fileno(), description, _ENCODINGS.values())
+
+    def write(self, box: Box, data: HostArray) -> None:
+        self._wav.write(box, data)
+
+    def finish(self) -> None:
+        self._wav.finish()
+        self.warnings = self._wav.warnings
+        with _opened(self._spool) as wav:
+            layout = wav.samplerate, wav.channels, wav.subtype.replace("U8", "S8")
+            try:
+                with _opened(self._file, "w", *layout, format="FLAC") as flac:
+                    for frames in wav.blocks(_BATCH_FRAMES, dtype="int32"):
+                        flac.write(frames)
+                # libsndfile does not tell of a last write that fails.
+                with _opened(self._file) as written:
+                    written.seek(wav.frames - 1)
+                    assert len(written.read(1))
+            except (RuntimeError, AssertionError) as error:
+                cause = f"the disk may be full, or FLAC cannot hold {wav.samplerate} Hz"
+                raise OSError(errno.EIO, cause) from error
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+class _Flac(SoundFormat):
+    name, title, extensions = "flac", "a FLAC file", (".flac",)
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith(b"fLaC") or (start.startswith(b"ID3") and b"fLaC" in start)
+
+    def open(self, reading: "Reading") -> Source:
+        return _FlacSource(reading.file)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        return _FlacSink(output.destination, description)
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        """The next command in a pipe gets computed sound unrounded, however loud it is."""
+        is_float = encoding_of(result) not in _ENCODINGS.values()
+        return super().stand_in(result, is_piped) or ("sound" if is_piped and is_float else None)
+
+
+FLAC = _Flac()

@@ -1,0 +1,46 @@
+"""HDF5, and NetCDF-4, which is a way of using it."""
+
+from typing import TYPE_CHECKING
+
+from voxwave.core.description import Description
+from voxwave.io.contract import ChunkedFormat, Sink, Source
+
+if TYPE_CHECKING:
+    from voxwave.io.opening import Reading
+    from voxwave.io.writing import Output
+
+
+class _Hdf5(ChunkedFormat):
+    holds_nodata = holds_rate = True
+    name, title, extensions = (
+        "hdf5",
+        "an HDF5 file",
+        (".h5", ".hdf5", ".nc", ".nc4", ".hdf", ".he5"),
+    )
+    in_folders = (*extensions, ".ims", ".nwb", ".nxs")
+    compressions = ("zlib",)
+    holds_series = True
+
+    def recognises(self, start: bytes) -> bool:
+        return any(start.startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048, 4096))
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.io.formats.hdf5.reader import open_hdf5
+
+        return open_hdf5(reading)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.io.formats.hdf5.writer import Hdf5Sink
+
+        chunks = output.chunks or self.chunks(description, output.options.chunks, None)
+        is_netcdf = output.name.lower().endswith((".nc", ".nc4"))
+        return Hdf5Sink(output.destination, description, chunks, output.options.compress, is_netcdf)
+
+    def several_arrays(self, path: str) -> list[str]:
+        from voxwave.io.formats.hdf5.inventory import list_arrays
+
+        names = list_arrays(path)
+        return names if len(names) > 1 else []
+
+
+HDF5 = _Hdf5()

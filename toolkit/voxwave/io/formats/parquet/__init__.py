@@ -1,0 +1,41 @@
+"""Tables in Parquet."""
+
+from typing import TYPE_CHECKING
+
+from voxwave.core.description import Description
+from voxwave.io.contract import Format, Sink, Source
+
+if TYPE_CHECKING:
+    from voxwave.io.opening import Reading
+    from voxwave.io.writing import Output
+
+#: The key in a field's metadata for a zone that has no name: its ``ObservedZone``, in JSON.
+CLOCK_CHANGES = b"voxwave.clock_changes"
+
+
+class _Parquet(Format):
+    name, title, extensions = "parquet", "a Parquet file", (".parquet", ".pq")
+    compressions = ("zlib", "zstd")
+    holds_columns = holds_series = True
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith(b"PAR1") and start[4:5] == b"\x15"  # as Thrift's first field is
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.io.formats.parquet.reader import open_parquet
+
+        return open_parquet(reading.file, reading.options)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.io.formats.parquet.writer import ParquetSink
+
+        return ParquetSink(output.destination, description, output.options.compress)
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        return None if len(result.shape) <= 2 else "array"
+
+    def least_bytes(self, description: Description) -> int:
+        return 0
+
+
+PARQUET = _Parquet()

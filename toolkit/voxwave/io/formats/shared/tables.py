@@ -1,0 +1,193 @@
+"""A table as a source, whose columns are held in memory; and as a sink."""
+
+import math
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.columns import FREQUENCY, Column, Columns
+from voxwave.core.coordinates import Grid
+from voxwave.core.description import Description
+from voxwave.core.errors import FormatError
+from voxwave.core.inputs import HeldArray, HostArray
+from voxwave.core.regions import Box, as_slice
+from voxwave.core.units import Quantity, simplest, unit_in_name
+from voxwave.data.tabulating import Tabulation, complex_names, name_and_unit, tabulate
+from voxwave.io.contract import Format, Sink, Source
+from voxwave.io.plain_array import RawArray
+from voxwave.io.views.declared import numbers_among
+
+# In steps: a start this near to a whole number of them is one.
+_ROUNDING = 1e-6
+
+
+class TableSource(HeldArray, Source):
+    def __init__(
+        self,
+        found: Format,
+        columns: Sequence[Column],
+        rules: Tabulation,
+        notes: Sequence[str],
+        missing: Sequence[str] = (),
+    ) -> None:
+        if marks := numbers_among(missing):
+            columns = [_without_marks(column, marks) for column in columns]
+        series, description, more_notes = tabulate(columns, rules)
+        super().__init__(series, description)
+        self.format, self.warnings = found, (*notes, *more_notes)
+
+
+def _without_marks(column: Column, marks: Sequence[float]) -> Column:
+    values = column.values
+    if values.dtype.kind not in "iuf":
+        return column
+    with np.errstate(over="ignore"):
+        found = np.isin(values, np.array(marks, values.dtype if values.dtype.kind == "f" else None))
+    return replace(column, values=np.where(found, np.nan, values)) if found.any() else column
+
+
+def records_as_table(
+    source: Source, rules: Tabulation, missing: Sequence[str], encoding: str | None = None
+) -> Source:
+    """A structured array, with a column for each field."""
+    with source:
+        shape, dtype = source.description.shape, source.description.dtype
+        names = dtype.names or ()
+        if len(shape) > 1 or any(dtype[name].shape or dtype[name].kind == "V" for name in names):
+            raise FormatError("a structured array must be a table: 1-D, with one value a field")
+        records = source.load().reshape(-1)
+    columns = [
+        Column(name, _as_text(records[name], encoding), place) for place, name in enumerate(names)
+    ]
+    table = TableSource(source.format, columns, rules, (), missing)
+    table.contents, table.selected = source.contents, source.selected
+    return table
+
+
+def _as_text(values: HostArray, encoding: str | None) -> HostArray:
+    """Bytes become strings; other values stay as they are."""
+    if values.dtype.kind not in "SO" or not len(values):
+        return values.astype(str) if values.dtype.kind == "S" else values
+    if not all(isinstance(cell, bytes) for cell in values.tolist()):
+        raise FormatError("a field of this table holds neither numbers nor text")
+    from voxwave.io.formats.text.records import decoded  # slow to import
+
+    joined = b"\0".join(cell.replace(b"\0", b" ") for cell in values.tolist())
+    return np.array(decoded(joined, encoding).split("\0"), object)
+
+
+class _Positions:
+    """Of evenly spaced rows, worked out for each slice that is asked for."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+
+    def __getitem__(self, rows: slice) -> HostArray:
+        grid, index = self._grid, np.arange(rows.start, rows.stop)
+        # Dividing whole numbers gives 0.3 where multiplying gives 0.30000000000000004.
+        step, first = simplest(grid.step), grid.start / grid.step
+        if abs(first - round(first)) > _ROUNDING:
+            return np.asarray(grid.at(index))
+        return (index + float(round(first))) * step.numerator / step.denominator + 0.0
+
+
+def row_positions(description: Description) -> Column | None:
+    """Return the column that says where each row lies, under a header that names its unit.
+
+    That of a grid has no array, but gives the values for any slice.
+    """
+    if not description.shape:
+        return None
+    axis, is_table = description.dimensions[0], description.metadata.table is not None
+    own = axis.coordinate
+    if isinstance(own, Column):
+        shown = own.as_dates()
+        if is_table:
+            return replace(shown, name=shown.name and _with_unit(shown.name, shown))
+        name = shown.name or axis.name or ("time" if axis.letter == "T" else description.names[0])
+        return replace(shown, name=_with_unit(name, shown), place=0)
+    if own is None or not own.unit:
+        return None
+    is_time = Quantity(1, own.unit).measures == "time"
+    has_series = math.prod(description.shape[1:]) == 1 or description.channel_axis == 1
+    if not (is_time or axis.letter == "T" or has_series):
+        return None  # an image is written as a plain matrix
+    return Column(f"{'time' if is_time else 'x'} ({own.unit})", _Positions(own), unit=own.unit)
+
+
+def _with_unit(name: str, column: Column) -> str:
+    unit = column.unit or dict(column.attributes).get("units")
+    if not unit or unit == "1" or column.values.dtype.kind not in "iuf":
+        return name
+    stem, named = name_and_unit(name)
+    is_named = unit in (named, unit_in_name(stem)) or name.endswith((f"({unit})", f"_{unit}"))
+    # A spectrum's own name says its unit, unless that is Hz.
+    is_named = is_named or (stem == FREQUENCY and (unit == "Hz" or name != FREQUENCY))
+    return name if is_named else f"{name} ({unit})"
+
+
+class TableSink(Sink):
+    """The series wait in a temporary file until every block has come. ``finish`` takes them."""
+
+    def __init__(self, folder: str | None, description: Description) -> None:
+        shape, dtype = description.shape, description.dtype
+        if len(shape) > 2 or 0 in shape[1:] or dtype.kind not in "biufcUSOMm":
+            raise FormatError(
+                f"a table cannot hold {dtype} of shape {shape}; "
+                "write an NPY file, or take a part with --slice"
+            )
+        self.description, (self.rows, self.series) = description, (*shape, 1, 1)[:2]
+        self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._waiting = RawArray(self._spool.fileno(), 0, (self.rows, self.series), dtype)
+        #: Python's strings cannot wait in a file.
+        self._held = np.empty((self.rows, self.series), dtype) if dtype.hasobject else None
+        table = description.metadata.table or Columns()
+        #: The columns beside the series, by their places.
+        self.carried = [column for column in (row_positions(description), *table.text) if column]
+        self.carried.sort(key=lambda column: column.place)
+
+    def write(self, box: Box, data: HostArray) -> None:
+        rows, series = (*box, range(1), range(1))[:2]
+        data = data.reshape(len(rows), len(series))
+        if self._held is None:
+            self._waiting.write((rows, series), data)
+        else:
+            self._held[as_slice(rows), as_slice(series)] = data
+
+    def batches(self, cells: int) -> list[range]:
+        length = max(1, cells // (self.series + len(self.carried)))
+        return [range(self.rows)[row : row + length] for row in range(0, self.rows, length)]
+
+    def values(self, rows: range) -> HostArray:
+        """With a column for each part of a complex series."""
+        if self._held is not None:
+            return self._held[as_slice(rows)]
+        series = np.empty((len(rows), self.series), self.description.dtype)
+        if rows:
+            self._waiting.read((rows, range(self.series)), series)
+        return series.view(series.real.dtype) if series.dtype.kind == "c" else series
+
+    def names(self, is_optional: bool) -> list[str] | None:
+        """Of all columns. With ``is_optional``, None where they would all be made up."""
+        names = list(self.description.metadata.channel_names)
+        is_complex = self.description.dtype.kind == "c"
+        if len(names) != self.series:
+            if is_optional and not is_complex and not any(column.name for column in self.carried):
+                return None
+            numbered = [f"series{number}" for number in range(self.series)]
+            names = numbered if self.series > 1 else [self.description.metadata.name]
+        names = complex_names(names) if is_complex else ["value"] if names == [""] else names
+        return self.with_carried(names, lambda column: column.name)
+
+    def with_carried(self, series: list[Any], make: Any) -> list[Any]:
+        for column in self.carried:
+            series.insert(column.place, make(column))
+        return series
+
+    def close(self) -> None:
+        self._spool.close()

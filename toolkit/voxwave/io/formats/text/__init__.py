@@ -1,0 +1,43 @@
+"""Tables in text: CSV, TSV, and columns between spaces."""
+
+import re
+from typing import TYPE_CHECKING
+
+from voxwave.core.description import Description
+from voxwave.io.contract import Format, Sink, Source
+
+if TYPE_CHECKING:
+    from voxwave.io.opening import Reading
+    from voxwave.io.writing import Output
+
+_UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+
+
+class _Text(Format):
+    has_signature, is_text, holds_columns, holds_series = False, True, True, True
+
+    def __init__(self, name: str, delimiter: str, *more_extensions: str) -> None:
+        self.name, self.title, self._delimiter = name, f"a {name.upper()} file", delimiter
+        self.extensions = (f".{name}", *more_extensions)
+
+    def recognises(self, start: bytes) -> bool:
+        is_binary = re.search(rb"[\0-\x08\x0e-\x19\x1c-\x1f]", start[:512])
+        return start.startswith(_UNICODE_MARKS) or not is_binary
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.io.formats.text.reader import open_text
+
+        return open_text(reading.file, reading.path, reading.options.text, reading.options.table)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.io.formats.text.writer import TextSink
+
+        return TextSink(output.destination, description, self._delimiter)
+
+    def stand_in(self, result: Description, is_piped: bool) -> str | None:
+        return None if len(result.shape) <= 2 else "array"
+
+
+CSV, TSV, TXT = _Text("csv", ","), _Text("tsv", "\t"), _Text("txt", " ", ".dat")
+# Such a file is more often a note than a table.
+TXT.in_folders = ()

@@ -1,0 +1,85 @@
+"""TIFF in its dialects: plain, ImageJ, OME, GeoTIFF, and those of microscopes."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from voxwave.core.choices import DIALECTS
+from voxwave.core.description import Description
+from voxwave.core.regions import Shape
+from voxwave.io.contract import Format, Sink, Source
+
+if TYPE_CHECKING:
+    from voxwave.io.opening import Reading
+    from voxwave.io.writing import Output, WriteOptions
+
+
+class TiffExtras(NamedTuple):
+    """What a TIFF hands on to the TIFF of its result, as ``Metadata.extras``."""
+
+    #: plain, imagej or ome.
+    dialect: str = "plain"
+    orientation: int | None = None
+    #: ImageJ's display mode.
+    imagej_mode: str | None = None
+
+
+def extras_of(description: Description) -> TiffExtras:
+    extras = description.metadata.extras
+    return extras if isinstance(extras, TiffExtras) else TiffExtras()
+
+
+class _Tiff(Format):
+    name, title = "tiff", "a TIFF"
+    extensions = (".tif", ".tiff", ".btf", ".tf8")
+    in_folders = (*extensions, ".lsm", ".stk", ".svs", ".qptiff", ".scn", ".bif", ".eer")
+    compressions, dialects = ("zlib", "zstd", "lzw"), DIALECTS
+    holds_nodata = holds_coordinates = True
+    complex_advice = (
+        "viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift"
+    )
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
+
+    def open(self, reading: "Reading") -> Source:
+        from voxwave.io.formats.tiff.opening import open_tiff
+
+        return open_tiff(reading)
+
+    def create(self, output: "Output", description: Description) -> Sink:
+        from voxwave.io.formats.tiff.choosing import Target
+        from voxwave.io.formats.tiff.sidecars import refuse_stale_sidecars
+        from voxwave.io.formats.tiff.writer import tiff_sink
+
+        refuse_stale_sidecars(output.name)
+        target = Target.of(output.name, output.options.dialect)
+        return tiff_sink(output.destination, target, description, output.options.compress)
+
+    def grain(self, description: Description, options: "WriteOptions") -> Shape | None:
+        from voxwave.io.formats.tiff.choosing import arranged
+        from voxwave.io.formats.tiff.compressing import strip_shape
+
+        if options.compress == "none" or not description.shape:
+            return None
+        stored, order = arranged(description, options.dialect)
+        return tuple(strip_shape(stored)[order.index(axis)] for axis in range(len(order)))
+
+    def companions(self, path: str) -> Sequence[str]:
+        from voxwave.io.formats.tiff.opening import files_of_set
+        from voxwave.io.formats.tiff.sidecars import sidecars_of
+
+        return [*files_of_set(path), *sidecars_of(path)]
+
+    def several_arrays(self, path: str) -> list[str]:
+        from voxwave.io.formats.tiff.inventory import several_series
+
+        return several_series(path)
+
+    def facts(self, description: Description) -> dict[str, Any]:
+        from voxwave.io.formats.tiff.placement import placement_for
+
+        is_placed = placement_for(description) is not None
+        return {"dialect": "geotiff" if is_placed else extras_of(description).dialect}
+
+
+TIFF = _Tiff()

@@ -1,0 +1,147 @@
+"""Opening a TIFF: checking it, and choosing the series that is its data."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import tifffile
+
+from voxwave.core.axes import UNLABELLED
+from voxwave.core.errors import FormatError
+from voxwave.core.regions import format_shape
+from voxwave.io.contract import SeveralArrays, Source
+from voxwave.io.formats.tiff import imagej, scanimage
+from voxwave.io.formats.tiff.colours import Lab, colour_warnings, holds_lab, true_colours
+from voxwave.io.formats.tiff.damage import (
+    check_page_chain,
+    check_plane_count,
+    damage_as_errors,
+    damaged,
+)
+from voxwave.io.formats.tiff.instruments import has_overlapping_tiles
+from voxwave.io.formats.tiff.masks import with_mask
+from voxwave.io.formats.tiff.reader import TiffSource
+from voxwave.io.formats.tiff.values import with_declared_values
+from voxwave.io.opening import Reading, ReadOptions
+from voxwave.io.views.base import Paletted
+
+
+def open_tiff(reading: Reading) -> Source:
+    file, path = reading.file, reading.path
+    with ExitStack() as cleanup:
+        with damage_as_errors():
+            # With a path, tifffile can find the other files of a set.
+            opened = tifffile.TiffFile(path) if path else tifffile.TiffFile(file, name="pipe.tif")
+            tiff = cleanup.enter_context(opened)
+            check_page_chain(tiff)
+            check_plane_count(tiff)
+            source = _opened_series(reading, tiff)
+        cleanup.pop_all()
+    return source
+
+
+def _opened_series(reading: Reading, tiff: Any) -> Source:
+    options = reading.options
+    series, key, contents = _choose_series([*tiff.series, *_all_pages(tiff)], options.select)
+    keyframe, notes = series.keyframe, list[str]()
+    if series.kind == "bif" and options.select is None and has_overlapping_tiles(tiff, keyframe):
+        raise FormatError(
+            "its tiles overlap, and voxwave does not stitch them; convert it with bioformats2raw, "
+            f"or give --select {key} to read them side by side"
+        )
+    if series.kind == "scanimage":
+        series, notes = scanimage.sorted_series(tiff, series)
+    source: Source = TiffSource(reading.file, tiff, series, reading.cache)
+    if len(contents) > 1:
+        source.contents, source.selected = contents, key
+    source.warnings = (*notes, *colour_warnings(keyframe))
+    if tiff.is_imagej:
+        source.warnings += _assumed_z_step(source, tiff, keyframe, options)
+    source = with_declared_values(source, reading, tiff, keyframe)
+    if (colours := true_colours(tiff, series)) is not None:
+        source = Paletted(source, colours, options.nodata_as_nan)
+    if holds_lab(keyframe, source):
+        source = Lab(source, keyframe.bitspersample)
+    return source if keyframe.is_mask else with_mask(source, reading, tiff, keyframe)
+
+
+def _assumed_z_step(
+    source: Source, tiff: Any, keyframe: Any, options: ReadOptions
+) -> tuple[str, ...]:
+    step = source.description.named_spacing.get("z")
+    is_overruled = options.layout or (options.spacing and "z" in (options.spacing.keys or "z"))
+    is_imagejs = not (tiff.is_ome or tiff.is_micromanager) and imagej.leaves_out_spacing(
+        tiff.imagej_metadata or {}, keyframe
+    )
+    if not step or not is_imagejs or is_overruled:
+        return ()
+    return (f"it gives no z spacing, which for ImageJ means {step}; --spacing z=... sets another",)
+
+
+def files_of_set(path: str) -> list[str]:
+    with damage_as_errors(), tifffile.TiffFile(path) as tiff:
+        if not (tiff.is_ome or tiff.is_mmstack):
+            return []
+        check_page_chain(tiff)
+        check_plane_count(tiff)
+        in_sets = (series for series in tiff.series if series.is_multifile)
+        return list({page.parent.filehandle.path for one in in_sets for page in one if page})
+
+
+def _all_pages(tiff: Any) -> list[Any]:
+    """Return a further series to select, where planes were appended behind ImageJ's header."""
+    # Beyond 4 GB, ImageJ's chain of pages is not valid, and the header is all there is.
+    if [series.kind for series in tiff.series] != ["imagej"] or tiff.filehandle.size >= 2**32:
+        return []
+    first = tiff.series[0].keyframe
+    if len(tiff.pages) <= tiff.series[0].size // first.size:
+        return []
+    pages = [tiff.pages.get(index) for index in range(len(tiff.pages))]
+    planes = [page for page in pages if (page.shape, page.dtype) == (first.shape, first.dtype)]
+    if len(planes) <= tiff.series[0].size // first.size:
+        return []
+    shape, axes = (len(planes), *first.shape), UNLABELLED + first.axes
+    return [tifffile.TiffPageSeries(planes, shape, first.dtype, axes, kind="generic")]
+
+
+def _choose_series(
+    all_series: list[Any], select: str | None
+) -> tuple[Any, str | None, dict[str, str]]:
+    if not all_series:
+        raise damaged("it holds no image")
+    roles = [_role(series) for series in all_series]
+    contents = {
+        str(index): f"{format_shape(series.shape)} {series.axes} {series.dtype}{role}"
+        for index, (series, role) in enumerate(zip(all_series, roles, strict=True))
+    }
+    if select is None:
+        candidates = [index for index, role in enumerate(roles) if not role or len(roles) == 1]
+    else:
+        candidates = [index for index in range(len(roles)) if str(index) == select]
+    if len(candidates) == 1:
+        return all_series[candidates[0]], str(candidates[0]), contents
+    if stack := _appended([all_series[index] for index in candidates]):
+        return stack, None, contents
+    raise SeveralArrays(select, contents)
+
+
+def _appended(planes: list[Any]) -> Any:
+    """One stack, of like planes that were written one by one. None for anything else."""
+    kinds = {(one.kind, one.shape, one.axes, one.dtype, one.name, len(one)) for one in planes}
+    if len(kinds) != 1 or planes[0].kind not in ("shaped", "generic"):
+        return None
+    first = planes[0]
+    if len(first) != 1 or first.size != first.keyframe.size:
+        return None
+    pages, shape = [one[0] for one in planes], (len(planes), *first.keyframe.shape)
+    return tifffile.TiffPageSeries(
+        pages, shape, first.dtype, UNLABELLED + first.keyframe.axes, kind="generic"
+    )
+
+
+def _role(series: Any) -> str:
+    """What a series is, if it is clearly not the data."""
+    if series.keyframe.is_mask:
+        return ", a mask"
+    if series.keyframe.is_reduced or series.name.lower() in ("thumbnail", "label", "macro"):
+        return ", a thumbnail"
+    return ""

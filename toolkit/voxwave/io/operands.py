@@ -1,0 +1,132 @@
+"""What an option gives in place of a file or beside one: operands, and lists of positions."""
+
+import os
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxwave.core.columns import Column
+from voxwave.core.csr import from_dense
+from voxwave.core.description import Description
+from voxwave.core.errors import FormatError, ParameterError, errors_about, file_errors
+from voxwave.core.inputs import HostArray, Input, Opener, Operand
+from voxwave.core.regions import Box
+from voxwave.core.units import parse_number, parse_quantity
+from voxwave.data.sparse import SparseMatrix
+from voxwave.io.cache import SegmentCache
+from voxwave.io.contract import SeveralArrays, Source
+from voxwave.io.formats.text.spelling import is_clock, is_date
+from voxwave.io.input_file import InputFile
+from voxwave.io.opening import ReadOptions, open_source
+from voxwave.io.views.base import View
+
+
+@dataclass(frozen=True)
+class FileOperand(Operand):
+    file: InputFile
+    options: ReadOptions
+    #: Whether the step takes it as a sparse matrix: of a dense array, the entries that are not 0.
+    is_matrix: bool = False
+
+    def open(self, opener: Opener) -> Source:
+        return self.open_with(opener.cache)
+
+    def open_with(self, cache: SegmentCache) -> Source:
+        with errors_about(self.file.label), file_errors("read it"), ExitStack() as cleanup:
+            cleanup.callback(self.file.close)
+            try:
+                source = _Named(
+                    cleanup.enter_context(
+                        open_source(
+                            self.file, replace(self.options, wants_matrix=self.is_matrix), cache
+                        )
+                    ),
+                    self.file,
+                )
+            except SeveralArrays as several:
+                if self.options.select is not None:
+                    raise
+                raise FormatError(
+                    f"the file holds several arrays ({', '.join(several.contents)}), and --select "
+                    "is for the inputs; pass on one, as in "
+                    f"<(voxwave convert {self.file.name} --select KEY)"
+                ) from None
+            if self.is_matrix:
+                matrix = source.base.matrix or SparseMatrix._of(from_dense(source.base.load()))
+                bare = Description.bare(matrix.shape, matrix.dtype)
+                source.matrix, source.description = matrix, replace(bare, entries=matrix.nnz)
+            cleanup.pop_all()
+        return source
+
+
+class _Named(View):
+    """Its errors and warnings would otherwise pass for those of the main input."""
+
+    def __init__(self, base: Source, file: InputFile) -> None:
+        super().__init__(base)
+        self._file = file
+        self.warnings = tuple(f"{file.label}: {message}" for message in base.warnings)
+
+    def read(self, box: Box, out: HostArray) -> None:
+        with errors_about(self._file.label), file_errors("read it"):
+            self.base.read(box, out)
+
+    def require_unchanged(self) -> None:
+        with errors_about(self._file.label):
+            self.base.require_unchanged()
+
+    def close(self) -> None:
+        self.base.close()
+        self._file.close()
+
+
+def positions_in(source: Input, name: str | None) -> Column:
+    """All of its values; but of a table with a header, one column.
+
+    That is the one with this name, or else its coordinate, or else its first.
+    """
+    metadata, coordinate = source.description.metadata, source.description.coordinate(0)
+    names = metadata.channel_names if metadata.table else ()
+    if coordinate and name not in names:
+        return replace(coordinate, name="")
+    values = source.load()
+    if names[1:]:
+        values = values[:, names.index(name) if name in names else 0]
+    elif metadata.table and len(values) == 1:  # a list on one line
+        values = values.reshape(-1)
+    return Column("", values, utc_offset=metadata.utc_offset)
+
+
+def listed_positions(text: str, date_order: str | None) -> Column | None:
+    """Numbers, lengths or dates between commas. None if the text is rather a file's name."""
+    items = [item.strip() for item in text.split(",")] if text.strip() else []
+    numbers = [parse_number(item) for item in items]
+    if all(isinstance(number, int | float) for number in numbers):
+        values = np.array(numbers, np.longdouble)
+        doubles = values.astype(np.float64)
+        return Column("", doubles if np.array_equal(doubles, values, equal_nan=True) else values)
+    if os.path.lexists(text):
+        return None
+    with suppress(ParameterError):
+        lengths = [parse_quantity(item) for item in items]
+        unit = next(length.unit for length in lengths if length.unit)
+        in_unit = [length.to(unit) if length.value else 0.0 for length in lengths]
+        return Column("", np.array(in_unit), unit=unit)
+    if all(map(is_date, items)) or all(map(is_clock, items)):
+        return _times(items, date_order)
+    return None
+
+
+def _times(items: list[str], date_order: str | None) -> Column:
+    import pyarrow as pa  # slow to import
+
+    from voxwave.io.formats.text.dates import parse_times
+    from voxwave.io.formats.text.numbers import BadCell
+
+    try:
+        times = parse_times(pa.array(items, pa.large_string()), date_order)
+    except BadCell as bad:
+        raise ParameterError(f"{items[bad.row]!r} {bad.problem}") from None
+    assert times
+    return Column("", times.values, utc_offset=times.utc_offset)

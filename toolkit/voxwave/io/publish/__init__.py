@@ -1,0 +1,1 @@
+"""Building an output out of sight, and giving it its name once it is whole."""

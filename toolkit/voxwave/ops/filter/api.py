@@ -1,0 +1,59 @@
+"""The public filter function."""
+
+from typing import Any
+
+from voxwave.core.blocks import to_host
+from voxwave.ops.filter.step import Weights, filter_step
+from voxwave.ops.shared.calling import argument, call
+from voxwave.ops.shared.signatures import Axes, Lengths
+
+
+def filter(
+    x: Any,
+    *,
+    lowpass: Any = None,
+    highpass: Any = None,
+    bandpass: Any = None,
+    bandstop: Any = None,
+    transition: Any = None,
+    kernel: Any = None,
+    correlate: bool = False,
+    axis: Axes | None = None,
+    axes: Axes | None = None,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    dtype: Any = None,
+    precision: Any = None,
+    layout: str | None = None,
+    spacing: Lengths | None = None,
+    out: Any = None,
+) -> Any:
+    """Keep or remove a band of frequencies, with zero phase; or convolve with a kernel.
+
+    Args:
+        x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
+        lowpass: The edge, where the gain is a half: "50Hz", a period such as "30h", or a number
+            of cycles a sample. ``highpass`` is alike, and ``bandpass`` and ``bandstop`` take two.
+        transition: The width of each edge. By default a fifth of the lowest.
+        kernel: Instead of a band, an array of weights, as for ``scipy.ndimage.convolve``.
+        correlate: Do not flip the kernel.
+        axis: By default time, or for a kernel the last signal axes. ``axes`` is the same.
+
+    The other arguments are those of ``smooth``.
+    """
+    weights, block = None, None
+    if kernel is not None:
+        own, block = argument(1, kernel)
+        weights = Weights.of(to_host(block), own.description)
+    bands = {"lowpass": lowpass, "highpass": highpass, "bandpass": bandpass, "bandstop": bandstop}
+    options = {
+        **bands,
+        "transition": transition,
+        "kernel": weights,
+        "correlate": correlate,
+        "axis": axes if axis is None else axis,
+        "mode": mode,
+        "cval": cval,
+        "precision": precision,
+    }
+    return call(filter_step, options, x, out, dtype, layout, spacing, [block])

@@ -1,0 +1,111 @@
+"""Correlating a tile with its halo by FFT, on either device."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Shape, ceil_div
+from voxwave.ops.fft.api import fft
+from voxwave.ops.shared.fourier.tapering import as_frames
+
+_SHORTEST_SEGMENT = 1024
+
+
+class Spectra:
+    def __init__(self, weights: Any, real: DType) -> None:
+        self._axes = tuple(axis for axis, length in enumerate(weights.shape) if length > 1)
+        self._flipped, self._real = np.flip(weights), real
+        self._witnesses = [
+            slice(1 if length > 1 and self._axes[1:] else None) for length in weights.shape
+        ]
+        # A GPU's is quick to make anew, and as large as its block.
+        self._on_host = lru_cache(maxsize=4)(self._host_spectrum)
+
+    def correlate(self, tile: Block, has_halo: bool = True) -> Block:
+        """A transform would spread a NaN over the tile; this keeps it to the kernel's reach."""
+        xp, product = array_module(tile), partial(self._product, has_halo=has_halo)
+        result = product(tile, "weights")
+        # Each result of a transform depends on all of its samples.
+        if math.isfinite(result[tuple(self._witnesses)].sum()):
+            return result
+        finite = xp.isfinite(tile)
+        result = product(xp.where(finite, tile, 0), "weights")
+        # Infinities of one sign give an infinity; anything else that is not finite gives NaN.
+        hits = xp.rint(product((~finite).astype(self._real), "reach"))
+        pull = xp.rint(product(xp.where(xp.isinf(tile), xp.sign(tile), 0), "signs"))
+        return xp.where(hits == 0, result, xp.where(abs(pull) == hits, pull * np.inf, np.nan))
+
+    def _kernel(self, kind: str) -> Any:
+        signs = np.sign(self._flipped)
+        values = {"weights": self._flipped, "signs": signs, "reach": abs(signs)}[kind]
+        return (values if self._axes[1:] else values.ravel()).astype(self._real)
+
+    def _host_spectrum(self, kind: str, sizes: Shape) -> Any:
+        return _forward(self._kernel(kind), sizes, self._axes if self._axes[1:] else (-1,))
+
+    def _product(self, tile: Block, kind: str, has_halo: bool) -> Block:
+        xp, halos = array_module(tile), [length - 1 for length in self._flipped.shape]
+
+        def circular(values: Block, sizes: Shape, axes: Shape) -> Block:
+            spectrum = _forward(values, sizes, axes)
+            spectrum *= (
+                _forward(xp.asarray(self._kernel(kind)), sizes, axes)
+                if on_gpu(tile)
+                else self._on_host(kind, sizes)
+            )
+            return _inverse(spectrum, sizes, axes)
+
+        if not has_halo:  # the transform's own zeros stand for it
+            sizes = tuple(_fast_length(tile.shape[a] + halos[a] // 2 + 1) for a in self._axes)
+            inner = (
+                slice(halo // 2, halo // 2 + n) for halo, n in zip(halos, tile.shape, strict=True)
+            )
+            return circular(tile, sizes, self._axes)[tuple(inner)]
+        if self._axes[1:]:
+            result = circular(
+                tile, tuple(_fast_length(tile.shape[a]) for a in self._axes), self._axes
+            )
+            return result[tuple(map(slice, halos, tile.shape))]
+        # A long line is cut into segments that overlap by the halo.
+        (axis,), halo = self._axes, max(halos)
+        size = min(
+            _fast_length(tile.shape[axis]), max(1 << (6 * halo).bit_length(), _SHORTEST_SEGMENT)
+        )
+        outputs, lines = tile.shape[axis] - halo, xp.moveaxis(tile, axis, -1)
+        padded = xp.zeros(
+            (*lines.shape[:-1], ceil_div(outputs, size - halo) * (size - halo) + halo), tile.dtype
+        )
+        padded[..., : lines.shape[-1]] = lines
+        result = circular(as_frames(padded, tile.ndim - 1, size, size - halo), (size,), (-1,))
+        return xp.moveaxis(
+            result[..., halo:].reshape(*lines.shape[:-1], -1)[..., :outputs], -1, axis
+        )
+
+
+def _forward(values: Block, sizes: Shape, axes: Shape) -> Block:
+    if on_gpu(values):
+        return fft(values, axes=axes, real=True, n=sizes)
+    import scipy.fft  # slow to import
+
+    return scipy.fft.rfftn(values, sizes, axes)
+
+
+def _inverse(spectrum: Block, sizes: Shape, axes: Shape) -> Block:
+    if on_gpu(spectrum):
+        return fft(spectrum, axes=axes, real=True, inverse=True, n=sizes)
+    import scipy.fft
+
+    return scipy.fft.irfftn(spectrum, sizes, axes, overwrite_x=True)
+
+
+@lru_cache(maxsize=64)
+def _fast_length(least: int) -> int:
+    odd_parts: Iterable[int] = (
+        3**a * 5**b * 7**c for a in range(4) for b in range(3) for c in range(2)
+    )
+    return min(odd << max((ceil_div(least, odd) - 1).bit_length(), 1) for odd in odd_parts)

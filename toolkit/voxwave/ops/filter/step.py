@@ -1,0 +1,192 @@
+"""The filter step: its parameters, and the kernel that they make for one input."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from voxwave.core.axes import AxisKey, axis_names, chosen_axes, parse_axes
+from voxwave.core.choices import BANDS, MODES, check_choice, precision_name
+from voxwave.core.description import Description
+from voxwave.core.dtypes import require_numbers, result_type
+from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.pairing import is_same_step
+from voxwave.core.regions import Shape
+from voxwave.core.step import Step
+from voxwave.core.units import Quantity, parse_real
+from voxwave.ops.filter.bands import band_taps, parse_frequency
+from voxwave.ops.filter.bound import BoundConvolve
+
+
+class Weights(NamedTuple):
+    """A kernel as a value, so that calls with the same one share their binding."""
+
+    shape: Shape
+    axes: str
+    spacing: tuple[Quantity | None, ...]
+    doubles: bytes
+
+    @classmethod
+    def of(cls, values: Any, description: Description) -> Self:
+        require_numbers(values.dtype)
+        if values.dtype.kind == "c":
+            raise DTypeError("the kernel must be real; filter with each of its parts in turn")
+        if not values.size or not values.ndim or not np.isfinite(values).all():
+            raise ParameterError("the kernel needs one or more taps, all of them finite")
+        return cls(
+            values.shape, description.axes, description.spacing, values.astype(np.float64).tobytes()
+        )
+
+
+def filter_step(
+    *,
+    kernel: Weights | None,
+    correlate: bool,
+    transition: Any,
+    axis: Any,
+    mode: str,
+    cval: Any,
+    precision: Any,
+    **bands: Any,
+) -> "Filter":
+    given = [band for band in BANDS if bands[band] is not None]
+    if len(given) + (kernel is not None) != 1:
+        raise ParameterError(
+            f"give exactly one of {', '.join(f'--{band}' for band in BANDS)} and --kernel"
+        )
+    check_choice("mode", mode, MODES[:-1])
+    edges: tuple[Quantity, ...] = ()
+    if given:
+        value = bands[given[0]]
+        parts = (
+            value.split(",")
+            if isinstance(value, str)
+            else value
+            if isinstance(value, Iterable) and not isinstance(value, Quantity)
+            else [value]
+        )
+        edges = tuple(parse_frequency(given[0], one) for one in parts)
+        if len(edges) != 1 + given[0].startswith("band"):
+            raise ParameterError(
+                "a band takes two edges, as in 1Hz,40Hz; a low or a high pass takes one"
+            )
+    elif transition is not None:
+        raise ParameterError("--transition is for a band, and not for --kernel")
+    width = None if transition is None else parse_frequency("transition", transition)
+    return Filter(
+        given[0] if given else None,
+        edges,
+        width,
+        kernel,
+        bool(correlate),
+        parse_axes(axis),
+        mode,
+        parse_real("cval", cval),
+        precision_name(precision),
+    )
+
+
+@dataclass(frozen=True)
+class Filter(Step):
+    band: str | None
+    edges: tuple[Quantity, ...]
+    transition: Quantity | None
+    kernel: Weights | None
+    correlates: bool
+    axes: tuple[AxisKey, ...] | None
+    mode: str
+    cval: float
+    precision: str | None
+    mixes_values = True
+
+    def bind(self, source: Description, *others: Description) -> BoundConvolve:
+        dtype = result_type(source.dtype, self.precision)
+        notes: dict[str, str] = {}
+        if self.kernel:
+            axes, weights = self._placed(self.kernel, source)
+            _require_same_spacing(self.kernel, source, self._lies_on(self.kernel, source, axes))
+        else:
+            axes = (
+                [source.axes.index("T")]
+                if self.axes is None and "T" in source.axes
+                else source.signal_axes(self.axes)
+            )
+            if len(axes) != 1:
+                raise ShapeError(
+                    f"a band filter runs along one axis, and the axes are {source.axes}; choose it "
+                    f"with --axis"
+                )
+            weights = band_taps(str(self.band), self.edges, self.transition, source, axes[0], notes)
+        # Even kernels are centred as in SciPy. Then it is a correlation.
+        weights = np.pad(weights, [(0, 1 - length % 2) for length in weights.shape])
+        source.require_even(axes)
+        source.require_no_mixing(axes, self.axes is not None)
+        return BoundConvolve(
+            source,
+            dtype,
+            axes,
+            weights if self.correlates else np.flip(weights),
+            self.mode,
+            self.cval,
+            notes,
+            self.band,
+        )
+
+    def _goes_by_labels(self, kernel: Weights, source: Description) -> bool:
+        return self.axes is None and set(kernel.axes) <= set(source.axes) - {"Q", "I", "T", "C"}
+
+    def _lies_on(self, kernel: Weights, source: Description, axes: list[int]) -> dict[int, int]:
+        """Return the input's axis for each axis of the kernel that has several taps."""
+        if self._goes_by_labels(kernel, source):
+            axes = [source.axes.index(label) for label in kernel.axes]
+        long = [own for own, length in enumerate(kernel.shape) if length > 1]
+        if len(axes) == len(kernel.shape):
+            return {own: axes[own] for own in long}
+        return dict(zip(long, axes, strict=False))
+
+    def _placed(self, kernel: Weights, source: Description) -> tuple[list[int], Any]:
+        """The axes that it lies on, in array order."""
+        weights = np.frombuffer(kernel.doubles).reshape(kernel.shape)
+        if self._goes_by_labels(kernel, source):
+            axes = [source.axes.index(label) for label in kernel.axes]
+            return sorted(axes), weights.transpose(np.argsort(axes))
+        axes = chosen_axes(self.axes, source.axes)
+        if weights.ndim > len(axes):  # as for taps that were saved as one row
+            weights = np.atleast_1d(weights.squeeze())
+        if self.axes is None and weights.ndim == len(source.shape):
+            axes = list(range(weights.ndim))
+        if weights.ndim > len(axes) or (self.axes and weights.ndim < len(axes)):
+            raise ShapeError(
+                f"a kernel of shape {kernel.shape} does not fit the axes "
+                f"{''.join(source.axes[a] for a in axes)}; choose its axes with --axes"
+            )
+        if weights.ndim <= len(longer := source.signal_axes(self.axes)) < len(axes):
+            axes = longer
+        return axes[len(axes) - weights.ndim :], weights
+
+
+def _require_same_spacing(kernel: Weights, source: Description, axes: dict[int, int]) -> None:
+    differences, steps, cuts, as_it_is = [], [], [], []
+    for own, axis in axes.items():
+        theirs, ours, name = kernel.spacing[own], source.spacing[axis], axis_names(kernel.axes)[own]
+        if not theirs or not ours or is_same_step(ours, theirs):
+            continue
+        differences.append(f"{theirs} against {ours} along {source.names[axis]}")
+        as_it_is.append(f"{source.names[axis]}={theirs}")
+        if theirs.measures == ours.measures:
+            steps.append(f"{name}={ours}")
+            # The new grid starts at the first tap, and must pass through the middle one.
+            ratio, middle = ours.to(theirs.unit) / theirs.value, (kernel.shape[own] - 1) / 2
+            if first := math.floor(middle - math.floor(middle / ratio + 1e-6) * ratio + 1e-3):
+                cuts.append(f"{name}={first}:")
+    if not differences:
+        return
+    resample = f"interp KERNEL --step {','.join(steps)}"
+    resample += f" --slice {','.join(cuts)}" if cuts else ""
+    resample = f"resample the kernel with {resample} and restore its sum with calc, or "
+    raise ShapeError(
+        f"the kernel's spacing is not the input's: {', '.join(differences)}; "
+        f"{resample if steps else ''}apply it as it is with --spacing {','.join(as_it_is)}"
+    )

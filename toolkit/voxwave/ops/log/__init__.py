@@ -1,0 +1,1 @@
+"""log: the Laplacian of Gaussian."""

@@ -1,0 +1,1 @@
+"""median: the median of each window."""

@@ -1,0 +1,1 @@
+"""save: writing the result so far, within a chain."""

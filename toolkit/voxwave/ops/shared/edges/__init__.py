@@ -1,0 +1,1 @@
+"""Halos, and what stands beyond the ends of an axis."""

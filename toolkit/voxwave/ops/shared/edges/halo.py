@@ -1,0 +1,72 @@
+"""What steps that look at a window of neighbours share: their halo, and tiles that hold it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Box, Selection, Shape, shape_of
+from voxwave.ops.shared.edges.extension import copy_extended, folded
+
+
+class Halo:
+    def __init__(
+        self, shape: Shape, before: Sequence[int], after: Sequence[int], mode: str
+    ) -> None:
+        self.shape, self.before, self.after, self.mode = shape, before, after, mode
+
+    def needs(self, region: Box) -> Selection:
+        return tuple(self._reach(axis, span)[0] for axis, span in enumerate(region))
+
+    def starts(self, region: Box) -> Shape:
+        """Where the region lies in its block."""
+        return tuple(self._reach(axis, span)[1] for axis, span in enumerate(region))
+
+    def grown(self, shape: Shape) -> Shape:
+        return tuple(map(sum, zip(shape, self.before, self.after, strict=True)))
+
+    def tile(self, block: Block, starts: Shape, box: Box, fill: float, dtype: DType) -> Block:
+        """A box of the region, counted from its start, with its halo."""
+        xp, sides = array_module(block), zip(starts, box, self.before, self.after, strict=True)
+        spans = [
+            range(at + span.start - low, at + span.stop + high) for at, span, low, high in sides
+        ]
+        for axis, (span, length) in enumerate(zip(spans, block.shape, strict=True)):
+            if max(-span.start, span.stop - length) >= length and self.mode != "constant":
+                block = block.take(xp.asarray(folded(np.array(span), length, self.mode)), axis)
+                spans[axis] = range(len(span))
+        copy_extended(
+            tile := xp.empty(shape_of(tuple(spans)), dtype), block, spans, self.mode, fill
+        )
+        return tile
+
+    def tile_shape(self, shape: Shape, samples: int) -> Shape:
+        """Of about so many samples, unless it would then be mostly halo."""
+        tile = list(shape)
+        while math.prod(tile) > samples:
+            sides = zip(tile, self.before, self.after, strict=True)
+            room = [n / (4 * (low + high) + 1) if n > 1 else 0 for n, low, high in sides]
+            if max(room) <= 1:
+                break
+            # Long rows keep NumPy's loops efficient.
+            axis = int(
+                np.argmax(
+                    [*room[:-1], room[-1] / 16 if max(room[:-1], default=0) > 1 else room[-1]]
+                )
+            )
+            tile[axis] = math.ceil(tile[axis] / 2)
+        return tuple(tile)
+
+    def _reach(self, axis: int, span: range) -> tuple[tuple[range, ...], int]:
+        length, radius = self.shape[axis], max(self.before[axis], self.after[axis])
+        low, high = span.start - radius, span.stop + radius
+        inner = range(max(low, 0), min(high, length))
+        if self.mode != "wrap":
+            return (inner,), span.start - inner.start
+        if high - low >= length:
+            return (range(length),), span.start
+        return tuple(
+            filter(None, (range(length + low, length), inner, range(high - length)))
+        ), radius

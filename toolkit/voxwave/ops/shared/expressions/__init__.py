@@ -1,0 +1,1 @@
+"""Typed expressions, worked out value by value on either device."""

@@ -1,0 +1,1 @@
+"""Fourier transforms of a block, on either device."""

@@ -1,0 +1,1 @@
+"""Comparing numbers of any two types exactly."""

@@ -1,0 +1,224 @@
+"""A separable filter fitted to one input: halos, missing values and complex parts."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType
+from voxwave.core.missing import count_not_finite, is_moderate, overflow_warning
+from voxwave.core.regions import (
+    Box,
+    Selection,
+    index_of,
+    joined_shape,
+    shape_of,
+    size_of,
+)
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
+from voxwave.ops.shared.separable import by_fft, gpu
+from voxwave.ops.shared.separable.stage import Pass, Stage, plan_passes
+
+
+@dataclass(frozen=True, eq=False)
+class BoundFilter(BoundStep):
+    source: Description
+    output: Description
+    stages: tuple[Stage, ...]
+    #: The type to compute in.
+    real: DType
+    cval: float
+    nan: str
+    #: What was already worth a warning when the step was bound, by topic.
+    notes: dict[str, str]
+
+    @property
+    def counts_not_finite(self) -> bool:
+        return self.nan == "propagate"
+
+    def may_be_spoiled(self, result: Block) -> bool:
+        if self.source.dtype.kind not in "fc":
+            return False
+        if self._spread is not None and not on_gpu(result):
+            axis, step = self.stages[0].axis, 2 * self._spread + 1
+            rows = slice((result.shape[axis] - 1) % step // 2, None, step)
+            # Whatever could overflow in the other rows leaves these very large.
+            if is_moderate(result[(*[slice(None)] * axis, rows)]):
+                return False
+        return count_not_finite(result) > 0
+
+    @cached_property
+    def _spread(self) -> int | None:
+        """For a weighted mean: how far along its first axis each sample surely weighs in."""
+        if not (self.stages and self.keeps_units and self.output.dtype.kind == "f"):
+            return None
+        if any((s.taps < 0).any() or s.taps[s.radius] < 1e-3 for s in self.stages):
+            return None
+        taps, radius = self.stages[0].taps, self.stages[0].radius
+        weighs = np.minimum(taps, taps[::-1])[radius:] > 1e-5
+        return int(np.argmin(np.append(weighs, False))) - 1
+
+    @property
+    def is_signed(self) -> bool:
+        return any(
+            stage.curvature is not None or abs(stage.taps.sum()) <= 1e-3 * abs(stage.taps).sum()
+            for stage in self.stages
+        )
+
+    @property
+    def keeps_units(self) -> bool:
+        gain = math.prod(stage.taps.sum() for stage in self.stages)
+        return math.isclose(gain, 1, rel_tol=1e-3) and not self.is_signed
+
+    def needs(self, region: Box, which: int = 0) -> Selection:
+        spans: list[tuple[range, ...]] = [(span,) for span in region]
+        for stage in self.stages:
+            spans[stage.axis] = stage.needs(region[stage.axis])
+        return tuple(spans)
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        shape = list(joined_shape(self.needs(region)))
+        block, result, size = math.prod(shape), size_of(region), self.real.itemsize
+        padded = list(shape_of(region))
+        carried = peak = tiles = 0
+        for stage in self.stages:
+            shape[stage.axis] = outputs = len(region[stage.axis])
+            padded[stage.axis] += 2 * stage.radius
+            # Beside its smooth, a Laplacian has a total and, under normalize, an edge term.
+            extra = 0 if stage.curvature is None else 1 + (stage.mode == "normalize")
+            made = (extra + (stage is not self.stages[-1])) * math.prod(shape) * size
+            carried, peak = made, max(peak, carried + made)
+            if stage.radius > by_fft.LONGEST_DIRECT:
+                lines = math.prod(shape) // outputs
+                tiles = max(tiles, by_fft.scratch_bytes(lines, outputs, stage.radius, gpu))
+        if not gpu:
+            from voxwave.ops.shared.separable import cpu
+
+            laplacian = any(stage.curvature is not None for stage in self.stages)
+            tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real, laplacian))
+        if self.source.dtype.kind == "c":
+            peak += block * self.source.dtype.itemsize // 2 + result * size
+        if self.nan != "propagate":
+            peak += block * (self.source.dtype.itemsize + 1) + result * (size + 2)
+        return peak + tiles + (result if self.source.dtype.kind in "fc" else 0)
+
+    def cost(self) -> float:
+        total = 0.0
+        for stage in self.stages:
+            taps = min(len(stage.taps), 2 * by_fft.LONGEST_DIRECT)
+            total += (0.8 + 0.08 * taps) * (1 if stage.curvature is None else 2.3)
+        parts = self.output.dtype.itemsize / 4
+        return total * parts * (1 if self.nan == "propagate" else 3)
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,) = blocks
+        if out is None:
+            out = array_module(block).empty(shape_of(region), self.output.dtype)
+        if self.nan == "propagate" and block.dtype.kind != "c":
+            self._convolve(block, region, self.cval, out)
+            return out
+        xp = array_module(block)
+        valid = None if self.nan == "propagate" else xp.isfinite(block)
+        if block.dtype.kind == "c":
+            part = xp.empty(out.shape, self.real)
+            for source, target, cval in (
+                (block.real, out.real, self.cval),
+                (block.imag, out.imag, 0),
+            ):
+                self._filter(xp.ascontiguousarray(source), valid, region, cval, part)
+                target[...] = part
+        else:
+            self._filter(block, valid, region, self.cval, out)
+        if tally.is_thorough and self.nan == "fill" and block.dtype.kind in "fc":
+            tally.add("unfilled", count_not_finite(out[index_of(tally.share, region)]))
+        return out
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        warnings = dict(self.notes)
+        if math.isfinite(self.cval):
+            warnings |= overflow_warning(counts, self.real)
+        if count := counts[NOT_FINITE]:
+            warnings[NOT_FINITE] = (
+                f"{count} of the input's samples held NaN or Inf, which spreads as far as the "
+                "kernel reaches; smooth --nan fill fills them in, --nan ignore works around them"
+            )
+        if count := counts["unfilled"]:
+            warnings[NOT_FINITE] = (
+                f"{count} values have no valid sample within reach and stay NaN; "
+                "a larger --sigma fills them"
+            )
+        return warnings
+
+    def _held(self, region: Box) -> Box:
+        """The region, moved so that ``index_of(box, held)`` finds a box of it in the block."""
+        held = list(region)
+        for stage in self.stages:
+            span = region[stage.axis]
+            held[stage.axis] = range(span.start - stage.offset(span), span.stop)
+        return tuple(held)
+
+    def _filter(self, block: Block, valid: Block, region: Box, cval: float, out: Block) -> None:
+        if valid is None:
+            self._convolve(block, region, cval, out)
+            return
+        xp = array_module(block)
+        outside_is_valid = math.isfinite(self.cval) and self._mode == "constant"
+        weight = xp.empty_like(out)
+        zeroed = xp.where(valid, block, block.dtype.type(0))
+        self._convolve(zeroed, region, cval if outside_is_valid else 0.0, out)
+        self._convolve(valid, region, float(outside_is_valid), weight)
+        with np.errstate(all="ignore"):
+            out /= weight
+        if self._mode != "normalize":
+            out *= math.prod(math.fsum(stage.taps) for stage in self.stages)
+        if self.nan == "ignore":
+            xp.copyto(
+                out, self.real.type(np.nan), where=~valid[index_of(region, self._held(region))]
+            )
+
+    @property
+    def _mode(self) -> str | None:
+        return self.stages[0].mode if self.stages else None
+
+    # Planning takes longer than a kernel on a small image. These caches go with the filter.
+    @cached_property
+    def _passes(self) -> Callable[[Box, float], tuple[Pass, ...]]:
+        return lru_cache(maxsize=32)(partial(plan_passes, self.stages))
+
+    @cached_property
+    def _gpu_plan(self) -> gpu.Planner:
+        return lru_cache(maxsize=32)(gpu.plan)
+
+    def _convolve(self, block: Block, region: Box, cval: float, out: Block) -> None:
+        passes = self._passes(region, cval)
+        if not passes:
+            with np.errstate(over="ignore"):
+                out[...] = block
+        elif on_gpu(block):
+            gpu.convolve(block, passes, out, self._gpu_plan)
+        else:
+            from voxwave.ops.shared.separable import cpu  # OpenCV is slow to import
+
+            cpu.convolve(block, passes, out)
+
+
+def bind_stages(
+    source: Description,
+    output_dtype: DType,
+    stages: list[Stage],
+    cval: float,
+    nan: str,
+    notes: dict[str, str],
+) -> BoundFilter:
+    """Wrap up the stages that a filter step worked out."""
+    mode = stages[0].mode if stages else None
+    cval = cval if mode == "constant" else 0.0
+    if source.dtype.kind not in "fc" and math.isfinite(cval):
+        nan = "propagate"  # integers have no missing values to work around
+    real = np.empty(0, output_dtype).real.dtype
+    output = replace(source, dtype=output_dtype)
+    return BoundFilter(source, output, tuple(stages), real, cval, nan, notes)

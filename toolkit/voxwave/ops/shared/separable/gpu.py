@@ -1,0 +1,155 @@
+"""Separable filters on the GPU.
+
+A volume takes volume.cu alone where its radii allow. Otherwise its first axis goes alone and the
+last two together: in tensor_cores.cu if they are wide and the card has the tensor cores, or else in
+columns.cu and planes.cu. lines.cu takes any axis that is left. The kernels round differently, so
+the choice depends on the whole array and never on the block.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from voxwave.core.blocks import Block
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Shape
+from voxwave.cuda.kernels import Launch
+from voxwave.cuda.runtime import Gpu, describe_gpu, load_cupy
+from voxwave.ops.shared.edges.folding import Taps
+from voxwave.ops.shared.separable import launches, tensor_cores
+from voxwave.ops.shared.separable.stage import Pass
+from voxwave.ops.shared.separable.sweep import sweep
+
+
+class Single(NamedTuple):
+    """A pass that runs alone."""
+
+    one: Pass
+    #: The launch for its smooth and its total, if any; and before it, one for the total so far.
+    columns: Launch | None
+    of_total: Launch | None = None
+
+
+class Plan(NamedTuple):
+    singles: list[Single]
+    #: The last two, fused.
+    planes: Launch | None = None
+    #: All of them, fused: for any arrays, and for those that start on 16 bytes.
+    volumes: tuple[Launch, ...] = ()
+
+
+#: ``plan``, or a cache in front of it.
+Planner = Callable[[tuple[Pass, ...], Shape, DType, DType, int], Plan]
+
+
+def convolve(block: Block, passes: tuple[Pass, ...], out: Block, planner: Planner) -> None:
+    """Filter ``block`` into ``out``, whose type is the one to compute in."""
+    device, real = block.data.device_id, out.dtype
+    singles, planes, volumes = planner(passes, block.shape, block.dtype, real, device)
+    if volumes:
+        volumes[(block.data.ptr | out.data.ptr) % 16 == 0](device, block, out)
+        return
+    cupy, smooth, total = load_cupy(), block, None
+    for one, columns, of_total in singles:
+        target = out if one == passes[-1] else None
+        if columns is None:
+            smooth, total = sweep(_correlate, smooth, total, one, real, target, _new_total)
+            continue
+        shape, source, earlier = one.result_shape(smooth.shape), smooth, total
+        total = None if one.stage.curvature is None else cupy.empty(shape, real)
+        if of_total:
+            of_total(device, earlier, total, None)
+        del earlier
+        smooth = cupy.empty(shape, real) if target is None else target
+        columns(device, source, smooth, total)
+        del source
+    if planes:
+        planes(device, smooth, total, out)
+
+
+def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, device: int) -> Plan:
+    gpu = describe_gpu(device)
+    whole = partial(launches.volume_launch, passes, shape, source, real)
+    if volumes := tuple(filter(None, (whole(False, gpu), whole(True, gpu)))):
+        return Plan([], volumes=volumes)
+    singles: list[Single] = []
+    for index, one in enumerate(passes):
+        single = _single(one, shape, source, real, not index, one == passes[-1], gpu)
+        if index == len(passes) - 2:
+            if planes := tensor_cores.plane_launch(
+                one, passes[-1], shape, source, real, not index, gpu
+            ):
+                return Plan(singles, planes)
+            if single.of_total and launches.is_better_apart(one.stage):
+                after = one.result_shape(shape)
+                rest = launches.plane_launch(_idle(one), passes[-1], after, real, real, False, gpu)
+                if rest:
+                    return Plan([*singles, single], rest)
+            if planes := launches.plane_launch(
+                one, passes[-1], shape, source, real, not index, gpu
+            ):
+                return Plan(singles, planes)
+        singles.append(single)
+        shape, source = one.result_shape(shape), real
+    return Plan(singles)
+
+
+def _single(
+    one: Pass, shape: Shape, source: DType, real: DType, first: bool, last: bool, gpu: Gpu
+) -> Single:
+    is_laplacian = one.stage.curvature is not None
+    if is_laplacian and last:  # columns.cu writes a total only beside its smooth
+        return Single(one, None)
+    if tensor_cores.beats_columns(one.stage, source, real, gpu):
+        is_direct = (first or not is_laplacian) and one.stage.inner > 1
+        return Single(
+            one, tensor_cores.column_launch(one, shape, source, gpu) if is_direct else None
+        )
+    columns = launches.column_launch(one, shape, source, real, first)
+    if not columns or not is_laplacian or first:
+        return Single(one, columns)
+    plain = one._replace(stage=replace(one.stage, curvature=None), smooth_fill=one.total_fill)
+    return Single(one, columns, launches.column_launch(plain, shape, real, real, True))
+
+
+def _idle(done: Pass) -> Pass:
+    """A pass of a Laplacian that leaves the result of this one as it is."""
+    return done._replace(
+        stage=replace(done.stage, taps=np.ones(1), curvature=np.zeros(1)), offset=0
+    )
+
+
+def _correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, add: bool) -> None:
+    device, terms = source.device.id, ((taps is one.stage.taps, fill),)
+    for launch in _lines(one, terms, source.shape, (source.dtype, out.dtype), add, device):
+        launch(device, source, None, out)
+
+
+def _new_total(smooth: Block, total: Block, one: Pass, out: Block) -> None:
+    device, terms = out.device.id, ((False, one.smooth_fill), (True, one.total_fill))
+    for launch in _lines(one, terms, total.shape, (out.dtype, out.dtype), False, device):
+        launch(device, smooth, total, out)
+
+
+@lru_cache(maxsize=64)
+def _lines(
+    one: Pass,
+    terms: tuple[tuple[bool, float], ...],
+    shape: Shape,
+    types: tuple[DType, DType],
+    add: bool,
+    device: int,
+) -> list[Launch]:
+    """A term is whether it smooths or takes the curvature, and its fill."""
+    stage = one.stage
+    tapped = [
+        (stage.taps if smooths or stage.curvature is None else stage.curvature, fill)
+        for smooths, fill in terms
+    ]
+    gpu = describe_gpu(device)
+    if not add and tensor_cores.takes_axis(stage, types[1], gpu):
+        return [tensor_cores.axis_launch(one, tapped, shape, types[0], gpu)]
+    return launches.line_launches(one, tapped, shape, types, add, gpu)

@@ -1,0 +1,406 @@
+"""Which filter kernel fits a pass, and with what tiles. Needs no GPU, only its limits."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.choices import MODES
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Shape, ceil_div
+from voxwave.cuda.elements import c_type
+from voxwave.cuda.kernels import Kernel, Launch, by_value
+from voxwave.cuda.runtime import Gpu
+from voxwave.ops.shared.edges.folding import Taps
+from voxwave.ops.shared.separable.stage import Pass, Stage
+
+_WARP = 32
+# The most that the tables of rows and columns take in shared memory.
+_TABLE_BYTES = 2048
+_REACH_STEP = 4
+# By the size of the real type. A longer window would no longer fit in registers.
+_LONGEST_REACH = {4: 32, 8: 16}
+_LONGEST_FUSED_LAPLACIAN = 24
+# The register kernels index within a row, and count rows, in 32 bits.
+LONGEST_AXIS = 2**28
+# For lines.cu: the taps of one launch, its tables in shared memory, and how many lines must be
+# neighbours for a warp to read across them.
+_MOST_LINE_TAP_BYTES, _LINE_TABLE_BYTES, _FEWEST_ACROSS = 1056, 8192, 6
+# For volume.cu: the fewest planes, in radii, and the shortest side of one.
+_SHORTEST_WALK, _SMALLEST_SIDE = 4, 48
+
+
+class Tiling(NamedTuple):
+    #: Outputs of a thread down the strided axis.
+    rows: int
+    #: Output columns of a block.
+    width: int
+    #: Blocks that should fit on a multiprocessor together, which caps the registers.
+    min_blocks: int
+    #: Outputs of a thread across x.
+    run: int = 4
+
+
+class VolumeTiling(NamedTuple):
+    #: The outputs of a block in each plane.
+    height: int
+    width: int
+    #: Outputs of a thread down y.
+    rows: int
+    min_blocks: int
+    #: Planes in shared memory, and how many before that a tile is called into L2.
+    stages: int
+    ahead: int = 0
+
+
+class LineTiling(NamedTuple):
+    #: The outputs of a thread, and the taps that it takes at a time.
+    run: int
+    chunk: int
+    warps: int
+    min_blocks: int
+
+
+# The quickest float32 tilings on an H100, from benchmarks/tune_filters.py: by whether the filter
+# is a Laplacian, and by the longest reach that each serves.
+_COLUMN_TILINGS = {
+    False: {8: Tiling(16, 512, 2), 32: Tiling(32, 256, 2)},
+    True: {8: Tiling(16, 512, 1), 16: Tiling(16, 256, 2), 32: Tiling(16, 128, 4)},
+}
+_PLANE_TILINGS = {
+    False: {
+        4: Tiling(16, 256, 3, 4),
+        8: Tiling(24, 256, 2, 8),
+        16: Tiling(24, 256, 2, 8),
+        32: Tiling(32, 256, 2, 8),
+    },
+    True: {8: Tiling(16, 256, 2, 8), 16: Tiling(16, 256, 3, 4), 32: Tiling(16, 256, 2, 8)},
+}
+# By whether a warp reads across lines.
+_LINE_TILINGS = {True: LineTiling(32, 16, 8, 4), False: LineTiling(32, 32, 16, 2)}
+_FLOAT64_TILING, _FLOAT64_LINE_TILING = Tiling(16, 128, 2), LineTiling(16, 8, 8, 1)
+# By the longest reach along z and within a plane. Beyond these, two kernels are quicker.
+_VOLUME_TILINGS = {
+    False: {
+        (4, 4): VolumeTiling(16, 128, 8, 1, 3, 2),
+        (8, 8): VolumeTiling(16, 64, 8, 2, 3),
+        (8, 16): VolumeTiling(16, 128, 8, 1, 3),
+    },
+    True: {
+        (4, 4): VolumeTiling(16, 64, 8, 2, 2, 3),
+        (8, 8): VolumeTiling(16, 32, 8, 4, 2),
+        (8, 16): VolumeTiling(16, 128, 8, 1, 3),
+    },
+}
+
+
+def column_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
+    return _look_up(_COLUMN_TILINGS[laplacian], reach, real)
+
+
+def plane_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
+    return _look_up(_PLANE_TILINGS[laplacian], reach, real)
+
+
+def volume_tiling(deep: int, flat: int, laplacian: bool) -> VolumeTiling | None:
+    """For these reaches along z and within a plane."""
+    fitting = (
+        one for (z, yx), one in _VOLUME_TILINGS[laplacian].items() if deep <= z and flat <= yx
+    )
+    return next(fitting, None)
+
+
+def line_tiling(across: bool, real: DType) -> LineTiling:
+    return _FLOAT64_LINE_TILING if real.itemsize == 8 else _LINE_TILINGS[across]
+
+
+def _look_up(tilings: dict[int, Tiling], reach: int, real: DType) -> Tiling:
+    return _FLOAT64_TILING if real.itemsize == 8 else tilings[min(r for r in tilings if r >= reach)]
+
+
+def volume_launch(
+    passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, aligned: bool, gpu: Gpu
+) -> Launch | None:
+    """volume.cu for a whole filter, if it can take it. ``aligned`` arrays start on 16 bytes."""
+    if len(passes) != 3 or real.itemsize != 4:
+        return None
+    deep, down, across = passes
+    z, y, x = stages = [one.stage for one in passes]
+    laplacian = z.curvature is not None
+    tiling = volume_tiling(reach_of(z), max(reach_of(y), reach_of(x)), laplacian)
+    if (
+        tiling is None
+        or z.mode == "normalize"
+        or not z.radius
+        or (x.axis, x.inner) != (y.axis + 1, 1)
+        or max(z.length, y.length * x.length // 8) >= LONGEST_AXIS
+        # A short walk is mostly halo, and small planes leave most of a tile empty.
+        or z.length < _SHORTEST_WALK * z.radius
+        or min(y.length, x.length) < _SMALLEST_SIDE
+    ):
+        return None
+    height, width, rows, min_blocks, stages_held, ahead = tiling
+    pitch, unit = width + 2 * reach_of(x), min(4, 16 // source.itemsize)
+    if not aligned or (shape[x.axis] | across.offset | across.outputs) % 4:
+        unit = 1
+    if unit == 1 or gpu.capability < (8, 0):
+        stages_held = 2  # one more waits in registers
+
+    def shared_bytes(height: int, planes: int, unit: int) -> int:
+        staged = planes * (height + 2 * reach_of(y)) * pitch * source.itemsize
+        return staged + height * (width * (unit == 1) + 2 * (1 + laplacian) * pitch) * real.itemsize
+
+    # The last choice must not depend on the block.
+    choices = (height, stages_held, unit), (height, 2, unit), (rows, 2, 1)
+    fitting = [choice for choice in choices if shared_bytes(*choice) <= gpu.shared_memory]
+    if choices[-1] not in fitting:
+        return None
+    height, stages_held, _ = fitting[0]
+    threads = height * width // 4
+    min_blocks = min(min_blocks, gpu.resident_threads // threads)
+    kernel = filter_kernel(
+        "volume",
+        source,
+        real,
+        **_stage_macros(z, all(map(_is_full, stages))),
+        REACH_DEEP=reach_of(z),
+        REACH_DOWN=reach_of(y),
+        REACH_ACROSS=reach_of(x),
+        HEIGHT=height,
+        WIDTH=width,
+        ROWS=rows,
+        MIN_BLOCKS=min_blocks,
+        STAGES=stages_held,
+        AHEAD=ahead,
+        UNIT=unit,
+    )
+    tiles = ceil_div(across.outputs, width), ceil_div(down.outputs, height)
+    middles = math.prod(shape[z.axis + 1 : y.axis])
+    columns = math.prod(shape[: z.axis]) * middles * math.prod(tiles)
+    depth = walk_depth(deep.outputs, 2 * z.radius + 4, columns, gpu.multiprocessors * min_blocks)
+    walks = ceil_div(deep.outputs, depth)
+    # CuPy takes a microsecond for each argument.
+    walk = by_value(
+        _axis(deep, shape, real, first_slot=2 * (reach_of(z) - z.radius)),
+        _paired_axis(down, shape, real),
+        _paired_axis(across, shape, real),
+        np.int32(depth),
+        *map(divisor, (*tiles, walks, middles)),
+    )
+    return Launch(
+        kernel, columns * walks, (threads,), shared_bytes(height, stages_held, unit), (walk,)
+    )
+
+
+def walk_depth(steps: int, overhead: float, walkers: int, slots: int) -> int:
+    """Into what stretches to cut walks of so many steps, where ``slots`` blocks run at once."""
+
+    def duration(depth: int) -> float:
+        return ceil_div(walkers * ceil_div(steps, depth), slots) * (depth + overhead)
+
+    cuts = (*range(1, 65), *(waves * slots // walkers or 1 for waves in (1, 2, 4)))
+    return min((ceil_div(steps, count) for count in cuts), key=duration)
+
+
+def is_better_apart(down: Stage) -> bool:
+    """Whether a Laplacian's second stage, with three long convolutions, should not be fused."""
+    return down.curvature is not None and reach_of(down) > _LONGEST_FUSED_LAPLACIAN
+
+
+def column_launch(
+    one: Pass, shape: Shape, source: DType, real: DType, first: bool
+) -> Launch | None:
+    """columns.cu for this pass, if it can take it."""
+    stage, inner = one.stage, math.prod(shape[one.stage.axis + 1 :])
+    if not _fits_registers(stage, real) or not _WARP <= stage.inner < LONGEST_AXIS:
+        return None
+    tiling = column_tiling(reach_of(stage), stage.curvature is not None, real)
+    rows = 8 if stage.length <= 8 else tiling.rows
+    threads = round_up(_even_part(inner, tiling.width), _WARP)
+    kernel = filter_kernel(
+        "columns",
+        source,
+        real,
+        **_stage_macros(stage),
+        ADDS_TOTAL=int(stage.curvature is not None and not first),
+        REACH_DOWN=reach_of(stage),
+        ROWS=rows,
+        THREADS=tiling.width,
+        MIN_BLOCKS=tiling.min_blocks,
+    )
+    runs, strips = ceil_div(one.outputs, rows), ceil_div(inner, threads)
+    axis = _paired_axis(one, shape, real)
+    arguments = (axis, np.uint32(inner), divisor(runs), divisor(strips))
+    return Launch(kernel, math.prod(shape[: stage.axis]) * runs * strips, (threads,), 0, arguments)
+
+
+def plane_launch(
+    down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
+) -> Launch | None:
+    """planes.cu for these last two passes, if it can take them."""
+    y, x = down.stage, across.stage
+    if x.axis != y.axis + 1 or x.inner != 1 or not all(_fits_registers(s, real) for s in (y, x)):
+        return None
+    laplacian, halo = y.curvature is not None, 2 * reach_of(x)
+    rows, most_width, min_blocks, run = plane_tiling(max(reach_of(y), reach_of(x)), laplacian, real)
+    lanes = 16 // real.itemsize
+    pitch = ((most_width + run + halo) // lanes | 1) * lanes
+    row_bytes = pitch * real.itemsize * (1 + laplacian)
+    while rows * row_bytes + _TABLE_BYTES > gpu.shared_memory:
+        rows //= 2
+    width = round_up(_even_part(across.outputs, most_width), 8)
+    kernel = filter_kernel(
+        "planes",
+        source,
+        real,
+        **_stage_macros(y),
+        READS_TOTAL=int(laplacian and not first),
+        REACH_DOWN=reach_of(y),
+        REACH_ACROSS=reach_of(x),
+        ROWS=rows,
+        RUN=run,
+        PITCH=pitch,
+        THREADS=round_up(most_width + halo, _WARP),
+        MIN_BLOCKS=min_blocks,
+    )
+    tiles = ceil_div(across.outputs, width), ceil_div(down.outputs, rows)
+    blocks = math.prod(shape[: y.axis]) * math.prod(tiles)
+    axes = _axis(down, shape, real), _axis(across, shape, real)
+    arguments = (*axes, np.int32(width), *map(divisor, tiles))
+    return Launch(
+        kernel, blocks, (round_up(width + 2 * x.radius, _WARP),), rows * row_bytes, arguments
+    )
+
+
+def line_launches(
+    one: Pass,
+    terms: Sequence[tuple[Taps, float]],
+    shape: Shape,
+    types: tuple[DType, DType],
+    add: bool,
+    gpu: Gpu,
+) -> list[Launch]:
+    """lines.cu for the sum of one or two correlations of any pass, each with its taps and its fill.
+
+    ``types`` are those that are read and written.
+    """
+    taps = np.array([term[0] for term in terms]).T
+    stage, real = one.stage, types[1]
+    inner, lines = math.prod(shape[stage.axis + 1 :]), math.prod(shape) // shape[stage.axis]
+    run, chunk, most_warps, min_blocks = line_tiling(inner >= _FEWEST_ACROSS, real)
+    is_together, lanes = lines >= 4 * _WARP, 16 // real.itemsize
+    # A longer kernel takes several launches, which add up.
+    most_taps = _MOST_LINE_TAP_BYTES // real.itemsize
+    kernel = filter_kernel(
+        "lines",
+        *types,
+        RUN=run,
+        CHUNK=chunk,
+        MOST_TAPS=most_taps,
+        TERMS=len(terms),
+        CONTIGUOUS=int(inner == 1),
+        WARPS=most_warps,
+        MIN_BLOCKS=min(min_blocks, gpu.resident_threads // (_WARP * most_warps)),
+        FILLED=is_filled(stage),
+        ACROSS=int(inner >= _FEWEST_ACROSS),
+        TOGETHER=int(is_together),
+    )
+    found, each = [], round_up(_even_part(len(taps), most_taps), 4)
+    for start in range(0, len(taps), each):
+        some = taps[start : start + each]
+        room = (gpu.shared_memory - _LINE_TABLE_BYTES) // (_WARP * real.itemsize) - 3 * lanes
+        warps = _even_part(ceil_div(one.outputs, run), min(most_warps, (room - len(some)) // run))
+        pitch = (ceil_div(warps * run + len(some), lanes) | 1) * lanes
+        stretches = ceil_div(one.outputs, warps * run)
+        sizes: tuple[int, ...] = (
+            lines,
+            inner,
+            shape[stage.axis],
+            one.offset - stage.radius + start,
+            one.outputs,
+        )
+        sizes += (stretches, len(some), pitch, MODES.index(stage.mode), add or start > 0)
+        table = np.pad(some, [(0, most_taps - len(some)), (0, 0)]).T
+        numbers = np.append(table, [terms[0][1], terms[-1][1]]).astype(real)
+        if is_together:
+            blocks = ceil_div(lines, _WARP) * stretches
+        else:
+            blocks = ceil_div(lines * stretches, _WARP)
+        arguments = (by_value(np.array(sizes, np.int64), numbers),)
+        found.append(
+            Launch(kernel, blocks, (_WARP * warps,), _WARP * pitch * real.itemsize, arguments)
+        )
+    return found
+
+
+def filter_kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:
+    return Kernel.of(__file__, name, INPUT=c_type(source), REAL=c_type(real), **macros)
+
+
+def is_filled(stage: Stage) -> int:
+    return int(stage.mode in ("constant", "normalize"))
+
+
+def _is_full(stage: Stage) -> bool:
+    return stage.radius == reach_of(stage) and np.array_equal(stage.taps, stage.taps[::-1])
+
+
+def _stage_macros(stage: Stage, is_full: bool = False) -> dict[str, int]:
+    return {
+        "FULL": int(is_full),
+        "LAPLACIAN": int(stage.curvature is not None),
+        "FILLED": is_filled(stage),
+        "NORMALIZED": int(stage.mode == "normalize"),
+    }
+
+
+def _paired_axis(one: Pass, shape: Shape, real: DType) -> Any:
+    """With a Laplacian's taps centred, for ``accumulate_pairs``."""
+    stage = one.stage
+    return _axis(
+        one,
+        shape,
+        real,
+        0 if stage.curvature is None else reach_of(stage) - stage.radius,
+    )
+
+
+def _axis(one: Pass, shape: Shape, real: DType, first_slot: int = 0) -> Any:
+    """The bytes of ``Axis`` in registers.cuh."""
+    stage, reach = one.stage, reach_of(one.stage)
+    tables = np.zeros((4, 2 * reach + 1), real)
+    entries = len(stage.edge_scale) if stage.mode == "normalize" else 0
+    slots = slice(first_slot, first_slot + len(stage.taps))
+    tables[0, slots] = stage.taps
+    if entries:
+        tables[2, :entries] = stage.edge_scale
+    if stage.curvature is not None:
+        tables[1, slots] = stage.curvature
+        tables[3, :entries] = stage.edge_curvature if entries else 0
+    fills = np.array([one.smooth_fill, one.total_fill], real)
+    sizes = (stage.radius, entries, MODES.index(stage.mode), shape[stage.axis], one.offset)
+    return by_value(tables, fills, np.array([*sizes, one.outputs], np.int32))
+
+
+def divisor(value: int) -> Any:
+    """The bytes of ``Divisor`` in common.cuh."""
+    shift = 31 + (value - 1).bit_length()
+    return by_value(np.array([value, ceil_div(2**shift, value), shift], np.uint32))
+
+
+def _fits_registers(stage: Stage, real: DType) -> bool:
+    return stage.radius <= _LONGEST_REACH[real.itemsize] and stage.length < LONGEST_AXIS
+
+
+def reach_of(stage: Stage) -> int:
+    return round_up(max(stage.radius, 1), _REACH_STEP)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+def _even_part(length: int, most: int) -> int:
+    """The size of the fewest equal parts, of at most ``most``, that cover ``length``."""
+    return ceil_div(length, ceil_div(length, most))

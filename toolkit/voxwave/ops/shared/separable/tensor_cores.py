@@ -1,0 +1,205 @@
+"""Which passes go to the tensor cores (tensor_cores.cu), and with what tiles. Needs no GPU."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from voxwave.core.choices import MODES
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Shape, ceil_div
+from voxwave.cuda.kernels import Launch, by_value
+from voxwave.cuda.runtime import Gpu
+from voxwave.ops.shared.edges.folding import Taps
+from voxwave.ops.shared.separable import launches
+from voxwave.ops.shared.separable.stage import GRID, Pass, Stage
+
+# The other cards multiply TF32 no faster than float32.
+_CAPABILITIES = (8, 0), (9, 0), (10, 0), (10, 3)
+# Below this reach the register kernels are quicker; and columns.cu below the next, if it converts.
+_SHORTEST_REACH, _SHORTEST_CONVERTED_REACH = 12, 20
+_NARROWEST = 64
+
+
+class BandTiling(NamedTuple):
+    #: A warp's columns, in sixteens.
+    patches: int
+    warps: int
+    min_blocks: int
+    #: Tiles in shared memory.
+    stages: int
+
+
+class _Side(NamedTuple):
+    """An axis as the kernel sees it. One without taps is only walked along."""
+
+    length: int
+    one: Pass | None = None
+    taps: Sequence[Taps] = ()
+
+    @property
+    def reach(self) -> int:
+        return launches.reach_of(self.one.stage) if self.one else 0
+
+    @property
+    def span(self) -> range:
+        """The outputs, counted from the start of the first tile."""
+        return (
+            range(self.one.phase, self.one.phase + self.one.outputs)
+            if self.one
+            else range(self.length)
+        )
+
+    def packed(self, kinds: int) -> bytes:
+        """The bytes of ``Side`` in tensor_cores.cu."""
+        one, table = self.one, np.zeros((kinds, 2 * self.reach + 1), np.float32)
+        radius, mode, offset = (
+            (one.stage.radius, one.stage.mode, one.offset) if one else (0, "nearest", 0)
+        )
+        if one:
+            table[:, self.reach - radius : self.reach + radius + 1] = self.taps
+        sizes = radius, MODES.index(mode), self.length, offset, len(self.span), self.span.start
+        return table.tobytes() + np.array(sizes, np.int32).tobytes()
+
+
+# The quickest on an H100, from benchmarks/tune_filters.py: by the axes, by whether the filter is a
+# Laplacian, and by the longest reach that each serves. With a longer one the sums would not fit, or
+# the axes are quicker apart. For twins, see tensor_cores.cu.
+_TILINGS = {
+    ("y", False): {64: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 2)},
+    ("y", True): {32: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 3)},
+    ("twins", False): {
+        16: BandTiling(4, 4, 2, 3),
+        64: BandTiling(2, 4, 2, 4),
+        128: BandTiling(1, 4, 2, 3),
+    },
+    ("x", False): {64: BandTiling(4, 4, 2, 2), 128: BandTiling(2, 8, 2, 2)},
+    ("x", True): {64: BandTiling(2, 8, 2, 2), 128: BandTiling(2, 8, 1, 2)},
+    ("yx", False): {16: BandTiling(2, 4, 3, 3), 48: BandTiling(2, 4, 2, 2)},
+    ("yx", True): {16: BandTiling(2, 4, 2, 3), 32: BandTiling(2, 4, 2, 2)},
+}
+# For rows that are not aligned, up to a reach of 16, where memory sets the pace. Each edge of a
+# tile splits a sector, and single samples take more registers.
+_UNALIGNED_TILINGS = {
+    ("y", False): BandTiling(2, 8, 1, 4),
+    ("twins", False): BandTiling(2, 8, 1, 4),
+    ("yx", False): BandTiling(2, 4, 2, 3),
+}
+
+
+def band_tiling(axes: str, reach: int, laplacian: bool, aligned: bool = True) -> BandTiling | None:
+    if not aligned and reach <= 16 and (axes, laplacian) in _UNALIGNED_TILINGS:
+        return _UNALIGNED_TILINGS[axes, laplacian]
+    return next((one for most, one in _TILINGS[axes, laplacian].items() if reach <= most), None)
+
+
+def takes_axis(stage: Stage, real: DType, gpu: Gpu) -> bool:
+    lines = math.prod(stage.shape) // stage.length
+    width, height = (stage.length, lines) if stage.inner == 1 else (stage.inner, stage.length)
+    is_wide = _takes_reach("y", launches.reach_of(stage), False)
+    return is_wide and not stage.keeps_flat and _has_room(width, height, real, gpu)
+
+
+def beats_columns(stage: Stage, source: DType, real: DType, gpu: Gpu) -> bool:
+    is_wide = source == real or launches.reach_of(stage) >= _SHORTEST_CONVERTED_REACH
+    return is_wide and stage.mode != "normalize" and takes_axis(stage, real, gpu)
+
+
+def axis_launch(
+    one: Pass, terms: Sequence[tuple[Taps, float]], shape: Shape, source: DType, gpu: Gpu
+) -> Launch:
+    """For one correlation, or a new total: the curvature of the smooth, then the total's term."""
+    taps, fills = zip(*terms, strict=True)
+    axis, is_total = one.stage.axis, len(terms) > 1
+    side, outer = _Side(shape[axis], one, taps[::-1]), math.prod(shape[:axis])
+    if one.stage.inner == 1:
+        return _launch(1, _Side(outer), side, fills, source, is_total, gpu)
+    return _launch(outer, side, _Side(math.prod(shape[axis + 1 :])), fills, source, is_total, gpu)
+
+
+def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
+    """For a stage that reads no total. It takes the arguments of columns.cu."""
+    axis, taps = one.stage.axis, [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
+    sides = _Side(shape[axis], one, taps), _Side(math.prod(shape[axis + 1 :]))
+    planes, twins = math.prod(shape[:axis]), len(taps) > 1
+    return _launch(planes, *sides, [one.smooth_fill], source, False, gpu, twins)
+
+
+def plane_launch(
+    down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
+) -> Launch | None:
+    """For these last two passes, if the tensor cores should take them together."""
+    y, x = stages = down.stage, across.stage
+    if (
+        (x.axis, x.inner) != (y.axis + 1, 1)
+        or y.mode == "normalize"
+        or y.keeps_flat
+        or not _takes_reach("yx", max(map(launches.reach_of, stages)), y.curvature is not None)
+        or not _has_room(x.length, y.length, real, gpu)
+    ):
+        return None
+    sides = [
+        _Side(shape[stage.axis], one, [t for t in (stage.taps, stage.curvature) if t is not None])
+        for one, stage in ((down, y), (across, x))
+    ]
+    fills, reads_total = (down.smooth_fill, down.total_fill), y.curvature is not None and not first
+    return _launch(math.prod(shape[: y.axis]), sides[0], sides[1], fills, source, reads_total, gpu)
+
+
+def _takes_reach(axes: str, reach: int, laplacian: bool) -> bool:
+    return reach >= _SHORTEST_REACH and band_tiling(axes, reach, laplacian) is not None
+
+
+def _has_room(width: int, height: int, real: DType, gpu: Gpu) -> bool:
+    fits = width >= _NARROWEST and height >= GRID and max(width, height) < launches.LONGEST_AXIS
+    return fits and real.itemsize == 4 and gpu.capability in _CAPABILITIES
+
+
+def _launch(
+    planes: int,
+    y: _Side,
+    x: _Side,
+    fills: Sequence[float],
+    source: DType,
+    reads_total: bool,
+    gpu: Gpu,
+    twins: bool = False,
+) -> Launch:
+    real, kinds = np.dtype("float32"), max(len(y.taps), len(x.taps))
+    axes = "twins" if twins else "y" * bool(y.one) + "x" * bool(x.one)
+    one, aligned = y.one or x.one, x.length % 4 == len(x.span) % 4 == 0
+    tiling = band_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins, aligned)
+    assert one and tiling
+    patches, warps, min_blocks, stages = tiling
+    width = 16 * patches * warps >> twins
+    kernel = launches.filter_kernel(
+        "tensor_cores",
+        source,
+        real,
+        LAPLACIAN=kinds - 1 - twins,
+        TWINS=int(twins),
+        READS_TOTAL=int(reads_total),
+        FILLED=launches.is_filled(one.stage),
+        REACH_DOWN=y.reach,
+        REACH_ACROSS=x.reach,
+        PATCHES=patches,
+        WARPS=warps,
+        MIN_BLOCKS=min_blocks,
+        STAGES=stages,
+        UNIT=4 if aligned else 1,
+    )
+    across, slots = ceil_div(x.span.stop, width), gpu.multiprocessors * min_blocks
+    steps = ceil_div(y.span.stop, GRID)
+    depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
+    down = ceil_div(steps, depth)
+    walk = by_value(
+        y.packed(kinds),
+        x.packed(kinds),
+        np.array([fills[0], fills[-1]], real),
+        np.int32(depth * GRID),
+        *map(launches.divisor, (across, down)),
+    )
+    tiles = stages * (1 + reads_total) * (width + 2 * x.reach + 8)
+    shared = (tiles + (16 * patches + 4) * warps) * GRID * real.itemsize
+    return Launch(kernel, planes * across * down, (32 * warps,), shared, (walk,))

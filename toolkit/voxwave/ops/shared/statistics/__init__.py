@@ -1,0 +1,1 @@
+"""Sums, extremes, quantiles and histograms along axes, on either device."""

@@ -1,0 +1,216 @@
+"""Reductions on the GPU. Data comes as (outer, reduced, inner), or for histograms as rows.
+
+How threads share a place depends on the shape alone, so a sum has the same bits on any card.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.blocks import Block
+from voxwave.core.dtypes import DType
+from voxwave.core.regions import Shape, ceil_div
+from voxwave.cuda.elements import c_type
+from voxwave.cuda.kernels import Kernel, Launch
+from voxwave.cuda.runtime import load_cupy
+from voxwave.ops.shared.statistics import ranks
+from voxwave.ops.shared.statistics.moments import Moments
+from voxwave.ops.shared.statistics.names import MOMENTS
+
+_THREADS, _COUNTING_THREADS, _BINS = 256, 512, 2**ranks.DIGIT_BITS
+# Enough threads to keep memory busy, with so many loads each in flight.
+_BUSY_THREADS, _DEPTH = 2**17, 8
+_BUSY_BLOCKS = 1024
+_FIELDS = ("sum", "spread", "min", "argmin", "max", "argmax")
+_RESULTS = {
+    "mean": "s.sum / s.count",
+    "var": "s.spread / s.count",
+    "std": "sqrt(s.spread / s.count)",
+}
+# Longer and fewer columns than these are searched by many threads each.
+_LONGEST_ALONE, _FEWEST_ALONE = 2**13, 2**15
+
+
+@cache
+def kernel(name: str, source: DType, ignores: bool, **macros: str | int) -> Kernel:
+    traits = {"IS_FLOAT": int(source.kind == "f"), "IS_SIGNED": int(source.kind == "i")}
+    return Kernel.of(__file__, name, INPUT=c_type(source), IGNORES=int(ignores), **traits, **macros)
+
+
+def _width(data: Block, run: int, most: int = 16) -> int:
+    """How many samples one instruction loads, where so many follow each other."""
+    alignment = 16 | run * data.itemsize | data.data.ptr
+    return min(int((alignment & -alignment) // data.itemsize), most)
+
+
+class MomentsPlan(NamedTuple):
+    first: Launch
+    #: For places that several warps share: how many states the first leaves, and their merging.
+    states: int = 0
+    second: Launch | None = None
+
+
+@lru_cache(maxsize=64)
+def moments_plan(
+    shape: Shape,
+    source: DType,
+    width: int,
+    wanted: tuple[str, ...],
+    ignores: bool,
+    name: str | None,
+    target: DType | None,
+) -> MomentsPlan:
+    """For one statistic in the ``target`` type, or else for the states."""
+    outer, length, inner = shape
+    lines, steps = (outer, length // width) if inner == 1 else (outer * inner // width, length)
+    # A thread counts in 32 bits, and should have a few loads to pay for its share of the merging.
+    most = max(steps // (2 * _DEPTH), 1)
+    parts = min(
+        most,
+        max(_BUSY_THREADS // lines if 4 * lines < _BUSY_THREADS else 1, 32 if inner == 1 else 1),
+    )
+    parts = 1 << (max(parts, ceil_div(length, 2**30)).bit_length() - 1)
+    lanes = min(parts, 32) if inner == 1 else 1
+    fields = {field.upper(): int(field in wanted) for field in _FIELDS}
+    states = {"OUTPUT": "State", "RESULT": "s"}
+    final = (
+        {"OUTPUT": c_type(target), "RESULT": _RESULTS.get(name, f"s.{name}")}
+        if name and target
+        else states
+    )
+
+    def launch(stage: int, lanes: int, result: dict[str, str], threads: int, *sizes: int) -> Launch:
+        layout = {"ROWS": int(inner == 1), "WIDTH": width, "LANES": lanes, "DEPTH": _DEPTH}
+        chosen = kernel(
+            "moments", source, ignores, STAGE=stage, THREADS=_THREADS, **layout, **fields, **result
+        )
+        return Launch(
+            chosen, ceil_div(threads, _THREADS), (_THREADS,), 0, tuple(map(np.int64, sizes))
+        )
+
+    if (left := parts // lanes) == 1:
+        return MomentsPlan(launch(1, lanes, final, lines * parts, *shape, parts))
+    sharing = _THREADS if left > _THREADS else 32 if left > 8 else 1
+    second = launch(
+        2, min(sharing, 32), final, outer * inner * sharing, outer, left, inner, sharing
+    )
+    return MomentsPlan(
+        launch(1, lanes, states, lines * parts, *shape, parts), outer * left * inner, second
+    )
+
+
+def _run_moments(
+    data: Block, wanted: tuple[str, ...], ignores: bool, name: str | None, out: Block
+) -> None:
+    width = _width(data, data.shape[1]) if data.shape[2] == 1 else _width(data, data.shape[2], 4)
+    first, states, second = moments_plan(
+        data.shape, data.dtype, width, wanted, ignores, name, out.dtype if name else None
+    )
+    device = data.device.id
+    if second is None:
+        first(device, data, out)
+        return
+    first(device, data, between := load_cupy().empty((states, 1 + len(wanted)), np.int64))
+    second(device, between, out)
+
+
+def statistic(data: Block, name: str, ignores: bool, out: Block) -> None:
+    _run_moments(data, MOMENTS[name], ignores, name, out)
+
+
+def moments(data: Block, wanted: Collection[str], ignores: bool) -> Moments:
+    """On the host, each as (outer, inner)."""
+    names = ("count", *(field for field in _FIELDS if field in wanted))
+    states = load_cupy().empty((*data.shape[::2], len(names)), np.int64)
+    _run_moments(data, names[1:], ignores, None, states)
+    held = np.dtype("f4") if data.dtype == np.float16 else data.dtype
+    types = {"sum": np.float64, "spread": np.float64, "min": held, "max": held}
+    layout = {"names": names, "formats": [types.get(name, np.int64) for name in names]}
+    record = np.dtype(
+        {**layout, "offsets": list(range(0, 8 * len(names), 8)), "itemsize": 8 * len(names)}
+    )  # type: ignore[call-overload]
+    fields = states.get().view(record)[..., 0]
+    return {
+        name: fields[name].astype(data.dtype) if name in ("min", "max") else fields[name]
+        for name in names
+    }
+
+
+def quantiles(data: Block, wanted: Sequence[float], ignores: bool, out: Block) -> None:
+    """``out`` is (outer, inner, quantiles)."""
+    cupy, device, (outer, length, inner) = load_cupy(), data.device.id, data.shape
+    places, target = outer * inner, c_type(out.dtype)
+    if length < _LONGEST_ALONE or places >= _FEWEST_ALONE:
+        if inner == 1 and length > 4:  # so that neighbouring threads read neighbouring samples
+            data = cupy.ascontiguousarray(data.reshape(outer, length).T).reshape(1, length, outer)
+        chosen = kernel("quantile", data.dtype, ignores, OUTPUT=target, THREADS=_THREADS)
+        for entry, one in enumerate(wanted):
+            arguments = (
+                *map(np.int64, data.shape),
+                np.float64(one),
+                np.int64(entry),
+                np.int64(len(wanted)),
+            )
+            Launch(chosen, ceil_div(places, _THREADS), (_THREADS,), 0, arguments)(device, data, out)
+        return
+    rows, entries = (
+        cupy.ascontiguousarray(data.transpose(0, 2, 1)).reshape(places, length),
+        2 * len(wanted),
+    )
+    counts, search = (
+        cupy.zeros((places, entries, _BINS + 1), np.int64),
+        cupy.empty((places, entries, 3), np.int64),
+    )
+    chosen = kernel("narrow", data.dtype, ignores, OUTPUT=target, BINS=_BINS, THREADS=_THREADS)
+    for number, shift in enumerate(ranks.digit_shifts(data.dtype)):
+        _count_digits(rows, search if number else None, shift, ignores, counts)
+        for entry, one in enumerate(wanted):
+            numbers = (np.float64(one), *map(np.int32, (shift, not number, 2 * entry, entries)))
+            Launch(chosen, places, (_THREADS,), 0, numbers)(device, counts, search, out)
+
+
+def _counting(rows: Block, ignores: bool, digits: bool, *numbers: int) -> Launch:
+    places, length = rows.shape
+    width = _width(rows, length)
+    parts = max(
+        min(_BUSY_BLOCKS // places, length // (64 * _COUNTING_THREADS)), ceil_div(length, 2**31)
+    )
+    layout = {"DIGITS": int(digits), "BINS": _BINS, "WIDTH": width, "THREADS": _COUNTING_THREADS}
+    arguments = (np.int64(length), *map(np.int32, (parts, *numbers)))
+    return Launch(
+        kernel("counting", rows.dtype, ignores, **layout),
+        places * parts,
+        (_COUNTING_THREADS,),
+        0,
+        arguments,
+    )
+
+
+def _count_digits(
+    rows: Block, search: Block | None, shift: int, ignores: bool, counts: Block
+) -> None:
+    shifts, entries = ranks.digit_shifts(rows.dtype), counts.shape[1]
+    for entry in range(0, entries, 2):
+        launch = _counting(
+            rows, ignores, True, shift, shifts[shifts.index(shift) - 1], entry, entries
+        )
+        launch(rows.device.id, rows, counts, search)
+
+
+def digit_counts(rows: Block, search: Any | None, shift: int, entries: int, ignores: bool) -> Any:
+    """As on the CPU. The search and the counts are on the host."""
+    cupy = load_cupy()
+    counts = cupy.zeros((len(rows), entries, _BINS + 1), np.int64)
+    uploaded = None if search is None else cupy.asarray(np.ascontiguousarray(search).view(np.int64))
+    _count_digits(rows, uploaded, shift, ignores, counts)
+    return counts.get()
+
+
+def histogram(rows: Block, edges: Any) -> Any:
+    """As on the CPU. The edges and the counts are on the host."""
+    cupy, bins = load_cupy(), edges.shape[1] - 1
+    counts = cupy.zeros((len(rows), bins), np.int64)
+    _counting(rows, False, False, bins)(rows.device.id, rows, counts, cupy.asarray(edges))
+    return counts.get()

@@ -1,0 +1,1 @@
+"""Medians and extremes of windows, on either device."""

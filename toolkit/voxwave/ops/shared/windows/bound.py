@@ -1,0 +1,180 @@
+"""One selection among windows, fitted to an input; and the difference that a top-hat takes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.description import Description
+from voxwave.core.dtypes import DType, gpu_can_hold
+from voxwave.core.regions import Box, Selection, Shape, index_of, shape_of, tiles, whole
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
+from voxwave.ops.shared.edges.halo import Halo
+from voxwave.ops.shared.expressions.cpu import evaluate
+from voxwave.ops.shared.expressions.gpu import Compiled
+from voxwave.ops.shared.expressions.terms import Term
+from voxwave.ops.shared.opencv import is_worth_importing
+from voxwave.ops.shared.windows import gpu
+from voxwave.ops.shared.windows import tiles as windows
+from voxwave.system.parallel import in_parallel
+from voxwave.system.session import cores
+
+_TILE_BYTES = 2**18
+# What NumPy's median takes for each sample of each window.
+_SECONDS_PER_WINDOW_SAMPLE = 1.3e-9
+
+
+@dataclass(eq=False)
+class Select(BoundStep):
+    output: Description
+    #: median, erode or dilate.
+    kind: str
+    #: On every axis.
+    sizes: Shape
+    is_ball: bool
+    mode: str
+    #: Of the data's type.
+    fill: Any
+    keeps_units = counts_not_finite = True
+
+    def __post_init__(self) -> None:
+        # An even window reaches further back; as in SciPy, a dilation's is mirrored.
+        sides = [size // 2 for size in self.sizes], [(size - 1) // 2 for size in self.sizes]
+        before, after = sides[::-1] if self.kind == "dilate" else sides
+        self._halo = Halo(self.output.shape, before, after, self.mode)
+        self._starts = lru_cache(maxsize=8)(self._halo.starts)
+        self.on_host = not gpu_can_hold(self.output.dtype)
+
+    def needs(self, region: Box, which: int = 0) -> Selection:
+        return self._halo.needs(region)
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        shape, size = shape_of(region), self.output.dtype.itemsize
+        if gpu:
+            return (
+                4
+                * math.prod(self._halo.grown(shape))
+                * (4 if self.output.dtype.char == "e" else size)
+            )
+        tile = self._halo.tile_shape(shape, _TILE_BYTES // size)
+        copies = 4 + min(math.prod(self.sizes), 125) * (self.kind == "median")
+        return (
+            min(cores(), math.ceil(math.prod(shape) / math.prod(tile)))
+            * copies
+            * math.prod(self._halo.grown(tile))
+            * size
+        )
+
+    def cost(self) -> float:
+        count = math.prod(self.sizes)
+        steps = (
+            count * math.log2(count) * 2
+            if self.kind == "median"
+            else count / max(self.sizes)
+            if self.is_ball
+            else math.log2(count)
+        )
+        return 0.5 + 0.06 * steps * self.output.dtype.itemsize
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,), starts = blocks, self._starts(region)
+        out = array_module(block).empty(shape_of(region), block.dtype) if out is None else out
+        if math.prod(self.sizes) == 1:
+            out[...] = block
+        elif on_gpu(block) and not self.is_ball:
+            self._on_gpu(block, starts, out)
+        else:
+            shape = (
+                out.shape
+                if on_gpu(block)
+                else self._halo.tile_shape(out.shape, _TILE_BYTES // block.itemsize)
+            )
+            in_parallel(
+                lambda box: self._on_tile(block, starts, box, out), tiles(whole(out.shape), shape)
+            )
+        return out
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        if not counts[NOT_FINITE]:
+            return {}
+        return {
+            NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and a "
+            f"window that holds a NaN gives NaN; smooth --nan fill fills them in"
+        }
+
+    def _on_tile(self, block: Block, starts: Shape, box: Box, out: Block) -> None:
+        tile, is_maximum = (
+            self._halo.tile(block, starts, box, self.fill, block.dtype),
+            self.kind == "dilate",
+        )
+        if self.kind == "median":
+            median = windows.median_by_opencv if self._uses_opencv() else windows.median
+            out[index_of(box)] = median(tile, self.sizes, shape_of(box))
+        elif self.is_ball:
+            out[index_of(box)] = windows.ball_extreme(tile, self.sizes, is_maximum, shape_of(box))
+        else:
+            out[index_of(box)] = windows.box_extreme(tile, self.sizes, is_maximum)
+
+    def _uses_opencv(self) -> bool:
+        output = self.output
+        saved = output.size * math.prod(self.sizes) * _SECONDS_PER_WINDOW_SAMPLE / cores()
+        suits = windows.suits_opencv(output.shape, self.sizes, output.dtype)
+        return suits and is_worth_importing(saved)
+
+    def _on_gpu(self, block: Block, starts: Shape, out: Block) -> None:
+        if block.dtype.char == "e":
+            self._on_gpu(block.astype(np.float32), starts, wide := out.astype(np.float32))
+            out[...] = wide
+            return
+        if block.dtype.kind == "b":
+            block, out = block.view(np.uint8), out.view(np.uint8)
+        if self.kind == "median":
+            gpu.median(block, self._halo, starts, block.dtype.type(self.fill), out)
+        else:
+            gpu.box_extreme(
+                block, self._halo, starts, block.dtype.type(self.fill), self.kind == "dilate", out
+            )
+
+
+@dataclass(eq=False)
+class Difference(BoundStep):
+    """It subtracts its second input from its first, in the type of the output."""
+
+    output: Description
+    operand_type: DType
+    is_reversed: bool
+
+    def __post_init__(self) -> None:
+        dtype, self.on_host = self.output.dtype, not gpu_can_hold(self.output.dtype)
+        order = (1, 0) if self.is_reversed else (0, 1)
+        both = tuple(Term("array", self.operand_type, (), number) for number in order)
+        if dtype != self.operand_type:
+            both = tuple(Term("cast", dtype, (one,)) for one in both)
+        if dtype.kind == "b":
+            outside = Term("logical_not", dtype, both[1:])
+            self._term = Term("logical_and", dtype, (both[0], outside))
+        else:
+            self._term = Term("subtract", dtype, both)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self._term)
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return 0
+
+    def cost(self) -> float:
+        return 0.5
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        xp = array_module(blocks[0])
+        out = xp.empty(blocks[0].shape, self.output.dtype) if out is None else out
+        if on_gpu(out):
+            self._compiled.evaluate(blocks, out, False)
+        else:
+            evaluate(self._term, blocks, out, False)
+        return out

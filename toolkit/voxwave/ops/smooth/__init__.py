@@ -1,0 +1,1 @@
+"""smooth: Gaussian filters and their derivatives, and any separable filter."""

@@ -1,0 +1,114 @@
+"""The public spmv function."""
+
+from dataclasses import replace
+from typing import Any
+
+from voxwave.core.blocks import array_module, as_block
+from voxwave.core.choices import ORDERS, check_choice
+from voxwave.core.description import Description
+from voxwave.core.errors import DTypeError
+from voxwave.data.array import Array
+from voxwave.data.sparse import SparseMatrix, as_sparse
+from voxwave.ops.shared.calling import Argument, argument, call
+from voxwave.ops.spmv.choosing import spmv_step
+
+
+def spmv(
+    A: Any,
+    x: Any,
+    *,
+    alpha: complex = 1,
+    beta: complex | None = None,
+    y: Any = None,
+    transpose: bool = False,
+    adjoint: bool = False,
+    transpose_x: bool = False,
+    adjoint_x: bool = False,
+    order: str = "C",
+    iterations: int | None = None,
+    normalize: bool = False,
+    tolerance: float | None = None,
+    axes: Any = None,
+    shape: Any = None,
+    precision: Any = None,
+    out: Any = None,
+) -> Any:
+    """α·op(A)·op(x) + β·y, with the same bits in every run.
+
+    Args:
+        A: A ``SparseMatrix``. Anything that makes one works too, but is analysed in every call.
+        x: A vector, or a dense matrix with a vector in each column. Not integers.
+        alpha: The factor of the product.
+        beta: The factor of ``y``; 1 by default. A NaN in ``y`` survives a ``beta`` of 0.
+        y: Of the result's shape, where (n, 1) pairs with (n,). Zero if it is not given.
+        transpose: Use Aᵀ. It is built once, and kept with ``A``.
+        adjoint: Use the conjugate of Aᵀ.
+        transpose_x: Use xᵀ.
+        adjoint_x: Use the conjugate of xᵀ.
+        order: C or F, the memory order of a 2-D result.
+        iterations: Apply all that this many times, each result being the next ``x``.
+        normalize: Scale to length 1 before and after each product: power iteration.
+        tolerance: Stop once x changes by at most this much of its length; with ``normalize``,
+            once ‖A·x − λ·x‖ is at most this much of ‖A·x‖. Not reaching it is an error.
+        axes: Multiply each image of ``x`` over these axes, flattened.
+        shape: The shape of each of those results.
+        precision: float32 or float64, to overrule the type that is computed in.
+        out: An array of the result's shape and type to write into. It may be ``y`` or ``x``.
+    """
+    check_choice("order", order, ORDERS)
+    A = as_sparse(A)
+    is_stack = axes is not None or shape is not None
+    if not is_stack:
+        x, y = _floats("x", x), None if y is None else _floats("y", y)
+    added, block = (None, None) if y is None else argument(2, y)
+    options = {
+        "matrix": A._remembered("argument", lambda: _as_argument(A)),
+        "y": added,
+        "alpha": alpha,
+        "beta": beta,
+        "transpose": transpose,
+        "adjoint": adjoint,
+        "transpose_x": transpose_x,
+        "adjoint_x": adjoint_x,
+        "precision": precision,
+        "iterations": iterations,
+        "normalize": normalize,
+        "tolerance": tolerance,
+        "axes": axes,
+        "shape": shape,
+    }
+    target = out if is_stack or out is None else _shaped_like_product(out, x)
+    result = call(spmv_step, options, x, target, None, None, None, (A, block))
+    if out is not None:
+        return result if isinstance(x, Array) else out
+    if order == "F" and not is_stack:
+        data = result.data if isinstance(result, Array) else result
+        data = array_module(data).asfortranarray(data)
+        return result._like(data, result._description) if isinstance(result, Array) else data
+    return result
+
+
+def _as_argument(A: SparseMatrix) -> Argument:
+    return Argument(1, replace(Description.bare(A.shape, A.dtype), entries=A.nnz))
+
+
+def _shaped_like_product(out: Any, x: Any) -> Any:
+    """Return ``out`` as a view in which (n, 1) pairs with (n,)."""
+    if getattr(out, "ndim", x.ndim) == x.ndim:
+        return out
+    block = as_block(out.data if isinstance(out, Array) else out)
+    if block.ndim == 1:
+        return block[:, None]
+    return block[:, 0] if block.shape[1:] == (1,) else block
+
+
+def _floats(name: str, given: Any) -> Any:
+    if isinstance(given, SparseMatrix) or hasattr(given, "tocoo"):  # as a vector in Matrix Market
+        return as_sparse(given).to_dense()
+    values = given if isinstance(given, Array) else as_block(given)
+    if values.dtype.kind not in "fc":
+        raise DTypeError(
+            f"{name} must hold floats, not {values.dtype}, whose products could overflow or be "
+            f"mistaken for indices; convert it, as in {name}.astype('float32')"
+        )
+    return values

@@ -1,0 +1,128 @@
+// Shared by the sparse kernels: the numbers, a tile, and where the sum of a row goes.
+// tiles.py makes the tiles.
+//
+// Macros: REAL; COMPLEX_MATRIX and COMPLEX_RESULT; OFFSET and COLUMN, the types of the indices.
+
+#include "elements.cuh"
+
+typedef REAL Real;
+typedef OFFSET Offset;
+typedef COLUMN Column;
+
+struct alignas(2 * sizeof(Real)) Complex {
+    Real re, im;
+};
+
+#if COMPLEX_MATRIX
+typedef Complex Entry;
+#else
+typedef Real Entry;
+#endif
+#if COMPLEX_RESULT
+typedef Complex Value;
+#else
+typedef Real Value;
+#endif
+
+constexpr unsigned WHOLE_WARP = 0xffffffff;
+// See pages.cu.
+constexpr int PAGE = 2048;
+// See stripes.cu. Mirrored in gpu.py.
+constexpr int RUN_PAGE = 512, RUN_PAGES = 128;
+
+// Where a band holds its column in shared memory. Hot columns often share their low bits, and
+// would all lie in one bank.
+__device__ __forceinline__ unsigned band_slot(unsigned i) { return i ^ i / 32 * 2654435761u >> 27; }
+
+__device__ __forceinline__ Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+__device__ __forceinline__ Complex operator*(Real a, Complex b) { return {a * b.re, a * b.im}; }
+__device__ __forceinline__ Complex operator*(Complex a, Complex b) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+// A real factor is applied as one, so that it turns no infinity into NaN.
+__device__ __forceinline__ Real scaled(Real factor, Real v) { return factor * v; }
+__device__ __forceinline__ Complex scaled(Complex factor, Complex v) {
+    return factor.im == 0 ? factor.re * v : factor * v;
+}
+
+template <typename T>
+__device__ __forceinline__ T from_lane(T v, int lane) { return __shfl_sync(WHOLE_WARP, v, lane); }
+__device__ __forceinline__ Complex from_lane(Complex v, int lane) {
+    return {from_lane(v.re, lane), from_lane(v.im, lane)};
+}
+
+// The sum over the lanes that differ in the bits from `low` up to `high`, in every one of them.
+__device__ __forceinline__ Value across_lanes(Value v, int low, int high) {
+    for (int mask = low; mask < high; mask *= 2) v = v + from_lane(v, threadIdx.x % 32 ^ mask);
+    return v;
+}
+
+struct Result {
+    // `y` is null where there is none. `parts` has two rows for each tile: its share of a row that
+    // began before it, and of one that it begins but does not finish.
+    const Value* y;
+    Value* out;
+    Value* parts;
+    long long width;
+    Value alpha, beta;
+
+    template <int COUNT>
+    __device__ __forceinline__ void finish(long long at, Pack<Value, COUNT> sums) const {
+        Pack<Value, COUNT> given = {};
+        if (y) given = load_once((const Pack<Value, COUNT>*)(y + at));
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i) {
+            sums.at[i] = scaled(alpha, sums.at[i]);
+            if (y) sums.at[i] = sums.at[i] + scaled(beta, given.at[i]);
+        }
+        store_once((Pack<Value, COUNT>*)(out + at), sums);
+    }
+};
+
+struct Edge {
+    long long entry, row;
+};
+
+// A row's entries within a tile, counted from the tile's first.
+struct Run {
+    int start, stop;
+    enum Kind { NOTHING, WHOLE, HEAD, TAIL } kind;
+};
+
+struct Tile {
+    long long number, first_entry, first_row;
+    // The last of the rows is that of the next tile's first entry, and may have none in this one.
+    int entries, rows;
+
+    __device__ __forceinline__ Tile(const Edge* edges, long long number, long long all_rows) : number(number) {
+        const Edge from = edges[number], to = edges[number + 1];
+        first_entry = from.entry, first_row = from.row;
+        entries = to.entry - from.entry;
+        rows = to.row - from.row + (to.row < all_rows);
+        has_next = to.row < all_rows;
+    }
+
+    __device__ __forceinline__ Run run(const Offset* offsets, int row) const {
+        if (row >= rows) return {0, 0, Run::NOTHING};
+        const Offset start = offsets[first_row + row] - (Offset)first_entry;
+        const Offset stop = offsets[first_row + row + 1] - (Offset)first_entry;
+        const bool goes_on = has_next && row == rows - 1;
+        return {(int)max(start, (Offset)0), (int)min(stop, (Offset)entries),
+                start < 0 ? Run::HEAD : !goes_on ? Run::WHOLE : start < entries ? Run::TAIL : Run::NOTHING};
+    }
+
+    template <int COUNT>
+    __device__ __forceinline__ void store(const Result& result, Run run, int row, long long column,
+                                          Pack<Value, COUNT> sums) const {
+        if (run.kind == Run::WHOLE) {
+            result.finish((first_row + row) * result.width + column, sums);
+        } else if (run.kind != Run::NOTHING) {
+            Value* part = result.parts + (2 * number + (run.kind == Run::TAIL)) * result.width;
+            store_pack((Pack<Value, COUNT>*)(part + column), sums);
+        }
+    }
+
+private:
+    bool has_next;
+};

@@ -28,11 +28,15 @@ class Call(Session):
         super().__init__(streams)
         #: 0 by default; each -v adds one and each -q takes one away.
         self.verbosity = 0
-        self.debug = self.is_strict = self.shows_bar = self.has_failed = False
+        self.debug = False
+        self.is_strict = False
+        self.shows_bar = False
+        self.has_failed = False
         #: What a heavy command was asked to run on.
         self.device: DeviceRequest | None = None
         #: Whether its process is there for it alone; and whether that was waiting for it.
-        self.owns_process = self.is_warm = False
+        self.owns_process = False
+        self.is_warm = False
         #: Why it is not warm, though a server seemed to be up.
         self.cold_reason: str | None = None
         #: The files that options have named.

@@ -38,7 +38,9 @@ from voxwave_cli.commands.spots import spots
 from voxwave_cli.commands.warm import warm
 from voxwave_cli.options import message_options
 
-FAILED, BAD_USAGE, CLOSED_PIPE = 1, 2, 128 + signal.SIGPIPE
+FAILED = 1
+BAD_USAGE = 2
+CLOSED_PIPE = 128 + signal.SIGPIPE
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 #: Every command, under its heading in --help and in the manual.
 JOBS: dict[str, list[click.Command]] = {
@@ -165,6 +167,8 @@ def main(cold_reason: str | None = None) -> NoReturn:
     take_over_process()
     gc.disable()  # until the work starts: imports make many objects, and no garbage
     with Call() as call:
-        call.started, call.owns_process, call.cold_reason = STARTED, True, cold_reason
+        call.started = STARTED
+        call.owns_process = True
+        call.cold_reason = cold_reason
         _exit_on_signals(call)
         _exit(call, run(call, sys.argv[1:]))

@@ -55,7 +55,8 @@ def usual_calls(to_device: Callable[[Any], Any]) -> Iterator[Call]:
     random = np.random.default_rng(0)
     for shape in _SHAPES:
         values = random.integers(0, 200, shape, np.uint8)
-        mask, labels = to_device(values > 190), to_device(values.astype(np.int32))
+        mask = to_device(values > 190)
+        labels = to_device(values.astype(np.int32))
         for connectivity in range(1, len(shape) + 1):
             for min_size in 1, 50:
                 yield partial(voxwave.label, mask, connectivity=connectivity, min_size=min_size)

@@ -60,7 +60,8 @@ class ProgressReport(Observer):
             self._call.shows_bar = True
             self._bar.start()
             # rich has put itself there, to print messages above the bar.
-            self._plain, self._call.err = self._call.err, sys.stderr
+            self._plain = self._call.err
+            self._call.err = sys.stderr
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -45,7 +45,9 @@ Options = dict[str, Any]
 def run_batch(
     command: str, steps: Sequence[Step], given: Options, stand_in: Operand | None
 ) -> None:
-    call, batch, device = current_call(), _batch(command, steps, given, stand_in), given["device"]
+    call = current_call()
+    batch = _batch(command, steps, given, stand_in)
+    device = given["device"]
     if not batch.pairs:
         call.warning("the list of inputs is empty")
         return
@@ -76,19 +78,17 @@ def run_batch(
         statuses = Counter(record.status for record in records.values())
         if table:
             _join(table, [records[pair] for pair in batch.pairs], given["keep_going"])
-    if batch.pairs[1:]:
+    if len(batch.pairs) > 1:
         counts = ", ".join(f"{statuses[s]} {s}" for s in ("ok", "skipped", "failed") if statuses[s])
         where = "cluster" if executor.is_remote else executor.device()[0].upper()
         call.summary(f"{counts}, in {time.perf_counter() - call.started:.2f} s on the {where}")
 
 
 def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operand | None) -> Batch:
-    call, listing, timings, preview = (
-        current_call(),
-        given["from_list"],
-        given["timings"],
-        given["preview"],
-    )
+    call = current_call()
+    listing = given["from_list"]
+    timings = given["timings"]
+    preview = given["preview"]
     if not given["inputs"] and not listing:
         raise click.UsageError("name at least one INPUT: a file, a folder, or - for stdin")
     steps = _fitted_to_output(steps, given["output"], given["format_name"])
@@ -214,7 +214,8 @@ def _follow(
             record.seconds["startup"] += startup - reading
             record.seconds["read"] += reading
             record.seconds["total"] += startup
-            startup = reading = 0.0
+            startup = 0.0
+            reading = 0.0
             # A table's columns would be held until the batch ends.
             records[record.pair] = replace(record, source=None, output=None, error=None)
             if log:
@@ -246,7 +247,8 @@ def _join(table: Output, records: Sequence[FileRecord], keeps_going: bool) -> No
 
 
 def _report(record: FileRecord, alone: bool) -> None:
-    call, pair = current_call(), record.pair
+    call = current_call()
+    pair = record.pair
     say = call.summary if alone else call.detail
     for line in (line for report in record.reports for line in report.details):
         call.detail(f"{pair.label}: {line}")

@@ -6,7 +6,10 @@ import click
 
 from voxwave_cli.options import file_options, message_options, parameters_of, reading_options
 
-OWN, READING, WRITING, RUNNING = "Options", "Reading", "Writing", "Running"
+OWN = "Options"
+READING = "Reading"
+WRITING = "Writing"
+RUNNING = "Running"
 _ABOUT_THE_RUN = ("--skip-existing", "--keep-going", "--device", "--scheduler", "--memory")
 
 

@@ -53,7 +53,8 @@ class StepCommand(click.Command):
         inputs: Callable[[Any], Any] = inputs_argument,
         **settings: Any,
     ) -> None:
-        self._own_steps, self._is_light = callback, is_light
+        self._own_steps = callback
+        self._is_light = is_light
         self._step_options = [
             *settings.pop("params"),
             *(parameters_of(dtype_option) if takes_dtype else ()),

@@ -33,7 +33,8 @@ def calc(files: tuple[str, ...], **options: Any) -> Steps:
     """
     from voxwave.ops.calc.step import calc_step
 
-    arrays, coordinate = [], "none" if given("coordinate") == "none" else None
+    arrays = []
+    coordinate = "none" if given("coordinate") == "none" else None
     for text in files:
         name, _, file = text.partition("=")
         if not file:

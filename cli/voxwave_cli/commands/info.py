@@ -50,7 +50,8 @@ def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: An
 
     # A scale is shown and not applied, so one that cannot be applied is no obstacle.
     reading["unscale"] = bool(reading["unscale"])
-    call, options = current_call(), ReadOptions.parse(**reading, nodata_as_nan=False)
+    call = current_call()
+    options = ReadOptions.parse(**reading, nodata_as_nan=False)
     pairs = make_pairs(
         list_inputs(files, call.warning, known=options.known_format), os.devnull, preview=preview
     )
@@ -98,7 +99,8 @@ def _opened(file: "InputFile", options: "ReadOptions") -> "Source":
 def _facts(name: str, source: "Source") -> dict[str, Any]:
     import math
 
-    description, metadata = source.description, source.description.metadata
+    description = source.description
+    metadata = source.description.metadata
     facts: dict[str, Any] = {
         "file": name,
         "format": source.format.name,

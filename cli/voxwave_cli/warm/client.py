@@ -101,7 +101,8 @@ def _is_piped(arguments: list[str]) -> bool:
 
 
 def _send_call(connection: _socket.socket, arguments: list[str], descriptors: list[int]) -> None:
-    umask, folder = os.umask(0), os.open(".", os.O_PATH)
+    umask = os.umask(0)
+    folder = os.open(".", os.O_PATH)
     os.umask(umask)
     passed = b"".join(number.to_bytes(4, sys.byteorder) for number in (folder, *descriptors))
     try:

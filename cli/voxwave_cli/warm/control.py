@@ -35,7 +35,8 @@ def status() -> dict[str, Any] | None:
 
 def start(idle_seconds: float) -> dict[str, Any]:
     """Gives the status once its first worker is ready, or at once if it was up."""
-    name, deadline = os.path.abspath(_folder_name()), time.monotonic() + _START_SECONDS
+    name = os.path.abspath(_folder_name())
+    deadline = time.monotonic() + _START_SECONDS
     with file_errors("start a warm server"):
         with suppress(FileExistsError):
             os.mkdir(name, 0o700)
@@ -113,7 +114,9 @@ def _first_environment() -> dict[str, str]:
     """Without what this process has set for itself, such as one thread for each library."""
     with open("/proc/self/environ", "rb") as file:
         return dict(
-            entry.partition("=")[::2] for entry in os.fsdecode(file.read()).split("\0") if entry[1:]
+            entry.partition("=")[::2]
+            for entry in os.fsdecode(file.read()).split("\0")
+            if len(entry) > 1
         )
 
 

@@ -6,14 +6,22 @@ import sys
 
 import voxwave
 
-VARIABLE, OFF, SOCKET = "VOXWAVE_WARM", "off", "socket"
+VARIABLE = "VOXWAVE_WARM"
+OFF = "off"
+SOCKET = "socket"
 #: A worker keeps the descriptors below this free, to give the caller's their own numbers.
 CALLERS_DESCRIPTORS = 128
-LONGEST_GREETING, LONGEST_REQUEST = 2**15, 2**24
+LONGEST_GREETING = 2**15
+LONGEST_REQUEST = 2**24
 #: The first field of a greeting. A piped call may be feeding another, so it never waits.
-CALL, PIPED_CALL, STATUS, STOP = b"call", b"piped call", b"status", b"stop"
+CALL = b"call"
+PIPED_CALL = b"piped call"
+STATUS = b"status"
+STOP = b"stop"
 #: The first field of an answer.
-GO, COLD, DONE = b"go", b"cold", b"done"
+GO = b"go"
+COLD = b"cold"
+DONE = b"done"
 # A process cannot take these on once it runs.
 _FIXED_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PYTHONWARNINGS", "SLURM_JOB_ID")
 

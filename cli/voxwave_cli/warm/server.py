@@ -50,7 +50,9 @@ class _Server:
     def __init__(self, listener: socket.socket, identity: dict[str, str], idle: float) -> None:
         from voxwave.system.host import free_memory, usable_cores
 
-        self._listener, self._identity, self._idle_seconds = listener, identity, idle
+        self._listener = listener
+        self._identity = identity
+        self._idle_seconds = idle
         self._events = selectors.DefaultSelector()
         #: The last to become idle comes last.
         self._workers: list[_Worker] = []
@@ -59,12 +61,10 @@ class _Server:
         #: Those who are told when it has stopped.
         self._stoppers: list[socket.socket] = []
         self._bound = max(min(2 * usable_cores(), free_memory() // _WORKER_BYTES, _MOST_WORKERS), 1)
-        self._calls, self._last_call, self._is_open, self._is_ended = (
-            0,
-            time.monotonic(),
-            True,
-            False,
-        )
+        self._calls = 0
+        self._last_call = time.monotonic()
+        self._is_open = True
+        self._is_ended = False
 
     def run(self, endings: list[int]) -> None:
         """Until it is stopped or has idled, or until one of these descriptors can be read."""
@@ -142,7 +142,8 @@ class _Server:
             visitor.connection.close()
         while self._is_open and self._waiting and (worker := self._free_worker()):
             with self._waiting.pop(0).connection as connection, suppress(OSError):
-                worker.is_idle, self._calls = False, self._calls + 1
+                worker.is_idle = False
+                self._calls = self._calls + 1
                 socket.send_fds(worker.channel, [b"."], [connection.fileno()])
         for visitor in [one for one in self._waiting if now >= one.deadline or not self._is_open]:
             self._waiting.remove(visitor)
@@ -185,7 +186,8 @@ class _Server:
         self._workers.remove(worker)
         if report:
             has_gpu, free = map(int, report.split())
-            worker.is_idle, worker.has_gpu = True, bool(has_gpu)
+            worker.is_idle = True
+            worker.has_gpu = bool(has_gpu)
             self._bound = min(self._bound, max(free // _WORKER_BYTES, 1)) if free else self._bound
             self._workers.append(worker)
             return

@@ -29,7 +29,8 @@ def parse_layout(layout: str) -> str:
 
 def axis_names(labels: str) -> str:
     """The labels in lower case, with the last unlabelled axes standing in for z, y and x."""
-    names, vacant = [], "XYZ"
+    names = []
+    vacant = "XYZ"
     for label in reversed(labels):
         if label in ALL_UNLABELLED:
             label = next((letter for letter in vacant if letter not in labels), label)

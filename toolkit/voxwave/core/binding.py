@@ -41,7 +41,8 @@ def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand],
 
 def _with_true_record(chain: Chain, source: Description) -> Chain:
     """Move a spectrum's record to the axes of the result, where a step has only handed it on."""
-    result, made = chain.description, source.metadata.spectrum
+    result = chain.description
+    made = source.metadata.spectrum
     if made is None or result.metadata.spectrum is not made:
         return chain
     if result.shape == source.shape and result.axes == source.axes:

@@ -29,7 +29,8 @@ class Broadcast(NamedTuple):
 
 def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
     """The names are for messages. Where arrays disagree on metadata, the earlier one counts."""
-    (first, result), doubts = named[0], {}
+    first, result = named[0]
+    doubts = {}
     places = [tuple(range(len(result.shape)))]
     for name, other in named[1:]:
         labels, ours, theirs = _lined_up(result.axes, other.axes)
@@ -139,7 +140,8 @@ def _lined_up(first: str, second: str) -> tuple[str, tuple[int, ...], tuple[int,
         if is_labelled(few) and set(few) <= set(all_of):
             return all_of, within(all_of, first), within(all_of, second)
     if is_labelled(first + second):
-        labels, at = list(first), len(first)
+        labels = list(first)
+        at = len(first)
         for label in reversed(second):
             if label not in labels:
                 labels.insert(0 if label == "T" else at, label)
@@ -166,7 +168,9 @@ def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) 
             if all(a in places and one.shape[places.index(a)] == result.shape[a] for a in wanted)
         ] or [Metadata()]
 
-    own, channels, colours = parts[0][0].metadata, spanning("c")[0], spanning("s")[0]
+    own = parts[0][0].metadata
+    channels = spanning("c")[0]
+    colours = spanning("s")[0]
     spectra = _spectra(result, *parts)
     tables = (one.table for one in spanning("t") if one.table and result.axes in ("T", "TC"))
     return replace(

@@ -60,7 +60,8 @@ class Column:
 
     def between_rows(self, indices: Any) -> Self | None:
         """Return its values at indices with fractions, on lines between rows. Text has none."""
-        indices, values = np.asarray(indices), self.values
+        indices = np.asarray(indices)
+        values = self.values
         is_on_rows = np.all(
             (indices == np.floor(indices)) & (indices >= 0) & (indices < len(values))
         )
@@ -158,7 +159,8 @@ class Column:
         """
         if self.holds_times or self.unit or not given:
             return "s" if self.holds_times else self.unit or "s"
-        named, step = self.name or "time", abs(self.usual_step or 1)
+        named = self.name or "time"
+        step = abs(self.usual_step or 1)
         is_in_seconds = Quantity(1, given).measures == "time" and Quantity(1, given).to("s") <= 1
         if is_in_seconds and step < 1 and not dict(self.attributes).get("units"):
             # Clocks that count milliseconds or samples do not count in fractions.
@@ -186,7 +188,8 @@ class Column:
             return bool(months[0] and (months == months[0]).all() and np.abs(drift).max() < 0.15)
         if self.values.dtype.kind != "M":
             return False
-        steps, day = np.diff(self.local), np.timedelta64(1, "D")
+        steps = np.diff(self.local)
+        day = np.timedelta64(1, "D")
         if steps[0] and (steps == steps[0]).all() and not steps[0] % day:
             return True
         months = np.diff(self.local.astype("M8[M]").astype(np.int64))
@@ -207,7 +210,7 @@ class Columns:
         if not self.text:
             return {}
         labels = ", ".join(column.label for column in self.text)
-        subject = f"columns {labels} are" if self.text[1:] else f"column {labels} is"
+        subject = f"columns {labels} are" if len(self.text) > 1 else f"column {labels} is"
         return {"text": f"the text {subject} dropped, since {reason}"}
 
     def skipped_digits(self) -> dict[str, str]:

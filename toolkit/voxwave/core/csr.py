@@ -86,7 +86,8 @@ def checked_csr(offsets: Block, columns: Block, values: Block, shape: Any, base:
         raise ShapeError(f"indptr has {len(offsets)} offsets, but {rows} rows need {rows + 1}")
     if len(columns) != len(values):
         raise ShapeError(f"there are {len(columns)} indices for {len(values)} values")
-    first, last = int(offsets[0]), int(offsets[-1])
+    first = int(offsets[0])
+    last = int(offsets[-1])
     if first != base:
         remedy = (
             f"; if it counts from {first}, give --index-base {first}" if first in (0, 1) else ""
@@ -100,7 +101,8 @@ def checked_csr(offsets: Block, columns: Block, values: Block, shape: Any, base:
     offsets = offsets.astype(index_type(len(values) + 1), copy=False)
     columns = columns.astype(index_type(width + 1), copy=False)
     if base:
-        offsets, columns = offsets - 1, columns - 1
+        offsets = offsets - 1
+        columns = columns - 1
     return Csr(offsets, columns, values, shape)
 
 
@@ -155,7 +157,8 @@ def require_room_for_rows(count: int) -> None:
 
 def _grouped(keys: Block, count: int) -> tuple[Block, Any]:
     """Where each key starts once they are sorted, and the stable order that sorts them."""
-    xp, offset_type = array_module(keys), index_type(len(keys))
+    xp = array_module(keys)
+    offset_type = index_type(len(keys))
     require_room_for_rows(count)
     if xp is not np:
         order = xp.argsort(keys) if len(keys) else xp.arange(0)

@@ -21,7 +21,8 @@ def cut_description(
 
 
 def _metadata(full: Description, cuts: Sequence[range], dropped: Collection[int]) -> Metadata:
-    metadata, spans = full.metadata, dict(zip(full.names, cuts, strict=True))
+    metadata = full.metadata
+    spans = dict(zip(full.names, cuts, strict=True))
     if "c" in spans:
         metadata = metadata.of_channels(spans["c"])
         if len(spans["c"]) < full.shape[full.names.index("c")]:

@@ -138,7 +138,8 @@ class Description:
 
     def channel(self, key: str | int) -> int:
         """The index of a channel, by its name or its number."""
-        axis, names = self.channel_axis, self.metadata.channel_names
+        axis = self.channel_axis
+        names = self.metadata.channel_names
         if axis is None and not (self.metadata.table or self.metadata.encoding or names):
             raise ShapeError(
                 f"there is no channel {key!r}, since the axes are {self.axes}; --layout labels one "
@@ -153,7 +154,7 @@ class Description:
             return key % count
         for same in str, str.casefold:
             found = [index for index, name in enumerate(names[:count]) if same(name) == same(key)]
-            if found[1:]:
+            if len(found) > 1:
                 raise ShapeError(
                     f"several channels are named {key!r}; give a number, counted from 0"
                 )
@@ -178,7 +179,8 @@ class Description:
         if not length.unit:
             return 1.0
         self.require_even([axis])
-        spacing, name = self.distance(axis), self.names[axis]
+        spacing = self.distance(axis)
+        name = self.names[axis]
         if spacing is None:
             raise ParameterError(
                 f"{length} needs the spacing of axis {name}, which is unknown; "
@@ -251,7 +253,8 @@ class Description:
             own = self.coordinate(axis)
             if own is None or own.is_even or own.assumed_step or own.spacing is None:
                 continue
-            name, usual = self.names[axis], own.spacing
+            name = self.names[axis]
+            usual = own.spacing
             step = usual if own.holds_times or own.unit else f"{usual.value:g}"
             resample = f"--step {step}" if self.metadata.table else f"--step {name}={step}"
             raise ShapeError(

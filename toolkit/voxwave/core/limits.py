@@ -23,7 +23,8 @@ MOST_PLANES = 2**24
 MOST_TABLE_COLUMNS = 2**16
 LARGEST_DENSE_MATRIX = 2**38
 # zstd shrinks a plane of zeros some 30,000 times. Up to the size, any ratio will do.
-_MOST_EXPANSION, _ANY_EXPANSION_BYTES = 2**16, 2**30
+_MOST_EXPANSION = 2**16
+_ANY_EXPANSION_BYTES = 2**30
 # Asking the system takes longer than a small job.
 _SURELY_FREE_BYTES = 2**26
 

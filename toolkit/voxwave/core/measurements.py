@@ -59,7 +59,8 @@ class Places:
 
     def position(self, axis: int, prefix: str = "") -> Position | None:
         """Return the column for an axis whose positions are numbers."""
-        own, stem = self._source.dimensions[axis].coordinate, self._source.column_names[axis]
+        own = self._source.dimensions[axis].coordinate
+        stem = self._source.column_names[axis]
         if isinstance(own, Grid):
             return Position(prefix + stem, own.unit) if own.unit else None
         if own is None or own.calendar or own.values.dtype.kind not in "iuf":
@@ -125,7 +126,8 @@ class Places:
 
 def with_rows(table: Description, rows: Any) -> Description:
     """Return the description once its rows are known. Sizes get a last column ``unit``."""
-    columns, names = table.metadata.table, table.metadata.channel_names
+    columns = table.metadata.table
+    names = table.metadata.channel_names
     if isinstance(columns, Measurements) and (columns.listed or columns.size_unit is not None):
         text: list[Column] = []
         for index, listed in columns.listed:

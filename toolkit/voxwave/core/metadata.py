@@ -92,7 +92,7 @@ class Metadata:
             channel_names=chosen(self.channel_names),
             channel_luts=chosen(self.channel_luts),
             channel_ranges=chosen(self.channel_ranges),
-            scalings=chosen(self.scalings) if self.scalings[1:] else self.scalings,
+            scalings=chosen(self.scalings) if len(self.scalings) > 1 else self.scalings,
         )
 
     def in_other_units(self) -> Self:

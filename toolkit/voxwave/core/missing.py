@@ -22,10 +22,8 @@ def has_marker(source: Description) -> bool:
 def marker_to_nan(block: Block, source: Description) -> Block:
     if not has_marker(source):
         return block
-    floats, marker = (
-        block.astype(result_type(block.dtype)),
-        block.dtype.type(source.metadata.nodata),
-    )
+    floats = block.astype(result_type(block.dtype))
+    marker = block.dtype.type(source.metadata.nodata)
     missing = block == marker
     # The end of float32's range is written with few digits, which the pixels need not share.
     edge = np.finfo(np.float32).max * np.float32(1 - 1e-5)
@@ -38,10 +36,12 @@ def marker_to_nan(block: Block, source: Description) -> Block:
 class MarkerToNan(BoundStep):
     """It goes in front of any step whose input has a marker."""
 
-    picture, keeps_units = None, True
+    picture = None
+    keeps_units = True
 
     def __init__(self, source: Description) -> None:
-        self._source, metadata = source, replace(source.metadata, nodata=math.nan)
+        self._source = source
+        metadata = replace(source.metadata, nodata=math.nan)
         self.output = replace(source, dtype=result_type(source.dtype), metadata=metadata)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
@@ -79,7 +79,8 @@ def is_moderate(values: Block) -> bool:
     """Whether floats on the host are finite, and so small that their squares are too."""
 
     def holds(box: Box) -> bool:
-        part, axes = values[index_of(box)], range(values.ndim)
+        part = values[index_of(box)]
+        axes = range(values.ndim)
         with np.errstate(all="ignore"):
             return math.isfinite(np.einsum(part, axes, part, axes, []))
 

@@ -24,7 +24,8 @@ Order = dict[int, Sequence[int]]
 
 def mismatch(ours: Axis, theirs: Axis, length: int) -> str | None:
     """Return how two axes of this length differ in where their samples lie, if they do."""
-    first, second = ours.coordinate, theirs.coordinate
+    first = ours.coordinate
+    second = theirs.coordinate
     if first is None or second is None:
         return None
     steps = ours.spacing, theirs.spacing
@@ -49,7 +50,9 @@ def order_like(ours: Description, theirs: Description, places: Sequence[int | No
     for axis, (place, length) in enumerate(zip(places, theirs.shape, strict=True)):
         if place is None or length != ours.shape[place] or length < 2:
             continue
-        own, other, backwards = ours.dimensions[place], theirs.dimensions[axis], range(length)[::-1]
+        own = ours.dimensions[place]
+        other = theirs.dimensions[axis]
+        backwards = range(length)[::-1]
         if mismatch(own, other, length) and not mismatch(own, other.cut(backwards), length):
             order[axis] = backwards
     return order
@@ -57,7 +60,8 @@ def order_like(ours: Description, theirs: Description, places: Sequence[int | No
 
 def channels_like(ours: Description, theirs: Description) -> Order:
     """Return the order in which an array's channels bear our names, if that is not their own."""
-    own, other = ours.metadata.channel_names, theirs.metadata.channel_names
+    own = ours.metadata.channel_names
+    other = theirs.metadata.channel_names
     axis = theirs.channel_axis
     is_named = len(own) > 1 and len(other) > 1
     if not is_named or own == other or axis is None or len(other) != theirs.shape[axis]:
@@ -147,11 +151,13 @@ def _comparable(ours: Axis, theirs: Axis, length: int) -> tuple[Any, Any]:
         factor = _factor(theirs.coordinate.unit, ours.coordinate.unit)
         indices = np.arange(length)
         return ours.coordinate.at(indices), theirs.coordinate.at(indices) * factor
-    first, second = ours.positions(length), theirs.positions(length)
+    first = ours.positions(length)
+    second = theirs.positions(length)
     if first is None or second is None:
         return None, None
     if first.calendar != second.calendar:
-        first, second = first.as_dates(), second.as_dates()
+        first = first.as_dates()
+        second = second.as_dates()
     factor = _factor(second.unit, first.unit)
     return first.values, second.values if factor == 1 else second.values * factor
 
@@ -170,7 +176,8 @@ def _are_same_positions(own: Any, other: Any) -> bool:
         return len(kinds) == 1 and bool(np.array_equal(own, other))
     elif np.array_equal(own, other):
         return True
-    own, other = own.astype(np.longdouble), other.astype(np.longdouble)
+    own = own.astype(np.longdouble)
+    other = other.astype(np.longdouble)
     steps = np.abs(np.diff(own))
     steps = steps[np.isfinite(steps) & (steps > 0)]
     near = _POSITION_TOLERANCE * steps.min() if len(steps) else 1e-6 * np.abs(own)

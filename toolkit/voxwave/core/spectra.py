@@ -100,7 +100,8 @@ class Spectrum:
         """Refuse a spectrum whose bins stand for other frequencies, or are on another scale."""
         ours, theirs = ({one.place: one for one in each.axes} for each in (self, other))
         for place in ours.keys() & theirs.keys() if self.is_whole and other.is_whole else ():
-            first, second = ours[place], theirs[place]
+            first = ours[place]
+            second = theirs[place]
             for option, is_same in (
                 ("--real", first.is_halved == second.is_halved),
                 ("--shift", first.is_shifted == second.is_shifted),
@@ -126,7 +127,8 @@ def _forward(norm: str) -> str:
 
 
 def _is_same_step(first: Axis, second: Axis) -> bool:
-    ours, theirs = first.spacing, second.spacing
+    ours = first.spacing
+    theirs = second.spacing
     if not ours or not theirs:
         return True
     return ours.measures == theirs.measures and abs(theirs.to(ours.unit) / ours.value - 1) <= 1e-4

@@ -82,7 +82,7 @@ def unit_in_name(name: str) -> str | None:
     units = list(filter(None, map(canonical_unit, words)))
     # In a longer name, "mm" or "min" as often means something else.
     is_sure = units and (
-        not words[1:] or (Quantity(1, units[0]).measures == "time" and units[0] != "min")
+        len(words) <= 1 or (Quantity(1, units[0]).measures == "time" and units[0] != "min")
     )
     is_minutes = any(word.lower() in ("mins", "minutes") for word in words)
     return units[0] if is_sure or (units and is_minutes) else None

@@ -9,7 +9,8 @@ import numpy as np
 
 _DAY = np.timedelta64(1, "D")
 # Clocks change by an hour at most, and stay so for weeks. Other changes are changes of place.
-_MOST_MINUTES, _LEAST_BETWEEN_CHANGES = 60, np.timedelta64(14, "D")
+_MOST_MINUTES = 60
+_LEAST_BETWEEN_CHANGES = np.timedelta64(14, "D")
 
 
 class Zone(ABC):
@@ -23,9 +24,12 @@ class Zone(ABC):
         They differ in an hour that is repeated. A time that is skipped gets the instant that it
         would have been without the change.
         """
-        before, after = self.offsets(local - _DAY), self.offsets(local + _DAY)
-        early, late = local - before, local - after
-        is_early, is_late = self.offsets(early) == before, self.offsets(late) == after
+        before = self.offsets(local - _DAY)
+        after = self.offsets(local + _DAY)
+        early = local - before
+        late = local - after
+        is_early = self.offsets(early) == before
+        is_late = self.offsets(late) == after
         return np.where(is_early | ~is_late, early, late), np.where(is_late, late, early)
 
 
@@ -73,13 +77,15 @@ def _zone_names() -> dict[str, str]:
 def zone_of_rows(instants: Any, offsets: Any, named: Zone | None = None) -> tuple[int, Zone | None]:
     """Return a column's ``utc_offset`` and ``zone``. Rows from several places are shown in UTC."""
     is_present = ~np.isnat(instants)
-    instants, minutes = instants[is_present], offsets[is_present].astype("m8[m]").astype(np.int64)
+    instants = instants[is_present]
+    minutes = offsets[is_present].astype("m8[m]").astype(np.int64)
     if not len(minutes) or minutes.min() == minutes.max():
         return int(minutes[0]) if len(minutes) else 0, named
     if named or np.ptp(minutes) > _MOST_MINUTES:
         return 0, named
     order = np.argsort(instants, kind="stable")
-    instants, minutes = instants[order].astype("M8[s]"), minutes[order]
+    instants = instants[order].astype("M8[s]")
+    minutes = minutes[order]
     last = np.flatnonzero(np.diff(minutes))
     gaps = instants[last + 1] - instants[last]
     # The rows do not tell when between them the clocks changed.

@@ -50,7 +50,9 @@ class RareCounter:
     """
 
     def __init__(self) -> None:
-        self._counter, self._flag, self._is_zero = Counter(), Flag(), False
+        self._counter = Counter()
+        self._flag = Flag()
+        self._is_zero = False
         #: Two ``unsigned long long*``, as one argument: the count, and the flag.
         self.addresses = by_value(self._counter.address, self._flag.address)
 

@@ -24,7 +24,8 @@ def _library() -> ctypes.CDLL | None:
 
 def cuda_version() -> tuple[int, int] | None:
     """The newest CUDA version that the driver supports, or None without a driver."""
-    library, version = _library(), ctypes.c_int()
+    library = _library()
+    version = ctypes.c_int()
     if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
         return None
     return version.value // 1000, version.value % 1000 // 10
@@ -42,7 +43,8 @@ def gpu_is_there() -> bool:
 
 
 def device_count() -> int:
-    library, count = _library(), ctypes.c_int()
+    library = _library()
+    count = ctypes.c_int()
     if library is None or library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count)):
         return 0
     return count.value
@@ -72,7 +74,9 @@ def is_started() -> bool:
 
 def _create_context(index: int) -> None:
     # Failures are left for CuPy to meet and explain.
-    library, device, context = _library(), ctypes.c_int(), ctypes.c_void_p()
+    library = _library()
+    device = ctypes.c_int()
+    context = ctypes.c_void_p()
     if library and not library.cuInit(0) and not library.cuDeviceGet(ctypes.byref(device), index):
         library.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
 

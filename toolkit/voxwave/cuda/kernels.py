@@ -130,7 +130,8 @@ def compiling_ahead() -> Iterator[None]:
 
 def _load(kernel: Kernel, device: int) -> Any:
     start = time.perf_counter()
-    compiler, source = compiler_for(device), kernel.source()
+    compiler = compiler_for(device)
+    source = kernel.source()
     if not compiler.has(kernel.name, source):
         current_session().on_missing_kernel()
     function = _loaded.setdefault((kernel, device), compiler.load(kernel.name, source))

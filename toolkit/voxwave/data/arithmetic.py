@@ -71,7 +71,8 @@ def indexed(full: Description, key: Any) -> Description | None:
     )
     for axis, one in enumerate(one for one in parts if not _is_index(one)):
         if one is None:
-            count, made = len(result.shape), result.metadata.spectrum
+            count = len(result.shape)
+            made = result.metadata.spectrum
             made = made and made.moved([a + (a >= axis) for a in range(count)], count + 1)
             result = replace(
                 result,

@@ -74,11 +74,16 @@ class Array:
     __and__, __rand__ = _both(np.bitwise_and)
     __or__, __ror__ = _both(np.bitwise_or)
     __xor__, __rxor__ = _both(np.bitwise_xor)
-    __lt__, __gt__ = _operator(np.less), _operator(np.greater)
-    __le__, __ge__ = _operator(np.less_equal), _operator(np.greater_equal)
-    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
-    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
-    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+    __lt__ = _operator(np.less)
+    __gt__ = _operator(np.greater)
+    __le__ = _operator(np.less_equal)
+    __ge__ = _operator(np.greater_equal)
+    __eq__ = _operator(np.equal)
+    __ne__ = _operator(np.not_equal)
+    __neg__ = _operator(np.negative)
+    __pos__ = _operator(np.positive)
+    __abs__ = _operator(np.absolute)
+    __invert__ = _operator(np.invert)
     __hash__ = object.__hash__
 
     def __init__(self, data: Any, axes: str | None = None, spacing: Any = None) -> None:
@@ -89,7 +94,8 @@ class Array:
     @classmethod
     def _described(cls, data: Block, description: Description) -> Self:
         array = cls.__new__(cls)
-        array.data, array._description = data, description
+        array.data = data
+        array._description = description
         return array
 
     @classmethod
@@ -146,7 +152,8 @@ class Array:
         return np.array(to_host(self.data), dtype=dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        out, options = options.get("out"), {name: _plain(one) for name, one in options.items()}
+        out = options.get("out")
+        options = {name: _plain(one) for name, one in options.items()}
         if method != "__call__" or ufunc.signature:  # the axes are no longer what they were
             return getattr(ufunc, method)(
                 *(np.asarray(one) if isinstance(one, Array) else one for one in operands), **options
@@ -158,7 +165,7 @@ class Array:
             given if given is not None else self._like(*result)
             for given, result in zip(out or [None] * len(results), results, strict=True)
         )
-        return arrays if arrays[1:] else arrays[0]
+        return arrays if len(arrays) > 1 else arrays[0]
 
     def __getitem__(self, key: Any) -> Any:
         """A single value, or what a mask or a list selects, is plain."""

@@ -53,7 +53,8 @@ class SparseMatrix:
 
     def _hold(self, entries: Csr | Coordinates, base: int) -> None:
         #: Their values have the type that they were stored in.
-        self._entries, self._base = entries, base
+        self._entries = entries
+        self._base = base
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 

@@ -67,7 +67,8 @@ def tabulate(columns: Sequence[Column], rules: Tabulation) -> tuple[Any, Descrip
 
 def columns_of(data: Any, description: Description) -> list[Column]:
     """The reverse of ``tabulate``. ``data`` is on the host."""
-    metadata, series = description.metadata, data.T if data.ndim > 1 else [data]
+    metadata = description.metadata
+    series = data.T if data.ndim > 1 else [data]
     names = metadata.channel_names or [""] * len(series)
     columns = [
         Column(name, values, utc_offset=metadata.utc_offset)
@@ -89,11 +90,13 @@ def _find(key: str, columns: Sequence[Column]) -> Column:
         [column for column in columns if str(column.place) == key.strip()],
         [column for column in columns if name_and_unit(column.name)[0] == key.strip().lower()],
     ):
-        if found[1:]:
+        if len(found) > 1:
             raise ShapeError(f"several columns are named {key!r}; give a number, counted from 0")
         if found:
             return found[0]
-    labels = ", ".join(column.label for column in columns[:20]) + (", ..." if columns[20:] else "")
+    labels = ", ".join(column.label for column in columns[:20]) + (
+        ", ..." if len(columns) > 20 else ""
+    )
     raise ShapeError(f"there is no column {key!r}; the columns are {labels}")
 
 
@@ -189,15 +192,17 @@ def _as_coordinate(column: Column) -> Column:
 
 
 def _joined(series: list[Column]) -> tuple[tuple[str, ...], Any]:
-    names, values = [column.name for column in series], [column.values for column in series]
+    names = [column.name for column in series]
+    values = [column.values for column in series]
     if values[0].dtype.kind not in "biufc":
-        is_dates = all(column.holds_times for column in series) and not series[1:]
+        is_dates = all(column.holds_times for column in series) and len(series) <= 1
         data = np.stack(values, axis=1) if is_dates else _joined_text(values)
     else:
         data = np.stack(values, axis=1, dtype=_exact_type(values), casting="unsafe")
         stems = [name.removesuffix(COMPLEX_PARTS[0]).removesuffix("_") for name in names[::2]]
         if data.dtype == np.float64 and names == complex_names(stems):
-            names, data = stems, data.view(np.complex128)
+            names = stems
+            data = data.view(np.complex128)
     return tuple(names), data[:, 0] if data.shape[1] == 1 else data
 
 

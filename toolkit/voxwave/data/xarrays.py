@@ -36,7 +36,8 @@ def to_xarray(data: Block, description: Description) -> Any:
         warnings.simplefilter("ignore", xarray.SerializationWarning)
         decoded = xarray.decode_cf(xarray.Dataset(coords=coordinates), decode_timedelta=False)
     attributes = {key: one for key, one in dataset.attributes.items() if key != "coordinates"}
-    metadata, positions = description.metadata, decoded.coords
+    metadata = description.metadata
+    positions = decoded.coords
     for axis, dimension in enumerate(dataset.dimensions):
         if (own := description.coordinate(axis)) and own.holds_times:
             positions = positions.assign({dimension: (dimension, own.values, dict(own.attributes))})
@@ -60,7 +61,8 @@ def from_xarray(array: Any) -> tuple[Block, Description]:
     found = replace(Description.bare(data.shape, data.dtype), dimensions=axes)
     attributes = {"grid_mapping": array.encoding.get("grid_mapping", "")} | array.attrs
     attributes["coordinates"] = " ".join(map(str, array.coords))
-    name, lookup = "" if array.name is None else str(array.name), partial(_variable, array)
+    name = "" if array.name is None else str(array.name)
+    lookup = partial(_variable, array)
     kind = attributes.pop(_KIND, None)
     found = with_companions(with_meaning(found, name, attributes, lookup), attributes, lookup)
     return data, found.with_metadata(kind=Kind.named(kind, found.dtype))
@@ -84,7 +86,8 @@ def as_table(array: Any, found: Description) -> Description:
     """Return the description of rows and series. Text along the rows becomes columns."""
     if len(found.shape) not in (1, 2):
         raise ParameterError(f"a table has one or two dimensions, not {len(found.shape)}")
-    rows, coordinate = array.dims[0], found.coordinate(0)
+    rows = array.dims[0]
+    coordinate = found.coordinate(0)
     names: tuple[str, ...]
     if len(found.shape) == 1:
         names = (found.metadata.name,) if found.metadata.name else ()

@@ -118,10 +118,8 @@ def write(
         force: Replace a file or store even if it holds several arrays, which are all lost.
     """
     name = os.fsdecode(path)
-    chosen, options = (
-        output_format(name, format),
-        WriteOptions.parse(compress, order, chunks, levels, downsample, dialect),
-    )
+    chosen = output_format(name, format)
+    options = WriteOptions.parse(compress, order, chunks, levels, downsample, dialect)
     if chosen is None:
         raise unknown_format(name)
     check_replaceable(name, force)

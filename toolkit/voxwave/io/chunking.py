@@ -33,7 +33,8 @@ def choose_chunks(output: Description, given: PerAxis[int] | None, like: Shape |
 
 def _usual(output: Description) -> Shape:
     """Near a cube in space, with one time and one channel; an array without space grows on all."""
-    names, shape = output.names, output.shape
+    names = output.names
+    shape = output.shape
     growing = [axis for axis, name in enumerate(names) if name in "zyxs"] or range(len(shape))
     chunks = [1] * len(shape)
     while math.prod(chunks) * 2 <= _USUAL_SAMPLES:

@@ -31,7 +31,7 @@ class SeveralArrays(FormatError):
             "the file holds several arrays" if select is None else f"there is no array {select}"
         )
         lines = [f"{key} ({summary})" for key, summary in contents.items()]
-        shown = "; ".join(lines[:12]) + ("; ..." if lines[12:] else "")
+        shown = "; ".join(lines[:12]) + ("; ..." if len(lines) > 12 else "")
         super().__init__(f"{problem}; choose one with --select: {shown}")
         self.contents = contents
 
@@ -67,7 +67,9 @@ class Format(ABC):
     #: Text may go to a terminal, and takes long to parse.
     is_text = False
     #: What it can hold: the named columns of a table, or only its series; a sparse matrix.
-    holds_columns = holds_series = holds_sparse = False
+    holds_columns = False
+    holds_series = False
+    holds_sparse = False
     #: Whether it can say which number marks missing samples.
     holds_nodata = False
     #: Whether a file of it keeps the times of evenly spaced rows.

@@ -24,7 +24,9 @@ class InputFile:
 
     def __init__(self, name: str, folder: str = "") -> None:
         """``folder`` is where a relative name starts, if not in this process's own."""
-        self.name, self._folder, self.location = name, folder, os.path.join(folder, name)
+        self.name = name
+        self._folder = folder
+        self.location = os.path.join(folder, name)
         self._spool: IO[bytes] | None = None
         self._failure: Exception | None = None
 

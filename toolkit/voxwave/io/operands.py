@@ -55,7 +55,8 @@ class FileOperand(Operand):
             if self.is_matrix:
                 matrix = source.base.matrix or SparseMatrix._of(from_dense(source.base.load()))
                 bare = Description.bare(matrix.shape, matrix.dtype)
-                source.matrix, source.description = matrix, replace(bare, entries=matrix.nnz)
+                source.matrix = matrix
+                source.description = replace(bare, entries=matrix.nnz)
             cleanup.pop_all()
         return source
 
@@ -86,12 +87,13 @@ def positions_in(source: Input, name: str | None) -> Column:
 
     That is the one with this name, or else its coordinate, or else its first.
     """
-    metadata, coordinate = source.description.metadata, source.description.coordinate(0)
+    metadata = source.description.metadata
+    coordinate = source.description.coordinate(0)
     names = metadata.channel_names if metadata.table else ()
     if coordinate and name not in names:
         return replace(coordinate, name="")
     values = source.load()
-    if names[1:]:
+    if len(names) > 1:
         values = values[:, names.index(name) if name in names else 0]
     elif metadata.table and len(values) == 1:  # a list on one line
         values = values.reshape(-1)

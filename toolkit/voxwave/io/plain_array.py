@@ -24,13 +24,15 @@ def read_exactly(fd: int, buffer: memoryview, offset: int) -> None:
         count = os.preadv(fd, [buffer], offset)
         if not count:
             raise FormatError("the file ends before its data does; it was cut short")
-        buffer, offset = buffer[count:], offset + count
+        buffer = buffer[count:]
+        offset = offset + count
 
 
 def write_exactly(fd: int, buffer: memoryview, offset: int) -> None:
     while buffer:
         count = os.pwrite(fd, buffer, offset)
-        buffer, offset = buffer[count:], offset + count
+        buffer = buffer[count:]
+        offset = offset + count
 
 
 def require_bytes(promised: int, present: int) -> None:
@@ -46,8 +48,12 @@ class RawArray(Sink):
         self, fd: int, offset: int, shape: Shape, stored: DType, mapped: FileMap | None = None
     ) -> None:
         self._mapped = mapped
-        self.fd, self.offset, self.shape, self.stored = fd, offset, shape, stored
-        self._writing, self.is_parallel = threading.Lock(), mapped is not None
+        self.fd = fd
+        self.offset = offset
+        self.shape = shape
+        self.stored = stored
+        self._writing = threading.Lock()
+        self.is_parallel = mapped is not None
         self._strides = [math.prod(shape[a + 1 :]) * stored.itemsize for a in range(len(shape))]
 
     def read(self, box: Box, out: HostArray) -> None:

@@ -119,7 +119,8 @@ class CopyTarget(NamedTuple):
 
 def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
     """Warnings about what a format has no place for."""
-    table, coordinate = description.metadata.table, description.coordinate(0)
+    table = description.metadata.table
+    coordinate = description.coordinate(0)
     if table is None or chosen.holds_columns:
         return []
     reason = f"{chosen.name.upper()} holds only the series"
@@ -164,7 +165,9 @@ class Output(ExitStack):
     def __init__(self, name: str, chosen: Format, options: WriteOptions) -> None:
         super().__init__()
         options.check(chosen, name)
-        self.name, self.format, self.options = name, chosen, options
+        self.name = name
+        self.format = chosen
+        self.options = options
         #: Those of a store, if the engine has settled them.
         self.chunks: Shape | None = None
 
@@ -190,7 +193,8 @@ class Output(ExitStack):
     def create(self, description: Description) -> Sink:
         if description.dtype.name == "bfloat16":  # plain NumPy could not read it
             description = replace(description, dtype=np.dtype(np.float32))
-        least, is_compressed = self.format.least_bytes(description), self.options.compress != "none"
+        least = self.format.least_bytes(description)
+        is_compressed = self.options.compress != "none"
         self.place().require_space(least // 1000 if is_compressed else least)
         sink = self.enter_context(closing(self.format.create(self, description)))
         if has_marker(description) and not self.format.holds_nodata:

@@ -55,7 +55,8 @@ class Views(NamedTuple):
 
 
 def views_of(scene: Scene) -> Views:
-    views, source = Views(plain_view(scene.source.description)), scene.source
+    views = Views(plain_view(scene.source.description))
+    source = scene.source
     if scene.chain:
         last = next((step for step in reversed(_pictured(scene.chain))), None)
         views = _PICTURES[last.picture if last and last.picture else "plain"](
@@ -71,8 +72,10 @@ def _pictured(chain: Chain) -> list[BoundStep]:
 
 
 def _plain(scene: Scene, chain: Chain, _: Any) -> Views:
-    source, output = scene.source.description, chain.description
-    steps, before = _pictured(chain), plain_view(source)
+    source = scene.source.description
+    output = chain.description
+    steps = _pictured(chain)
+    before = plain_view(source)
     changing = [step for step in steps if not step.keeps_units]
     after = plain_view(output, bool(changing) and changing[-1].is_signed)
     # Integers may have been clipped, or for sound be on another scale.
@@ -88,15 +91,17 @@ def _plain(scene: Scene, chain: Chain, _: Any) -> Views:
             after.under = before
     elif (
         isinstance(before, SeriesView)
-        and not resamplings[1:]
+        and len(resamplings) <= 1
         and resamplings[0].source.shape == source.shape  # merged repeats are fewer
         and output.size
         and len(output.shape) == len(source.shape)
     ):
         (step,) = resamplings
         knots, queries = _abscissas(step)
-        before, after = SeriesView(source, step.axis, knots), SeriesView(output, step.axis, queries)
-        after.under, after.has_dots = before, True
+        before = SeriesView(source, step.axis, knots)
+        after = SeriesView(output, step.axis, queries)
+        after.under = before
+        after.has_dots = True
     return Views(before, after)
 
 
@@ -148,7 +153,8 @@ def _objects(scene: Scene, chain: Chain, step: Any) -> Views:
 
 
 def _statistics(scene: Scene, chain: Chain, step: Any) -> Views:
-    before, output = plain_view(scene.source.description), chain.description
+    before = plain_view(scene.source.description)
+    output = chain.description
     return Views(
         before, StatisticsView(output, step.names, step.bins) if output.size else plain_view(output)
     )
@@ -170,10 +176,13 @@ _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
 
 def _abscissas(step: BoundInterp) -> tuple[Abscissa, Abscissa]:
     """Of the samples and of the points between them, on one scale."""
-    source, output, resampling = step.source, step.output, step.resampling
+    source = step.source
+    output = step.output
+    resampling = step.resampling
     if source.coordinate(step.axis) and output.coordinate(step.axis):
         return own_abscissa(source, step.axis), own_abscissa(output, step.axis)
-    knots, unit = resampling.knots, resampling.unit
+    knots = resampling.knots
+    unit = resampling.unit
     factor = unit.value if unit else 1.0
 
     def of_samples(index: Any) -> Any:

@@ -32,8 +32,11 @@ class Digest:
         reduction: str,
         value: Callable[[HostArray], HostArray] = magnitude_if_complex,
     ) -> None:
-        self.window, self._kept, self._value = window, list(bins), value
-        self._reduce, self._lock = _REDUCTIONS[reduction], threading.Lock()
+        self.window = window
+        self._kept = list(bins)
+        self._value = value
+        self._reduce = _REDUCTIONS[reduction]
+        self._lock = threading.Lock()
         #: For each axis, the first index of each bin, and the end.
         self._edges = [
             span.start + np.arange(count + 1) * len(span) // count

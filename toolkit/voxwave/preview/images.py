@@ -18,9 +18,12 @@ from voxwave.preview.digest import Digest, window_of
 from voxwave.preview.positions import has_positions, is_mirrored, place_of, ticks, value_label
 from voxwave.preview.view import View, as_text, unit_symbol
 
-_BINS, _MOST_CHANNELS = 640, 4
+_BINS = 640
+_MOST_CHANNELS = 4
 # Of the longest side: the gap between views, and the least that z, and y or x, are drawn at.
-_GAP, _SHALLOWEST, _NARROWEST = 0.025, 0.02, 0.125
+_GAP = 0.025
+_SHALLOWEST = 0.02
+_NARROWEST = 0.125
 _CAPTION_WIDTH = 72
 _MISSING = "#e6a23c"
 _BACKING = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 1.5}
@@ -30,7 +33,8 @@ _LADDER = ("nm", "um", "mm", "m", "km")
 
 
 def colour_axis(description: Description) -> int | None:
-    names, last = description.names, len(description.shape) - 1
+    names = description.names
+    last = len(description.shape) - 1
     if "s" in names:  # the bands of a grey image are no colours
         is_grey = description.metadata.photometric in (0, 1)
         return None if is_grey or description.shape[names.index("s")] < 3 else names.index("s")
@@ -39,7 +43,9 @@ def colour_axis(description: Description) -> int | None:
 
 def spatial_axes(description: Description) -> list[int]:
     """Those that a picture would have, in the order z, y, x."""
-    names, shape, colour = description.names, description.shape, colour_axis(description)
+    names = description.names
+    shape = description.shape
+    colour = colour_axis(description)
     axes = (names.index(name) for name in "zyx" if name in names)
     return [axis for axis in axes if shape[axis] > 1 and axis != colour]
 
@@ -59,14 +65,19 @@ class ImageView(View):
     def __init__(
         self, description: Description, is_signed: bool = False, projection: str | None = None
     ) -> None:
-        self.description, self.is_signed, self._is_projected = description, is_signed, projection
-        shape, names = description.shape, description.names
-        self.axes, self._colour = spatial_axes(description), colour_axis(description)
+        self.description = description
+        self.is_signed = is_signed
+        self._is_projected = projection
+        shape = description.shape
+        names = description.names
+        self.axes = spatial_axes(description)
+        self._colour = colour_axis(description)
         others = [a for a in range(len(shape)) if a not in self.axes and a != self._colour]
         self.is_coloured = self._colour is not None and not is_signed
         self._channel = next((a for a in others if names[a] in "cs" and shape[a] > 1), None)
         if is_signed and self._colour is not None:  # a colour cannot show a sign
-            self._channel, self._colour = self._colour, None
+            self._channel = self._colour
+            self._colour = None
         self.panels = 1 if self._channel is None else min(shape[self._channel], _MOST_CHANNELS)
         #: For each panel, its index on each axis that it does not show.
         self.places = [
@@ -111,10 +122,8 @@ class ImageView(View):
                     pixels = scale.to_rgba(np.ma.masked_invalid(values))
                 else:
                     pixels = np.nan_to_num(np.clip((values - low) / (high - low), 0, 1))
-                right, bottom = (
-                    plane.left + self.sizes[plane.across],
-                    plane.top + self.sizes[plane.down],
-                )
+                right = plane.left + self.sizes[plane.across]
+                bottom = plane.top + self.sizes[plane.down]
                 extent = (plane.left, right, bottom, plane.top)
                 panel.imshow(
                     pixels,
@@ -157,7 +166,8 @@ class ImageView(View):
 
     def _measure(self) -> None:
         """In the unit of x. An axis without such a spacing is drawn as if it had that of x."""
-        shape, spacing = self.description.shape, self.description.spacing
+        shape = self.description.shape
+        spacing = self.description.spacing
         *deep, y, x = self.axes
         own = spacing[x]
         self._unit = own.unit if own else ""
@@ -177,20 +187,26 @@ class ImageView(View):
             self.steps[axis] = max(true[axis], least * longest / shape[axis])
         self._stretch = {axis: self.steps[axis] / true[axis] for axis in self.axes}
         self.sizes = {axis: shape[axis] * step for axis, step in self.steps.items()}
-        self.planes, self._height, self._width = [Plane(y, x, 0, 0)], self.sizes[y], self.sizes[x]
+        self.planes = [Plane(y, x, 0, 0)]
+        self._height = self.sizes[y]
+        self._width = self.sizes[x]
         for z in deep:
-            top, left = self._height + _GAP * longest, self._width + _GAP * longest
+            top = self._height + _GAP * longest
+            left = self._width + _GAP * longest
             self.planes += [Plane(z, x, top, 0), Plane(y, z, 0, left)]
-            self._height, self._width = top + self.sizes[z], left + self.sizes[z]
+            self._height = top + self.sizes[z]
+            self._width = left + self.sizes[z]
         self.aspect = self._height / self._width
 
     def _digest(self, plane: Plane, place: dict[int, int]) -> Digest:
-        shape, bins = self.description.shape, {plane.down: _BINS, plane.across: _BINS}
+        shape = self.description.shape
+        bins = {plane.down: _BINS, plane.across: _BINS}
         fixed: dict[int, int | range] = dict(place)
         if not self._is_projected:
             fixed |= {axis: shape[axis] // 2 for axis in self.axes if axis not in bins}
         if self._colour is not None:
-            fixed[self._colour], bins[self._colour] = range(3), 3
+            fixed[self._colour] = range(3)
+            bins[self._colour] = 3
         # The mean of two labels would be a third.
         reduction = self._is_projected or ("max" if self._has_labels else "mean")
         return Digest(window_of(shape, fixed), bins, reduction)
@@ -205,10 +221,8 @@ class ImageView(View):
 
     def _channel_name(self, number: int) -> str:
         assert self._channel is not None
-        letter, names = (
-            self.description.names[self._channel],
-            self.description.metadata.channel_names,
-        )
+        letter = self.description.names[self._channel]
+        names = self.description.metadata.channel_names
         return (
             as_text(names[number])
             if letter == "c" and number < len(names)
@@ -233,7 +247,8 @@ class ImageView(View):
         power = 10.0 ** math.floor(math.log10(width / stretch / 3.5))
         length = max(n * power for n in (1, 2, 5) if n * power <= width / stretch / 3.4)
         margin = 0.04 * min(width, height)
-        right, level = width - margin, height - margin
+        right = width - margin
+        level = height - margin
         outline = [patheffects.withStroke(linewidth=5, foreground="black")]
         panel.plot(
             [right - length * stretch, right],

@@ -13,12 +13,14 @@ from voxwave.core.csr import Csr
 from voxwave.core.regions import format_shape
 from voxwave.preview.view import View
 
-_BINS, _BATCH_ENTRIES = 200, 2**20
+_BINS = 200
+_BATCH_ENTRIES = 2**20
 
 
 class PatternView(View):
     def __init__(self, matrix: Csr) -> None:
-        self._shape, count = matrix.shape, len(matrix.values)
+        self._shape = matrix.shape
+        count = len(matrix.values)
         rows, columns = (max(min(length, _BINS), 1) for length in matrix.shape)
         counts = np.zeros(rows * columns, np.int64)
         starts = matrix.offsets[-(-np.arange(rows) * matrix.shape[0] // rows)]
@@ -32,7 +34,8 @@ class PatternView(View):
         self.caption = f"the pattern of a {format_shape(matrix.shape)} matrix, {count} entries"
 
     def draw(self, panels: Sequence[Axes]) -> None:
-        (panel,), (rows, columns) = panels, self._shape
+        (panel,) = panels
+        rows, columns = self._shape
         most = self._counts.max()
         # The light end of the map would hide a single entry.
         colours = ListedColormap(colormaps["Blues"](np.linspace(0.5 if most > 1 else 1, 1, 64)))
@@ -56,20 +59,24 @@ class ProductView(View):
     """A view of a vector, above any residuals that led to it."""
 
     def __init__(self, vector: View) -> None:
-        self._vector, self.digests = vector, vector.digests
-        self.panels, self.caption = vector.panels, vector.caption
+        self._vector = vector
+        self.digests = vector.digests
+        self.panels = vector.panels
+        self.caption = vector.caption
 
     def hear(self, fields: Mapping[str, Any]) -> None:
         self._residuals = np.array(fields.get("residuals", ()))
         if self._residuals.size:
-            self.panels, self.caption = 2, ""
+            self.panels = 2
+            self.caption = ""
 
     def draw(self, panels: Sequence[Axes]) -> None:
         if not self._residuals.size:
             self._vector.draw(panels)
             return
         self._vector.draw(panels[:1])
-        residuals, panel = self._residuals, panels[1]
+        residuals = self._residuals
+        panel = panels[1]
         panel.plot(
             np.arange(1, len(residuals) + 1), residuals, ".-" if len(residuals) < 60 else "-"
         )

@@ -19,9 +19,13 @@ from voxwave.preview.series import SeriesView
 from voxwave.preview.view import View, as_text
 
 # In inches.
-_PANEL_WIDTH, _PLOT_WIDTH, _PLOT_HEIGHT, _TITLES = 4.8, 9.5, 2.7, 0.7
+_PANEL_WIDTH = 4.8
+_PLOT_WIDTH = 9.5
+_PLOT_HEIGHT = 2.7
+_TITLES = 0.7
 # Between panels, in their width: room for a colour bar and the next one's labels.
-_GAP, _WIDE_GAP = 0.3, 0.45
+_GAP = 0.3
+_WIDE_GAP = 0.45
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -39,7 +43,8 @@ class _Side(NamedTuple):
 class Painting(Picture):
     def __init__(self, scene: Scene) -> None:
         before, self._after, shown, role = views_of(scene)
-        self._label, self._output = scene.label, (scene.chain or scene.source).description
+        self._label = scene.label
+        self._output = (scene.chain or scene.source).description
         read_into(before.digests, shown := shown or scene.source)
         self._input = _Side(role and _title(role, shown.description), before)
 
@@ -51,7 +56,8 @@ class Painting(Picture):
         read_into(self._after.digests if self._after else (), result)
 
     def draw(self, file: IO[bytes], reports: Sequence[Report]) -> None:
-        sides, view = [self._input], self._after
+        sides = [self._input]
+        view = self._after
         if view:
             view.hear({name: value for one in reports for name, value in one.fields.items()})
             title = _title("result", self._output) if view.title is None else view.title
@@ -79,15 +85,14 @@ def _figure(sides: list[_Side]) -> Figure:
     is_stacked = all(view.aspect is None for view in views)
     is_row = len(views) == 1 and not is_stacked  # the channels of a lone image lie side by side
     if is_stacked:
-        width, height = _PLOT_WIDTH, (_PLOT_HEIGHT + (len(views) == 1)) * len(views)
+        width = _PLOT_WIDTH
+        height = (_PLOT_HEIGHT + (len(views) == 1)) * len(views)
     else:
         panel = min(max(*(view.aspect or 0 for view in views), 0.2), 1.3) * _PANEL_WIDTH
         count = max(view.panels for view in views if view.aspect)
         columns, rows = (count, 1) if is_row else (len(views), count)
-        width, height = (
-            _PANEL_WIDTH * (columns + gap * (columns - 1)),
-            panel * (1.04 * rows - 0.04),
-        )
+        width = _PANEL_WIDTH * (columns + gap * (columns - 1))
+        height = panel * (1.04 * rows - 0.04)
     figure = Figure((width, height + _TITLES), dpi=110)
     shape = (len(sides), 1) if is_stacked else (1, len(sides))
     top = height / (height + _TITLES)

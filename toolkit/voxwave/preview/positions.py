@@ -22,7 +22,8 @@ class Abscissa(NamedTuple):
 
 def own_abscissa(description: Description, axis: int) -> Abscissa:
     own = description.dimensions[axis]
-    listed, name = description.coordinate(axis), _name(description, axis)
+    listed = description.coordinate(axis)
+    name = _name(description, axis)
     if listed and listed.values.dtype.kind in "biufmM":
         if listed.calendar and _dates(listed, [0, -1]).dtype.kind == "M":
             return Abscissa(name, lambda index: _dates(listed, index))
@@ -77,8 +78,10 @@ def place_of(description: Description, axis: int, index: int) -> str:
 
 def ticks(description: Description, axis: int) -> tuple[Any, list[str], str]:
     """Return the indices of round positions, which may have fractions, their text, and a label."""
-    own, length = description.dimensions[axis], description.shape[axis]
-    listed, name = description.coordinate(axis), _name(description, axis)
+    own = description.dimensions[axis]
+    length = description.shape[axis]
+    listed = description.coordinate(axis)
+    name = _name(description, axis)
     if listed and (listed.calendar or listed.values.dtype.kind not in "iuf"):
         indices = np.unique(np.linspace(0, length - 1, 3).round().astype(int))
         return indices, _spelled(own, indices), name

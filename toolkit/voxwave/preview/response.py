@@ -11,17 +11,18 @@ from voxwave.preview.view import View, unit_symbol
 
 class ResponseView(View):
     def __init__(self, result: View, step: BoundConvolve) -> None:
-        self._result, self._taps, self._spacing = (
-            result,
-            step.given,
-            step.source.distance(step.axes[0]),
-        )
-        self.digests, self.panels, self.caption = result.digests, result.panels + 1, result.caption
+        self._result = result
+        self._taps = step.given
+        self._spacing = step.source.distance(step.axes[0])
+        self.digests = result.digests
+        self.panels = result.panels + 1
+        self.caption = result.caption
 
     def draw(self, panels: Sequence[Axes]) -> None:
         self._result.draw(panels[:-1])
         panels[-2].set_xlabel("")  # there is no room for it
-        size, step = max(1 << (4 * len(self._taps)).bit_length(), 4096), self._spacing
+        size = max(1 << (4 * len(self._taps)).bit_length(), 4096)
+        step = self._spacing
         unit = ("s" if step.measures == "time" and step.to("s") < 1 else step.unit) if step else ""
         bins = np.unique(np.geomspace(1, size // 2, 3000).astype(int))
         gain = 20 * np.log10(np.maximum(abs(np.fft.rfft(self._taps, size)[bins]), 1e-6))

@@ -13,7 +13,10 @@ from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
 from voxwave.preview.positions import Abscissa, has_positions, own_abscissa, place_of, value_label
 from voxwave.preview.view import View, as_text
 
-_BINS, _UNEVEN_BINS, _MOST_SERIES, _MOST_DOTS = 1500, 50_000, 6, 120
+_BINS = 1500
+_UNEVEN_BINS = 50_000
+_MOST_SERIES = 6
+_MOST_DOTS = 120
 
 
 def longest_axis(description: Description) -> int:
@@ -42,9 +45,11 @@ class SeriesView(View):
         most = _UNEVEN_BINS if coordinate and not coordinate.is_even else _BINS
         bins = {self.axis: most}
         if among is not None:
-            fixed[among], bins = range(count), {among: count} | bins
+            fixed[among] = range(count)
+            bins = {among: count} | bins
         self.digests = [Digest(window_of(shape, fixed), bins, end, value) for end in ("min", "max")]
-        self._is_exact, self._is_mask = shape[self.axis] <= most, description.dtype.kind == "b"
+        self._is_exact = shape[self.axis] <= most
+        self._is_mask = description.dtype.kind == "b"
         names = description.metadata.channel_names
         self._names = [as_text(names[n]) if n < len(names) else str(n) for n in range(count)]
         if among is not None and has_positions(description.dimensions[among]):
@@ -96,10 +101,8 @@ class SeriesView(View):
         lows, highs = (
             np.atleast_2d(one.result())[:, order].clip(-1e300, 1e300) for one in self.digests
         )
-        x, alpha = (
-            x[order],
-            {"faint": 0.3, "dots": 0.45, "line": 1 if len(lows) == 1 else 0.8}[style],
-        )
+        x = x[order]
+        alpha = {"faint": 0.3, "dots": 0.45, "line": 1 if len(lows) == 1 else 0.8}[style]
         for number, (low, high) in enumerate(zip(lows, highs, strict=True)):
             look: dict[str, Any] = {"color": f"C{number}", "alpha": alpha, "linewidth": 1.1}
             if len(lows) == 1 and style != "line":

@@ -17,11 +17,13 @@ from voxwave.preview.positions import Abscissa, is_mirrored, own_abscissa, place
 from voxwave.preview.series import SeriesView
 from voxwave.preview.view import Note, View, as_text, unit_symbol
 
-_BINS, _RANGE_DECIBELS = 640, 100
+_BINS = 640
+_RANGE_DECIBELS = 100
 
 
 def spectrum_view(step: BoundFft, is_series: bool) -> View:
-    axes, shape = step.transform.axes, step.output.shape
+    axes = step.transform.axes
+    shape = step.output.shape
     if not step.transform.framing and (
         is_series or sum(n > 1 for n in shape) - step.gives_pairs < 2
     ):
@@ -49,7 +51,8 @@ def _frequencies(step: BoundFft, one: AxisTransform) -> Abscissa:
     source = step.signal or step.source
     asked = step.frequency_unit if source.distance(one.axis) else None
     samples, unit = signed_rate(source, step.transform, one.axis, asked)
-    rate, listed = float(samples), source.coordinate(one.axis)
+    rate = float(samples)
+    listed = source.coordinate(one.axis)
     if listed and listed.values.dtype.kind == "M" and abs(rate) < 0.01 and not asked:
         rate, unit = (rate * 86400, "day") if abs(rate) > 1e-5 else (rate * 31557600, "year")
     unit = {"d": "day", "yr": "year"}.get(unit, unit)
@@ -75,17 +78,18 @@ class SpectrumImage(View):
     aspect: float | None = 0.75
 
     def __init__(self, step: BoundFft) -> None:
-        transform, output = step.transform, step.output
-        self._spectrum, shape = (
-            transform.spectrum,
-            output.shape[: len(output.shape) - step.gives_pairs],
-        )
+        transform = step.transform
+        output = step.output
+        self._spectrum = transform.spectrum
+        shape = output.shape[: len(output.shape) - step.gives_pairs]
         if transform.framing:
-            (one,), (frame, hop) = transform.axes, transform.framing
+            (one,) = transform.axes
+            frame, hop = transform.framing
             label, at = own_abscissa(step.signal or step.source, one.axis)
             middles = Abscissa(label, lambda index: at(index * hop + frame // 2))
             self._sides = {one.axis + 1: _frequencies(step, one), one.axis: middles}
-            transformed, self.aspect = {}, None
+            transformed = {}
+            self.aspect = None
         else:
             transformed = {one.axis: one for one in transform.axes}
             ranked = sorted(
@@ -118,14 +122,18 @@ class SpectrumImage(View):
         self.digests = [Digest(window_of(output.shape, fixed), bins, reduction, _sizes(step))]
 
     def draw(self, panels: Sequence[Axes]) -> None:
-        (panel,), (digest,) = panels, self.digests
+        (panel,) = panels
+        (digest,) = self.digests
         y, x = (side.at(digest.middles(axis)) for axis, side in self._sides.items())
         values = digest.result()[np.ix_(np.argsort(y), np.argsort(x))]
         if min(values.shape) < 2 or np.isnan(values).all():
             Note("too few finite values to draw").draw(panels)
             return
         if self._spectrum == "phase":
-            colours, label, low, high = "twilight", "phase (rad)", -math.pi, math.pi
+            colours = "twilight"
+            label = "phase (rad)"
+            low = -math.pi
+            high = math.pi
         else:
             if self._spectrum != "db":
                 with np.errstate(all="ignore"):
@@ -133,7 +141,9 @@ class SpectrumImage(View):
             low, high = contrast([values])
             finite = values[np.isfinite(values)]
             low = max(np.percentile(finite, 5) if finite.size else low, high - _RANGE_DECIBELS)
-            colours, label, values = "magma", "dB", np.maximum(values, low)
+            colours = "magma"
+            label = "dB"
+            values = np.maximum(values, low)
         mesh = panel.pcolormesh(
             np.sort(x),
             np.sort(y),

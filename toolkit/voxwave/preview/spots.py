@@ -20,12 +20,11 @@ _RADIUS = 1.9
 
 class SpotsView(View):
     def __init__(self, image: ImageView, step: BoundSpots) -> None:
-        self._image, self._scales, self._names = (
-            image,
-            step.scales,
-            step.output.metadata.channel_names,
-        )
-        self.panels, self.aspect = image.panels, image.aspect
+        self._image = image
+        self._scales = step.scales
+        self._names = step.output.metadata.channel_names
+        self.panels = image.panels
+        self.aspect = image.aspect
         self.write((), np.empty(step.output.shape))
 
     def write(self, box: Box, data: HostArray) -> None:
@@ -35,7 +34,9 @@ class SpotsView(View):
         self.caption = f"circled here: {count}" if count < len(data) else ""
 
     def draw(self, panels: Sequence[Axes]) -> None:
-        image, scales, names = self._image, self._scales, self._scales.source.column_names
+        image = self._image
+        scales = self._scales
+        names = self._scales.source.column_names
         image.draw(panels)
         for panel, rows in zip(panels, self._shown, strict=True):
             sigmas = scales.sigmas[np.searchsorted(scales.sizes, self._columns["sigma"][rows])]
@@ -43,7 +44,8 @@ class SpotsView(View):
             least = max(image.sizes.values()) / 150  # or a large image would hide them
 
             for plane in image.planes:
-                centres, widths = [], []
+                centres = []
+                widths = []
                 for axis, start in (plane.across, plane.left), (plane.down, plane.top):
                     step = image.steps[axis]
                     centres.append(start + image.drawn_at(axis, self._columns[names[axis]][rows]))
@@ -67,7 +69,8 @@ class SpotsView(View):
 
     def _rows_at(self, place: dict[int, int]) -> np.ndarray:
         """The strongest of those in one panel's image."""
-        names, response = self._scales.source.column_names, self._columns["response"]
+        names = self._scales.source.column_names
+        response = self._columns["response"]
         is_here = np.ones(len(response), bool)
         for axis, index in place.items():
             is_here &= np.rint(self._columns[names[axis]]) == index

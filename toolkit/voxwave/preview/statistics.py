@@ -11,13 +11,16 @@ from voxwave.core.regions import Box
 from voxwave.preview.digest import magnitude_if_complex
 from voxwave.preview.view import View
 
-_MOST_HISTOGRAMS, _MOST_ROWS, _MOST_DOTS = 6, 5000, 120
+_MOST_HISTOGRAMS = 6
+_MOST_ROWS = 5000
+_MOST_DOTS = 120
 
 
 class StatisticsView(View):
     def __init__(self, table: Description, names: Sequence[str], bins: int | None) -> None:
         """``names`` are those of its last columns."""
-        self._names, self._bins = names, bins
+        self._names = names
+        self._bins = bins
         self._rows = bins * _MOST_HISTOGRAMS if bins else _MOST_ROWS
         self.write((), np.empty((0, table.shape[1])))
 
@@ -26,7 +29,8 @@ class StatisticsView(View):
         self._values = magnitude_if_complex(data[: self._rows, -len(self._names) :]).copy()
 
     def draw(self, panels: Sequence[Axes]) -> None:
-        (panel,), values = panels, self._values
+        (panel,) = panels
+        values = self._values
         if self._bins:
             for low, high, count in values.reshape(-1, self._bins, 3).transpose(0, 2, 1):
                 panel.stairs(count, np.append(low, high[-1]))

@@ -6,7 +6,8 @@ import resource
 from contextlib import suppress
 from functools import cache
 
-_OWN_GROUPS, _MOUNTS = "/proc/self/cgroup", "/proc/self/mountinfo"
+_OWN_GROUPS = "/proc/self/cgroup"
+_MOUNTS = "/proc/self/mountinfo"
 
 
 def usable_cores() -> int:

@@ -23,10 +23,12 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
     The caller works too, so calls may nest, and when all cores are busy no item changes threads.
     """
-    work, session = list(items), current_session()
+    work = list(items)
+    session = current_session()
     if len(work) < 2 or session.cores < 2:
         return [function(item) for item in work]
-    queue, busy = iter(list(enumerate(work))), session.busy
+    queue = iter(list(enumerate(work)))
+    busy = session.busy
     results: dict[int, R] = {}
     helping: list[Future[None]] = []
 

@@ -30,7 +30,9 @@ def reuse_freed_memory() -> None:
     glibc would keep a heap for each thread, and map large arrays afresh. Faulting those pages in
     takes as long as filtering them.
     """
-    trim_threshold, mmap_max, arena_max = -1, -4, -8
+    trim_threshold = -1
+    mmap_max = -4
+    arena_max = -8
     for parameter, value in (arena_max, 1), (mmap_max, 0), (trim_threshold, 2**30):
         _glibc("mallopt", parameter, value)
 

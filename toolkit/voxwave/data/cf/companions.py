@@ -78,13 +78,17 @@ class Companions:
         after, count = next((pair for pair in pairs if pair[0].name == name), (None, 0))
         if after is None or not _is_alike(before, after):
             return None
-        own, other = before.coordinate, after.coordinate
+        own = before.coordinate
+        other = after.coordinate
         if isinstance(own, Column) and isinstance(other, Column):
-            known, wanted = own.values, other.values
+            known = own.values
+            wanted = other.values
         elif isinstance(own, Grid) and isinstance(other, Grid):
-            known, wanted = own.at(np.arange(length)), other.at(np.arange(count))
+            known = own.at(np.arange(length))
+            wanted = other.at(np.arange(count))
         else:
-            known, wanted = np.arange(length), np.arange(count)
+            known = np.arange(length)
+            wanted = np.arange(count)
             return wanted if count == length else None
         if np.array_equal(known, wanted):
             return np.arange(length)
@@ -95,7 +99,8 @@ class Companions:
 
 def _is_alike(before: Axis, after: Axis) -> bool:
     """Return whether the positions of both measure the same thing."""
-    own, other = before.coordinate, after.coordinate
+    own = before.coordinate
+    other = after.coordinate
     if isinstance(own, Column) and isinstance(other, Column):
         return (own.name, own.unit, own.calendar) == (other.name, other.unit, other.calendar)
     if isinstance(own, Grid) and isinstance(other, Grid):

@@ -88,7 +88,8 @@ def _unpacked(stored: HostArray, attributes: Mapping[str, Any]) -> HostArray:
         return given[0] if given.size and given.dtype.kind in "iuf" else None
 
     values = stored
-    scale, offset = number("scale_factor"), number("add_offset")
+    scale = number("scale_factor")
+    offset = number("add_offset")
     if scale is not None or offset is not None:
         # The type is the one that xarray chooses, so that both find the same positions.
         types = [one.dtype for one in (scale, offset) if one is not None]

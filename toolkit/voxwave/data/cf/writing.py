@@ -66,9 +66,11 @@ def dataset_of(description: Description, usual: Sequence[str] | None = None) -> 
 
 def coordinate_variable(column: Column, name: str) -> Variable:
     """Return listed positions as numbers or text, with the attributes that say what they are."""
-    values, attributes = column.values, dict(column.attributes)
+    values = column.values
+    attributes = dict(column.attributes)
     if column.holds_times:
-        kind, (own, _) = values.dtype.kind, np.datetime_data(values.dtype)
+        kind = values.dtype.kind
+        own, _ = np.datetime_data(values.dtype)
         counted = own if own in _COUNTED else "s"
         values = values.astype(f"{kind}8[{counted}]").astype(np.int64)
         attributes["units"] = _COUNTED[counted] + (" since 1970-01-01" if kind == "M" else "")
@@ -85,7 +87,8 @@ def coordinate_variable(column: Column, name: str) -> Variable:
 
 
 def _positions(description: Description, axis: int, name: str) -> Variable | None:
-    own, length = description.dimensions[axis], description.shape[axis]
+    own = description.dimensions[axis]
+    length = description.shape[axis]
     channels = description.metadata.channel_names
     if own.letter == "C" and not description.coordinate(axis) and len(channels) == length > 0:
         # xarray cannot pair channels by names that repeat.

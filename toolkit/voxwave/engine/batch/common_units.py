@@ -64,7 +64,8 @@ def _common_size_unit(tables: Sequence[tuple[str, HeldArray]]) -> SizeUnit | Non
 def _converted(
     rows: HeldArray, position_units: dict[str, str], size_unit: SizeUnit | None
 ) -> HeldArray:
-    own, metadata = _measurements(rows), rows.description.metadata
+    own = _measurements(rows)
+    metadata = rows.description.metadata
     if not own.positions and own.size_unit is None:
         return rows
     names = list(metadata.channel_names)

@@ -25,7 +25,8 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
     """
     tables = in_common_units(tables)
     found = [_keyed(_columns(rows)) for _, rows in tables]
-    counts, order = [len(rows.block) for _, rows in tables], list(found[0])
+    counts = [len(rows.block) for _, rows in tables]
+    order = list(found[0])
     for own in found[1:]:
         at = len(order)
         for key in reversed(own):

@@ -19,7 +19,8 @@ class _Remembering(Step):
     """The files of a batch tend to be alike, and binding takes as long as a small one's work."""
 
     def __init__(self, step: Step) -> None:
-        self._step, self._bind = step, lru_cache(maxsize=4)(step.bind)
+        self._step = step
+        self._bind = lru_cache(maxsize=4)(step.bind)
         self.takes_markers = step.takes_markers
         self.mixes_values = step.mixes_values
 
@@ -43,7 +44,9 @@ class Inputs(ExitStack):
         stand_in: Operand | None,
     ) -> None:
         super().__init__()
-        self.cache, self._reading, self._stand_in = SegmentCache(cache_bytes), reading, stand_in
+        self.cache = SegmentCache(cache_bytes)
+        self._reading = reading
+        self._stand_in = stand_in
         self._steps = [_Remembering(step) for step in steps]
         self._shared: dict[Operand, Input] = {}
         self._early: dict[FilePair, Input] = {}

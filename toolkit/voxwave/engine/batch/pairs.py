@@ -66,7 +66,7 @@ class FilePair:
     @property
     def label(self) -> str:
         """The input as messages name it."""
-        more = f" and {len(self.files) - 1} more" if self.files[1:] else ""
+        more = f" and {len(self.files) - 1} more" if len(self.files) > 1 else ""
         return self.files[0].label + more
 
     def size(self) -> int:

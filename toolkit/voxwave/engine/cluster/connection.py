@@ -32,7 +32,8 @@ from voxwave.engine.run.messages import unseen_path
 T = TypeVar("T")
 LOCAL = "local"
 _SILENT = f"not every worker has answered within {ANSWER_SECONDS} s"
-_CONNECT_SECONDS, _FIRST_WORKER_SECONDS = 5, 15
+_CONNECT_SECONDS = 5
+_FIRST_WORKER_SECONDS = 15
 _RESEND_SECONDS = 2
 _MOST_DROPS = 20
 
@@ -70,7 +71,8 @@ def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 class Cluster:
     def __init__(self, client: Any, is_local: bool, cleanup: ExitStack) -> None:
-        self._client, (self._probe, self._call) = client, _portable()
+        self._client = client
+        self._probe, self._call = _portable()
         self._version = self._probe([])[0]
         #: Names this run's tasks and events.
         self.token = f"voxwave-{uuid.uuid4().hex}"
@@ -78,7 +80,8 @@ class Cluster:
             "the scheduler does not answer", client.scheduler.identity, n_workers=-1
         )
         workers = state["workers"].values()
-        self.workers, self.threads = len(workers), sum(one["nthreads"] for one in workers)
+        self.workers = len(workers)
+        self.threads = sum(one["nthreads"] for one in workers)
         #: The least memory that a worker is allowed, if any has a limit.
         self.memory: int | None = min(
             filter(None, (w["memory_limit"] for w in workers)), default=None

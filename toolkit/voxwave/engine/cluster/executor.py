@@ -28,9 +28,11 @@ from voxwave.io.publish.staging import Staging
 from voxwave.system.session import current_session
 
 # Each staged input holds a file open, and each task a thread.
-_MOST_FILES, _MOST_TASKS = 256, 1024
+_MOST_FILES = 256
+_MOST_TASKS = 1024
 # A task of several blocks lets a worker overlap them, and read their common halos once.
-_BLOCKS_A_TASK, _TASKS_A_THREAD = 8, 8
+_BLOCKS_A_TASK = 8
+_TASKS_A_THREAD = 8
 
 
 @contextmanager
@@ -60,7 +62,8 @@ class ClusterExecutor(Executor):
         memory = batch.memory
         if not memory and cluster.memory and cluster.memory < 2 * DEFAULT_MEMORY:
             memory = cluster.memory // 3  # Dask pauses a worker well before its limit
-        self.cluster, self.allowance = cluster, Allowance(memory, USUAL_LANES)
+        self.cluster = cluster
+        self.allowance = Allowance(memory, USUAL_LANES)
         shared = replace(batch, pairs=(), skip_existing=False, memory=memory)
         self._settings = remote.Settings(cluster.token, device, pickle.dumps(shared))
         # Enough that each thread of the cluster has its next task waiting.
@@ -115,7 +118,10 @@ class ClusterExecutor(Executor):
             raise failure.rebuilt()
 
     def run_blocks(self, run: FileRun, chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
-        totals, devices, lock, record = chain.new_findings(), set(), threading.Lock(), run.record
+        totals = chain.new_findings()
+        devices = set()
+        lock = threading.Lock()
+        record = run.record
         assert run.passes
         # Partial and small results come back. Other blocks are written by the workers themselves.
         target = None if isinstance(sink, Merger | Gathered) else sink
@@ -144,7 +150,8 @@ class ClusterExecutor(Executor):
 
     def _is_spread(self, run: FileRun) -> bool:
         """Whether its blocks go to many workers. With inputs enough for all, they need not."""
-        batch, pair = run.batch, run.pair
+        batch = run.batch
+        pair = run.pair
         if not all(side.format and side.format.is_store for side in pair.side_outputs):
             return False
         if len(batch.pairs) < max(self.cluster.threads, 2) and (

@@ -80,7 +80,9 @@ def run_regions(
     settings: Settings, recipe: bytes, plan: Plan, sink: Sink | None, regions: list[Box]
 ) -> BlocksDone:
     """``recipe`` holds a pair and the answers of its passes so far."""
-    stopwatch, partials, action = Stopwatch(), [], f"write a block on {_this_worker()}"
+    stopwatch = Stopwatch()
+    partials = []
+    action = f"write a block on {_this_worker()}"
     with stopwatch.timing("startup"):
         _batch, executor, notes = _prepared(settings)  # held, so that its operands stay open
     with stopwatch.timing("read"):
@@ -133,8 +135,11 @@ class _Replay(PassRunner):
 
 class _Reporter(Observer):
     def __init__(self, topic: str, number: int) -> None:
-        self._topic, self._number, self._worker = topic, number, _dask_worker()
-        self._done, self._said = 0.0, time.monotonic()
+        self._topic = topic
+        self._number = number
+        self._worker = _dask_worker()
+        self._done = 0.0
+        self._said = time.monotonic()
 
     def advanced(self, pair: FilePair, fraction: float) -> None:
         if not is_wanted(pair.output):
@@ -218,7 +223,8 @@ def _executor(device: DeviceRequest, memory: int | None) -> tuple[LocalExecutor,
 
 @_Latest
 def _next_chain(settings: Settings, recipe: bytes) -> Chain:
-    inputs, cleanup = _prepared(settings)[0].inputs, ExitStack()
+    inputs = _prepared(settings)[0].inputs
+    cleanup = ExitStack()
     pair, answers = pickle.loads(recipe)
     source = cleanup.enter_context(inputs.open(pair))
     try:

@@ -16,7 +16,8 @@ _LOOK_SECONDS = 1
 # A worker that is silent for this long, or paused with nothing to finish, loses its tasks.
 _STALLED_SECONDS = 15
 # Long enough for a nanny or a queue to replace the last worker; and for a result to arrive.
-_DESERTED_SECONDS = _FETCH_SECONDS = 45
+_DESERTED_SECONDS = 45
+_FETCH_SECONDS = 45
 
 
 @dataclass
@@ -32,7 +33,8 @@ class SentTask:
 
 class Watch:
     def __init__(self, client: Any, gets_new_workers: bool) -> None:
-        self._client, self._gets_new_workers = client, gets_new_workers
+        self._client = client
+        self._gets_new_workers = gets_new_workers
         self.tasks: dict[str, SentTask] = {}
         #: While some workers are stalled, the others.
         self.working: list[str] | None = None
@@ -48,7 +50,8 @@ class Watch:
                 raise ClusterFailure(LOST)
             workers = (await self._ask("identity", n_workers=-1))["workers"]
             stalled = [name for name, state in workers.items() if self._is_stalled(name, state)]
-            working, now = [name for name in workers if name not in stalled], time.monotonic()
+            working = [name for name in workers if name not in stalled]
+            now = time.monotonic()
             self.working = working if stalled and working else None
             if working:
                 staffed = now

@@ -18,8 +18,12 @@ from voxwave.engine.plan.kept import Kept
 from voxwave.system.session import cores
 
 # Rough costs in nanoseconds on two cores. More cores share all alike; only proportions matter.
-_READ_BYTE, _DECODE_BYTE, _WRITE_BYTE = 0.2, 2.0, 0.35
-_READ_CALL, _WRITE_CALL, _BLOCK = 4e3, 2e4, 1e6
+_READ_BYTE = 0.2
+_DECODE_BYTE = 2.0
+_WRITE_BYTE = 0.35
+_READ_CALL = 4e3
+_WRITE_CALL = 2e4
+_BLOCK = 1e6
 _GPU_IN_CORES = 500
 # Each further block in flight hides part of the others' reading and writing, not all of it.
 _GAIN_PER_WORKER = 0.25
@@ -72,7 +76,8 @@ class Planner:
 
     def best(self, budget: int, workers: int, is_one_of_many: bool = False) -> Plan:
         """Return the quickest plan that fits the budget, or else the one that needs the least."""
-        itemsize, plans = self._block_itemsize(), []
+        itemsize = self._block_itemsize()
+        plans = []
         # The files of a batch overlap each other, so cutting one gains nothing.
         small = _SMALL_FILE_BYTES if is_one_of_many else _SMALL_BLOCK_BYTES
         if math.prod(self._domain) * itemsize <= small and self.uncut.memory * workers <= budget:
@@ -115,7 +120,8 @@ class Planner:
         plan: Plan | None = self.plan(block)
         while plan:
             yield plan
-            block, unit = plan.block, self._unit
+            block = plan.block
+            unit = self._unit
             halves = (
                 self.plan(
                     spliced(block, axis, (ceil_div(block[axis], 2 * unit[axis]) * unit[axis],))
@@ -140,7 +146,8 @@ class Planner:
 
 
 def _reading(source: Input, needed: Shape) -> float:
-    shape, itemsize = source.description.shape, source.description.dtype.itemsize
+    shape = source.description.shape
+    itemsize = source.description.dtype.itemsize
     parts = zip(shape, needed, source.grain, strict=True)
     # A block tends to line up with the grain, so that its halo reaches into a cell on each side.
     spans = (min(full, n if n % cell == 0 else (n // cell + 2) * cell) for full, n, cell in parts)

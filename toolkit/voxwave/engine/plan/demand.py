@@ -36,14 +36,16 @@ def demand_of(chain: Chain, shape: Shape, gpu: bool) -> Demand:
     needs = _needs(chain, shape)
     unread = Counter(id(one) for need in needs for one, _ in need.reads)
     shapes = {id(need.node): need.shape for need in needs}
-    held = peak = 0
+    held = 0
+    peak = 0
     nanoseconds = 0.0
     for need in needs:
         node = need.node
         if isinstance(node, Input):
             held += _bytes(node, need.shape)
             continue
-        step, produced = node.step, size_of(need.region)
+        step = node.step
+        produced = size_of(need.region)
         placed = step.placed(need.region) if isinstance(step, Reduction) else need.region
         result = _bytes(node, shape_of(placed))
         crops = sum(_bytes(one, read) for one, read in need.reads if read != shapes[id(one)])

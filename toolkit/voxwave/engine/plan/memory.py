@@ -20,7 +20,8 @@ _MOST_GPU_BYTES = 2**33
 #: Buffers and strips of up to this size are not held against a tiny --memory.
 NEGLIGIBLE_BYTES = 2**23
 # Blocks that are nearly all halo may fit, but a refusal serves the user better than that wait.
-_HOPELESS_OVERHEAD, _HOPELESS_NANOSECONDS = 1000, 120e9
+_HOPELESS_OVERHEAD = 1000
+_HOPELESS_NANOSECONDS = 120e9
 _SLOW_NANOSECONDS = 10e9
 
 
@@ -107,7 +108,8 @@ class Allowance:
         They are multiples of the output's ``grain``, which gives way to the memory if it may.
         Without one, they line up with the input's chunks where that fits.
         """
-        domain, gpu = chain.step.domain, self.uses_gpu(chain)
+        domain = chain.step.domain
+        gpu = self.uses_gpu(chain)
         if 0 in domain:
             return Plan(domain, 0, 0, 0.0, grain=grain)
         if self.limit and not chain.obeys_memory_limit:
@@ -145,11 +147,14 @@ class Allowance:
 
     def _stretched(self, planner: Planner, gpu: bool, remedy: str = "") -> Plan:
         """With more memory than usual if there is no limit, and with more work if need be."""
-        budget, lanes = self.for_blocks(gpu), self.lanes
+        budget = self.for_blocks(gpu)
+        lanes = self.lanes
         if not self.limit:
             free = self.gpu_memory() // self.sharers if gpu and self.gpu_memory else free_memory()
-            budget, lanes = max(budget, free * 3 // 4), 1
-        plan, plans = planner.best(budget, lanes), planner.halvings(planner.uncut.block)
+            budget = max(budget, free * 3 // 4)
+            lanes = 1
+        plan = planner.best(budget, lanes)
+        plans = planner.halvings(planner.uncut.block)
         enough = min(p.memory for p in plans if p.work <= planner.tolerable_work) * 4 // 3 + 2
         endless = plan.work > max(_HOPELESS_OVERHEAD * planner.uncut.work, _HOPELESS_NANOSECONDS)
         if plan.memory > budget or endless:

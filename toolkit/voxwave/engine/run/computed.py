@@ -13,7 +13,8 @@ class Computed(Input):
     """It keeps one block, so it is best read in ``pieces`` of its grain."""
 
     def __init__(self, chain: Chain, block: Shape) -> None:
-        self.description, self.grain = chain.description, block
+        self.description = chain.description
+        self.grain = block
         self._block = lru_cache(maxsize=1)(
             lambda region: compute_on_cpu(chain, region, chain.new_findings(), Stopwatch())
         )

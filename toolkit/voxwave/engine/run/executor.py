@@ -68,7 +68,9 @@ def in_turns(
     threads: ThreadPoolExecutor, count: int, items: Iterable[T], handle: Callable[[T], None]
 ) -> None:
     """So many threads each take the next item, until none is left or one has failed."""
-    remaining, lock, failed = iter(items), threading.Lock(), threading.Event()
+    remaining = iter(items)
+    lock = threading.Lock()
+    failed = threading.Event()
 
     def drain() -> None:
         try:
@@ -148,13 +150,12 @@ class LocalExecutor(Executor):
         self, work: BlockWork, plan: Plan, regions: Iterable[Box], advance: Callable[[int], None]
     ) -> list[Findings]:
         """``advance`` hears how many samples of the domain each block has finished."""
-        chain, budget = work.chain, self._budgets[self.allowance.uses_gpu(work.chain)]
+        chain = work.chain
+        budget = self._budgets[self.allowance.uses_gpu(work.chain)]
         capacity = budget.capacity
-        totals, lock, gpu = (
-            chain.new_findings(),
-            threading.Lock(),
-            None if chain.on_host else self.gpu,
-        )
+        totals = chain.new_findings()
+        lock = threading.Lock()
+        gpu = None if chain.on_host else self.gpu
         for step, findings in zip(chain.steps, totals, strict=True):
             findings.report = step.report(gpu.index if gpu else None)
         # More lanes than the cache has room for would keep evicting each other's strips.

@@ -44,7 +44,8 @@ def release_gpu_memory() -> None:
 
 class GpuLanes:
     def __init__(self, gpu: Gpu, piece_bytes: int, limit: int | None) -> None:
-        self._gpu, self._piece_bytes = gpu, piece_bytes
+        self._gpu = gpu
+        self._piece_bytes = piece_bytes
         # Memory is pooled by stream, so the lanes are kept with their pool.
         self._pool, self._idle = (
             _new_pool() if limit else _kept_pools.setdefault(gpu.index, _new_pool())
@@ -102,7 +103,9 @@ class GpuLanes:
             time.sleep(0.02)
 
     def _run_parts(self, work: BlockWork, region: Box, plan: Plan) -> list[Findings]:
-        step, totals, partials = work.chain.step, work.chain.new_findings(), []
+        step = work.chain.step
+        totals = work.chain.new_findings()
+        partials = []
         gathering = work._replace(deliver=lambda _, partial: partials.append(partial))
         for part in tiles(region, plan.block):
             add_findings(

@@ -136,12 +136,16 @@ class GpuLane:
 
     def __init__(self, gpu: Gpu, pool: Any, piece_bytes: int) -> None:
         self._cupy = cupy = load_cupy()
-        self._pool, self._device, self.piece_bytes = pool, gpu.index, piece_bytes
+        self._pool = pool
+        self._device = gpu.index
+        self.piece_bytes = piece_bytes
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._clock = GpuClock()
 
     def run(self, work: BlockWork, region: Box, findings: list[Findings]) -> None:
-        clock, chain, stopwatch = self._clock, work.chain, work.stopwatch
+        clock = self._clock
+        chain = work.chain
+        stopwatch = work.stopwatch
 
         def load(source: Input, selection: Selection | None) -> Block:
             if isinstance(source, Kept) and source.is_on(gpu=True):

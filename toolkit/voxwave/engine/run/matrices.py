@@ -43,7 +43,8 @@ class MatrixSink(Gathered):
 
     def __init__(self, output: Output, chain: Chain) -> None:
         super().__init__(chain.description)
-        self._output, self._matrix = output, chain.sources[0].matrix
+        self._output = output
+        self._matrix = chain.sources[0].matrix
         self.values = np.empty(chain.description.shape, chain.description.dtype)
 
     def finish(self) -> None:

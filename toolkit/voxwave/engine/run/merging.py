@@ -18,32 +18,38 @@ class Merger(Sink):
 
     def __init__(self, step: Reduction[Any], block: Shape, sink: Sink, limit: int | None) -> None:
         """``limit`` bounds the memory of partial results that pile up."""
-        self._step, self._sink, self._turn = step, sink, threading.Lock()
+        self._step = step
+        self._sink = sink
+        self._turn = threading.Lock()
         self._limit = limit
         self._held_bytes = 0
         self._regions = iter(() if 0 in step.domain else step.regions(block))
         self._next = next(self._regions, None)
         self._waiting: dict[Box, Any] = {}
         #: The part of the output that is being merged, and its partial result so far.
-        self._part, self._total = whole(step.output.shape), None
+        self._part = whole(step.output.shape)
+        self._total = None
         self.findings = Findings()
 
     def write(self, box: Box, data: Any) -> None:
         with self._turn:
             self._held_bytes += self._step.held_bytes(data)
             if self._is_over_limit:  # the rest is only counted, so that the refusal is exact
-                self._waiting, self._total = {}, None
+                self._waiting = {}
+                self._total = None
                 return
             require_memory(self._held_bytes, "collecting the results of all blocks")
             self._waiting[box] = data
             while self._next in self._waiting:
-                partial, part = self._waiting.pop(self._next), self._step.placed(self._next)
+                partial = self._waiting.pop(self._next)
+                part = self._step.placed(self._next)
                 if self._total is not None and part != self._part:
                     self.finish()
                 self._total = (
                     partial if self._total is None else self._step.merge(self._total, partial)
                 )
-                self._part, self._next = part, next(self._regions, None)
+                self._part = part
+                self._next = next(self._regions, None)
 
     @property
     def _is_over_limit(self) -> bool:
@@ -53,7 +59,8 @@ class Merger(Sink):
         if self._is_over_limit:
             # Other blocks cut the objects a little differently.
             raise TooLittleMemory(self._held_bytes * 9 // 8, "for what its blocks found", True)
-        total, self._total = self._total, None
+        total = self._total
+        self._total = None
         self._sink.write(self._part, self._step.finish(total, self._part, self.findings))
 
 

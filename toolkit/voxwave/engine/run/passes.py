@@ -82,7 +82,8 @@ class FilePasses(PassRunner):
                 return kept
         if description.nbytes <= NEGLIGIBLE_BYTES // 2:
             return HeldArray(self._gathered(chain), description)
-        plan, step = self._allowance.plan(chain), chain.step
+        plan = self._allowance.plan(chain)
+        step = chain.step
         cell = plan.block
         if isinstance(step, Reduction):
             cell = shape_of(step.placed(whole(cell)))

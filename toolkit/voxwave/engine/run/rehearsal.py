@@ -57,7 +57,8 @@ class _Rehearsal(PassRunner):
         return self._allowance.fits(chain)
 
     def reduce(self, chain: Chain) -> Any:
-        step, description = chain.step, chain.description
+        step = chain.step
+        description = chain.description
         partial = self._first_block(chain, self._allowance.plan(chain))
         if isinstance(step, Reduction) and partial is not None and not step.kept:
             with suppress(Exception):  # one block may be too little for it
@@ -118,7 +119,8 @@ def compile_kernels(
     gpu: Gpu,
 ) -> None:
     """Start compiling, side by side, the kernels that a job will launch."""
-    cupy, session = load_cupy(), current_session()
+    cupy = load_cupy()
+    session = current_session()
     pool = cupy.cuda.MemoryPool()
 
     def zeroed(size: int) -> Any:

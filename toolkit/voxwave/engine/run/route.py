@@ -70,7 +70,8 @@ class FileRun:
         self._samples = math.inf
 
     def attempt(self) -> FileRecord:
-        record, start = self.record, time.perf_counter()
+        record = self.record
+        start = time.perf_counter()
         if self.batch.is_skipped(self.pair):
             record.status = "skipped"
             return record
@@ -100,7 +101,9 @@ class FileRun:
         self.observer.advanced(self.pair, samples / self._samples)
 
     def process(self) -> None:
-        batch, pair, record = self.batch, self.pair, self.record
+        batch = self.batch
+        pair = self.pair
+        record = self.record
         with self.naming(), device_errors(), ExitStack() as held:
             doubts = held.enter_context(collected_warnings())
             with self.stopwatch.timing("read"):
@@ -151,7 +154,8 @@ class FileRun:
 
     def write_side_result(self, name: Hashable, chain: Chain) -> None:
         """Build one of the files that are published with the main output."""
-        output, description = self._outputs[name], chain.description
+        output = self._outputs[name]
+        description = chain.description
         plan = self._plan_output(self._executor.allowance, name, chain)
         output.chunks = plan.grain
         with output.errors():
@@ -181,7 +185,10 @@ class FileRun:
         self._outputs[None] = held.enter_context(Output(pair.output, chosen, self.batch.writing))
 
     def _work(self, source: Input, bound: Chain) -> None:
-        batch, pair, record, output = self.batch, self.pair, self.record, self._outputs[None]
+        batch = self.batch
+        pair = self.pair
+        record = self.record
+        output = self._outputs[None]
         is_sparse = matrices.stays_sparse(source, bound, output.format)
         self.passes = FilePasses(self, self._executor)
         with output.errors():
@@ -230,7 +237,8 @@ class FileRun:
         return not self._executor.is_remote or self.batch.gives_rows or chain.reduces
 
     def _plan_output(self, allowance: Allowance, name: Hashable, chain: Chain) -> Plan:
-        output, description = self._outputs[name], chain.description
+        output = self._outputs[name]
+        description = chain.description
         given = output.options.chunks
         grain = output.format.grain(description, output.options)
         if isinstance(output.format, ChunkedFormat):
@@ -240,7 +248,9 @@ class FileRun:
         return allowance.plan(chain, grain, not given)
 
     def _write(self, chain: Chain, plan: Plan, picture: Picture | None, is_sparse: bool) -> None:
-        record, output, description = self.record, self._outputs[None], chain.description
+        record = self.record
+        output = self._outputs[None]
+        description = chain.description
         rows = Gathered(description) if self.batch.gives_rows else None
         if rows:  # its sink must wait for their number
             self.run_pass(chain, plan, rows)
@@ -249,7 +259,8 @@ class FileRun:
         sink: Sink
         with self.stopwatch.timing("write"):
             if rows and self.pair.is_joined:
-                record.rows, sink = HeldArray(rows.values, description), Gathered(description)
+                record.rows = HeldArray(rows.values, description)
+                sink = Gathered(description)
             else:
                 sink = (
                     matrices.MatrixSink(output, chain) if is_sparse else output.create(description)
@@ -280,7 +291,8 @@ class FileRun:
 
 class _Both(Sink):
     def __init__(self, *sinks: Sink) -> None:
-        self._sinks, self.is_parallel = sinks, sinks[0].is_parallel
+        self._sinks = sinks
+        self.is_parallel = sinks[0].is_parallel
 
     def write(self, box: Box, data: Any) -> None:
         for sink in self._sinks:

@@ -30,7 +30,8 @@ class Stopwatch:
         """Record a stretch that has just ended."""
         with self._lock:
             stop = time.perf_counter()
-            start, intervals = stop - seconds, self._intervals[stage]
+            start = stop - seconds
+            intervals = self._intervals[stage]
             while intervals and intervals[-1][1] >= start:
                 start = min(start, intervals.pop()[0])
             intervals.append((start, stop))

@@ -20,7 +20,8 @@ class PinnedCopier:
     def __init__(self, size: int) -> None:
         self._cupy = load_cupy()
         self.stream = self._cupy.cuda.Stream(non_blocking=True)
-        self._pinned, self._twin = pinned_bytes(size), None
+        self._pinned = pinned_bytes(size)
+        self._twin = None
 
     def staged(self, like: Block) -> HostArray:
         staged: HostArray = self._pinned[: like.nbytes].view(like.dtype).reshape(like.shape)
@@ -35,7 +36,8 @@ class PinnedCopier:
         self.stream.synchronize()
 
     def download(self, source: Block) -> HostArray:
-        leaving, staged = self._contiguous(source), self.staged(source)
+        leaving = self._contiguous(source)
+        staged = self.staged(source)
         if leaving is not source:
             with self.stream:
                 leaving[...] = source

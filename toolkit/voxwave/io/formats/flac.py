@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from voxwave.io.writing import Output
 
 _ENCODINGS = {"PCM_S8": "u8", "PCM_16": "i16", "PCM_24": "i24"}
-_MOST_CHANNELS, _MOST_FRAMES = 8, 2**36
+_MOST_CHANNELS = 8
+_MOST_FRAMES = 2**36
 _BATCH_FRAMES = SCRATCH_BYTES // 8
 
 
@@ -51,7 +52,9 @@ def _opened(file: IO[bytes], *mode: Any, **settings: Any) -> Any:
 
 class _FlacSource(Source):
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.format, self._lock = file, FLAC, threading.Lock()
+        self._file = file
+        self.format = FLAC
+        self._lock = threading.Lock()
         with _damage_as_errors():
             self._sound = sound = _opened(file)
         if sound.frames >= _MOST_FRAMES:
@@ -69,7 +72,7 @@ class _FlacSource(Source):
         require_sane_expansion(self.description.size, os.fstat(file.fileno()).st_size)
 
     def read(self, box: Box, out: HostArray) -> None:
-        channels = as_slice(box[1]) if box[1:] else 0
+        channels = as_slice(box[1]) if len(box) > 1 else 0
         with self._lock, _damage_as_errors():
             self._sound.seek(box[0].start)
             for start in range(0, len(box[0]), _BATCH_FRAMES):
@@ -123,7 +126,9 @@ class _FlacSink(Sink):
 
 
 class _Flac(SoundFormat):
-    name, title, extensions = "flac", "a FLAC file", (".flac",)
+    name = "flac"
+    title = "a FLAC file"
+    extensions = (".flac",)
 
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"fLaC") or (start.startswith(b"ID3") and b"fLaC" in start)

@@ -53,7 +53,9 @@ _RECORD_MARK = b"\nvoxwave "
 
 
 class _Npy(Format):
-    name, title, extensions = "npy", "an NPY file", (".npy",)
+    name = "npy"
+    title = "an NPY file"
+    extensions = (".npy",)
     holds_series = True
 
     def recognises(self, start: bytes) -> bool:
@@ -104,7 +106,8 @@ def _read_header(file: IO[bytes], size: int) -> _Header:
 
 class NpySource(Source):
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.format = file, NPY
+        self._file = file
+        self.format = NPY
         self._start(_read_header(file, os.fstat(file.fileno()).st_size))
         end = self._header.data_offset + self.description.nbytes
         if os.pread(file.fileno(), len(_RECORD_MARK), end) == _RECORD_MARK:
@@ -155,7 +158,8 @@ def _transpose(stored: RawArray, target: HostArray | RawArray) -> None:
         room = math.isqrt(8 * SCRATCH_BYTES // stored.stored.itemsize)
         for axis in axes:
             factor = max(1, min(room, ceil_div(stored.shape[axis], tile[axis])))
-            tile[axis], room = tile[axis] * factor, room // factor
+            tile[axis] = tile[axis] * factor
+            room = room // factor
     for box in tiles(whole(stored.shape), tile):
         data = np.empty(shape_of(box), stored.stored)
         stored.read(box, data)
@@ -215,7 +219,8 @@ def _unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> HostArray | N
         import imagecodecs
 
         assert archive.fp
-        fd, start = archive.fp.fileno(), entry.header_offset + _ENTRY_HEADER_BYTES
+        fd = archive.fp.fileno()
+        start = entry.header_offset + _ENTRY_HEADER_BYTES
         start += sum(struct.unpack("<HH", os.pread(fd, 4, start - 4)))  # its name and its extras
         require_bytes(start + entry.compress_size, os.fstat(fd).st_size)
         data = np.empty(entry.compress_size, np.uint8)
@@ -235,7 +240,8 @@ class NpzSource(NpySource):
     """One array of an archive, unpacked to a temporary file on first use."""
 
     def __init__(self, file: IO[bytes], found: Format, select: str | None) -> None:
-        self._file, self.format = file, found
+        self._file = file
+        self.format = found
         with zip_errors():
             self._archive = zipfile.ZipFile(file)
             members = {
@@ -254,7 +260,8 @@ class NpzSource(NpySource):
             with self._archive.open(self._member) as member:
                 self._start(_read_header(member, self._member.file_size))
         if len(members) > 1:
-            self.contents, self.selected = contents, key
+            self.contents = contents
+            self.selected = key
 
     def _summary(self, member: zipfile.ZipInfo) -> str:
         try:
@@ -281,7 +288,9 @@ def _npy_sink(
         raise FormatError(
             "one cell is so much longer than the rest that NPY would be huge; write .csv"
         )
-    fd, shape, header = destination.file.fileno(), description.shape, io.BytesIO()
+    fd = destination.file.fileno()
+    shape = description.shape
+    header = io.BytesIO()
     is_turned = order == "F" and len(shape) > 1
     descr = npy_format.dtype_to_descr(description.dtype)
     fields = {"descr": descr, "shape": shape, "fortran_order": is_turned}
@@ -300,7 +309,8 @@ class _FortranSink(Sink):
     """Every block would be spread over the whole file, so they wait, to be turned once."""
 
     def __init__(self, target: RawArray, folder: str | None) -> None:
-        self._target, self._spool = target, tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._target = target
+        self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._waiting = RawArray(self._spool.fileno(), 0, target.shape[::-1], target.stored)
 
     def write(self, box: Box, data: HostArray) -> None:

@@ -50,7 +50,8 @@ class RawLayout(NamedTuple):
         )
 
     def shape_within(self, size: int) -> Shape:
-        room, unit = size - self.offset, -math.prod(self.shape) * self.stored.itemsize
+        room = size - self.offset
+        unit = -math.prod(self.shape) * self.stored.itemsize
         if room < 0:
             raise FormatError(f"--offset {self.offset} lies beyond its {size} bytes")
         if -1 not in self.shape and room != -unit:
@@ -89,10 +90,12 @@ def _stored_type(given: Any) -> DType:
 
 class _RawSource(Source):
     def __init__(self, file: IO[bytes], layout: RawLayout) -> None:
-        self._file, self.format = file, RAW
+        self._file = file
+        self.format = RAW
         shape = layout.shape_within(os.fstat(file.fileno()).st_size)
         self._samples = RawArray(file.fileno(), layout.offset, shape, layout.stored)
-        self.description, self.grain = Description.bare(shape, layout.stored), (1,) * len(shape)
+        self.description = Description.bare(shape, layout.stored)
+        self.grain = (1,) * len(shape)
 
     def read(self, box: Box, out: HostArray) -> None:
         self._samples.read(box, out)
@@ -102,10 +105,13 @@ class _RawSource(Source):
 
 
 class _Raw(Format):
-    name, title, extensions = "raw", "a raw file", (".raw", ".bin")
+    name = "raw"
+    title = "a raw file"
+    extensions = (".raw", ".bin")
     in_folders = (*extensions, ".dat")
     # A result has another type or shape, which nothing in such a file would tell.
-    needs_layout, is_written_back = True, False
+    needs_layout = True
+    is_written_back = False
 
     def open(self, reading: "Reading") -> Source:
         assert reading.options.raw

@@ -66,7 +66,8 @@ class Destination:
     """
 
     def __init__(self, name: str, is_text: bool = False) -> None:
-        self._name, self._is_text = name, is_text
+        self._name = name
+        self._is_text = is_text
         self._partial: str | None = None
         self._is_reserved = False
         self._is_ready = False
@@ -92,7 +93,8 @@ class Destination:
 
     def samples(self, offset: int, shape: Shape, dtype: DType) -> RawArray:
         """The place for an uncompressed array, after its header."""
-        fd, size = self.file.fileno(), offset + math.prod(shape) * dtype.itemsize
+        fd = self.file.fileno()
+        size = offset + math.prod(shape) * dtype.itemsize
         self._is_reserved = size >= mapping.LEAST_FILE_BYTES and mapping.reserve(fd, size)
         mapped = mapping.FileMap.where_it_pays(fd, size) if self._is_reserved else None
         return RawArray(fd, offset, shape, dtype, mapped)

@@ -19,13 +19,17 @@ import numpy as np
 from voxwave.system.session import cores
 
 #: Less is written as quickly in the usual way.
-LEAST_FILE_BYTES, LEAST_RUN_BYTES = 2**26, 2**16
+LEAST_FILE_BYTES = 2**26
+LEAST_RUN_BYTES = 2**16
 _LEAST_CORES = 4
 _HUGE_PAGE = 2**21
 # ext4, XFS and tmpfs. One that copies on write can run out of space that it has reserved.
 _FILE_SYSTEMS = (0xEF53, 0x58465342, 0x01021994)
-_DONTNEED, _HUGEPAGE, _POPULATE_WRITE = 4, 14, 23
-_KEEP_SIZE, _AWAIT_WRITES = 1, 1
+_DONTNEED = 4
+_HUGEPAGE = 14
+_POPULATE_WRITE = 23
+_KEEP_SIZE = 1
+_AWAIT_WRITES = 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -55,7 +59,9 @@ def check_writes(fd: int) -> None:
 
 class FileMap:
     def __init__(self, fd: int, size: int) -> None:
-        self._fd, self._size, self._map = fd, size, mmap.mmap(fd, size)
+        self._fd = fd
+        self._size = size
+        self._map = mmap.mmap(fd, size)
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
 
     @classmethod
@@ -72,7 +78,8 @@ class FileMap:
         return mapped if mapped._has_huge_pages() else None
 
     def write(self, data: memoryview, offset: int) -> None:
-        start, stop = offset - offset % mmap.PAGESIZE, offset + len(data)
+        start = offset - offset % mmap.PAGESIZE
+        stop = offset + len(data)
         if _call("madvise", self._address + start, stop - start, _POPULATE_WRITE):
             # A plain write names the cause, unless that has passed.
             os.pwrite(self._fd, data, offset)
@@ -84,7 +91,8 @@ class FileMap:
 
     def _release(self, start: int, stop: int) -> None:
         """The pages stay in the file, but no longer count as this process's memory."""
-        start, stop = start - start % _HUGE_PAGE, min(stop + -stop % _HUGE_PAGE, self._size)
+        start = start - start % _HUGE_PAGE
+        stop = min(stop + -stop % _HUGE_PAGE, self._size)
         _call("madvise", self._address + start, stop - start, _DONTNEED)
 
     def _has_huge_pages(self) -> bool:

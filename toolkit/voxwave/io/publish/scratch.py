@@ -13,8 +13,10 @@ class Scratch(Input, Sink):
     is_parallel = True
 
     def __init__(self, folder: str, description: Description, cell: Shape) -> None:
-        self._folder, self._cell = folder, tuple(max(length, 1) for length in cell)
-        self.description, self.grain = description, (1,) * len(cell)
+        self._folder = folder
+        self._cell = tuple(max(length, 1) for length in cell)
+        self.description = description
+        self.grain = (1,) * len(cell)
 
     def read(self, box: Box, out: HostArray) -> None:
         self._move(box, out, os.O_RDONLY)
@@ -25,7 +27,8 @@ class Scratch(Input, Sink):
     def _move(self, box: Box, data: HostArray, flags: int) -> None:
         for cell in cells(box, self._cell):
             cell = intersect(cell, whole(self.description.shape))
-            common, name = intersect(cell, box), "_".join(["at", *(str(s.start) for s in cell)])
+            common = intersect(cell, box)
+            name = "_".join(["at", *(str(s.start) for s in cell)])
             fd = os.open(os.path.join(self._folder, name), flags, 0o666)
             try:
                 stored = RawArray(fd, 0, tuple(map(len, cell)), self.description.dtype)

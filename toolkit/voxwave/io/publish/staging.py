@@ -17,7 +17,8 @@ from voxwave.system.session import current_session
 
 _WANTED = ".wanted"
 _GROUP_SHARES = 0o060
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
 
 
 class Staging:
@@ -25,7 +26,8 @@ class Staging:
 
     def __init__(self, name: str, may_be_store: bool = True, result: str | None = None) -> None:
         """``result`` names the output whose data it holds, if that is not ``name``."""
-        self._target, self._may_be_store = os.path.realpath(name), may_be_store
+        self._target = os.path.realpath(name)
+        self._may_be_store = may_be_store
         self._is_ready_to_replace = False
         self._refuse_plain_folder()
         with ExitStack() as cleanup:
@@ -72,7 +74,8 @@ class Staging:
         return True
 
     def _replace(self) -> None:
-        built, target = self.path, self._target
+        built = self.path
+        target = self._target
         self.get_ready()
         with current_session().changing:
             if not (os.path.isdir(built) or os.path.isdir(target)):

@@ -16,7 +16,8 @@ from voxwave.io.publish import mapping
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import current_session
 
-_PIECE_BYTES, _GROWTH_BYTES = 2**22, 2**28
+_PIECE_BYTES = 2**22
+_GROWTH_BYTES = 2**28
 # What any user may ask for.
 _PIPE_BYTES = 2**20
 # Holds the signature of every binary format, and makes a text no text while it is zeros.
@@ -24,7 +25,8 @@ _START_BYTES = 64
 
 
 def send(source: int, stream: int) -> None:
-    size, status = os.fstat(source).st_size, os.fstat(stream)
+    size = os.fstat(source).st_size
+    status = os.fstat(stream)
     is_appending = fcntl.fcntl(stream, fcntl.F_GETFL) & os.O_APPEND
     if stat.S_ISREG(status.st_mode) and not (
         status.st_size or is_appending or os.lseek(stream, 0, os.SEEK_CUR)
@@ -48,18 +50,17 @@ def send(source: int, stream: int) -> None:
 def receive(stream: int, target: int) -> None:
     """Append all that comes. Other threads write it, so that the pipe keeps flowing."""
     _widen(stream)
-    session, size, room, mapped = (
-        current_session(),
-        os.fstat(target).st_size,
-        mapping.LEAST_FILE_BYTES,
-        None,
-    )
+    session = current_session()
+    size = os.fstat(target).st_size
+    room = mapping.LEAST_FILE_BYTES
+    mapped = None
     writing: deque[Future[None]] = deque()
     try:
         while piece := _next_piece(stream, _PIECE_BYTES - size % _PIECE_BYTES):
             if size + len(piece) > room:
                 session.on_large_pipe(size)
-                room, mapped = size + _GROWTH_BYTES, None
+                room = size + _GROWTH_BYTES
+                mapped = None
                 with suppress(OSError):  # the rest may need less
                     mapped = (
                         mapping.FileMap.where_it_pays(target, room)
@@ -79,7 +80,8 @@ def receive(stream: int, target: int) -> None:
 
 
 def _next_piece(stream: int, size: int) -> memoryview:
-    piece, filled = np.empty(size, np.uint8).data, 0
+    piece = np.empty(size, np.uint8).data
+    filled = 0
     while filled < size and (count := os.readv(stream, [piece[filled:]])):
         filled += count
     return piece[:filled]
@@ -92,7 +94,8 @@ def _widen(pipe: int) -> None:
 
 def _fill_file(source: int, target: int, size: int, base: int) -> None:
     """For ``> FILE``. Its start comes last, so that no reader takes a part of it for the whole."""
-    session, name = current_session(), f"/dev/fd/{target}"
+    session = current_session()
+    name = f"/dev/fd/{target}"
 
     def take_back() -> None:
         if os.lseek(target, 0, os.SEEK_CUR) == base + size:  # nobody has written after it

@@ -14,9 +14,14 @@ from voxwave.io.contract import SCRATCH_BYTES, Source
 class View(Source):
     def __init__(self, base: Source) -> None:
         self.base = base
-        self.description, self.format = base.description, base.format
-        self.grain, self.grain_bytes, self.stamps = base.grain, base.grain_bytes, base.stamps
-        self.contents, self.selected, self.warnings = base.contents, base.selected, base.warnings
+        self.description = base.description
+        self.format = base.format
+        self.grain = base.grain
+        self.grain_bytes = base.grain_bytes
+        self.stamps = base.stamps
+        self.contents = base.contents
+        self.selected = base.selected
+        self.warnings = base.warnings
 
     def close(self) -> None:
         self.base.close()
@@ -28,10 +33,8 @@ class Paletted(View):
     def __init__(self, base: Source, colours: HostArray, nodata_as_nan: bool) -> None:
         super().__init__(base)
         indices = base.description
-        metadata, missing = (
-            replace(indices.metadata, photometric=None, nodata=None),
-            indices.metadata.nodata,
-        )
+        metadata = replace(indices.metadata, photometric=None, nodata=None)
+        missing = indices.metadata.nodata
         if missing is not None and 0 <= missing < len(colours):
             marker = None if nodata_as_nan else _unused_level(colours, int(missing))
             if marker is None:
@@ -70,7 +73,8 @@ class Reversed(View):
     def __init__(self, base: Source) -> None:
         super().__init__(base)
         self.description = base.description.transposed(range(len(base.grain))[::-1])
-        self.grain, self.chunks = base.grain[::-1], base.chunks and base.chunks[::-1]
+        self.grain = base.grain[::-1]
+        self.chunks = base.chunks and base.chunks[::-1]
 
     def read(self, box: Box, out: HostArray) -> None:
         self.base.read(box[::-1], out.T)

@@ -72,7 +72,8 @@ def drops_axis(cut: Cut) -> bool:
 
 
 def span_of(cut: Cut, full: Description, axis: int) -> range:
-    length, own = full.shape[axis], _listed(full, axis)
+    length = full.shape[axis]
+    own = _listed(full, axis)
     if isinstance(cut, Between):
         span = _between(cut, own, full.names[axis]) if own else _distances(cut, full, axis)
     elif isinstance(cut, Quantity):
@@ -101,7 +102,8 @@ def _listed(full: Description, axis: int) -> Column | None:
 
 
 def _extent(full: Description, axis: int) -> str:
-    length, step = full.shape[axis], full.spacing[axis]
+    length = full.shape[axis]
+    step = full.spacing[axis]
     if own := _listed(full, axis):
         ends = own.between_rows([0, length - 1])
         assert ends
@@ -170,14 +172,16 @@ def _positions(cut: tuple[int | Quantity | None, ...], own: Column, name: str) -
         raise ShapeError(
             f"the coordinate {own.label} falls, so give both bounds a unit, or neither"
         )
-    inside, allowed = _within(values, *ends), range(len(values))[slice(*indices)]
+    inside = _within(values, *ends)
+    allowed = range(len(values))[slice(*indices)]
     assert not isinstance(step, Quantity)
     return range(max(inside.start, allowed.start), min(inside.stop, allowed.stop), step or 1)
 
 
 def _between(cut: Between, own: Column, name: str) -> range:
     _require_order(own)
-    values, ends = own.values, []
+    values = own.values
+    ends = []
     for text in cut:
         at = _position(text, own) if text else None
         if isinstance(at, Quantity):

@@ -57,7 +57,8 @@ class _Converted(View):
 
     def __init__(self, base: Source, dtype: DType, **metadata: Any) -> None:
         super().__init__(base)
-        self.chunks, own = base.chunks, base.description
+        self.chunks = base.chunks
+        own = base.description
         self.description = replace(own, dtype=dtype, metadata=replace(own.metadata, **metadata))
 
     def read(self, box: Box, out: HostArray) -> None:
@@ -101,7 +102,8 @@ class Retyped(_Converted):
     """Integers that were stored in the other signedness, and moved by ``shift``."""
 
     def __init__(self, base: Source, dtype: DType, shift: int) -> None:
-        marker, self._shift = base.description.metadata.nodata, shift
+        marker = base.description.metadata.nodata
+        self._shift = shift
         super().__init__(base, dtype, nodata=None if marker is None else marker - shift)
 
     def _converted(self, values: HostArray, box: Box) -> HostArray:
@@ -112,7 +114,8 @@ class _Marked(_Converted):
     """With one marker for all that is missing: the first, or else NaN."""
 
     def __init__(self, base: Source, markers: Sequence[float], valid: tuple[float, float]) -> None:
-        own, self._valid = base.description, valid
+        own = base.description
+        self._valid = valid
         self._markers = np.array(markers, own.dtype)
         dtype = own.dtype if markers else result_type(own.dtype)
         super().__init__(
@@ -125,7 +128,8 @@ class _Marked(_Converted):
         )
 
     def _converted(self, values: HostArray, box: Box) -> HostArray:
-        dtype, marker = self.description.dtype, self.description.metadata.nodata
+        dtype = self.description.dtype
+        marker = self.description.metadata.nodata
         return np.where(self._is_missing(values, box), dtype.type(marker), values.astype(dtype))
 
 
@@ -135,7 +139,8 @@ class Masked(_Marked):
     def __init__(self, base: Source, mask: Source, axes: Sequence[int]) -> None:
         marker = base.description.metadata.nodata
         super().__init__(base, [] if marker is None else [marker], _EVERYTHING)
-        self._mask, self._axes = mask, axes
+        self._mask = mask
+        self._axes = axes
 
     def _is_missing(self, values: HostArray, box: Box) -> Any:
         mask = self._mask.load(tuple(box[axis] for axis in self._axes))
@@ -147,7 +152,8 @@ class Unscaled(_Converted):
 
     def __init__(self, base: Source) -> None:
         own = base.description
-        self._scalings, self._axis = np.array(own.metadata.scalings).T, own.channel_axis
+        self._scalings = np.array(own.metadata.scalings).T
+        self._axis = own.channel_axis
         dtype = result_type(own.dtype)
         # An offset far above the step would leave float32 too few digits.
         if (abs(self._scalings[1]) > 2**20 * abs(self._scalings[0])).any():

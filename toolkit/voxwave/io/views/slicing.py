@@ -37,7 +37,8 @@ class Sliced(View):
         positions = list(box)
         for axis in self._dropped:
             positions.insert(axis, range(1))
-        box, out = tuple(positions), np.expand_dims(out, self._dropped)
+        box = tuple(positions)
+        out = np.expand_dims(out, self._dropped)
         stride = tuple(slice(None, None, span.step) for span in self._spans)
         sparseness = math.prod(span.step for span in self._spans)
         if sparseness == 1:
@@ -57,7 +58,8 @@ class Picked(View):
 
     def __init__(self, base: Source, keys: Sequence[str]) -> None:
         super().__init__(base)
-        full, metadata = base.description, base.description.metadata
+        full = base.description
+        metadata = base.description.metadata
         is_named = [key in metadata.channel_names or not key.strip().isdecimal() for key in keys]
         self._indices = [
             full.channel(key.strip() if named else int(key))

@@ -41,19 +41,23 @@ class Stacked(Source):
         spacing: PerAxis[Quantity] | None = None,
     ) -> None:
         """The caller applies ``layout`` and ``spacing``. An axis that gets a spacing may differ."""
-        self._files, self._open_one = files, open_one
+        self._files = files
+        self._open_one = open_one
         # Two readers of one spooled pipe would share a file position.
         self._locks = [threading.Lock() for _ in files]
         with self._opened(0) as first:
             self._layer = layer = first.description
-            self.format, self.grain = first.format, (1, *first.grain)
+            self.format = first.format
+            self.grain = (1, *first.grain)
         label = "T" if "z" in layer.names else "Z"
         new_axis = Axis(label if label not in layer.axes and "X" in layer.axes else UNLABELLED)
         stack = Description((len(files), *layer.shape), layer.dtype, (new_axis, *layer.dimensions))
         stack = stack.relabelled(layout, None)
         self._names = stack.names[1:]
         self._overruled = {axis - 1 for axis in spacing.assign(stack.axes)} if spacing else set()
-        dimensions, metadata, warnings = layer.dimensions, layer.metadata, []
+        dimensions = layer.dimensions
+        metadata = layer.metadata
+        warnings = []
         stamps: dict[str, object] = {}
         for index in range(len(files)):
             with self._opened(index) as source:
@@ -64,7 +68,8 @@ class Stacked(Source):
                 dimensions = tuple(map(_common_axis, dimensions, found.dimensions, layer.shape))
                 metadata = _common_metadata(metadata, found.metadata)
                 warnings += [f"{files[index].name}: {message}" for message in source.warnings]
-        self.warnings, self.stamps = (*warnings, *self._losses(dimensions, metadata)), stamps
+        self.warnings = (*warnings, *self._losses(dimensions, metadata))
+        self.stamps = stamps
         self.description = replace(
             layer,
             shape=stack.shape,
@@ -91,7 +96,8 @@ class Stacked(Source):
 
     def _order(self, found: Description) -> Order:
         """Return the reordering that pairs an input's samples with those of the first."""
-        layer, first = self._layer, self._files[0].name
+        layer = self._layer
+        first = self._files[0].name
         if (found.shape, found.names) != (layer.shape, layer.names):
             raise ShapeError(
                 f"it is {found.shape} {found.axes} but {first} is {layer.shape} {layer.axes}; "
@@ -113,7 +119,8 @@ class Stacked(Source):
         return order
 
     def _require_same_grid(self, found: Description) -> None:
-        layer, differences = self._layer, {}
+        layer = self._layer
+        differences = {}
         for axis, length in enumerate(layer.shape):
             if length == 1 or axis in self._overruled:
                 continue
@@ -155,7 +162,8 @@ class Stacked(Source):
 
 def _common_axis(ours: Axis, theirs: Axis, length: int) -> Axis:
     """Return an axis that says only what holds for both."""
-    own, other = ours.coordinate, theirs.coordinate
+    own = ours.coordinate
+    other = theirs.coordinate
     if own is None or other is None:
         return ours.with_coordinate(None)
     if isinstance(own, Grid) and own.reference is None and own.start:

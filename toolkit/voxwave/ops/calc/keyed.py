@@ -31,7 +31,8 @@ class KeyedCalc(Composite):
         unpicked: Collection[str],
         bind: Callable[[Mapping[str, Description]], BoundStep],
     ) -> None:
-        self._named, self._source = named, named["x"]
+        self._named = named
+        self._source = named["x"]
         self._tables = [name for name, one in named.items() if keys_of(one)]
         #: For each array that the expression sees: the input, and for a table the series.
         self._parts: dict[str, tuple[str, list[int] | None]] = {}
@@ -41,7 +42,8 @@ class KeyedCalc(Composite):
             self._parts[with_keys(name)] = name, list(range(len(_names(named[name]))))
         self._seen = {part: self._described(*source) for part, source in self._parts.items()}
         self._inner = bind(self._seen)
-        inner, own = self._inner.output, _names(self._source)
+        inner = self._inner.output
+        own = _names(self._source)
         if inner.axes not in ("T", "TC") or inner.dtype.kind == "c":
             raise ShapeError("a table of objects can only hold real values, a few for each row")
         keys = keys_of(self._source)
@@ -62,7 +64,8 @@ class KeyedCalc(Composite):
         return self._inner.cost()
 
     def prepare(self, passes: Passes) -> Input:
-        nodes, count = dict(zip(self._named, passes.inputs, strict=True)), self.output.shape[0]
+        nodes = dict(zip(self._named, passes.inputs, strict=True))
+        count = self.output.shape[0]
         rows = np.empty(self.output.shape)
         held = {
             name: passes.runner.readable(passes.kept(nodes[name])).load() for name in self._tables
@@ -87,7 +90,8 @@ class KeyedCalc(Composite):
 
     def _series(self, name: str, unpicked: Collection[str]) -> list[int]:
         """Return the indices of a table's measurements, in the order of those of ``x``."""
-        own, wanted = _measured(self._named[name]), _measured(self._source)
+        own = _measured(self._named[name])
+        wanted = _measured(self._source)
         # A lone measurement goes with all of the other table's.
         is_lone = len(own) == 1 or (len(wanted) == 1 and wanted[0] not in own)
         if is_lone or "x" not in unpicked or name not in unpicked:

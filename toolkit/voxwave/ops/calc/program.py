@@ -19,7 +19,9 @@ class Typing:
     """All arithmetic is in one precision. Arrays keep their own type until they take part in it."""
 
     def __init__(self, real: DType, array: Callable[[Name | Summary], Term]) -> None:
-        self._real, self._complex, self._array = real, np.result_type(real, np.complex64), array
+        self._real = real
+        self._complex = np.result_type(real, np.complex64)
+        self._array = array
 
     def as_result(self, node: Node) -> Term:
         term = self._typed(node)

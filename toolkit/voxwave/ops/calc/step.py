@@ -120,7 +120,8 @@ class _Fitted(NamedTuple):
 
 class BoundCalc(Composite):
     def __init__(self, step: Calc, named: Mapping[str, Description]) -> None:
-        self._step, self._named = step, named
+        self._step = step
+        self._named = named
         used = {node.name for node in walk(step.tree) if isinstance(node, Name)} or {"x"}
         self._real: DType = np.result_type(
             *(real_type(named[name].dtype, step.precision) for name in used)
@@ -201,7 +202,8 @@ class BoundCalc(Composite):
         if self._step.precision and term.dtype.kind != "b":
             term = typing.inexact(term)
         if not nodes:
-            nodes, arrays = [Name("x")], [self._input(Name("x"))]
+            nodes = [Name("x")]
+            arrays = [self._input(Name("x"))]
         order = sorted(
             range(len(nodes)),
             key=lambda n: all(getattr(one, "name", "") != "x" for one in walk(nodes[n])),

@@ -22,7 +22,10 @@ from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.system.python_syntax import parse_in_turn
 
 # They keep the kernel's arguments within the 4 KB that every card takes, and its source small.
-MOST_CHARACTERS, MOST_DEPTH, MOST_NUMBERS, MOST_ARRAYS = 2000, 100, 200, 32
+MOST_CHARACTERS = 2000
+MOST_DEPTH = 100
+MOST_NUMBERS = 200
+MOST_ARRAYS = 32
 CONSTANTS = {"pi": math.pi, "e": math.e, "nan": math.nan, "inf": math.inf}
 SUMMARIES = ("min", "max", "sum", "mean", "std", "var", "median", "percentile", "otsu")
 #: The names that an expression calls.
@@ -135,7 +138,8 @@ def parse(text: str, names: Collection[str]) -> Node:
 
 class _Parser:
     def __init__(self, text: str, names: Collection[str]) -> None:
-        self._text, self._names = text, names
+        self._text = text
+        self._names = names
 
     def tree(self) -> Node:
         if "#" in (bare := self._without_strings()):  # Python would drop the rest without a word
@@ -203,7 +207,8 @@ class _Parser:
         )
 
     def _comparison(self, node: ast.Compare, depth: int) -> Node:
-        sides, parts = [self._node(side, depth) for side in (node.left, *node.comparators)], []
+        sides = [self._node(side, depth) for side in (node.left, *node.comparators)]
+        parts = []
         for relation, left, right in zip(node.ops, sides, sides[1:], strict=False):
             if isinstance(left, Number) and isinstance(right, Number):
                 raise self._error(node, "it compares two numbers")
@@ -234,7 +239,7 @@ class _Parser:
             )
         if name in SUMMARIES:
             return self._summary(node.args, name, node.args[least:], depth)
-        if name == "round" and node.args[1:]:
+        if name == "round" and len(node.args) > 1:
             digits = self._key(
                 node.args[1], depth, advice := "give a whole number of digits from -30 to 30"
             )
@@ -255,7 +260,8 @@ class _Parser:
     def _summary(
         self, arguments: list[ast.expr], name: str, last: list[ast.expr], depth: int
     ) -> Summary:
-        statistic, axes = Statistic(name, 0.5 if name == "median" else None), None
+        statistic = Statistic(name, 0.5 if name == "median" else None)
+        axes = None
         if isinstance(argument := self._node(arguments[0], depth), Number):
             raise self._error(arguments[0], f"{name} takes an array")
         if name == "percentile":
@@ -312,7 +318,7 @@ class _Parser:
 
     def _error_at(self, place: int, reason: str) -> ParameterError:
         rest = self._text[place:]
-        where = f"at column {place + 1}, where it says {rest[:20]}{'...' * bool(rest[20:])}"
+        where = f"at column {place + 1}, where it says {rest[:20]}{'...' * bool(len(rest) > 20)}"
         return ParameterError(f"in the expression, {where if rest else 'at its end'}: {reason}")
 
 

@@ -74,7 +74,8 @@ class BoundCompare(BoundStep):
         return 0.05 * self.source.dtype.itemsize * len(self.conditions)
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        block, others = self._aligned(blocks[0], self.own), iter(blocks[1:])
+        block = self._aligned(blocks[0], self.own)
+        others = iter(blocks[1:])
         xp = array_module(block)
         if out is None:
             out = xp.empty(shape_of(region), bool)
@@ -106,7 +107,8 @@ class BoundCompare(BoundStep):
     def _conditions_in_own_type(self) -> list[Condition]:
         """A number becomes a value of the data's type; for complex data, a condition a part."""
         dtype = self.own.dtype
-        real, conditions = np.empty(0, dtype).real.dtype, []
+        real = np.empty(0, dtype).real.dtype
+        conditions = []
         for outcomes, value, side in self.conditions:
             if side is None and (dtype.kind == "c" or np.iscomplexobj(value)):
                 value = tuple(in_own_type(EQUAL, part, real) for part in (value.real, value.imag))
@@ -116,7 +118,8 @@ class BoundCompare(BoundStep):
         return conditions
 
     def _laid(self, side: Compared) -> Side:
-        count, total = len(side.shape), len(self.output.shape)
+        count = len(side.shape)
+        total = len(self.output.shape)
         first = 0 if self.aligns_first_axes else total - count
         return Side(side.shape, tuple(range(first, first + count)))
 

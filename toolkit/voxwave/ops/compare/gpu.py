@@ -11,7 +11,8 @@ from voxwave.core.regions import ceil_div
 from voxwave.cuda.elements import c_type, merged_axes
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 
-_THREADS, _PACKS = 256, 4
+_THREADS = 256
+_PACKS = 4
 
 
 def relate(first: Block, second: Any, outcomes: int, out: Block, narrows: bool) -> None:

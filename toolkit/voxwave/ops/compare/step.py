@@ -66,7 +66,9 @@ class Compare(Step):
         if are_tables and self.broadcast != "matlab":  # rows go with rows, also for one series
             return replace(self, broadcast="matlab").bind(source, *others)
         own = self._side(source)
-        shape, conditions, sides = own.shape, [], map(self._side, others)
+        shape = own.shape
+        conditions = []
+        sides = map(self._side, others)
         for relation, value in self.conditions:
             side = next(sides) if isinstance(value, Operand) else None
             is_complex = np.iscomplexobj(value) if side is None else side.dtype.kind == "c"

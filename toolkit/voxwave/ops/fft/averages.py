@@ -33,14 +33,16 @@ from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
 from voxwave.ops.shared.statistics.steps import statistics_of
 from voxwave.system.parallel import in_parallel
 
-_CPU_TILE, _GPU_TILE = 2**18, 2**24
+_CPU_TILE = 2**18
+_GPU_TILE = 2**24
 
 
 class _FrameSums(Reduction[Any]):
     """Over the finite frames. After the bins comes one more entry, which counts those."""
 
     def __init__(self, frames: BoundFft) -> None:
-        self._frames, self._axis = frames, frames.transform.axes[0].axis
+        self._frames = frames
+        self._axis = frames.transform.axes[0].axis
         self.kept = tuple(
             a for a in range(len(self.domain)) if a not in (self._axis, self._axis + 1)
         )
@@ -78,11 +80,13 @@ class _FrameSums(Reduction[Any]):
 
     def of_block(self, block: Block, region: Box, tally: Tally) -> list[Block]:
         """The sums and the counts, on the block's device."""
-        axis, frames = self._axis, self._frames
+        axis = self._axis
+        frames = self._frames
         if on_gpu(block) and welch.takes(frames.transform):
             shape = spliced(block.shape, axis, (-1,))
             return [one.reshape(shape) for one in welch.power_sums(frames.transform, block)]
-        held, xp = tuple(span for (span,) in frames.needs(region)), array_module(block)
+        held = tuple(span for (span,) in frames.needs(region))
+        xp = array_module(block)
 
         def of_run(run: Box) -> Any:
             samples = block[index_of(tuple(span for (span,) in frames.needs(run)), held)]
@@ -132,7 +136,9 @@ class _Mean(BoundStep):
     """Where a block holds all frames of its series, nothing need wait for the GPU."""
 
     def __init__(self, sums: _FrameSums, frames: BoundFft, like: BoundFft) -> None:
-        self._sums, self._like, self.output = sums, like, like.output
+        self._sums = sums
+        self._like = like
+        self.output = like.output
         self._axis = frames.transform.axes[0].axis
 
     def can_cut(self, axis: int) -> bool:
@@ -178,7 +184,8 @@ class Averaged(Composite):
     gives = Kind.SPECTRUM
 
     def __post_init__(self) -> None:
-        self.output, self._sums = self.like.output, _FrameSums(self.frames)
+        self.output = self.like.output
+        self._sums = _FrameSums(self.frames)
         self._at_once = _Mean(self._sums, self.frames, self.like)
 
     @property
@@ -189,7 +196,8 @@ class Averaged(Composite):
         return self.frames.cost() * self.frames.output.size / max(self.output.size, 1)
 
     def prepare(self, passes: Passes) -> BoundStep | Input:
-        axis, calibration = self.frames.transform.axes[0].axis, self.like.calibration
+        axis = self.frames.transform.axes[0].axis
+        calibration = self.like.calibration
         if not self.output.size:
             return HeldArray(np.empty(self.output.shape, self.output.dtype), self.output)
         if (

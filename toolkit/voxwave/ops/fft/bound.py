@@ -65,9 +65,10 @@ class BoundFft(BoundStep):
 
     def prepare(self, passes: Passes) -> "BoundFft | Chain":
         """Axes that do not fit in memory together are transformed in turn, through scratch."""
-        job, source = self.transform, passes.inputs[0]
+        job = self.transform
+        source = passes.inputs[0]
         is_separable = (
-            job.axes[1:] and not job.removes_slopes and not (job.detrends and self._is_cropped)
+            len(job.axes) > 1 and not job.removes_slopes and not (job.detrends and self._is_cropped)
         )
         if not is_separable or passes.fits(self):
             return self
@@ -119,7 +120,8 @@ class BoundFft(BoundStep):
             is_rolled = self.transform.is_inverse and self.transform.shifts
             box[axis] = range(self.source.shape[axis] if is_rolled else one.taken)
         if self.transform.framing and self._frames is not None:
-            (frame, hop), span = self.transform.framing, region[self._frames]
+            frame, hop = self.transform.framing
+            span = region[self._frames]
             # Up to the next frame at least, so that no sample goes uncounted.
             stop = min((span.stop - 1) * hop + max(frame, hop), self.source.shape[self._frames])
             box[self._frames] = range(span.start * hop, stop)
@@ -165,7 +167,8 @@ class BoundFft(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         (block,) = blocks
-        job, is_widened = self.transform, self._is_widened
+        job = self.transform
+        is_widened = self._is_widened
         dtype = job.storage if is_widened else self.output.dtype
         out = None if is_widened else out
         if on_gpu(block):
@@ -180,7 +183,8 @@ class BoundFft(BoundStep):
         else:
             from voxwave.ops.shared.fourier import cpu  # SciPy is slow to import
 
-            values, shape = cpu.transform(job, block, self.has_pairs), shape_of(region)
+            values = cpu.transform(job, block, self.has_pairs)
+            shape = shape_of(region)
             is_final = job.spectrum == "complex" and (values.shape, values.dtype) == (shape, dtype)
             if out is None and is_final and values.flags.c_contiguous:
                 return values
@@ -207,7 +211,8 @@ class BoundFft(BoundStep):
         return warnings
 
     def report(self, device: int | None) -> Report:
-        plans, phrases = [], []
+        plans = []
+        phrases = []
         for axis, one in sorted(self._axes.items()):
             plan = one.plan
             if device is not None and plan is None:

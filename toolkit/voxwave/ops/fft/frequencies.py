@@ -23,7 +23,8 @@ class Rate(NamedTuple):
 
 def rate_along(source: Description, axis: int, unit: str | None) -> Rate:
     """Return it in ``unit``, or else in that of a listed coordinate; other time is in seconds."""
-    step, listed = source.distance(axis), source.coordinate(axis)
+    step = source.distance(axis)
+    listed = source.coordinate(axis)
     if unit is not None:
         if step is None:
             raise ParameterError(

@@ -48,7 +48,8 @@ class BoundOverlapAdd(BoundStep):
         self._axis = axis = step.axis
         self._count = source.shape[axis]
         frame, hop, window = step.frames
-        self._frame, self._hop = frame, hop
+        self._frame = frame
+        self._hop = hop
         self._window = window_values(window or None, frame)
         steady = np.bincount(np.arange(frame) % hop, self._window**2)
         if hop > frame or steady.min() < 1e-10 * steady.max():
@@ -94,17 +95,16 @@ class BoundOverlapAdd(BoundStep):
         (frames,) = self.needs(region)[self._axis]
         values = xp.moveaxis(blocks[0], (self._axis, self._axis + 1), (-2, -1))[..., : self._frame]
         window = xp.asarray(self._window, values.real.dtype)
-        sums, weights = (
-            self._added(values * window),
-            self._added(xp.broadcast_to(window**2, values.shape[-2:])),
-        )
+        sums = self._added(values * window)
+        weights = self._added(xp.broadcast_to(window**2, values.shape[-2:]))
         start = region[self._axis].start - frames.start * self._hop
         part = slice(start, start + len(region[self._axis]))
         signal = sums[..., part] / xp.maximum(weights[part], window.dtype.type(self._least))
         return xp.ascontiguousarray(xp.moveaxis(signal, -1, self._axis))
 
     def _added(self, frames: Block) -> Block:
-        (*outer, count, frame), hop = frames.shape, self._hop
+        *outer, count, frame = frames.shape
+        hop = self._hop
         total = array_module(frames).zeros(
             (*outer, count + ceil_div(frame, hop), hop), frames.dtype
         )
@@ -116,7 +116,8 @@ class BoundOverlapAdd(BoundStep):
 
 def _signal_axis(step: OverlapAdd, source: Description, length: int) -> Axis:
     """Return the recorded axis, unless the user's rate or the frames' own spacing say otherwise."""
-    own, recorded = source.dimensions[step.axis], step.signal.spacing
+    own = source.dimensions[step.axis]
+    recorded = step.signal.spacing
     period = step.period
     if period is None and (apart := own.spacing or source.distance(step.axis)):
         period = Quantity(float(simplest(apart.value) / step.frames.hop), apart.unit)

@@ -66,7 +66,8 @@ def _is_spectrogram(source: Description) -> bool:
     """A table of one has times, and a column for each frequency."""
     if made := source.metadata.spectrum:
         return any(one.frames for one in made.axes)
-    names, coordinate = source.metadata.channel_names, source.coordinate(0)
+    names = source.metadata.channel_names
+    coordinate = source.coordinate(0)
     return bool(
         coordinate
         and FREQUENCY not in coordinate.name.lower()
@@ -146,7 +147,8 @@ def _of_given_frames(step: "Fft", source: Description) -> Sequence[Step]:
     )
     if plain.interleaved and not plain.real:
         raise ParameterError("the inverse of frames takes --interleaved only with --real")
-    frames, is_table = Frames(frame, hop, step.window or ""), source.metadata.table is not None
+    frames = Frames(frame, hop, step.window or "")
+    is_table = source.metadata.table is not None
     return plain, OverlapAdd(axis, frames, step.period, Axis(), is_table)
 
 

@@ -63,7 +63,8 @@ def describe_spectrum(
 
 def describe_signal(source: Description, transform: Transform) -> Description:
     """Return the result of an inverse. ``source`` has no axis of pairs."""
-    made, count = source.metadata.spectrum, len(source.shape)
+    made = source.metadata.spectrum
+    count = len(source.shape)
     recorded = {count + one.place: one for one in made.axes} if made else {}
     result = replace(source, metadata=_metadata(source, transform))
     for one in transform.axes:
@@ -110,7 +111,8 @@ def _with_axis(result: Description, place: int, length: int, axis: Axis) -> Desc
 
 
 def _metadata(source: Description, transform: Transform) -> Metadata:
-    metadata, names = source.metadata, {source.names[one.axis] for one in transform.axes}
+    metadata = source.metadata
+    names = {source.names[one.axis] for one in transform.axes}
     if "c" in names:
         metadata = metadata.without_channels()
     if "s" in names or metadata.photometric == 0:
@@ -123,7 +125,8 @@ def _metadata(source: Description, transform: Transform) -> Metadata:
 
 
 def _record(source: Description, transform: Transform, norm: str) -> Spectrum:
-    count, framing = len(source.shape), transform.framing
+    count = len(source.shape)
+    framing = transform.framing
     axes = [
         Transformed(
             one.axis - count,
@@ -243,7 +246,8 @@ def without_pairs(source: Description) -> Description:
             f"--interleaved needs a last axis of 2, real and imaginary, but the shape is "
             f"{source.shape}; for a real signal add --real"
         )
-    metadata, made = source.metadata.without_colours(), source.metadata.spectrum
+    metadata = source.metadata.without_colours()
+    made = source.metadata.spectrum
     if source.axes[-1] == "C":
         metadata = metadata.without_channels()
     metadata = replace(

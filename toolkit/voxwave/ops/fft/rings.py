@@ -41,7 +41,9 @@ class BoundRings(Reduction[Any]):
     gives = Kind.SPECTRUM
 
     def __init__(self, step: Rings, source: Description) -> None:
-        self._source, self._rates, self.spectrum = source, dict(step.rates), step.spectrum
+        self._source = source
+        self._rates = dict(step.rates)
+        self.spectrum = step.spectrum
         self._width = min(rate / source.shape[axis] for axis, rate in step.rates)
         # Beyond the lowest Nyquist frequency, rings are cut off.
         self._count = int(min(self._rates.values()) / 2 / self._width) + 1
@@ -80,10 +82,8 @@ class BoundRings(Reduction[Any]):
         )
         radii = np.sqrt(sum(one**2 for one in np.meshgrid(*steps, indexing="ij", sparse=True)))
         rings = np.minimum(np.rint(radii), self._count).astype(np.intp).ravel()
-        images, part = (
-            to_host(blocks[0]).transpose(*self._others, *self._rates),
-            tuple(region[a] for a in self._others),
-        )
+        images = to_host(blocks[0]).transpose(*self._others, *self._rates)
+        part = tuple(region[a] for a in self._others)
         totals = np.zeros((2, *self._images, self._count + 1))
         sums, counts = (one[index_of(part)] for one in totals)
         counts[...] = np.bincount(rings, minlength=self._count + 1)

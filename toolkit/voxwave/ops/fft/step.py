@@ -140,7 +140,8 @@ class Fft(Step):
         ):
             if value is not None:
                 check_choice(name, value, choices)
-        is_summary, is_calibrated = self.average or self.radial, self.spectrum in UNCALIBRATED
+        is_summary = self.average or self.radial
+        is_calibrated = self.spectrum in UNCALIBRATED
         if self.storage is not None:
             check_choice("storage", self.storage, STORAGES)
         for is_wrong, message in (
@@ -285,7 +286,7 @@ class Fft(Step):
     def _framing(self, source: Description, chosen: list[int]) -> tuple[int, int] | None:
         if self.frame is None:
             return None
-        if chosen[1:]:
+        if len(chosen) > 1:
             raise ShapeError(f"--frame cuts one axis, not {len(chosen)}; choose it with --axes")
         axis = chosen[0]
 
@@ -312,7 +313,8 @@ class Fft(Step):
         if halved is not None:
             order.insert(len(order) if self.inverse else 0, halved)
         for axis in order:
-            name, present = source.names[axis], framing[0] if framing else source.shape[axis]
+            name = source.names[axis]
+            present = framing[0] if framing else source.shape[axis]
             is_halved_input = axis == halved and self.inverse
             length = lengths.get(axis, 2 * (present - 1) if is_halved_input else present)
             if not present or not length:
@@ -323,7 +325,8 @@ class Fft(Step):
             wish = wishes.get(axis)
             plan = None if wish is None else requested_plan(wish, length, name)
             taken = min(present, length // 2 + 1 if is_halved_input else length)
-            scale, is_strided = self._scale(length), math.prod(source.shape[axis + 1 :]) > 1
+            scale = self._scale(length)
+            is_strided = math.prod(source.shape[axis + 1 :]) > 1
             transforms.append(
                 AxisTransform(axis, length, taken, axis == halved, plan, scale, is_strided)
             )

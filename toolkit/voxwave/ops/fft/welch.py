@@ -50,7 +50,8 @@ def kernel(source: DType, size: int, detrends: bool, is_strided: bool) -> Kernel
 
 @lru_cache(maxsize=8)
 def _tables(size: int, window: str | None, device: int) -> tuple[Block, Block]:
-    roots, weights = roots_of_unity(np.arange(size), size), window_values(window, size)
+    roots = roots_of_unity(np.arange(size), size)
+    weights = window_values(window, size)
     return load_cupy().asarray(roots.astype("c8"), blocking=True), load_cupy().asarray(
         weights.astype("f4"), blocking=True
     )
@@ -59,12 +60,13 @@ def _tables(size: int, window: str | None, device: int) -> tuple[Block, Block]:
 def power_sums(job: Transform, block: Block) -> tuple[Any, Any]:
     """The sums as (outer, bins, inner), and the frames used as (outer, 1, inner)."""
     assert job.framing
-    cupy, device, axis, (size, hop) = load_cupy(), block.device.id, job.axes[0].axis, job.framing
-    outer, length, inner = (
-        math.prod(block.shape[:axis]),
-        block.shape[axis],
-        math.prod(block.shape[axis + 1 :]),
-    )
+    cupy = load_cupy()
+    device = block.device.id
+    axis = job.axes[0].axis
+    size, hop = job.framing
+    outer = math.prod(block.shape[:axis])
+    length = block.shape[axis]
+    inner = math.prod(block.shape[axis + 1 :])
     frames = (length - size) // hop + 1
     runs = ceil_div(frames, _FRAMES_A_RUN)
     parts = cupy.empty((outer * inner, runs, size + 1), np.float32)

@@ -41,7 +41,8 @@ def filter(
 
     The other arguments are those of ``smooth``.
     """
-    weights, block = None, None
+    weights = None
+    block = None
     if kernel is not None:
         own, block = argument(1, kernel)
         weights = Weights.of(to_host(block), own.description)

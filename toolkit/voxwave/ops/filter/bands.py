@@ -73,5 +73,5 @@ def band_taps(
         )
     window = np.kaiser(len(offsets), beta)
     lows = [(taps := np.sinc(2 * cut * offsets) * window) / taps.sum() for cut in cuts]
-    passed = lows[1] - lows[0] if lows[1:] else lows[0]
+    passed = lows[1] - lows[0] if len(lows) > 1 else lows[0]
     return passed if band in ("lowpass", "bandpass") else (offsets == 0) - passed

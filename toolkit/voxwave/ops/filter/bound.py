@@ -48,25 +48,27 @@ class BoundConvolve(BoundStep):
         band: str | None,
     ) -> None:
         """``weights`` has an odd length on each of ``axes``."""
-        self.source, self.axes, self.given, self.band = source, axes, weights, band
-        self.output, self.on_host = replace(source, dtype=dtype), not gpu_can_hold(source.dtype)
-        self._mode, self._cval, self._notes = mode, cval, notes
+        self.source = source
+        self.axes = axes
+        self.given = weights
+        self.band = band
+        self.output = replace(source, dtype=dtype)
+        self.on_host = not gpu_can_hold(source.dtype)
+        self._mode = mode
+        self._cval = cval
+        self._notes = notes
         self.picture = "response" if band else "plain"
         for own, axis in enumerate(axes):
             if source.size and weights.shape[own] > source.shape[axis]:
                 weights = np.apply_along_axis(fold, own, weights, source.shape[axis], mode)
         lengths = dict(zip(axes, weights.shape, strict=True))
         self._weights = weights.reshape([lengths.get(axis, 1) for axis in range(len(source.shape))])
-        self._radii, self._taps = (
-            tuple(length // 2 for length in self._weights.shape),
-            int(np.count_nonzero(weights)),
-        )
+        self._radii = tuple(length // 2 for length in self._weights.shape)
+        self._taps = int(np.count_nonzero(weights))
         self._halo = Halo(source.shape, self._radii, self._radii, mode)
         self._real = np.empty(0, dtype).real.dtype
-        self._spectra, self._kernels = (
-            by_fft.Spectra(self._weights, self._real),
-            gpu.Kernels(self._weights, self._real),
-        )
+        self._spectra = by_fft.Spectra(self._weights, self._real)
+        self._kernels = gpu.Kernels(self._weights, self._real)
 
     @property
     def keeps_units(self) -> bool:
@@ -101,7 +103,8 @@ class BoundConvolve(BoundStep):
         return min(1 + 0.7 * self._taps, 6 + 8 * len(self.axes)) * self.output.dtype.itemsize / 4
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        (block,), xp = blocks, array_module(blocks[0])
+        (block,) = blocks
+        xp = array_module(blocks[0])
         out = xp.empty(shape_of(region), self.output.dtype) if out is None else out
         starts = self._halo.starts(region)
         if block.dtype.kind != "c":
@@ -166,7 +169,8 @@ class BoundConvolve(BoundStep):
 
 
 def _sum_taps(tile: Any, weights: Any, out: Any) -> None:
-    total, product = np.zeros(out.shape, out.dtype), np.empty(out.shape, out.dtype)
+    total = np.zeros(out.shape, out.dtype)
+    product = np.empty(out.shape, out.dtype)
     for place in np.argwhere(weights):
         part = tile[tuple(slice(at, at + n) for at, n in zip(place, out.shape, strict=True))]
         total += np.multiply(part, weights[tuple(place)], out=product)

@@ -19,16 +19,18 @@ _SHORTEST_SEGMENT = 1024
 class Spectra:
     def __init__(self, weights: Any, real: DType) -> None:
         self._axes = tuple(axis for axis, length in enumerate(weights.shape) if length > 1)
-        self._flipped, self._real = np.flip(weights), real
+        self._flipped = np.flip(weights)
+        self._real = real
         self._witnesses = [
-            slice(1 if length > 1 and self._axes[1:] else None) for length in weights.shape
+            slice(1 if length > 1 and len(self._axes) > 1 else None) for length in weights.shape
         ]
         # A GPU's is quick to make anew, and as large as its block.
         self._on_host = lru_cache(maxsize=4)(self._host_spectrum)
 
     def correlate(self, tile: Block, has_halo: bool = True) -> Block:
         """A transform would spread a NaN over the tile; this keeps it to the kernel's reach."""
-        xp, product = array_module(tile), partial(self._product, has_halo=has_halo)
+        xp = array_module(tile)
+        product = partial(self._product, has_halo=has_halo)
         result = product(tile, "weights")
         # Each result of a transform depends on all of its samples.
         if math.isfinite(result[tuple(self._witnesses)].sum()):
@@ -43,13 +45,14 @@ class Spectra:
     def _kernel(self, kind: str) -> Any:
         signs = np.sign(self._flipped)
         values = {"weights": self._flipped, "signs": signs, "reach": abs(signs)}[kind]
-        return (values if self._axes[1:] else values.ravel()).astype(self._real)
+        return (values if len(self._axes) > 1 else values.ravel()).astype(self._real)
 
     def _host_spectrum(self, kind: str, sizes: Shape) -> Any:
-        return _forward(self._kernel(kind), sizes, self._axes if self._axes[1:] else (-1,))
+        return _forward(self._kernel(kind), sizes, self._axes if len(self._axes) > 1 else (-1,))
 
     def _product(self, tile: Block, kind: str, has_halo: bool) -> Block:
-        xp, halos = array_module(tile), [length - 1 for length in self._flipped.shape]
+        xp = array_module(tile)
+        halos = [length - 1 for length in self._flipped.shape]
 
         def circular(values: Block, sizes: Shape, axes: Shape) -> Block:
             spectrum = _forward(values, sizes, axes)
@@ -66,17 +69,19 @@ class Spectra:
                 slice(halo // 2, halo // 2 + n) for halo, n in zip(halos, tile.shape, strict=True)
             )
             return circular(tile, sizes, self._axes)[tuple(inner)]
-        if self._axes[1:]:
+        if len(self._axes) > 1:
             result = circular(
                 tile, tuple(_fast_length(tile.shape[a]) for a in self._axes), self._axes
             )
             return result[tuple(map(slice, halos, tile.shape))]
         # A long line is cut into segments that overlap by the halo.
-        (axis,), halo = self._axes, max(halos)
+        (axis,) = self._axes
+        halo = max(halos)
         size = min(
             _fast_length(tile.shape[axis]), max(1 << (6 * halo).bit_length(), _SHORTEST_SEGMENT)
         )
-        outputs, lines = tile.shape[axis] - halo, xp.moveaxis(tile, axis, -1)
+        outputs = tile.shape[axis] - halo
+        lines = xp.moveaxis(tile, axis, -1)
         padded = xp.zeros(
             (*lines.shape[:-1], ceil_div(outputs, size - halo) * (size - halo) + halo), tile.dtype
         )

@@ -17,7 +17,8 @@ from voxwave.ops.shared.expressions.gpu import Compiled
 from voxwave.ops.shared.expressions.terms import Term
 from voxwave.ops.shared.fourier.transform import roots_of_unity
 
-_THREADS, _SEGMENT = 256, 4096
+_THREADS = 256
+_SEGMENT = 4096
 
 
 @cache
@@ -49,7 +50,8 @@ def copy(source: Block, out: Block) -> None:
 class Kernels:
     def __init__(self, weights: Any, real: DType) -> None:
         """``weights`` has all the axes of a block."""
-        self._weights, self._real = weights, real
+        self._weights = weights
+        self._real = real
         self.takes_lines = (
             real == np.float32 and max(weights.shape) == weights.size <= _SEGMENT * 3 // 4
         )
@@ -57,13 +59,13 @@ class Kernels:
 
     def directly(self, tile: Block, out: Block) -> None:
         """``tile`` has the halo of ``out``."""
-        places, strides = np.argwhere(self._weights), np.array(tile.strides) // tile.itemsize
+        places = np.argwhere(self._weights)
+        strides = np.array(tile.strides) // tile.itemsize
         room = max(ceil_div(len(places), 16) * 16, 16)
-        offsets, values = np.zeros(room, np.int64), np.zeros(room, self._real)
-        offsets[: len(places)], values[: len(places)] = (
-            places @ strides,
-            self._weights[self._weights != 0],
-        )
+        offsets = np.zeros(room, np.int64)
+        values = np.zeros(room, self._real)
+        offsets[: len(places)] = places @ strides
+        values[: len(places)] = self._weights[self._weights != 0]
         layout = by_value(np.array(out.shape, np.int64), strides.astype(np.int64), offsets, values)
         arguments = (layout, np.int32(len(places)), np.int64(out.size))
         Launch(
@@ -75,8 +77,10 @@ class Kernels:
         )(out.device.id, tile, out)
 
     def along_lines(self, block: Block, starts: Shape, mode: str, cval: float, out: Block) -> None:
-        taps, axis = self._weights.size, int(np.argmax(self._weights.shape))
-        inner, outputs = math.prod(block.shape[axis + 1 :]), out.shape[axis]
+        taps = self._weights.size
+        axis = int(np.argmax(self._weights.shape))
+        inner = math.prod(block.shape[axis + 1 :])
+        outputs = out.shape[axis]
         pairs = ceil_div(outputs, 2 * (_SEGMENT - taps + 1))
         sizes = (block.shape[axis], inner, outputs, starts[axis] - taps // 2, pairs)
         arguments = (

@@ -168,9 +168,14 @@ class Filter(Step):
 
 
 def _require_same_spacing(kernel: Weights, source: Description, axes: dict[int, int]) -> None:
-    differences, steps, cuts, as_it_is = [], [], [], []
+    differences = []
+    steps = []
+    cuts = []
+    as_it_is = []
     for own, axis in axes.items():
-        theirs, ours, name = kernel.spacing[own], source.spacing[axis], axis_names(kernel.axes)[own]
+        theirs = kernel.spacing[own]
+        ours = source.spacing[axis]
+        name = axis_names(kernel.axes)[own]
         if not theirs or not ours or is_same_step(ours, theirs):
             continue
         differences.append(f"{theirs} against {ours} along {source.names[axis]}")
@@ -178,7 +183,8 @@ def _require_same_spacing(kernel: Weights, source: Description, axes: dict[int, 
         if theirs.measures == ours.measures:
             steps.append(f"{name}={ours}")
             # The new grid starts at the first tap, and must pass through the middle one.
-            ratio, middle = ours.to(theirs.unit) / theirs.value, (kernel.shape[own] - 1) / 2
+            ratio = ours.to(theirs.unit) / theirs.value
+            middle = (kernel.shape[own] - 1) / 2
             if first := math.floor(middle - math.floor(middle / ratio + 1e-6) * ratio + 1e-3):
                 cuts.append(f"{name}={first}:")
     if not differences:

@@ -65,7 +65,8 @@ def interp(
         result = interp_resident(x, y, xq, method or "linear", extrapolation, out)
         if result is not None:
             return result
-    knots, queries = _positions(x), _positions(xq)
+    knots = _positions(x)
+    queries = _positions(xq)
     options = {
         "x": knots,
         "at": queries,

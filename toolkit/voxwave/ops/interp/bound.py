@@ -47,10 +47,12 @@ class BoundInterp(BoundStep):
     #: None leaves the counting to the kernel, for queries that are on the GPU.
     _outside: int | None = field(init=False, default=0)
 
-    picture, keeps_units = "resampled", True
+    picture = "resampled"
+    keeps_units = True
 
     def __post_init__(self) -> None:
-        self._knots, self._queries = self.resampling.knots, self.resampling.queries
+        self._knots = self.resampling.knots
+        self._queries = self.resampling.queries
         self._count = math.prod(self._queries.shape)
         #: The axis of the output that follows those of the queries.
         self._after = self.axis + len(self._queries.shape)
@@ -97,7 +99,9 @@ class BoundInterp(BoundStep):
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         needed = joined_shape(self.needs(region))
-        samples, size, results = math.prod(needed), self.output.dtype.itemsize, size_of(region)
+        samples = math.prod(needed)
+        size = self.output.dtype.itemsize
+        results = size_of(region)
         copies = (self.source.dtype != self.output.dtype) + (self.output.dtype.kind == "c")
         copies += self._knots.descends or self._knots.order is not None
         total = samples * (copies * size + (25 if self.rule.is_cubic else 1))
@@ -121,7 +125,8 @@ class BoundInterp(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         (block,) = blocks
-        xp, dtype = array_module(block), self.output.dtype
+        xp = array_module(block)
+        dtype = self.output.dtype
         if out is None:
             out = xp.empty(shape_of(region), dtype)
         indices = range(self._knots.count)
@@ -181,11 +186,13 @@ class BoundInterp(BoundStep):
         self, samples: Block, indices: range, region: Box, tally: Tally, out: Block
     ) -> None:
         """Copy labels or a mask, by interpolating their ranks. What has none is background."""
-        xp, samples = array_module(samples), self._knots.ascending(samples)
+        xp = array_module(samples)
+        samples = self._knots.ascending(samples)
         x = self._knots.beside(samples, self._knots.indices(indices))
         queries = self._queries.take(self._flat(region), xp)
         ranks = xp.arange(len(indices), dtype=np.float64).reshape(1, -1, 1)
-        found, rule = xp.empty((1, len(queries), 1)), replace(self.rule, fill=complex(math.nan))
+        found = xp.empty((1, len(queries), 1))
+        rule = replace(self.rule, fill=complex(math.nan))
         tally.add("outside", self._evaluate(x, ranks, None, queries, rule, found))
         is_outside = xp.isnan(found)
         chosen = samples.take(xp.where(is_outside, 0, found).astype(np.intp).ravel(), axis=1)
@@ -202,7 +209,8 @@ class BoundInterp(BoundStep):
         self, x: Block, y: Block, valid: Block | None, queries: Block, rule: Rule, out: Block
     ) -> int:
         """Fill ``out``. Gives the number of queries outside, if the kernel is to count them."""
-        xp, target = array_module(y), out
+        xp = array_module(y)
+        target = out
         series = Series(x, y, is_indexed=self._knots.values is None)
         if valid is not None:
             series = _without_gaps(series, valid)
@@ -243,10 +251,13 @@ def _in_gaps(x: Block, valid: Block | None, queries: Block, longest: float) -> B
 
 
 def _without_gaps(series: Series, valid: Block) -> Series:
-    xp, knots = array_module(series.y), len(series.x)
+    xp = array_module(series.y)
+    knots = len(series.x)
     y, valid = (one.transpose(0, 2, 1).reshape(-1, knots) for one in (series.y, valid))
     ranks = xp.ascontiguousarray(xp.cumsum(valid, axis=1, dtype=np.int64))
     front = xp.arange(knots) < ranks[:, -1:]
-    own_x, own_y = xp.full(y.shape, np.nan, series.x.dtype), xp.full(y.shape, np.nan, y.dtype)
-    own_x[front], own_y[front] = xp.broadcast_to(series.x, y.shape)[valid], y[valid]
+    own_x = xp.full(y.shape, np.nan, series.x.dtype)
+    own_y = xp.full(y.shape, np.nan, y.dtype)
+    own_x[front] = xp.broadcast_to(series.x, y.shape)[valid]
+    own_y[front] = y[valid]
     return series._replace(y=own_y[:, :, None], own_x=own_x, ranks=ranks)

@@ -23,7 +23,8 @@ def scratch_bytes(results: int, samples: int, rule: Rule) -> int:
 
 def evaluate(series: Series, queries: Any, rule: Rule, out: Any, is_alone: bool) -> None:
     """``is_alone`` says that the whole input, not just this block, is one series."""
-    x, y = series.x, series.y
+    x = series.x
+    y = series.y
     is_plain = is_alone and series.ranks is None and x.dtype == queries.dtype == np.float64
     if is_plain and rule.method == "linear" and rule.beyond != "extrapolate":
         _one_line(x, y.reshape(-1), queries, rule, out.reshape(-1))
@@ -63,7 +64,8 @@ def _slopes(series: Series, rule: Rule) -> Any:
 
     def run(box: Box) -> None:
         index = index_of(box)
-        widths, last = shared_widths, np.array([[knots - 2]])
+        widths = shared_widths
+        last = np.array([[knots - 2]])
         with np.errstate(all="ignore"):
             if series.own_x is not None and series.ranks is not None:
                 widths = np.diff(series.own_x[index[0]]).astype(np.float64)
@@ -85,28 +87,40 @@ class _Tile:
 
     def __init__(self, series: Series, queries: Any, rule: Rule, box: Box) -> None:
         self._outer, span, self._inner = index_of(box)
-        self._y, self._rule, x, q = series.y, rule, series.x, queries[span]
+        self._y = series.y
+        self._rule = rule
+        x = series.x
+        q = queries[span]
         if series.is_indexed:
             piece = np.fmin(np.fmax(np.floor(q) - x[0], 0), len(x) - 2).astype(np.intp)
         else:
             piece = np.clip(np.searchsorted(x, q, "right") - 1, 0, len(x) - 2)
-        q, first, last = q[None, :, None], x[0], x[-1]
+        q = q[None, :, None]
+        first = x[0]
+        last = x[-1]
         if series.own_x is None or series.ranks is None:
             self._piece = piece
-            self._left, self._right = x[piece][None, :, None], x[piece + 1][None, :, None]
+            self._left = x[piece][None, :, None]
+            self._right = x[piece + 1][None, :, None]
         else:
-            own, ranks = series.own_x[self._outer, :, None], series.ranks[self._outer, :, None]
+            own = series.own_x[self._outer, :, None]
+            ranks = series.ranks[self._outer, :, None]
             final = np.maximum(ranks[:, -1:] - 1, 0)
             self._piece = np.maximum(np.minimum(ranks[:, piece], final) - 1, 0)
             self._left, self._right = (np.take_along_axis(own, self._piece + k, 1) for k in (0, 1))
-            first, last = own[:, :1], np.take_along_axis(own, final, 1)
+            first = own[:, :1]
+            last = np.take_along_axis(own, final, 1)
         self._outside = (q < first) | (q > last)
         self._q = np.clip(q, first, last) if rule.beyond == "clamp" else q
 
     def evaluate(self, slopes: Any, out: Any) -> None:
-        q, left, right, method = self._q, self._left, self._right, self._rule.method
+        q = self._q
+        left = self._left
+        right = self._right
+        method = self._rule.method
         if method == "linear" or slopes is not None:
-            low, high = self._gather(self._y), self._gather(self._y, 1)
+            low = self._gather(self._y)
+            high = self._gather(self._y, 1)
             t = ((q - left) / (right - left)).astype(out.dtype)
             np.subtract(high, low, out=out)
             if slopes is not None:

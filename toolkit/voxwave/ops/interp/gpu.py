@@ -20,15 +20,22 @@ DISORDER = 2**63
 _NOT_COUNTED = by_value(np.zeros(2, np.uint64))
 _BEYOND = {"extrapolate": 1, "clamp": 2}
 _THREADS = 256
-_POINT_THREADS, _POINT_BATCH, _POINT_BLOCKS = 1024, 2, 1
+_POINT_THREADS = 1024
+_POINT_BATCH = 2
+_POINT_BLOCKS = 1
 # Laying the knots beside their samples pays from this many queries for each.
 _QUERIES_TO_PAIR = 4
 _KNOT_BYTES = 16
 _REPEATS = 4
-_SLOPE_RUN, _FACTOR_RUN = 128, 32
-_ROW_RUN, _ROWS_A_WARP, _FEWEST_FOR_ROWS = 256, 2, 32
+_SLOPE_RUN = 128
+_FACTOR_RUN = 32
+_ROW_RUN = 256
+_ROWS_A_WARP = 2
+_FEWEST_FOR_ROWS = 32
 # More buckets shorten the search, until the table crowds the knots out of the cache.
-_STAGED_BUCKETS_A_KNOT, _BUCKETS_A_KNOT, _MOST_BUCKETS = 4, 1, 2**24
+_STAGED_BUCKETS_A_KNOT = 4
+_BUCKETS_A_KNOT = 1
+_MOST_BUCKETS = 2**24
 
 
 @cache
@@ -48,7 +55,9 @@ class Points(NamedTuple):
     scratch_bytes: int = 0
 
     def __call__(self, x: Block, y: Block, queries: Block, out: Block, counts: bool) -> int:
-        device, table, paired = x.data.device_id, None, None
+        device = x.data.device_id
+        table = None
+        paired = None
         counter = zeroed_rare_counter(device) if counts else None
         strays = counter.addresses if counter else _NOT_COUNTED
         if self.buckets:
@@ -63,10 +72,12 @@ class Points(NamedTuple):
 
 @lru_cache(maxsize=64)
 def points_for(real: DType, knots: int, count: int, rule: Rule, device: int) -> Points:
-    index, buckets = _index_type(knots), min(_STAGED_BUCKETS_A_KNOT * knots, count)
+    index = _index_type(knots)
+    buckets = min(_STAGED_BUCKETS_A_KNOT * knots, count)
     shared = _KNOT_BYTES * knots + 4 * (buckets + 1)
     if shared > DEFAULT_SHARED_MEMORY:
-        buckets, shared = _bucket_count(knots, count), 0
+        buckets = _bucket_count(knots, count)
+        shared = 0
     is_paired = shared > 0 or count >= _QUERIES_TO_PAIR * knots
     geometry = {"THREADS": _POINT_THREADS, "MIN_BLOCKS": _POINT_BLOCKS, "BATCH": _POINT_BATCH}
     chosen = _piece_kernel(
@@ -85,24 +96,30 @@ def points_for(real: DType, knots: int, count: int, rule: Rule, device: int) -> 
     points = Launch(chosen, blocks, (_POINT_THREADS,), shared, (job,))
     if shared:
         return Points(rule, points)
-    paired, table = _KNOT_BYTES * knots * is_paired, (buckets + 1) * index().itemsize
+    paired = _KNOT_BYTES * knots * is_paired
+    table = (buckets + 1) * index().itemsize
     return Points(rule, points, _buckets_launch(real, knots, buckets), paired, paired + table)
 
 
 def ascends(x: Block) -> bool:
     """Whether the knots are finite and rise strictly. Waits for the GPU."""
-    counter, table = zeroed_rare_counter(x.device.id), load_cupy().empty(2, np.int64)
+    counter = zeroed_rare_counter(x.device.id)
+    table = load_cupy().empty(2, np.int64)
     _buckets_launch(x.dtype, len(x), 1)(x.device.id, x, None, table, None, counter.addresses)
     return not counter.read()
 
 
 def evaluate(series: Series, queries: Block, rule: Rule, out: Block, counts_outside: bool) -> int:
     """Fill ``out``. Gives the number of queries outside if asked, and waits for the GPU then."""
-    x, y, knots, device = series.x, series.y, len(series.x), series.y.device.id
+    x = series.x
+    y = series.y
+    knots = len(series.x)
+    device = series.y.device.id
     if y.size == knots and series.ranks is None:
         points = points_for(y.dtype, knots, len(queries), rule, device)
         return points(x, y, queries, out, counts_outside)
-    index, buckets = _index_type(knots), _bucket_count(knots, len(queries))
+    index = _index_type(knots)
+    buckets = _bucket_count(knots, len(queries))
     table = load_cupy().empty(buckets + 1, index)
     _buckets_launch(y.dtype, knots, buckets)(device, x, None, table, None, _NOT_COUNTED)
     slopes = _slopes(series, rule) if rule.is_cubic else None
@@ -128,10 +145,8 @@ def _bucket_count(knots: int, queries: int) -> int:
 @lru_cache(maxsize=64)
 def _buckets_launch(real: DType, knots: int, buckets: int) -> Launch:
     index = _index_type(knots)
-    chosen, sizes = (
-        _piece_kernel("buckets", real, index, "linear"),
-        (index(knots), np.int32(buckets)),
-    )
+    chosen = _piece_kernel("buckets", real, index, "linear")
+    sizes = (index(knots), np.int32(buckets))
     return Launch(chosen, ceil_div(knots + 1, _THREADS), (_THREADS,), 0, sizes)
 
 
@@ -144,7 +159,8 @@ def _piece_kernel(name: str, real: DType, index: Any, method: str, **macros: int
 def _series_geometry(y: Block, out: Block, has_gaps: bool) -> tuple[dict[str, int], Any, int]:
     outer, count, inner = out.shape
     is_aligned = not (inner * y.itemsize | y.data.ptr | out.data.ptr) % 16
-    width, repeats = 16 // y.itemsize if is_aligned else 1, 1 if has_gaps else _REPEATS
+    width = 16 // y.itemsize if is_aligned else 1
+    repeats = 1 if has_gaps else _REPEATS
     inner //= width
     along_inner = inner >= 32 * repeats
     lanes = min(_THREADS, ceil_div(inner, 32 * repeats) * 32) if along_inner else inner
@@ -156,8 +172,10 @@ def _series_geometry(y: Block, out: Block, has_gaps: bool) -> tuple[dict[str, in
 
 
 def _slopes(series: Series, rule: Rule) -> Block:
-    cupy, (outer, knots, inner) = load_cupy(), series.y.shape
-    slopes, is_spline = cupy.empty(series.y.shape), rule.method == "spline"
+    cupy = load_cupy()
+    outer, knots, inner = series.y.shape
+    slopes = cupy.empty(series.y.shape)
+    is_spline = rule.method == "spline"
     if is_spline and inner == 1 and series.ranks is None and knots >= _FEWEST_FOR_ROWS:
         _spline_rows(series, slopes)
         return slopes
@@ -173,11 +191,14 @@ def _slopes(series: Series, rule: Rule) -> Block:
 
 
 def _spline_rows(series: Series, slopes: Block) -> None:
-    (outer, knots, _), real = slopes.shape, c_type(series.y.dtype)
-    factors, sizes = load_cupy().empty((4, knots)), (np.int64(1), np.int64(knots), np.int64(1))
+    outer, knots, _ = slopes.shape
+    real = c_type(series.y.dtype)
+    factors = load_cupy().empty((4, knots))
+    sizes = (np.int64(1), np.int64(knots), np.int64(1))
     factoring = kernel("slopes", REAL=real, PHASE=3, RUN=_FACTOR_RUN, REACH=SPLINE_REACH)
     _run(factoring, ceil_div(knots, _FACTOR_RUN), series.x, *[None] * 4, factors, *sizes)
-    run, together = _ROW_RUN if knots > _ROW_RUN // 2 else 64, min(outer, _ROWS_A_WARP)
+    run = _ROW_RUN if knots > _ROW_RUN // 2 else 64
+    together = min(outer, _ROWS_A_WARP)
     rows = kernel("rows", REAL=real, RUN=run, REACH=SPLINE_REACH, SERIES=together, THREADS=_THREADS)
     warps = ceil_div(outer, together) * ceil_div(knots, run)
     _run(rows, 32 * warps, series.y, factors, slopes, np.int64(outer), np.int64(knots))

@@ -57,10 +57,12 @@ class Knots:
 
 def checked_knots(floats: Block, given: Column) -> Knots:
     """``floats`` stand for the values that the user gave, which are quoted in errors."""
-    count, floats = len(floats), array_module(floats).ascontiguousarray(floats)
+    count = len(floats)
+    floats = array_module(floats).ascontiguousarray(floats)
     if on_gpu(floats) and gpu.ascends(floats):
         return Knots(count, floats)
-    floats, name = to_host(floats), f"the coordinate {given.label}" if given.name else "x"
+    floats = to_host(floats)
+    name = f"the coordinate {given.label}" if given.name else "x"
     if (floats[1:] > floats[:-1]).all() and np.isfinite(floats[:: count - 1]).all():
         return Knots(count, floats)
     if not (finite := np.isfinite(floats)).all():

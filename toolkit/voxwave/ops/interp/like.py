@@ -46,8 +46,12 @@ class Like(Step):
         return InTurn(steps, source) if steps else Copy(source)
 
     def _onto(self, source: Description, axis: int, theirs: Axis, count: int) -> "Interp":
-        ours, length, name = source.dimensions[axis], source.shape[axis], source.names[axis]
-        own, other, step = ours.coordinate, theirs.coordinate, replace(self.each, axis=axis)
+        ours = source.dimensions[axis]
+        length = source.shape[axis]
+        name = source.names[axis]
+        own = ours.coordinate
+        other = theirs.coordinate
+        step = replace(self.each, axis=axis)
         if own is None or other is None:
             raise _unknown(name, count)
         if _is_relative(own) or _is_relative(other):
@@ -57,13 +61,15 @@ class Like(Step):
                 "the input and --like give their positions in different systems of reference, "
                 "which voxwave does not convert; reproject one first, as with gdalwarp"
             )
-        x, at = _positions(own, length), _positions(other, count)
+        x = _positions(own, length)
+        at = _positions(other, count)
         at = at if x.unit or x.holds_times else replace(at, unit="")
         return replace(step, x=x, at=at, onto=_named_like(own, other))
 
 
 def _differs(source: Description, axis: int, theirs: Axis, count: int) -> bool:
-    ours, length = source.dimensions[axis], source.shape[axis]
+    ours = source.dimensions[axis]
+    length = source.shape[axis]
     if length == count:
         return length > 1 and mismatch(ours, theirs, length) is not None
     # One sample is repeated for all, unless it lies at a position that the input knows too.
@@ -75,7 +81,8 @@ def _by_step(
     step: "Interp", ours: Axis, length: int, theirs: Axis, count: int, name: str
 ) -> "Interp":
     """Return the step for axes that say nothing of each other, and so share their first sample."""
-    old, new = ours.spacing, theirs.spacing
+    old = ours.spacing
+    new = theirs.spacing
     if not old or not new or old.measures != new.measures:
         raise _unknown(name, count)
     ratio = new.to(old.unit) / old.value

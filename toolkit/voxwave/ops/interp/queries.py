@@ -56,7 +56,8 @@ class Listed(Queries):
 
     @cached_property
     def direction(self) -> int:
-        earlier, later = self.values[:-1], self.values[1:]
+        earlier = self.values[:-1]
+        later = self.values[1:]
         if np.isnan(self.values[:1]).any():
             return 0
         return 1 if (later >= earlier).all() else -1 if (later <= earlier).all() else 0
@@ -119,9 +120,11 @@ class Grid(Queries):
 
     def take(self, span: range, xp: Any) -> Block:
         home = xp if self.knots is None else array_module(self.knots)
-        dtype, start = np.asarray(self.first).dtype, _decimal(self.first)
+        dtype = np.asarray(self.first).dtype
+        start = _decimal(self.first)
         divisor = math.lcm(start.denominator, self.step.denominator)
-        offset, stride = int(start * divisor), int(self.step * divisor)
+        offset = int(start * divisor)
+        stride = int(self.step * divisor)
         values = home.arange(span.start, span.stop, span.step).astype(dtype)
         if max(abs(offset) + abs(stride) * self.shape[0], divisor) <= 2**53:
             values = (values * float(stride) + float(offset)) / float(divisor)

@@ -50,7 +50,8 @@ class Reach:
         """For each index of the run's share, whether one of its queries depends on that sample."""
         if not self.is_local:
             return np.ones(len(share), bool)
-        halo, ranks = self.halo or 0, self.knots.indices(share)
+        halo = self.halo or 0
+        ranks = self.knots.indices(share)
         pieces = self._pieces(run) - ranks.start
         opened, closed = (
             np.bincount((pieces + edge).clip(0, len(ranks)), minlength=len(ranks) + 1)
@@ -80,7 +81,8 @@ class Reach:
         return self.knots.pieces(self.queries.take(run, np))
 
     def _ranks(self, run: range) -> range:
-        ends, halo = self._pieces(run[:: max(len(run) - 1, 1)]), self.halo or 0
+        ends = self._pieces(run[:: max(len(run) - 1, 1)])
+        halo = self.halo or 0
         return range(
             max(int(ends.min()) - halo, 0), min(int(ends.max()) + 2 + halo, self.knots.count)
         )

@@ -31,10 +31,12 @@ class Merge(Step):
 
 
 class BoundMerge(BoundStep):
-    on_host = keeps_units = True
+    on_host = True
+    keeps_units = True
 
     def __init__(self, step: Merge, source: Description) -> None:
-        self._step, self._length = step, source.shape[step.axis]
+        self._step = step
+        self._length = source.shape[step.axis]
         merged = reordered(source, {step.axis: step.order[step.starts]})
         names_objects = source.metadata.kind in (Kind.LABELS, Kind.MASK) and step.rule != "mean"
         self.output = merged if names_objects else replace(merged, dtype=result_type(source.dtype))

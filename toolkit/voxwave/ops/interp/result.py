@@ -57,7 +57,8 @@ def describe_result(
     source: Description, axis: int, resampling: Resampling
 ) -> tuple[Description, dict[str, str]]:
     """And what is worth a warning, by topic."""
-    shape, unit = resampling.queries.shape, resampling.unit
+    shape = resampling.queries.shape
+    unit = resampling.unit
     notes: dict[str, str] = {}
     is_signal = (
         isinstance(resampling.queries, Grid)
@@ -102,7 +103,8 @@ def _aliasing(knots: Knots, step: float) -> dict[str, str]:
 
 
 def _metadata(source: Description, axis: int, is_line: bool) -> Metadata:
-    metadata, name = source.metadata, source.names[axis]
+    metadata = source.metadata
+    name = source.names[axis]
     if name == "c":
         metadata = metadata.without_channels()
     if name == "s":
@@ -146,12 +148,14 @@ def _new_column(own: Column, resampling: Resampling, spacing: Quantity | None) -
 
 
 def _new_positions(coordinate: Column, resampling: Resampling) -> Any:
-    queries, knots = resampling.all_queries(), resampling.knots
+    queries = resampling.all_queries()
+    knots = resampling.knots
     if not resampling.is_foreign:
         return resampling.scale.restore(queries)
     # The rows were placed by another x, so the table's own coordinate is resampled with them.
     own, _, scale = exact_floats(coordinate, None)
-    own, x = knots.ascending(own[None, :, None])[0, :, 0], to_host(knots.values)
+    own = knots.ascending(own[None, :, None])[0, :, 0]
+    x = to_host(knots.values)
     piece = replace(knots, values=x).pieces(queries)
     with np.errstate(all="ignore"):
         part = (queries - x[piece]) / (x[piece + 1] - x[piece])

@@ -35,10 +35,13 @@ from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # In cycles a sample of the coarser grid. Going down, the transition ends at its Nyquist frequency.
-_TRANSITION, _DECIBELS = 0.1, 86
-_THREADS, _PERIODS_A_THREAD = 256, 8
+_TRANSITION = 0.1
+_DECIBELS = 86
+_THREADS = 256
+_PERIODS_A_THREAD = 8
 # The CPU multiplies matrices, which are mostly zeros if they make more outputs than this.
-_GROUP, _CPU_TILE = 32, 2**19
+_GROUP = 32
+_CPU_TILE = 2**19
 # With more rows at a time, BLAS would start threads of its own inside ours.
 _ROWS = 32
 
@@ -57,7 +60,9 @@ def _window() -> tuple[Any, Any]:
 
 
 class BoundSinc(BoundStep):
-    picture, keeps_units, counts_not_finite = "resampled", True, True
+    picture = "resampled"
+    keeps_units = True
+    counts_not_finite = True
 
     def __init__(
         self,
@@ -69,18 +74,21 @@ class BoundSinc(BoundStep):
         notes: dict[str, str],
     ) -> None:
         """``step`` is in samples."""
-        self.source, self.output, self.axis, self.resampling = source, output, axis, resampling
-        self._step, self._notes, self.on_host = step, notes, not gpu_can_hold(source.dtype)
+        self.source = source
+        self.output = output
+        self.axis = axis
+        self.resampling = resampling
+        self._step = step
+        self._notes = notes
+        self.on_host = not gpu_can_hold(source.dtype)
         self._width = kaiser_shape(_TRANSITION, _DECIBELS)[0] * max(float(step), 1)
         self._radius = math.ceil(self._width)
         self._cutoff = (0.5 - _TRANSITION / 2) / float(step) if step > 1 else 0.5
         #: After so many outputs the weights repeat.
         self._period = step.denominator * ceil_div(_GROUP, step.denominator)
         self._real = np.empty(0, output.dtype).real.dtype
-        self._weights, self._uploaded = (
-            lru_cache(maxsize=2)(self._make_weights),
-            lru_cache(maxsize=2)(self._upload),
-        )
+        self._weights = lru_cache(maxsize=2)(self._make_weights)
+        self._uploaded = lru_cache(maxsize=2)(self._upload)
 
     def needs(self, region: Box, which: int = 0) -> Selection:
         reach = self._reach(region[self.axis])
@@ -91,7 +99,8 @@ class BoundSinc(BoundStep):
         return selection_of(spliced(region, self.axis, (inner,)))
 
     def share_of_input(self, share: Box) -> Box:
-        span, count = share[self.axis], self.output.shape[self.axis]
+        span = share[self.axis]
+        count = self.output.shape[self.axis]
         ends = (
             self._length if end == count else math.floor(end * self._step)
             for end in (span.start, span.stop)
@@ -109,7 +118,9 @@ class BoundSinc(BoundStep):
         return 3 + 0.15 * self._radius
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        (block,), xp, span = blocks, array_module(blocks[0]), region[self.axis]
+        (block,) = blocks
+        xp = array_module(blocks[0])
+        span = region[self.axis]
         out = xp.empty(shape_of(region), self.output.dtype) if out is None else out
         held = (
             self.needs(region)[self.axis][0].start if block.shape[self.axis] < self._length else 0
@@ -187,11 +198,9 @@ class BoundSinc(BoundStep):
         ]
 
     def _on_gpu(self, source: Block, span: range, held: int, target: Block) -> None:
-        count, (outer, length, inner), device = (
-            min(self._period, len(span)),
-            source.shape,
-            source.device.id,
-        )
+        count = min(self._period, len(span))
+        outer, length, inner = source.shape
+        device = source.device.id
         groups = ceil_div(len(span), count * _PERIODS_A_THREAD)
         advance = math.floor(count * self._step)
         sizes = (
@@ -219,14 +228,14 @@ class BoundSinc(BoundStep):
         )
 
     def _on_cpu(self, source: Any, span: range, held: int, target: Any) -> None:
-        count, taps = min(self._period, len(span)), 2 * self._radius
+        count = min(self._period, len(span))
+        taps = 2 * self._radius
         firsts, weights = self._weights(span.start % self._period, count)
-        periods, advance, start = (
-            ceil_div(len(span), count),
-            max(math.floor(count * self._step), 1),
-            self._reach(span).start - held,
-        )
-        size, length = (periods - 1) * advance + int(firsts[-1]) + taps, source.shape[1]
+        periods = ceil_div(len(span), count)
+        advance = max(math.floor(count * self._step), 1)
+        start = self._reach(span).start - held
+        size = (periods - 1) * advance + int(firsts[-1]) + taps
+        length = source.shape[1]
         if start >= 0 and start + size <= length:
             lines = np.ascontiguousarray(source[:, start : start + size].transpose(0, 2, 1))
         else:
@@ -248,7 +257,8 @@ class BoundSinc(BoundStep):
                 :, :, :periods
             ]
             stacked = np.empty((len(results) * _ROWS, matrix.shape[1]), self._real)
-            stacked[:rows].reshape(windows.shape)[...], stacked[rows:] = windows, 0
+            stacked[:rows].reshape(windows.shape)[...] = windows
+            stacked[rows:] = 0
             with np.errstate(all="ignore"):
                 np.matmul(
                     stacked.reshape(len(results), _ROWS, -1), matrix.T.copy(), results[..., own]

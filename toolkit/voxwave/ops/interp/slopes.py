@@ -14,8 +14,10 @@ from voxwave.ops.interp.rule import SPLINE_REACH
 def pchip_slopes(widths: Any, y: Any, last: Any) -> Any:
     """Fritsch and Butland's weighted harmonic mean, with Moler's three-point ends."""
     rises = np.diff(y) / widths
-    before, after = rises[:, :-1], rises[:, 1:]
-    left, right = 2 * widths[:, 1:] + widths[:, :-1], widths[:, 1:] + 2 * widths[:, :-1]
+    before = rises[:, :-1]
+    after = rises[:, 1:]
+    left = 2 * widths[:, 1:] + widths[:, :-1]
+    right = widths[:, 1:] + 2 * widths[:, :-1]
     slopes = np.empty_like(y)
     turns = np.sign(before) * np.sign(after) <= 0
     slopes[:, 1:-1] = np.where(turns, 0, (left + right) / (left / before + right / after))
@@ -37,7 +39,8 @@ def spline_slopes(widths: Any, y: Any, last: Any) -> Any:
     bad = ~np.isfinite(y) & ~unused
     rises = np.diff(np.where(bad, 0, y) if bad.any() else y) / widths
     lower, diagonal, upper = (np.zeros((len(widths), knots)) for _ in range(3))
-    lower[:, 1:-1], upper[:, 1:-1] = widths[:, 1:], widths[:, :-1]
+    lower[:, 1:-1] = widths[:, 1:]
+    upper[:, 1:-1] = widths[:, :-1]
     diagonal[:, 1:-1] = 2 * (widths[:, :-1] + widths[:, 1:])
     right = np.zeros_like(y)
     right[:, 1:-1] = 3 * (widths[:, 1:] * rises[:, :-1] + widths[:, :-1] * rises[:, 1:])

@@ -166,7 +166,8 @@ class Interp(Step):
         x = self.x or source.coordinate(axis)
         resampling = self._resampling(source, axis)
         assert isinstance(resampling.queries, Grid)
-        knots, count = resampling.knots, resampling.queries.shape[0]
+        knots = resampling.knots
+        count = resampling.queries.shape[0]
         span = abs(float(knots.ends[1] - knots.ends[0]))
         factor = float(abs(resampling.queries.step)) * (knots.count - 1) / span
         is_even = x is None or _is_even(x, knots)
@@ -240,7 +241,8 @@ class Interp(Step):
             notes.pop("aliasing", None)
         if self.rule.method == "sinc":
             return BoundSinc(source, output, axis, resampling, _even_step(resampling, x), notes)
-        fills_gaps, gap = self.fills_gaps and source.dtype.kind in "fc", None
+        fills_gaps = self.fills_gaps and source.dtype.kind in "fc"
+        gap = None
         if self.max_gap:
             gap = (
                 float(_along(self.max_gap, x, resampling.scale))
@@ -281,7 +283,8 @@ class Interp(Step):
 
     def _by_index(self, source: Description, axis: int) -> Resampling:
         """Knots and queries are counted in samples, so that no spacing's rounding moves them."""
-        knots, spacing = Knots(source.shape[axis]), source.spacing[axis]
+        knots = Knots(source.shape[axis])
+        spacing = source.spacing[axis]
 
         def in_samples(length: Quantity) -> Fraction:
             return simplest(length.value / source.step_in(length, axis))
@@ -317,7 +320,8 @@ def _is_even(x: Column, knots: Knots) -> bool:
 
 def _even_step(resampling: Resampling, x: Column | None) -> Fraction:
     """In samples."""
-    knots, grid = resampling.knots, resampling.queries
+    knots = resampling.knots
+    grid = resampling.queries
     if not isinstance(grid, Grid):
         raise ParameterError(
             "sinc keeps to the input's own range; give --step, or another --method"
@@ -342,7 +346,8 @@ def _listed(values: Any) -> Listed:
 def _on_knots(queries: Any, knots: Any, stored: DType) -> Any:
     """Move what a file's rounding has put beside a sample onto it, since that may be the last."""
     above = np.searchsorted(knots, queries).clip(1, len(knots) - 1)
-    low, high = knots[above - 1], knots[above]
+    low = knots[above - 1]
+    high = knots[above]
     nearest = np.where(queries - low < high - queries, low, high)
     rounding = np.finfo(stored).eps * abs(nearest) if stored.kind == "f" else 0
     near = np.minimum(np.maximum(rounding, 1e-6 * (high - low)), (high - low) / 100)

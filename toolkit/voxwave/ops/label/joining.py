@@ -65,7 +65,8 @@ class Joining(Scan[Pieces, Any]):
         return tuple(cell)
 
     def carry(self, block: Block, cell: Box) -> Pieces:
-        rule, full = self._rule, self.output.shape
+        rule = self._rule
+        full = self.output.shape
         (labels,) = rule.labelled(block, Sieve())
         count = int(labels.max())
         own = labels[self._own_part(cell)]
@@ -129,7 +130,8 @@ class Joining(Scan[Pieces, Any]):
 
     def _own_part(self, cell: Box) -> Any:
         """Return the index of the cell itself in its labels, which have the image's axes."""
-        held, axes = self.needs(cell), self._rule.axes
+        held = self.needs(cell)
+        axes = self._rule.axes
         return index_of(tuple(cell[axis] for axis in axes), tuple(held[axis] for axis in axes))
 
 
@@ -144,10 +146,12 @@ def _slabs(labels: Block) -> Iterator[tuple[int, Block]]:
 def _sizes_and_firsts(labels: Block, count: int) -> tuple[Any, Any]:
     """Return each label's number of samples and first flat index, by way of its runs."""
     xp = array_module(labels)
-    sizes, firsts = np.zeros(count + 1, np.int64), np.full(count + 1, _NO_SAMPLE)
+    sizes = np.zeros(count + 1, np.int64)
+    firsts = np.full(count + 1, _NO_SAMPLE)
     for offset, slab in _slabs(xp.ascontiguousarray(labels)):
         starts = xp.flatnonzero(_starts_a_run(slab))
-        names, starts = to_host(slab[starts]), to_host(starts)
+        names = to_host(slab[starts])
+        starts = to_host(starts)
         np.add.at(sizes, names, np.diff(starts, append=len(slab)))
         np.minimum.at(firsts, names, starts + offset)
     return sizes, firsts

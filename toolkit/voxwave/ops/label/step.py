@@ -24,7 +24,8 @@ from voxwave.ops.label.objects import Rule, WholeImages
 
 
 def label_step(*, connectivity: Any, min_size: Any, clear_border: bool, axes: Any) -> "Label":
-    joins, least = whole_number(connectivity, 1, 20), whole_number(min_size, 0, 2**62)
+    joins = whole_number(connectivity, 1, 20)
+    least = whole_number(min_size, 0, 2**62)
     if joins is None or least is None:
         raise ParameterError("connectivity must be a whole number from 1, and min-size one from 0")
     return Label(joins, Sieve(least, bool(clear_border)), parse_axes(axes))

@@ -70,7 +70,8 @@ class Morph(Step):
             )
         if self.mode == "constant" and not holds(source.dtype, self.cval):
             raise ParameterError(f"{source.dtype} cannot hold the cval {self.cval:g}")
-        given, sizes = source.assigned(self.size, self.axes), [1] * len(source.shape)
+        given = source.assigned(self.size, self.axes)
+        sizes = [1] * len(source.shape)
         for axis, size in given.items():
             samples = min(size.value / source.step_in(size, axis), 2 * MOST_IN_WINDOW)
             sizes[axis] = 2 * math.floor(samples / 2 + 1e-9) + 1 if size.unit else int(samples)

@@ -96,7 +96,8 @@ class Binned(_InBins):
         return math.prod(self.sizes) * (1 + cost_of(self.statistic))
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        (block,), xp = blocks, array_module(blocks[0])
+        (block,) = blocks
+        xp = array_module(blocks[0])
         out = xp.empty(shape_of(region), self.output.dtype) if out is None else out
         # On each axis: the first bin of a run of equal ones, their number and their size.
         runs = [
@@ -166,10 +167,8 @@ class Grouped(_InBins):
         return 10.0
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        name, counts = (
-            self.statistic.name,
-            np.bincount(self.groups, minlength=len(region[self._axis])),
-        )
+        name = self.statistic.name
+        counts = np.bincount(self.groups, minlength=len(region[self._axis]))
         empty = {"count": 0, "sum": 0, "argmin": -1, "argmax": -1}.get(name, np.nan)
         whole = np.empty(shape_of(region), self.output.dtype)
         block, result = (np.moveaxis(one, self._axis, 0) for one in (blocks[0], whole))
@@ -204,7 +203,8 @@ def group_rows(coordinate: Column, width: Quantity) -> tuple[Any, Column]:
         numbers, starts_of = _by_calendar(values, coordinate.calendar, width)
     else:
         numbers, starts_of = (_by_time if coordinate.holds_times else _by_number)(coordinate, width)
-    first, count = numbers.min(), float(numbers.max()) - float(numbers.min()) + 1
+    first = numbers.min()
+    count = float(numbers.max()) - float(numbers.min()) + 1
     require_memory(int(min(64 * count, 2.0**62)), f"a table of {count:.0f} bins")
     return (numbers - first).astype(np.int64), replace(
         coordinate, values=starts_of(np.arange(int(count)) + first), place=0

@@ -37,8 +37,10 @@ def of_samples(
     """``indices`` are flat ones within ``spans``, which are a part of ``shape``."""
     xp = array_module(labels)
     order = xp.argsort(labels, kind="stable")
-    labels, values = labels[order], values[order].astype(float)
-    runs, is_valid = Runs(labels), xp.isfinite(values) if ignores else None
+    labels = labels[order]
+    values = values[order].astype(float)
+    runs = Runs(labels)
+    is_valid = xp.isfinite(values) if ignores else None
 
     def valid(samples: Any, otherwise: float) -> Any:
         return samples if is_valid is None else xp.where(is_valid, samples, otherwise)
@@ -56,7 +58,8 @@ def of_samples(
             deviations = valid(values - runs.spread(found["sum"] / found["count"]), 0)
             found["spread"] = runs.joined(np.add, deviations**2)
     if {"centroid", "bbox", "argmin", "argmax"} & {*wanted}:
-        rest, flat = indices[order], 0
+        rest = indices[order]
+        flat = 0
         joins: list[tuple[str, np.ufunc]] = [("place", np.add)] if "centroid" in wanted else []
         joins += [("first", np.minimum), ("last", np.maximum)] if "bbox" in wanted else []
         for number, span in reversed(list(enumerate(spans))):
@@ -78,9 +81,11 @@ def of_samples(
 def combined(parts: Sequence[Groups]) -> Groups:
     """One group for each image and label, in that order. ``values`` come sorted in each."""
     every = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    values, order = every.pop("values", None), np.lexsort((every["label"], every["image"]))
+    values = every.pop("values", None)
+    order = np.lexsort((every["label"], every["image"]))
     own = {name: column[order] for name, column in every.items()}
-    runs, found = Runs(own["image"], own["label"]), {}
+    runs = Runs(own["image"], own["label"])
+    found = {}
     joins = {
         "min": np.minimum,
         "max": np.maximum,
@@ -110,7 +115,8 @@ def combined(parts: Sequence[Groups]) -> Groups:
 def statistic_by_group(groups: Groups, statistic: Statistic) -> Any:
     if statistic.quantile is None:
         return statistic_of(groups, statistic.name)
-    counts, values = groups["count"], np.append(groups["values"], np.nan)
+    counts = groups["count"]
+    values = np.append(groups["values"], np.nan)
     ends = np.cumsum(counts)
     pairs, fraction = ranks.ranks_around(counts, [statistic.quantile])
     found = ranks.between(values[(ends - counts)[:, None] + pairs], fraction)[:, 0]

@@ -60,7 +60,9 @@ class Objects(Reduction[list[Groups]]):
                 f"input, of shape {source.shape} and axes {source.axes}"
             )
         self.on_host = not (gpu_can_hold(source.dtype) and gpu_can_hold(labels.dtype))
-        self._frame, self._doubts, self._statistics = joined.result, joined.doubts, step.statistics
+        self._frame = joined.result
+        self._doubts = joined.doubts
+        self._statistics = step.statistics
         self._sides = list(map(Side, (source.shape, labels.shape), joined.places))
         #: Which of its inputs holds the values, and which the labels.
         self._order = (1, 0) if step.reads_labels else (0, 1)
@@ -189,7 +191,8 @@ class Objects(Reduction[list[Groups]]):
 
     def _columns(self, groups: Groups | None) -> dict[str, Any]:
         """Without groups, only their names count."""
-        names, steps = self._frame.column_names, self._steps
+        names = self._frame.column_names
+        steps = self._steps
         found: Any = groups or defaultdict(lambda: np.zeros(0, np.int64))
         places = (
             np.unravel_index(found["image"], [max(self.domain[a], 1) for a in self._others])

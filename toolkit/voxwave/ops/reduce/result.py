@@ -82,7 +82,7 @@ def _of_values(
         metadata = metadata.without_channels()
         metadata = (
             replace(metadata, channel_names=(statistic.name,))
-            if metadata.table and not result.shape[1:]
+            if metadata.table and len(result.shape) <= 1
             else metadata
         )
     if "s" in mixed or not statistic.keeps_units:
@@ -104,10 +104,14 @@ def table_of_places(
 
     The rows and the series of a table go by their coordinate and their names instead.
     """
-    rows, metadata = like.size * each, like.metadata
+    rows = like.size * each
+    metadata = like.metadata
     require_memory(16 * rows * (len(like.shape) + len(names)), f"a table of {rows} rows")
     indices = np.indices((*like.shape, each)).reshape(len(like.shape) + 1, rows)
-    along, coordinate, text, indexed = Places(like), None, [], {}
+    along = Places(like)
+    coordinate = None
+    text = []
+    indexed = {}
     for axis, name in enumerate(like.column_names):
         if is_table and (own := like.coordinate(axis)):
             coordinate = replace(own, values=own.values[indices[axis]], place=axis)
@@ -125,8 +129,9 @@ def table_of_places(
 
 def table_of_series(like: Description, statistics: Sequence[Statistic]) -> Description:
     """For binned series: a column for each, and for each statistic."""
-    count, names = like.shape[1] if like.shape[1:] else 1, like.metadata.channel_names
-    if statistics[1:]:
+    count = like.shape[1] if len(like.shape) > 1 else 1
+    names = like.metadata.channel_names
+    if len(statistics) > 1:
         own = names or ([f"series{number}" for number in range(count)] if count > 1 else [""])
         names = tuple(f"{name}_{one.name}".lstrip("_") for name in own for one in statistics)
     metadata = Metadata(channel_names=names, table=like.metadata.table or Columns())

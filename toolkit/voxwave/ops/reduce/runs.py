@@ -35,11 +35,10 @@ class Runs:
         """By add, minimum or maximum."""
         if not on_gpu(values):
             return join.reduceat(values, self.starts)
-        count, out = len(self.starts), self._xp.empty(len(self.starts), values.dtype)
-        chosen, sizes = (
-            kernel(join.__name__, values.dtype),
-            (np.int64(count), np.int64(len(values))),
-        )
+        count = len(self.starts)
+        out = self._xp.empty(len(self.starts), values.dtype)
+        chosen = kernel(join.__name__, values.dtype)
+        sizes = (np.int64(count), np.int64(len(values)))
         launch = Launch(chosen, ceil_div(32 * count, _THREADS), (_THREADS,), 0, sizes)
         launch(values.device.id, self._xp.ascontiguousarray(values), self.starts, out)
         return out

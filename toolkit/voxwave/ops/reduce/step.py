@@ -93,7 +93,7 @@ class Reduce(Step):
         return not is_summary and any(one.mixes_values for one in self.statistics)
 
     def written_as(self, is_table: bool | None) -> Self:
-        if is_table is False and self.statistics[1:]:
+        if is_table is False and len(self.statistics) > 1:
             raise ParameterError("an array takes one --op; for several, write a table such as .csv")
         is_summary = is_table is None and self.axes is None and self.widths is None
         return replace(self, gives_rows=self.gives_rows or bool(is_table) or is_summary)
@@ -183,7 +183,10 @@ class _Table(Composite):
         bins: int | None,
         like: Description,
     ):
-        self._along, self._statistics, self.bins, self._dtype = along, statistics, bins, like.dtype
+        self._along = along
+        self._statistics = statistics
+        self.bins = bins
+        self._dtype = like.dtype
         self.names = ("low", "high", "count") if bins else tuple(one.name for one in statistics)
         is_table = along.source.metadata.table is not None
         output, self._places = result.table_of_places(like, is_table, self.names, bins or 1)
@@ -195,7 +198,9 @@ class _Table(Composite):
         )
 
     def prepare(self, passes: Passes) -> Input:
-        along, source, columns = self._along, passes.inputs[0], {}
+        along = self._along
+        source = passes.inputs[0]
+        columns = {}
         if not self.output.size:
             return HeldArray(np.empty(self.output.shape, self._dtype), self.output)
         if self.bins or len({one.quantile is None for one in self._statistics}) > 1:
@@ -224,7 +229,9 @@ class _Table(Composite):
 
 class _BinnedTable(Composite):
     def __init__(self, parts: Sequence[Binned | Grouped]) -> None:
-        self._parts, like, statistics = parts, parts[0].output, [part.statistic for part in parts]
+        self._parts = parts
+        like = parts[0].output
+        statistics = [part.statistic for part in parts]
         self._places: list[Any] = []
         if like.axes in ("T", "TC"):
             output = result.table_of_series(like, statistics)
@@ -232,7 +239,8 @@ class _BinnedTable(Composite):
             output, self._places = result.table_of_places(
                 like, False, [one.name for one in statistics]
             )
-        self.output, self.on_host = replace(output, dtype=like.dtype), parts[0].on_host
+        self.output = replace(output, dtype=like.dtype)
+        self.on_host = parts[0].on_host
 
     def cost(self) -> float:
         return sum(part.cost() for part in self._parts)

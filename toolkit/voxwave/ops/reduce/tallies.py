@@ -49,7 +49,8 @@ def tallied(labels: Block, values: Block, spans: Sequence[range]) -> Groups | No
     if labels.size >= 2**31:
         return None
     cupy = array_module(labels)
-    labels, values = cupy.ascontiguousarray(labels), cupy.ascontiguousarray(values)
+    labels = cupy.ascontiguousarray(labels)
+    values = cupy.ascontiguousarray(values)
     size = by_value(np.array([labels.size, *(1, 1, *labels.shape)[-2:]], np.uint32))
     blocks = ceil_div(labels.size, _THREADS * _EACH)
     capacity = _USUAL_LABELS
@@ -75,7 +76,8 @@ def _groups(entries: np.ndarray, spans: Sequence[range], lowest: int) -> Groups:
     labels = np.flatnonzero(entries["size"][1:]) + 1
     found = entries[labels]
     # A minimum is kept as the maximum of its complement, so that the table can start as zeros.
-    high, low = found["high"].astype(np.int64), (~found["low"]).astype(np.int64)
+    high = found["high"].astype(np.int64)
+    low = (~found["low"]).astype(np.int64)
     groups = {
         "label": labels,
         "size": found["size"],

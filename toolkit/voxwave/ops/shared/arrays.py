@@ -45,7 +45,8 @@ def overlap(block: Block, plain: Block) -> bool:
     """For two blocks on one device. One that kernels cannot address is copied first anyway."""
     if isinstance(block, np.ndarray):
         return bool(np.may_share_memory(block, plain))
-    a, b = block.data.ptr, plain.data.ptr
+    a = block.data.ptr
+    b = plain.data.ptr
     return bool(a < b + plain.nbytes and b < a + block.nbytes)
 
 

@@ -87,7 +87,8 @@ class _Call(PassRunner):
         self.side_results[name] = container(self.result(chain), chain.description)
 
     def result(self, chain: Chain, out: Block = None) -> Any:
-        step, findings = chain.step, chain.new_findings()
+        step = chain.step
+        findings = chain.new_findings()
         self.has_read = True
         self.findings |= {id(one[0]): one for one in zip(chain.steps, findings, strict=True)}
         is_empty = 0 in step.domain
@@ -160,7 +161,8 @@ def call(
 
     ``found`` is filled with the step's side results, and the fields of its report.
     """
-    labelled, (block, source) = isinstance(x, Array), _described(x)
+    labelled = isinstance(x, Array)
+    block, source = _described(x)
     arguments = (dtype, layout, spacing, *options.values())
     binding = _kept_binding(make_step, options, source, arguments)
     if binding and binding.repeat and (again := binding.repeat(x, out, *operands)) is not None:
@@ -172,7 +174,8 @@ def call(
         binding = binding or _bind.__wrapped__(make_step, tuple(options), source, *arguments)
         if binding.gives_rows and out is not None:
             raise ParameterError("the result is a table, so it takes no out")
-        output, gpu = binding.chain.description, device is not None and not binding.chain.on_host
+        output = binding.chain.description
+        gpu = device is not None and not binding.chain.on_host
         target = None if given is None else as_output(given, output)
         if not gpu and target is None:
             require_memory(output.nbytes, "the result")

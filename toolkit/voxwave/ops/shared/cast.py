@@ -27,9 +27,11 @@ from voxwave.system.session import cores
 
 # On the CPU, so many samples and their temporaries stay in the cache.
 _TILE = 2**18
-_THREADS, _EACH = 256, 8
+_THREADS = 256
+_EACH = 8
 # Topics that only tell whether there were any such values.
-_LARGE, _FRACTIONS = "beyond 1", "fractions"
+_LARGE = "beyond 1"
+_FRACTIONS = "fractions"
 
 
 def cast_steps(dtype: Any) -> list[Step]:
@@ -76,7 +78,9 @@ def _nodata_marker(source: Description, target: DType) -> float | None:
 class BoundCast(BoundStep):
     source: Description
     output: Description
-    keeps_zeros, keeps_units, picture = True, True, None
+    keeps_zeros = True
+    keeps_units = True
+    picture = None
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         samples = size_of(region) if gpu else min(size_of(region), _TILE * cores())
@@ -89,10 +93,8 @@ class BoundCast(BoundStep):
         (block,) = blocks
         if block.dtype == self.output.dtype:
             return block
-        metadata, is_rounded = (
-            self.source.metadata,
-            block.dtype.char in "fd" and self.output.dtype.kind in "iu",
-        )
+        metadata = self.source.metadata
+        is_rounded = block.dtype.char in "fd" and self.output.dtype.kind in "iu"
         is_plain = is_rounded and metadata.nodata is None and not metadata.encoding
         if on_gpu(block) and is_plain and tally.share == region and block.size:
             return _rounded_on_gpu(block, self.output.dtype, tally, out)
@@ -101,7 +103,8 @@ class BoundCast(BoundStep):
         result = np.empty(block.shape, self.output.dtype) if out is None else out
 
         def convert(tile: Box) -> Findings:
-            own, index = Tally(intersect(tally.share, tile), Findings()), index_of(tile, region)
+            own = Tally(intersect(tally.share, tile), Findings())
+            index = index_of(tile, region)
             result[index] = self._converted(block[index], tile, own)
             return own.findings
 
@@ -112,12 +115,14 @@ class BoundCast(BoundStep):
     @property
     def _may_lose_all(self) -> bool:
         """Whether it rounds what was stored as floats, which may be on a scale from -1 to 1."""
-        metadata, stored = self.source.metadata, self.source.metadata.stored_dtype
+        metadata = self.source.metadata
+        stored = self.source.metadata.stored_dtype
         is_float = self.source.dtype.kind == "f" and stored is not None and stored.kind == "f"
         return is_float and self.output.dtype.kind in "iu" and not metadata.encoding
 
     def _converted(self, block: Block, region: Box, tally: Tally) -> Block:
-        xp, target = array_module(block), self.output.dtype
+        xp = array_module(block)
+        target = self.output.dtype
 
         def count(topic: str, mask: Block) -> None:
             shared = mask.reshape(block.shape)[index_of(tally.share, region)]
@@ -132,7 +137,8 @@ class BoundCast(BoundStep):
                 tally.add(_FRACTIONS, bool((abs(values - xp.rint(values)) > 0).any()))
         if self.source.metadata.encoding and target.kind in "iu":
             values = to_full_scale(values, 8 * target.itemsize, target.kind == "u")
-        old, new = self.source.metadata.nodata, self.output.metadata.nodata
+        old = self.source.metadata.nodata
+        new = self.output.metadata.nodata
         missing = None
         with np.errstate(all="ignore"):
             if old is not None and new is not None:
@@ -168,7 +174,8 @@ class BoundCast(BoundStep):
         return result.reshape(block.shape)
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        target, nodata = self.output.dtype, self.output.metadata.nodata
+        target = self.output.dtype
+        nodata = self.output.metadata.nodata
         effects = {
             "clipped": f"were beyond the range of {target} and were clipped",
             "nan": f"were NaN, which {target} cannot hold, and became 0",
@@ -196,13 +203,13 @@ def rounding_kernel(source: DType, target: DType) -> Kernel:
 
 
 def _rounded_on_gpu(values: Block, target: DType, tally: Tally, out: Block | None) -> Block:
-    cupy, (low, high) = array_module(values), integer_range(target)
-    result, counts = (
-        cupy.empty(values.shape, target) if out is None else out,
-        cupy.zeros(4, np.uint64),
-    )
+    cupy = array_module(values)
+    low, high = integer_range(target)
+    result = cupy.empty(values.shape, target) if out is None else out
+    counts = cupy.zeros(4, np.uint64)
     limits = (*map(values.dtype.type, (low, float(high + 1))), *map(target.type, (low, high)))
-    blocks, arguments = ceil_div(values.size, _THREADS * _EACH), (np.int64(values.size), *limits)
+    blocks = ceil_div(values.size, _THREADS * _EACH)
+    arguments = (np.int64(values.size), *limits)
     Launch(rounding_kernel(values.dtype, target), blocks, (_THREADS,), 0, arguments)(
         values.device.id, values, result, counts
     )
@@ -214,7 +221,8 @@ def _rounded_on_gpu(values: Block, target: DType, tally: Tally, out: Block | Non
 
 
 def _to_float(values: Block, target: DType) -> tuple[Block, Block]:
-    xp, result = array_module(values), values.astype(target)
+    xp = array_module(values)
+    result = values.astype(target)
     clipped = xp.isinf(result) & xp.isfinite(values)
     largest = np.finfo(target).max
     for part in (result.real, result.imag) if target.kind == "c" else (result,):
@@ -223,14 +231,17 @@ def _to_float(values: Block, target: DType) -> tuple[Block, Block]:
 
 
 def _to_integer(whole_numbers: Block, target: DType) -> tuple[Block, Block]:
-    xp, source = array_module(whole_numbers), whole_numbers.dtype
+    xp = array_module(whole_numbers)
+    source = whole_numbers.dtype
     low, high = integer_range(target)
     if source.kind == "f":
         # The largest integer may not be a float, but the power of two above it is.
-        below, above = whole_numbers < float(low), whole_numbers >= float(high + 1)
+        below = whole_numbers < float(low)
+        above = whole_numbers >= float(high + 1)
     else:
         least, most = integer_range(source)
-        below, above = whole_numbers < max(low, least), whole_numbers > min(high, most)
+        below = whole_numbers < max(low, least)
+        above = whole_numbers > min(high, most)
     result = whole_numbers.astype(target)
     xp.copyto(result, target.type(low), where=below)
     xp.copyto(result, target.type(high), where=above)

@@ -24,13 +24,12 @@ class Repeat:
     def __init__(self, output: Description, device: int, fill: Callable[..., Block | None]) -> None:
         """``fill`` takes the input, the place for the result if one is given, and the operands."""
         cupy = load_cupy()
-        self._shape, self._dtype, self._device, self._fill = (
-            output.shape,
-            output.dtype,
-            device,
-            fill,
-        )
-        self._kind, self._current = cupy.ndarray, cupy.cuda.runtime.getDevice
+        self._shape = output.shape
+        self._dtype = output.dtype
+        self._device = device
+        self._fill = fill
+        self._kind = cupy.ndarray
+        self._current = cupy.cuda.runtime.getDevice
 
     def __call__(self, x: Any, out: Any, *operands: Any) -> Block | None:
         """The result; or None, unless all arrays are plain, on the current GPU, and not ``out``.

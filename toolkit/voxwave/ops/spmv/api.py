@@ -59,7 +59,8 @@ def spmv(
     A = as_sparse(A)
     is_stack = axes is not None or shape is not None
     if not is_stack:
-        x, y = _floats("x", x), None if y is None else _floats("y", y)
+        x = _floats("x", x)
+        y = None if y is None else _floats("y", y)
     added, block = (None, None) if y is None else argument(2, y)
     options = {
         "matrix": A._remembered("argument", lambda: _as_argument(A)),

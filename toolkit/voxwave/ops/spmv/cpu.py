@@ -11,7 +11,8 @@ from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # Less work than this is not worth handing to a thread; more would leave the cache.
-_LEAST_WORK, _MOST_WORK = 2**17, 2**21
+_LEAST_WORK = 2**17
+_MOST_WORK = 2**21
 
 
 class Multiplier:

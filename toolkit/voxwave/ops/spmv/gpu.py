@@ -33,11 +33,14 @@ PANEL_CAPACITY = 256
 _THREADS = 256
 # A smaller matrix lies in the cache, so 16-bit columns would save nothing.
 FEWEST_PAGED = 2**20
-_RUN_PAGE, _RUN_PAGES = 512, 128
+_RUN_PAGE = 512
+_RUN_PAGES = 128
 SPREAD_LAYOUT = {"THREADS": 1024, "DEPTH": 4, "TOLL": 100}
 # Copying x pays if more than this share of the entries would miss the cache, and if x is too long
 # for that cache but short against the entries.
-_MISSES_TO_SPREAD, _FEWEST_BANDS, _ENTRIES_A_COLUMN = 0.7, 8, 4
+_MISSES_TO_SPREAD = 0.7
+_FEWEST_BANDS = 8
+_ENTRIES_A_COLUMN = 4
 
 
 class _Bands(NamedTuple):
@@ -69,7 +72,8 @@ class _Launches(NamedTuple):
 
 class Multiplier:
     def __init__(self, matrix: Csr, device: int) -> None:
-        self._matrix, self._device = matrix, device
+        self._matrix = matrix
+        self._device = device
         self._types = (matrix.offsets.dtype, matrix.columns.dtype, matrix.values.dtype)
         self._gpu = describe_gpu(device)
         #: By the type of a vector; None stands for a panel.
@@ -79,7 +83,8 @@ class Multiplier:
     def multiply(
         self, x: Block, width: int, alpha: complex, beta: complex, y: Block | None, out: Block
     ) -> None:
-        dtype, pointers = out.dtype, (0 if y is None else y.data.ptr, out.data.ptr)
+        dtype = out.dtype
+        pointers = (0 if y is None else y.data.ptr, out.data.ptr)
         alignment = 16 | width * dtype.itemsize | x.data.ptr | pointers[0] | pointers[1]
         together = (alignment & -alignment) // dtype.itemsize if width > 1 else 1
         spread, product, joins, parts_size = self._kept.get(
@@ -96,7 +101,8 @@ class Multiplier:
             joins(self._device, result)
 
     def _make_launches(self, dtype: DType, width: int, together: int) -> _Launches:
-        matrix, rows = self._matrix, np.int64(self._matrix.shape[0])
+        matrix = self._matrix
+        rows = np.int64(self._matrix.shape[0])
         tiles, columns, pages, bands = self._form(dtype if width == 1 else None)
         arrays = (tiles.edges, matrix.offsets, columns, matrix.values)
         if width == 1:
@@ -108,10 +114,8 @@ class Multiplier:
         else:
             lanes = min(1 << (width // together - 1).bit_length(), 32)
             counts = np.int64(tiles.number), np.int64(ceil_div(width, lanes * together))
-            layout, threads = (
-                {**PANEL_LAYOUT, "LANES": lanes, "WIDTH": together},
-                32 * int(counts[0] * counts[1]),
-            )
+            layout = {**PANEL_LAYOUT, "LANES": lanes, "WIDTH": together}
+            threads = 32 * int(counts[0] * counts[1])
             product = self._launch("panel", dtype, layout, threads, *arrays, rows, *counts)
         joins = None
         if count := len(tiles.joins):
@@ -135,14 +139,13 @@ class Multiplier:
         return self._forms[vector]
 
     def _coded_form(self, vector: DType) -> _Form | None:
-        cupy, columns = load_cupy(), self._matrix.columns
+        cupy = load_cupy()
+        columns = self._matrix.columns
         if len(columns) < FEWEST_PAGED:
             return None
         tiles = cut_into_tiles(self._matrix, _capacity(vector, "paged"))
-        codes, pages = (
-            cupy.empty(len(columns), np.uint16),
-            cupy.empty((tiles.number, 32), columns.dtype),
-        )
+        codes = cupy.empty(len(columns), np.uint16)
+        pages = cupy.empty((tiles.number, 32), columns.dtype)
         failed = zeroed_counter(self._device)
         arguments = (tiles.edges, columns, codes, pages, failed.address, np.int64(tiles.number))
         self._launch("pages", vector, {}, 32 * tiles.number, *arguments)(self._device)
@@ -151,20 +154,25 @@ class Multiplier:
         return _Form(tiles, codes, pages)
 
     def _banded_form(self, vector: DType, codes: Block) -> _Form | None:
-        cupy, (columns, width) = load_cupy(), (self._matrix.columns, self._matrix.shape[1])
+        cupy = load_cupy()
+        columns = self._matrix.columns
+        width = self._matrix.shape[1]
         length = min((self._gpu.shared_memory // 1024 - 1) * 1024 // vector.itemsize, 2**16)
-        count, most = ceil_div(width, length), _RUN_PAGES - _capacity(vector, "banded") // _RUN_PAGE
+        count = ceil_div(width, length)
+        most = _RUN_PAGES - _capacity(vector, "banded") // _RUN_PAGE
         if not (_FEWEST_BANDS <= count <= most and _ENTRIES_A_COLUMN * width <= len(codes) < 2**30):
             return None
         # Speed is not worth running out of memory for.
         if len(codes) * (vector.itemsize + 2) > self._gpu.memory // 8:
             return None
         tiles = cut_into_tiles(self._matrix, _capacity(vector, "banded"))
-        runs, misses = cupy.zeros((count, tiles.number + 1), np.int32), zeroed_counter(self._device)
+        runs = cupy.zeros((count, tiles.number + 1), np.int32)
+        misses = zeroed_counter(self._device)
 
         def run_phase(phase: int, *arrays: Block) -> None:
             numbers = misses.address, np.int32(length), np.int32(count)
-            layout, threads = {"PHASE": phase, "THREADS": _THREADS}, tiles.number * _THREADS
+            layout = {"PHASE": phase, "THREADS": _THREADS}
+            threads = tiles.number * _THREADS
             self._launch(
                 "stripes", vector, layout, threads, tiles.edges, columns, *arrays, *numbers
             )(self._device)
@@ -189,7 +197,8 @@ class Multiplier:
             np.int32(len(bands.starts) - 1),
         )
         chosen = kernel("spread", *self._types, dtype, **SPREAD_LAYOUT)
-        threads, shared = (SPREAD_LAYOUT["THREADS"],), bands.length * dtype.itemsize
+        threads = (SPREAD_LAYOUT["THREADS"],)
+        shared = bands.length * dtype.itemsize
         return Launch(
             chosen, self._gpu.multiprocessors, threads, shared, (bands.copied, bands.starts, *sizes)
         )

@@ -90,9 +90,12 @@ class BoundImages(BoundStep):
         A: Description,
         y: Description | None = None,
     ) -> None:
-        self._step, self._source, self._entries = step, source, A.entries or 0
+        self._step = step
+        self._source = source
+        self._entries = A.entries or 0
         self._axes = chosen_axes(step.axes, source.axes)
-        (rows, columns), image = step.product.shape(A), tuple(source.shape[a] for a in self._axes)
+        rows, columns = step.product.shape(A)
+        image = tuple(source.shape[a] for a in self._axes)
         if math.prod(image) != columns:
             raise ShapeError(
                 f"the matrix takes {columns} values, but each image is {format_shape(image)}, "
@@ -151,14 +154,17 @@ class BoundImages(BoundStep):
         )
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        (x, A, *added), step, xp = blocks, self._step, array_module(blocks[0])
+        x, A, *added = blocks
+        step = self._step
+        xp = array_module(blocks[0])
         front = range(len(self._made))
         others = tuple(n for axis, n in enumerate(shape_of(region)) if axis not in self._made)
 
         def as_columns(block: Block) -> Block:
             return step.product.operand(block, self.output.dtype).reshape(-1, math.prod(others))
 
-        x, y = as_columns(xp.moveaxis(x, self._axes, range(len(self._axes)))), None
+        x = as_columns(xp.moveaxis(x, self._axes, range(len(self._axes))))
+        y = None
         if added:
             first = (
                 added[0].reshape(self._shape + (1,) * len(others))

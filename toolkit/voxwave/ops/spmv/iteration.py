@@ -75,7 +75,8 @@ class Iteration:
         self, multiply: Multiply, x: Block, out: Block, tolerance: float
     ) -> Progress:
         xp = array_module(out)
-        places, changes = (out, xp.empty_like(out)), [math.inf]
+        places = (out, xp.empty_like(out))
+        changes = [math.inf]
         while len(changes) <= self.limit and changes[-1] > tolerance:  # NaN ends it too
             multiply(x, target := places[len(changes) % 2])
             size = _norm(target - x.reshape(target.shape))
@@ -92,8 +93,11 @@ class Iteration:
 
     def _power(self, multiply: Multiply, x: Block, out: Block) -> Progress:
         xp = array_module(out)
-        image, count, residual = xp.empty_like(out), 0, math.inf
-        is_watched, residuals = self.is_traced or self.tolerance is not None, []
+        image = xp.empty_like(out)
+        count = 0
+        residual = math.inf
+        is_watched = self.is_traced or self.tolerance is not None
+        residuals = []
         _normalise(x, out)
         while count < self.limit and (self.tolerance is None or residual > self.tolerance):
             multiply(out, image)
@@ -119,7 +123,8 @@ class Iteration:
 
 def _scaled_down(vector: Block) -> tuple[Block, Block]:
     """Its real numbers over the largest of them, so that no square leaves the type's range."""
-    xp, parts = array_module(vector), vector.reshape(-1).view(vector.real.dtype)
+    xp = array_module(vector)
+    parts = vector.reshape(-1).view(vector.real.dtype)
     largest = abs(parts).max() if parts.size else parts.sum()
     return parts / xp.where(largest > 0, largest, xp.ones_like(largest)), largest
 
@@ -135,6 +140,7 @@ def _norm(vector: Block) -> Block:
 
 
 def _normalise(vector: Block, out: Block) -> None:
-    xp, (parts, _) = array_module(vector), _scaled_down(vector)
+    xp = array_module(vector)
+    parts, _ = _scaled_down(vector)
     length = xp.maximum(_length(parts), 1).astype(parts.dtype)  # it is less only for zeros
     xp.divide(parts, length, out=out.reshape(-1).view(parts.dtype))

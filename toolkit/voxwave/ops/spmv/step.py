@@ -44,7 +44,8 @@ class Multiply(Step):
         return Pairing.ALL if operand == 1 and not self.product.transposes_x else Pairing.NONE
 
     def bind(self, source: Description, *others: Description) -> "BoundMultiply":
-        A, y = others[0], others[1] if self.y else None
+        A = others[0]
+        y = others[1] if self.y else None
         shape = self.product.result_shape(A, source.shape, y.shape if y else None)
         self.iteration.check(self.product.shape(A), shape)
         dtype = self.product.result_dtype(A, source.dtype, y.dtype if y else None)
@@ -88,7 +89,9 @@ class BoundMultiply(BoundStep):
     product: Product
     iteration: Iteration
     notes: dict[str, str]
-    picture, obeys_memory_limit, counts_not_finite = "product", False, True
+    picture = "product"
+    obeys_memory_limit = False
+    counts_not_finite = True
 
     def can_cut(self, axis: int) -> bool:
         return False
@@ -112,7 +115,9 @@ class BoundMultiply(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         x, A, *added = blocks
-        shape, dtype, product = self.output.shape, self.output.dtype, self.product
+        shape = self.output.shape
+        dtype = self.output.dtype
+        product = self.product
         xp = array_module(x)
         y = xp.ascontiguousarray(added[0], dtype).reshape(shape) if added else None
         result = xp.empty(shape, dtype) if out is None else out
@@ -130,7 +135,8 @@ class BoundMultiply(BoundStep):
         return count_not_finite(result) > 0
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        samples, results = counts[NOT_FINITE], counts["spoiled"]
+        samples = counts[NOT_FINITE]
+        results = counts["spoiled"]
         if not results:
             return self.notes
         causes = "the matrix or y holds such values, or a sum overflowed"
@@ -149,7 +155,8 @@ class BoundMultiply(BoundStep):
 
 
 def _report(progress: Progress) -> Report:
-    count, value = progress.iterations, progress.quotient
+    count = progress.iterations
+    value = progress.quotient
     if value is None:
         return Report({"iterations": count}, (), (f"{count} iterations",) if count > 1 else ())
     # JSON has neither complex numbers nor NaN.

@@ -32,7 +32,9 @@ class Tiles(NamedTuple):
 
 def cut_into_tiles(matrix: Csr, capacity: int) -> Tiles:
     """None has more than ``capacity`` entries. The matrix must have rows."""
-    xp, rows, entries = array_module(matrix.values), matrix.shape[0], len(matrix.values)
+    xp = array_module(matrix.values)
+    rows = matrix.shape[0]
+    entries = len(matrix.values)
     offsets = matrix.offsets.astype(np.int64)
     work = offsets + (xp.arange(rows + 1) >> _ROW_SHIFT)
     targets = xp.arange(0, entries + (rows >> _ROW_SHIFT) or 1, capacity - _SLACK)
@@ -41,12 +43,15 @@ def cut_into_tiles(matrix: Csr, capacity: int) -> Tiles:
     row = row + (entry == offsets[row + 1])
     entry = xp.where(entry - offsets[row] <= _SLACK, offsets[row], entry)
     edges = xp.zeros((len(targets) + 1, 2), np.int64)
-    edges[1:-1, 0], edges[1:-1, 1] = entry[1:], row[1:]
-    edges[-1, 0], edges[-1, 1] = entries, rows
+    edges[1:-1, 0] = entry[1:]
+    edges[1:-1, 1] = row[1:]
+    edges[-1, 0] = entries
+    edges[-1, 1] = rows
 
     inside = xp.flatnonzero(edges[:, 0] > offsets[edges[:, 1]])
     split = edges[inside, 1]
-    is_first, is_last = xp.ones(len(inside), bool), xp.ones(len(inside), bool)
+    is_first = xp.ones(len(inside), bool)
+    is_last = xp.ones(len(inside), bool)
     is_first[1:] = is_last[:-1] = split[1:] != split[:-1]
     joins = xp.stack([split[is_first], inside[is_first] - 1, inside[is_last]], axis=1)
     most = int((joins[:, 2] - joins[:, 1]).max()) + 1 if len(joins) else 1

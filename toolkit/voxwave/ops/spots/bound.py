@@ -40,7 +40,8 @@ class BoundSpots(Reduction[list[Found]]):
     #: Without a survey, even a GPU that runs short of memory must not cut an image.
     needs_whole_images: bool = False
 
-    picture, counts_not_finite = "spots", True
+    picture = "spots"
+    counts_not_finite = True
 
     def __post_init__(self) -> None:
         self.output = table_of(self.scales, self.labels is not None)
@@ -53,7 +54,8 @@ class BoundSpots(Reduction[list[Found]]):
         return selection_of(self.scales.grown(region, self._margin))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        size, responses = size_of(region), min(len(self.scales.sizes), 3)
+        size = size_of(region)
+        responses = min(len(self.scales.sizes), 3)
         listing = kernels.scratch_bytes(size) if gpu else cpu.scratch_bytes(size)
         return self.scales.scratch_bytes(self._with_neighbours(region), responses, gpu) + listing
 
@@ -93,16 +95,22 @@ class BoundSpots(Reduction[list[Found]]):
         self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
     ) -> list[Found]:
         (block,) = blocks
-        scales, device = self.scales, kernels if on_gpu(block) else cpu
-        held, covered = scales.grown(region, self._margin), self._with_neighbours(region)
+        scales = self.scales
+        device = kernels if on_gpu(block) else cpu
+        held = scales.grown(region, self._margin)
+        covered = self._with_neighbours(region)
         block = scales.arranged(block)
         responses = itertools.chain(
             (scales.response(scale, block, held, covered) for scale in range(len(scales.sizes))),
             [None],
         )
-        smaller, response, first_noise = None, next(responses), None
-        site, images = self._site(block, region, covered, held), scales.image_numbers(region)
-        spots, all_levels = [], np.empty((len(images), len(scales.sizes)))
+        smaller = None
+        response = next(responses)
+        first_noise = None
+        site = self._site(block, region, covered, held)
+        images = scales.image_numbers(region)
+        spots = []
+        all_levels = np.empty((len(images), len(scales.sizes)))
         for scale, gain in enumerate(scales.gains.tolist()):
             larger = next(responses)
             if self.threshold is not None:
@@ -118,12 +126,14 @@ class BoundSpots(Reduction[list[Found]]):
             sigmas = scales.in_space(scales.sigmas[scale].tolist(), 1e-3)
             taps = scales.shape_taps[scale] if self.threshold is None else ()
             field = Field(scale, response, self.sign, gain, found_noise, *sides, sigmas, taps)
-            found, all_levels[:, scale] = device.find_spots(site, field), field.levels
+            found = device.find_spots(site, field)
+            all_levels[:, scale] = field.levels
             if taps:
                 found = surroundings.judged(site, field, found)
             found["image"] = images[found["image"]]
             spots.append(found)
-            smaller, response = response, larger
+            smaller = response
+            response = larger
             del field, sides  # or a fourth response would be held
         return [Found(spots, images, all_levels)]
 

@@ -44,10 +44,13 @@ def find_spots(site: Site, field: Field) -> Any:
 
 def _peaks(field: Field, box: Box) -> Any:
     """Their flat indices in the response."""
-    shape, real = field.response.shape, field.response.dtype.type
-    response, strides = field.response.reshape(-1), (shape[2] * shape[3], shape[3], 1)
+    shape = field.response.shape
+    real = field.response.dtype.type
+    response = field.response.reshape(-1)
+    strides = (shape[2] * shape[3], shape[3], 1)
     index = _row_peaks(field, box)
-    own, places = field.sign * response[index], np.unravel_index(index, shape)
+    own = field.sign * response[index]
+    places = np.unravel_index(index, shape)
     # Two bits an axis: whether there is no neighbour before, and none after.
     lacks: Any = sum(
         ((at == 0) + 2 * (at == length - 1)) << 2 * axis
@@ -66,25 +69,33 @@ def _peaks(field: Field, box: Box) -> Any:
         with np.errstate(over="ignore"):
             rival = real(factor) * other.take(neighbours, mode="clip")
         kept = np.flatnonzero(is_outside | (own > rival if wins_ties else own >= rival))
-        index, own, lacks = index[kept], own[kept], lacks[kept]
+        index = index[kept]
+        own = own[kept]
+        lacks = lacks[kept]
     return index[np.isfinite(own)]
 
 
 def _spots(site: Site, field: Field, index: Any) -> Any:
-    shape, pixels = field.response.shape, site.pixels
+    shape = field.response.shape
+    pixels = site.pixels
     image, *places = np.unravel_index(index, shape)
-    at, spots = np.column_stack(places), np.zeros(len(index), SPOT)
+    at = np.column_stack(places)
+    spots = np.zeros(len(index), SPOT)
     pixel = np.ravel_multi_index((image, *(at + site.origin).T), pixels.shape)
 
     def response(step: Any) -> Any:
         return field.sign * field.response.take(index + step).astype(np.float64)
 
-    own, intensity = response(0), pixels.take(pixel).astype(np.float64)
-    rise, steps = np.zeros(len(index)), []
+    own = response(0)
+    intensity = pixels.take(pixel).astype(np.float64)
+    rise = np.zeros(len(index))
+    steps = []
     for axis in range(3):
-        low, high = at[:, axis] > 0, at[:, axis] < shape[axis + 1] - 1
+        low = at[:, axis] > 0
+        high = at[:, axis] < shape[axis + 1] - 1
         stride, step = (math.prod(one[axis + 2 :]) for one in (shape, pixels.shape))
-        before, after = response(-stride * low), response(stride * high)
+        before = response(-stride * low)
+        after = response(stride * high)
         with np.errstate(all="ignore"):
             bend = 2 * own - before - after
             is_bent = low & high & (bend > 0) & np.isfinite(bend)
@@ -94,15 +105,19 @@ def _spots(site: Site, field: Field, index: Any) -> Any:
         for exists, way in (low, -step), (high, step):
             steps.append(np.where(exists, pixels.take(pixel + way * exists), np.nan) - intensity)
     summit = np.minimum(own + rise, own / MARGIN)
-    spots["image"], spots["scale"], spots["intensity"] = image, field.scale, intensity
+    spots["image"] = image
+    spots["scale"] = field.scale
+    spots["intensity"] = intensity
     spots["place"] = np.ravel_multi_index((at + site.corner).T, site.image_shape)
     spots["response"] = summit / field.gain
     kept = (summit > field.levels[image]) & (own > field.rounding * np.abs(spots["intensity"]))
-    spots, rows = only(spots, kept), np.flatnonzero(kept)
+    spots = only(spots, kept)
+    rows = np.flatnonzero(kept)
     if field.taps:
         surroundings.measure_grain(site, spots)
         kept = spots["response"] > surroundings.local_levels(site, field, spots)
-        spots, rows = only(spots, kept), rows[kept]  # the shape costs far more
+        spots = only(spots, kept)
+        rows = rows[kept]  # the shape costs far more
         surroundings.measure_shape(site, field, spots)
     held = np.column_stack([image, at + site.origin])[rows]
     _note_plateaus(site, field.sign, spots, held, np.abs(steps)[:, rows])
@@ -111,7 +126,8 @@ def _spots(site: Site, field: Field, index: Any) -> Any:
 
 def _note_plateaus(site: Site, sign: int, spots: Any, places: Any, steps: Any) -> None:
     """``steps`` holds how much each of the six neighbours differs in intensity."""
-    own, rough = spots["intensity"], ROUGHNESS * spots["response"]
+    own = spots["intensity"]
+    rough = ROUGHNESS * spots["response"]
     for kind, tolerance, bounds, widths in (
         (EXACT, 0, (own, own), site.least_widths[0]),
         (
@@ -132,7 +148,8 @@ def _note_plateaus(site: Site, sign: int, spots: Any, places: Any, steps: Any) -
 
 def _row_peaks(field: Field, box: Box) -> Any:
     """The indices of the samples over the threshold that no neighbour along x exceeds."""
-    part, shape = field.response[index_of(box)], field.response.shape
+    part = field.response[index_of(box)]
+    shape = field.response.shape
     with np.errstate(over="ignore"):
         level = field.sign * MARGIN * field.levels[index_of(box[:1])].reshape(-1, 1, 1, 1)
         exceeds = np.greater if field.sign > 0 else np.less

@@ -17,7 +17,9 @@ from voxwave.ops.spots.peaks import MARGIN, SPOT, Field, Site
 from voxwave.ops.spots.plateaus import ROUGHNESS
 from voxwave.ops.spots.surroundings import GRAIN_REACH
 
-_NOISE_THREADS, _PEAK_THREADS, _DEPTH = 512, 256, 4
+_NOISE_THREADS = 512
+_PEAK_THREADS = 256
+_DEPTH = 4
 # Blocks that share the list's surroundings.
 _AROUND_BLOCKS = 1024
 #: Room for this many spots is made at first. A longer list takes a second search.
@@ -28,7 +30,8 @@ _SHORT_LIST = 4096
 
 @cache
 def noise_kernel(real: DType, pixels: DType, slots: int) -> Kernel:
-    types, ranks = {"REAL": c_type(real), "INPUT": c_type(pixels)}, ", ".join(map(str, noise.RANKS))
+    types = {"REAL": c_type(real), "INPUT": c_type(pixels)}
+    ranks = ", ".join(map(str, noise.RANKS))
     return Kernel.of(__file__, "noise", **types, THREADS=_NOISE_THREADS, SLOTS=slots, RANKS=ranks)
 
 
@@ -45,7 +48,8 @@ def scratch_bytes(samples: int) -> int:
 
 
 def tiles(response: Block, pixels: Block, lattice: noise.Lattice, sign: int) -> noise.Tiles:
-    device, (count, samples) = response.device.id, lattice.tiles.shape
+    device = response.device.id
+    count, samples = lattice.tiles.shape
     slots = max(1 << (samples - 1).bit_length(), _NOISE_THREADS)
     found = load_cupy().empty((len(noise.Tiles._fields), len(response), count), np.float64)
     sizes = map(np.int64, (response.size // len(response), *response.shape[2:]))
@@ -69,7 +73,9 @@ def _entries(lattice: noise.Lattice, shape: tuple[int, ...], device: int) -> Blo
 
 
 def find_spots(site: Site, field: Field, capacity: int | None = None) -> Any:
-    cupy, response, pixels = load_cupy(), field.response, site.pixels
+    cupy = load_cupy()
+    response = field.response
+    pixels = site.pixels
     capacity = capacity or min(response.size, FIRST_CAPACITY)
     given = cupy.asarray(np.concatenate([field.levels, *(taps.ravel() for taps in field.taps)]))
     # The count and the list lie together, to be fetched together.
@@ -85,7 +91,8 @@ def find_spots(site: Site, field: Field, capacity: int | None = None) -> Any:
     search = by_value(np.array(sizes, np.int64), np.array(numbers, np.float64))
     addresses = np.uint64(found.data.ptr + head), np.uint64(found.data.ptr)
     blocks = ceil_div(response.nbytes, 16 * _PEAK_THREADS * _DEPTH)
-    device, types = response.device.id, (response.dtype, pixels.dtype)
+    device = response.device.id
+    types = (response.dtype, pixels.dtype)
     Launch(spot_kernel("peaks", *types), blocks, (_PEAK_THREADS,), 0, (*addresses, search))(
         device, response, field.smaller.response, field.larger.response, pixels, given
     )

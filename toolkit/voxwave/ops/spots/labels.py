@@ -42,7 +42,8 @@ class LabelImage:
     def at(self, places: dict[int, Any], count: int) -> Any:
         """At the samples nearest to so many positions, given for each axis of the input."""
         assert self.opened
-        shape, found = self.opened.description.shape, np.zeros(count)
+        shape = self.opened.description.shape
+        found = np.zeros(count)
         indices = np.array(
             [
                 np.zeros(count) if a is None else np.rint(places[a]).clip(0, n - 1)

@@ -13,22 +13,27 @@ _LEVEL = 0.25
 # Trying all pairs of so many takes less time than a tree.
 _FEW = 64
 # In σ: a flat top that is narrower is a ridge, and a wider one a bright region with an edge.
-_NARROWEST_TOP, _WIDEST_TOP = 2, 14
+_NARROWEST_TOP = 2
+_WIDEST_TOP = 14
 _ONE_WAY = 0.8
 # At d σ from a spot, its rings reach this much of its height over d², in planes and in stacks.
 _RINGS = {1: 1.0, 2: 1.0, 3: 2.0}
-_NEAREST_RING, _FURTHEST_RING = 3, 24
+_NEAREST_RING = 3
+_FURTHEST_RING = 24
 
 
 def merge_plateaus(spots: Any, scales: Scales) -> Any:
     """The strongest peak of a plateau stands for it, and moves to its middle."""
     flat = np.flatnonzero(spots["flatness"])
     flat = flat[np.lexsort((spots["scale"][flat], spots["place"][flat], -spots["response"][flat]))]
-    low, high = spots["plateau"][flat, :, 0], spots["plateau"][flat, :, 1]
-    middle, radius = (low + high) / 2, (high - low + 1) / 2
+    low = spots["plateau"][flat, :, 0]
+    high = spots["plateau"][flat, :, 1]
+    middle = (low + high) / 2
+    radius = (high - low + 1) / 2
     first, second = _pairs(spots["image"][flat], middle / (2 * radius.max(axis=0))).T
     apart = (middle[first] - middle[second]) / (radius[first] + radius[second])
-    intensity, height = spots["intensity"][flat], spots["response"][flat]
+    intensity = spots["intensity"][flat]
+    height = spots["response"][flat]
     # A dim spot on the flank of a bright one has that in its rough plateau, but at another level.
     step = np.abs(intensity[first] - intensity[second])
     touch = ((apart**2).sum(axis=1) < 1) & (
@@ -45,7 +50,9 @@ def merge_plateaus(spots: Any, scales: Scales) -> Any:
     links = coo_array((touch[touch], (first[touch], second[touch])), (len(flat),) * 2)
     groups = csgraph.connected_components(links, directed=False)[1]
     _, strongest, members = np.unique(groups, return_index=True, return_counts=True)
-    start, stop, chosen = low[strongest], high[strongest], flat[strongest]
+    start = low[strongest]
+    stop = high[strongest]
+    chosen = flat[strongest]
     np.minimum.at(start, groups, low)
     np.maximum.at(stop, groups, high)
     if spots["is_edge"].any():
@@ -80,7 +87,8 @@ def _are_closed(spots: Any, groups: Any, start: Any, stop: Any, scales: Scales) 
 
 def without_rings(spots: Any, scales: Scales) -> Any:
     """Drop each spot that the diffraction rings of a far brighter one could account for."""
-    heights, count = spots["response"], len(scales.searched)
+    heights = spots["response"]
+    count = len(scales.searched)
     rings = _RINGS[count] * heights
     outshines = rings > _NEAREST_RING**2 * heights.min(initial=np.inf)
     # Of spots of one size and nearly one height, the nearest matters most.

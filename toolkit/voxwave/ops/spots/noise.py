@@ -23,8 +23,10 @@ from voxwave.core.regions import Box, Shape, ceil_div
 # The threshold, in standard deviations. Reflection doubles the noise along the edges of a volume.
 _DEVIATIONS = 8.0
 # The median and the lower quartile of the size of normal noise.
-_MEDIAN, _QUARTILE = 0.674489750196, 0.318639363964
-_MOST_SAMPLES, _PATCHES = 2**15, 4
+_MEDIAN = 0.674489750196
+_QUARTILE = 0.318639363964
+_MOST_SAMPLES = 2**15
+_PATCHES = 4
 #: The ranks that a tile gives of its signed response, in hundredths.
 RANKS = (5, 50, 95, 99)
 # The least threshold for whole numbers. Under it, single counts on a flat ground would be spots.
@@ -173,7 +175,8 @@ def noise_of(tiles: Tiles, gain: float, white: float) -> Any:
     """
     # Padding and masks have no noise, and would hide the rest's.
     counts = 2 * tiles.varying > tiles.varying.max(axis=1, keepdims=True)
-    count, is_whole = counts.sum(axis=1), ~np.any(tiles.has_fractions, axis=1)
+    count = counts.sum(axis=1)
+    is_whole = ~np.any(tiles.has_fractions, axis=1)
     with np.errstate(all="ignore"):
         # In a tile that is mostly flat, half of the rest may well be spots.
         is_sparse = tiles.flat > tiles.varying
@@ -183,7 +186,8 @@ def noise_of(tiles: Tiles, gain: float, white: float) -> Any:
         skew = (tiles.high - tiles.middle) / (tiles.middle - tiles.low)
         ordered = np.sort(np.where(counts, [spread, if_white, colour, skew, tiles.top], np.inf))
         images = np.arange(len(count))
-        usual, quiet = ordered[:, images, count // 2], ordered[:, images, count // 8]
+        usual = ordered[:, images, count // 2]
+        quiet = ordered[:, images, count // 8]
         spread, if_white, colour = np.minimum(usual[:3], _SCATTER * quiet[:3])
         is_crowded = (usual[3] > _SKEW) & (colour > _SCATTER)
         crowd = np.maximum(_DEVIATIONS * if_white, _SHARE_OF_CROWD * usual[4])

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-EXACT, ROUGH = 1, 2
+EXACT = 1
+ROUGH = 2
 #: How much lower a rough plateau may be, as a part of the spot's height.
 ROUGHNESS = 0.05
 #: In σ, how wide each kind must be on some axis. Anything narrower has no ring.
@@ -31,8 +32,10 @@ def measure_plateaus(pixels: Any, places: Any, bounds: Any, reach: tuple[int, ..
 
 
 def _measured(pixels: Any, places: Any, bounds: Any, reach: tuple[int, ...]) -> Any:
-    images, starts = places[:, :1], places[:, 1:]
-    at, ends = starts.copy(), np.stack([starts, starts], axis=-1)
+    images = places[:, :1]
+    starts = places[:, 1:]
+    at = starts.copy()
+    ends = np.stack([starts, starts], axis=-1)
     for axis in [axis for axis in range(3) if reach[axis]] * _ROUNDS:
         line = starts[:, axis, None] + np.arange(-reach[axis], reach[axis] + 1)
         inside = line.clip(0, pixels.shape[1 + axis] - 1)
@@ -41,5 +44,7 @@ def _measured(pixels: Any, places: Any, bounds: Any, reach: tuple[int, ...]) -> 
         here = at[:, axis, None]
         first = np.where(is_off & (line < here), line + 1, line[:, :1]).max(axis=1)
         last = np.where(is_off & (line > here), line - 1, line[:, -1:]).min(axis=1)
-        ends[:, axis, 0], ends[:, axis, 1], at[:, axis] = first, last, (first + last) // 2
+        ends[:, axis, 0] = first
+        ends[:, axis, 1] = last
+        at[:, axis] = (first + last) // 2
     return ends

@@ -32,7 +32,9 @@ def _in_space(scales: Scales) -> list[int]:
 
 def _columns(scales: Scales, places: dict[int, Any], measured: dict[str, Any]) -> dict[str, Any]:
     """Return the columns by name, given the spots' indices on every axis."""
-    along, in_space, names = Places(scales.source), _in_space(scales), scales.source.column_names
+    along = Places(scales.source)
+    in_space = _in_space(scales)
+    names = scales.source.column_names
     columns = along.columns({a: places[a] for a in scales.others if a not in in_space})
     columns |= {names[axis]: places[axis] for axis in in_space}
     for axis in in_space:
@@ -44,7 +46,9 @@ def _columns(scales: Scales, places: dict[int, Any], measured: dict[str, Any]) -
 
 def table_of(scales: Scales, has_labels: bool) -> Description:
     """Without rows."""
-    along, in_space, empty = Places(scales.source), _in_space(scales), np.zeros(0)
+    along = Places(scales.source)
+    in_space = _in_space(scales)
+    empty = np.zeros(0)
     places = dict.fromkeys(range(len(scales.source.shape)), empty)
     names = tuple(_columns(scales, places, dict.fromkeys(("sigma", "response", "intensity"))))
     names += ("label",) if has_labels else ()
@@ -65,7 +69,7 @@ def spot_rows(
     for found in blocks:
         levels[found.images] = found.levels
     parts = [part for found in blocks for part in found.spots] or [np.zeros(0, SPOT)]
-    spots = np.concatenate(parts) if parts[1:] else parts[0]
+    spots = np.concatenate(parts) if len(parts) > 1 else parts[0]
     if spots["flatness"].any():
         spots = merge_plateaus(spots, scales)
     if is_auto:

@@ -24,7 +24,8 @@ from voxwave.ops.shared.separable.steps import Log
 from voxwave.ops.spots.noise import Lattice
 
 T = TypeVar("T")
-_TRUNCATE, _SHAPE_TRUNCATE = 4.0, 3.0
+_TRUNCATE = 4.0
+_SHAPE_TRUNCATE = 3.0
 # Beyond this σ, sampling no longer changes a spot's response.
 _FINELY_SAMPLED = 16.0
 
@@ -147,7 +148,8 @@ class Scales:
 
     def response(self, scale: int, block: Block, held: Box, region: Box) -> Block:
         """``block`` is ``arranged`` and holds ``held``. Both boxes are on the input's own axes."""
-        log, box = self.filters[scale], self.moved(region)
+        log = self.filters[scale]
+        box = self.moved(region)
         needed = tuple(span for (span,) in log.needs(box))
         if needed != (moved := self.moved(held)):
             block = array_module(block).ascontiguousarray(block[index_of(needed, moved)])
@@ -185,7 +187,8 @@ def _gain(sigmas: list[float]) -> float:
 
 def _white(sigmas: list[float]) -> float:
     """The norm of the kernel, which is a sum of one product of taps for each axis."""
-    products, axes = np.ones((len(sigmas),) * 2), np.arange(len(sigmas))
+    products = np.ones((len(sigmas),) * 2)
+    axes = np.arange(len(sigmas))
     for axis, sigma in enumerate(sigmas):
         taps = _taps(min(sigma, _FINELY_SAMPLED))[0][2 * (axes == axis)]
         products *= taps @ taps.T * min(_FINELY_SAMPLED / max(sigma, 1e-3), 1)

@@ -50,15 +50,17 @@ def spots_step(
         raise ParameterError("--scales counts the sizes from --sigma to --max-sigma; give that too")
     largest = None if max_sigma is None else widths("max-sigma", max_sigma)
     if largest and len(largest.values) == len(smallest.values) == 1:
-        (low,), (high,) = smallest.values, largest.values
+        (low,) = smallest.values
+        (high,) = largest.values
         if low.measures == high.measures and largest.keys == smallest.keys:
             _count_scales([high.to(low.unit) / low.value], count)
     is_auto = threshold is None or (isinstance(threshold, str) and threshold == "auto")
     listed = threshold.split(",") if isinstance(threshold, str) else np.ravel(threshold).tolist()
     heights = () if is_auto else tuple(map(_height, listed))
-    height = heights if heights[1:] else next(iter(heights), None)
+    height = heights if len(heights) > 1 else next(iter(heights), None)
     apart = None if min_distance is None else widths("min-distance", min_distance)
-    chosen, real = parse_axes(axes), precision_name(precision)
+    chosen = parse_axes(axes)
+    real = precision_name(precision)
     return FindSpots(smallest, largest, count, height, bool(dark), apart, chosen, real, labels)
 
 
@@ -82,7 +84,8 @@ class FindSpots(Step):
     axes: tuple[AxisKey, ...] | None
     precision: str | None
     labels: Operand | None
-    gives_rows = mixes_values = True
+    gives_rows = True
+    mixes_values = True
 
     @property
     def operands(self) -> list[Operand]:

@@ -21,7 +21,8 @@ _LEAST_BEND = 0.25
 # and of this share where the bend alone would not pass the threshold.
 _WEAK_BEND = 0.55
 # A peak that is less round than this, on a slope of so many times its bend, is a corner or a rim.
-_ROUND, _STEEP = 0.8, 1.3
+_ROUND = 0.8
+_STEEP = 1.3
 _BATCH_SAMPLES = 2**19
 # Where the derivatives of each order along y and x go in a spot's ``shape``.
 _ORDERS = (2, 0, 1, 1, 0), (0, 2, 1, 0, 1)
@@ -49,8 +50,10 @@ def measure_shape(site: Site, field: Field, spots: Any) -> None:
 
 def _of_patches(site: Site, spots: Any, radii: tuple[int, ...], measured: Any) -> Any:
     places = np.unravel_index(spots["place"], site.image_shape)
-    start, shape = np.subtract(site.corner, site.origin), site.pixels.shape
-    batch, parts = max(1, _BATCH_SAMPLES // int(np.prod(2 * np.array(radii) + 1))), []
+    start = np.subtract(site.corner, site.origin)
+    shape = site.pixels.shape
+    batch = max(1, _BATCH_SAMPLES // int(np.prod(2 * np.array(radii) + 1)))
+    parts = []
     for first in range(0, max(len(spots), 1), batch):
         index = spots["image"][first : first + batch]
         for axis, radius in enumerate(radii):
@@ -84,8 +87,10 @@ def judged(site: Site, field: Field, spots: Any) -> Any:
     levels = local_levels(site, field, spots)
     yy, xx, yx, down, across = spots["shape"].T.copy()
     with np.errstate(all="ignore"):
-        mean, apart = (yy + xx) / 2, np.sqrt((yy - xx) ** 2 / 4 + yx**2)
-        flatter, steeper = mean - apart, mean + apart
+        mean = (yy + xx) / 2
+        apart = np.sqrt((yy - xx) ** 2 / 4 + yx**2)
+        flatter = mean - apart
+        steeper = mean + apart
         least = np.clip(
             1.25 * levels, *np.multiply.outer((_LEAST_BEND, _WEAK_BEND), spots["response"])
         )

@@ -28,7 +28,9 @@ class NoiseSurvey(Reduction[_Samples]):
     """Gives the noise of each image at each scale, as ``noise_of`` does."""
 
     def __init__(self, scales: Scales, sign: int) -> None:
-        self.scales, self.lattice, self.sign = scales, scales.lattice, sign
+        self.scales = scales
+        self.lattice = scales.lattice
+        self.sign = sign
         shape = (math.prod(scales.images), len(scales.sizes), 2)
         self.output = Description.bare(shape, np.dtype(float))
 
@@ -37,7 +39,8 @@ class NoiseSurvey(Reduction[_Samples]):
         return self.scales.source.shape
 
     def regions(self, block: Shape) -> Iterator[Box]:
-        scales, count = self.scales, len(self.scales.searched)
+        scales = self.scales
+        count = len(self.scales.searched)
         spans = [
             [range(run[0], run[-1] + 1) for run in runs] for runs in self.lattice.runs[-count:]
         ]
@@ -61,8 +64,10 @@ class NoiseSurvey(Reduction[_Samples]):
     ) -> _Samples:
         """An image's samples are a row for each scale; grain; fractions; and their numbers."""
         (block,) = blocks
-        scales, covered = self.scales, self._with_neighbours(region)
-        held, block = scales.grown(covered, scales.halo), scales.arranged(block)
+        scales = self.scales
+        covered = self._with_neighbours(region)
+        held = scales.grown(covered, scales.halo)
+        block = scales.arranged(block)
         pairs = zip(self.lattice.positions, scales.space(region), strict=True)
         inside = [(at >= span.start) & (at < span.stop) for at, span in pairs]
         positions = [at[kept] for at, kept in zip(self.lattice.positions, inside, strict=True)]
@@ -96,7 +101,8 @@ class NoiseSurvey(Reduction[_Samples]):
         )
 
     def _noise(self, samples: Any) -> list[Any]:
-        scales, (*responses, grains, fractions) = self.scales, samples
+        scales = self.scales
+        *responses, grains, fractions = samples
         tiles = (
             noise.tiles_of(self.lattice, one.astype(scales.real), grains, fractions > 0)
             for one in responses

@@ -11,12 +11,11 @@ if TYPE_CHECKING:
 
 
 class _Hdf5(ChunkedFormat):
-    holds_nodata = holds_rate = True
-    name, title, extensions = (
-        "hdf5",
-        "an HDF5 file",
-        (".h5", ".hdf5", ".nc", ".nc4", ".hdf", ".he5"),
-    )
+    holds_nodata = True
+    holds_rate = True
+    name = "hdf5"
+    title = "an HDF5 file"
+    extensions = (".h5", ".hdf5", ".nc", ".nc4", ".hdf", ".he5")
     in_folders = (*extensions, ".ims", ".nwb", ".nxs")
     compressions = ("zlib",)
     holds_series = True

@@ -52,7 +52,8 @@ def described(bare: Description, dataset: Any) -> Description:
     with suppress(*MALFORMED):  # as ilastik and VIGRA write
         keys = [axis["key"] for axis in json.loads(attribute(dataset, "axistags"))["axes"]]
         axes = [replace(axis, letter=letter_of(key)) for axis, key in zip(axes, keys, strict=True)]
-    attributes, lookup = _attributes(dataset), partial(_variable, dataset, scales)
+    attributes = _attributes(dataset)
+    lookup = partial(_variable, dataset, scales)
     name = _own_name(dataset).removeprefix(_NOT_A_COORDINATE)
     found = with_meaning(replace(bare, dimensions=tuple(axes)), name, attributes, lookup)
     with suppress(*MALFORMED):  # as Fiji writes, for z, y and x

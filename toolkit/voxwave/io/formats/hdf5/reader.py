@@ -25,7 +25,8 @@ from voxwave.io.opening import Reading, ReadOptions
 from voxwave.io.plain_array import RawArray, require_bytes
 from voxwave.system.parallel import in_parallel
 
-_DEFLATE, _SHUFFLE = 1, 2
+_DEFLATE = 1
+_SHUFFLE = 2
 # Python takes too long over smaller chunks, so those are left to the library.
 _LEAST_OWN_CHUNK_BYTES = 2**16
 
@@ -51,7 +52,8 @@ def open_hdf5(reading: Reading) -> Source:
             source.description = described(source.description, dataset)
         found = _with_declared_values(source, dataset, reading.options)
         if len(contents) > 1:
-            found.contents, found.selected = contents, key
+            found.contents = contents
+            found.selected = key
         cleanup.pop_all()
     return found
 
@@ -115,17 +117,26 @@ class DatasetSource(Source):
 
     def __init__(self, reading: Reading, dataset: Any, found: Format) -> None:
         tree.require_own_storage(dataset)
-        self._file, self._cache, self._token = reading.file, reading.cache, object()
-        self._dataset, self._hdf5, self.format = dataset, dataset.file, found
-        shape, stored, size = dataset.shape, dataset.dtype, os.fstat(self._file.fileno()).st_size
+        self._file = reading.file
+        self._cache = reading.cache
+        self._token = object()
+        self._dataset = dataset
+        self._hdf5 = dataset.file
+        self.format = found
+        shape = dataset.shape
+        stored = dataset.dtype
+        size = os.fstat(self._file.fileno()).st_size
         require_sane_shape(shape)
         # MATLAB and NetCDF name the parts of a complex number in their own ways.
         is_pair = stored.names in (("real", "imag"), ("re", "im")) and stored[0].kind in "iuf"
         dtype = np.result_type(stored[0], np.complex64) if is_pair else stored
         self.description = Description.bare(shape, dtype if dtype.names else np.dtype(dtype.str))
         require_sane_expansion(self.description.nbytes, size)
-        self._stored, self._is_pair = stored, is_pair
-        self.chunks, self.grain, self._raw = dataset.chunks, (1,) * len(shape), None
+        self._stored = stored
+        self._is_pair = is_pair
+        self.chunks = dataset.chunks
+        self.grain = (1,) * len(shape)
+        self._raw = None
         settings = dataset.id.get_create_plist()
         self._filters = [settings.get_filter(n)[0] for n in range(settings.get_nfilters())]
         for number, code in enumerate(self._filters):

@@ -17,7 +17,8 @@ from voxwave.core.regions import Box, Shape, index_of, pieces, shape_of, size_of
 from voxwave.io.damage import damage_reported
 from voxwave.io.opening import Reading
 
-_MOST_LINKS, _MOST_OBJECTS = 16, 2**17
+_MOST_LINKS = 16
+_MOST_OBJECTS = 2**17
 _CHUNKS_AT_ONCE = 256
 
 
@@ -80,7 +81,9 @@ def chunk_groups(box: Box, chunks: Shape) -> Iterator[Box]:
 
 def walk(file: Any) -> Iterator[tuple[str, Any]]:
     """Each dataset and group once, and each link to another file, by their paths."""
-    h5py, groups, seen = library(), [("", file)], {file.id}
+    h5py = library()
+    groups = [("", file)]
+    seen = {file.id}
     while groups:
         prefix, group = groups.pop(0)
         for name in sorted(name for name in group if not name.startswith("#")):
@@ -101,7 +104,9 @@ def walk(file: Any) -> Iterator[tuple[str, Any]]:
 
 def find(file: Any, path: str, links_left: int = _MOST_LINKS) -> Any:
     """The object at a path, or None. h5py would follow a link into another file."""
-    h5py, node, parts = library(), file, [part for part in path.split("/") if part not in ("", ".")]
+    h5py = library()
+    node = file
+    parts = [part for part in path.split("/") if part not in ("", ".")]
     for depth, part in enumerate(parts):
         link = node.get(part, getlink=True) if isinstance(node, h5py.Group) else None
         if isinstance(link, h5py.ExternalLink):

@@ -32,12 +32,10 @@ class _Guarded:
     def __init__(self, destination: Destination) -> None:
         self._file = open(destination.file.fileno(), "r+b", buffering=0, closefd=False)  # noqa: SIM115
         self._failure: OSError | None = None
-        self.seek, self.tell, self.read, self.readinto = (
-            self._file.seek,
-            self._file.tell,
-            self._file.read,
-            self._file.readinto,
-        )
+        self.seek = self._file.seek
+        self.tell = self._file.tell
+        self.read = self._file.read
+        self.readinto = self._file.readinto
 
     def write(self, data: Any) -> int:
         rest = memoryview(data).cast("B")
@@ -73,14 +71,19 @@ class Hdf5Sink(Sink):
         compress: str,
         is_netcdf: bool,
     ) -> None:
-        h5py, dtype, shape = library(), description.dtype, description.shape
+        h5py = library()
+        dtype = description.dtype
+        shape = description.shape
         if dtype.kind not in "biufcS" or dtype.char in "gG":
             raise FormatError(f"an HDF5 dataset cannot hold {dtype}; write an NPY file")
-        self._target, self._lock = _Guarded(destination), threading.Lock()
+        self._target = _Guarded(destination)
+        self._lock = threading.Lock()
         self._file = h5py.File(self._target, "w", rdcc_nbytes=0)
         self._chunks = chunks if shape and description.size else None
         self._deflates = compress == "zlib" and bool(self._chunks)
-        self._description, self._shape, self._dtype = description, shape, dtype
+        self._description = description
+        self._shape = shape
+        self._dtype = dtype
         self._dataset = dataset_of(description)
         self._data = self._create(self._dataset.name, dtype)
         #: What NetCDF's readers would mask, since the dataset declares no marker of its own.
@@ -102,7 +105,8 @@ class Hdf5Sink(Sink):
         return self._file.create_dataset(name, self._shape, dtype, chunks=self._chunks, **settings)
 
     def _describe(self, spare_fill: float | None) -> None:
-        description, dtype = self._description, self._data.dtype
+        description = self._description
+        dtype = self._data.dtype
         own = record_of(description, is_whole=True, dimensions=self._dataset.dimensions)
         if spare_fill is not None:
             own["spare_fill"] = True

@@ -29,9 +29,12 @@ def _is_level_4(start: bytes) -> bool:
 
 
 class _Matlab(Format):
-    name, title, extensions = "mat", "a MATLAB file", (".mat",)
+    name = "mat"
+    title = "a MATLAB file"
+    extensions = (".mat",)
     compressions = ("zlib",)
-    holds_sparse = holds_series = True
+    holds_sparse = True
+    holds_series = True
 
     def recognises(self, start: bytes) -> bool:
         return start[124:128] in (b"\0\1IM", b"\1\0MI", b"\0\2IM", b"\2\0MI") or _is_level_4(start)
@@ -43,7 +46,8 @@ class _Matlab(Format):
 
     def create(self, output: "Output", description: Description) -> Sink:
         _require_fit(description.nbytes)
-        file, compress = output.destination.file, output.options.compress
+        file = output.destination.file
+        compress = output.options.compress
         ranks = (len(description.shape),)
         return DenseMatrixSink(self, description, ranks, lambda x: _save(file, x, compress))
 

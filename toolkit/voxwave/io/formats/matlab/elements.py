@@ -6,10 +6,17 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-_HEADER_BYTES, _PIECE_BYTES = 128, 2**16
-_MATRIX, _COMPRESSED = 14, 15
+_HEADER_BYTES = 128
+_PIECE_BYTES = 2**16
+_MATRIX = 14
+_COMPRESSED = 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
-_CELL, _STRUCT, _OBJECT, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 5, 16, 17
+_CELL = 1
+_STRUCT = 2
+_OBJECT = 3
+_SPARSE = 5
+_FUNCTION = 16
+_OPAQUE = 17
 #: The plain elements between the flags of a container and the matrices in it.
 _BEFORE_MEMBERS = {_CELL: 2, _STRUCT: 4, _OBJECT: 5, _FUNCTION: 2, _OPAQUE: 3}
 _IS_COMPLEX = 0x800
@@ -18,12 +25,15 @@ _DEEPEST = 100
 
 class _Stream:
     def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._held, self.place = pieces, b"", 0
+        self._pieces = pieces
+        self._held = b""
+        self.place = 0
 
     def read(self, count: int) -> bytes:
         while len(self._held) < count and (piece := next(self._pieces, b"")):
             self._held += piece
-        taken, self._held = self._held[:count], self._held[count:]
+        taken = self._held[:count]
+        self._held = self._held[count:]
         self.place += count
         return taken
 
@@ -38,10 +48,12 @@ def check_variable(file: IO[bytes], number: int) -> None:
     header = os.pread(file.fileno(), _HEADER_BYTES, 0)
     if 0 in header[:4]:
         return
-    order, stop = "<" if header.endswith(b"IM") else ">", _HEADER_BYTES
+    order = "<" if header.endswith(b"IM") else ">"
+    stop = _HEADER_BYTES
     for _ in range(number + 1):
         kind, size = struct.unpack(f"{order}2I", os.pread(file.fileno(), 8, stop))
-        start, stop = stop, stop + 8 + size
+        start = stop
+        stop = stop + 8 + size
     is_packed = kind == _COMPRESSED
     places = range(start + 8 if is_packed else start, stop, _PIECE_BYTES)
     pieces = (os.pread(file.fileno(), min(stop - place, _PIECE_BYTES), place) for place in places)

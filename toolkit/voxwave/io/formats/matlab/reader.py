@@ -67,14 +67,16 @@ def _chosen(variables: dict[str, _Variable], reading: Reading) -> Source:
     select = reading.options.select and reading.options.select.strip("/").replace("/", ".")
     source = variables[key := choose_array(select, contents, likely)].open()
     if len(contents) > 1:
-        source.contents, source.selected = contents, key
+        source.contents = contents
+        source.selected = key
     return source
 
 
 def _up_to_7(reading: Reading) -> Iterator[tuple[str, _Variable]]:
     from scipy.io import loadmat, whosmat
 
-    file, select = reading.file, reading.options.select
+    file = reading.file
+    select = reading.options.select
     listed = whosmat(file)
 
     def load(name: str) -> Any:
@@ -155,7 +157,8 @@ def _in_hdf5(reading: Reading, file: Any) -> Iterator[tuple[str, _Variable]]:
         return _sparse(offsets.astype(np.int64), rows.astype(np.int64), values, shape, reading)
 
     for path, node in tree.walk(file):
-        name, kind = path.replace("/", "."), str(tree.attribute(node, "MATLAB_class"))
+        name = path.replace("/", ".")
+        kind = str(tree.attribute(node, "MATLAB_class"))
         if hasattr(node, "filename"):
             yield name, _Variable((), f"link to {node.filename}", partial(dense, path, ""))
         elif (rows := tree.attribute(node, "MATLAB_sparse")) is not None:

@@ -14,9 +14,12 @@ CLOCK_CHANGES = b"voxwave.clock_changes"
 
 
 class _Parquet(Format):
-    name, title, extensions = "parquet", "a Parquet file", (".parquet", ".pq")
+    name = "parquet"
+    title = "a Parquet file"
+    extensions = (".parquet", ".pq")
     compressions = ("zlib", "zstd")
-    holds_columns = holds_series = True
+    holds_columns = True
+    holds_series = True
 
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"PAR1") and start[4:5] == b"\x15"  # as Thrift's first field is

@@ -56,7 +56,8 @@ def open_parquet(file: IO[bytes], options: ReadOptions) -> Source:
         _require_whole_groups(groups, stored.schema)
         table = _with_far_dates(table, stored, file)
         fields, labels = _in_order(table)
-        columns, notes = [], []
+        columns = []
+        notes = []
         for place, (field, values) in enumerate(fields):
             if column := _column(field.name, values, place, options.text.missing):
                 columns.append(_with_clock_changes(column, field))

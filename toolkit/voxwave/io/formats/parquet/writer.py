@@ -27,7 +27,8 @@ class ParquetSink(TableSink):
                 "Parquet cannot hold long doubles; write .csv, or give --dtype float64"
             )
         super().__init__(destination.folder, description)
-        self._file, self._codec = destination.file, _CODECS[compress]
+        self._file = destination.file
+        self._codec = _CODECS[compress]
 
     def finish(self) -> None:
         given = self.names(is_optional=False) or []

@@ -77,7 +77,8 @@ def scaling_attributes(description: Description) -> dict[str, float]:
 
 def json_fill_attributes(description: Description) -> dict[str, Any]:
     """Return the attribute that declares a marker in Zarr 3, spelled as xarray spells it."""
-    marker, kind = description.metadata.nodata, description.dtype.kind
+    marker = description.metadata.nodata
+    kind = description.dtype.kind
     if marker is None or kind not in "iuf":
         return {}
     if kind == "f":

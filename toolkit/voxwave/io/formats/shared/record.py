@@ -32,7 +32,8 @@ def record_of(
 
     ``dimensions`` are those of a CF dataset, which has names, units and listed positions too.
     """
-    metadata, is_dataset = description.metadata, dimensions is not None
+    metadata = description.metadata
+    is_dataset = dimensions is not None
     own: dict[str, Any] = {"axes": description.axes, "shape": description.shape}
     axes = [axis_record(axis, is_whole, not is_dataset) for axis in description.dimensions]
     optional = {
@@ -69,7 +70,9 @@ def with_record(
     is_in_order = list(places) == list(range(len(letters)))
     # The first stores had no shape in their record.
     lengths = own.get("shape")
-    records, axes, intact = axis_records_in(own), [], []
+    records = axis_records_in(own)
+    axes = []
+    intact = []
     for axis, length, place in zip(found.dimensions, found.shape, places, strict=True):
         if place is None:
             axes.append(axis)
@@ -103,7 +106,8 @@ def as_written(found: Description, own: dict[str, Any]) -> Description:
 
 
 def _places_by_letter(found: Description, own: dict[str, Any]) -> list[int | None]:
-    letters, is_same_shape = own["axes"], tuple(own["shape"]) == found.shape
+    letters = own["axes"]
+    is_same_shape = tuple(own["shape"]) == found.shape
     places: list[int | None] = []
     for axis, letter in enumerate(found.axes):
         if letter not in ALL_UNLABELLED:
@@ -115,7 +119,8 @@ def _places_by_letter(found: Description, own: dict[str, Any]) -> list[int | Non
 
 
 def _with_values(found: Description, own: dict[str, Any]) -> Description:
-    metadata, dtype = found.metadata, found.dtype
+    metadata = found.metadata
+    dtype = found.dtype
     changes: dict[str, Any] = {
         "name": metadata.name or str(own.get("name", "")),
         "unit": metadata.unit or str(own.get("unit", "")),

@@ -67,10 +67,12 @@ def _grid_record(grid: Grid) -> dict[str, Any]:
 
 
 def _grid(record: dict[str, Any]) -> Grid:
-    own, assumed = record.get("reference"), record.get("assumed_step")
+    own = record.get("reference")
+    assumed = record.get("assumed_step")
     is_map = isinstance(own, dict)
     reference = MapReference.from_json(record["reference"]) if is_map else own and STAGE
-    step, start = float(record["step"]), float(record.get("start", 0))
+    step = float(record["step"])
+    start = float(record.get("start", 0))
     if not step or not math.isfinite(step + start):
         raise ValueError("no grid")
     assumed = parse_spacing(tuple(assumed)) if assumed else None
@@ -80,7 +82,8 @@ def _grid(record: dict[str, Any]) -> Grid:
 def _restored_grid(
     found: Axis, length: int, record: dict[str, Any], is_cut: bool
 ) -> Coordinate | None:
-    own, grid = found.coordinate, _grid(record)
+    own = found.coordinate
+    grid = _grid(record)
     if own is None:
         return None if is_cut else grid
     if isinstance(own, Column):
@@ -117,7 +120,8 @@ def _restored_grid(
 
 
 def _column_record(column: Column, with_values: bool) -> dict[str, Any]:
-    zone, values = column.zone, column.values
+    zone = column.zone
+    values = column.values
     record = {
         "name": column.name,
         "place": column.place,
@@ -143,7 +147,8 @@ def _column_record(column: Column, with_values: bool) -> dict[str, Any]:
 def _restored_column(
     found: Axis, length: int, record: dict[str, Any], is_cut: bool
 ) -> Coordinate | None:
-    own, dtype = found.coordinate, np.dtype(record["dtype"] or str)
+    own = found.coordinate
+    dtype = np.dtype(record["dtype"] or str)
     if dtype.kind not in "biufmMU":
         raise ValueError("no coordinate")
     if isinstance(own, Column):
@@ -192,7 +197,9 @@ def _with_our_types(own: Column, record: dict[str, Any], dtype: Any, is_cut: boo
 
 
 def _column(record: dict[str, Any], values: Any) -> Column:
-    step, calendar, offset = record["assumed_step"], record["calendar"], record["utc_offset"]
+    step = record["assumed_step"]
+    calendar = record["calendar"]
+    offset = record["utc_offset"]
     return Column(
         str(record["name"]),
         values,

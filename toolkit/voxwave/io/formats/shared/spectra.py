@@ -45,7 +45,8 @@ def with_spectrum(description: Description, record: dict[str, Any]) -> Descripti
 
 def _first_release(stored: dict[str, Any], description: Description) -> Spectrum:
     """It recorded only spectrograms, and kept the signal's spacing in that of the frames."""
-    axis, shape = stored["axis"], description.shape
+    axis = stored["axis"]
+    shape = description.shape
     frames = {name: stored[name] for name in Frames._fields}
     own = {
         "place": axis + 1 - len(shape),

@@ -37,7 +37,8 @@ class TableSource(HeldArray, Source):
             columns = [_without_marks(column, marks) for column in columns]
         series, description, more_notes = tabulate(columns, rules)
         super().__init__(series, description)
-        self.format, self.warnings = found, (*notes, *more_notes)
+        self.format = found
+        self.warnings = (*notes, *more_notes)
 
 
 def _without_marks(column: Column, marks: Sequence[float]) -> Column:
@@ -54,7 +55,8 @@ def records_as_table(
 ) -> Source:
     """A structured array, with a column for each field."""
     with source:
-        shape, dtype = source.description.shape, source.description.dtype
+        shape = source.description.shape
+        dtype = source.description.dtype
         names = dtype.names or ()
         if len(shape) > 1 or any(dtype[name].shape or dtype[name].kind == "V" for name in names):
             raise FormatError("a structured array must be a table: 1-D, with one value a field")
@@ -63,7 +65,8 @@ def records_as_table(
         Column(name, _as_text(records[name], encoding), place) for place, name in enumerate(names)
     ]
     table = TableSource(source.format, columns, rules, (), missing)
-    table.contents, table.selected = source.contents, source.selected
+    table.contents = source.contents
+    table.selected = source.selected
     return table
 
 
@@ -88,9 +91,11 @@ class _Positions:
         self._grid = grid
 
     def __getitem__(self, rows: slice) -> HostArray:
-        grid, index = self._grid, np.arange(rows.start, rows.stop)
+        grid = self._grid
+        index = np.arange(rows.start, rows.stop)
         # Dividing whole numbers gives 0.3 where multiplying gives 0.30000000000000004.
-        step, first = simplest(grid.step), grid.start / grid.step
+        step = simplest(grid.step)
+        first = grid.start / grid.step
         if abs(first - round(first)) > _ROUNDING:
             return np.asarray(grid.at(index))
         return (index + float(round(first))) * step.numerator / step.denominator + 0.0
@@ -103,7 +108,8 @@ def row_positions(description: Description) -> Column | None:
     """
     if not description.shape:
         return None
-    axis, is_table = description.dimensions[0], description.metadata.table is not None
+    axis = description.dimensions[0]
+    is_table = description.metadata.table is not None
     own = axis.coordinate
     if isinstance(own, Column):
         shown = own.as_dates()
@@ -135,13 +141,15 @@ class TableSink(Sink):
     """The series wait in a temporary file until every block has come. ``finish`` takes them."""
 
     def __init__(self, folder: str | None, description: Description) -> None:
-        shape, dtype = description.shape, description.dtype
+        shape = description.shape
+        dtype = description.dtype
         if len(shape) > 2 or 0 in shape[1:] or dtype.kind not in "biufcUSOMm":
             raise FormatError(
                 f"a table cannot hold {dtype} of shape {shape}; "
                 "write an NPY file, or take a part with --slice"
             )
-        self.description, (self.rows, self.series) = description, (*shape, 1, 1)[:2]
+        self.description = description
+        self.rows, self.series = (*shape, 1, 1)[:2]
         self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._waiting = RawArray(self._spool.fileno(), 0, (self.rows, self.series), dtype)
         #: Python's strings cannot wait in a file.

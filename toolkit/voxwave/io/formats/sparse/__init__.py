@@ -35,7 +35,9 @@ class _Matrices(Format):
 
 
 class _MatrixMarket(_Matrices):
-    name, title, extensions = "mtx", "a Matrix Market file", (".mtx",)
+    name = "mtx"
+    title = "a Matrix Market file"
+    extensions = (".mtx",)
     is_text = True
 
     def recognises(self, start: bytes) -> bool:
@@ -59,14 +61,18 @@ class _MatrixMarket(_Matrices):
 
 
 class _Archive(_Matrices):
-    name, title, extensions = "npz", "an NPZ archive", (".npz",)
-    compressions, is_written_back = ("zlib",), False
+    name = "npz"
+    title = "an NPZ archive"
+    extensions = (".npz",)
+    compressions = ("zlib",)
+    is_written_back = False
 
     def recognises(self, start: bytes) -> bool:
         return start.startswith((b"PK\3\4", b"PK\5\6"))
 
     def open(self, reading: "Reading") -> Source:
-        file, options = reading.file, reading.options
+        file = reading.file
+        options = reading.options
         if options.select is None and (csr := read_archive(file, options.index_base)):
             with file:
                 return SparseSource(self, csr, options.index_base, options.duplicates)
@@ -91,4 +97,5 @@ class _Archive(_Matrices):
         return "array"
 
 
-MTX, NPZ = _MatrixMarket(), _Archive()
+MTX = _MatrixMarket()
+NPZ = _Archive()

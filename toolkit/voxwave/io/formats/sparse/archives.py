@@ -18,7 +18,8 @@ def read_archive(file: IO[bytes], base: int) -> Csr | None:
     with zip_errors():
         archive = zipfile.ZipFile(file)
         names = {name.removesuffix(".npy"): name for name in archive.namelist()}
-        keys, lock = set(names), threading.Lock()
+        keys = set(names)
+        lock = threading.Lock()
         if not ({"data", "shape", "format"} <= keys or {"data", "indices", "indptr"} <= keys):
             return None
         # Opening checks a name against its second copy. A lost "format" would turn columns to rows.
@@ -75,7 +76,8 @@ def _bsr(member: Any, shape: tuple[int, int], _: set[str]) -> Csr:
 
 
 def _dia(member: Any, shape: tuple[int, int], _: set[str]) -> Csr:
-    diagonals, offsets = member("data"), member("offsets")
+    diagonals = member("data")
+    offsets = member("offsets")
     if diagonals.ndim != 2 or offsets.shape != diagonals.shape[:1] or offsets.dtype.kind != "i":
         raise FormatError(f"{offsets.shape} offsets do not fit diagonals of {diagonals.shape}")
     which, columns = np.nonzero(diagonals[:, : shape[1]])

@@ -29,7 +29,8 @@ _FIELDS: dict[str, list[Any]] = {
     "pattern": [],
 }
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
-_LONGEST_HEADER_LINE, _MOST_HEADER_LINES = 2**16, 10**6
+_LONGEST_HEADER_LINE = 2**16
+_MOST_HEADER_LINES = 10**6
 
 
 class _Header(NamedTuple):
@@ -87,7 +88,8 @@ def _read_header(file: IO[bytes]) -> _Header:
             f"the banner says {' '.join(words)[:80]!r}, not a kind of matrix such as "
             "'matrix coordinate real general'"
         )
-    is_array, is_continued = layout == "array", False
+    is_array = layout == "array"
+    is_continued = False
     for number, text in lines:
         is_comment = is_continued or text.lstrip().startswith(b"%")
         is_continued = is_comment and not text.endswith(b"\n")
@@ -131,7 +133,8 @@ def _values(parts: list[Any], count: int) -> Any:
 
 
 def _mirrored(rows: Any, columns: Any, values: Any, symmetry: str) -> tuple[Any, Any, Any]:
-    below, above = rows > columns, rows < columns
+    below = rows > columns
+    above = rows < columns
     if below.any() and above.any():
         cells = np.rec.fromarrays([np.where(below, rows, columns), np.where(below, columns, rows)])
         if len(twice := np.intersect1d(cells[below], cells[above])):

@@ -25,10 +25,12 @@ from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # Large pieces cost less in Python, but a small file should still reach every core.
-_PIECE_BYTES, _LEAST_PIECE_BYTES = 2**22, 2**19
+_PIECE_BYTES = 2**22
+_LEAST_PIECE_BYTES = 2**19
 _LONGEST_LINE = 2**20
 _LARGEST_BLOCK = 2**26
-_ANY_TEXT_BYTES, _MOST_BYTES_AN_ENTRY = 2**25, 2**10
+_ANY_TEXT_BYTES = 2**25
+_MOST_BYTES_AN_ENTRY = 2**10
 _CONVINCING_ENTRIES = 2**22
 _COMMENTS = re.compile(rb"%[^\n]*")
 _PLAIN_SIGNS = bytes.maketrans(b"dD\r\t\x1a", b"ee\n \n")
@@ -49,8 +51,10 @@ def read_columns(
 
     ``adjust`` is given the columns of each piece, while they are in the cache.
     """
-    start, pieces = file.tell(), enumerate(_pieces(file, promised))
-    joined, reading = _Joined(types, promised), threading.Lock()
+    start = file.tell()
+    pieces = enumerate(_pieces(file, promised))
+    joined = _Joined(types, promised)
+    reading = threading.Lock()
     faulty: list[int] = []
 
     def drain(_: int) -> None:
@@ -84,7 +88,8 @@ class _Joined:
     """Whole columns. Each piece goes in once those before it are counted, and is then let go."""
 
     def __init__(self, types: Sequence[Any], promised: int) -> None:
-        self.count = self._next = 0
+        self.count = 0
+        self._next = 0
         self._waiting: dict[int, list[Any]] = {}
         self._lock = threading.Lock()
         #: Raised only once many entries are seen, since a damaged header may promise any number.
@@ -93,7 +98,8 @@ class _Joined:
             size = promised * sum(np.dtype(dtype).itemsize for dtype in types)
             require_memory(size, f"a matrix of the {promised} entries that the header promises")
         except DeviceError as error:
-            self.too_large, promised = error, 0
+            self.too_large = error
+            promised = 0
         self.columns = [np.empty(promised, dtype) for dtype in types]
 
     def add(self, number: int, part: list[Any]) -> None:
@@ -102,7 +108,8 @@ class _Joined:
             self._waiting[number] = part
             while first := self._waiting.pop(self._next, None):
                 ready.append((self.count, first))
-                self.count, self._next = self.count + len(first[0]), self._next + 1
+                self.count = self.count + len(first[0])
+                self._next = self._next + 1
         if self.too_large and self.count > _CONVINCING_ENTRIES:
             raise self.too_large
         for start, columns in ready:
@@ -186,7 +193,8 @@ def _fault(file: IO[bytes], good_pieces: int, types: Sequence[Any], line: int) -
         if cells and len(cells) != len(types):
             return FormatError(f"line {number} has {len(cells)} numbers, not {len(types)}")
         for cell, dtype in zip(cells, map(np.dtype, types), strict=False):
-            is_integer, shown = dtype.kind != "f", cell[:40].decode("latin-1")
+            is_integer = dtype.kind != "f"
+            shown = cell[:40].decode("latin-1")
             if not _NUMBERS["i" if is_integer else "f"].fullmatch(cell):
                 wanted = "a whole number" if is_integer else "a number with a decimal point"
                 return FormatError(f"line {number}: {shown!r} is not {wanted}")

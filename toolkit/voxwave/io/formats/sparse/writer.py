@@ -19,8 +19,10 @@ _BATCH_LINES = 2**16
 
 
 def write_market(file: IO[bytes], matrix: Csr) -> None:
-    rows, columns = matrix.entry_rows(), matrix.columns
-    sizes, values = (*matrix.shape, len(rows)), matrix.values
+    rows = matrix.entry_rows()
+    columns = matrix.columns
+    sizes = (*matrix.shape, len(rows))
+    values = matrix.values
     _write_market(file, "coordinate", sizes, values, lambda at: [rows[at] + 1, columns[at] + 1])
 
 
@@ -34,14 +36,16 @@ class DenseMatrixSink(Sink):
     def __init__(
         self, of: Format, description: Description, ranks: Shape, store: Callable[[Any], None]
     ) -> None:
-        shape, dtype = description.shape, description.dtype
+        shape = description.shape
+        dtype = description.dtype
         if dtype.kind not in "biufc" or len(shape) not in ranks:
             raise FormatError(
                 f"{of.name.upper()} is written for matrices, not for {dtype} of shape {shape}; "
                 "write an NPY file"
             )
         require_memory(2 * description.nbytes, f"writing it as {of.name.upper()}")
-        self._array, self._store = np.empty(shape, dtype, "F"), store
+        self._array = np.empty(shape, dtype, "F")
+        self._store = store
 
     def write(self, box: Box, data: HostArray) -> None:
         self._array[index_of(box)] = data

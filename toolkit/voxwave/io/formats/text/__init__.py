@@ -14,10 +14,15 @@ _UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 
 
 class _Text(Format):
-    has_signature, is_text, holds_columns, holds_series = False, True, True, True
+    has_signature = False
+    is_text = True
+    holds_columns = True
+    holds_series = True
 
     def __init__(self, name: str, delimiter: str, *more_extensions: str) -> None:
-        self.name, self.title, self._delimiter = name, f"a {name.upper()} file", delimiter
+        self.name = name
+        self.title = f"a {name.upper()} file"
+        self._delimiter = delimiter
         self.extensions = (f".{name}", *more_extensions)
 
     def recognises(self, start: bytes) -> bool:
@@ -38,6 +43,8 @@ class _Text(Format):
         return None if len(result.shape) <= 2 else "array"
 
 
-CSV, TSV, TXT = _Text("csv", ","), _Text("tsv", "\t"), _Text("txt", " ", ".dat")
+CSV = _Text("csv", ",")
+TSV = _Text("tsv", "\t")
+TXT = _Text("txt", " ", ".dat")
 # Such a file is more often a note than a table.
 TXT.in_folders = ()

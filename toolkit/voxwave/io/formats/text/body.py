@@ -23,7 +23,8 @@ from voxwave.io.formats.text.spelling import NUMBER, is_comment, is_missing, is_
 
 class Body:
     def __init__(self, text: bytes, layout: Layout, marks: tuple[str, ...]) -> None:
-        self._layout, self._marks = layout, marks
+        self._layout = layout
+        self._marks = marks
         self._start = offset_of_line(text, layout.first_line)
         self._text = text[: end_of_data(text, self._start, layout, marks)]
 
@@ -60,7 +61,8 @@ class Body:
         )
 
     def _split(self) -> list[Cells]:
-        layout, text = self._layout, self._text
+        layout = self._layout
+        text = self._text
         keys = list(map(str, range(layout.width)))
         if not text[self._start : self._start + 2**16].strip() and not text[self._start :].strip():
             return [pa.array([], pa.large_string()) for _ in keys]
@@ -101,11 +103,13 @@ class Body:
 
     def _split_ragged(self) -> list[Cells]:
         """pyarrow cannot fill up a row. One may lack cells of text at its end, but no number."""
-        layout, rows = self._layout, []
+        layout = self._layout
+        rows = []
         most = max(layout.width, len(layout.names), *(place + 1 for place in layout.aside))
         least = max(layout.typed, default=0 if layout.names else layout.width - 1) + 1
         for row in self._rows():
-            cells, is_odd = row.cells, len(row.cells) != layout.width
+            cells = row.cells
+            is_odd = len(row.cells) != layout.width
             if is_odd and (not row.filled or self._is_comment(cells)):
                 continue
             if len(cells) < least or any(cells[most:]):
@@ -118,7 +122,9 @@ class Body:
 
     def _without_empty_rows(self, cells: list[Cells]) -> list[Cells]:
         """Comments go, and so do rows of empty cells, unless they are gaps in a signal."""
-        layout, text, first = self._layout, self._text, cells[0]
+        layout = self._layout
+        text = self._text
+        first = cells[0]
         dropped = np.zeros(len(first), bool)
         if layout.typed and any(text.find(mark, self._start) >= 0 for mark in b"#%/"):
             for row in np.flatnonzero(matches(first, r"(?s)\s*(#|%|//).*")):

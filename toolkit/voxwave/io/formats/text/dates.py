@@ -57,7 +57,8 @@ def _in_own_zones(local: Any, fields: "_Fields") -> Times:
         return Times(local)
     fields.require(has_zone, "names no time zone, though other cells do")
     zones = zone.dictionary_encode()
-    names, indices = zones.dictionary.to_pylist(), as_numpy(zones.indices)
+    names = zones.dictionary.to_pylist()
+    indices = as_numpy(zones.indices)
     is_known = [parse_zone(name) is not None and not is_ambiguous(name, names) for name in names]
     if len(set(names) - {""}) == 1 and not any(is_known):
         return Times(local)  # all rows are on one clock, whichever it is
@@ -167,10 +168,13 @@ def _time_of_day(fields: _Fields) -> Any:
 
 def _days(fields: _Fields, order: str | None, example: str) -> Any:
     first, middle, last = map(fields.number, ("first", "middle", "last"))
-    first_month, middle_month = fields.month("first"), fields.month("middle")
-    has_day, year_leads = fields.length("last") > 0, fields.length("first") == 4
+    first_month = fields.month("first")
+    middle_month = fields.month("middle")
+    has_day = fields.length("last") > 0
+    year_leads = fields.length("first") == 4
     year_leads &= first_month == 0
-    first, middle = first + first_month, middle + middle_month
+    first = first + first_month
+    middle = middle + middle_month
 
     def read_as(order: str) -> Any:
         ymd = year_leads | ((order == "ymd") & (first_month == 0) & (fields.length("last") == 2))
@@ -190,7 +194,8 @@ def _days(fields: _Fields, order: str | None, example: str) -> Any:
     best = readings[faults.index(min(faults))]
     is_short = (fields.length("first") == 2) & (fields.length("last") == 2) & (first_month == 0)
     if not order and is_short[fields.present].all():
-        year_first, present = read_as("ymd"), fields.present
+        year_first = read_as("ymd")
+        present = fields.present
         if not np.isnat(year_first[present]).any():
             if (first > 31).any():
                 return year_first
@@ -210,7 +215,8 @@ def _is_evident(year_last: Any, year_first: Any, example: str) -> bool:
     """Whether dates such as 13/02/24 surely end with the year, though they could start with it."""
     if re.match(r"\d\d-\d\d-", example):  # as ISO 8601 has them, but shortened
         return False
-    span, other_span = np.ptp(year_last), np.ptp(year_first)
+    span = np.ptp(year_last)
+    other_span = np.ptp(year_first)
     if not other_span:
         return not re.match(r"\d\d/\d\d/", example)
     days_of_month = (year_first - year_first.astype("M8[M]")).astype(np.int64) + 1

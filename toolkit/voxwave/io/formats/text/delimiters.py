@@ -16,7 +16,8 @@ from voxwave.io.formats.text.records import (
 )
 from voxwave.io.formats.text.spelling import is_comment, is_missing, is_value
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 400, 20_000
+_SAMPLE_ROWS = 400
+_SAMPLE_CELLS = 20_000
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 
 

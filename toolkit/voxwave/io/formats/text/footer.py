@@ -59,7 +59,8 @@ def end_of_data(text: bytes, start: int, layout: "Layout", marks: tuple[str, ...
 
 def _is_row(row: Record, layout: "Layout", marks: tuple[str, ...]) -> bool:
     """Whether it is data, be it damaged or cut short, and so must not be passed over."""
-    first, cells = row.cells[0], layout.typed_cells(row)
+    first = row.cells[0]
+    cells = layout.typed_cells(row)
     if 0 not in layout.typed:
         is_whole = len(cells) == len(layout.typed) and len(row.cells) <= layout.width
         has_gaps = all(is_missing(cell) or cell.lower() in marks for cell in cells)

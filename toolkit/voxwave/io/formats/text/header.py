@@ -26,7 +26,8 @@ def find_header(layout: "Layout", rows: list[Record], comments: list[Record]) ->
     if not layout.typed:
         first = next((row for row in rows if len(row.cells) == layout.width), rows[0])
         if not all(map(is_missing, first.cells)):
-            layout.names, layout.first_line = first.cells, first.last_line + 1
+            layout.names = first.cells
+            layout.first_line = first.last_line + 1
         return
     above = list(itertools.takewhile(lambda row: not layout.is_data(row), rows))
     start = min((row.line for row in rows[len(above) :]), default=0)
@@ -43,8 +44,10 @@ def find_header(layout: "Layout", rows: list[Record], comments: list[Record]) ->
         _do_without_header(layout, above, start)
         return
     chosen, is_sure = _choose(layout, run)
-    header, below = run[chosen], run[chosen + 1 :]
-    layout.names, layout.first_line = _fitted(header.cells, layout) or [], run[-1].last_line + 1
+    header = run[chosen]
+    below = run[chosen + 1 :]
+    layout.names = _fitted(header.cells, layout) or []
+    layout.first_line = run[-1].last_line + 1
     if (
         above
         and above[-1].line > run[-1].line
@@ -110,7 +113,7 @@ def _choose(layout: "Layout", run: list[Record]) -> tuple[int, bool]:
     before_units = [
         place for place in places if any(_are_units(r.cells) for r in run[place + 1 :][:1])
     ]
-    if evident[1:] and any(map(_is_unit, run[evident[-1]].cells[1:])):
+    if len(evident) > 1 and any(map(_is_unit, run[evident[-1]].cells[1:])):
         evident.pop()  # as in date,°C below Date,Temp
     chosen = (evident[-1:] or before_units or (places[-1:] if are_settings else places))[0]
     rest = run[chosen + 1 : chosen + 2]
@@ -165,7 +168,8 @@ def _do_without_header(layout: "Layout", above: list[Record], start: int) -> Non
     if start and 0 in layout.typed:
         layout.first_line = start
     if above and above[-1].filled > 1 and not above[-1].cells[0].endswith((":", "=")):
-        line, count = above[-1].line, len(above[-1].cells)
+        line = above[-1].line
+        count = len(above[-1].cells)
         problem = f"line {line} has {count} names for {layout.width} columns"
         if layout.delimiter != SPACE:
             raise FormatError(f"{problem}; mend it, or skip it with --header none")
@@ -217,7 +221,8 @@ def take_given_header(layout: "Layout", rows: list[Record], line: int) -> None:
             f"line {line} does not hold a name for each of {layout.width} columns; "
             "give another, or --header none"
         )
-    layout.names, layout.first_line = names, header.last_line + 1
+    layout.names = names
+    layout.first_line = header.last_line + 1
     for below in (row for row in rows if row.line > line and layout.typed):
         if any(map(is_value, layout.typed_cells(below))) or layout.is_data(below):
             break

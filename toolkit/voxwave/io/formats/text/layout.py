@@ -53,7 +53,7 @@ class Layout:
             return all(
                 is_value(cell) or is_missing(cell) for cell in (cells if has_all else row.cells)
             )
-        if row.cells[1:] and row.cells == ["", *map(str, range(self.width - 1))]:
+        if len(row.cells) > 1 and row.cells == ["", *map(str, range(self.width - 1))]:
             return False  # as pandas heads unnamed columns
         if all(map(is_missing, cells)):
             return row.filled > 1 or any(cells)
@@ -72,7 +72,9 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
     rows, comments = first_rows(head, delimiter, options)
     if options.header is None:
         rows = _below_numbered_settings(rows)
-    aside, is_doubtful = _settings_columns(rows) if rows[1:] and delimiter != SPACE else ([], False)
+    aside, is_doubtful = (
+        _settings_columns(rows) if len(rows) > 1 and delimiter != SPACE else ([], False)
+    )
     if aside:
         rows = [one for row in rows if (one := _without(row, aside, len(rows[-1].cells))).filled]
     body = [row for row in likely_data(rows) if row.line > (options.header or 0)]
@@ -143,7 +145,8 @@ def _settings_columns(rows: list[Record]) -> tuple[list[int], bool]:
 
     And whether they could be a table's own, since nothing sets them apart.
     """
-    width, found = max(len(row.cells) for row in rows), []
+    width = max(len(row.cells) for row in rows)
+    found = []
     if width > _MOST_SETTINGS:
         return [], False
     filled = [{n for n, row in enumerate(rows) if any(row.cells[p : p + 1])} for p in range(width)]
@@ -163,7 +166,7 @@ def _settings_columns(rows: list[Record]) -> tuple[list[int], bool]:
         beside = [any(is_value(c) for p in in_use for c in rows[n].cells[p : p + 1]) for n in own]
         has_number = any(is_value(rows[n].cells[p]) for p in values for n in filled[p])
         is_list = values and own[0] in filled[values[0]] and any(beside) and all(beside[1:])
-        if is_list and (is_apart or (has_number and beside[0] and own[1:])):
+        if is_list and (is_apart or (has_number and beside[0] and len(own) > 1)):
             found += [place, *values]
             if not is_apart and place:
                 return found, True

@@ -65,7 +65,10 @@ def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Ta
 
 class _Typing:
     def __init__(self, body: Body, layout: Layout, options: TextOptions, rules: Tabulation) -> None:
-        self._body, self._layout, self._options, self._rules = body, layout, options, rules
+        self._body = body
+        self._layout = layout
+        self._options = options
+        self._rules = rules
         self._cells = body.columns()
         names = numbers.unescaped(pa.array(layout.names, pa.large_string())).to_pylist()
         self._names: list[str] = [*names, *[""] * len(self._cells)][: len(self._cells)]
@@ -73,7 +76,10 @@ class _Typing:
         self._wanted = {key.strip().casefold() for key in keys}
 
     def columns(self) -> list[Column]:
-        layout, rules, names, cells = self._layout, self._rules, self._names, self._cells
+        layout = self._layout
+        rules = self._rules
+        names = self._names
+        cells = self._cells
         # A delimiter at the end of each line makes a column with nothing in it.
         kept = [
             place
@@ -127,7 +133,9 @@ class _Typing:
         return bool(self._wanted & ({name.casefold(), name_and_unit(name)[0], str(place)} - {""}))
 
     def _typed(self, place: int, may_be_coordinate: bool, is_needed: bool) -> Column:
-        name, cells, is_named = self._names[place], self._cells[place], self._is_named(place)
+        name = self._names[place]
+        cells = self._cells[place]
+        is_named = self._is_named(place)
         if self._rules.columns and not (is_named or (is_needed and self._rules.coordinate is None)):
             return Column(name, np.zeros(len(cells)), place)  # never looked at
         with self._cell_errors(place):
@@ -148,7 +156,8 @@ class _Typing:
         """Return the options that would read the table, but none that gives a wrong result."""
         if is_summary(cell) or cell == self._names[place]:  # a total, or a second header
             return ""
-        cells, advice = self._cells[place], ""
+        cells = self._cells[place]
+        advice = ""
         # A word that starts the last row, and no other, is likely a total's label.
         is_last = not numbers.matches(cells[bad.row :], rf"\s*{NUMBER}\s*").any()
         is_label = is_last and not place and len(self._cells) > 1
@@ -162,7 +171,8 @@ class _Typing:
         return advice
 
     def _column(self, name: str, cells: Cells, place: int, may_be_coordinate: bool) -> Column:
-        decimal, layout = self._options.decimal, self._layout
+        decimal = self._options.decimal
+        layout = self._layout
         if not decimal and layout.has_decimal_commas and numbers.has_only_grouping_points(cells):
             decimal = "comma"
         values = None if decimal == "comma" else numbers.plain_numbers(cells)
@@ -254,10 +264,11 @@ class _Typing:
         return columns
 
     def _refuse_errors_in_coordinate(self, columns: list[Column]) -> None:
-        key, first = self._rules.coordinate, columns[0]
+        key = self._rules.coordinate
+        first = columns[0]
         for column in (c for c in columns if self._is_named(c.place)) if key else columns[:1]:
             is_it = key and key.strip().casefold() in (column.name.casefold(), str(column.place))
-            if column.values.dtype.kind not in "fMm" or (key and not is_it) or not columns[1:]:
+            if column.values.dtype.kind not in "fMm" or (key and not is_it) or len(columns) <= 1:
                 continue
             gaps = np.isnan(column.values)
             if (

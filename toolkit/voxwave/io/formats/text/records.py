@@ -97,7 +97,7 @@ def records(text: bytes, delimiter: str, strict: bool = False) -> Iterator[Recor
     line = 1
     try:
         for cells in reader:
-            if cells[1:] or "".join(cells).strip():
+            if len(cells) > 1 or "".join(cells).strip():
                 yield Record(line, reader.line_num, [cell.strip() for cell in cells])
             line = reader.line_num + 1
     except csv.Error:
@@ -117,7 +117,8 @@ def _above_legends(rows: list[Record]) -> list[Record]:
     """A legend follows a blank line, and has no values, or fewer of them in narrower rows."""
     starts = [at for at in range(2, len(rows)) if rows[at].line > rows[at - 1].last_line + 1]
     for start in starts[-_MOST_LEGENDS:]:
-        last, below = rows[start - 1], rows[start:]
+        last = rows[start - 1]
+        below = rows[start:]
         if any(map(is_value, last.cells)) and _count_values(below) < _count_values(rows[:start]):
             is_narrower = all(len(row.cells) < last.filled for row in below)
             if is_narrower or not _count_values(below):

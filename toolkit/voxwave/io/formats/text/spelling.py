@@ -16,7 +16,8 @@ FORMULA = r"(?s:'*(?:\s*[-=+@].+|[\t\r].*))"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
-_FIELD, _BETWEEN = rf"\d{{1,4}}|{_MONTH}", r"(?:st|nd|rd|th)?(?:[-/]|[.,] ?| )"
+_FIELD = rf"\d{{1,4}}|{_MONTH}"
+_BETWEEN = r"(?:st|nd|rd|th)?(?:[-/]|[.,] ?| )"
 CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     r" ?(?P<half>[ap]m\b)?"
@@ -60,7 +61,7 @@ def is_date(cell: str) -> bool:
     has_year = any(len(field) == 4 and field.isdigit() for field in fields)
     if not all(field.isdigit() for field in fields):
         return has_year or len(fields) == 3
-    marks = set(cell[match.start("first") : match.end("last" if fields[2:] else "middle")])
+    marks = set(cell[match.start("first") : match.end("last" if len(fields) > 2 else "middle")])
     if len(fields) == 2:
         return has_year and bool(marks & set("-/")) and min(map(len, fields)) <= 2
     return bool(marks & set("-/.")) and "," not in marks and (has_year or len(fields[2]) == 2)

@@ -122,7 +122,8 @@ def joined_rest(time: Column, after: list[tuple[Column, Cells]]) -> tuple[Column
     """With the time of day and the zone that the next columns give; and the places of those."""
     if time.values.dtype.kind != "M":
         return time, []
-    headers, taken = [time.name], []
+    headers = [time.name]
+    taken = []
     is_days = time.utc_offset is None and _holds_only_days(time.values)
     if is_days and after:
         clock, count = _time_of_day(after, time.values)

@@ -37,7 +37,8 @@ Spelling = Callable[[range], Cells]
 class TextSink(TableSink):
     def __init__(self, destination: Destination, description: Description, delimiter: str):
         super().__init__(destination.folder, description)
-        self._file, self._delimiter = destination.file, delimiter
+        self._file = destination.file
+        self._delimiter = delimiter
 
     def finish(self) -> None:
         spellings = {column: self._spelling(column) for column in self.carried}

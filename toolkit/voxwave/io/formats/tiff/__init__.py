@@ -29,11 +29,14 @@ def extras_of(description: Description) -> TiffExtras:
 
 
 class _Tiff(Format):
-    name, title = "tiff", "a TIFF"
+    name = "tiff"
+    title = "a TIFF"
     extensions = (".tif", ".tiff", ".btf", ".tf8")
     in_folders = (*extensions, ".lsm", ".stk", ".svs", ".qptiff", ".scn", ".bif", ".eer")
-    compressions, dialects = ("zlib", "zstd", "lzw"), DIALECTS
-    holds_nodata = holds_coordinates = True
+    compressions = ("zlib", "zstd", "lzw")
+    dialects = DIALECTS
+    holds_nodata = True
+    holds_coordinates = True
     complex_advice = (
         "viewers cannot open a complex TIFF; for that, use --spectrum magnitude --shift"
     )

@@ -38,7 +38,8 @@ def arranged(description: Description, dialect: str | None) -> tuple[Description
     order = tuple(range(len(description.shape)))
     if dialect not in _TITLES:
         return description, order
-    names, metadata = description.names, description.metadata
+    names = description.names
+    metadata = description.metadata
     # Further axes without a label take the places that are free.
     free = (letter for letter in "tcz" if letter not in names)
     letters = [next(free, name) if name.upper() in ALL_UNLABELLED else name for name in names]
@@ -92,7 +93,8 @@ def choose_dialect(
 
 
 def _usual(description: Description) -> str:
-    metadata, spacing = description.metadata, description.named_spacing
+    metadata = description.metadata
+    spacing = description.named_spacing
     if metadata.spectrum and (description.dtype.kind == "c" or metadata.spectrum.has_pairs):
         return "plain"
     if (own := extras_of(description).dialect) != "plain":
@@ -156,7 +158,8 @@ def _why_not_imagej(description: Description, needs_bigtiff: bool) -> str | None
 
 
 def _colour_warnings(description: Description) -> list[str]:
-    metadata, names = description.metadata, description.names
+    metadata = description.metadata
+    names = description.names
     is_colour = (
         names.endswith("yxs")
         and description.shape[-1] in (3, 4)

@@ -56,7 +56,8 @@ def _is_grey_scale(keyframe: Any, colours: HostArray) -> bool:
 
 def display_table(tiff: Any, series: Any) -> tuple[bytes, ...]:
     """The palette of an image of one channel, where it is only that."""
-    palette, is_indexed = series.keyframe.colormap, series.keyframe.photometric == tags.PALETTE
+    palette = series.keyframe.colormap
+    is_indexed = series.keyframe.photometric == tags.PALETTE
     if (
         palette is None
         or np.shape(palette) != (3, 256)

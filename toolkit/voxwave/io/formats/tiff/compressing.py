@@ -60,8 +60,11 @@ class CompressedSink(Sink):
     def __init__(
         self, destination: Destination, target: Target, description: Description, compress: str
     ):
-        self._destination, self._target, self._description = destination, target, description
-        self._code, self._strip = _COMPRESSION_CODES[compress], strip_shape(description)
+        self._destination = destination
+        self._target = target
+        self._description = description
+        self._code = _COMPRESSION_CODES[compress]
+        self._strip = strip_shape(description)
         try:
             self._encode = tifffile.TIFF.COMPRESSORS[self._code]
             self._encode(np.zeros((1, 1), np.uint8))
@@ -74,7 +77,9 @@ class CompressedSink(Sink):
         self._grid = tuple(map(ceil_div, description.shape, self._strip))
         #: The offset and size of each strip among the parked ones; a size of 0 until it is there.
         self._places = np.zeros((math.prod(self._grid), 2), np.int64)
-        self._changed, self._end, self._is_closed = threading.Condition(), 0, False
+        self._changed = threading.Condition()
+        self._end = 0
+        self._is_closed = False
         self._parked = tempfile.TemporaryFile(dir=destination.folder)  # noqa: SIM115
         # Strips that a block covers only in part wait, uncompressed, in a sparse file.
         self._waiting_file = tempfile.TemporaryFile(dir=destination.folder)  # noqa: SIM115
@@ -125,11 +130,13 @@ class CompressedSink(Sink):
         self._waiting_file.close()
 
     def _park(self, strip: Box, values: HostArray) -> None:
-        encoded, number = self._encode(values.reshape(-1).view(np.uint8)), 0
+        encoded = self._encode(values.reshape(-1).view(np.uint8))
+        number = 0
         for span, length, count in zip(strip, self._strip, self._grid, strict=True):
             number = number * count + span.start // length
         with self._changed:
-            offset, self._end = self._end, self._end + len(encoded)
+            offset = self._end
+            self._end = self._end + len(encoded)
         write_exactly(self._parked.fileno(), memoryview(encoded), offset)
         with self._changed:
             self._places[number] = offset, len(encoded)

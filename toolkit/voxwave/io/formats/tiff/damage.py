@@ -24,7 +24,8 @@ _HARMLESS = re.compile(
     "|failed to read (display settings|comments)|BIF series tiles are not stitched"
 )
 # So many are quick to list. OME's channels count the samples of a page, of which RGBA has four.
-_FEW_PLANES, _MOST_SAMPLES = 2**16, 4
+_FEW_PLANES = 2**16
+_MOST_SAMPLES = 4
 _MISSING_COMPANION = re.compile(r"failed to read (['\"].+?['\"]), raised")
 
 
@@ -57,7 +58,8 @@ def damaged(cause: object) -> FormatError:
 def damage_as_errors() -> Iterator[None]:
     """Raise a FormatError for whatever tifffile raises, or logs as damage, in this thread."""
     complaints = _Complaints()
-    messages, token = complaints.messages, _listener.set(complaints)
+    messages = complaints.messages
+    token = _listener.set(complaints)
     try:
         yield
     except Exception as error:  # a parser fed bad bytes can raise anything
@@ -76,7 +78,9 @@ def damage_as_errors() -> Iterator[None]:
 
 def check_page_chain(tiff: Any) -> None:
     """tifffile would follow pages that lead in a circle for ever. Other faults it finds itself."""
-    form, file, seen = tiff.tiff, tiff.filehandle, set()
+    form = tiff.tiff
+    file = tiff.filehandle
+    seen = set()
     offset = tiff.pages.first.offset
     with suppress(struct.error):
         while 0 < offset < file.size:
@@ -108,7 +112,8 @@ def check_plane_count(tiff: Any) -> None:
 def _check_ome_planes(tiff: Any) -> None:
     """Each file of a set has an entry, and holds about as many pages as this one."""
     with suppress(ElementTree.ParseError):  # which tifffile reports itself
-        root, planes = ElementTree.fromstring(tiff.ome_metadata), 0
+        root = ElementTree.fromstring(tiff.ome_metadata)
+        planes = 0
         for pixels in root.findall("{*}Image/{*}Pixels"):
             counts = (
                 abs(int(one.get("PlaneCount") or one.get("NumPlanes") or 0))

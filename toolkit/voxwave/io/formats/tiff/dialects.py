@@ -39,7 +39,8 @@ class Geometry(NamedTuple):
 
 
 def geometry_of(description: Description) -> Geometry:
-    names, shape = description.names, (1, 1, *description.shape)
+    names = description.names
+    shape = (1, 1, *description.shape)
     if names.endswith("yxs") and 1 < shape[-1] < 2**16:
         return Geometry(2, False, shape[-1], (math.prod(shape[:-3]), *shape[-3:]))
     if names.endswith("syx") and 1 < shape[-3] < 2**16:
@@ -69,7 +70,8 @@ def _tifffile_options(
     description: Description, target: Target, data_bytes: int, compressed: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments of ``TiffWriter`` and of its ``write``."""
-    geometry, big = geometry_of(description), not fits_classic(description, data_bytes)
+    geometry = geometry_of(description)
+    big = not fits_classic(description, data_bytes)
     dialect, _ = choose_dialect(description, target, needs_bigtiff=big and compressed)
     page = {
         "dtype": description.dtype,
@@ -93,7 +95,8 @@ def _colour(description: Description, geometry: Geometry) -> dict[str, Any]:
         photometric = tags.RGB if samples in (3, 4) else tags.MIN_IS_BLACK
     colours = {tags.RGB: 3, tags.CMYK: 4}.get(photometric, 1)
     if colours > samples:
-        photometric, colours = tags.MIN_IS_BLACK, 1
+        photometric = tags.MIN_IS_BLACK
+        colours = 1
     if samples == 1:
         return {"photometric": photometric}
     extra = metadata.extra_samples
@@ -111,7 +114,8 @@ def _plain(description: Description) -> dict[str, Any]:
 
 
 def _imagej(description: Description) -> dict[str, Any]:
-    metadata, spacing = description.metadata, description.named_spacing
+    metadata = description.metadata
+    spacing = description.named_spacing
     fields: dict[str, Any] = {"axes": description.names.upper()}
     options: dict[str, Any] = {"shape": description.shape, "metadata": fields}
     if x := spacing.get("x"):
@@ -124,7 +128,8 @@ def _imagej(description: Description) -> dict[str, Any]:
     if names := metadata.channel_names:
         planes = geometry_of(description).pages_shape[0]
         fields["Labels"] = list(names) * (planes // len(names))
-    dtype, extras = description.dtype, extras_of(description)
+    dtype = description.dtype
+    extras = extras_of(description)
     tables = [
         np.frombuffer(lut, np.uint8).reshape(3, 256)
         for lut in _of_each_channel(description, metadata.channel_luts)
@@ -135,14 +140,16 @@ def _imagej(description: Description) -> dict[str, Any]:
     if len(tables) == 1 and dtype != np.int16 and metadata.photometric != tags.MIN_IS_WHITE:
         photometric = tags.PALETTE if dtype == np.uint8 else tags.MIN_IS_BLACK
         options |= {"colormap": tables[0].astype(np.uint16) << 8, "photometric": photometric}
-    if (mode := extras.imagej_mode or (tables[1:] and "composite")) and "c" in description.names:
+    if (
+        mode := extras.imagej_mode or (len(tables) > 1 and "composite")
+    ) and "c" in description.names:
         fields["mode"] = mode
     if ranges := _of_each_channel(description, metadata.channel_ranges):
         # ImageJ holds signed integers moved up.
         ends = tuple(
             end + (SIGNED_SHIFT if dtype == np.int16 else 0) for pair in ranges for end in pair
         )
-        fields |= {"min": ends[0], "max": ends[1]} | ({"Ranges": ends} if ranges[1:] else {})
+        fields |= {"min": ends[0], "max": ends[1]} | ({"Ranges": ends} if len(ranges) > 1 else {})
     if len(metadata.scalings) == 1 and dtype.kind == "u":
         fields |= {
             "cf": 0,

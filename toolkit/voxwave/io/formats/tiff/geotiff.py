@@ -14,7 +14,8 @@ from voxwave.io.formats.tiff import tags
 from voxwave.io.formats.tiff.placement import Placement
 from voxwave.io.views.declared import numbers_among
 
-_ITEM, _FIELD = re.compile(r"<Item\s([^<>]*)>([^<]*)<"), re.compile(r'(\w+)="([^"]*)"')
+_ITEM = re.compile(r"<Item\s([^<>]*)>([^<]*)<")
+_FIELD = re.compile(r'(\w+)="([^"]*)"')
 
 
 def placement_of(keyframe: Any) -> Placement | None:

@@ -14,7 +14,8 @@ from voxwave.io.views.declared import scalings_of
 
 #: ImageJ has no signed integers. It adds this to each, and calibrates it away again.
 SIGNED_SHIFT = 32768
-_STRAIGHT_LINE, _NO_FUNCTION = 0, 20
+_STRAIGHT_LINE = 0
+_NO_FUNCTION = 20
 
 
 def spacings_of(fields: dict[str, Any], keyframe: Any) -> dict[str, Quantity | None]:
@@ -75,7 +76,8 @@ def with_channels(
         if is_range
         else []
     )
-    mode, info = fields.get("mode"), fields.get("Info")
+    mode = fields.get("mode")
+    info = fields.get("Info")
     extras = metadata.extras._replace(
         dialect="imagej",
         imagej_mode=mode if mode in ("composite", "color", "grayscale") else None,
@@ -94,7 +96,8 @@ def calibration(fields: dict[str, Any]) -> tuple[Scaling, ...] | None:
     """Return it as a scale and an offset; or None if it is no straight line."""
     if fields.get("cf") in (None, _NO_FUNCTION):
         return ()
-    offset, scale = fields.get("c0"), fields.get("c1")
+    offset = fields.get("c0")
+    scale = fields.get("c1")
     is_line = fields["cf"] == _STRAIGHT_LINE and all(
         isinstance(number, int | float) and math.isfinite(number) for number in (offset, scale)
     )

@@ -15,7 +15,8 @@ from voxwave.core.units import Quantity, declared_spacing
 from voxwave.io.formats.tiff import scanimage
 
 Spacings = dict[str, Quantity | None]
-_TITAN_TAG, _XMP_TAG = 34683, 700
+_TITAN_TAG = 34683
+_XMP_TAG = 700
 
 
 def _length(size: Any, unit: Any) -> Quantity | None:

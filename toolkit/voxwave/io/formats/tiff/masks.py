@@ -58,7 +58,8 @@ class _MaskedByFile(Masked):
     """The file holds one mask for all bands, or one for each."""
 
     def __init__(self, base: Source, mask: Source, plane: list[int], path: str) -> None:
-        own, names = base.description, mask.description.names
+        own = base.description
+        names = mask.description.names
         letters = {"y": plane[0], "x": plane[-1], "s": own.names.find("s")}
         axes = [letters.get(name, -1) for name in names]
         if -1 in axes or mask.description.shape != tuple(own.shape[axis] for axis in axes):
@@ -95,7 +96,8 @@ class _OtherColours(View):
     def __init__(self, base: Source, colour: list[float]) -> None:
         super().__init__(base)
         own = base.description
-        self._colour, self._axis = colour, own.names.index("s")
+        self._colour = colour
+        self._axis = own.names.index("s")
         kept = [axis for axis in range(len(own.shape)) if axis != self._axis]
         self.description = replace(own.transposed(kept), dtype=np.dtype(bool))
         self.grain = tuple(base.grain[axis] for axis in kept)

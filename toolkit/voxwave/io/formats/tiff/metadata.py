@@ -21,14 +21,16 @@ from voxwave.io.formats.tiff.resolution import resolution_spacings
 
 
 def describe(tiff: Any, series: Any) -> Description:
-    keyframe, shape = series.keyframe, tuple(map(int, series.shape))
+    keyframe = series.keyframe
+    shape = tuple(map(int, series.shape))
     if keyframe.dtype is None:
         raise FormatError(f"samples of {keyframe.bitspersample} bits in this form cannot be read")
     axes = "".join(
         label if label in ALL_UNLABELLED or label not in series.axes[:axis] else UNLABELLED
         for axis, label in enumerate(series.axes.upper())
     )
-    dtype, placement = np.dtype(series.dtype).newbyteorder("="), placement_of(keyframe)
+    dtype = np.dtype(series.dtype).newbyteorder("=")
+    placement = placement_of(keyframe)
     orientation = keyframe.tags.valueof(tags.ORIENTATION)
     metadata = Metadata(
         photometric=photometric_of(keyframe),
@@ -45,13 +47,12 @@ def describe(tiff: Any, series: Any) -> Description:
         spacings, metadata = _lsm(tiff.lsm_metadata or {}, metadata)
     if tiff.is_imagej:
         fields = tiff.imagej_metadata or {}
-        spacings, metadata = (
-            imagej.spacings_of(fields, keyframe),
-            imagej.with_channels(metadata, fields, channels, dtype == np.int16),
-        )
+        spacings = imagej.spacings_of(fields, keyframe)
+        metadata = imagej.with_channels(metadata, fields, channels, dtype == np.int16)
     pixels = ome.pixels_of(tiff, series) if tiff.is_ome else None
     if pixels is not None:
-        spacings, metadata = spacings | ome.spacings_of(pixels), ome.with_channels(metadata, pixels)
+        spacings = spacings | ome.spacings_of(pixels)
+        metadata = ome.with_channels(metadata, pixels)
     if channels == 1 and not metadata.channel_luts:
         metadata = replace(metadata, channel_luts=display_table(tiff, series))
     if (

@@ -32,7 +32,8 @@ def spelled(step: Quantity) -> tuple[float, str]:
 
 def quantity(size: Any, unit: str, measures: str) -> Quantity | None:
     """A prefix's case matters here: Mm is a thousand kilometres."""
-    prefix, base = unit[:-1], unit[-1:]
+    prefix = unit[:-1]
+    base = unit[-1:]
     if unit in _METRES or (
         base in ("m", "s") and prefix in _POWERS and not _COMMON.fullmatch(unit)
     ):

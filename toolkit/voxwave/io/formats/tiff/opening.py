@@ -26,7 +26,8 @@ from voxwave.io.views.base import Paletted
 
 
 def open_tiff(reading: Reading) -> Source:
-    file, path = reading.file, reading.path
+    file = reading.file
+    path = reading.path
     with ExitStack() as cleanup:
         with damage_as_errors():
             # With a path, tifffile can find the other files of a set.
@@ -42,7 +43,8 @@ def open_tiff(reading: Reading) -> Source:
 def _opened_series(reading: Reading, tiff: Any) -> Source:
     options = reading.options
     series, key, contents = _choose_series([*tiff.series, *_all_pages(tiff)], options.select)
-    keyframe, notes = series.keyframe, list[str]()
+    keyframe = series.keyframe
+    notes = list[str]()
     if series.kind == "bif" and options.select is None and has_overlapping_tiles(tiff, keyframe):
         raise FormatError(
             "its tiles overlap, and voxwave does not stitch them; convert it with bioformats2raw, "
@@ -52,7 +54,8 @@ def _opened_series(reading: Reading, tiff: Any) -> Source:
         series, notes = scanimage.sorted_series(tiff, series)
     source: Source = TiffSource(reading.file, tiff, series, reading.cache)
     if len(contents) > 1:
-        source.contents, source.selected = contents, key
+        source.contents = contents
+        source.selected = key
     source.warnings = (*notes, *colour_warnings(keyframe))
     if tiff.is_imagej:
         source.warnings += _assumed_z_step(source, tiff, keyframe, options)
@@ -99,7 +102,8 @@ def _all_pages(tiff: Any) -> list[Any]:
     planes = [page for page in pages if (page.shape, page.dtype) == (first.shape, first.dtype)]
     if len(planes) <= tiff.series[0].size // first.size:
         return []
-    shape, axes = (len(planes), *first.shape), UNLABELLED + first.axes
+    shape = (len(planes), *first.shape)
+    axes = UNLABELLED + first.axes
     return [tifffile.TiffPageSeries(planes, shape, first.dtype, axes, kind="generic")]
 
 
@@ -132,7 +136,8 @@ def _appended(planes: list[Any]) -> Any:
     first = planes[0]
     if len(first) != 1 or first.size != first.keyframe.size:
         return None
-    pages, shape = [one[0] for one in planes], (len(planes), *first.keyframe.shape)
+    pages = [one[0] for one in planes]
+    shape = (len(planes), *first.keyframe.shape)
     return tifffile.TiffPageSeries(
         pages, shape, first.dtype, UNLABELLED + first.keyframe.axes, kind="generic"
     )

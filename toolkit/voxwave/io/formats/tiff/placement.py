@@ -13,11 +13,24 @@ from voxwave.core.description import Description
 from voxwave.core.units import Quantity
 
 # GeoKeys, and some of their values.
-_MODEL, _RASTER_TYPE, _GEOGRAPHIC_CODE, _ANGULAR_UNIT = 1024, 1025, 2048, 2054
-_PROJECTED_CODE, _PROJECTION, _METHOD, _LINEAR_UNIT, _FIRST_VERTICAL = 3072, 3074, 3075, 3076, 4096
-_IS_GEOGRAPHIC, _IS_POINT, _USER_DEFINED = 2, 2, 32767
-_METRE, _FOOT, _SURVEY_FOOT, _DEGREE = 9001, 9002, 9003, 9102
-_IN_DIRECTORY, _IN_DOUBLES = 0, 34736
+_MODEL = 1024
+_RASTER_TYPE = 1025
+_GEOGRAPHIC_CODE = 2048
+_ANGULAR_UNIT = 2054
+_PROJECTED_CODE = 3072
+_PROJECTION = 3074
+_METHOD = 3075
+_LINEAR_UNIT = 3076
+_FIRST_VERTICAL = 4096
+_IS_GEOGRAPHIC = 2
+_IS_POINT = 2
+_USER_DEFINED = 32767
+_METRE = 9001
+_FOOT = 9002
+_SURVEY_FOOT = 9003
+_DEGREE = 9102
+_IN_DIRECTORY = 0
+_IN_DOUBLES = 34736
 _METRES_IN_SURVEY_FOOT = 1200 / 3937
 
 
@@ -108,7 +121,9 @@ class Placement:
 
     def grids(self) -> dict[str, Grid]:
         """Return those of x and y. Unless it is aligned, they count from its first pixel."""
-        (factor, unit), matrix, reference = self.unit, self.matrix, MapReference(self)
+        factor, unit = self.unit
+        matrix = self.matrix
+        reference = MapReference(self)
         if matrix and self.is_aligned:
             lines = {"x": (matrix[0], matrix[3]), "y": (matrix[5], matrix[7])}
             return {
@@ -130,9 +145,13 @@ class Placement:
         if x == y == (0, 1):
             return self
         left, top = (start + self.centre * (1 - step) for start, step in (x, y))
-        scale, points, matrix = self.pixel_scale, self.tiepoints, self.transformation
+        scale = self.pixel_scale
+        points = self.tiepoints
+        matrix = self.transformation
         if scale and points and min(x[1], y[1]) < 0:  # a pixel scale has no sign
-            scale, points, matrix = None, None, self.matrix
+            scale = None
+            points = None
+            matrix = self.matrix
         if points and scale and len(points) == 6:
             i, j, k, east, north, height = points
             points = (0, 0, k, east + (left - i) * scale[0], north - (top - j) * scale[1], height)

@@ -37,12 +37,14 @@ def with_planes(description: Description, pixels: Element) -> Description:
 
 def _recorded(planes: list[Element], name: str, count: int, step: Quantity | None) -> Column | None:
     """Return what the first plane at each index says, in the unit of the axis's step."""
-    field, measures = _FIELDS[name], "time" if name == "t" else "length"
+    field = _FIELDS[name]
+    measures = "time" if name == "t" else "length"
     first: dict[str, Element] = {}
     for plane in sorted(planes, key=_place):
         if field in plane.attrib:
             first.setdefault(plane.get(f"The{name.upper()}", "0"), plane)
-    values, unit = [], step.unit if step else ""
+    values = []
+    unit = step.unit if step else ""
     for index in range(count):
         found = first.get(str(index))
         if found is None:
@@ -67,12 +69,15 @@ def _place(plane: Element) -> list[tuple[int, str]]:
 
 
 def _times(axis: Axis, times: Column) -> Coordinate | None:
-    values, nominal = times.values, axis.spacing
+    values = times.values
+    nominal = axis.spacing
     if not times.mean_step or (np.diff(values) <= 0).any():  # placeholders
         return axis.coordinate
     if not times.is_even:
         return replace(times, assumed_step=nominal)
-    start, measured, last = float(values[0]), times.mean_step, len(values) - 1
+    start = float(values[0])
+    measured = times.mean_step
+    last = len(values) - 1
     # Each file counts from its own start, so the times say nothing about another file.
     if nominal and abs(measured / nominal.value - 1) * last <= _JITTER:
         return Grid(nominal.value, times.unit, start)
@@ -111,7 +116,8 @@ def plane_fields(description: Description) -> dict[str, list[Any]]:
 
 def _to_record(axis: Axis, name: str, length: int) -> Column | None:
     """Return the positions that OME has a place for, unless the spacing says as much."""
-    own, positions = axis.coordinate, axis.positions(length)
+    own = axis.coordinate
+    positions = axis.positions(length)
     if name not in _FIELDS or positions is None or not positions.unit or positions.calendar:
         return None
     if Quantity(1, positions.unit).measures != ("time" if name == "t" else "length"):

@@ -26,7 +26,9 @@ from voxwave.system.session import cores
 _PAGE_DIMENSIONS = 5
 # Segments go to the threads in batches, so that their list stays short however many there are.
 _BATCH = 4096
-_BAND_BYTES_A_CORE, _LEAST_BAND_BYTES, _MOST_BAND_BYTES = 2**16, 2**18, 2**20
+_BAND_BYTES_A_CORE = 2**16
+_LEAST_BAND_BYTES = 2**18
+_MOST_BAND_BYTES = 2**20
 # By the code of a compression: none, LZW, Deflate twice, and PackBits.
 _MOST_EXPANSION = {1: 1, 5: 2**12, 8: 1032, 32946: 1032, 32773: 64}
 
@@ -55,10 +57,13 @@ class TiffSource(Source):
     format = TIFF
 
     def __init__(self, file: IO[bytes], tiff: Any, series: Any, cache: SegmentCache) -> None:
-        self._file, self._tiff, self._cache = file, tiff, cache
+        self._file = file
+        self._tiff = tiff
+        self._cache = cache
         self._identity = object()
         self.description = describe(tiff, series)
-        shape, keyframe = self.description.shape, series.keyframe
+        shape = self.description.shape
+        keyframe = series.keyframe
         if not self.description.size:
             raise damaged("its image is empty")
         self.grain = (1,) * len(shape)
@@ -96,10 +101,12 @@ class TiffSource(Source):
     def _checked(self, page: Any) -> _Page:
         if page is None:
             raise damaged("some of its planes are missing")
-        keyframe, handle = page.keyframe, page.parent.filehandle
+        keyframe = page.keyframe
+        handle = page.parent.filehandle
         if tuple(keyframe.shaped) != self._page_shape:
             raise damaged("its planes differ in shape")
-        offsets, sizes = page.dataoffsets, page.databytecounts
+        offsets = page.dataoffsets
+        sizes = page.databytecounts
         is_raw = page.is_final and not self._transform and page.dtype == self.description.dtype
         is_raw = is_raw and page.parent.byteorder == self._tiff.byteorder
         ends = [offsets[0] + page.nbytes] if is_raw else map(sum, zip(offsets, sizes, strict=True))

@@ -6,7 +6,8 @@ from typing import Any
 from voxwave.core.units import Quantity, declared_spacing
 from voxwave.io.formats.tiff import tags
 
-_INCH, _CENTIMETRE = 2, 3
+_INCH = 2
+_CENTIMETRE = 3
 _MICRONS_IN_UNIT = {_INCH: 25400, _CENTIMETRE: 10000, 4: 1000, 5: 1}
 #: What programs write when they know no resolution, whatever the unit.
 _PLACEHOLDERS = (1, 72, 96, 72 / 2.54, 96 / 2.54)

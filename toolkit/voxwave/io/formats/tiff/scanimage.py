@@ -48,9 +48,12 @@ def sorted_series(tiff: Any, series: Any) -> tuple[Any, list[str]]:
     settings = _Settings(tiff)
     if (saved := settings("channelSave", "channelsSave")) is None:
         return series, []
-    channels, slices, pages = int(np.size(saved)), settings.slices, list(series)
+    channels = int(np.size(saved))
+    slices = settings.slices
+    pages = list(series)
     is_fast = bool(settings("hFastZ.enable", "fastZEnable"))
-    frames, flyback = settings("framesPerSlice", "acqNumFrames", usual=1), 0
+    frames = settings("framesPerSlice", "acqNumFrames", usual=1)
+    flyback = 0
     frames = (
         frames // max(settings("logAverageFactor", "acqNumAveragedFrames", usual=1), 1)
         if math.isfinite(frames)
@@ -65,7 +68,8 @@ def sorted_series(tiff: Any, series: Any) -> tuple[Any, list[str]]:
         )
         flyback = flyback if with_flyback is None else max(with_flyback - slices * frames, 0)
     frames = max(int(frames), 1) if slices > 1 else 1
-    used, notes = slices * frames * channels, []
+    used = slices * frames * channels
+    notes = []
     each = used + int(flyback) * channels
     if len(pages) < used:  # a stack that was stopped
         slices = len(pages) // (frames * channels)
@@ -86,7 +90,8 @@ def sorted_series(tiff: Any, series: Any) -> tuple[Any, list[str]]:
 
 
 def spacings(tiff: Any, page: Any) -> dict[str, Quantity | None]:
-    settings, found = _Settings(tiff), {}
+    settings = _Settings(tiff)
+    found = {}
     steps = np.unique(np.abs(np.diff(np.ravel(settings("hStackManager.zs", usual=[])))).round(6))
     step = (
         steps[0]

@@ -11,7 +11,8 @@ from voxwave.io.plain_array import read_exactly
 
 # LZW, Deflate twice, and zstd.
 _PLAIN_CODECS = (5, 8, 32946, 50000)
-_NO_PREDICTOR, _DIFFERENCES = 1, 2
+_NO_PREDICTOR = 1
+_DIFFERENCES = 2
 
 
 def decode_plain_strips(
@@ -21,8 +22,10 @@ def decode_plain_strips(
 
     None leaves anything unusual, and all damage, to tifffile.
     """
-    dtype, (_, depth, length, width, samples) = keyframe.dtype, keyframe.shaped
-    start, stop = places[0][0], sum(places[-1])
+    dtype = keyframe.dtype
+    _, depth, length, width, samples = keyframe.shaped
+    start = places[0][0]
+    stop = sum(places[-1])
     if (
         keyframe.is_tiled
         or depth > 1
@@ -41,7 +44,8 @@ def decode_plain_strips(
     rows = min(keyframe.rowsperstrip or length, length)
     band = np.empty((min(rows * len(places), length - first * rows), width, samples), dtype)
     read_exactly(fd, encoded := np.empty(stop - start, np.uint8).data, start)
-    decoded, step = band.reshape(-1).view(np.uint8).data, rows * band[0].nbytes
+    decoded = band.reshape(-1).view(np.uint8).data
+    step = rows * band[0].nbytes
     try:
         decode = tifffile.TIFF.DECOMPRESSORS[keyframe.compression]
         for number, (offset, size) in enumerate(places):

@@ -23,7 +23,13 @@ GEOTIFF = {
     "ascii_params": (34737, "s"),
 }
 
-MIN_IS_WHITE, MIN_IS_BLACK, RGB, PALETTE, CMYK, YCBCR, CIELAB = 0, 1, 2, 3, 5, 6, 8
+MIN_IS_WHITE = 0
+MIN_IS_BLACK = 1
+RGB = 2
+PALETTE = 3
+CMYK = 5
+YCBCR = 6
+CIELAB = 8
 
 
 def pixel_size(keyframe: Any, tag: int) -> float:

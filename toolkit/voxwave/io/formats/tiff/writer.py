@@ -26,7 +26,8 @@ _SMALL_BYTES = 2**26
 def tiff_sink(
     destination: Destination, target: Target, description: Description, compress: str
 ) -> Sink:
-    dtype, shape = description.dtype, description.shape
+    dtype = description.dtype
+    shape = description.shape
     if dtype.kind not in "biufc" or dtype.char in "gG":
         raise FormatError(f"a TIFF cannot hold {dtype}; write an NPY file")
     if not description.size or not shape or max(shape[-2:]) >= 2**32:
@@ -46,7 +47,9 @@ def tiff_sink(
 
 class _Reordering(Sink):
     def __init__(self, sink: Sink, order: tuple[int, ...]) -> None:
-        self._sink, self._order, self.is_parallel = sink, order, sink.is_parallel
+        self._sink = sink
+        self._order = order
+        self.is_parallel = sink.is_parallel
 
     def write(self, box: Box, data: HostArray) -> None:
         self._sink.write(tuple(box[axis] for axis in self._order), data.transpose(self._order))
@@ -59,7 +62,9 @@ class _Reordering(Sink):
 
 
 def _plain_sink(destination: Destination, target: Target, description: Description) -> Sink:
-    fd, key, size = destination.file.fileno(), (description, target), description.nbytes
+    fd = destination.file.fileno()
+    key = (description, target)
+    size = description.nbytes
     if frame := _last_frame.get(key):
         offset = len(frame[0])
         write_exactly(fd, memoryview(frame[0]), 0)

@@ -26,7 +26,9 @@ class SoundFormat(Format):
 
 
 class _Wav(SoundFormat):
-    name, title, extensions = "wav", "a WAV file", (".wav",)
+    name = "wav"
+    title = "a WAV file"
+    extensions = (".wav",)
 
     def recognises(self, start: bytes) -> bool:
         return bool(re.match(rb"(?s)(RIFF|RIFX|RF64|BW64)....WAVE", start))

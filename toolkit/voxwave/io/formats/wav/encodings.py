@@ -6,7 +6,11 @@ import numpy as np
 
 from voxwave.core.inputs import HostArray
 
-PCM, FLOAT, A_LAW, MU_LAW, EXTENSIBLE = 1, 3, 6, 7, 0xFFFE
+PCM = 1
+FLOAT = 3
+A_LAW = 6
+MU_LAW = 7
+EXTENSIBLE = 0xFFFE
 #: What follows the format's code in the GUID of an extensible header.
 GUID_TAIL = bytes.fromhex("000000001000800000aa00389b71")
 #: In place of a size that is unknown, or that the ds64 chunk of an RF64 file gives.
@@ -33,7 +37,8 @@ ENCODINGS = {
 def expanded(code: int) -> HostArray:
     """The 16-bit sample that each byte of µ-law or A-law stands for, by ITU-T G.711."""
     bits = np.arange(256) ^ (0xFF if code == MU_LAW else 0xD5)
-    exponent, mantissa = bits >> 4 & 7, 2 * (bits & 15) + 1
+    exponent = bits >> 4 & 7
+    mantissa = 2 * (bits & 15) + 1
     if code == MU_LAW:
         size = 4 * ((mantissa + 32 << exponent) - 33)
     else:

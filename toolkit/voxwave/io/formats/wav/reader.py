@@ -33,13 +33,15 @@ _MOST_CHUNKS = 1000
 
 class WavSource(Source):
     def __init__(self, file: IO[bytes], wav: Format) -> None:
-        self._file, self.format = file, wav
+        self._file = file
+        self.format = wav
         self._order = ">" if os.pread(file.fileno(), 4, 0) == b"RIFX" else "<"
         header, self._offset, size = self._find_chunks()
         if len(header) < 16:
             raise FormatError("the WAV file is damaged: it does not describe its samples")
         code, channels, rate, _, frame, bits = struct.unpack(self._order + "HHIIHH", header[:16])
-        speakers, valid = 0, bits
+        speakers = 0
+        valid = bits
         if code == EXTENSIBLE and len(header) >= 28:
             valid, speakers, code = struct.unpack(self._order + "HII", header[18:28])
         if not channels or not rate or frame % channels:
@@ -53,7 +55,9 @@ class WavSource(Source):
                 f"the sound is stored in format {code:#x} with {bits} bits; "
                 "convert it to PCM of 8 to 32 bits, or to float"
             )
-        self._encoding, self._channels, self._frame = ENCODINGS[name], channels, frame
+        self._encoding = ENCODINGS[name]
+        self._channels = channels
+        self._frame = frame
         present = os.fstat(file.fileno()).st_size - self._offset
         if self._is_open_ended(size, present):
             size = present
@@ -86,7 +90,10 @@ class WavSource(Source):
 
     def _find_chunks(self) -> tuple[bytes, int, int]:
         """The format chunk, and the offset and declared size of the samples."""
-        fd, offset, header, long_size = self._file.fileno(), 12, b"", None
+        fd = self._file.fileno()
+        offset = 12
+        header = b""
+        long_size = None
         data: tuple[int, int] | None = None
         for _ in range(_MOST_CHUNKS):
             start = os.pread(fd, 48, offset)
@@ -130,7 +137,7 @@ class WavSource(Source):
         return raw.view(self._order + self._encoding.dtype).reshape(len(frames), self._channels)
 
     def read(self, box: Box, out: HostArray) -> None:
-        channels = slice(box[1].start, box[1].stop) if box[1:] else 0
+        channels = slice(box[1].start, box[1].stop) if len(box) > 1 else 0
         length = max(1, SCRATCH_BYTES // self._frame)
         for start in range(0, len(box[0]), length):
             stored = self._stored(box[0][start : start + length])[:, channels]

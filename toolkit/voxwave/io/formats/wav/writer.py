@@ -42,8 +42,9 @@ def holds_sound(description: Description) -> bool:
 
 
 def _rate(description: Description) -> float:
-    shape, coordinate = description.shape, description.coordinate(0)
-    if description.dtype.kind not in "biuf" or not shape or shape[2:] or 0 in shape[1:]:
+    shape = description.shape
+    coordinate = description.coordinate(0)
+    if description.dtype.kind not in "biuf" or not shape or len(shape) > 2 or 0 in shape[1:]:
         raise FormatError(
             f"a WAV file holds real samples as (time,) or (time, channel), not "
             f"{description.dtype} of shape {shape}; write .npy or .csv"
@@ -83,7 +84,8 @@ def encoding_of(description: Description) -> str:
 
 def _level(description: Description) -> tuple[float, float]:
     """Return the values of silence and of the distance from there to full scale."""
-    metadata, dtype = description.metadata, description.dtype
+    metadata = description.metadata
+    dtype = description.dtype
     if dtype.kind == "f" and metadata.encoding:
         return 0, 1
     # Filtered integers are as loud as they were before.
@@ -99,7 +101,8 @@ class WavSink(Sink):
         self, fd: int, description: Description, only: Collection[str] = ENCODINGS
     ) -> None:
         """An encoding that is not among ``only`` becomes 24 bits."""
-        rate, metadata = _rate(description), description.metadata
+        rate = _rate(description)
+        metadata = description.metadata
         frames, channels = (*description.shape, 1)[:2]
         name = encoding_of(description)
         self._is_narrowed = name not in only
@@ -118,7 +121,8 @@ class WavSink(Sink):
         self._samples = RawArray(
             fd, len(header), (frames, channels, encoding.width), np.dtype("u1")
         )
-        self._beyond = self._missing = 0
+        self._beyond = 0
+        self._missing = 0
         self._peak = 0.0
         self._lock = threading.Lock()
         if abs(rate - round(rate)) > 1e-6 * rate:
@@ -128,13 +132,15 @@ class WavSink(Sink):
 
     def write(self, box: Box, data: HostArray) -> None:
         box = (*box, range(1))[:2]
-        data, width = data.reshape(len(box[0]), len(box[1])), self._encoding.width
+        data = data.reshape(len(box[0]), len(box[1]))
+        width = self._encoding.width
         for slab in slabs(box, SCRATCH_BYTES // 8):
             stored = np.ascontiguousarray(self._encoded(data[index_of(slab, box)]))
             self._samples.write((*slab, range(width)), stored[..., None].view("u1")[..., :width])
 
     def _encoded(self, values: HostArray) -> HostArray:
-        bits, dtype = 8 * self._encoding.width, np.dtype("<" + self._encoding.dtype)
+        bits = 8 * self._encoding.width
+        dtype = np.dtype("<" + self._encoding.dtype)
         if values.dtype == dtype and self._encoding.code == PCM and bits != 24:
             return values
         with np.errstate(all="ignore"):
@@ -142,7 +148,8 @@ class WavSink(Sink):
                 values = (values.astype(np.float64) - self._silence) / self._full_scale
             peak = float(np.abs(values).max(initial=0)) if self._loses_bits else 0.0
             if self._encoding.code == FLOAT:
-                beyond, missing = np.count_nonzero(np.abs(values) > 1), 0
+                beyond = np.count_nonzero(np.abs(values) > 1)
+                missing = 0
             else:
                 unsigned = dtype.kind == "u"
                 low = 0 if unsigned else -(2 ** (bits - 1))
@@ -186,7 +193,8 @@ def _header(encoding: Encoding, frames: int, channels: int, rate: int, speakers:
     def chunk(name: bytes, content: bytes) -> bytes:
         return name + struct.pack("<I", len(content)) + content
 
-    frame, bits = channels * encoding.width, 8 * encoding.width
+    frame = channels * encoding.width
+    bits = 8 * encoding.width
     # Without a mask of speakers the plain header says as much, and more programs read it.
     code = EXTENSIBLE if speakers else encoding.code
     fields = struct.pack("<HHIIHH", code, channels, rate, min(rate * frame, NO_SIZE), frame, bits)

@@ -12,9 +12,13 @@ if TYPE_CHECKING:
 
 
 class _Zarr(StoreFormat):
-    name, title, extensions = "zarr", "a Zarr store", (".zarr",)
-    compressions, documents = ("zlib", "zstd"), nodes.DOCUMENTS
-    holds_nodata = holds_rate = True
+    name = "zarr"
+    title = "a Zarr store"
+    extensions = (".zarr",)
+    compressions = ("zlib", "zstd")
+    documents = nodes.DOCUMENTS
+    holds_nodata = True
+    holds_rate = True
 
     def is_valid(self, path: str) -> bool:
         return nodes.is_store(path)

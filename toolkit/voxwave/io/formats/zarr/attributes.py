@@ -66,7 +66,8 @@ def dimension_names(description: Description, order: tuple[int, ...]) -> list[st
 
 def is_dataset(description: Description, levels: int) -> bool:
     """Return whether it has names or positions that call for a group as xarray writes it."""
-    axes, has_name = description.dimensions, bool(description.metadata.name)
+    axes = description.dimensions
+    has_name = bool(description.metadata.name)
     if stored_order(description) is None:
         return has_name or any(axis.name or isinstance(axis.coordinate, Column) for axis in axes)
     # xarray cannot open a pyramid, whose levels differ in length on axes of one name.
@@ -101,7 +102,9 @@ def own_attributes(description: Description, order: tuple[int, ...]) -> dict[str
 def image_attributes(
     description: Description, order: tuple[int, ...], paths: list[str], takes_means: bool
 ) -> dict[str, Any]:
-    axes, scale, shift = [], [], []
+    axes = []
+    scale = []
+    shift = []
     for axis, name in zip(order, dimension_names(description, order), strict=True):
         kind = "space" if name in "zyx" else {"t": "time", "c": "channel"}.get(name, "custom")
         step = description.spacing[axis]
@@ -148,7 +151,8 @@ def channel_attributes(
     description: Description, sampled: Callable[[int], tuple[float, float]]
 ) -> list[dict[str, Any]]:
     """For ``omero``; empty if there is nothing to say. ``sampled`` gives a channel's range."""
-    metadata, dtype = description.metadata, description.dtype
+    metadata = description.metadata
+    dtype = description.dtype
     count = description.shape[description.axes.index("C")] if "C" in description.axes else 1
     names = metadata.channel_names if len(metadata.channel_names) == count else ()
     tables = metadata.channel_luts if len(metadata.channel_luts) == count else ()
@@ -224,14 +228,16 @@ def _with_names(
 def _from_ome(
     bare: Description, array: Node, image: Node, level: int, warnings: list[str]
 ) -> Description:
-    multiscale, count = image.ome["multiscales"][0], len(bare.shape)
+    multiscale = image.ome["multiscales"][0]
+    count = len(bare.shape)
     # Before 0.4 an axis was a name, and before 0.3 there were always these five.
     has_systems = "coordinateSystems" in multiscale
     axes = _intrinsic_axes(multiscale, level) if has_systems else multiscale.get("axes")
     axes = axes or list("tczyx"[-count:])
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in axes]
     # A program that turns an array, or takes a plane of it, changes only the array's own names.
-    listed, names = [axis["name"] for axis in axes], array.dimensions
+    listed = [axis["name"] for axis in axes]
+    names = array.dimensions
     is_named = isinstance(names, list) and len(set(names) & set(listed)) == len(names) == count
     places = [listed.index(name) for name in names] if is_named else range(len(listed))
     if len(places) != count:
@@ -246,7 +252,8 @@ def _from_ome(
         named.append(Axis(letter, name=str(one["name"]) if is_other else ""))
     labels = "".join(axis.letter for axis in with_letters(named))
 
-    scale, shift = [1.0] * count, [0.0] * count
+    scale = [1.0] * count
+    shift = [0.0] * count
     # With systems, the image's own transformations lead to other ones.
     for holder in multiscale["datasets"][level], {} if has_systems else multiscale:
         for transform in _transforms(holder.get("coordinateTransformations")):
@@ -255,8 +262,10 @@ def _from_ome(
                 offset = (
                     float(transform["translation"][place]) if "translation" in transform else 0.0
                 )
-                scale[axis], shift[axis] = scale[axis] * factor, shift[axis] * factor + offset
-    grids, unknown = [], []
+                scale[axis] = scale[axis] * factor
+                shift[axis] = shift[axis] * factor + offset
+    grids = []
+    unknown = []
     # A coarser level is moved by a part of a sample, even where the image has no position.
     is_placed = any(
         "translation" in transform

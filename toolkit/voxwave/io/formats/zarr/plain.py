@@ -66,12 +66,14 @@ class PlainArray(NamedTuple):
 
     @classmethod
     def _of_version_3(cls, document: dict[str, Any]) -> Self:
-        (layout, *compressors), grid = document["codecs"], document["chunk_grid"]
-        keys, dtype = document["chunk_key_encoding"], np.dtype(str(document["data_type"]))
+        layout, *compressors = document["codecs"]
+        grid = document["chunk_grid"]
+        keys = document["chunk_key_encoding"]
+        dtype = np.dtype(str(document["data_type"]))
         if (
             (layout["name"], grid["name"], dtype.name)
             != ("bytes", "regular", document["data_type"])
-            or compressors[1:]
+            or len(compressors) > 1
             or document.get("storage_transformers")
             or not {"fill_value"} <= document.keys() <= _KEYS
         ):
@@ -96,10 +98,8 @@ class PlainArray(NamedTuple):
 
         chunk = np.empty(self.chunks, self.stored)
         with suppress(Exception), open(path, "rb", 0) as file:
-            decode, target = (
-                getattr(imagecodecs, f"{self.codec}_decode"),
-                chunk.reshape(-1).view("u1"),
-            )
+            decode = getattr(imagecodecs, f"{self.codec}_decode")
+            target = chunk.reshape(-1).view("u1")
             if (
                 len(decode(file.read(), out=target))
                 == math.prod(self.chunks) * self.stored.itemsize

@@ -61,7 +61,8 @@ def open_store(
         contents = {level: root.child(level) for level in root.levels[:1]} | contents
     variables = _variables(contents)
     if root.is_array and select is None:
-        key, node = None, root
+        key = None
+        node = root
     elif select is None and (root.levels or len(contents) == 1 or len(variables) == 1):
         key = variables[0] if len(variables) == 1 and not root.levels else next(iter(contents))
         node = contents[key]
@@ -105,7 +106,8 @@ def _variable(group: str, cache: SegmentCache, name: str) -> StoredVariable | No
     node = read_node(os.path.join(group, name)) if is_within else None
     if node is None or not node.is_array:
         return None
-    shape, dimensions = node.document.get("shape"), node.dimensions or []
+    shape = node.document.get("shape")
+    dimensions = node.dimensions or []
     if not isinstance(shape, list) or len(dimensions) != len(shape):
         return None
 
@@ -164,7 +166,8 @@ def _selected(root: Node, select: str, contents: dict[str, Node]) -> tuple[str, 
 
 def _summary(node: Node) -> str:
     document = node.main_array().document
-    shape, dtype = document.get("shape"), document.get("data_type") or document.get("dtype")
+    shape = document.get("shape")
+    dtype = document.get("data_type") or document.get("dtype")
     return f"{format_shape(shape) if isinstance(shape, list) else 'damaged'} {dtype}"
 
 
@@ -191,10 +194,12 @@ class ZarrSource(Source):
         self._opened = time.time_ns()
         self.stamps = {f"{node.path}/{name}": stamp(f"{node.path}/{name}") for name in DOCUMENTS}
         _refuse_pickles(node)
-        self._node, self._path = node, node.path
+        self._node = node
+        self._path = node.path
         self._plain = plain = PlainArray.of(node.document)
         layout = plain or self._array
-        shape, chunks = tuple(layout.shape), tuple(map(int, layout.chunks))
+        shape = tuple(layout.shape)
+        chunks = tuple(map(int, layout.chunks))
         dtype = plain.stored if plain else np.dtype(self._array.dtype)
         if dtype.kind not in "biufcUS":
             raise FormatError(f"a Zarr array of {dtype} cannot be read; save numbers")
@@ -211,7 +216,9 @@ class ZarrSource(Source):
             else read_attributes(bare, node, image, level, lookup)
         )
         self._has_every_chunk = _has_every_chunk(node, image)
-        self.warnings, self._cache, self._token = tuple(notes), cache, object()
+        self.warnings = tuple(notes)
+        self._cache = cache
+        self._token = object()
         clipped = tuple(max(min(pair), 1) for pair in zip(chunks, shape, strict=True))
         self._raw = plain if plain and not plain.codec else None
         grouped = clipped if self._raw else _grouped(clipped, shape, dtype.itemsize)
@@ -251,7 +258,8 @@ class ZarrSource(Source):
 
     def _read_raw(self, array: PlainArray, box: Box, out: HostArray) -> bool:
         """A box within one chunk. False leaves a missing or damaged chunk to the package."""
-        chunks, dtype = array.chunks, array.stored
+        chunks = array.chunks
+        dtype = array.stored
         pairs = list(zip(self._stored(box), chunks, strict=True))
         key = array.key(tuple(span.start // n for span, n in pairs))
         part = tuple(range(span.start % n, span.start % n + len(span)) for span, n in pairs)
@@ -293,13 +301,13 @@ class ZarrSource(Source):
 
     def _decode_plain(self, array: PlainArray, stored: Box) -> HostArray | None:
         parts = list(cells(stored, array.chunks))
-        data = np.empty(shape_of(stored) if parts[1:] else 0, array.stored)
+        data = np.empty(shape_of(stored) if len(parts) > 1 else 0, array.stored)
         for part in parts:
             index = tuple(span.start // n for span, n in zip(part, array.chunks, strict=True))
             if (chunk := array.decode(self._watched(array.key(index)))) is None:
                 return None
             common = intersect(part, stored)
-            if not parts[1:]:
+            if len(parts) <= 1:
                 return np.asarray(chunk[index_of(common, part)])
             data[index_of(common, stored)] = chunk[index_of(common, part)]
         return data

@@ -18,7 +18,8 @@ _NUMBERS = {"name": "bytes", "configuration": {"endian": "little"}}
 
 def write_variable(group: str, variable: Variable) -> None:
     """Write it as one chunk."""
-    values, folder = variable.values, os.path.join(group, variable.name)
+    values = variable.values
+    folder = os.path.join(group, variable.name)
     is_text = values.dtype.kind == "U"
     grid = {"chunk_shape": [max(length, 1) for length in values.shape]}
     document = {
@@ -44,7 +45,8 @@ def read_uncompressed(node: Node) -> HostArray | None:
     """Return what ``write_variable`` wrote. None leaves any other array to the zarr package."""
     document = node.document
     with suppress(OSError, TypeError, ValueError, LookupError, struct.error):
-        shape, is_text = document["shape"], document["data_type"] == "string"
+        shape = document["shape"]
+        is_text = document["data_type"] == "string"
         is_one_chunk = document["chunk_grid"]["configuration"]["chunk_shape"] == shape
         if is_one_chunk and document["codecs"] == [_TEXT if is_text else _NUMBERS]:
             with open(_chunk_path(node.path, len(shape)), "rb") as chunk:

@@ -78,10 +78,8 @@ def create_store(
         return sink
     as_image = stored_order(description)
     order = as_image or tuple(range(len(chunks)))
-    array, own = (
-        StoredArray(path, path, description.shape, dtype, chunks, order, compress),
-        own_attributes(description, order),
-    )
+    array = StoredArray(path, path, description.shape, dtype, chunks, order, compress)
+    own = own_attributes(description, order)
     if not as_image:
         sink = _create_array(array, description, own)
         sink.warnings = (
@@ -89,7 +87,8 @@ def create_store(
             f"a plain Zarr array",
         )
         return sink
-    images, takes_means = levels.of(description), levels.takes_means(description)
+    images = levels.of(description)
+    takes_means = levels.takes_means(description)
     paths = [str(number) for number in range(len(images))]
     attributes = image_attributes(description, order, paths, takes_means) | own
     _write_node(path, _group(attributes))
@@ -129,7 +128,8 @@ def _create_array(
     attributes: dict[str, Any],
     names: tuple[str, ...] = (),
 ) -> "ZarrSink":
-    dtype, order = array.dtype, array.order
+    dtype = array.dtype
+    order = array.order
     order_of_bytes = {"configuration": {"endian": "little"}} if dtype.itemsize > 1 else {}
     grid = {"chunk_shape": [array.chunks[axis] for axis in order]}
     document = {
@@ -176,7 +176,9 @@ class ZarrSink(Sink):
     image: tuple[Description, dict[str, Any]] | None = None
 
     def __init__(self, array: StoredArray, is_shared: bool = False) -> None:
-        self.array, self._is_shared, self._lock = array, is_shared, threading.Lock()
+        self.array = array
+        self._is_shared = is_shared
+        self._lock = threading.Lock()
         #: By a chunk's box: its samples so far, and how many are missing.
         self._waiting: dict[Box, tuple[HostArray, list[int]]] = {}
 
@@ -227,7 +229,8 @@ class ZarrSink(Sink):
         """Of the chunk in the middle, and the first."""
         from voxwave.io.formats.zarr.reader import open_store
 
-        ends, array = [], self.array
+        ends = []
+        array = self.array
         with open_store(array.folder, None, SegmentCache()) as stored:
             axis = stored.description.axes.find("C")
             for share in 0, 0.5:
@@ -250,7 +253,8 @@ class ZarrSink(Sink):
         return ZarrSink, (self.array, True)
 
     def _empty_chunk(self, chunk: Box) -> tuple[HostArray, list[int]]:
-        array, inside = self.array, size_of(intersect(chunk, whole(self.array.shape)))
+        array = self.array
+        inside = size_of(intersect(chunk, whole(self.array.shape)))
         allocate = np.empty if inside == size_of(chunk) else np.zeros
         stored = allocate(
             [array.chunks[axis] for axis in array.order], array.dtype.newbyteorder("<")
@@ -260,10 +264,8 @@ class ZarrSink(Sink):
     def _store(self, chunk: Box, samples: HostArray) -> None:
         array = self.array
         key = ["c", *(str(chunk[axis].start // array.chunks[axis]) for axis in array.order)]
-        path, data = (
-            os.path.join(array.folder, *key),
-            _encoded(samples.reshape(-1).view(np.uint8), array.compress),
-        )
+        path = os.path.join(array.folder, *key)
+        data = _encoded(samples.reshape(-1).view(np.uint8), array.compress)
         try:
             self._place(data, path)
         except FileNotFoundError:

@@ -20,7 +20,8 @@ def copy_extended(
 
 def _runs(span: range, length: int, mode: str) -> list[tuple[slice, slice | None]]:
     """The runs before, inside and after the axis: where each goes, and where it comes from."""
-    before, after = max(-span.start, 0), max(span.stop - length, 0)
+    before = max(-span.start, 0)
+    after = max(span.stop - length, 0)
     runs: list[tuple[slice, slice | None]] = [
         (slice(before, len(span) - after), slice(span.start + before, span.stop - after))
     ]

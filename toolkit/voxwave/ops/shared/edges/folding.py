@@ -31,7 +31,8 @@ def folded_combs(radius: int, length: int, mode: str) -> Comb:
     period = {"reflect": 2 * length, "mirror": max(2 * length - 2, 1), "wrap": length}.get(mode)
     reach = min(radius, length if period is None else period // 2)
     offsets = np.arange(-reach, reach + 1)
-    count, share = np.ones_like(offsets), np.ones(len(offsets))
+    count = np.ones_like(offsets)
+    share = np.ones(len(offsets))
     if reach == radius:
         return Comb(offsets, count, 1, share)
     if period is None:

@@ -15,7 +15,10 @@ class Halo:
     def __init__(
         self, shape: Shape, before: Sequence[int], after: Sequence[int], mode: str
     ) -> None:
-        self.shape, self.before, self.after, self.mode = shape, before, after, mode
+        self.shape = shape
+        self.before = before
+        self.after = after
+        self.mode = mode
 
     def needs(self, region: Box) -> Selection:
         return tuple(self._reach(axis, span)[0] for axis, span in enumerate(region))
@@ -29,7 +32,8 @@ class Halo:
 
     def tile(self, block: Block, starts: Shape, box: Box, fill: float, dtype: DType) -> Block:
         """A box of the region, counted from its start, with its halo."""
-        xp, sides = array_module(block), zip(starts, box, self.before, self.after, strict=True)
+        xp = array_module(block)
+        sides = zip(starts, box, self.before, self.after, strict=True)
         spans = [
             range(at + span.start - low, at + span.stop + high) for at, span, low, high in sides
         ]
@@ -60,8 +64,10 @@ class Halo:
         return tuple(tile)
 
     def _reach(self, axis: int, span: range) -> tuple[tuple[range, ...], int]:
-        length, radius = self.shape[axis], max(self.before[axis], self.after[axis])
-        low, high = span.start - radius, span.stop + radius
+        length = self.shape[axis]
+        radius = max(self.before[axis], self.after[axis])
+        low = span.start - radius
+        high = span.stop + radius
         inner = range(max(low, 0), min(high, length))
         if self.mode != "wrap":
             return (inner,), span.start - inner.start

@@ -31,14 +31,17 @@ def _values_held(term: Term) -> int:
 
 def evaluate(term: Term, arrays: Sequence[Any], out: Any, counts: bool) -> int:
     """The arrays have the axes of ``out``. Gives how many finite values became NaN or Inf."""
-    arrays, out = [np.atleast_1d(one) for one in arrays], np.atleast_1d(out)
-    given, spare = len(arrays), defaultdict[int, _Buffers](_Buffers)
+    arrays = [np.atleast_1d(one) for one in arrays]
+    out = np.atleast_1d(out)
+    given = len(arrays)
+    spare = defaultdict[int, _Buffers](_Buffers)
     if out.size > 4 * _TILE:
         term = _hoisted(term, arrays, min(out.size // 8, 16 * _TILE))
     is_tainted = not all(np.isfinite(one).all() for one in arrays[given:])
 
     def run(box: Box) -> int:
-        index, faults = index_of(box), []
+        index = index_of(box)
+        faults = []
         tiles = [
             one[
                 tuple(

@@ -22,7 +22,8 @@ class Compiled:
 
     def __init__(self, term: Term) -> None:
         #: Each starts on a multiple of its size.
-        self._numbers, self._dtype = bytearray(), term.dtype
+        self._numbers = bytearray()
+        self._dtype = term.dtype
         self._source = self._spelled(term)
         self._numbers += bytes(16 - len(self._numbers) % 16)
 
@@ -34,7 +35,7 @@ class Compiled:
         packs = out.size // width
         threads = (
             packs // axes[-1][0] * ceil_div(axes[-1][0], rows)
-            if axes[1:]
+            if len(axes) > 1
             else ceil_div(packs, rows * _THREADS) * _THREADS
         )
         kinds = tuple(

@@ -12,7 +12,8 @@ from voxwave.ops.shared.fourier.passes import Pass
 
 _MOST_PLANS = 4
 # Beyond this, plans may keep as much as the axes of the current transform could need.
-_SPARE_BYTES, _ARRAYS_KEPT = 2**24, 3
+_SPARE_BYTES = 2**24
+_ARRAYS_KEPT = 3
 # cuFFT counts in 32 bits.
 _MOST_VALUES = 2**30
 
@@ -33,7 +34,9 @@ def execute(one: Pass, kind: str, source: Block, target: Block) -> None:
     complex_type = np.result_type(one.real, np.complex64)
     types = [complex_type if letter == "C" else one.real for letter in kind[::2]]
     direction = cufft.CUFFT_INVERSE if one.is_inverse else cufft.CUFFT_FORWARD
-    outer, inner, length = one.outer * one.frames, one.inner, one.length
+    outer = one.outer * one.frames
+    inner = one.inner
+    length = one.length
     source, target = (array.reshape(-1).view(one.real) for array in (source, target))
     rows = [array.size // outer for array in (source, target)]
 
@@ -56,7 +59,8 @@ def execute(one: Pass, kind: str, source: Block, target: Block) -> None:
 
 
 def _plan(cufft: Any, length: int, settings: tuple[Any, ...], array_bytes: int) -> Any:
-    cuda, plans = load_cupy().cuda, _plans.by_key
+    cuda = load_cupy().cuda
+    plans = _plans.by_key
     key = (cuda.runtime.getDevice(), cuda.get_current_stream().ptr, length, settings)
     plan = plans.pop(key, None)
     limit = _SPARE_BYTES + _ARRAYS_KEPT * array_bytes

@@ -45,15 +45,19 @@ class Program:
     @cached_property
     def _only(self) -> Launch | None:
         """The one launch of a program that needs nothing else."""
-        action, is_more = self.moves[0].action, self.job.detrends or self.job.storage.char == "e"
-        return action if isinstance(action, Launch) and not (self.moves[1:] or is_more) else None
+        action = self.moves[0].action
+        is_more = self.job.detrends or self.job.storage.char == "e"
+        return (
+            action if isinstance(action, Launch) and not (len(self.moves) > 1 or is_more) else None
+        )
 
     def run(self, block: Block, out: Block) -> bool:
         """Fill ``out``. True if a value overflows its float16, which takes waiting for the GPU."""
         if self._only and block.data.ptr % 16 == out.data.ptr % 16 == 0:
             self._only(self.device, block, out, None, None)
             return False
-        cupy, job = load_cupy(), self.job
+        cupy = load_cupy()
+        job = self.job
         source = block if _holds_pairs(block) else block.copy()
         result = out if _holds_pairs(out) else cupy.empty_like(out)
         means = _means(job, block, self.has_pairs) if job.detrends else None
@@ -81,7 +85,8 @@ def _holds_pairs(array: Block) -> bool:
 
 
 def plan(job: Transform, shape: Shape, dtype: DType, has_pairs: bool, device: int) -> Program:
-    gpu, moves = describe_gpu(device), []
+    gpu = describe_gpu(device)
+    moves = []
     part = np.empty(0, dtype).real.dtype if dtype.kind == "c" else dtype
     values = shape[: len(shape) - has_pairs]
     for axis, one in make_passes(job, values, part, has_pairs or dtype.kind == "c"):
@@ -120,7 +125,9 @@ _remembered_plan = lru_cache(maxsize=8)(plan)
 def _part_by_part(whole: Pass, stages: Plan, shared_memory: int) -> list[Move]:
     if not stages:
         return [Move(launches.copy_launch(whole, whole.is_inverse), whole.result_bytes, False)]
-    moves, parts, span = [], tiling.parts_of_plan(whole, stages, shared_memory), 1
+    moves = []
+    parts = tiling.parts_of_plan(whole, stages, shared_memory)
+    span = 1
     for number, part in enumerate(parts):
         one = whole.from_work() if number else whole
         one = one.into_work() if number < len(parts) - 1 else one
@@ -136,12 +143,19 @@ def _around_cufft(one: Pass) -> list[Move]:
     def copy(part: Pass) -> Move:
         return Move(launches.copy_launch(part, False), part.result_bytes, False)
 
-    kind, before, after = "C2C", (True, one.length), (True, one.length)
+    kind = "C2C"
+    before = (True, one.length)
+    after = (True, one.length)
     if one.inner == 1 and one.is_forward_real:
-        kind, before, after = "R2C", (False, one.length), (True, one.outlet.results)
+        kind = "R2C"
+        before = (False, one.length)
+        after = (True, one.outlet.results)
     elif one.inner == 1 and one.inlet.is_half:
-        kind, before, after = "C2R", (True, one.length // 2 + 1), (False, one.length)
-    reading, writing = one.into_work(*before), one.from_work(*after)
+        kind = "C2R"
+        before = (True, one.length // 2 + 1)
+        after = (False, one.length)
+    reading = one.into_work(*before)
+    writing = one.from_work(*after)
     moves = [] if one.inlet == one.from_work(*before).inlet else [copy(reading)]
     size = one.into_work(*after).result_bytes
     moves.append(Move(partial(cufft.execute, one, kind), size, kind == "C2C"))
@@ -154,13 +168,16 @@ def _around_cufft(one: Pass) -> list[Move]:
 
 def _means(job: Transform, block: Block, has_pairs: bool) -> Block:
     """For each line of the first pass, the mean of its transform's samples, as complex128."""
-    cupy, first = load_cupy(), job.axes[0].axis
+    cupy = load_cupy()
+    first = job.axes[0].axis
     if block.dtype.name == "bfloat16":
         block = widen_bfloat16(block)
-    shape, strides = list(block.shape), list(block.strides)
+    shape = list(block.shape)
+    strides = list(block.strides)
     for one in job.axes:
         shape[one.axis] = one.taken
-    axes, lines = tuple(one.axis for one in job.axes), list(block.shape)
+    axes = tuple(one.axis for one in job.axes)
+    lines = list(block.shape)
     lines[first] = 1
     if job.framing:
         frame, hop = job.framing

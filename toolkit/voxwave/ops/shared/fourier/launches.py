@@ -14,7 +14,8 @@ from voxwave.ops.shared.fourier.passes import Pass
 from voxwave.ops.shared.fourier.radices import Plan
 from voxwave.ops.shared.fourier.transform import roots_of_unity
 
-_COPY_THREADS, _COPIES_A_THREAD = 256, 4
+_COPY_THREADS = 256
+_COPIES_A_THREAD = 4
 
 
 def tile_launch(one: Pass, plan: Plan, shared_memory: int) -> Launch | None:
@@ -35,10 +36,8 @@ def part_launch(one: Pass, stages: Plan, span: int, conjugates: bool) -> Launch:
     radix = math.prod(stages)
     chosen = tiling.part_tiling(one, stages, span)
     own = {"LENGTH": radix, "RESULTS": radix, "PACKED": 0, "PART": 1, "TURNED": int(span > 1)}
-    kernel, geometry = (
-        _tile_kernel(one, stages, chosen, **own),
-        one.geometry(conjugates, radix, span),
-    )
+    kernel = _tile_kernel(one, stages, chosen, **own)
+    geometry = one.geometry(conjugates, radix, span)
     return _launch(kernel, one.lines * one.length // radix, one, stages, chosen, geometry)
 
 
@@ -69,14 +68,16 @@ def _tile_kernel(one: Pass, stages: Plan, chosen: tiling.Tiling, **own: int) -> 
 def _launch(
     kernel: Kernel, lines: int, one: Pass, stages: Plan, chosen: tiling.Tiling, geometry: Any
 ) -> Launch:
-    threads, shared = (chosen.lines * chosen.workers,), tiling.shared_bytes(one, stages, chosen)
+    threads = (chosen.lines * chosen.workers,)
+    shared = tiling.shared_bytes(one, stages, chosen)
     return Launch(kernel, ceil_div(lines, chosen.lines), threads, shared, (geometry,))
 
 
 @lru_cache(maxsize=32)
 def _twiddles(stages: Plan, length: int, real: DType) -> str:
     """As source text, so that they live and die with the kernel. tile.cu gives their order."""
-    roots, span = [], stages[0]
+    roots = []
+    span = stages[0]
     for radix in stages[1:]:
         roots.append(roots_of_unity(np.outer(range(1, radix), range(span)).ravel(), span * radix))
         span *= radix

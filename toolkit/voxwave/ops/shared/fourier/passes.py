@@ -80,7 +80,8 @@ class Pass:
 
     @property
     def fits_in_place(self) -> bool:
-        inlet, outlet = self.inlet, self.outlet
+        inlet = self.inlet
+        outlet = self.outlet
         is_same_type = (inlet.part, inlet.is_complex) == (outlet.part, outlet.is_complex)
         return is_same_type and inlet.present == outlet.results and not inlet.hop
 
@@ -96,7 +97,8 @@ class Pass:
         return replace(self, outer=self.outer * self.frames, frames=1, inlet=inlet)
 
     def macros(self) -> dict[str, str | int]:
-        inlet, outlet = self.inlet, self.outlet
+        inlet = self.inlet
+        outlet = self.outlet
         is_windowed = inlet.window is not None and inlet.taken > 1
         return {
             "REAL": c_type(self.real),
@@ -119,7 +121,8 @@ class Pass:
 
     def geometry(self, conjugates: bool, radix: int = 1, span: int = 1) -> Any:
         """The kernels' ``Geometry``. An inverse is a forward transform between two conjugations."""
-        inlet, sign = self.inlet, -1 if conjugates else 1
+        inlet = self.inlet
+        sign = -1 if conjugates else 1
         sizes: tuple[int, ...] = (
             self.lines,
             self.inner,
@@ -142,7 +145,9 @@ def make_passes(
     between = job.storage if job.spectrum == "complex" else job.real
     passes: list[tuple[AxisTransform, Pass]] = []
     for one in job.axes:
-        is_first, is_last, axis = not passes, one is job.axes[-1], one.axis
+        is_first = not passes
+        is_last = one is job.axes[-1]
+        axis = one.axis
         frame, hop = job.framing or (0, 0)
         shifts = job.shifts and not one.is_real
         inlet = Inlet(
@@ -165,7 +170,8 @@ def make_passes(
             job.spectrum if is_last else "complex",
             one.scale,
         )
-        outer, inner = math.prod(lengths[:axis]), math.prod(lengths[axis + 1 :])
+        outer = math.prod(lengths[:axis])
+        inner = math.prod(lengths[axis + 1 :])
         frames = (lengths[axis] - frame) // hop + 1 if hop else 1
         passes.append(
             (one, Pass(outer, frames, inner, one.length, job.real, job.is_inverse, inlet, outlet))

@@ -18,7 +18,7 @@ LARGEST_RADIX = 16
 def parse_radix(given: Any) -> PerAxis[RadixRequest]:
     """Read "auto", 4, "4,5,6", a sequence, "y=4,4,8 x=16,16", a list of those, or a mapping."""
     if isinstance(given, list | tuple) and given and all(isinstance(one, str) for one in given):
-        if given[1:] and not all("=" in one for one in given):
+        if len(given) > 1 and not all("=" in one for one in given):
             raise ParameterError("--radix is given more than once, so each must name its axis")
         given = " ".join(given)
     if isinstance(given, str) and "=" in given:
@@ -56,7 +56,8 @@ def requested_plan(wish: int | Plan, length: int, name: str) -> Plan:
             return wish
         problem = f"the radices {','.join(map(str, wish))} multiply to {math.prod(wish)}"
     else:
-        stages, rest = [], length
+        stages = []
+        rest = length
         while rest % wish == 0:
             stages.append(wish)
             rest //= wish
@@ -65,7 +66,7 @@ def requested_plan(wish: int | Plan, length: int, name: str) -> Plan:
         problem = f"radices go up to {LARGEST_RADIX}"
     factors = prime_factors(length)
     prime = ", a prime" if factors else ""
-    shown = " = " + " × ".join(map(str, factors)) if factors[1:] else prime
+    shown = " = " + " × ".join(map(str, factors)) if len(factors) > 1 else prime
     raise ParameterError(
         f"{problem}, but axis {name} has length {length}{shown}; --radix auto takes any length"
     )
@@ -82,7 +83,8 @@ def fewest_stages(length: int) -> Plan | None:
 
 
 def prime_factors(number: int) -> list[int]:
-    factors, trial = [], 2
+    factors = []
+    trial = 2
     while trial * trial <= number:
         if number % trial:
             trial += 1

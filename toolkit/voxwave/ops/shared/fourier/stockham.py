@@ -13,7 +13,9 @@ _TILE = 2**16
 
 def run_stages(lines: Any, plan: Plan, is_inverse: bool) -> None:
     """Transform complex lines of shape (count, length) in place, without scaling."""
-    length, span, stages = lines.shape[1], 1, []
+    length = lines.shape[1]
+    span = 1
+    stages = []
     for radix in plan:
         turns = np.arange(radix)[:, None]
         twiddles = _roots(span * radix, is_inverse)[turns * np.arange(span)]

@@ -35,17 +35,17 @@ def window_values(name: str | None, length: int) -> Any:
         return np.ones(length)
     if name.startswith("kaiser"):
         return np.kaiser(length + 1, float(name.partition(":")[2]))[:-1]
-    angles, terms = 2 * np.pi * np.arange(length) / length, WINDOW_TERMS.get(name, _FLAT_TOP)
+    angles = 2 * np.pi * np.arange(length) / length
+    terms = WINDOW_TERMS.get(name, _FLAT_TOP)
     return np.sum([term * np.cos(k * angles) for k, term in enumerate(terms)], axis=0)
 
 
 def as_frames(values: Block, axis: int, frame: int, hop: int) -> Block:
     """A view in which the axis has become (frames, samples)."""
-    count, stride = (values.shape[axis] - frame) // hop + 1, values.strides[axis]
-    shape, strides = (
-        spliced(values.shape, axis, (count, frame)),
-        spliced(values.strides, axis, (hop * stride, stride)),
-    )
+    count = (values.shape[axis] - frame) // hop + 1
+    stride = values.strides[axis]
+    shape = spliced(values.shape, axis, (count, frame))
+    strides = spliced(values.strides, axis, (hop * stride, stride))
     if isinstance(values, np.ndarray):
         return np.lib.stride_tricks.as_strided(values, shape, strides, writeable=False)
     return array_module(values).ndarray(shape, values.dtype, values.data, strides)
@@ -59,7 +59,8 @@ def as_values(block: Block, has_pairs: bool, real: Any) -> Block:
 
 
 def tapered(values: Block, job: Transform, axes: list[int]) -> Block:
-    xp, wide = array_module(values), np.result_type(values.dtype, np.float64)
+    xp = array_module(values)
+    wide = np.result_type(values.dtype, np.float64)
 
     def along(axis: int, line: Any) -> Block:
         return xp.asarray(line, job.real).reshape(-1, *[1] * (values.ndim - axis - 1))

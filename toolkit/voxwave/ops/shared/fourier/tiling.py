@@ -13,16 +13,20 @@ LONGEST_IN_TILE = 4096
 # The figures below are the quickest on an H100, from benchmarks/tune_fft.py.
 # Up to here a tile has enough lines for neighbouring threads to work on one butterfly of each.
 _LONGEST_SHORT = 160
-_SHORT_THREADS, _LONG_THREADS = 128, 256
+_SHORT_THREADS = 128
+_LONG_THREADS = 256
 _FEWEST_VALUES_A_THREAD = 8
 # A strided tile reads a piece of each row, and wide pieces waste less on misaligned ends.
-_STRIDED_LINES, _STRIDED_TILE_BYTES = 128, 80 * 1024
+_STRIDED_LINES = 128
+_STRIDED_TILE_BYTES = 80 * 1024
 # What a multiprocessor holds on every card.
-_RESIDENT_THREADS, _REGISTERS = 1024, 2**16
+_RESIDENT_THREADS = 1024
+_REGISTERS = 2**16
 # The narrowest piece of a row that device memory serves without waste.
 _SECTOR_BYTES = 32
 # A part of a longer line has so many values at most, and a tile takes so much of each row.
-_LONGEST_PART, _PART_ROW_BYTES = 512, 128
+_LONGEST_PART = 512
+_PART_ROW_BYTES = 128
 
 
 class Tiling(NamedTuple):
@@ -61,15 +65,17 @@ def packed_plan(one: Pass, plan: Plan) -> Plan | None:
 
     They then work on the even and the odd samples together, as one complex line of half the length.
     """
-    if plan[1:] and one.inlet.is_half and plan[0] == 2:
+    if len(plan) > 1 and one.inlet.is_half and plan[0] == 2:
         return plan[1:]
-    return plan[:-1] if plan[1:] and one.is_forward_real and plan[-1] == 2 else None
+    return plan[:-1] if len(plan) > 1 and one.is_forward_real and plan[-1] == 2 else None
 
 
 def choose_tiling(one: Pass, stages: Plan, is_packed: bool, shared_memory: int) -> Tiling | None:
     """None if not even one line fits in shared memory."""
-    size, largest = math.prod(stages), max(stages)
-    line_bytes, workers = size * 2 * one.real.itemsize, _workers(stages, _LONG_THREADS)
+    size = math.prod(stages)
+    largest = max(stages)
+    line_bytes = size * 2 * one.real.itemsize
+    workers = _workers(stages, _LONG_THREADS)
     splits_out = is_packed and not one.is_inverse
     if one.inner > 1:
         lines = _power_of_two(min(_STRIDED_LINES, _STRIDED_TILE_BYTES // line_bytes))

@@ -9,8 +9,12 @@ import numpy as np
 from voxwave.core.dtypes import DType, integer_range
 
 # As in order.cuh.
-LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
-NEVER, ALWAYS = 0, 15
+LESS = 1
+EQUAL = 2
+GREATER = 4
+UNORDERED = 8
+NEVER = 0
+ALWAYS = 15
 OUTCOMES = {
     "le": LESS | EQUAL,
     "lt": LESS,

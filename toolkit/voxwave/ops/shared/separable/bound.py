@@ -44,7 +44,8 @@ class BoundFilter(BoundStep):
         if self.source.dtype.kind not in "fc":
             return False
         if self._spread is not None and not on_gpu(result):
-            axis, step = self.stages[0].axis, 2 * self._spread + 1
+            axis = self.stages[0].axis
+            step = 2 * self._spread + 1
             rows = slice((result.shape[axis] - 1) % step // 2, None, step)
             # Whatever could overflow in the other rows leaves these very large.
             if is_moderate(result[(*[slice(None)] * axis, rows)]):
@@ -58,7 +59,8 @@ class BoundFilter(BoundStep):
             return None
         if any((s.taps < 0).any() or s.taps[s.radius] < 1e-3 for s in self.stages):
             return None
-        taps, radius = self.stages[0].taps, self.stages[0].radius
+        taps = self.stages[0].taps
+        radius = self.stages[0].radius
         weighs = np.minimum(taps, taps[::-1])[radius:] > 1e-5
         return int(np.argmin(np.append(weighs, False))) - 1
 
@@ -82,9 +84,13 @@ class BoundFilter(BoundStep):
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         shape = list(joined_shape(self.needs(region)))
-        block, result, size = math.prod(shape), size_of(region), self.real.itemsize
+        block = math.prod(shape)
+        result = size_of(region)
+        size = self.real.itemsize
         padded = list(shape_of(region))
-        carried = peak = tiles = 0
+        carried = 0
+        peak = 0
+        tiles = 0
         for stage in self.stages:
             shape[stage.axis] = outputs = len(region[stage.axis])
             padded[stage.axis] += 2 * stage.radius

@@ -39,7 +39,9 @@ def scratch_bytes(lines: int, outputs: int, radius: int, gpu: bool) -> int:
 
 
 def correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, add: bool) -> None:
-    xp, stage, radius = array_module(source), one.stage, one.stage.radius
+    xp = array_module(source)
+    stage = one.stage
+    radius = one.stage.radius
     outer = math.prod(source.shape[: stage.axis])
     lines_in = source.reshape(outer, source.shape[stage.axis], -1).transpose(0, 2, 1)
     lines_out = out.reshape(outer, one.outputs, -1).transpose(0, 2, 1)

@@ -71,7 +71,8 @@ def _workspace(count: int, shape: Shape, dtype: DType) -> Iterator[Block]:
 def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
     """Filter ``block`` into ``out``, whose type is the one to compute in."""
     fuse = len(passes) > 1 and _can_fuse(passes[-2].stage, passes[-1].stage)
-    smooth, total = block, None
+    smooth = block
+    total = None
     for one in passes[:-2] if fuse else passes:
         target = out if one == passes[-1] else None
         length = smooth.shape[one.stage.axis]
@@ -106,7 +107,8 @@ def _can_fuse(down: Stage, across: Stage) -> bool:
 
 
 def _filter_planes(smooth: Block, total: Block, down: Pass, across: Pass, out: Block) -> None:
-    y, x = down.stage, across.stage
+    y = down.stage
+    x = across.stage
 
     def planes(array: Block) -> Block:
         return array.reshape(
@@ -125,7 +127,8 @@ def _filter_planes(smooth: Block, total: Block, down: Pass, across: Pass, out: B
 
 def _correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, add: bool) -> None:
     stage = one.stage
-    outer, length = math.prod(source.shape[: stage.axis]), source.shape[stage.axis]
+    outer = math.prod(source.shape[: stage.axis])
+    length = source.shape[stage.axis]
     if stage.inner <= _MOST_CHANNELS:
         term = _Term(source.reshape(outer, 1, length, -1), fill, _IDENTITY, taps)
         _sum_terms([term], (0, one.offset), stage.mode, out.reshape(outer, 1, one.outputs, -1), add)
@@ -139,7 +142,8 @@ def _sum_terms(
 ) -> None:
     radii = len(terms[0].down) // 2, len(terms[0].across) // 2
     kernels = [(term.across.astype(out.dtype), term.down.astype(out.dtype)) for term in terms]
-    depth, count = _DEPTHS[out.itemsize], min(len(terms), 2)
+    depth = _DEPTHS[out.itemsize]
+    count = min(len(terms), 2)
     _, height, width, _ = terms[0].source.shape
     # OpenCV converts integers in its pass across, which is exact only where that does nothing.
     readable = (out.dtype,) if radii[1] else (out.dtype, np.uint8, np.uint16, np.int16)
@@ -210,10 +214,12 @@ def _sum_terms(
         plane, rows, columns, channels = box
         wide = len(columns) // _VECTOR * _VECTOR
         wide -= 0 if is_threaded or _suits_opencv(wide, radii[0]) else _VECTOR
-        top, left = offsets[0] + rows.start, offsets[1] + columns.start
+        top = offsets[0] + rows.start
+        left = offsets[1] + columns.start
         image = terms[0].source[plane[0], top : top + len(rows), left : left + wide]
         filter_images([image], out[index_of((plane, rows, columns[:wide], channels))][0], None)
-        above, before = (radii[0] if top else 0), (radii[1] if left else 0)
+        above = radii[0] if top else 0
+        before = radii[1] if left else 0
         below = len(rows) - (radii[0] if top + len(rows) < height else 0)
         after = wide - (radii[1] if left + wide < width else 0)
         rim = [(rows[:above], columns), (rows[below:], columns)]

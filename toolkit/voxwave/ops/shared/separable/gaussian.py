@@ -27,7 +27,8 @@ def gaussian_taps(
     if max(orders) == 0 and radius == 0:
         return [np.ones(1)]
     if max(orders) > 0 and kernel == "corrected":
-        radius, sigma = max(radius, 1), max(sigma, _NARROWEST_DERIVATIVE)
+        radius = max(radius, 1)
+        sigma = max(sigma, _NARROWEST_DERIVATIVE)
 
     combs = folded_combs(radius, length, mode)
     weight = _total(0, sigma, radius)
@@ -63,9 +64,11 @@ def _comb_sums(power: int, sigma: float, comb: Comb) -> Taps:
     step = comb.step / sigma
     dense = (comb.teeth > 64) & (step < 1 / 8)
     count = np.where(dense, 0, comb.teeth)
-    longest, sums = int(count.max()), np.zeros(len(count))
+    longest = int(count.max())
+    sums = np.zeros(len(count))
     if dense.any():
-        first, last = comb.first[dense] / sigma, comb.last[dense] / sigma
+        first = comb.first[dense] / sigma
+        last = comb.last[dense] / sigma
         sums[dense] = _euler_maclaurin(power, first, last, step)
     batch = max(1, 2**16 // len(sums))
     for start in range(0, longest, batch):

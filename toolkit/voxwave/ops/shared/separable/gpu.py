@@ -47,18 +47,23 @@ Planner = Callable[[tuple[Pass, ...], Shape, DType, DType, int], Plan]
 
 def convolve(block: Block, passes: tuple[Pass, ...], out: Block, planner: Planner) -> None:
     """Filter ``block`` into ``out``, whose type is the one to compute in."""
-    device, real = block.data.device_id, out.dtype
+    device = block.data.device_id
+    real = out.dtype
     singles, planes, volumes = planner(passes, block.shape, block.dtype, real, device)
     if volumes:
         volumes[(block.data.ptr | out.data.ptr) % 16 == 0](device, block, out)
         return
-    cupy, smooth, total = load_cupy(), block, None
+    cupy = load_cupy()
+    smooth = block
+    total = None
     for one, columns, of_total in singles:
         target = out if one == passes[-1] else None
         if columns is None:
             smooth, total = sweep(_correlate, smooth, total, one, real, target, _new_total)
             continue
-        shape, source, earlier = one.result_shape(smooth.shape), smooth, total
+        shape = one.result_shape(smooth.shape)
+        source = smooth
+        earlier = total
         total = None if one.stage.curvature is None else cupy.empty(shape, real)
         if of_total:
             of_total(device, earlier, total, None)
@@ -93,7 +98,8 @@ def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, dev
             ):
                 return Plan(singles, planes)
         singles.append(single)
-        shape, source = one.result_shape(shape), real
+        shape = one.result_shape(shape)
+        source = real
     return Plan(singles)
 
 
@@ -123,13 +129,15 @@ def _idle(done: Pass) -> Pass:
 
 
 def _correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, add: bool) -> None:
-    device, terms = source.device.id, ((taps is one.stage.taps, fill),)
+    device = source.device.id
+    terms = ((taps is one.stage.taps, fill),)
     for launch in _lines(one, terms, source.shape, (source.dtype, out.dtype), add, device):
         launch(device, source, None, out)
 
 
 def _new_total(smooth: Block, total: Block, one: Pass, out: Block) -> None:
-    device, terms = out.device.id, ((False, one.smooth_fill), (True, one.total_fill))
+    device = out.device.id
+    terms = ((False, one.smooth_fill), (True, one.total_fill))
     for launch in _lines(one, terms, total.shape, (out.dtype, out.dtype), False, device):
         launch(device, smooth, total, out)
 

@@ -26,9 +26,12 @@ _LONGEST_FUSED_LAPLACIAN = 24
 LONGEST_AXIS = 2**28
 # For lines.cu: the taps of one launch, its tables in shared memory, and how many lines must be
 # neighbours for a warp to read across them.
-_MOST_LINE_TAP_BYTES, _LINE_TABLE_BYTES, _FEWEST_ACROSS = 1056, 8192, 6
+_MOST_LINE_TAP_BYTES = 1056
+_LINE_TABLE_BYTES = 8192
+_FEWEST_ACROSS = 6
 # For volume.cu: the fewest planes, in radii, and the shortest side of one.
-_SHORTEST_WALK, _SMALLEST_SIDE = 4, 48
+_SHORTEST_WALK = 4
+_SMALLEST_SIDE = 48
 
 
 class Tiling(NamedTuple):
@@ -79,7 +82,8 @@ _PLANE_TILINGS = {
 }
 # By whether a warp reads across lines.
 _LINE_TILINGS = {True: LineTiling(32, 16, 8, 4), False: LineTiling(32, 32, 16, 2)}
-_FLOAT64_TILING, _FLOAT64_LINE_TILING = Tiling(16, 128, 2), LineTiling(16, 8, 8, 1)
+_FLOAT64_TILING = Tiling(16, 128, 2)
+_FLOAT64_LINE_TILING = LineTiling(16, 8, 8, 1)
 # By the longest reach along z and within a plane. Beyond these, two kernels are quicker.
 _VOLUME_TILINGS = {
     False: {
@@ -141,7 +145,8 @@ def volume_launch(
     ):
         return None
     height, width, rows, min_blocks, stages_held, ahead = tiling
-    pitch, unit = width + 2 * reach_of(x), min(4, 16 // source.itemsize)
+    pitch = width + 2 * reach_of(x)
+    unit = min(4, 16 // source.itemsize)
     if not aligned or (shape[x.axis] | across.offset | across.outputs) % 4:
         unit = 1
     if unit == 1 or gpu.capability < (8, 0):
@@ -212,7 +217,8 @@ def column_launch(
     one: Pass, shape: Shape, source: DType, real: DType, first: bool
 ) -> Launch | None:
     """columns.cu for this pass, if it can take it."""
-    stage, inner = one.stage, math.prod(shape[one.stage.axis + 1 :])
+    stage = one.stage
+    inner = math.prod(shape[one.stage.axis + 1 :])
     if not _fits_registers(stage, real) or not _WARP <= stage.inner < LONGEST_AXIS:
         return None
     tiling = column_tiling(reach_of(stage), stage.curvature is not None, real)
@@ -229,7 +235,8 @@ def column_launch(
         THREADS=tiling.width,
         MIN_BLOCKS=tiling.min_blocks,
     )
-    runs, strips = ceil_div(one.outputs, rows), ceil_div(inner, threads)
+    runs = ceil_div(one.outputs, rows)
+    strips = ceil_div(inner, threads)
     axis = _paired_axis(one, shape, real)
     arguments = (axis, np.uint32(inner), divisor(runs), divisor(strips))
     return Launch(kernel, math.prod(shape[: stage.axis]) * runs * strips, (threads,), 0, arguments)
@@ -239,10 +246,12 @@ def plane_launch(
     down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
 ) -> Launch | None:
     """planes.cu for these last two passes, if it can take them."""
-    y, x = down.stage, across.stage
+    y = down.stage
+    x = across.stage
     if x.axis != y.axis + 1 or x.inner != 1 or not all(_fits_registers(s, real) for s in (y, x)):
         return None
-    laplacian, halo = y.curvature is not None, 2 * reach_of(x)
+    laplacian = y.curvature is not None
+    halo = 2 * reach_of(x)
     rows, most_width, min_blocks, run = plane_tiling(max(reach_of(y), reach_of(x)), laplacian, real)
     lanes = 16 // real.itemsize
     pitch = ((most_width + run + halo) // lanes | 1) * lanes
@@ -286,10 +295,13 @@ def line_launches(
     ``types`` are those that are read and written.
     """
     taps = np.array([term[0] for term in terms]).T
-    stage, real = one.stage, types[1]
-    inner, lines = math.prod(shape[stage.axis + 1 :]), math.prod(shape) // shape[stage.axis]
+    stage = one.stage
+    real = types[1]
+    inner = math.prod(shape[stage.axis + 1 :])
+    lines = math.prod(shape) // shape[stage.axis]
     run, chunk, most_warps, min_blocks = line_tiling(inner >= _FEWEST_ACROSS, real)
-    is_together, lanes = lines >= 4 * _WARP, 16 // real.itemsize
+    is_together = lines >= 4 * _WARP
+    lanes = 16 // real.itemsize
     # A longer kernel takes several launches, which add up.
     most_taps = _MOST_LINE_TAP_BYTES // real.itemsize
     kernel = filter_kernel(
@@ -306,7 +318,8 @@ def line_launches(
         ACROSS=int(inner >= _FEWEST_ACROSS),
         TOGETHER=int(is_together),
     )
-    found, each = [], round_up(_even_part(len(taps), most_taps), 4)
+    found = []
+    each = round_up(_even_part(len(taps), most_taps), 4)
     for start in range(0, len(taps), each):
         some = taps[start : start + each]
         room = (gpu.shared_memory - _LINE_TABLE_BYTES) // (_WARP * real.itemsize) - 3 * lanes
@@ -368,7 +381,8 @@ def _paired_axis(one: Pass, shape: Shape, real: DType) -> Any:
 
 def _axis(one: Pass, shape: Shape, real: DType, first_slot: int = 0) -> Any:
     """The bytes of ``Axis`` in registers.cuh."""
-    stage, reach = one.stage, reach_of(one.stage)
+    stage = one.stage
+    reach = reach_of(one.stage)
     tables = np.zeros((4, 2 * reach + 1), real)
     entries = len(stage.edge_scale) if stage.mode == "normalize" else 0
     slots = slice(first_slot, first_slot + len(stage.taps))

@@ -51,12 +51,15 @@ class Stage:
         return math.prod(self.shape[self.axis + 1 :])
 
     def needs(self, span: range) -> tuple[range, ...]:
-        start, stop, length = span.start - self.radius, span.stop + self.radius, self.length
+        start = span.start - self.radius
+        stop = span.stop + self.radius
+        length = self.length
         if self.mode != "wrap":
             return (range(max(start, 0), min(stop, length)),)
         if stop - start >= length:
             return (range(length),)
-        before, after = range(start + length, length), range(stop - length)
+        before = range(start + length, length)
+        after = range(stop - length)
         return tuple(filter(None, (before, range(max(start, 0), min(stop, length)), after)))
 
     def offset(self, span: range) -> int:
@@ -105,8 +108,10 @@ class Pass(NamedTuple):
 
     def edge_runs(self, length: int) -> Iterator[tuple[slice, slice]]:
         """Runs of outputs, each with its entries in the edge tables, in a block of this length."""
-        radius, size = self.stage.radius, len(self.stage.edge_scale)
-        start, stop = self.offset, self.offset + self.outputs
+        radius = self.stage.radius
+        size = len(self.stage.edge_scale)
+        start = self.offset
+        stop = self.offset + self.outputs
         low = min(max(radius, start), stop)
         high = min(max(length - radius, low), stop)
         for first, last, entries in (
@@ -120,7 +125,8 @@ class Pass(NamedTuple):
 
 def plan_passes(stages: Sequence[Stage], region: Box, cval: float) -> tuple[Pass, ...]:
     passes = []
-    smooth, total = cval, 0.0
+    smooth = cval
+    total = 0.0
     for stage in stages:
         span = region[stage.axis]
         passes.append(Pass(stage, stage.offset(span), len(span), smooth, total, span.start % GRID))

@@ -82,7 +82,8 @@ class Separable(_Filter):
         return True
 
     def _stages(self, source: Description, notes: dict[str, str]) -> list[Stage]:
-        shape, mode = source.shape, self.mode
+        shape = source.shape
+        mode = self.mode
         return [
             Stage(shape, axis, mode, fold(np.array(taps[::-1]), shape[axis], mode))
             for axis, taps in self.taps.assign(source.axes, self.axes).items()

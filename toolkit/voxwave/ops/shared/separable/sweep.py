@@ -28,9 +28,11 @@ def sweep(
     ``out`` is None for every stage but the last, which leaves the filter's result there.
     ``both_terms`` makes a new total from ``smooth`` and ``total`` in one go, where a device can.
     """
-    stage, xp = one.stage, array_module(smooth)
+    stage = one.stage
+    xp = array_module(smooth)
     correlate = by_fft.correlate if stage.radius > by_fft.LONGEST_DIRECT else direct
-    normalize, laplacian = stage.mode == "normalize", stage.curvature is not None
+    normalize = stage.mode == "normalize"
+    laplacian = stage.curvature is not None
     shape = one.result_shape(smooth.shape)
 
     def edge_weights(table: Taps) -> list[tuple[tuple[slice, ...], Block]]:

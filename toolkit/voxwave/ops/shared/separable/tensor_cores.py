@@ -18,7 +18,8 @@ from voxwave.ops.shared.separable.stage import GRID, Pass, Stage
 # The other cards multiply TF32 no faster than float32.
 _CAPABILITIES = (8, 0), (9, 0), (10, 0), (10, 3)
 # Below this reach the register kernels are quicker; and columns.cu below the next, if it converts.
-_SHORTEST_REACH, _SHORTEST_CONVERTED_REACH = 12, 20
+_SHORTEST_REACH = 12
+_SHORTEST_CONVERTED_REACH = 20
 _NARROWEST = 64
 
 
@@ -53,7 +54,8 @@ class _Side(NamedTuple):
 
     def packed(self, kinds: int) -> bytes:
         """The bytes of ``Side`` in tensor_cores.cu."""
-        one, table = self.one, np.zeros((kinds, 2 * self.reach + 1), np.float32)
+        one = self.one
+        table = np.zeros((kinds, 2 * self.reach + 1), np.float32)
         radius, mode, offset = (
             (one.stage.radius, one.stage.mode, one.offset) if one else (0, "nearest", 0)
         )
@@ -111,8 +113,10 @@ def axis_launch(
 ) -> Launch:
     """For one correlation, or a new total: the curvature of the smooth, then the total's term."""
     taps, fills = zip(*terms, strict=True)
-    axis, is_total = one.stage.axis, len(terms) > 1
-    side, outer = _Side(shape[axis], one, taps[::-1]), math.prod(shape[:axis])
+    axis = one.stage.axis
+    is_total = len(terms) > 1
+    side = _Side(shape[axis], one, taps[::-1])
+    outer = math.prod(shape[:axis])
     if one.stage.inner == 1:
         return _launch(1, _Side(outer), side, fills, source, is_total, gpu)
     return _launch(outer, side, _Side(math.prod(shape[axis + 1 :])), fills, source, is_total, gpu)
@@ -120,9 +124,11 @@ def axis_launch(
 
 def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
     """For a stage that reads no total. It takes the arguments of columns.cu."""
-    axis, taps = one.stage.axis, [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
+    axis = one.stage.axis
+    taps = [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
     sides = _Side(shape[axis], one, taps), _Side(math.prod(shape[axis + 1 :]))
-    planes, twins = math.prod(shape[:axis]), len(taps) > 1
+    planes = math.prod(shape[:axis])
+    twins = len(taps) > 1
     return _launch(planes, *sides, [one.smooth_fill], source, False, gpu, twins)
 
 
@@ -143,7 +149,8 @@ def plane_launch(
         _Side(shape[stage.axis], one, [t for t in (stage.taps, stage.curvature) if t is not None])
         for one, stage in ((down, y), (across, x))
     ]
-    fills, reads_total = (down.smooth_fill, down.total_fill), y.curvature is not None and not first
+    fills = (down.smooth_fill, down.total_fill)
+    reads_total = y.curvature is not None and not first
     return _launch(math.prod(shape[: y.axis]), sides[0], sides[1], fills, source, reads_total, gpu)
 
 
@@ -166,9 +173,11 @@ def _launch(
     gpu: Gpu,
     twins: bool = False,
 ) -> Launch:
-    real, kinds = np.dtype("float32"), max(len(y.taps), len(x.taps))
+    real = np.dtype("float32")
+    kinds = max(len(y.taps), len(x.taps))
     axes = "twins" if twins else "y" * bool(y.one) + "x" * bool(x.one)
-    one, aligned = y.one or x.one, x.length % 4 == len(x.span) % 4 == 0
+    one = y.one or x.one
+    aligned = x.length % 4 == len(x.span) % 4 == 0
     tiling = band_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins, aligned)
     assert one and tiling
     patches, warps, min_blocks, stages = tiling
@@ -189,7 +198,8 @@ def _launch(
         STAGES=stages,
         UNIT=4 if aligned else 1,
     )
-    across, slots = ceil_div(x.span.stop, width), gpu.multiprocessors * min_blocks
+    across = ceil_div(x.span.stop, width)
+    slots = gpu.multiprocessors * min_blocks
     steps = ceil_div(y.span.stop, GRID)
     depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
     down = ceil_div(steps, depth)

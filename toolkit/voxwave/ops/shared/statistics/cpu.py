@@ -19,7 +19,8 @@ from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
 # A tile has so many rows where it can, to pay for merging it.
-_TILE, _ROWS = 2**20, 64
+_TILE = 2**20
+_ROWS = 64
 # NumPy reduces rows that are shorter than this one by one.
 _NARROWEST = 32
 
@@ -98,7 +99,8 @@ def quantiles(data: Any, wanted: Sequence[float], ignores: bool, out: Any) -> No
     """``out`` is (outer, inner, quantiles)."""
     length = data.shape[1]
     if length > 4 * _TILE and data.size == length:  # one sort would leave the other cores idle
-        search, rows = None, data.reshape(1, length)
+        search = None
+        rows = data.reshape(1, length)
         for shift in ranks.digit_shifts(data.dtype):
             search = ranks.narrowed(
                 search, digit_counts(rows, search, shift, 2 * len(wanted), ignores), shift, wanted
@@ -141,7 +143,8 @@ def _by_row(rows: Any, counts: Any, count: Callable[[int, Any], Any]) -> Any:
 
 def digit_counts(rows: Any, search: Any | None, shift: int, entries: int, ignores: bool) -> Any:
     """For ``ranks.narrowed``, of (places, samples). ``search`` is None in the first pass."""
-    bins, shifts = 2**ranks.DIGIT_BITS, ranks.digit_shifts(rows.dtype)
+    bins = 2**ranks.DIGIT_BITS
+    shifts = ranks.digit_shifts(rows.dtype)
     above = 8 * rows.itemsize if search is None else shifts[shifts.index(shift) - 1]
 
     def count(place: int, values: Any) -> Any:
@@ -157,7 +160,8 @@ def digit_counts(rows: Any, search: Any | None, shift: int, entries: int, ignore
         keys = ranks.keys_of(
             values
         )  # the first digit holds the exponent, so none that starts so is missing
-        high, prefixes = keys >> above, search["prefix"][place]
+        high = keys >> above
+        prefixes = search["prefix"][place]
         for prefix in np.unique(prefixes).tolist():
             digits = (keys[high == prefix >> above] >> shift) & ((1 << (above - shift)) - 1)
             found[prefixes == prefix, :-1] = np.bincount(digits.astype(np.intp), minlength=bins)

@@ -19,9 +19,12 @@ from voxwave.ops.shared.statistics import ranks
 from voxwave.ops.shared.statistics.moments import Moments
 from voxwave.ops.shared.statistics.names import MOMENTS
 
-_THREADS, _COUNTING_THREADS, _BINS = 256, 512, 2**ranks.DIGIT_BITS
+_THREADS = 256
+_COUNTING_THREADS = 512
+_BINS = 2**ranks.DIGIT_BITS
 # Enough threads to keep memory busy, with so many loads each in flight.
-_BUSY_THREADS, _DEPTH = 2**17, 8
+_BUSY_THREADS = 2**17
+_DEPTH = 8
 _BUSY_BLOCKS = 1024
 _FIELDS = ("sum", "spread", "min", "argmin", "max", "argmax")
 _RESULTS = {
@@ -30,7 +33,8 @@ _RESULTS = {
     "std": "sqrt(s.spread / s.count)",
 }
 # Longer and fewer columns than these are searched by many threads each.
-_LONGEST_ALONE, _FEWEST_ALONE = 2**13, 2**15
+_LONGEST_ALONE = 2**13
+_FEWEST_ALONE = 2**15
 
 
 @cache
@@ -140,8 +144,11 @@ def moments(data: Block, wanted: Collection[str], ignores: bool) -> Moments:
 
 def quantiles(data: Block, wanted: Sequence[float], ignores: bool, out: Block) -> None:
     """``out`` is (outer, inner, quantiles)."""
-    cupy, device, (outer, length, inner) = load_cupy(), data.device.id, data.shape
-    places, target = outer * inner, c_type(out.dtype)
+    cupy = load_cupy()
+    device = data.device.id
+    outer, length, inner = data.shape
+    places = outer * inner
+    target = c_type(out.dtype)
     if length < _LONGEST_ALONE or places >= _FEWEST_ALONE:
         if inner == 1 and length > 4:  # so that neighbouring threads read neighbouring samples
             data = cupy.ascontiguousarray(data.reshape(outer, length).T).reshape(1, length, outer)
@@ -155,14 +162,10 @@ def quantiles(data: Block, wanted: Sequence[float], ignores: bool, out: Block) -
             )
             Launch(chosen, ceil_div(places, _THREADS), (_THREADS,), 0, arguments)(device, data, out)
         return
-    rows, entries = (
-        cupy.ascontiguousarray(data.transpose(0, 2, 1)).reshape(places, length),
-        2 * len(wanted),
-    )
-    counts, search = (
-        cupy.zeros((places, entries, _BINS + 1), np.int64),
-        cupy.empty((places, entries, 3), np.int64),
-    )
+    rows = cupy.ascontiguousarray(data.transpose(0, 2, 1)).reshape(places, length)
+    entries = 2 * len(wanted)
+    counts = cupy.zeros((places, entries, _BINS + 1), np.int64)
+    search = cupy.empty((places, entries, 3), np.int64)
     chosen = kernel("narrow", data.dtype, ignores, OUTPUT=target, BINS=_BINS, THREADS=_THREADS)
     for number, shift in enumerate(ranks.digit_shifts(data.dtype)):
         _count_digits(rows, search if number else None, shift, ignores, counts)
@@ -191,7 +194,8 @@ def _counting(rows: Block, ignores: bool, digits: bool, *numbers: int) -> Launch
 def _count_digits(
     rows: Block, search: Block | None, shift: int, ignores: bool, counts: Block
 ) -> None:
-    shifts, entries = ranks.digit_shifts(rows.dtype), counts.shape[1]
+    shifts = ranks.digit_shifts(rows.dtype)
+    entries = counts.shape[1]
     for entry in range(0, entries, 2):
         launch = _counting(
             rows, ignores, True, shift, shifts[shifts.index(shift) - 1], entry, entries
@@ -210,7 +214,8 @@ def digit_counts(rows: Block, search: Any | None, shift: int, entries: int, igno
 
 def histogram(rows: Block, edges: Any) -> Any:
     """As on the CPU. The edges and the counts are on the host."""
-    cupy, bins = load_cupy(), edges.shape[1] - 1
+    cupy = load_cupy()
+    bins = edges.shape[1] - 1
     counts = cupy.zeros((len(rows), bins), np.int64)
     _counting(rows, False, False, bins)(rows.device.id, rows, counts, cupy.asarray(edges))
     return counts.get()

@@ -18,7 +18,8 @@ from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes, as_rows, ord
 from voxwave.ops.shared.statistics.steps import AlongAxes, Sums
 
 # As scikit-image: a bin for each integer, and so many for floats.
-_OTSU_BINS, _MOST_WHOLE_BINS = 256, 2**16
+_OTSU_BINS = 256
+_MOST_WHOLE_BINS = 2**16
 
 
 class Histogram(AlongAxes[Any]):
@@ -28,12 +29,14 @@ class Histogram(AlongAxes[Any]):
         self, along: ReducedAxes, ends: Any, bins: int, output: Description | None = None
     ) -> None:
         super().__init__(along, output or along.described(np.dtype(np.int64), bins))
-        self._ends, self._bins = ends, bins
+        self._ends = ends
+        self._bins = bins
 
     def edges(self, part: Box) -> Any:
         """A row for each place. They are NumPy's, which for floats have the data's precision."""
         low, high = np.nan_to_num(self._ends[index_of(part[: len(self.kept)])].reshape(-1, 2)).T
-        margin, dtype = np.where(low == high, 0.5, 0), self.along.source.dtype
+        margin = np.where(low == high, 0.5, 0)
+        dtype = self.along.source.dtype
         with np.errstate(all="ignore"):
             ends = (
                 end.astype(dtype if dtype.char in "ef" else float)
@@ -74,16 +77,16 @@ class _Otsu(Histogram):
         return self._ends[index_of(part)].reshape(-1, 2)[:, :1] + np.arange(self._bins + 1) - 0.5
 
     def finish(self, total: Any, part: Box, findings: Findings) -> Any:
-        edges, (low, high) = self.edges(part), self._ends[index_of(part)].reshape(-1, 2).T
+        edges = self.edges(part)
+        low, high = self._ends[index_of(part)].reshape(-1, 2).T
         # Counted in bins, since an offset would cancel.
-        count, moment = (
-            np.cumsum(total, 1, float),
-            np.cumsum(total * np.arange(self._bins), 1, float),
-        )
+        count = np.cumsum(total, 1, float)
+        moment = np.cumsum(total * np.arange(self._bins), 1, float)
         rest = count[:, -1:] - count
         with np.errstate(all="ignore"):
             between = count * rest * (moment / count - (moment[:, -1:] - moment) / rest) ** 2
-        best, places = np.nan_to_num(between).argmax(axis=1), np.arange(len(edges))
+        best = np.nan_to_num(between).argmax(axis=1)
+        places = np.arange(len(edges))
         centres = edges[places, best] / 2 + edges[places, best + 1] / 2
         return np.where(low < high, centres, low).astype(self.output.dtype).reshape(shape_of(part))
 

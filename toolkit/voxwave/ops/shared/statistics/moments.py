@@ -13,7 +13,8 @@ Moments = dict[str, Any]
 
 
 def merged(first: Moments, second: Moments) -> Moments:
-    a, b = first["count"], second["count"]
+    a = first["count"]
+    b = second["count"]
     both = {"count": a + b}
     with np.errstate(all="ignore"):
         if "sum" in first:
@@ -24,7 +25,9 @@ def merged(first: Moments, second: Moments) -> Moments:
         for name, beats in ("min", np.less), ("max", np.greater):
             if name not in first:
                 continue
-            x, y, arg = first[name], second[name], f"arg{name}"
+            x = first[name]
+            y = second[name]
+            arg = f"arg{name}"
             wins = beats(y, x) | ((y != y) & (x == x))
             if arg in first:  # of equals, the first in the whole array
                 wins |= ((x == y) | ((x != x) & (y != y))) & (second[arg] < first[arg])

@@ -26,7 +26,8 @@ def digit_shifts(dtype: DType) -> list[int]:
 
 
 def keys_of(values: Any) -> Any:
-    keys, top = values.view(f"u{values.itemsize}"), 8 * values.itemsize - 1
+    keys = values.view(f"u{values.itemsize}")
+    top = 8 * values.itemsize - 1
     sign = keys.dtype.type(1 << top)
     if values.dtype.kind == "f":
         return keys ^ ((keys.view(f"i{values.itemsize}") >> top).view(keys.dtype) | sign)
@@ -52,7 +53,8 @@ def ranks_around(count: Any, quantiles: Sequence[float]) -> tuple[Any, Any]:
 
 def between(pairs: Any, fraction: Any) -> Any:
     """As NumPy interpolates, but an infinite neighbour that has no weight gives no NaN."""
-    a, b = pairs[..., ::2].astype(np.float64), pairs[..., 1::2].astype(np.float64)
+    a = pairs[..., ::2].astype(np.float64)
+    b = pairs[..., 1::2].astype(np.float64)
     with np.errstate(all="ignore"):
         mixed = np.where(fraction < 0.5, a + (b - a) * fraction, b - (b - a) * (1 - fraction))
         mixed = np.where(fraction == 0.5, a / 2 + b / 2, mixed)

@@ -56,7 +56,8 @@ class ReducedAxes:
         self, region: Box, on_device: bool, wanted: Collection[Statistic] = ()
     ) -> int:
         """For a region of the input: a copy with its axes in order, and the sums of each place."""
-        samples, places = size_of(region), size_of(self.of_kept(region))
+        samples = size_of(region)
+        places = size_of(self.of_kept(region))
         is_in_place = (
             all(one.name in _IN_PLACE for one in wanted)
             and not self.ignores
@@ -77,7 +78,8 @@ def folded(block: Block, axes: tuple[int, ...]) -> Block:
     shape = block.shape
     long = [axis for axis in axes if shape[axis] > 1] or [len(shape)]
     if all(axis in axes or shape[axis] == 1 for axis in range(long[0], long[-1])):
-        outer, inner = math.prod(shape[: long[0]]), math.prod(shape[long[-1] + 1 :])
+        outer = math.prod(shape[: long[0]])
+        inner = math.prod(shape[long[-1] + 1 :])
         return block.reshape(outer, block.size // (outer * inner), inner)
     return as_rows(block, axes)[..., None]
 
@@ -115,7 +117,9 @@ def compute(
     block: Block, axes: tuple[int, ...], wanted: tuple[Statistic, ...], ignores: bool, out: Block
 ) -> None:
     """One statistic, or several quantiles on a last axis, of a block that holds the axes whole."""
-    data, device, name = folded(block, axes), gpu if on_gpu(block) else cpu, wanted[0].name
+    data = folded(block, axes)
+    device = gpu if on_gpu(block) else cpu
+    name = wanted[0].name
     places = (data.shape[0], data.shape[2])
     if quantiles := [one.quantile for one in wanted if one.quantile is not None]:
         device.quantiles(orderable(data), quantiles, ignores, out.reshape(*places, len(wanted)))

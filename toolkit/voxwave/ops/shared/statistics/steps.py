@@ -129,7 +129,9 @@ def cost_of(statistic: Statistic) -> float:
 
 class AlongAxes(Statistical, Reduction[Partial]):
     def __init__(self, along: ReducedAxes, output: Description) -> None:
-        self.along, self.output, self.kept = along, output, along.kept
+        self.along = along
+        self.output = output
+        self.kept = along.kept
 
     @property
     def domain(self) -> Shape:
@@ -182,18 +184,19 @@ class _Narrowing(AlongAxes[Any]):
         self, along: ReducedAxes, quantiles: list[float], search: Any | None, shift: int
     ) -> None:
         super().__init__(along, along.described(ranks.SEARCH, 2 * len(quantiles)))
-        self._quantiles, self._search, self._shift = quantiles, search, shift
+        self._quantiles = quantiles
+        self._search = search
+        self._shift = shift
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         counts = size_of(self.placed(region)) * 2**ranks.DIGIT_BITS
         return super().scratch_bytes(region, gpu) + 32 * int(counts)
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Any:
-        rows, device = (
-            orderable(as_rows(blocks[0], self.along.axes)),
-            gpu if on_gpu(blocks[0]) else cpu,
-        )
-        search, entries = self._so_far(self.placed(region)), self.output.shape[-1]
+        rows = orderable(as_rows(blocks[0], self.along.axes))
+        device = gpu if on_gpu(blocks[0]) else cpu
+        search = self._so_far(self.placed(region))
+        entries = self.output.shape[-1]
         return device.digit_counts(rows, search, self._shift, entries, self.along.ignores)
 
     def finish(self, total: Any, part: Box, findings: Findings) -> Any:
@@ -230,13 +233,11 @@ def statistics_of(
                 [0 if one.name in ("count", "sum") else np.nan for one in wanted]
             )
         return HeldArray(values, output)
-    within, quantiles = (
-        OverWholeAxes(along, wanted, output),
-        [one.quantile for one in wanted if one.quantile is not None],
-    )
+    within = OverWholeAxes(along, wanted, output)
+    quantiles = [one.quantile for one in wanted if one.quantile is not None]
     if not quantiles:
         sums = Sums(along, wanted, output)
-        block = None if wanted[1:] else passes.block(sums, source)
+        block = None if len(wanted) > 1 else passes.block(sums, source)
         is_whole = block is not None and all(block[a] >= along.source.shape[a] for a in along.axes)
         if block and not is_whole and isinstance(source, Input) and not source.grain_bytes:
             # With many places, merging takes longer than reading the file out of order.
@@ -244,7 +245,8 @@ def statistics_of(
         return Chain(within if is_whole else sums, source)
     if passes.block(within, source) is not None:
         return Chain(within, source)
-    search, dtype = None, orderable(np.empty(0, along.source.dtype)).dtype
+    search = None
+    dtype = orderable(np.empty(0, along.source.dtype)).dtype
     if len(ranks.digit_shifts(dtype)) > 1:
         source = passes.reread(source)
     for shift in ranks.digit_shifts(dtype):

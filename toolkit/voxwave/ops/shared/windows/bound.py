@@ -39,7 +39,8 @@ class Select(BoundStep):
     mode: str
     #: Of the data's type.
     fill: Any
-    keeps_units = counts_not_finite = True
+    keeps_units = True
+    counts_not_finite = True
 
     def __post_init__(self) -> None:
         # An even window reaches further back; as in SciPy, a dilation's is mirrored.
@@ -53,7 +54,8 @@ class Select(BoundStep):
         return self._halo.needs(region)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        shape, size = shape_of(region), self.output.dtype.itemsize
+        shape = shape_of(region)
+        size = self.output.dtype.itemsize
         if gpu:
             return (
                 4
@@ -81,7 +83,8 @@ class Select(BoundStep):
         return 0.5 + 0.06 * steps * self.output.dtype.itemsize
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        (block,), starts = blocks, self._starts(region)
+        (block,) = blocks
+        starts = self._starts(region)
         out = array_module(block).empty(shape_of(region), block.dtype) if out is None else out
         if math.prod(self.sizes) == 1:
             out[...] = block
@@ -107,10 +110,8 @@ class Select(BoundStep):
         }
 
     def _on_tile(self, block: Block, starts: Shape, box: Box, out: Block) -> None:
-        tile, is_maximum = (
-            self._halo.tile(block, starts, box, self.fill, block.dtype),
-            self.kind == "dilate",
-        )
+        tile = self._halo.tile(block, starts, box, self.fill, block.dtype)
+        is_maximum = self.kind == "dilate"
         if self.kind == "median":
             median = windows.median_by_opencv if self._uses_opencv() else windows.median
             out[index_of(box)] = median(tile, self.sizes, shape_of(box))
@@ -131,7 +132,8 @@ class Select(BoundStep):
             out[...] = wide
             return
         if block.dtype.kind == "b":
-            block, out = block.view(np.uint8), out.view(np.uint8)
+            block = block.view(np.uint8)
+            out = out.view(np.uint8)
         if self.kind == "median":
             gpu.median(block, self._halo, starts, block.dtype.type(self.fill), out)
         else:
@@ -149,7 +151,8 @@ class Difference(BoundStep):
     is_reversed: bool
 
     def __post_init__(self) -> None:
-        dtype, self.on_host = self.output.dtype, not gpu_can_hold(self.output.dtype)
+        dtype = self.output.dtype
+        self.on_host = not gpu_can_hold(self.output.dtype)
         order = (1, 0) if self.is_reversed else (0, 1)
         both = tuple(Term("array", self.operand_type, (), number) for number in order)
         if dtype != self.operand_type:

@@ -16,7 +16,9 @@ from voxwave.cuda.runtime import load_cupy
 from voxwave.ops.shared.edges.halo import Halo
 from voxwave.ops.shared.windows.network import MOST_IN_NETWORK, median_network
 
-_THREADS, _WARPS, _ROUNDS = 128, 4, 18
+_THREADS = 128
+_WARPS = 4
+_ROUNDS = 18
 # With more shared memory, too few blocks of spans.cu would run at once.
 _STAGED_BYTES = 2**15
 
@@ -48,12 +50,17 @@ def _box_launches(
     is_maximum: bool,
 ) -> list[tuple[Launch, Shape]]:
     """One for each axis, with the shape that it leaves."""
-    found, mode, is_paired = [], np.int32(MODES.index(halo.mode)), _is_paired(dtype)
+    found = []
+    mode = np.int32(MODES.index(halo.mode))
+    is_paired = _is_paired(dtype)
     for axis, size in enumerate(halo.grown((1,) * len(shape))):
         if size == 1:
             continue
-        outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        length, outputs, offset = shape[axis], result[axis], starts[axis] - halo.before[axis]
+        outer = math.prod(shape[:axis])
+        inner = math.prod(shape[axis + 1 :])
+        length = shape[axis]
+        outputs = result[axis]
+        offset = starts[axis] - halo.before[axis]
         if inner == 1 and size <= 16 * _ROUNDS:
             each = (32 * _ROUNDS - size + 1) // 32 * 32
             pieces = ceil_div(outer, 1 + is_paired) * ceil_div(outputs, each)
@@ -95,7 +102,9 @@ def network_rows(count: int, dtype: DType) -> int:
 @cache
 def network_kernel(dtype: DType, sizes: Shape, fills: bool) -> tuple[Kernel, int]:
     """And how many rows a thread makes."""
-    count, is_paired, width = math.prod(sizes), _is_paired(dtype), sizes[0] * sizes[2]
+    count = math.prod(sizes)
+    is_paired = _is_paired(dtype)
+    width = sizes[0] * sizes[2]
     rows = network_rows(count, dtype)
     gates, medians = median_network(sizes[1], width, rows)
 
@@ -135,8 +144,10 @@ def _network_launch(
         return tuple(values[axis] if axis >= 0 else missing for axis in range(last - 2, last + 1))
 
     chosen, tall = network_kernel(dtype, of_three(sizes, 1), halo.mode == "constant")
-    inner, outputs = math.prod(shape[last + 1 :]), of_three(result, 1)
-    across, groups = ceil_div(outputs[2] * inner, _THREADS), ceil_div(outputs[1], tall)
+    inner = math.prod(shape[last + 1 :])
+    outputs = of_three(result, 1)
+    across = ceil_div(outputs[2] * inner, _THREADS)
+    groups = ceil_div(outputs[1], tall)
     layout = (*of_three(shape, 1), *outputs, *of_three(np.subtract(starts, halo.before), 0))
     layout += (inner, across, groups, MODES.index(halo.mode))
     blocks = math.prod(result[: max(last - 1, 0)]) * groups * across

@@ -39,7 +39,8 @@ def median_network(height: int, width: int, windows: int) -> Network:
             return a + b
         if len(a) + len(b) == 2:
             return [gate(False, *a, *b), gate(True, *a, *b)]
-        (least, *even), odd = merged(a[::2], b[::2]), merged(a[1::2], b[1::2])
+        least, *even = merged(a[::2], b[::2])
+        odd = merged(a[1::2], b[1::2])
         pairs = [wire for p, q in zip(odd, even, strict=False) for wire in merged([p], [q])]
         return [least, *pairs, *odd[len(even) :], *even[len(odd) :]]
 
@@ -54,7 +55,7 @@ def median_network(height: int, width: int, windows: int) -> Network:
         """The least, over all ways to take rank + 1 from the two, of the greatest taken."""
         takes = range(max(rank + 1 - len(b), 0), min(rank + 1, len(a)) + 1)
         lasts = ([*a[:n][-1:], *b[: rank + 1 - n][-1:]] for n in takes)
-        greatest = (gate(True, *pair) if pair[1:] else pair[0] for pair in lasts)
+        greatest = (gate(True, *pair) if len(pair) > 1 else pair[0] for pair in lasts)
         return reduce(lambda first, second: gate(False, first, second), greatest)
 
     medians = []

@@ -25,11 +25,10 @@ def _shifted(tile: Block, place: Any, shape: Shape) -> Block:
 def _along(tile: Block, axis: int, held: int, size: int, pick: Any) -> Block:
     """From the extremes of windows of ``held`` to those of ``size``, by doubling."""
     while held < size:
-        step, front = min(held, size - held), (slice(None),) * axis
-        tile, held = (
-            pick(tile[(*front, slice(-step))], tile[(*front, slice(step, None))]),
-            held + step,
-        )
+        step = min(held, size - held)
+        front = (slice(None),) * axis
+        tile = pick(tile[(*front, slice(-step))], tile[(*front, slice(step, None))])
+        held = held + step
     return tile
 
 
@@ -59,14 +58,18 @@ def box_extreme(tile: Any, sizes: Shape, is_maximum: bool) -> Any:
 
 def ball_extreme(tile: Block, sizes: Shape, is_maximum: bool, shape: Shape) -> Block:
     """A ball is rows of a few lengths. On either device."""
-    xp, axis = array_module(tile), max(a for a, size in enumerate(sizes) if size > 1)
-    pick, total, held = xp.maximum if is_maximum else xp.minimum, None, 1
+    xp = array_module(tile)
+    axis = max(a for a, size in enumerate(sizes) if size > 1)
+    pick = xp.maximum if is_maximum else xp.minimum
+    total = None
+    held = 1
     squares = np.meshgrid(
         *(np.linspace(-1, 1, n) ** 2 * (n > 1) for n in sizes), indexing="ij", sparse=True
     )
     lengths = np.sum(sum(squares) <= 1 + 1e-12, axis, keepdims=True)
     for length in np.unique(lengths[lengths > 0]).tolist():
-        tile, held = _along(tile, axis, held, length, pick), length
+        tile = _along(tile, axis, held, length, pick)
+        held = length
         for place in np.argwhere(lengths == length):
             place[axis] = (sizes[axis] - length) // 2
             rows = _shifted(tile, place, shape)
@@ -98,17 +101,16 @@ def median_by_opencv(tile: Any, sizes: Shape, shape: Shape) -> Any:
 
 
 def median(tile: Any, sizes: Shape, shape: Shape) -> Any:
-    count, long = math.prod(sizes), [axis for axis, size in enumerate(sizes) if size > 1]
+    count = math.prod(sizes)
+    long = [axis for axis, size in enumerate(sizes) if size > 1]
     if count <= MOST_IN_NETWORK:
         return _by_network(tile, sizes, shape)
     result = np.empty(shape, tile.dtype)
     if len(long) == 1 and tile.dtype.char not in "eg?":
         from scipy.ndimage import median_filter  # on a line, it keeps two heaps
 
-        lines, targets = (
-            np.moveaxis(np.nan_to_num(tile, posinf=np.inf, neginf=-np.inf), long[0], -1),
-            np.moveaxis(result, long[0], -1),
-        )
+        lines = np.moveaxis(np.nan_to_num(tile, posinf=np.inf, neginf=-np.inf), long[0], -1)
+        targets = np.moveaxis(result, long[0], -1)
         for line in np.ndindex(lines.shape[:-1]):
             targets[line] = median_filter(lines[line], count)[count // 2 :][: targets.shape[-1]]
     else:
@@ -130,12 +132,14 @@ def median(tile: Any, sizes: Shape, shape: Shape) -> Any:
 
 def _by_network(tile: Any, sizes: Shape, shape: Shape) -> Any:
     # On the flat tile, every operation is one long loop. What it makes of the halo is dropped.
-    strides, flat = np.array(tile.strides) // tile.itemsize, tile.reshape(-1)
+    strides = np.array(tile.strides) // tile.itemsize
+    flat = tile.reshape(-1)
     starts = [int(strides @ place) for place in np.ndindex(sizes)]
     wires = {
         number: flat[start : start + flat.size - starts[-1]] for number, start in enumerate(starts)
     }
-    width, spare = [size for size in sizes if size > 1][-1], []
+    width = [size for size in sizes if size > 1][-1]
+    spare = []
     gates, (result,) = median_network(len(starts) // width, width, 1)
     last_use = {wire: number for number, gate in gates.items() for wire in gate[1:]}
     for number, (is_maximum, first, second) in gates.items():

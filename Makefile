@@ -41,6 +41,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/mypy .ci/*.py docs/option_tables.py
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/check_imports.py
 
 # The generated parts of the pages: options from click, and figures from benchmarks/results.toml.
 docs: $(VENV)/.installed

@@ -16,7 +16,7 @@ from voxwave.engine.batch.job import Batch
 from voxwave.engine.batch.pairs import make_pairs
 from voxwave.engine.plan.blocks import Planner
 from voxwave.engine.run.executor import LocalExecutor
-from voxwave.io.opening import ReadOptions
+from voxwave.io.read_options import ReadOptions
 from voxwave.ops.fft.step import fft_step
 from voxwave.ops.interp.step import interp_step
 from voxwave.system.session import Session

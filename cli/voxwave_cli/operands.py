@@ -10,8 +10,8 @@ from voxwave_cli.call import current_call
 if TYPE_CHECKING:
     from voxwave.core.columns import Column
     from voxwave.engine.batch.templates import TemplatedOperand
-    from voxwave.io.opening import ReadOptions
     from voxwave.io.operands import FileOperand
+    from voxwave.io.read_options import ReadOptions
 
 _SHARED_OPTIONS = ("delimiter", "decimal", "dates", "encoding", "missing", "unscale")
 
@@ -50,7 +50,7 @@ def labels_operand(template: str | None) -> "TemplatedOperand | FileOperand | No
 
 
 def _read_options(select: str | None, reading: dict[str, Any]) -> "ReadOptions":
-    from voxwave.io.opening import ReadOptions
+    from voxwave.io.read_options import ReadOptions
 
     return ReadOptions.parse(select, **{name: given(name) for name in _SHARED_OPTIONS} | reading)
 
@@ -61,7 +61,8 @@ def read_positions(text: str | None) -> "Column | None":
     from voxwave.core.calendars import is_iso_date
     from voxwave.core.columns import Column
     from voxwave.io.cache import SegmentCache
-    from voxwave.io.operands import listed_positions, positions_in
+    from voxwave.io.operands import positions_in
+    from voxwave.io.positions import listed_positions
 
     if text is None:
         return None

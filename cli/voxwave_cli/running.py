@@ -27,10 +27,12 @@ from voxwave.engine.run.executor import Executor, LocalExecutor
 from voxwave.engine.run.forks import GPU_HELPERS, Copies, ForkingExecutor, useful_processes
 from voxwave.engine.run.records import FileRecord
 from voxwave.engine.run.timings import STAGES, STDERR, TimingsLog
-from voxwave.io.opening import ReadOptions
+from voxwave.io.opening import known_format
 from voxwave.io.publish.destination import STDOUT
+from voxwave.io.read_options import CopyTarget, ReadOptions
 from voxwave.io.registry import output_format
-from voxwave.io.writing import CopyTarget, Output, WriteOptions
+from voxwave.io.write_options import WriteOptions
+from voxwave.io.writing import Output
 from voxwave.ops.shared.cast import Cast
 from voxwave.ops.shared.unmarked_cast import UnmarkedCast
 from voxwave_cli.call import current_call
@@ -111,11 +113,17 @@ def _batch(command: str, steps: Sequence[Step], given: Options, stand_in: Operan
     names = (
         given["inputs"]
         if stand_in
-        else list_inputs(given["inputs"], call.warning, listing, others, reading.known_format)
+        else list_inputs(given["inputs"], call.warning, listing, others, known_format(reading))
     )
     shape = given.get("stack", False), steps
     pairs = make_pairs(
-        names, given["output"], given["format_name"], writing, *shape, preview, reading.known_format
+        names,
+        given["output"],
+        given["format_name"],
+        writing,
+        *shape,
+        preview,
+        known_format(reading),
     )
     if command == "convert" and pairs:
         reading = _for_copying(reading, steps, pairs)
@@ -141,9 +149,10 @@ def _for_copying(
     reading: ReadOptions, steps: Sequence[Step], pairs: Sequence[FilePair]
 ) -> ReadOptions:
     """Return options that keep stored values, where the outputs can declare what they mean."""
-    target = CopyTarget(pairs[0].format, pairs[0].output)
-    if any(pair.format is not target.format for pair in pairs):
+    chosen = pairs[0].format
+    if any(pair.format is not chosen for pair in pairs):
         return reading
+    target = CopyTarget(chosen.name if chosen else None, pairs[0].output)
     if Cast("bool") in steps:  # A mask has neither a marker nor a scale.
         return reading
     changes_type = any(step != Cast("same") for step in steps)

@@ -15,8 +15,8 @@ from engine_runs import interp_with, run
 from support import ROOT, call_here, corpus, info, noise, records, shell, voxwave_command
 from voxwave.core.choices import METHODS
 from voxwave.io.input_file import InputFile
-from voxwave.io.opening import ReadOptions
 from voxwave.io.operands import FileOperand
+from voxwave.io.read_options import ReadOptions
 from voxwave.ops.compare.step import compare_step
 
 pytestmark = pytest.mark.usefixtures("here")

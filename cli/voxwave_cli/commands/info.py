@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from voxwave.core.coordinates import Axis
     from voxwave.io.contract import Source
     from voxwave.io.input_file import InputFile
-    from voxwave.io.opening import ReadOptions
+    from voxwave.io.read_options import ReadOptions
 
 
 @click.command()
@@ -46,14 +46,15 @@ def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: An
     from voxwave.engine.batch.collisions import check_collisions
     from voxwave.engine.batch.pairs import list_inputs, make_pairs
     from voxwave.engine.run.pictures import Scene, previewing
-    from voxwave.io.opening import ReadOptions
+    from voxwave.io.opening import known_format
+    from voxwave.io.read_options import ReadOptions
 
     # A scale is shown and not applied, so one that cannot be applied is no obstacle.
     reading["unscale"] = bool(reading["unscale"])
     call = current_call()
     options = ReadOptions.parse(**reading, nodata_as_nan=False)
     pairs = make_pairs(
-        list_inputs(files, call.warning, known=options.known_format), os.devnull, preview=preview
+        list_inputs(files, call.warning, known=known_format(options)), os.devnull, preview=preview
     )
     check_collisions(pairs, force=False, log=None)
     if preview == "-":

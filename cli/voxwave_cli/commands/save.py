@@ -26,7 +26,7 @@ def save(
 ) -> "Step":
     """Write the result so far, and pass it on."""
     from voxwave.engine.batch.templates import OutputTemplate
-    from voxwave.io.writing import WriteOptions
+    from voxwave.io.write_options import WriteOptions
     from voxwave.ops.save.step import Save
     from voxwave.ops.shared.cast import cast_steps
 

@@ -24,7 +24,7 @@ from voxwave.engine.batch.pairs import make_pairs
 from voxwave.engine.cluster import watch
 from voxwave.engine.cluster.executor import ClusterExecutor, on_cluster
 from voxwave.engine.cluster.local import local_cluster
-from voxwave.io.opening import ReadOptions
+from voxwave.io.read_options import ReadOptions
 from voxwave.system.session import Session
 
 distributed, zarr = pytest.importorskip("distributed"), pytest.importorskip("zarr")

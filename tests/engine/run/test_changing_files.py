@@ -14,8 +14,9 @@ from support import call_here, noise, shell
 from voxwave.engine.run.route import FileRun
 from voxwave.io.cache import SegmentCache
 from voxwave.io.input_file import InputFile
-from voxwave.io.opening import ReadOptions, open_source
+from voxwave.io.opening import open_source
 from voxwave.io.operands import FileOperand
+from voxwave.io.read_options import ReadOptions
 from voxwave.ops.compare.step import compare_step
 
 pytestmark = pytest.mark.usefixtures("here")

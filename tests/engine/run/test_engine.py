@@ -19,7 +19,7 @@ from voxwave.engine.plan.memory import DEFAULT_MEMORY
 from voxwave.engine.run import gpu_lanes
 from voxwave.engine.run.lanes import GpuLane
 from voxwave.engine.run.timings import Stopwatch
-from voxwave.io.writing import WriteOptions
+from voxwave.io.write_options import WriteOptions
 from voxwave.ops.shared.cast import cast_steps
 from voxwave.ops.smooth.arguments import log_step, smooth_step
 

@@ -21,9 +21,11 @@ from voxwave.core.units import canonical_unit, parse_bytes
 from voxwave.io.cache import SegmentCache
 from voxwave.io.formats.tiff import TiffExtras
 from voxwave.io.input_file import InputFile
-from voxwave.io.opening import ReadOptions, open_source
+from voxwave.io.opening import open_source
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.registry import format_of_extension
-from voxwave.io.writing import Output, WriteOptions
+from voxwave.io.write_options import WriteOptions
+from voxwave.io.writing import Output
 
 pytestmark = pytest.mark.usefixtures("here")
 UM = {"z": Quantity(0.5, "um"), "y": Quantity(0.1, "um"), "x": Quantity(0.125, "um")}

@@ -12,7 +12,8 @@ import pytest
 import voxwave
 from voxwave.io.publish.staging import Staging
 from voxwave.io.registry import format_named
-from voxwave.io.writing import Output, WriteOptions
+from voxwave.io.write_options import WriteOptions
+from voxwave.io.writing import Output
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and access lists")
 IMAGE = np.ones((4, 4), "f4")

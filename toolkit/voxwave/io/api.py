@@ -15,10 +15,12 @@ from voxwave.data.sparse import SparseMatrix, as_sparse
 from voxwave.data.table import container
 from voxwave.io.cache import SegmentCache
 from voxwave.io.input_file import InputFile
-from voxwave.io.opening import ReadOptions, open_source
+from voxwave.io.opening import open_source
 from voxwave.io.publish.replacing import check_replaceable
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.registry import output_format, unknown_format
-from voxwave.io.writing import Output, WriteOptions, left_out
+from voxwave.io.write_options import WriteOptions
+from voxwave.io.writing import Output, left_out
 
 # Data that is strided, or on the GPU, is copied this many samples at a time.
 _SLAB_SAMPLES = 2**24

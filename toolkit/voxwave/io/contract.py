@@ -4,23 +4,20 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, NamedTuple, Protocol
 
 from voxwave.core.axes import PerAxis
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import FileError, FormatError
-from voxwave.core.inputs import HostArray, Input
-from voxwave.core.regions import Box, Shape
+from voxwave.core.inputs import Input
+from voxwave.core.regions import Shape
+from voxwave.io.cache import SegmentCache
 from voxwave.io.chunking import choose_chunks
-from voxwave.io.registry import format_named
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output, WriteOptions
-
-#: The size of the buffers through which data is reordered or converted on its way.
-SCRATCH_BYTES = 2**20
+from voxwave.io.publish.destination import Destination
+from voxwave.io.read_options import ReadOptions
+from voxwave.io.sink import Sink
+from voxwave.io.write_options import WriteOptions
 
 
 class SeveralArrays(FormatError):
@@ -44,6 +41,36 @@ def choose_array(select: str | None, contents: Mapping[str, str], likely: Sequen
         raise FormatError("the file holds no array of numbers")
     # The likely ones first, since info shows the first.
     raise SeveralArrays(select, {key: contents[key] for key in (*likely, *contents)})
+
+
+class Reading(NamedTuple):
+    """What a format opens."""
+
+    #: At its start. A store has none.
+    file: IO[bytes]
+    #: None for a pipe.
+    path: str | None
+    options: ReadOptions
+    cache: SegmentCache
+
+
+class Writing(Protocol):
+    """What a format needs of the output that it creates."""
+
+    name: str
+    options: WriteOptions
+    #: Those of a chunked format, if the engine has settled them.
+    chunks: Shape | None
+
+    @property
+    def destination(self) -> Destination:
+        """Return the file to write to, which gets its name only when it is complete."""
+
+    @property
+    def folder(self) -> str:
+        """Return the path at which a store is built."""
+
+    def write_sparse(self, matrix: Csr) -> None: ...
 
 
 class Format(ABC):
@@ -83,11 +110,11 @@ class Format(ABC):
         return False
 
     @abstractmethod
-    def open(self, reading: "Reading") -> "Source":
+    def open(self, reading: Reading) -> "Source":
         """The source is to close ``reading.file``."""
 
     @abstractmethod
-    def create(self, output: "Output", description: Description) -> "Sink": ...
+    def create(self, output: Writing, description: Description) -> "Sink": ...
 
     def write_sparse(self, file: IO[bytes], matrix: Csr, compress: str) -> None:
         raise NotImplementedError
@@ -96,7 +123,7 @@ class Format(ABC):
         """For the result of an input in this format: image, table or array, if it cannot be too."""
         return None
 
-    def grain(self, description: Description, options: "WriteOptions") -> Shape | None:
+    def grain(self, description: Description, options: WriteOptions) -> Shape | None:
         """The parts that are best written whole, if there are any."""
         return None
 
@@ -123,8 +150,9 @@ class Format(ABC):
     def is_store(self) -> bool:
         return isinstance(self, StoreFormat)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return format_named, (self.name,)
+    def __reduce__(self) -> str:
+        """Pickle it by name: it stands in capitals in the module that defines its class."""
+        return self.name.upper()
 
 
 class ChunkedFormat(Format):
@@ -174,21 +202,3 @@ def stamp(path: str | int) -> object:
 
 def changed_input() -> FileError:
     return FileError(errno.ESTALE, "it was removed or changed while it was read; run again")
-
-
-class Sink(ABC):
-    """An array being written. Boxes come from any thread, in any order, each sample once."""
-
-    #: What the format made of the data, once it is finished.
-    warnings: tuple[str, ...] = ()
-    #: Whether several threads write to it faster than one.
-    is_parallel = False
-
-    @abstractmethod
-    def write(self, box: Box, data: HostArray) -> None: ...
-
-    def finish(self) -> None:  # noqa: B027
-        """Complete the file, once every box is written."""
-
-    def close(self) -> None:  # noqa: B027
-        """Let go of temporary files, whether finished or not."""

@@ -3,104 +3,27 @@
 import io
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from typing import IO, Any, NamedTuple, Self
+from dataclasses import replace
 
 import numpy as np
 
-from voxwave.core.axes import PerAxis, parse_layout
 from voxwave.core.errors import ParameterError, file_errors
 from voxwave.core.limits import require_sane_shape
-from voxwave.core.units import Quantity, parse_spacing
-from voxwave.data.tabulating import Tabulation
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import Format, Source, stamp
-from voxwave.io.formats.raw import RAW, RawLayout
+from voxwave.io.contract import ChunkedFormat, Format, Reading, Source, stamp
 from voxwave.io.formats.shared.tables import records_as_table
-from voxwave.io.formats.text.options import TextOptions
 from voxwave.io.input_file import InputFile
-from voxwave.io.views.cuts import Cut, parse_slice
+from voxwave.io.read_options import CopyTarget, ReadOptions
+from voxwave.io.registry import format_named
 from voxwave.io.views.declared import NodataAsNan, Unscaled, numbers_among, with_missing
 from voxwave.io.views.slicing import Picked, Sliced
 from voxwave.io.views.stacking import Stacked
-from voxwave.io.writing import CopyTarget
+from voxwave.io.writing import following_format
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    select: str | None = None
-    layout: str | None = None
-    spacing: PerAxis[Quantity] | None = None
-    cuts: PerAxis[Cut] | None = None
-    #: False keeps markers and scales as they are stored, as far as ``copied_to`` declares them.
-    nodata_as_nan: bool = True
-    table: Tabulation = field(default_factory=Tabulation)
-    text: TextOptions = field(default_factory=TextOptions)
-    index_base: int = 0
-    duplicates: str = "sum"
-    #: Whether to apply a declared scale. None does, except in a copy that can declare it again.
-    unscale: bool | None = None
-    #: How to read a file without a header; None lets its content decide.
-    raw: RawLayout | None = None
-    #: Whether, of several arrays, the only sparse one is meant.
-    wants_matrix: bool = False
-    #: The output, if the input is only copied there.
-    copied_to: CopyTarget | None = None
-    #: Whether the file is one of a stack, whose files must all be read in one type.
-    is_stacked: bool = False
-
-    @property
-    def known_format(self) -> Format | None:
-        return RAW if self.raw else None
-
-    @classmethod
-    def parse(
-        cls,
-        select: Any = None,
-        layout: Any = None,
-        spacing: Any = None,
-        cuts: Any = None,
-        nodata_as_nan: bool = True,
-        first_column: str | None = None,
-        columns: Any = None,
-        coordinate: Any = None,
-        index_base: int = 0,
-        duplicates: str = "sum",
-        unscale: bool | None = None,
-        raw: Any = None,
-        offset: Any = None,
-        **text: Any,
-    ) -> Self:
-        if columns is not None:
-            columns = columns.split(",") if isinstance(columns, str) else columns
-            columns = tuple(map(str, columns if hasattr(columns, "__iter__") else [columns]))
-        coordinate = None if coordinate is None else str(coordinate)
-        if index_base not in (0, 1):
-            raise ParameterError(f"index_base must be 0 or 1, not {index_base!r}")
-        return cls(
-            None if select is None else str(select),
-            None if layout is None else parse_layout(layout),
-            None if spacing is None else PerAxis.parse("spacing", spacing, parse_spacing),
-            None if cuts is None else parse_slice(cuts),
-            nodata_as_nan,
-            Tabulation(columns, coordinate, first_column or Tabulation.first_column),
-            TextOptions.parse(**text),
-            int(index_base),
-            duplicates,
-            None if unscale is None else bool(unscale),
-            RawLayout.parse(raw, offset),
-        )
-
-
-class Reading(NamedTuple):
-    """What a format opens."""
-
-    #: At its start. A store has none.
-    file: IO[bytes]
-    #: None for a pipe.
-    path: str | None
-    options: ReadOptions
-    cache: SegmentCache
+def known_format(options: ReadOptions) -> Format | None:
+    """Return the format of every input, if the options settle it."""
+    return format_named("raw") if options.raw else None
 
 
 def open_source(
@@ -137,7 +60,7 @@ def _open_file(file: InputFile, options: ReadOptions, cache: SegmentCache) -> So
                 )
             source = store.open(Reading(io.BytesIO(), file.location, options, cache))
         else:
-            handle, found = file.open(options.known_format)
+            handle, found = file.open(known_format(options))
             cleanup.enter_context(handle)
             stamps = {file.path: stamp(handle.fileno())} if file.path else {}
             source = found.open(Reading(handle, file.path, options, cache))
@@ -175,7 +98,7 @@ def _as_meant(source: Source, options: ReadOptions) -> Source:
 def _keeps_marker(source: Source, options: ReadOptions) -> bool:
     if options.nodata_as_nan:
         return False
-    return options.copied_to is None or options.copied_to.format_for(source).holds_nodata
+    return options.copied_to is None or _format_of_copy(source, options.copied_to).holds_nodata
 
 
 def _keeps_scale(source: Source, options: ReadOptions) -> bool:
@@ -189,4 +112,14 @@ def _keeps_scale(source: Source, options: ReadOptions) -> bool:
         return False
     if options.layout and len(source.description.metadata.scalings) > 1:
         return False
-    return options.copied_to.declares_scale(source)
+    chosen = _format_of_copy(source, options.copied_to)
+    if len(source.description.metadata.scalings) == 1:
+        return chosen.holds_nodata
+    # Chunked formats follow the CF conventions, which know only one scale for all channels.
+    return chosen.holds_nodata and not isinstance(chosen, ChunkedFormat)
+
+
+def _format_of_copy(source: Source, target: CopyTarget) -> Format:
+    if target.format_name:
+        return format_named(target.format_name)
+    return following_format(source.format, source.description, target.name)

@@ -1,24 +1,20 @@
-"""What an option gives in place of a file or beside one: operands, and lists of positions."""
+"""What an option gives in place of a file or beside one: operands, and files of positions."""
 
-import os
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from voxwave.core.columns import Column
 from voxwave.core.csr import from_dense
 from voxwave.core.description import Description
-from voxwave.core.errors import FormatError, ParameterError, errors_about, file_errors
+from voxwave.core.errors import FormatError, errors_about, file_errors
 from voxwave.core.inputs import HostArray, Input, Opener, Operand
 from voxwave.core.regions import Box
-from voxwave.core.units import parse_number, parse_quantity
 from voxwave.data.sparse import SparseMatrix
 from voxwave.io.cache import SegmentCache
 from voxwave.io.contract import SeveralArrays, Source
-from voxwave.io.formats.text.spelling import is_clock, is_date
 from voxwave.io.input_file import InputFile
-from voxwave.io.opening import ReadOptions, open_source
+from voxwave.io.opening import open_source
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.views.base import View
 
 
@@ -98,37 +94,3 @@ def positions_in(source: Input, name: str | None) -> Column:
     elif metadata.table and len(values) == 1:  # a list on one line
         values = values.reshape(-1)
     return Column("", values, utc_offset=metadata.utc_offset)
-
-
-def listed_positions(text: str, date_order: str | None) -> Column | None:
-    """Numbers, lengths or dates between commas. None if the text is rather a file's name."""
-    items = [item.strip() for item in text.split(",")] if text.strip() else []
-    numbers = [parse_number(item) for item in items]
-    if all(isinstance(number, int | float) for number in numbers):
-        values = np.array(numbers, np.longdouble)
-        doubles = values.astype(np.float64)
-        return Column("", doubles if np.array_equal(doubles, values, equal_nan=True) else values)
-    if os.path.lexists(text):
-        return None
-    with suppress(ParameterError):
-        lengths = [parse_quantity(item) for item in items]
-        unit = next(length.unit for length in lengths if length.unit)
-        in_unit = [length.to(unit) if length.value else 0.0 for length in lengths]
-        return Column("", np.array(in_unit), unit=unit)
-    if all(map(is_date, items)) or all(map(is_clock, items)):
-        return _times(items, date_order)
-    return None
-
-
-def _times(items: list[str], date_order: str | None) -> Column:
-    import pyarrow as pa  # slow to import
-
-    from voxwave.io.formats.text.dates import parse_times
-    from voxwave.io.formats.text.numbers import BadCell
-
-    try:
-        times = parse_times(pa.array(items, pa.large_string()), date_order)
-    except BadCell as bad:
-        raise ParameterError(f"{items[bad.row]!r} {bad.problem}") from None
-    assert times
-    return Column("", times.values, utc_offset=times.utc_offset)

@@ -12,8 +12,9 @@ from voxwave.core.dtypes import DType
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, index_of, shape_of, slabs
-from voxwave.io.contract import SCRATCH_BYTES, Sink
+from voxwave.io.buffers import SCRATCH_BYTES
 from voxwave.io.publish.mapping import LEAST_RUN_BYTES, FileMap
+from voxwave.io.sink import Sink
 
 # Reading through a gap this small is quicker than another system call.
 _SMALL_GAP = 16 * 1024

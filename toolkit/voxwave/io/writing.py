@@ -4,14 +4,11 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from voxwave.core.axes import PerAxis
-from voxwave.core.choices import COMPRESSIONS, DIALECTS, DOWNSAMPLINGS, ORDERS, check_choice
 from voxwave.core.columns import FREQUENCY
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
@@ -19,102 +16,44 @@ from voxwave.core.errors import FormatError, ParameterError, file_errors
 from voxwave.core.inputs import HostArray
 from voxwave.core.missing import has_marker
 from voxwave.core.regions import Box, Shape
-from voxwave.core.units import whole_number
 from voxwave.data.tabulating import name_and_unit
-from voxwave.io.contract import ChunkedFormat, Format, Sink, Source
+from voxwave.io.contract import ChunkedFormat, Format
 from voxwave.io.publish.destination import STDOUT, Destination, is_stream
 from voxwave.io.publish.staging import Staging
 from voxwave.io.registry import usual_format
+from voxwave.io.sink import Sink
+from voxwave.io.write_options import WriteOptions
 from voxwave.system.session import current_session
 
 
-@dataclass(frozen=True)
-class WriteOptions:
-    compress: str = "none"
-    #: The memory order of an NPY file.
-    order: str = "C"
-    chunks: PerAxis[int] | None = None
-    #: Of a pyramid; 0 for as many as it needs.
-    levels: int = 1
-    downsample: str | None = None
-    #: Of a TIFF; None leaves it to the data.
-    dialect: str | None = None
-
-    @classmethod
-    def parse(
-        cls,
-        compress: str,
-        order: str = "C",
-        chunks: Any = None,
-        levels: Any = 1,
-        downsample: str | None = None,
-        dialect: str | None = None,
-    ) -> Self:
-        check_choice("compress", compress, COMPRESSIONS)
-        check_choice("order", order, ORDERS)
-        lengths = None if chunks is None else PerAxis.parse("chunks", chunks, _chunk_length)
-        if (count := 0 if levels == "auto" else whole_number(levels, 1, 64)) is None:
-            raise ParameterError(
-                f"levels must be auto, or a whole number from 1 to 64; not {levels}"
-            )
-        if downsample is not None:
-            check_choice("downsample", downsample, DOWNSAMPLINGS)
-        if dialect is not None:
-            check_choice("dialect", dialect, DIALECTS)
-        return cls(compress, order, lengths, count, downsample, dialect)
-
-    def check(self, chosen: Format, name: str) -> None:
-        """That they fit the format."""
-        if chosen.is_store and is_stream(name):
-            raise ParameterError(
-                f"{chosen.title} is a folder, and cannot go down a pipe; "
-                f"give -o NAME{chosen.extensions[0]}"
-            )
-        if self.dialect and self.dialect not in chosen.dialects:
-            raise ParameterError("--dialect is for TIFF output; write NAME.tif, or drop --dialect")
-        if self.chunks and not isinstance(chosen, ChunkedFormat):
-            raise ParameterError(
-                "--chunks is for Zarr or HDF5 output; write NAME.zarr, or drop --chunks"
-            )
-        if self.levels != 1 and not chosen.is_store:
-            raise ParameterError("--levels is for Zarr output; write NAME.zarr, or drop --levels")
-        if self.compress not in ("none", *chosen.compressions):
-            raise ParameterError(
-                f"{chosen.title} can only be compressed with {' or '.join(chosen.compressions)}"
-                if chosen.compressions
-                else f"{chosen.name.upper()} files cannot be compressed; "
-                "write a TIFF, or drop --compress"
-            )
-
-
-def _chunk_length(given: Any) -> int:
-    if (number := whole_number(given, 1, 2**62)) is None:
-        raise ParameterError(f"chunks must be whole numbers from 1, as in 64,128,128, not {given}")
-    return number
+def check_write_options(options: WriteOptions, chosen: Format, name: str) -> None:
+    """Refuse options that do not fit the format."""
+    if chosen.is_store and is_stream(name):
+        raise ParameterError(
+            f"{chosen.title} is a folder, and cannot go down a pipe; "
+            f"give -o NAME{chosen.extensions[0]}"
+        )
+    if options.dialect and options.dialect not in chosen.dialects:
+        raise ParameterError("--dialect is for TIFF output; write NAME.tif, or drop --dialect")
+    if options.chunks and not isinstance(chosen, ChunkedFormat):
+        raise ParameterError(
+            "--chunks is for Zarr or HDF5 output; write NAME.zarr, or drop --chunks"
+        )
+    if options.levels != 1 and not chosen.is_store:
+        raise ParameterError("--levels is for Zarr output; write NAME.zarr, or drop --levels")
+    if options.compress not in ("none", *chosen.compressions):
+        raise ParameterError(
+            f"{chosen.title} can only be compressed with {' or '.join(chosen.compressions)}"
+            if chosen.compressions
+            else f"{chosen.name.upper()} files cannot be compressed; "
+            "write a TIFF, or drop --compress"
+        )
 
 
 def following_format(source: Format, result: Description, name: str) -> Format:
     """The format of an output that names none: the input's, or the nearest that holds it."""
     kind = source.stand_in(result, is_stream(name))
     return source if kind is None else usual_format(kind)
-
-
-class CopyTarget(NamedTuple):
-    """The output of a copy, which decides whether stored values can stay as they are."""
-
-    #: None if it follows the input's.
-    format: Format | None
-    name: str
-
-    def format_for(self, source: Source) -> Format:
-        return self.format or following_format(source.format, source.description, self.name)
-
-    def declares_scale(self, source: Source) -> bool:
-        chosen = self.format_for(source)
-        if len(source.description.metadata.scalings) == 1:
-            return chosen.holds_nodata
-        # Chunked formats follow the CF conventions, which know only one scale for all channels.
-        return chosen.holds_nodata and not isinstance(chosen, ChunkedFormat)
 
 
 def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
@@ -164,7 +103,7 @@ class Output(ExitStack):
 
     def __init__(self, name: str, chosen: Format, options: WriteOptions) -> None:
         super().__init__()
-        options.check(chosen, name)
+        check_write_options(options, chosen, name)
         self.name = name
         self.format = chosen
         self.options = options
@@ -178,6 +117,10 @@ class Output(ExitStack):
     @cached_property
     def staging(self) -> Staging:
         return self.enter_context(Staging(self.name))
+
+    @property
+    def folder(self) -> str:
+        return self.staging.path
 
     def place(self) -> Destination | Staging:
         """Where it is built. Asking for that shows whether it can be written at all."""

@@ -18,9 +18,10 @@ from voxwave.engine.run.executor import USUAL_LANES, Executor
 from voxwave.engine.run.pictures import Painter
 from voxwave.engine.run.records import FileRecord
 from voxwave.engine.run.route import FileRun, Observer
-from voxwave.io.opening import ReadOptions
+from voxwave.io.opening import known_format
 from voxwave.io.publish.replacing import holds_result
-from voxwave.io.writing import WriteOptions
+from voxwave.io.read_options import ReadOptions
+from voxwave.io.write_options import WriteOptions
 from voxwave.system.session import current_session
 
 # How many of the largest inputs are tried for one that can stand for the batch.
@@ -81,7 +82,7 @@ class Batch:
                 ExitStack() as cleanup,
             ):  # a bad input is reported when its turn comes
                 # Parsing text takes longer than any computing on it alone.
-                if not self.operands and pair.files[0].format(self.reading.known_format).is_text:
+                if not self.operands and pair.files[0].format(known_format(self.reading)).is_text:
                     break
                 chain = self.inputs.bind(
                     source := self.inputs.open_early(pair), self.inputs.own_operands(pair, cleanup)

@@ -12,7 +12,8 @@ from voxwave.core.inputs import Input, Operand
 from voxwave.core.step import BoundStep, Pairing, Step
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.io.cache import SegmentCache
-from voxwave.io.opening import ReadOptions, open_source
+from voxwave.io.opening import open_source
+from voxwave.io.read_options import ReadOptions
 
 
 class _Remembering(Step):

@@ -22,7 +22,8 @@ from voxwave.io.input_file import STDIN, InputFile
 from voxwave.io.operands import FileOperand
 from voxwave.io.publish.destination import STDOUT, is_stream, refuse_terminal
 from voxwave.io.views.stack_order import natural_key, stack_order
-from voxwave.io.writing import WriteOptions
+from voxwave.io.write_options import WriteOptions
+from voxwave.io.writing import check_write_options
 from voxwave.system.session import current_session
 
 
@@ -199,7 +200,7 @@ def make_pairs(
         if chosen and gives_rows and not chosen.holds_series:
             raise ParameterError(f"the result is a table, so write .csv, .tsv or .npy, not {name}")
         if chosen and writing:
-            writing.check(chosen, name)
+            check_write_options(writing, chosen, name)
         # Where the name does not tell, the destination refuses once the format is known.
         likely = chosen or registry.input_extensions().get(registry.extension_of(first))
         if likely and not likely.is_text:
@@ -232,5 +233,5 @@ def _side_output(template: OutputTemplate, first: str, known: Format | None) -> 
     if not name or is_stream(name):
         raise ParameterError(f"a step can write only to a file, which {name or 'that'} is not")
     if chosen:
-        template.writing.check(chosen, name)
+        check_write_options(template.writing, chosen, name)
     return SideOutput(template, name, chosen)

@@ -9,11 +9,11 @@ from voxwave.core.errors import ParameterError
 from voxwave.core.inputs import Input, Opener, Operand
 from voxwave.io.contract import Format
 from voxwave.io.input_file import STDIN, InputFile
-from voxwave.io.opening import ReadOptions
 from voxwave.io.operands import FileOperand
 from voxwave.io.publish.destination import STDOUT, is_stream, refuse_terminal
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.registry import extension_of, format_of_extension, input_extensions, store_at
-from voxwave.io.writing import WriteOptions
+from voxwave.io.write_options import WriteOptions
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([a-z_]+)\}")
 

@@ -22,9 +22,10 @@ from voxwave.engine.run.executor import USUAL_LANES, Executor, in_turns
 from voxwave.engine.run.merging import Gathered, Merger
 from voxwave.engine.run.messages import unseen_path
 from voxwave.engine.run.route import FileRun
-from voxwave.io.contract import Sink
+from voxwave.io.opening import known_format
 from voxwave.io.publish.destination import is_stream
 from voxwave.io.publish.staging import Staging
+from voxwave.io.sink import Sink
 from voxwave.system.session import current_session
 
 # Each staged input holds a file open, and each task a thread.
@@ -160,7 +161,7 @@ class ClusterExecutor(Executor):
             with suppress(VoxwaveError):  # a bad input is reported by the worker
                 # Each worker would have to read all of such an input.
                 return not (
-                    (own := pair.files[0].format(batch.reading.known_format)).is_text
+                    (own := pair.files[0].format(known_format(batch.reading))).is_text
                     or own.holds_sparse
                 )
         return False

@@ -32,8 +32,8 @@ from voxwave.engine.run.messages import Failure, portable, unseen_path
 from voxwave.engine.run.records import FileRecord
 from voxwave.engine.run.route import FileRun, Observer
 from voxwave.engine.run.timings import Stopwatch
-from voxwave.io.contract import Sink
 from voxwave.io.publish.staging import is_wanted, remove_remains
+from voxwave.io.sink import Sink
 from voxwave.system import process
 from voxwave.system.host import usable_cores
 from voxwave.system.session import current_session

@@ -9,7 +9,7 @@ from voxwave.core.description import Description
 from voxwave.core.evaluation import gather
 from voxwave.core.inputs import HeldArray
 from voxwave.core.regions import Box, Selection, index_of, selection_of, whole
-from voxwave.io.contract import Sink
+from voxwave.io.sink import Sink
 
 
 class Kept(HeldArray, Sink):

@@ -19,7 +19,7 @@ from voxwave.engine.plan.kept import Kept, Room
 from voxwave.engine.plan.memory import NEGLIGIBLE_BYTES, Allowance, cache_bytes
 from voxwave.engine.run.gpu_lanes import GpuLanes
 from voxwave.engine.run.lanes import PIECE_BYTES, BlockWork, run_on_cpu
-from voxwave.io.contract import Sink
+from voxwave.io.sink import Sink
 from voxwave.system.budget import Budget
 from voxwave.system.host import processor_name
 from voxwave.system.session import cores, current_session

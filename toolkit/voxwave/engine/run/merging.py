@@ -10,7 +10,7 @@ from voxwave.core.limits import require_memory
 from voxwave.core.regions import Box, Shape, index_of, whole
 from voxwave.core.step import Findings, Reduction
 from voxwave.engine.plan.memory import NEGLIGIBLE_BYTES, TooLittleMemory
-from voxwave.io.contract import Sink
+from voxwave.io.sink import Sink
 
 
 class Merger(Sink):

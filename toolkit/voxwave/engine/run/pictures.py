@@ -9,8 +9,8 @@ from voxwave.core.chain import Chain
 from voxwave.core.errors import file_errors
 from voxwave.core.inputs import Input
 from voxwave.core.step import Report
-from voxwave.io.contract import Sink
 from voxwave.io.publish.destination import Destination
+from voxwave.io.sink import Sink
 
 
 class Scene(NamedTuple):

@@ -28,11 +28,13 @@ from voxwave.engine.run.passes import FilePasses
 from voxwave.engine.run.pictures import Picture, Scene, previewing
 from voxwave.engine.run.records import FileRecord
 from voxwave.engine.run.timings import Stopwatch
-from voxwave.io.contract import ChunkedFormat, Sink, Source
+from voxwave.io.contract import ChunkedFormat, Source
 from voxwave.io.input_file import InputFile
-from voxwave.io.opening import ReadOptions, open_source
+from voxwave.io.opening import open_source
 from voxwave.io.publish.staging import Staging
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.registry import usual_format
+from voxwave.io.sink import Sink
 from voxwave.io.writing import Output, commit_together, following_format, left_out
 from voxwave.system.session import current_session
 

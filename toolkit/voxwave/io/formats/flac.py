@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,14 +17,12 @@ from voxwave.core.limits import require_sane_expansion
 from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, as_slice
 from voxwave.core.units import Quantity
-from voxwave.io.contract import SCRATCH_BYTES, Sink, Source
+from voxwave.io.buffers import SCRATCH_BYTES
+from voxwave.io.contract import Reading, Source, Writing
 from voxwave.io.formats.wav import SoundFormat
 from voxwave.io.formats.wav.writer import WavSink, encoding_of
 from voxwave.io.publish.destination import Destination
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.sink import Sink
 
 _ENCODINGS = {"PCM_S8": "u8", "PCM_16": "i16", "PCM_24": "i24"}
 _MOST_CHANNELS = 8
@@ -133,10 +131,10 @@ class _Flac(SoundFormat):
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"fLaC") or (start.startswith(b"ID3") and b"fLaC" in start)
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         return _FlacSource(reading.file)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         return _FlacSink(output.destination, description)
 
     def stand_in(self, result: Description, is_piped: bool) -> str | None:

@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -33,17 +33,15 @@ from voxwave.core.regions import (
     tiles,
     whole,
 )
-from voxwave.io.contract import SCRATCH_BYTES, Format, SeveralArrays, Sink, Source
+from voxwave.io.buffers import SCRATCH_BYTES
+from voxwave.io.contract import Format, Reading, SeveralArrays, Source, Writing
 from voxwave.io.damage import damage_reported
 from voxwave.io.formats.shared.spectra import spectrum_entries, with_spectrum
 from voxwave.io.plain_array import RawArray, read_exactly, require_bytes, write_exactly
 from voxwave.io.publish.destination import Destination, is_stream, require_space
+from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
 from voxwave.system.python_syntax import parse_in_turn
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
 
 # Room for a table of some 30,000 columns.
 _LONGEST_HEADER = 2**20
@@ -61,10 +59,10 @@ class _Npy(Format):
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"\x93NUMPY")
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         return NpySource(reading.file)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         record = spectrum_entries(description) if is_stream(output.name) else {}
         return _npy_sink(output.destination, description, output.options.order, record)
 

@@ -1,91 +1,16 @@
 """Binary files without a header, as acquisition systems write them."""
 
-import math
 import os
-import re
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
-
-import numpy as np
+from typing import IO
 
 from voxwave.core.description import Description
-from voxwave.core.dtypes import DType
-from voxwave.core.errors import FormatError, ParameterError
+from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
-from voxwave.core.limits import MOST_ELEMENTS
-from voxwave.core.regions import Box, Shape, format_shape
-from voxwave.core.units import parse_bytes, whole_number
-from voxwave.io.contract import Format, Sink, Source
+from voxwave.core.regions import Box
+from voxwave.io.contract import Format, Reading, Source, Writing
 from voxwave.io.plain_array import RawArray
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
-
-
-class RawLayout(NamedTuple):
-    stored: DType
-    #: One length may be -1, for as many as there are.
-    shape: Shape
-    offset: int
-
-    @classmethod
-    def parse(cls, raw: Any, offset: Any) -> Self | None:
-        """From "int16,-1,16", or such a sequence."""
-        if raw is None:
-            if offset is not None:
-                raise ParameterError(
-                    "--offset says where the samples of --raw start; give that too"
-                )
-            return None
-        name, *lengths = raw.split(",") if isinstance(raw, str) else raw
-        shape = [whole_number(length, -1, MOST_ELEMENTS) or 0 for length in lengths] or [-1]
-        if 0 in shape or shape.count(-1) > 1:
-            raise ParameterError(
-                "--raw takes a type and lengths, of which one may be -1, as in int16,-1,16; "
-                f"not {raw!r}"
-            )
-        start = whole_number(offset or 0, 0, 2**62)
-        return cls(
-            _stored_type(name), tuple(shape), parse_bytes(str(offset)) if start is None else start
-        )
-
-    def shape_within(self, size: int) -> Shape:
-        room = size - self.offset
-        unit = -math.prod(self.shape) * self.stored.itemsize
-        if room < 0:
-            raise FormatError(f"--offset {self.offset} lies beyond its {size} bytes")
-        if -1 not in self.shape and room != -unit:
-            problem = f"{format_shape(self.shape)} {self.stored.name} take {-unit}"
-        elif room % abs(unit) or not room:
-            problem = f"that is {room // unit} times {unit} bytes, with {room % unit} left over"
-        else:
-            return tuple(room // unit if length < 0 else length for length in self.shape)
-        raise FormatError(
-            f"it holds {room} bytes of samples, but {problem}; check --raw and --offset"
-        )
-
-
-def _stored_type(given: Any) -> DType:
-    """Little-endian, unless it is spelled as >int16 or int16be."""
-    match = (
-        re.fullmatch(r"([<>]?)(\w+?)([lb]e)?", given.strip().lower())
-        if isinstance(given, str)
-        else None
-    )
-    try:
-        # A bare "int" or "float" would be 8 bytes wide, which is rarely what is meant.
-        dtype: DType = np.dtype(
-            given if match is None else match[2] if re.search(r"\d|bool", match[2]) else "O"
-        )
-    except (TypeError, ValueError):
-        dtype = np.dtype("O")
-    if dtype.kind not in "biufc":
-        raise ParameterError(
-            f"--raw starts with a type such as int16, float32 or >uint16, not {given!r}"
-        )
-    return (
-        dtype.newbyteorder(">" if match[1] == ">" or match[3] == "be" else "<") if match else dtype
-    )
+from voxwave.io.raw_layout import RawLayout
+from voxwave.io.sink import Sink
 
 
 class _RawSource(Source):
@@ -113,11 +38,11 @@ class _Raw(Format):
     needs_layout = True
     is_written_back = False
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         assert reading.options.raw
         return _RawSource(reading.file, reading.options.raw)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         if description.dtype.kind not in "biufc":
             raise FormatError(
                 f"a raw file holds numbers, not {description.dtype}; write .npy or .csv"

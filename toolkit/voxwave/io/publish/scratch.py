@@ -5,8 +5,8 @@ import os
 from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray, Input
 from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
-from voxwave.io.contract import Sink
 from voxwave.io.plain_array import RawArray
+from voxwave.io.sink import Sink
 
 
 class Scratch(Input, Sink):

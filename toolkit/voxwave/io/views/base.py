@@ -8,7 +8,8 @@ import numpy as np
 from voxwave.core.coordinates import Axis
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, index_of, slabs
-from voxwave.io.contract import SCRATCH_BYTES, Source
+from voxwave.io.buffers import SCRATCH_BYTES
+from voxwave.io.contract import Source
 
 
 class View(Source):

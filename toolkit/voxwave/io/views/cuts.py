@@ -192,7 +192,8 @@ def _between(cut: Between, own: Column, name: str) -> range:
 
 def _position(text: str, own: Column) -> Any:
     """Return a bound as the coordinate holds it, or as a length if it has a unit."""
-    from voxwave.io.operands import listed_positions  # which imports this module
+    # Dates are parsed by the text format, which is loaded after the options.
+    from voxwave.io.positions import listed_positions
 
     if own.calendar:
         return float(own.calendar.numbers(text))

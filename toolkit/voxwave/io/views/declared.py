@@ -13,7 +13,8 @@ from voxwave.core.metadata import Scaling
 from voxwave.core.missing import marker_to_nan
 from voxwave.core.regions import Box, index_of, pieces
 from voxwave.core.units import parse_number
-from voxwave.io.contract import SCRATCH_BYTES, Source
+from voxwave.io.buffers import SCRATCH_BYTES
+from voxwave.io.contract import Source
 from voxwave.io.views.base import View
 
 _EVERYTHING = (-math.inf, math.inf)

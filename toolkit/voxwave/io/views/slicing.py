@@ -12,7 +12,8 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.pairing import reordered
 from voxwave.core.regions import Box, ceil_div, index_of, pieces, spliced
 from voxwave.data.sparse import SparseMatrix
-from voxwave.io.contract import SCRATCH_BYTES, Source
+from voxwave.io.buffers import SCRATCH_BYTES
+from voxwave.io.contract import Source
 from voxwave.io.views.base import View
 from voxwave.io.views.cuts import Cut, drops_axis, span_of
 

@@ -1,13 +1,8 @@
 """HDF5, and NetCDF-4, which is a way of using it."""
 
-from typing import TYPE_CHECKING
-
 from voxwave.core.description import Description
-from voxwave.io.contract import ChunkedFormat, Sink, Source
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.contract import ChunkedFormat, Reading, Source, Writing
+from voxwave.io.sink import Sink
 
 
 class _Hdf5(ChunkedFormat):
@@ -23,12 +18,12 @@ class _Hdf5(ChunkedFormat):
     def recognises(self, start: bytes) -> bool:
         return any(start.startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048, 4096))
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.hdf5.reader import open_hdf5
 
         return open_hdf5(reading)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.hdf5.writer import Hdf5Sink
 
         chunks = output.chunks or self.chunks(description, output.options.chunks, None)

@@ -6,7 +6,8 @@ import numpy as np
 
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import index_of, pieces, whole
-from voxwave.io.contract import SCRATCH_BYTES, Source
+from voxwave.io.buffers import SCRATCH_BYTES
+from voxwave.io.contract import Source
 from voxwave.io.formats.hdf5.tree import read_box
 
 # NetCDF asks readers to assume none for bytes, whose range is too small to spare a value.

@@ -15,14 +15,14 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion, require_sane_shape
 from voxwave.core.regions import Box, cells, format_shape, index_of, intersect, whole
 from voxwave.data.cf.variables import PLACING_ATTRIBUTES
-from voxwave.io.contract import Format, Source, choose_array
+from voxwave.io.contract import Format, Reading, Source, choose_array
 from voxwave.io.formats.hdf5 import HDF5, tree
 from voxwave.io.formats.hdf5.compound import with_declared_fields
 from voxwave.io.formats.hdf5.dimensions import described, is_only_a_dimension, is_resaved, record_in
 from voxwave.io.formats.hdf5.fills import default_fill, may_hold
 from voxwave.io.formats.shared.conventions import NAMES, is_unsigned, with_conventions
-from voxwave.io.opening import Reading, ReadOptions
 from voxwave.io.plain_array import RawArray, require_bytes
+from voxwave.io.read_options import ReadOptions
 from voxwave.system.parallel import in_parallel
 
 _DEFLATE = 1

@@ -14,8 +14,8 @@ import numpy as np
 from voxwave.core.errors import FileError, FormatError, load_extra
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, index_of, pieces, shape_of, size_of
+from voxwave.io.contract import Reading
 from voxwave.io.damage import damage_reported
-from voxwave.io.opening import Reading
 
 _MOST_LINKS = 16
 _MOST_OBJECTS = 2**17

@@ -16,13 +16,13 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
 from voxwave.data.cf.writing import dataset_of
-from voxwave.io.contract import Sink
 from voxwave.io.formats.hdf5.fills import copy_samples, default_fill, spare_value
 from voxwave.io.formats.hdf5.tree import chunk_groups, library
 from voxwave.io.formats.hdf5.variables import write_variables
 from voxwave.io.formats.shared.conventions import scaling_attributes
 from voxwave.io.formats.shared.record import KEY, record_of
 from voxwave.io.publish.destination import Destination
+from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
 
 

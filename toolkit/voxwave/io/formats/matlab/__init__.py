@@ -1,17 +1,14 @@
 """MATLAB's files. Arrays keep the shape that they have in MATLAB."""
 
 import struct
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
-from voxwave.io.contract import Format, Sink, Source
+from voxwave.io.contract import Format, Reading, Source, Writing
 from voxwave.io.formats.sparse.writer import DenseMatrixSink
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.sink import Sink
 
 # MATLAB refuses a larger variable in a file before 7.3.
 _MOST_BYTES = 2**31 - 2**10
@@ -39,12 +36,12 @@ class _Matlab(Format):
     def recognises(self, start: bytes) -> bool:
         return start[124:128] in (b"\0\1IM", b"\1\0MI", b"\0\2IM", b"\2\0MI") or _is_level_4(start)
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.matlab.reader import open_matlab
 
         return open_matlab(reading)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         _require_fit(description.nbytes)
         file = output.destination.file
         compress = output.options.compress

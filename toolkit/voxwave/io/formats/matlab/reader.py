@@ -15,13 +15,12 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HeldArray
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import Shape, format_shape
-from voxwave.io.contract import Source, choose_array
+from voxwave.io.contract import Reading, Source, choose_array
 from voxwave.io.damage import damage_reported
 from voxwave.io.formats.hdf5 import HDF5, tree
 from voxwave.io.formats.matlab import MAT
 from voxwave.io.formats.matlab.elements import check_variable
 from voxwave.io.formats.sparse.source import SparseSource
-from voxwave.io.opening import Reading
 from voxwave.io.views.base import Reversed
 from voxwave.io.views.declared import Retyped
 

@@ -1,13 +1,8 @@
 """Tables in Parquet."""
 
-from typing import TYPE_CHECKING
-
 from voxwave.core.description import Description
-from voxwave.io.contract import Format, Sink, Source
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.contract import Format, Reading, Source, Writing
+from voxwave.io.sink import Sink
 
 #: The key in a field's metadata for a zone that has no name: its ``ObservedZone``, in JSON.
 CLOCK_CHANGES = b"voxwave.clock_changes"
@@ -24,12 +19,12 @@ class _Parquet(Format):
     def recognises(self, start: bytes) -> bool:
         return start.startswith(b"PAR1") and start[4:5] == b"\x15"  # as Thrift's first field is
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.parquet.reader import open_parquet
 
         return open_parquet(reading.file, reading.options)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.parquet.writer import ParquetSink
 
         return ParquetSink(output.destination, description, output.options.compress)

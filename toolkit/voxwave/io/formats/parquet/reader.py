@@ -21,7 +21,7 @@ from voxwave.io.contract import Source
 from voxwave.io.formats.parquet import CLOCK_CHANGES, PARQUET
 from voxwave.io.formats.shared.tables import TableSource
 from voxwave.io.formats.text import numbers
-from voxwave.io.opening import ReadOptions
+from voxwave.io.read_options import ReadOptions
 
 # Arrow's cells, NumPy's, and the joined series.
 _BYTES_A_CELL = 24

@@ -16,8 +16,9 @@ from voxwave.core.inputs import HeldArray, HostArray
 from voxwave.core.regions import Box, as_slice
 from voxwave.core.units import Quantity, simplest, unit_in_name
 from voxwave.data.tabulating import Tabulation, complex_names, name_and_unit, tabulate
-from voxwave.io.contract import Format, Sink, Source
+from voxwave.io.contract import Format, Source
 from voxwave.io.plain_array import RawArray
+from voxwave.io.sink import Sink
 from voxwave.io.views.declared import numbers_among
 
 # In steps: a start this near to a whole number of them is one.

@@ -2,19 +2,16 @@
 
 import re
 import zipfile
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from voxwave.core.csr import Csr, from_dense
 from voxwave.core.description import Description
-from voxwave.io.contract import Format, Sink, Source
+from voxwave.io.contract import Format, Reading, Source, Writing
 from voxwave.io.formats.npy import NpzSource
 from voxwave.io.formats.sparse.archives import read_archive, write_archive
 from voxwave.io.formats.sparse.source import SparseSource
 from voxwave.io.formats.sparse.writer import DenseMatrixSink, write_dense_market, write_market
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.sink import Sink
 
 GZIP = b"\x1f\x8b"
 _SPARSE_PARTS = {"format", "shape", "_is_array", "data"}
@@ -43,13 +40,13 @@ class _MatrixMarket(_Matrices):
     def recognises(self, start: bytes) -> bool:
         return start.startswith(GZIP) or is_matrix_market(start)
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.sparse.market import read_market
 
         with reading.file as file:
             return SparseSource(self, read_market(file), 0, reading.options.duplicates)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         file = output.destination.file
         return DenseMatrixSink(self, description, (1, 2), lambda x: write_dense_market(file, x))
 
@@ -70,7 +67,7 @@ class _Archive(_Matrices):
     def recognises(self, start: bytes) -> bool:
         return start.startswith((b"PK\3\4", b"PK\5\6"))
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         file = reading.file
         options = reading.options
         if options.select is None and (csr := read_archive(file, options.index_base)):
@@ -78,7 +75,7 @@ class _Archive(_Matrices):
                 return SparseSource(self, csr, options.index_base, options.duplicates)
         return NpzSource(file, self, options.select)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         return DenseMatrixSink(
             self, description, (2,), lambda x: output.write_sparse(from_dense(x))
         )

@@ -11,7 +11,8 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory
 from voxwave.core.regions import Box, Shape, index_of
-from voxwave.io.contract import Format, Sink
+from voxwave.io.contract import Format
+from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 

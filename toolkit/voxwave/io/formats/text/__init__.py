@@ -1,14 +1,10 @@
 """Tables in text: CSV, TSV, and columns between spaces."""
 
 import re
-from typing import TYPE_CHECKING
 
 from voxwave.core.description import Description
-from voxwave.io.contract import Format, Sink, Source
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.contract import Format, Reading, Source, Writing
+from voxwave.io.sink import Sink
 
 _UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
 
@@ -29,12 +25,12 @@ class _Text(Format):
         is_binary = re.search(rb"[\0-\x08\x0e-\x19\x1c-\x1f]", start[:512])
         return start.startswith(_UNICODE_MARKS) or not is_binary
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.text.reader import open_text
 
         return open_text(reading.file, reading.path, reading.options.text, reading.options.table)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.text.writer import TextSink
 
         return TextSink(output.destination, description, self._delimiter)

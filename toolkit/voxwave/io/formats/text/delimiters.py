@@ -5,7 +5,6 @@ import re
 
 from voxwave.core.errors import FormatError
 from voxwave.data.tabulating import names_a_coordinate
-from voxwave.io.formats.text.options import TextOptions
 from voxwave.io.formats.text.records import (
     SPACE,
     UNDIVIDED,
@@ -15,6 +14,7 @@ from voxwave.io.formats.text.records import (
     single_spaced,
 )
 from voxwave.io.formats.text.spelling import is_comment, is_missing, is_value
+from voxwave.io.text_options import TextOptions
 
 _SAMPLE_ROWS = 400
 _SAMPLE_CELLS = 20_000

@@ -9,9 +9,9 @@ from voxwave.core.errors import FormatError
 from voxwave.core.limits import MOST_TABLE_COLUMNS
 from voxwave.io.formats.text.delimiters import find_delimiter, first_rows
 from voxwave.io.formats.text.header import find_header, take_given_header
-from voxwave.io.formats.text.options import TextOptions
 from voxwave.io.formats.text.records import SPACE, UNDIVIDED, Record, likely_data, numbered_block
 from voxwave.io.formats.text.spelling import is_missing, is_value
+from voxwave.io.text_options import TextOptions
 
 _HEAD_BYTES = 2**18
 # Settings that stand beside the data take no more rows than this.

@@ -29,10 +29,10 @@ from voxwave.io.formats.text.body import Body, is_empty
 from voxwave.io.formats.text.dates import parse_times
 from voxwave.io.formats.text.layout import Layout, find_layout
 from voxwave.io.formats.text.numbers import BadCell, Cells, as_numpy
-from voxwave.io.formats.text.options import TextOptions
 from voxwave.io.formats.text.records import SPACE, as_utf8, single_spaced, unpadded
 from voxwave.io.formats.text.spelling import NUMBER, is_summary
 from voxwave.io.registry import UNKNOWN_CONTENT, format_of_extension
+from voxwave.io.text_options import TextOptions
 from voxwave.system.parallel import in_parallel
 
 # The text, its cells and their numbers.

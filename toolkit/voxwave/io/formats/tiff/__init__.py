@@ -1,16 +1,14 @@
 """TIFF in its dialects: plain, ImageJ, OME, GeoTIFF, and those of microscopes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from voxwave.core.choices import DIALECTS
 from voxwave.core.description import Description
 from voxwave.core.regions import Shape
-from voxwave.io.contract import Format, Sink, Source
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output, WriteOptions
+from voxwave.io.contract import Format, Reading, Source, Writing
+from voxwave.io.sink import Sink
+from voxwave.io.write_options import WriteOptions
 
 
 class TiffExtras(NamedTuple):
@@ -44,12 +42,12 @@ class _Tiff(Format):
     def recognises(self, start: bytes) -> bool:
         return start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.tiff.opening import open_tiff
 
         return open_tiff(reading)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.tiff.choosing import Target
         from voxwave.io.formats.tiff.sidecars import refuse_stale_sidecars
         from voxwave.io.formats.tiff.writer import tiff_sink
@@ -58,7 +56,7 @@ class _Tiff(Format):
         target = Target.of(output.name, output.options.dialect)
         return tiff_sink(output.destination, target, description, output.options.compress)
 
-    def grain(self, description: Description, options: "WriteOptions") -> Shape | None:
+    def grain(self, description: Description, options: WriteOptions) -> Shape | None:
         from voxwave.io.formats.tiff.choosing import arranged
         from voxwave.io.formats.tiff.compressing import strip_shape
 

@@ -26,11 +26,11 @@ from voxwave.core.regions import (
     size_of,
     whole,
 )
-from voxwave.io.contract import Sink
 from voxwave.io.formats.tiff.choosing import Target
 from voxwave.io.formats.tiff.dialects import fits_classic, geometry_of, write_with_tifffile
 from voxwave.io.plain_array import RawArray, read_exactly, write_exactly
 from voxwave.io.publish.destination import Destination
+from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
 
 _COMPRESSION_CODES = {"zlib": 8, "zstd": 50000, "lzw": 5}

@@ -7,10 +7,10 @@ import tifffile
 
 from voxwave.core.errors import FormatError
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import SeveralArrays
+from voxwave.io.contract import Reading, SeveralArrays
 from voxwave.io.formats.tiff.damage import check_page_chain, check_plane_count, damage_as_errors
 from voxwave.io.formats.tiff.opening import open_tiff
-from voxwave.io.opening import Reading, ReadOptions
+from voxwave.io.read_options import ReadOptions
 
 
 def several_series(path: str) -> list[str]:

@@ -12,12 +12,11 @@ from voxwave.core.errors import FormatError, errors_about
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, format_shape
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import Source, stamp
+from voxwave.io.contract import Reading, Source, stamp
 from voxwave.io.formats.tiff.damage import check_page_chain, damage_as_errors
 from voxwave.io.formats.tiff.geotiff import missing_colour
 from voxwave.io.formats.tiff.reader import TiffSource
 from voxwave.io.formats.tiff.sidecars import mask_beside
-from voxwave.io.opening import Reading
 from voxwave.io.views.base import View
 from voxwave.io.views.declared import Masked
 

@@ -8,7 +8,7 @@ import tifffile
 from voxwave.core.axes import UNLABELLED
 from voxwave.core.errors import FormatError
 from voxwave.core.regions import format_shape
-from voxwave.io.contract import SeveralArrays, Source
+from voxwave.io.contract import Reading, SeveralArrays, Source
 from voxwave.io.formats.tiff import imagej, scanimage
 from voxwave.io.formats.tiff.colours import Lab, colour_warnings, holds_lab, true_colours
 from voxwave.io.formats.tiff.damage import (
@@ -21,7 +21,7 @@ from voxwave.io.formats.tiff.instruments import has_overlapping_tiles
 from voxwave.io.formats.tiff.masks import with_mask
 from voxwave.io.formats.tiff.reader import TiffSource
 from voxwave.io.formats.tiff.values import with_declared_values
-from voxwave.io.opening import Reading, ReadOptions
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.views.base import Paletted
 
 

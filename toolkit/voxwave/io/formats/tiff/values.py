@@ -8,11 +8,10 @@ import numpy as np
 
 from voxwave.core.errors import FormatError
 from voxwave.core.metadata import Scaling
-from voxwave.io.contract import Source
+from voxwave.io.contract import Reading, Source
 from voxwave.io.formats.tiff import imagej
 from voxwave.io.formats.tiff.geotiff import declared_scales, parse_nodata
 from voxwave.io.formats.tiff.sidecars import BandValues, values_beside
-from voxwave.io.opening import Reading
 from voxwave.io.views.declared import Retyped, numbers_among, scalings_of
 
 _SIGNED = (Scaling(1, -imagej.SIGNED_SHIFT),)

@@ -10,12 +10,12 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box
-from voxwave.io.contract import Sink
 from voxwave.io.formats.tiff.choosing import Target, arranged, choose_dialect
 from voxwave.io.formats.tiff.compressing import CompressedSink
 from voxwave.io.formats.tiff.dialects import write_with_tifffile
 from voxwave.io.plain_array import write_exactly
 from voxwave.io.publish.destination import Destination
+from voxwave.io.sink import Sink
 
 #: The bytes before and after the samples of the last small file. In a batch they tend to repeat,
 #: and making them takes longer than the rest of the work.

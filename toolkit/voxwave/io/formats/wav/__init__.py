@@ -1,16 +1,12 @@
 """WAV sound: PCM, float, µ-law and A-law, with RF64 beyond 4 GiB."""
 
 import re
-from typing import TYPE_CHECKING
 
 from voxwave.core.description import Description
-from voxwave.io.contract import Format, Sink, Source
+from voxwave.io.contract import Format, Reading, Source, Writing
 from voxwave.io.formats.wav.reader import WavSource
 from voxwave.io.formats.wav.writer import WavSink, holds_sound
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.sink import Sink
 
 
 class SoundFormat(Format):
@@ -33,10 +29,10 @@ class _Wav(SoundFormat):
     def recognises(self, start: bytes) -> bool:
         return bool(re.match(rb"(?s)(RIFF|RIFX|RF64|BW64)....WAVE", start))
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         return WavSource(reading.file, self)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         return WavSink(output.destination.file.fileno(), description)
 
 

@@ -13,7 +13,8 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, ceil_div
 from voxwave.core.units import Quantity
-from voxwave.io.contract import SCRATCH_BYTES, Format, Source
+from voxwave.io.buffers import SCRATCH_BYTES
+from voxwave.io.contract import Format, Source
 from voxwave.io.formats.wav.encodings import (
     A_LAW,
     ENCODINGS,

@@ -14,7 +14,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, index_of, slabs
 from voxwave.data.tabulating import name_and_unit
-from voxwave.io.contract import SCRATCH_BYTES, Sink
+from voxwave.io.buffers import SCRATCH_BYTES
 from voxwave.io.formats.wav.encodings import (
     ENCODINGS,
     EXTENSIBLE,
@@ -25,6 +25,7 @@ from voxwave.io.formats.wav.encodings import (
     Encoding,
 )
 from voxwave.io.plain_array import RawArray, write_exactly
+from voxwave.io.sink import Sink
 
 _INTEGER_ENCODINGS = {"uint8": "u8", "int16": "i16", "int32": "i32"}
 #: How far a rate may be moved to make it whole, as a share of it. Nobody hears as much.

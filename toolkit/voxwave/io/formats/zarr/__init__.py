@@ -1,14 +1,9 @@
 """Zarr stores, with OME-Zarr's metadata."""
 
-from typing import TYPE_CHECKING
-
 from voxwave.core.description import Description
-from voxwave.io.contract import Sink, Source, StoreFormat
+from voxwave.io.contract import Reading, Source, StoreFormat, Writing
 from voxwave.io.formats.zarr import nodes
-
-if TYPE_CHECKING:
-    from voxwave.io.opening import Reading
-    from voxwave.io.writing import Output
+from voxwave.io.sink import Sink
 
 
 class _Zarr(StoreFormat):
@@ -26,20 +21,20 @@ class _Zarr(StoreFormat):
     def unpacked_bytes(self, path: str) -> int:
         return nodes.unpacked_bytes(path)
 
-    def open(self, reading: "Reading") -> Source:
+    def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.zarr.reader import open_store
 
         assert reading.path
         options = reading.options
         return open_store(reading.path, options.select, reading.cache, options.unscale)
 
-    def create(self, output: "Output", description: Description) -> Sink:
+    def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.zarr.pyramid import Levels
         from voxwave.io.formats.zarr.writer import create_store
 
         chunks = output.chunks or self.chunks(description, output.options.chunks, None)
         return create_store(
-            output.staging.path,
+            output.folder,
             description,
             chunks,
             output.options.compress,

@@ -11,7 +11,7 @@ from voxwave.core.inputs import HostArray, Input
 from voxwave.core.metadata import Kind
 from voxwave.core.missing import has_marker, marker_to_nan
 from voxwave.core.regions import Box, Shape, ceil_div, tiles, whole
-from voxwave.io.contract import Sink
+from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
 
 # Under auto, the coarsest level is no larger.

@@ -21,7 +21,6 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, ceil_div, cells, index_of, intersect, size_of, whole
 from voxwave.data.cf.writing import dataset_of, value_attributes
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import Sink
 from voxwave.io.formats.shared.conventions import json_fill_attributes, scaling_attributes
 from voxwave.io.formats.shared.record import KEY, record_of
 from voxwave.io.formats.zarr.attributes import (
@@ -37,6 +36,7 @@ from voxwave.io.formats.zarr.nodes import is_store
 from voxwave.io.formats.zarr.pyramid import Levels, write_halved
 from voxwave.io.formats.zarr.variables import write_variable
 from voxwave.io.publish.staging import lost_output
+from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
 
 _CODECS = {

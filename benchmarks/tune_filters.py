@@ -1,6 +1,6 @@
-"""Time every tiling of the filters' kernels, to fill the tables in launches.py and tensor_cores.py.
+"""Time every tiling of the filters' kernels, to fill the tables in tilings.py and tensor_cores.py.
 
-Arguments such as volume-smooth-4, band-yx, line-x or column limit the run to those kernels.
+Arguments such as volume-smooth-4, tensor-yx, line-x or column limit the run to those kernels.
 """
 
 import itertools
@@ -17,9 +17,9 @@ from voxwave.core.regions import whole
 from voxwave.cuda.kernels import COMPILE_OPTIONS, Kernel, Launch
 from voxwave.cuda.runtime import load_cupy, open_gpu
 from voxwave.ops.shared.separable import launches, tensor_cores
-from voxwave.ops.shared.separable.launches import LineTiling, Tiling, VolumeTiling
 from voxwave.ops.shared.separable.stage import Stage, plan_passes
-from voxwave.ops.shared.separable.tensor_cores import BandTiling
+from voxwave.ops.shared.separable.tensor_cores import TensorTiling
+from voxwave.ops.shared.separable.tilings import LineTiling, Tiling, VolumeTiling
 
 SHAPES = (512, 512, 512), (500, 517, 509), (1, 8192, 16384)
 REAL = np.dtype("float32")
@@ -56,7 +56,7 @@ def volume_tilings(reach: int, laplacian: bool) -> list[VolumeTiling]:
     return found
 
 
-def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch]]:
+def tensor_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch]]:
     trials: dict[Any, list[Launch]] = {}
     taps = np.full(2 * reach + 1, 1 / (2 * reach + 1))
     is_twins, axes = axes == "twins", axes.replace("twins", "z")
@@ -71,13 +71,13 @@ def band_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Launch
             or resident // warps * (64 * (tiles + 16 * patches * warps) + 9000) > GPU.shared_memory
         ):
             continue
-        tiling = BandTiling(patches, warps, resident // warps, stages)
+        tiling = TensorTiling(patches, warps, resident // warps, stages)
         trials[tiling] = []
         for shape in SHAPES[:2]:
             curvature = taps if laplacian or is_twins else None
             each = [Stage(shape, "zyx".index(axis), "reflect", taps, curvature) for axis in axes]
             passes = plan_passes(each, whole(shape), 0.0)
-            with patch.object(tensor_cores, "band_tiling", return_value=tiling):
+            with patch.object(tensor_cores, "tensor_tiling", return_value=tiling):
                 if len(passes) == 2:
                     found = tensor_cores.plane_launch(*passes, shape, REAL, REAL, False, GPU)
                 elif is_twins:
@@ -152,10 +152,10 @@ def main(names: list[str]) -> None:
     for axes, laplacian, reach in itertools.product(
         ("z", "twins", "x", "yx"), (False, True), (12, 16, 32, 40, 64, 128)
     ):
-        name = f"band-{axes}-{'log' if laplacian else 'smooth'}-{reach}"
+        name = f"tensor-{axes}-{'log' if laplacian else 'smooth'}-{reach}"
         is_used = reach <= 64 if axes == "yx" else not (axes == "twins" and laplacian)
         if name.startswith(wanted) and is_used:
-            race(name, band_trials(axes, reach, laplacian), 3)
+            race(name, tensor_trials(axes, reach, laplacian), 3)
     for kernel, laplacian, reach in itertools.product(
         ("volume", "column", "plane"), (False, True), (4, 8, 16, 32)
     ):

@@ -55,7 +55,7 @@ def filter_launches(source, real, radius, laplacian, mode):
     ]
 
 
-def band_launches(gpu, source, radius, laplacian, mode):
+def tensor_launches(gpu, source, radius, laplacian, mode):
     shape, taps = (999, 999 + radius % 2), np.ones(2 * radius + 1)
     stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(2)]
     passes, source = plan_passes(stages, tuple(map(range, shape)), 0.0), np.dtype(source)
@@ -132,9 +132,9 @@ def reduce_kernels():
 def sparse_kernels():
     for names in ("i4", "i4", "f4", "f4"), ("i8", "i8", "f8", "c16"), ("i8", "i4", "c8", "c8"):
         types = list(map(np.dtype, names))
-        for paged, banded in (0, 0), (1, 0), (0, 1):
+        for paged, striped in (0, 0), (1, 0), (0, 1):
             layout = {"THREADS": 256, "DEPTH": 4, "MIN_BLOCKS": 4}
-            yield sparse.kernel("vector", *types, **layout, PAGED=paged, BANDED=banded)
+            yield sparse.kernel("vector", *types, **layout, PAGED=paged, STRIPED=striped)
         yield from (sparse.kernel("stripes", *types, PHASE=phase, THREADS=256) for phase in (0, 1))
         yield sparse.kernel("spread", *types, **sparse.SPREAD_LAYOUT)
         yield sparse.kernel("pages", *types)
@@ -182,7 +182,7 @@ KERNELS = [
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
     *{components.kernel(phase, 2, sifts): 0 for phase in components.PHASES for sifts in (0, 1)},
     *(tallies.kernel(*map(np.dtype, pair)) for pair in (("u2", "i4"), ("i4", "u8"), ("?", "?"))),
-    *(launch.kernel for launch in band_launches(AMPERE, "f4", 17, True, "constant")),
+    *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 17, True, "constant")),
     *calc_kernels(),
     *reduce_kernels(),
     *sparse_kernels(),
@@ -199,7 +199,7 @@ KERNELS = [
 # These have other code for later cards.
 LATER = [
     *{kernel.name: kernel for kernel in KERNELS if kernel.name in ("volume", "lines")}.values(),
-    *(launch.kernel for launch in band_launches(AMPERE, "f4", 12, False, "reflect")),
+    *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 12, False, "reflect")),
 ]
 
 
@@ -225,9 +225,9 @@ def test_tiles_fit_its_shared_memory():
 
 
 @pytest.mark.parametrize("laplacian", [False, True])
-def test_bands_fit_the_smallest_card_that_takes_them(laplacian):
+def test_tensor_tiles_fit_the_smallest_card_that_takes_them(laplacian):
     for radius in range(9, 129):
-        for launch in band_launches(AMPERE, "f4", radius, laplacian, "reflect"):
+        for launch in tensor_launches(AMPERE, "f4", radius, laplacian, "reflect"):
             assert launch.shared_bytes + 14 * 1024 <= AMPERE.shared_memory
 
 

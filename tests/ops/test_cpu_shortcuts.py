@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage
 
 import voxwave
-from voxwave.ops.reduce.bin_counts import bin_counts
 from voxwave.ops.shared import opencv
+from voxwave.ops.shared.statistics.bin_counts import bin_counts
 
 
 @pytest.fixture

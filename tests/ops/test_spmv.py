@@ -279,7 +279,7 @@ def test_columns_in_16_bits(monkeypatch, dtype, pages, is_paged):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("width", [500_003, 1_100_000])
-def test_scattered_columns_are_read_in_bands(dtype, width):
+def test_scattered_columns_are_read_in_stripes(dtype, width):
     random = np.random.default_rng(0)
     offsets = np.cumsum([0, 0, 30_000, 1, *random.integers(0, 46, width // 5), 0])
     columns = random.integers(0, width, offsets[-1])
@@ -292,8 +292,8 @@ def test_scattered_columns_are_read_in_bands(dtype, width):
     assert_near(results[0], peer @ x.astype(complex), dtype)
     assert results[0].tobytes() == results[1].tobytes()
     (multiplier,) = (one for one in matrix._derived.values() if isinstance(one, gpu.Multiplier))
-    bands = x.nbytes / describe_gpu(0).shared_memory
-    assert multiplier._forms[x.dtype].bands or not 8 < bands < 120
+    stripes = x.nbytes / describe_gpu(0).shared_memory
+    assert multiplier._forms[x.dtype].stripes or not 8 < stripes < 120
 
 
 @pytest.mark.gpu

@@ -41,12 +41,14 @@ class Csr(NamedTuple):
 
     def part(self, rows: range, columns: range) -> "Csr":
         """Either may have a step."""
-        band = self.rows(range(rows.start, rows[-1] + 1 if rows else rows.start))
-        row, off_row = np.divmod(band.entry_rows(), rows.step)
-        column, off_column = np.divmod(band.columns.astype(np.int64) - columns.start, columns.step)
+        spanned = self.rows(range(rows.start, rows[-1] + 1 if rows else rows.start))
+        row, off_row = np.divmod(spanned.entry_rows(), rows.step)
+        column, off_column = np.divmod(
+            spanned.columns.astype(np.int64) - columns.start, columns.step
+        )
         kept = (off_row == 0) & (off_column == 0) & (column >= 0) & (column < len(columns))
         return from_coordinates(
-            row[kept], column[kept], band.values[kept], (len(rows), len(columns))
+            row[kept], column[kept], spanned.values[kept], (len(rows), len(columns))
         )
 
     def rows(self, span: range) -> "Csr":

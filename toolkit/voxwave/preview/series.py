@@ -1,4 +1,4 @@
-"""Signals along one axis. A long one is drawn as the band between its extremes."""
+"""Signals along one axis. A long one is drawn as the area between its extremes."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

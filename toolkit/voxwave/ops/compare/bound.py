@@ -46,6 +46,7 @@ class BoundCompare(BoundStep):
 
     def __post_init__(self) -> None:
         self.sides = [self.own, *(one.side for one in self.conditions if one.side)]
+        self._laid = {side: self._lay(side) for side in self.sides}
         self.on_host = any(
             side.is_spelled_out or not gpu_can_hold(side.dtype) for side in self.sides
         )
@@ -56,15 +57,15 @@ class BoundCompare(BoundStep):
 
     def can_cut(self, axis: int) -> bool:
         return not any(
-            side.is_spelled_out and self._laid(side).places[-1] == axis for side in self.sides
+            side.is_spelled_out and self._laid[side].places[-1] == axis for side in self.sides
         )
 
     def needs(self, region: Box, which: int = 0) -> Selection:
         side = self.sides[which]
-        return selection_of(self._unspelled(side, self._laid(side).part(region)))
+        return selection_of(self._unspelled(side, self._laid[side].part(region)))
 
     def share_of_input(self, share: Box) -> Box:
-        return self._unspelled(self.own, self._laid(self.own).share(share))
+        return self._unspelled(self.own, self._laid[self.own].share(share))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         is_copied = self.source.dtype.kind in "cS"
@@ -117,7 +118,7 @@ class BoundCompare(BoundStep):
             conditions.append(Condition(outcomes, value, side))
         return conditions
 
-    def _laid(self, side: Compared) -> Side:
+    def _lay(self, side: Compared) -> Side:
         count = len(side.shape)
         total = len(self.output.shape)
         first = 0 if self.aligns_first_axes else total - count
@@ -133,12 +134,7 @@ class BoundCompare(BoundStep):
             block = _codes(block, side.shape[-1])
         elif block.dtype.kind == "S":
             block = np.asarray(np.strings.decode(block, "latin-1"))
-        padding = (1,) * (len(self.output.shape) - block.ndim)
-        if not padding:
-            return block
-        return block.reshape(
-            block.shape + padding if self.aligns_first_axes else padding + block.shape
-        )
+        return self._laid[side].view(block, len(self.output.shape))
 
 
 def _parts(block: Block) -> tuple[Block, Block]:

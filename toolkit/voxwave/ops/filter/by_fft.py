@@ -10,7 +10,8 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape, ceil_div
-from voxwave.ops.fft.api import fft
+from voxwave.ops.shared.fourier.not_finite import correlate_around_not_finite
+from voxwave.ops.shared.fourier.real import irfftn, rfftn
 from voxwave.ops.shared.fourier.tapering import as_frames
 
 _SHORTEST_SEGMENT = 1024
@@ -35,12 +36,12 @@ class Spectra:
         # Each result of a transform depends on all of its samples.
         if math.isfinite(result[tuple(self._witnesses)].sum()):
             return result
-        finite = xp.isfinite(tile)
-        result = product(xp.where(finite, tile, 0), "weights")
-        # Infinities of one sign give an infinity; anything else that is not finite gives NaN.
-        hits = xp.rint(product((~finite).astype(self._real), "reach"))
-        pull = xp.rint(product(xp.where(xp.isinf(tile), xp.sign(tile), 0), "signs"))
-        return xp.where(hits == 0, result, xp.where(abs(pull) == hits, pull * np.inf, np.nan))
+        return correlate_around_not_finite(
+            tile,
+            partial(product, kind="weights"),
+            partial(product, kind="signs"),
+            lambda mask: xp.rint(product(mask.astype(self._real), "reach")),
+        )
 
     def _kernel(self, kind: str) -> Any:
         signs = np.sign(self._flipped)
@@ -48,20 +49,20 @@ class Spectra:
         return (values if len(self._axes) > 1 else values.ravel()).astype(self._real)
 
     def _host_spectrum(self, kind: str, sizes: Shape) -> Any:
-        return _forward(self._kernel(kind), sizes, self._axes if len(self._axes) > 1 else (-1,))
+        return rfftn(self._kernel(kind), sizes, self._axes if len(self._axes) > 1 else (-1,))
 
     def _product(self, tile: Block, kind: str, has_halo: bool) -> Block:
         xp = array_module(tile)
         halos = [length - 1 for length in self._flipped.shape]
 
         def circular(values: Block, sizes: Shape, axes: Shape) -> Block:
-            spectrum = _forward(values, sizes, axes)
+            spectrum = rfftn(values, sizes, axes)
             spectrum *= (
-                _forward(xp.asarray(self._kernel(kind)), sizes, axes)
+                rfftn(xp.asarray(self._kernel(kind)), sizes, axes)
                 if on_gpu(tile)
                 else self._on_host(kind, sizes)
             )
-            return _inverse(spectrum, sizes, axes)
+            return irfftn(spectrum, sizes, axes)
 
         if not has_halo:  # the transform's own zeros stand for it
             sizes = tuple(_fast_length(tile.shape[a] + halos[a] // 2 + 1) for a in self._axes)
@@ -90,22 +91,6 @@ class Spectra:
         return xp.moveaxis(
             result[..., halo:].reshape(*lines.shape[:-1], -1)[..., :outputs], -1, axis
         )
-
-
-def _forward(values: Block, sizes: Shape, axes: Shape) -> Block:
-    if on_gpu(values):
-        return fft(values, axes=axes, real=True, n=sizes)
-    import scipy.fft  # slow to import
-
-    return scipy.fft.rfftn(values, sizes, axes)
-
-
-def _inverse(spectrum: Block, sizes: Shape, axes: Shape) -> Block:
-    if on_gpu(spectrum):
-        return fft(spectrum, axes=axes, real=True, inverse=True, n=sizes)
-    import scipy.fft
-
-    return scipy.fft.irfftn(spectrum, sizes, axes, overwrite_x=True)
 
 
 @lru_cache(maxsize=64)

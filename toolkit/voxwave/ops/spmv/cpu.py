@@ -1,4 +1,4 @@
-"""Products on the CPU: SciPy's own loop, on bands of rows of equal work, on all cores."""
+"""Products on the CPU: SciPy's own loop, on parts of rows of equal work, on all cores."""
 
 from itertools import pairwise
 from typing import Any
@@ -21,7 +21,7 @@ class Multiplier:
         work = matrix.offsets + np.arange(rows + 1)
         each = min(max(int(work[-1]) // cores() + 1, _LEAST_WORK), _MOST_WORK)
         edges = np.unique([*np.searchsorted(work, np.arange(0, work[-1], each)), rows])
-        self._bands = [
+        self._parts = [
             (slice(start, stop), _as_scipy(matrix.rows(range(start, stop))))
             for start, stop in pairwise(edges.tolist())
         ]
@@ -31,8 +31,8 @@ class Multiplier:
         if self._is_real and x.dtype.kind == "c":  # its parts are twice as many real columns
             x = x.reshape(len(x), width).view(x.real.dtype)
 
-        def run(band: tuple[slice, Any]) -> None:
-            rows, matrix = band
+        def run(part: tuple[slice, Any]) -> None:
+            rows, matrix = part
             with np.errstate(all="ignore"):
                 sums = (matrix @ x).view(out.dtype).reshape(out[rows].shape)
                 if y is None:
@@ -40,7 +40,7 @@ class Multiplier:
                 else:
                     np.add(_scaled(sums, alpha), _scaled(y[rows], beta), out=out[rows])
 
-        in_parallel(run, self._bands)
+        in_parallel(run, self._parts)
 
 
 def _scaled(values: Any, factor: complex) -> Any:
@@ -51,10 +51,10 @@ def _scaled(values: Any, factor: complex) -> Any:
     return values * factor
 
 
-def _as_scipy(band: Csr) -> Any:
+def _as_scipy(part: Csr) -> Any:
     """The constructor would copy each array, as a small view of a large one."""
-    matrix = csr_array(band.shape, dtype=band.values.dtype)
-    common = np.promote_types(band.offsets.dtype, band.columns.dtype)
-    matrix.indptr, matrix.indices = (a.astype(common, copy=False) for a in band[:2])
-    matrix.data = band.values
+    matrix = csr_array(part.shape, dtype=part.values.dtype)
+    common = np.promote_types(part.offsets.dtype, part.columns.dtype)
+    matrix.indptr, matrix.indices = (a.astype(common, copy=False) for a in part[:2])
+    matrix.data = part.values
     return matrix

@@ -25,7 +25,7 @@ VECTOR_LAYOUTS = {
     for coding, layouts in {
         "plain": ((4, 8), (4, 4), (4, 4)),
         "paged": ((8, 8), (4, 8), (4, 4)),
-        "banded": ((6, 8), (4, 8), (4, 4)),
+        "striped": ((6, 8), (4, 8), (4, 4)),
     }.items()
 }
 PANEL_LAYOUT = {"THREADS": 128, "MIN_BLOCKS": 8, "DEPTH": 4, "LONG_ROW": 32}
@@ -39,11 +39,11 @@ SPREAD_LAYOUT = {"THREADS": 1024, "DEPTH": 4, "TOLL": 100}
 # Copying x pays if more than this share of the entries would miss the cache, and if x is too long
 # for that cache but short against the entries.
 _MISSES_TO_SPREAD = 0.7
-_FEWEST_BANDS = 8
+_FEWEST_STRIPES = 8
 _ENTRIES_A_COLUMN = 4
 
 
-class _Bands(NamedTuple):
+class _Stripes(NamedTuple):
     """What spread.cu needs."""
 
     length: int
@@ -58,7 +58,7 @@ class _Form(NamedTuple):
     columns: Block
     #: None unless ``columns`` holds the codes of pages.cu or of stripes.cu.
     pages: Block | None = None
-    bands: _Bands | None = None
+    stripes: _Stripes | None = None
 
 
 class _Launches(NamedTuple):
@@ -103,11 +103,11 @@ class Multiplier:
     def _make_launches(self, dtype: DType, width: int, together: int) -> _Launches:
         matrix = self._matrix
         rows = np.int64(self._matrix.shape[0])
-        tiles, columns, pages, bands = self._form(dtype if width == 1 else None)
+        tiles, columns, pages, stripes = self._form(dtype if width == 1 else None)
         arrays = (tiles.edges, matrix.offsets, columns, matrix.values)
         if width == 1:
-            coding = "banded" if bands else "plain" if pages is None else "paged"
-            flags = {"PAGED": int(coding == "paged"), "BANDED": int(coding == "banded")}
+            coding = "striped" if stripes else "plain" if pages is None else "paged"
+            flags = {"PAGED": int(coding == "paged"), "STRIPED": int(coding == "striped")}
             layout = VECTOR_LAYOUTS[coding][dtype.itemsize] | flags
             threads = tiles.number * layout["THREADS"]
             product = self._launch("vector", dtype, layout, threads, *arrays, pages, rows)
@@ -125,7 +125,7 @@ class Multiplier:
             joins = self._launch(
                 "joins", dtype, {"LANES": lanes}, threads, tiles.joins, np.int64(count)
             )
-        spread = bands and (self._spread(dtype, bands), len(bands.copied))
+        spread = stripes and (self._spread(dtype, stripes), len(stripes.copied))
         return _Launches(spread, product, joins, 2 * tiles.number * width * dtype.itemsize)
 
     def _form(self, vector: DType | None) -> _Form:
@@ -150,22 +150,24 @@ class Multiplier:
         arguments = (tiles.edges, columns, codes, pages, failed.address, np.int64(tiles.number))
         self._launch("pages", vector, {}, 32 * tiles.number, *arguments)(self._device)
         if failed.read():
-            return self._banded_form(vector, codes)
+            return self._striped_form(vector, codes)
         return _Form(tiles, codes, pages)
 
-    def _banded_form(self, vector: DType, codes: Block) -> _Form | None:
+    def _striped_form(self, vector: DType, codes: Block) -> _Form | None:
         cupy = load_cupy()
         columns = self._matrix.columns
         width = self._matrix.shape[1]
         length = min((self._gpu.shared_memory // 1024 - 1) * 1024 // vector.itemsize, 2**16)
         count = ceil_div(width, length)
-        most = _RUN_PAGES - _capacity(vector, "banded") // _RUN_PAGE
-        if not (_FEWEST_BANDS <= count <= most and _ENTRIES_A_COLUMN * width <= len(codes) < 2**30):
+        most = _RUN_PAGES - _capacity(vector, "striped") // _RUN_PAGE
+        if not (
+            _FEWEST_STRIPES <= count <= most and _ENTRIES_A_COLUMN * width <= len(codes) < 2**30
+        ):
             return None
         # Speed is not worth running out of memory for.
         if len(codes) * (vector.itemsize + 2) > self._gpu.memory // 8:
             return None
-        tiles = cut_into_tiles(self._matrix, _capacity(vector, "banded"))
+        tiles = cut_into_tiles(self._matrix, _capacity(vector, "striped"))
         runs = cupy.zeros((count, tiles.number + 1), np.int32)
         misses = zeroed_counter(self._device)
 
@@ -180,27 +182,31 @@ class Multiplier:
         run_phase(0, runs, None, None, None)
         if misses.read() < _MISSES_TO_SPREAD * len(codes):
             return None
-        runs[:, -1] = -runs.sum(axis=1) % 4  # so that no 16 bytes of copies span two bands
+        runs[:, -1] = -runs.sum(axis=1) % 4  # so that no 16 bytes of copies span two stripes
         starts = cupy.zeros(runs.size + 1, np.int32)
         cupy.cumsum(runs.ravel(), dtype=np.int32, out=starts[1:])
         copied = cupy.zeros(int(starts[-1]), np.uint16)
         pages = cupy.zeros((tiles.number, _RUN_PAGES), np.int32)
         run_phase(1, starts, copied, codes, pages)
         return _Form(
-            tiles, codes, pages, _Bands(length, starts[:: tiles.number + 1].copy(), copied)
+            tiles, codes, pages, _Stripes(length, starts[:: tiles.number + 1].copy(), copied)
         )
 
-    def _spread(self, dtype: DType, bands: _Bands) -> Launch:
+    def _spread(self, dtype: DType, stripes: _Stripes) -> Launch:
         sizes = (
             np.int64(self._matrix.shape[1]),
-            np.int32(bands.length),
-            np.int32(len(bands.starts) - 1),
+            np.int32(stripes.length),
+            np.int32(len(stripes.starts) - 1),
         )
         chosen = kernel("spread", *self._types, dtype, **SPREAD_LAYOUT)
         threads = (SPREAD_LAYOUT["THREADS"],)
-        shared = bands.length * dtype.itemsize
+        shared = stripes.length * dtype.itemsize
         return Launch(
-            chosen, self._gpu.multiprocessors, threads, shared, (bands.copied, bands.starts, *sizes)
+            chosen,
+            self._gpu.multiprocessors,
+            threads,
+            shared,
+            (stripes.copied, stripes.starts, *sizes),
         )
 
     def _launch(

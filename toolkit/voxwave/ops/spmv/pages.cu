@@ -1,5 +1,5 @@
 // Rewrites the columns in 16 bits, where each tile's lie in at most 32 pages of 2048: five bits
-// for the page, and eleven within it. That holds for stencils, bands and most meshes, and saves a
+// for the page, and eleven within it. That holds for stencils, near-diagonal matrices and most meshes, and saves a
 // quarter of what a product reads. Counts the tiles that need more in `failed`.
 //
 // A warp takes a tile, and each of its lanes keeps one page.

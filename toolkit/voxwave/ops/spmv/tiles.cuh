@@ -30,9 +30,9 @@ constexpr int PAGE = 2048;
 // See stripes.cu. Mirrored in gpu.py.
 constexpr int RUN_PAGE = 512, RUN_PAGES = 128;
 
-// Where a band holds its column in shared memory. Hot columns often share their low bits, and
+// Where a stripe holds its column in shared memory. Hot columns often share their low bits, and
 // would all lie in one bank.
-__device__ __forceinline__ unsigned band_slot(unsigned i) { return i ^ i / 32 * 2654435761u >> 27; }
+__device__ __forceinline__ unsigned stripe_slot(unsigned i) { return i ^ i / 32 * 2654435761u >> 27; }
 
 __device__ __forceinline__ Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 __device__ __forceinline__ Complex operator*(Real a, Complex b) { return {a * b.re, a * b.im}; }

@@ -5,12 +5,12 @@
 // rows are summed from there, each by as many lanes as the tile's mean length calls for; a row
 // far longer than that gets its whole warp.
 //
-// Macros: THREADS, DEPTH, MIN_BLOCKS; PAGED, for columns as pages.cu writes them; BANDED, for
+// Macros: THREADS, DEPTH, MIN_BLOCKS; PAGED, for columns as pages.cu writes them; STRIPED, for
 // those of stripes.cu, with the copies of spread.cu as x.
 
 #include "tiles.cuh"
 
-#if PAGED || BANDED
+#if PAGED || STRIPED
 typedef unsigned short Code;
 #else
 typedef Column Code;
@@ -25,8 +25,8 @@ vector(const Value* __restrict__ x, const Result result, const Edge* __restrict_
        const Entry* __restrict__ entries, const void* __restrict__ pages, const long long rows) {
     __shared__ Value products[THREADS * DEPTH / 32 * 33];
     const Column page = PAGED ? load_once((const Column*)pages + blockIdx.x * 32ll + threadIdx.x % 32) : 0;
-    __shared__ int runs[BANDED ? RUN_PAGES : 1];
-    const bool fetches_run = BANDED && threadIdx.x < RUN_PAGES;
+    __shared__ int runs[STRIPED ? RUN_PAGES : 1];
+    const bool fetches_run = STRIPED && threadIdx.x < RUN_PAGES;
     const int own_run = fetches_run ? load_once((const int*)pages + blockIdx.x * (long long)RUN_PAGES + threadIdx.x) : 0;
     const Tile tile(edges, blockIdx.x, rows);
     columns += tile.first_entry + threadIdx.x, entries += tile.first_entry + threadIdx.x;
@@ -46,7 +46,7 @@ vector(const Value* __restrict__ x, const Result result, const Edge* __restrict_
     int row = threadIdx.x >> shift;
     Run run = tile.run(offsets, row);
 
-    if constexpr (BANDED) {
+    if constexpr (STRIPED) {
         if (fetches_run) runs[threadIdx.x] = own_run;
         __syncthreads();
     }
@@ -54,7 +54,7 @@ vector(const Value* __restrict__ x, const Result result, const Edge* __restrict_
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) {
         if constexpr (PAGED) column[k] = __shfl_sync(WHOLE_WARP, page, (unsigned)column[k] / PAGE) | (column[k] & (PAGE - 1));
-        if constexpr (BANDED) column[k] = runs[(unsigned)column[k] / RUN_PAGE] + (column[k] & (RUN_PAGE - 1));
+        if constexpr (STRIPED) column[k] = runs[(unsigned)column[k] / RUN_PAGE] + (column[k] & (RUN_PAGE - 1));
         if (k * THREADS < left) factor[k] = x[column[k]];
     }
 #pragma unroll

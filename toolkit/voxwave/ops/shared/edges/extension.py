@@ -44,9 +44,17 @@ def _runs(span: range, length: int, mode: str) -> list[tuple[slice, slice | None
     return runs
 
 
+def period_of(length: int, mode: str) -> int | None:
+    """Return the period with which the extended axis repeats, or None if it stays constant."""
+    return {"reflect": 2 * length, "mirror": max(2 * length - 2, 1), "wrap": length}.get(mode)
+
+
 def folded(places: Block, length: int, mode: str) -> Block:
-    """The sample that stands at each position, however far outside."""
-    if mode in ("nearest", "wrap"):
-        return places.clip(0, length - 1) if mode == "nearest" else places % length
-    period = 2 * length if mode == "reflect" else max(2 * length - 2, 1)
-    return np.minimum(places % period, period - (mode == "reflect") - places % period)
+    """Return the sample that stands at each position, however far outside, as edges.cuh does."""
+    period = period_of(length, mode)
+    if period is None:
+        return places.clip(0, length - 1)
+    places = places % period
+    if mode == "wrap":
+        return places
+    return np.minimum(places, period - (mode == "reflect") - places)

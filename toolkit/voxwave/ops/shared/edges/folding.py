@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxwave.ops.shared.edges.extension import period_of
+
 Taps = NDArray[np.float64]
 
 
@@ -28,7 +30,7 @@ class Comb(NamedTuple):
 
 
 def folded_combs(radius: int, length: int, mode: str) -> Comb:
-    period = {"reflect": 2 * length, "mirror": max(2 * length - 2, 1), "wrap": length}.get(mode)
+    period = period_of(length, mode)
     reach = min(radius, length if period is None else period // 2)
     offsets = np.arange(-reach, reach + 1)
     count = np.ones_like(offsets)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,28 @@ from voxwave.core.blocks import Block, array_module
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Box, Selection, Shape, shape_of
 from voxwave.ops.shared.edges.extension import copy_extended, folded
+
+
+class Reach(NamedTuple):
+    """The samples of one axis that a span of outputs needs."""
+
+    #: They are joined in this order in the block.
+    pieces: tuple[range, ...]
+    #: Where the span starts in the block.
+    offset: int
+
+
+def reach_along(span: range, radius: int, length: int, mode: str) -> Reach:
+    """Return the span with its halo. Only ``wrap`` takes samples from the axis's other end."""
+    low = span.start - radius
+    high = span.stop + radius
+    inner = range(max(low, 0), min(high, length))
+    if mode != "wrap":
+        return Reach((inner,), span.start - inner.start)
+    if high - low >= length:
+        return Reach((range(length),), span.start)
+    pieces = range(length + low, length), inner, range(high - length)
+    return Reach(tuple(piece for piece in pieces if piece), radius)
 
 
 class Halo:
@@ -21,11 +44,11 @@ class Halo:
         self.mode = mode
 
     def needs(self, region: Box) -> Selection:
-        return tuple(self._reach(axis, span)[0] for axis, span in enumerate(region))
+        return tuple(self._reach(axis, span).pieces for axis, span in enumerate(region))
 
     def starts(self, region: Box) -> Shape:
         """Where the region lies in its block."""
-        return tuple(self._reach(axis, span)[1] for axis, span in enumerate(region))
+        return tuple(self._reach(axis, span).offset for axis, span in enumerate(region))
 
     def grown(self, shape: Shape) -> Shape:
         return tuple(map(sum, zip(shape, self.before, self.after, strict=True)))
@@ -41,9 +64,8 @@ class Halo:
             if max(-span.start, span.stop - length) >= length and self.mode != "constant":
                 block = block.take(xp.asarray(folded(np.array(span), length, self.mode)), axis)
                 spans[axis] = range(len(span))
-        copy_extended(
-            tile := xp.empty(shape_of(tuple(spans)), dtype), block, spans, self.mode, fill
-        )
+        tile = xp.empty(shape_of(tuple(spans)), dtype)
+        copy_extended(tile, block, spans, self.mode, fill)
         return tile
 
     def tile_shape(self, shape: Shape, samples: int) -> Shape:
@@ -54,25 +76,12 @@ class Halo:
             room = [n / (4 * (low + high) + 1) if n > 1 else 0 for n, low, high in sides]
             if max(room) <= 1:
                 break
-            # Long rows keep NumPy's loops efficient.
-            axis = int(
-                np.argmax(
-                    [*room[:-1], room[-1] / 16 if max(room[:-1], default=0) > 1 else room[-1]]
-                )
-            )
+            if max(room[:-1], default=0) > 1:
+                room[-1] /= 16  # long rows keep NumPy's loops efficient
+            axis = int(np.argmax(room))
             tile[axis] = math.ceil(tile[axis] / 2)
         return tuple(tile)
 
-    def _reach(self, axis: int, span: range) -> tuple[tuple[range, ...], int]:
-        length = self.shape[axis]
+    def _reach(self, axis: int, span: range) -> Reach:
         radius = max(self.before[axis], self.after[axis])
-        low = span.start - radius
-        high = span.stop + radius
-        inner = range(max(low, 0), min(high, length))
-        if self.mode != "wrap":
-            return (inner,), span.start - inner.start
-        if high - low >= length:
-            return (range(length),), span.start
-        return tuple(
-            filter(None, (range(length + low, length), inner, range(high - length)))
-        ), radius
+        return reach_along(span, radius, self.shape[axis], self.mode)

@@ -79,7 +79,7 @@ class BoundFilter(BoundStep):
     def needs(self, region: Box, which: int = 0) -> Selection:
         spans: list[tuple[range, ...]] = [(span,) for span in region]
         for stage in self.stages:
-            spans[stage.axis] = stage.needs(region[stage.axis])
+            spans[stage.axis] = stage.reach(region[stage.axis]).pieces
         return tuple(spans)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
@@ -164,7 +164,7 @@ class BoundFilter(BoundStep):
         held = list(region)
         for stage in self.stages:
             span = region[stage.axis]
-            held[stage.axis] = range(span.start - stage.offset(span), span.stop)
+            held[stage.axis] = range(span.start - stage.reach(span).offset, span.stop)
         return tuple(held)
 
     def _filter(self, block: Block, valid: Block, region: Box, cval: float, out: Block) -> None:

@@ -1,6 +1,7 @@
 """Correlation by FFT, in float64, for kernels so long that summing their taps would be slow."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.regions import Box, index_of, tiles, whole
 from voxwave.ops.shared.edges.extension import copy_extended
 from voxwave.ops.shared.edges.folding import Taps
+from voxwave.ops.shared.fourier.not_finite import correlate_around_not_finite
 from voxwave.ops.shared.separable.stage import Pass
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
@@ -41,7 +43,7 @@ def scratch_bytes(lines: int, outputs: int, radius: int, gpu: bool) -> int:
 def correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, add: bool) -> None:
     xp = array_module(source)
     stage = one.stage
-    radius = one.stage.radius
+    radius = stage.radius
     outer = math.prod(source.shape[: stage.axis])
     lines_in = source.reshape(outer, source.shape[stage.axis], -1).transpose(0, 2, 1)
     lines_out = out.reshape(outer, one.outputs, -1).transpose(0, 2, 1)
@@ -84,13 +86,10 @@ def _correlate_tile(tile: Block, spectrum: Block, signs: Block, size: int, width
         running = xp.cumsum(mask, axis=-1)
         return running[..., width - 1 :] - running[..., : 1 - width] + mask[..., : 1 - width]
 
-    finite = xp.isfinite(tile)
-    result = by_fft(xp.where(finite, tile, 0), spectrum)
-    if not tile.all():
-        result = xp.where(in_window(tile != 0) > 0, result, 0)
-    if not finite.all():
-        # Infinities of one sign give an infinity; anything else that is not finite gives NaN.
-        hits = in_window(~finite)
-        pull = xp.rint(by_fft(xp.where(xp.isinf(tile), xp.sign(tile), 0), signs))
-        result = xp.where(hits == 0, result, xp.where(abs(pull) == hits, pull * np.inf, np.nan))
-    return result
+    def with_weights(values: Block) -> Any:
+        result = by_fft(values, spectrum)
+        return result if tile.all() else xp.where(in_window(tile != 0) > 0, result, 0)
+
+    return correlate_around_not_finite(
+        tile, with_weights, partial(by_fft, weights=signs), in_window
+    )

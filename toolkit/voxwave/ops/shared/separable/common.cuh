@@ -15,7 +15,7 @@ __device__ __forceinline__ double product(double a, double b) { return __dmul_rn
 __device__ __forceinline__ float sum(float a, float b) { return __fadd_rn(a, b); }
 __device__ __forceinline__ double sum(double a, double b) { return __dadd_rn(a, b); }
 
-// Division by a number known at launch, as one multiplication. Mirrored in launches.py.
+// Division by a number known at launch, as one multiplication. Mirrored in kernel_parameters.py.
 struct Divisor {
     unsigned value, multiplier, shift;
 

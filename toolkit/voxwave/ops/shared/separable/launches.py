@@ -1,29 +1,40 @@
-"""Which filter kernel fits a pass, and with what tiles. Needs no GPU, only its limits."""
+"""The launches of the register kernels that fit a pass. Needs no GPU, only its limits."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from voxwave.core.choices import MODES
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape, ceil_div
-from voxwave.cuda.elements import c_type
-from voxwave.cuda.kernels import Kernel, Launch, by_value
+from voxwave.cuda.kernels import Launch, by_value
 from voxwave.cuda.runtime import Gpu
 from voxwave.ops.shared.edges.folding import Taps
+from voxwave.ops.shared.separable.kernel_parameters import (
+    LONGEST_AXIS,
+    divisor,
+    filter_kernel,
+    is_filled,
+    reach_of,
+    round_up,
+    walk_depth,
+)
 from voxwave.ops.shared.separable.stage import Pass, Stage
+from voxwave.ops.shared.separable.tilings import (
+    column_tiling,
+    line_tiling,
+    plane_tiling,
+    volume_tiling,
+)
 
 _WARP = 32
 # The most that the tables of rows and columns take in shared memory.
 _TABLE_BYTES = 2048
-_REACH_STEP = 4
 # By the size of the real type. A longer window would no longer fit in registers.
 _LONGEST_REACH = {4: 32, 8: 16}
 _LONGEST_FUSED_LAPLACIAN = 24
-# The register kernels index within a row, and count rows, in 32 bits.
-LONGEST_AXIS = 2**28
 # For lines.cu: the taps of one launch, its tables in shared memory, and how many lines must be
 # neighbours for a warp to read across them.
 _MOST_LINE_TAP_BYTES = 1056
@@ -32,95 +43,6 @@ _FEWEST_ACROSS = 6
 # For volume.cu: the fewest planes, in radii, and the shortest side of one.
 _SHORTEST_WALK = 4
 _SMALLEST_SIDE = 48
-
-
-class Tiling(NamedTuple):
-    #: Outputs of a thread down the strided axis.
-    rows: int
-    #: Output columns of a block.
-    width: int
-    #: Blocks that should fit on a multiprocessor together, which caps the registers.
-    min_blocks: int
-    #: Outputs of a thread across x.
-    run: int = 4
-
-
-class VolumeTiling(NamedTuple):
-    #: The outputs of a block in each plane.
-    height: int
-    width: int
-    #: Outputs of a thread down y.
-    rows: int
-    min_blocks: int
-    #: Planes in shared memory, and how many before that a tile is called into L2.
-    stages: int
-    ahead: int = 0
-
-
-class LineTiling(NamedTuple):
-    #: The outputs of a thread, and the taps that it takes at a time.
-    run: int
-    chunk: int
-    warps: int
-    min_blocks: int
-
-
-# The quickest float32 tilings on an H100, from benchmarks/tune_filters.py: by whether the filter
-# is a Laplacian, and by the longest reach that each serves.
-_COLUMN_TILINGS = {
-    False: {8: Tiling(16, 512, 2), 32: Tiling(32, 256, 2)},
-    True: {8: Tiling(16, 512, 1), 16: Tiling(16, 256, 2), 32: Tiling(16, 128, 4)},
-}
-_PLANE_TILINGS = {
-    False: {
-        4: Tiling(16, 256, 3, 4),
-        8: Tiling(24, 256, 2, 8),
-        16: Tiling(24, 256, 2, 8),
-        32: Tiling(32, 256, 2, 8),
-    },
-    True: {8: Tiling(16, 256, 2, 8), 16: Tiling(16, 256, 3, 4), 32: Tiling(16, 256, 2, 8)},
-}
-# By whether a warp reads across lines.
-_LINE_TILINGS = {True: LineTiling(32, 16, 8, 4), False: LineTiling(32, 32, 16, 2)}
-_FLOAT64_TILING = Tiling(16, 128, 2)
-_FLOAT64_LINE_TILING = LineTiling(16, 8, 8, 1)
-# By the longest reach along z and within a plane. Beyond these, two kernels are quicker.
-_VOLUME_TILINGS = {
-    False: {
-        (4, 4): VolumeTiling(16, 128, 8, 1, 3, 2),
-        (8, 8): VolumeTiling(16, 64, 8, 2, 3),
-        (8, 16): VolumeTiling(16, 128, 8, 1, 3),
-    },
-    True: {
-        (4, 4): VolumeTiling(16, 64, 8, 2, 2, 3),
-        (8, 8): VolumeTiling(16, 32, 8, 4, 2),
-        (8, 16): VolumeTiling(16, 128, 8, 1, 3),
-    },
-}
-
-
-def column_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
-    return _look_up(_COLUMN_TILINGS[laplacian], reach, real)
-
-
-def plane_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
-    return _look_up(_PLANE_TILINGS[laplacian], reach, real)
-
-
-def volume_tiling(deep: int, flat: int, laplacian: bool) -> VolumeTiling | None:
-    """For these reaches along z and within a plane."""
-    fitting = (
-        one for (z, yx), one in _VOLUME_TILINGS[laplacian].items() if deep <= z and flat <= yx
-    )
-    return next(fitting, None)
-
-
-def line_tiling(across: bool, real: DType) -> LineTiling:
-    return _FLOAT64_LINE_TILING if real.itemsize == 8 else _LINE_TILINGS[across]
-
-
-def _look_up(tilings: dict[int, Tiling], reach: int, real: DType) -> Tiling:
-    return _FLOAT64_TILING if real.itemsize == 8 else tilings[min(r for r in tilings if r >= reach)]
 
 
 def volume_launch(
@@ -196,16 +118,6 @@ def volume_launch(
     return Launch(
         kernel, columns * walks, (threads,), shared_bytes(height, stages_held, unit), (walk,)
     )
-
-
-def walk_depth(steps: int, overhead: float, walkers: int, slots: int) -> int:
-    """Into what stretches to cut walks of so many steps, where ``slots`` blocks run at once."""
-
-    def duration(depth: int) -> float:
-        return ceil_div(walkers * ceil_div(steps, depth), slots) * (depth + overhead)
-
-    cuts = (*range(1, 65), *(waves * slots // walkers or 1 for waves in (1, 2, 4)))
-    return min((ceil_div(steps, count) for count in cuts), key=duration)
 
 
 def is_better_apart(down: Stage) -> bool:
@@ -347,14 +259,6 @@ def line_launches(
     return found
 
 
-def filter_kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:
-    return Kernel.of(__file__, name, INPUT=c_type(source), REAL=c_type(real), **macros)
-
-
-def is_filled(stage: Stage) -> int:
-    return int(stage.mode in ("constant", "normalize"))
-
-
 def _is_full(stage: Stage) -> bool:
     return stage.radius == reach_of(stage) and np.array_equal(stage.taps, stage.taps[::-1])
 
@@ -397,22 +301,8 @@ def _axis(one: Pass, shape: Shape, real: DType, first_slot: int = 0) -> Any:
     return by_value(tables, fills, np.array([*sizes, one.outputs], np.int32))
 
 
-def divisor(value: int) -> Any:
-    """The bytes of ``Divisor`` in common.cuh."""
-    shift = 31 + (value - 1).bit_length()
-    return by_value(np.array([value, ceil_div(2**shift, value), shift], np.uint32))
-
-
 def _fits_registers(stage: Stage, real: DType) -> bool:
     return stage.radius <= _LONGEST_REACH[real.itemsize] and stage.length < LONGEST_AXIS
-
-
-def reach_of(stage: Stage) -> int:
-    return round_up(max(stage.radius, 1), _REACH_STEP)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
 
 
 def _even_part(length: int, most: int) -> int:

@@ -20,6 +20,7 @@ import numpy as np
 
 from voxwave.core.regions import Box, Shape
 from voxwave.ops.shared.edges.folding import Taps
+from voxwave.ops.shared.edges.halo import Reach, reach_along
 
 #: A kernel whose rounding depends on where its tiles start lays them on multiples of this.
 GRID = 16
@@ -50,23 +51,8 @@ class Stage:
         """The distance between neighbours on this axis in the whole array, in samples."""
         return math.prod(self.shape[self.axis + 1 :])
 
-    def needs(self, span: range) -> tuple[range, ...]:
-        start = span.start - self.radius
-        stop = span.stop + self.radius
-        length = self.length
-        if self.mode != "wrap":
-            return (range(max(start, 0), min(stop, length)),)
-        if stop - start >= length:
-            return (range(length),)
-        before = range(start + length, length)
-        after = range(stop - length)
-        return tuple(filter(None, (before, range(max(start, 0), min(stop, length)), after)))
-
-    def offset(self, span: range) -> int:
-        """Where the span starts within ``needs(span)``."""
-        if self.mode != "wrap":
-            return min(span.start, self.radius)
-        return span.start if len(span) + 2 * self.radius >= self.length else self.radius
+    def reach(self, span: range) -> Reach:
+        return reach_along(span, self.radius, self.length, self.mode)
 
     @cached_property
     def edge_scale(self) -> Taps:
@@ -129,7 +115,8 @@ def plan_passes(stages: Sequence[Stage], region: Box, cval: float) -> tuple[Pass
     total = 0.0
     for stage in stages:
         span = region[stage.axis]
-        passes.append(Pass(stage, stage.offset(span), len(span), smooth, total, span.start % GRID))
+        offset = stage.reach(span).offset
+        passes.append(Pass(stage, offset, len(span), smooth, total, span.start % GRID))
         # The constant outside is part of the image, so each stage filters it too.
         gain = math.fsum(stage.taps)
         if stage.curvature is not None:

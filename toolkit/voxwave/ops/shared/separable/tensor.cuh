@@ -1,12 +1,12 @@
-// Correlation as a product with a banded matrix of taps, on the tensor cores, to float32's accuracy.
+// Correlation as a product with a Toeplitz matrix of taps, on the tensor cores, to float32's accuracy.
 //
 // A float is its leading 11 bits, which TF32 holds, and a rest. One TF32 product takes the leading
 // parts. One bfloat16 product of the same cost takes both corrections: each sample by the rest of its
 // tap, and its rest by the tap. That leaves an error near 2^-21. The tensor cores cut their sums off
 // instead of rounding them, so each sum is only a few chunks of 8 long, and is then added in float32.
 //
-// The band is padded with zeros, and 0 times NaN would spread a NaN too far. So `wild` samples, which
-// bfloat16 cannot hold, are kept off the tensor cores. A band of ones then counts the NaNs in each
+// The matrix is padded with zeros, and 0 times NaN would spread a NaN too far. So `wild` samples, which
+// bfloat16 cannot hold, are kept off the tensor cores. A matrix of ones then counts the NaNs in each
 // window, since masks have many. The other wild samples are added one by one.
 
 // A warp's patch of 16 columns and 8 rows. Lane 4 * g + t holds columns 2 * g and 2 * g + 1 of rows
@@ -79,7 +79,7 @@ __device__ __forceinline__ void spoil(Patch& sums, const Patch& counts) {
 
 // Centred taps in shared memory: as they are, and split in the order that the lanes need.
 template <int REACH, bool IS_ACROSS>
-struct Band {
+struct TapMatrix {
     static constexpr int CHUNKS = REACH / 4 + 1 + IS_ACROSS, ENTRIES = (IS_ACROSS ? 4 : 8) * CHUNKS + 7;
     uint4 entries[1 + IS_ACROSS][ENTRIES];
     float taps[2 * REACH + 1];

@@ -29,12 +29,12 @@ constexpr int KINDS = 1 + LAPLACIAN;
 // The chunks across that the tensor cores add up by themselves. More would take more registers.
 constexpr int CHAIN = REACH_ACROSS <= 16 ? 3 : 4;
 
-typedef Band<REACH_DOWN, false> DownBand;
-typedef Band<REACH_ACROSS, true> AcrossBand;
+typedef TapMatrix<REACH_DOWN, false> DownMatrix;
+typedef TapMatrix<REACH_ACROSS, true> AcrossMatrix;
 typedef Patch Step[2][PATCHES];
 template <bool IS_SET> struct Flag { static constexpr bool VALUE = IS_SET; };
 
-// Mirrored in bands.py. `phase` is how far the first output lies into its tile.
+// Mirrored in tensor_cores.py. `phase` is how far the first output lies into its tile.
 template <int REACH>
 struct Side {
     float taps[KINDS + TWINS][2 * REACH + 1];
@@ -50,20 +50,20 @@ struct Walk {
 
 // Step 1 for one source and one set of taps. Both forms round alike.
 template <bool MEETS_WILD>
-__device__ __forceinline__ void filter_across(Step& sums, const float* tile, const AcrossBand& band) {
+__device__ __forceinline__ void filter_across(Step& sums, const float* tile, const AcrossMatrix& matrix) {
     const auto tame = [](float value) { return MEETS_WILD && is_wild(value) ? 0 : value; };
     tile += threadIdx.x % 32 / 4 * PITCH + threadIdx.x % 4 * 2;
     Step corrections = {};
-#pragma unroll(MEETS_WILD ? 1 : AcrossBand::CHUNKS)
-    for (int first = 0; first < AcrossBand::CHUNKS; first += CHAIN) {
+#pragma unroll(MEETS_WILD ? 1 : AcrossMatrix::CHUNKS)
+    for (int first = 0; first < AcrossMatrix::CHUNKS; first += CHAIN) {
 #pragma unroll
         for (int n = 0; n < 2 * PATCHES; ++n) {
             Patch part = {};
 #pragma unroll
             for (int chunk = first; chunk < first + CHAIN; ++chunk) {
-                if (chunk == AcrossBand::CHUNKS) break;
+                if (chunk == AcrossMatrix::CHUNKS) break;
                 const float2 two = *(const float2*)(tile + n % 2 * 8 * PITCH + n / 2 * 16 + 8 * chunk);
-                band.add_across(part, corrections[n % 2][n / 2], chunk, tame(two.x), tame(two.y));
+                matrix.add_across(part, corrections[n % 2][n / 2], chunk, tame(two.x), tame(two.y));
             }
             sums[n % 2][n / 2] += part;
         }
@@ -72,16 +72,16 @@ __device__ __forceinline__ void filter_across(Step& sums, const float* tile, con
     for (int n = 0; n < 2 * PATCHES; ++n) sums[n % 2][n / 2] += corrections[n % 2][n / 2];
 }
 
-__device__ __forceinline__ void add_wild_across(Step& sums, const float* tile, const AcrossBand& band, int radius) {
+__device__ __forceinline__ void add_wild_across(Step& sums, const float* tile, const AcrossMatrix& matrix, int radius) {
     const int lane = threadIdx.x % 32;
     Step counts = {};
     bool meets_huge = false;
 #pragma unroll 1
-    for (int chunk = 0; chunk < AcrossBand::CHUNKS; ++chunk)
+    for (int chunk = 0; chunk < AcrossMatrix::CHUNKS; ++chunk)
 #pragma unroll
         for (int n = 0; n < 2 * PATCHES; ++n) {
             const float2 two = *(const float2*)(tile + (n % 2 * 8 + lane / 4) * PITCH + n / 2 * 16 + 8 * chunk + lane % 4 * 2);
-            AcrossBand::count_across(counts[n % 2][n / 2], chunk, radius, two.x, two.y);
+            AcrossMatrix::count_across(counts[n % 2][n / 2], chunk, radius, two.x, two.y);
             meets_huge |= is_huge(two.x) || is_huge(two.y);
         }
 #pragma unroll
@@ -98,19 +98,19 @@ __device__ __forceinline__ void add_wild_across(Step& sums, const float* tile, c
             for (int n = 0; n < 2 * PATCHES; ++n)
 #pragma unroll
                 for (int i = 0; i < 4; ++i)
-                    band.add_huge(sums[n % 2][n / 2].at[i], column - n / 2 * 16 - lane / 4 * 2 - i / 2, radius,
+                    matrix.add_huge(sums[n % 2][n / 2].at[i], column - n / 2 * 16 - lane / 4 * 2 - i / 2, radius,
                                   tile[(n % 2 * 8 + lane % 4 * 2 + i % 2) * PITCH + column]);
         }
     }
 }
 
 // Slot s of the sums is the patch whose window has the first new rows as its chunk CHUNKS - 1 - s.
-constexpr int SLOTS = DownBand::CHUNKS + 1;
+constexpr int SLOTS = DownMatrix::CHUNKS + 1;
 typedef Patch Sums[SLOTS][PATCHES];
 
 // Step 2. Slots `lowest` to `highest` hold outputs; at the ends of a walk, whole groups do not.
 template <int COUNT>
-__device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (&rows)[KINDS], const DownBand* bands,
+__device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (&rows)[KINDS], const DownMatrix* matrices,
                                             int lowest, int highest) {
     constexpr int GROUP = PATCHES == 1 ? 9 : 6;
     SplitPatch samples[2 * COUNT][PATCHES];
@@ -126,8 +126,8 @@ __device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (
 #pragma unroll
             for (int j = 0; j < 4 * COUNT; ++j) {
                 const int k = j % (2 * COUNT), chunk = SLOTS - 2 - s + k % 2;
-                if (chunk >= 0 && chunk < DownBand::CHUNKS)
-                    bands[KINDS - 1 - k / 2].add_down(j == k ? CORRECTIONS : LEADING, part, chunk, samples[k][patch]);
+                if (chunk >= 0 && chunk < DownMatrix::CHUNKS)
+                    matrices[KINDS - 1 - k / 2].add_down(j == k ? CORRECTIONS : LEADING, part, chunk, samples[k][patch]);
             }
             part += sums[s][patch];
             (s < 2 ? done[s] : sums[s - 2])[patch] = part;
@@ -136,14 +136,14 @@ __device__ __forceinline__ void filter_down(Sums& sums, Step& done, const Step (
 }
 
 // Takes the wild values out of the new rows.
-__device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const DownBand& band, int radius) {
+__device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const DownMatrix& matrix, int radius) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int n = 0; n < SLOTS * PATCHES; ++n) {
         Patch counts = {};
 #pragma unroll
         for (int half = 0; half < 2; ++half)
-            DownBand::count_down(counts, SLOTS - 2 - n / PATCHES + half, radius, rows[half][n % PATCHES]);
+            DownMatrix::count_down(counts, SLOTS - 2 - n / PATCHES + half, radius, rows[half][n % PATCHES]);
         spoil(sums[n / PATCHES][n % PATCHES], counts);
     }
     bool meets_huge = false;
@@ -161,7 +161,7 @@ __device__ __forceinline__ void add_wild_down(Sums& sums, Step& rows, const Down
             for (int s = 0; s < SLOTS; ++s)
 #pragma unroll
                 for (int i = 0; i < 4; ++i)
-                    band.add_huge(sums[s][n].at[i], 8 * (SLOTS - 2 - s) + row - lane % 4 * 2 - i % 2, radius, i < 2 ? first : second);
+                    matrix.add_huge(sums[s][n].at[i], 8 * (SLOTS - 2 - s) + row - lane % 4 * 2 - i % 2, radius, i < 2 ? first : second);
         }
     }
 #pragma unroll
@@ -182,10 +182,10 @@ tensor_cores(const Input* __restrict__ smooth_in, float* second, float* last, co
     const auto& x = given.x;
     extern __shared__ float4 shared[];
     __shared__ __align__(16) int columns[SPAN];
-    __shared__ DownBand down[KINDS + TWINS];
-    __shared__ AcrossBand across[KINDS];
+    __shared__ DownMatrix down[KINDS + TWINS];
+    __shared__ AcrossMatrix across[KINDS];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 >> TWINS;
-    const DownBand* const own_down = down + twin;
+    const DownMatrix* const own_down = down + twin;
     const auto tile = [&](int step) { return (float*)shared + step % STAGES * (1 + READS_TOTAL) * TILE; };
     float* const passing = (float*)shared + STAGES * (1 + READS_TOTAL) * TILE + threadIdx.x / 32 * ROWS * OUT_PITCH;
 
@@ -221,9 +221,9 @@ tensor_cores(const Input* __restrict__ smooth_in, float* second, float* last, co
     Step rows[KINDS];
     const auto take = [&](const float* from, auto meets_wild) {
         constexpr bool MEETS_WILD = decltype(meets_wild)::VALUE;
-        const auto add = [&](Step& sums, const float* source, const AcrossBand& band) {
-            filter_across<MEETS_WILD>(sums, source, band);
-            if (MEETS_WILD) add_wild_across(sums, source, band, x.radius);
+        const auto add = [&](Step& sums, const float* source, const AcrossMatrix& matrix) {
+            filter_across<MEETS_WILD>(sums, source, matrix);
+            if (MEETS_WILD) add_wild_across(sums, source, matrix, x.radius);
         };
         float size = 0;
 #pragma unroll

@@ -12,7 +12,14 @@ from voxwave.core.regions import Shape, ceil_div
 from voxwave.cuda.kernels import Launch, by_value
 from voxwave.cuda.runtime import Gpu
 from voxwave.ops.shared.edges.folding import Taps
-from voxwave.ops.shared.separable import launches
+from voxwave.ops.shared.separable.kernel_parameters import (
+    LONGEST_AXIS,
+    divisor,
+    filter_kernel,
+    is_filled,
+    reach_of,
+    walk_depth,
+)
 from voxwave.ops.shared.separable.stage import GRID, Pass, Stage
 
 # The other cards multiply TF32 no faster than float32.
@@ -23,7 +30,7 @@ _SHORTEST_CONVERTED_REACH = 20
 _NARROWEST = 64
 
 
-class BandTiling(NamedTuple):
+class TensorTiling(NamedTuple):
     #: A warp's columns, in sixteens.
     patches: int
     warps: int
@@ -41,7 +48,7 @@ class _Side(NamedTuple):
 
     @property
     def reach(self) -> int:
-        return launches.reach_of(self.one.stage) if self.one else 0
+        return reach_of(self.one.stage) if self.one else 0
 
     @property
     def span(self) -> range:
@@ -69,28 +76,30 @@ class _Side(NamedTuple):
 # Laplacian, and by the longest reach that each serves. With a longer one the sums would not fit, or
 # the axes are quicker apart. For twins, see tensor_cores.cu.
 _TILINGS = {
-    ("y", False): {64: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 2)},
-    ("y", True): {32: BandTiling(2, 4, 2, 3), 128: BandTiling(1, 4, 2, 3)},
+    ("y", False): {64: TensorTiling(2, 4, 2, 3), 128: TensorTiling(1, 4, 2, 2)},
+    ("y", True): {32: TensorTiling(2, 4, 2, 3), 128: TensorTiling(1, 4, 2, 3)},
     ("twins", False): {
-        16: BandTiling(4, 4, 2, 3),
-        64: BandTiling(2, 4, 2, 4),
-        128: BandTiling(1, 4, 2, 3),
+        16: TensorTiling(4, 4, 2, 3),
+        64: TensorTiling(2, 4, 2, 4),
+        128: TensorTiling(1, 4, 2, 3),
     },
-    ("x", False): {64: BandTiling(4, 4, 2, 2), 128: BandTiling(2, 8, 2, 2)},
-    ("x", True): {64: BandTiling(2, 8, 2, 2), 128: BandTiling(2, 8, 1, 2)},
-    ("yx", False): {16: BandTiling(2, 4, 3, 3), 48: BandTiling(2, 4, 2, 2)},
-    ("yx", True): {16: BandTiling(2, 4, 2, 3), 32: BandTiling(2, 4, 2, 2)},
+    ("x", False): {64: TensorTiling(4, 4, 2, 2), 128: TensorTiling(2, 8, 2, 2)},
+    ("x", True): {64: TensorTiling(2, 8, 2, 2), 128: TensorTiling(2, 8, 1, 2)},
+    ("yx", False): {16: TensorTiling(2, 4, 3, 3), 48: TensorTiling(2, 4, 2, 2)},
+    ("yx", True): {16: TensorTiling(2, 4, 2, 3), 32: TensorTiling(2, 4, 2, 2)},
 }
 # For rows that are not aligned, up to a reach of 16, where memory sets the pace. Each edge of a
 # tile splits a sector, and single samples take more registers.
 _UNALIGNED_TILINGS = {
-    ("y", False): BandTiling(2, 8, 1, 4),
-    ("twins", False): BandTiling(2, 8, 1, 4),
-    ("yx", False): BandTiling(2, 4, 2, 3),
+    ("y", False): TensorTiling(2, 8, 1, 4),
+    ("twins", False): TensorTiling(2, 8, 1, 4),
+    ("yx", False): TensorTiling(2, 4, 2, 3),
 }
 
 
-def band_tiling(axes: str, reach: int, laplacian: bool, aligned: bool = True) -> BandTiling | None:
+def tensor_tiling(
+    axes: str, reach: int, laplacian: bool, aligned: bool = True
+) -> TensorTiling | None:
     if not aligned and reach <= 16 and (axes, laplacian) in _UNALIGNED_TILINGS:
         return _UNALIGNED_TILINGS[axes, laplacian]
     return next((one for most, one in _TILINGS[axes, laplacian].items() if reach <= most), None)
@@ -99,12 +108,12 @@ def band_tiling(axes: str, reach: int, laplacian: bool, aligned: bool = True) ->
 def takes_axis(stage: Stage, real: DType, gpu: Gpu) -> bool:
     lines = math.prod(stage.shape) // stage.length
     width, height = (stage.length, lines) if stage.inner == 1 else (stage.inner, stage.length)
-    is_wide = _takes_reach("y", launches.reach_of(stage), False)
+    is_wide = _takes_reach("y", reach_of(stage), False)
     return is_wide and not stage.keeps_flat and _has_room(width, height, real, gpu)
 
 
 def beats_columns(stage: Stage, source: DType, real: DType, gpu: Gpu) -> bool:
-    is_wide = source == real or launches.reach_of(stage) >= _SHORTEST_CONVERTED_REACH
+    is_wide = source == real or reach_of(stage) >= _SHORTEST_CONVERTED_REACH
     return is_wide and stage.mode != "normalize" and takes_axis(stage, real, gpu)
 
 
@@ -141,7 +150,7 @@ def plane_launch(
         (x.axis, x.inner) != (y.axis + 1, 1)
         or y.mode == "normalize"
         or y.keeps_flat
-        or not _takes_reach("yx", max(map(launches.reach_of, stages)), y.curvature is not None)
+        or not _takes_reach("yx", max(map(reach_of, stages)), y.curvature is not None)
         or not _has_room(x.length, y.length, real, gpu)
     ):
         return None
@@ -155,11 +164,11 @@ def plane_launch(
 
 
 def _takes_reach(axes: str, reach: int, laplacian: bool) -> bool:
-    return reach >= _SHORTEST_REACH and band_tiling(axes, reach, laplacian) is not None
+    return reach >= _SHORTEST_REACH and tensor_tiling(axes, reach, laplacian) is not None
 
 
 def _has_room(width: int, height: int, real: DType, gpu: Gpu) -> bool:
-    fits = width >= _NARROWEST and height >= GRID and max(width, height) < launches.LONGEST_AXIS
+    fits = width >= _NARROWEST and height >= GRID and max(width, height) < LONGEST_AXIS
     return fits and real.itemsize == 4 and gpu.capability in _CAPABILITIES
 
 
@@ -178,18 +187,18 @@ def _launch(
     axes = "twins" if twins else "y" * bool(y.one) + "x" * bool(x.one)
     one = y.one or x.one
     aligned = x.length % 4 == len(x.span) % 4 == 0
-    tiling = band_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins, aligned)
+    tiling = tensor_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins, aligned)
     assert one and tiling
     patches, warps, min_blocks, stages = tiling
     width = 16 * patches * warps >> twins
-    kernel = launches.filter_kernel(
+    kernel = filter_kernel(
         "tensor_cores",
         source,
         real,
         LAPLACIAN=kinds - 1 - twins,
         TWINS=int(twins),
         READS_TOTAL=int(reads_total),
-        FILLED=launches.is_filled(one.stage),
+        FILLED=is_filled(one.stage),
         REACH_DOWN=y.reach,
         REACH_ACROSS=x.reach,
         PATCHES=patches,
@@ -201,14 +210,14 @@ def _launch(
     across = ceil_div(x.span.stop, width)
     slots = gpu.multiprocessors * min_blocks
     steps = ceil_div(y.span.stop, GRID)
-    depth = launches.walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
+    depth = walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
     down = ceil_div(steps, depth)
     walk = by_value(
         y.packed(kinds),
         x.packed(kinds),
         np.array([fills[0], fills[-1]], real),
         np.int32(depth * GRID),
-        *map(launches.divisor, (across, down)),
+        *map(divisor, (across, down)),
     )
     tiles = stages * (1 + reads_total) * (width + 2 * x.reach + 8)
     shared = (tiles + (16 * patches + 4) * warps) * GRID * real.itemsize

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.regions import Box, index_of, tiles, whole
-from voxwave.ops.reduce.bin_counts import SECONDS_SAVED, bin_counts
 from voxwave.ops.shared.opencv import is_worth_importing
 from voxwave.ops.shared.statistics import ranks
+from voxwave.ops.shared.statistics.bin_counts import SECONDS_SAVED, bin_counts
 from voxwave.ops.shared.statistics.moments import Moments, merged, statistic_of
 from voxwave.ops.shared.statistics.names import MOMENTS
 from voxwave.system.parallel import in_parallel

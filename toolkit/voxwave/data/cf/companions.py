@@ -38,7 +38,7 @@ class Companions:
         return own and self._part(own, result, needs_neighbours=True)
 
     def projections_of(self, result: Description) -> list[Variable]:
-        """Return them if the result still has positions on the map."""
+        """Return the projections if the result still has positions on the map."""
         on_map = [(axis, length) for axis, length in self.axes if axis.letter in "YX"]
         present = {one.name: one for one in result.dimensions}
         are_alike = [_is_alike(one, present[one.name]) for one, _ in on_map if one.name in present]

@@ -45,9 +45,11 @@ def with_meaning(
         name="" if name == USUAL_NAME else name, unit=unit, attributes=tuple(kept.items())
     )
     axis = found.axes.find("C")
-    if axis >= 0 and (names := found.coordinate(axis)) and names.values.dtype.kind == "U":
+    names = found.coordinate(axis) if axis >= 0 else None
+    if names and names.values.dtype.kind == "U":
         found = found.with_coordinate(axis, None)
-        if (listed := tuple(names.values.tolist())) != found.metadata.channel_names:
+        listed = tuple(names.values.tolist())
+        if listed != found.metadata.channel_names:
             without_looks = found.metadata.of_channels(())
             found = replace(found, metadata=replace(without_looks, channel_names=listed))
     return found
@@ -99,15 +101,16 @@ def _with_coordinate(axis: Axis, length: int, lookup: Lookup) -> Axis:
     if length > MOST_LISTED:
         return axis.with_coordinate(_grid(stored) if len(stored.shape) == 1 else None)
     variable = stored.decoded() if len(stored.shape) <= 2 else None
-    return (
-        axis.with_coordinate(_column(variable)) if variable and variable.values.ndim == 1 else axis
-    )
+    if variable is None or variable.values.ndim != 1:
+        return axis
+    return axis.with_coordinate(_column(variable))
 
 
 def _grid(stored: StoredVariable) -> Coordinate | None:
     """Return the grid of a very long axis, if its first positions are even and lead to its last."""
     (length,) = stored.shape
-    first, last = (stored.decoded((span,)) for span in (range(MOST_POSITIONS), range(length)[-1:]))
+    first = stored.decoded((range(MOST_POSITIONS),))
+    last = stored.decoded((range(length - 1, length),))
     if first is None or last is None or first.values.dtype.kind not in "iuf":
         return None
     start = float(first.values[0])

@@ -33,7 +33,7 @@ class Variable(NamedTuple):
 
 
 class StoredVariable(NamedTuple):
-    """One that a file holds, and that has not been read yet."""
+    """A variable that a file holds, and that has not been read yet."""
 
     name: str
     dimensions: tuple[str, ...]
@@ -42,7 +42,7 @@ class StoredVariable(NamedTuple):
     load: Callable[[Box], HostArray]
 
     def decoded(self, box: Box | None = None) -> Variable | None:
-        """Return it unpacked, and with NaN where it is missing; or None if it holds records."""
+        """Return the variable unpacked, with NaN where it is missing; None if it has fields."""
         values = np.asarray(self.load(box or whole(self.shape)))
         dimensions = self.dimensions
         if values.dtype == "S1" and values.ndim > 1:  # NetCDF's rows of characters
@@ -59,7 +59,7 @@ class StoredVariable(NamedTuple):
 
 
 def handed_on(attributes: Mapping[str, Any]) -> Attributes:
-    """Return those that a result can repeat, as text, numbers, and tuples of numbers."""
+    """Return the attributes that a result can repeat, as text, numbers, and tuples of numbers."""
     kept = []
     for key, given in attributes.items():
         if isinstance(key, str) and not _NOT_HANDED_ON.fullmatch(key):

@@ -14,7 +14,7 @@ from voxwave.core.units import canonical_unit, unit_name
 from voxwave.data.cf.companions import Companions
 from voxwave.data.cf.variables import Variable
 
-#: That of values that have none.
+#: The name of values that have none.
 USUAL_NAME = "data"
 #: The positions of a longer grid are not listed.
 MOST_POSITIONS = 2**22

@@ -19,9 +19,9 @@ class _Hdf5(ChunkedFormat):
         return any(start.startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048, 4096))
 
     def open(self, reading: Reading) -> Source:
-        from voxwave.io.formats.hdf5.reader import open_hdf5
+        from voxwave.io.formats.hdf5.choosing import open_hdf5
 
-        return open_hdf5(reading)
+        return open_hdf5(reading, self)
 
     def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.hdf5.writer import Hdf5Sink

@@ -47,6 +47,7 @@ def record_in(dataset: Any) -> dict[str, Any]:
 
 
 def described(bare: Description, dataset: Any) -> Description:
+    """Return the description with all that the dataset's attributes and scales say."""
     scales = [_scale(dataset, axis) for axis in range(len(bare.shape))]
     axes = [_axis(dataset, axis, scale) for axis, scale in enumerate(scales)]
     with suppress(*MALFORMED):  # as ilastik and VIGRA write

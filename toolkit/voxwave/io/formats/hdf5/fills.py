@@ -48,7 +48,7 @@ def spare_value(dataset: Any) -> float | None:
     limits = np.iinfo(dtype)
     first = limits.min if dtype.kind == "i" else limits.max - _CANDIDATES + 1
     is_taken = np.zeros(_CANDIDATES, bool)
-    for part in parts_of(dataset):
+    for part in _parts_of(dataset):
         values = np.ravel(read_box(dataset, part))
         candidates = values[(values >= first) & (values < first + _CANDIDATES)]
         is_taken[(candidates - dtype.type(first)).astype(np.uint16)] = True
@@ -57,10 +57,10 @@ def spare_value(dataset: Any) -> float | None:
     return first + int(np.flatnonzero(~is_taken)[0 if dtype.kind == "i" else -1])
 
 
-def parts_of(dataset: Any) -> Any:
+def _parts_of(dataset: Any) -> Any:
     return pieces(whole(dataset.shape), dataset.chunks or (1,) * dataset.ndim, SCRATCH_BYTES)
 
 
 def copy_samples(dataset: Any, target: Any) -> None:
-    for part in parts_of(dataset):
+    for part in _parts_of(dataset):
         target[index_of(part)] = read_box(dataset, part)

@@ -3,7 +3,6 @@
 import math
 import os
 import zlib
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -13,16 +12,10 @@ from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion, require_sane_shape
-from voxwave.core.regions import Box, cells, format_shape, index_of, intersect, whole
-from voxwave.data.cf.variables import PLACING_ATTRIBUTES
-from voxwave.io.contract import Format, Reading, Source, choose_array
-from voxwave.io.formats.hdf5 import HDF5, tree
-from voxwave.io.formats.hdf5.compound import with_declared_fields
-from voxwave.io.formats.hdf5.dimensions import described, is_only_a_dimension, is_resaved, record_in
-from voxwave.io.formats.hdf5.fills import default_fill, may_hold
-from voxwave.io.formats.shared.conventions import NAMES, is_unsigned, with_conventions
+from voxwave.core.regions import Box, cells, index_of, intersect, whole
+from voxwave.io.contract import Format, Reading, Source
+from voxwave.io.formats.hdf5 import tree
 from voxwave.io.plain_array import RawArray, require_bytes
-from voxwave.io.read_options import ReadOptions
 from voxwave.system.parallel import in_parallel
 
 _DEFLATE = 1
@@ -31,53 +24,8 @@ _SHUFFLE = 2
 _LEAST_OWN_CHUNK_BYTES = 2**16
 
 
-def open_hdf5(reading: Reading) -> Source:
-    h5py = tree.library()
-    with tree.damage_as_errors(), ExitStack() as cleanup:
-        file = cleanup.enter_context(tree.open_file(reading))
-        nodes = {
-            path: node
-            for path, node in tree.walk(file)
-            if isinstance(node, h5py.ExternalLink)
-            or (is_array(node) and not is_only_a_dimension(node))
-        }
-        select = reading.options.select
-        if select is not None and is_array(named := tree.find(file, select := select.strip("/"))):
-            nodes[select] = named
-        contents = {path: summary(node) for path, node in nodes.items()}
-        key = choose_array(select, contents, _likely(nodes))
-        dataset = tree.find(file, key)
-        source = DatasetSource(reading, dataset, HDF5)
-        if not dataset.dtype.names:
-            source.description = described(source.description, dataset)
-        found = _with_declared_values(source, dataset, reading.options)
-        if len(contents) > 1:
-            found.contents = contents
-            found.selected = key
-        cleanup.pop_all()
-    return found
-
-
-def _with_declared_values(source: Source, dataset: Any, options: ReadOptions) -> Source:
-    given = {name: one for name in NAMES if (one := tree.attribute(dataset, name)) is not None}
-    dtype = source.description.dtype
-    if dtype.names:
-        return with_declared_fields(source, given, dataset.fillvalue, options.unscale)
-    if record_in(dataset).get("spare_fill") and not is_resaved(dataset):
-        given.pop("_FillValue", None)
-    fill = default_fill(dtype)
-    is_filled = (
-        fill is not None
-        and "_FillValue" not in given
-        and not is_unsigned(given)  # The fill would lie amid the values.
-        and dataset.fillvalue == fill
-        and (options.is_stacked or may_hold(source, fill))
-    )
-    return with_conventions(source, given, fill if is_filled else None, options.unscale)
-
-
 def is_array(node: Any) -> bool:
-    """Of numbers, of records, or of text that has one length."""
+    """Return whether it is a dataset of numbers, of records, or of text that has one length."""
     if not isinstance(node, tree.library().Dataset) or node.shape is None:
         return False
     try:
@@ -86,43 +34,20 @@ def is_array(node: Any) -> bool:
         return False
 
 
-def summary(node: Any) -> str:
-    if hasattr(node, "filename"):
-        return f"a link to {node.filename}"
-    return f"{format_shape(node.shape)} {'records' if node.dtype.names else node.dtype.name}"
-
-
-def _likely(nodes: dict[str, Any]) -> list[str]:
-    """Not the settings, nor the positions along an axis, unless there is nothing else."""
-    datasets = {path: node for path, node in nodes.items() if not hasattr(node, "filename")}
-    helpers = {
-        name
-        for node in datasets.values()
-        for key in PLACING_ATTRIBUTES
-        for name in str(tree.attribute(node, key)).replace(":", " ").split()
-    }
-    minor = {
-        path
-        for path, node in datasets.items()
-        if node.size == 1
-        or node.dtype.kind == "S"
-        or node.is_scale
-        or path.split("/")[-1] in helpers
-    }
-    return [path for path in nodes if path not in minor] or list(nodes)
-
-
 class DatasetSource(Source):
-    """h5py lets one thread read at a time, so plain and deflated samples are read beside it."""
+    """One dataset, read by region.
 
-    def __init__(self, reading: Reading, dataset: Any, found: Format) -> None:
+    h5py lets one thread read at a time, so plain and deflated samples are read beside it.
+    """
+
+    def __init__(self, reading: Reading, dataset: Any, file_format: Format) -> None:
         tree.require_own_storage(dataset)
         self._file = reading.file
         self._cache = reading.cache
         self._token = object()
         self._dataset = dataset
         self._hdf5 = dataset.file
-        self.format = found
+        self.format = file_format
         shape = dataset.shape
         stored = dataset.dtype
         size = os.fstat(self._file.fileno()).st_size

@@ -31,33 +31,38 @@ def damage_as_errors() -> AbstractContextManager[None]:
 
 
 def open_file(reading: Reading) -> Any:
-    """Refuses a file that a writer holds open, since a part of it may not be on disk yet."""
+    """Open the file, unless a writer holds it open: a part of it may not be on disk yet."""
     settings = {} if _can_lock(reading.file) or not reading.path else {"locking": False}
     try:
         return library().File(reading.path or reading.file, "r", rdcc_nbytes=2**24, **settings)
     except OSError as error:
         if isinstance(error, BlockingIOError):
-            raise _being_written() from error
+            raise _being_written_error() from error
         if "already open for write" in str(error):
-            raise _being_written(", or, if its writer crashed, run h5clear -s on it") from error
+            raise _being_written_error(
+                ", or, if its writer crashed, run h5clear -s on it"
+            ) from error
         raise
 
 
 def _can_lock(file: IO[bytes]) -> bool:
-    """The library sees no writer in this process, and gives up where locks do not work."""
+    """Return whether locks work on the file, and raise if a writer holds one.
+
+    The library sees no writer in this process, and gives up where locks do not work.
+    """
     if os.environ.get("HDF5_USE_FILE_LOCKING") in ("FALSE", "0"):
         return True  # The library then takes none.
     try:
         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise _being_written() from None
+        raise _being_written_error() from None
     except OSError:
         return False
     fcntl.flock(file, fcntl.LOCK_UN)
     return True
 
 
-def _being_written(more: str = "") -> FileError:
+def _being_written_error(more: str = "") -> FileError:
     return FileError(
         errno.EAGAIN,
         f"a program has it open for writing, so it may be incomplete; close it there first{more}",
@@ -80,7 +85,7 @@ def chunk_groups(box: Box, chunks: Shape) -> Iterator[Box]:
 
 
 def walk(file: Any) -> Iterator[tuple[str, Any]]:
-    """Each dataset and group once, and each link to another file, by their paths."""
+    """Yield each dataset and group once, and each link to another file, by their paths."""
     h5py = library()
     groups = [("", file)]
     seen = {file.id}
@@ -90,7 +95,10 @@ def walk(file: Any) -> Iterator[tuple[str, Any]]:
             link = group.get(name, getlink=True)
             if isinstance(link, h5py.ExternalLink):
                 yield prefix + name, link
-            elif isinstance(link, h5py.HardLink) and (node := group[name]).id not in seen:
+            elif isinstance(link, h5py.HardLink):
+                node = group[name]
+                if node.id in seen:
+                    continue
                 if len(seen) > _MOST_OBJECTS:
                     raise FormatError(
                         f"it holds more than {_MOST_OBJECTS} objects, which are too many to "
@@ -103,14 +111,14 @@ def walk(file: Any) -> Iterator[tuple[str, Any]]:
 
 
 def find(file: Any, path: str, links_left: int = _MOST_LINKS) -> Any:
-    """The object at a path, or None. h5py would follow a link into another file."""
+    """Return the object at a path, or None. h5py would follow a link into another file."""
     h5py = library()
     node = file
     parts = [part for part in path.split("/") if part not in ("", ".")]
     for depth, part in enumerate(parts):
         link = node.get(part, getlink=True) if isinstance(node, h5py.Group) else None
         if isinstance(link, h5py.ExternalLink):
-            raise elsewhere(path, link.filename)
+            raise _external_link_error(path, link.filename)
         if isinstance(link, h5py.SoftLink) and links_left:
             target = posixpath.join("/", *parts[:depth], link.path, *parts[depth + 1 :])
             return find(file, target, links_left - 1)
@@ -120,7 +128,7 @@ def find(file: Any, path: str, links_left: int = _MOST_LINKS) -> Any:
     return node
 
 
-def elsewhere(path: str, other: str) -> FormatError:
+def _external_link_error(path: str, other: str) -> FormatError:
     return FormatError(
         f"{path} points to another file, {other!r}, which is not followed; "
         "read that file itself, or merge them with h5repack --merge"
@@ -129,17 +137,18 @@ def elsewhere(path: str, other: str) -> FormatError:
 
 def require_own_storage(dataset: Any, links_left: int = _MOST_LINKS) -> None:
     if dataset.external:
-        raise elsewhere(dataset.name, dataset.external[0][0])
+        raise _external_link_error(dataset.name, dataset.external[0][0])
     for part in dataset.virtual_sources() if dataset.is_virtual else ():
         if part.file_name != ".":
-            raise elsewhere(dataset.name, part.file_name)
-        if not links_left or (source := find(dataset.file, part.dset_name)) is None:
+            raise _external_link_error(dataset.name, part.file_name)
+        source = find(dataset.file, part.dset_name) if links_left else None
+        if source is None:
             raise FormatError(f"{dataset.name} is made of {part.dset_name}, which is missing")
         require_own_storage(source, links_left - 1)
 
 
 def attribute(node: Any, name: str) -> Any:
-    """With text as ``str``; None if it is absent or cannot be read."""
+    """Return an attribute, with text as ``str``, or None if it is absent or cannot be read."""
     with suppress(AttributeError, OSError, KeyError, TypeError, ValueError):
         value = node.attrs[name]
         if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "SO":

@@ -26,8 +26,8 @@ from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
 
 
-class _Guarded:
-    """The library may crash after a write that fails, so it is not told. ``check`` tells."""
+class _GuardedFile:
+    """A file that keeps a failed write for ``check``, since the library may crash after one."""
 
     def __init__(self, destination: Destination) -> None:
         self._file = open(destination.file.fileno(), "r+b", buffering=0, closefd=False)  # noqa: SIM115
@@ -76,7 +76,7 @@ class Hdf5Sink(Sink):
         shape = description.shape
         if dtype.kind not in "biufcS" or dtype.char in "gG":
             raise FormatError(f"an HDF5 dataset cannot hold {dtype}; write an NPY file")
-        self._target = _Guarded(destination)
+        self._target = _GuardedFile(destination)
         self._lock = threading.Lock()
         self._file = h5py.File(self._target, "w", rdcc_nbytes=0)
         self._chunks = chunks if shape and description.size else None

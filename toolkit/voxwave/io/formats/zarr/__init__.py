@@ -22,7 +22,7 @@ class _Zarr(StoreFormat):
         return nodes.unpacked_bytes(path)
 
     def open(self, reading: Reading) -> Source:
-        from voxwave.io.formats.zarr.reader import open_store
+        from voxwave.io.formats.zarr.choosing import open_store
 
         assert reading.path
         options = reading.options

@@ -11,7 +11,7 @@ _CHUNK_KEY = re.compile(r"c|(c\.)?\d+(\.\d+)*")
 
 
 def list_contents(path: str) -> list[str]:
-    """Return its arrays and images, and any other files that were put into it."""
+    """Return the store's arrays and images, and any other files that were put into it."""
     root = read_node(path)
     layout = ["a plate"] if root and "plate" in root.ome else []
     found = dict(_walk(path, ""))

@@ -27,18 +27,18 @@ class Node(NamedTuple):
 
     @property
     def ome(self) -> dict[str, Any]:
-        """OME-Zarr 0.5 has a key of its own, and 0.4 has none."""
+        """Return OME-Zarr's attributes, which have a key of their own from version 0.5 on."""
         nested = self.attributes.get("ome")
         return nested if isinstance(nested, dict) else self.attributes
 
     @property
     def dimensions(self) -> Any:
-        """The names of an array's axes, as the store gives them."""
+        """Return the names of an array's axes, as the store gives them."""
         return self.document.get("dimension_names") or self.attributes.get("_ARRAY_DIMENSIONS")
 
     @property
     def levels(self) -> list[str]:
-        """The paths of an image's resolutions, the finest first. Empty if it is no image."""
+        """Return the paths of an image's resolutions, the finest first; none if it is no image."""
         if self.is_array or not self.ome.get("multiscales"):
             return []
         try:
@@ -60,13 +60,17 @@ class Node(NamedTuple):
         return self.child(self.levels[0]) if self.levels else self
 
     def datasets(self, depth: int = _DEEPEST) -> Iterator[tuple[str, "Node"]]:
-        """The images and other arrays below a group, by their paths."""
-        for name in sorted(os.listdir(self.path)) if depth and not self.is_array else ():
-            if not name.startswith(".") and (node := read_node(os.path.join(self.path, name))):
-                if node.is_array or node.levels:
-                    yield name, node
-                else:
-                    yield from ((f"{name}/{key}", one) for key, one in node.datasets(depth - 1))
+        """Yield the images and other arrays below a group, by their paths."""
+        if self.is_array or not depth:
+            return
+        for name in sorted(os.listdir(self.path)):
+            node = None if name.startswith(".") else read_node(os.path.join(self.path, name))
+            if node is None:
+                continue
+            if node.is_array or node.levels:
+                yield name, node
+            else:
+                yield from ((f"{name}/{key}", one) for key, one in node.datasets(depth - 1))
 
 
 def is_store(path: str) -> bool:
@@ -90,23 +94,24 @@ def read_node(path: str) -> Node | None:
 
 
 def _load(folder: str, name: str) -> dict[str, Any] | None:
-    if not os.path.isfile(path := os.path.join(folder, name)):
+    path = os.path.join(folder, name)
+    if not os.path.isfile(path):
         return None
     with open(path, "rb") as file, suppress(ValueError, RecursionError):
-        if isinstance(document := json.loads(file.read(_LONGEST_DOCUMENT)), dict):
+        document = json.loads(file.read(_LONGEST_DOCUMENT))
+        if isinstance(document, dict):
             return document
     raise FormatError(f"its {name} is damaged; copy or export the store again")
 
 
 def unpacked_bytes(path: str) -> int:
-    """Roughly, of the array that is most likely read. Adding up the files could take minutes."""
+    """Estimate the size of the array most likely read. Adding up the files could take minutes."""
     with suppress(FormatError, OSError, TypeError, LookupError, StopIteration):
         if node := read_node(path):
             node = node if node.is_array or node.levels else next(node.datasets())[1]
             document = node.main_array().document
             size = re.search(r"\d+|$", str(document.get("dtype") or document["data_type"]))
             width = int((size and size[0]) or 1) // (1 if "dtype" in document else 8)
-            return math.prod(int(n) for n in document["shape"] if isinstance(n, int)) * max(
-                width, 1
-            )
+            count = math.prod(n for n in document["shape"] if isinstance(n, int))
+            return count * max(width, 1)
     return 0

@@ -3,7 +3,6 @@
 That takes longer to import than a large store takes to read, and 0.5 ms of Python a chunk.
 """
 
-import math
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +21,7 @@ _KEYS = {
 
 
 class PlainArray(NamedTuple):
-    """Numbers in C order, a file a chunk, and at most one compressor."""
+    """An array of numbers in C order, with a file a chunk and at most one compressor."""
 
     shape: Shape
     chunks: Shape
@@ -34,11 +33,10 @@ class PlainArray(NamedTuple):
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> Self | None:
-        """None leaves any other array, and any fault in its metadata, to the package."""
+        """Return the layout, or None to leave another kind, or faulty metadata, to the package."""
         with suppress(TypeError, LookupError, ValueError, AttributeError, SyntaxError):
-            found = (cls._of_version_2 if document["zarr_format"] == 2 else cls._of_version_3)(
-                document
-            )
+            parse = cls._of_version_2 if document["zarr_format"] == 2 else cls._of_version_3
+            found = parse(document)
             numbers = (*found.shape, *found.chunks)
             if (
                 found.stored.kind in "iufc"
@@ -55,9 +53,9 @@ class PlainArray(NamedTuple):
         if document["filters"] or document["order"] != "C" or "fill_value" not in document:
             raise ValueError
         codec = document["compressor"] and _DECODERS[document["compressor"]["id"]]
-        shapes = tuple(document["shape"]), tuple(document["chunks"])
         return cls(
-            *shapes,
+            tuple(document["shape"]),
+            tuple(document["chunks"]),
             np.dtype(str(document["dtype"])),
             codec or None,
             (),
@@ -93,16 +91,13 @@ class PlainArray(NamedTuple):
         return self.separator.join([*self.prefix, *map(str, index)])
 
     def decode(self, path: str) -> HostArray | None:
-        """None leaves a missing or damaged chunk to the package."""
+        """Return a chunk, or None to leave a missing or damaged one to the package."""
         import imagecodecs
 
         chunk = np.empty(self.chunks, self.stored)
         with suppress(Exception), open(path, "rb", 0) as file:
             decode = getattr(imagecodecs, f"{self.codec}_decode")
             target = chunk.reshape(-1).view("u1")
-            if (
-                len(decode(file.read(), out=target))
-                == math.prod(self.chunks) * self.stored.itemsize
-            ):
+            if len(decode(file.read(), out=target)) == chunk.nbytes:
                 return chunk
         return None

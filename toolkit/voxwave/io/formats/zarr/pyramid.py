@@ -25,6 +25,7 @@ class Levels(NamedTuple):
     method: str | None = None
 
     def of(self, image: Description) -> list[Description]:
+        """Return the description of each level, the finest first."""
         levels = [image]
         while len(levels) != self.number:
             sides = [levels[-1].shape[axis] for axis in halved_axes(image)]
@@ -38,7 +39,7 @@ class Levels(NamedTuple):
         return levels
 
     def takes_means(self, image: Description) -> bool:
-        """A mean of labels, or of a marker for missing samples, would be another number."""
+        """Return whether to average. A mean of labels or of a marker would be another number."""
         dtype = image.dtype
         is_marked = image.metadata.kind in (Kind.MASK, Kind.LABELS)
         is_labels = is_marked or dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize > 2)
@@ -63,27 +64,26 @@ def write_halved(
             )
         )
         if takes_means:
-            values = np.asarray(marker_to_nan(values, level))
-        for axis in axes:
-            values = (
-                _means(values, axis)
-                if takes_means
-                else values[(slice(None),) * axis + (slice(None, None, 2),)]
-            )
-        if takes_means and has_marker(level):
-            values = np.where(np.isnan(values), np.array(level.metadata.nodata), values)
-        sink.write(
-            chunk,
-            (np.rint(values) if takes_means and level.dtype.kind in "biu" else values).astype(
-                level.dtype
-            ),
-        )
+            values = _averaged(values, axes, level)
+        else:
+            for axis in axes:
+                values = values[(slice(None),) * axis + (slice(None, None, 2),)]
+        sink.write(chunk, values.astype(level.dtype))
 
     in_parallel(write, tiles(whole(level.shape), chunks))
 
 
+def _averaged(values: HostArray, axes: list[int], level: Description) -> HostArray:
+    values = np.asarray(marker_to_nan(values, level))
+    for axis in axes:
+        values = _means(values, axis)
+    if has_marker(level):
+        values = np.where(np.isnan(values), np.array(level.metadata.nodata), values)
+    return np.rint(values) if level.dtype.kind in "biu" else values
+
+
 def _means(values: HostArray, axis: int) -> HostArray:
-    """A last sample without a partner stands alone."""
+    """Return the mean of each pair. A last sample without a partner stands alone."""
     lines = np.moveaxis(values, axis, 0)
     means = lines[::2].astype(result_type(values.dtype))
     with np.errstate(all="ignore"):

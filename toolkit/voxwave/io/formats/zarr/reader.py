@@ -25,80 +25,29 @@ from voxwave.core.regions import (
     Box,
     Shape,
     cells,
-    format_shape,
     index_of,
     intersect,
     shape_of,
     whole,
 )
-from voxwave.data.cf.variables import PLACING_ATTRIBUTES, StoredVariable
+from voxwave.data.cf.variables import StoredVariable
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import SeveralArrays, Source, changed_input, stamp
+from voxwave.io.contract import Source, changed_input, stamp
 from voxwave.io.damage import damage_reported
-from voxwave.io.formats.shared.conventions import with_conventions, with_plain_markers
+from voxwave.io.formats.shared.conventions import with_plain_markers
 from voxwave.io.formats.shared.record import KEY
-from voxwave.io.formats.zarr import ZARR
-from voxwave.io.formats.zarr.attributes import read_attributes, record_in
+from voxwave.io.formats.zarr.describing import Described, read_attributes, record_in
 from voxwave.io.formats.zarr.nodes import DOCUMENTS, FIRST_KEYS, Node, is_store, read_node
 from voxwave.io.formats.zarr.plain import PlainArray
 from voxwave.io.formats.zarr.variables import read_uncompressed
 from voxwave.io.plain_array import RawArray, read_exactly
+from voxwave.io.registry import format_named
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
-# Smaller chunks are read several at a time, since each call of the package takes about 0.5 ms.
 _MOST_STAMPS = 2**15
+# Smaller chunks are read several at a time, since each call of the package takes about 0.5 ms.
 _LEAST_READ_BYTES = 2**18
-
-
-def open_store(
-    path: str, select: str | None, cache: SegmentCache, unscale: bool | None = None
-) -> Source:
-    root = read_node(path)
-    assert root
-    contents = dict(root.datasets())
-    if root.levels:
-        contents = {level: root.child(level) for level in root.levels[:1]} | contents
-    variables = _variables(contents)
-    if root.is_array and select is None:
-        key = None
-        node = root
-    elif select is None and (root.levels or len(contents) == 1 or len(variables) == 1):
-        key = variables[0] if len(variables) == 1 and not root.levels else next(iter(contents))
-        node = contents[key]
-    elif select and (found := _selected(root, select, contents)):
-        key, node = found
-    elif contents:
-        raise SeveralArrays(select, {key: _summary(node) for key, node in contents.items()})
-    else:
-        raise FormatError(f"the store holds no array {select or ''}".strip())
-    source = ZarrSource(node.main_array(), cache)
-    if len(contents) > 1:
-        source.contents = {name: _summary(node) for name, node in contents.items()}
-        source.selected = key
-    array = node.main_array()
-    image = _image_of(array)[0]
-    # In Zarr 2, xarray's _FillValue is the array's own.
-    is_xarrays = array.document["zarr_format"] == 2 and array.dimensions
-    is_others_image = image and not record_in(array, image)
-    fill = array.document.get("fill_value") if is_xarrays and not is_others_image else None
-    return with_conventions(source, array.attributes, fill, unscale)
-
-
-def _variables(contents: dict[str, Node]) -> list[str]:
-    """Return the arrays that do not merely say where the samples of another lie."""
-    placing = {
-        os.path.join(os.path.dirname(key), name)
-        for key, node in contents.items()
-        for attribute in PLACING_ATTRIBUTES
-        for name in str(node.attributes.get(attribute, "")).replace(":", " ").split()
-    }
-    # xarray keeps the positions on each axis as an array of that axis's name.
-    return [
-        key
-        for key, node in contents.items()
-        if key not in placing and node.dimensions != [os.path.basename(key)]
-    ]
 
 
 def _variable(group: str, cache: SegmentCache, name: str) -> StoredVariable | None:
@@ -155,36 +104,21 @@ def _has_every_chunk(array: Node, image: Node | None) -> bool:
     return not is_in_group and not holder.document.get("consolidated_metadata")
 
 
-def _selected(root: Node, select: str, contents: dict[str, Node]) -> tuple[str, Node] | None:
-    """A path, or else the number of a level."""
-    key = select.strip("/")
-    if key not in contents and key.isdecimal() and int(key) < len(root.levels):
-        key = root.levels[int(key)]
-    node = None if ".." in key.split("/") else read_node(os.path.join(root.path, key))
-    return (key, node) if node and (node.is_array or node.levels) else None
-
-
-def _summary(node: Node) -> str:
-    document = node.main_array().document
-    shape = document.get("shape")
-    dtype = document.get("data_type") or document.get("dtype")
-    return f"{format_shape(shape) if isinstance(shape, list) else 'damaged'} {dtype}"
-
-
-def _image_of(array: Node) -> tuple[Node | None, int]:
-    """The OME-Zarr group that has this array as a level, even if the array alone was named."""
+def image_of(array: Node) -> tuple[Node | None, int]:
+    """Return the OME-Zarr group that has this array as a level, if any, and which level it is."""
     folder, inner = os.path.split(os.path.realpath(array.path))
     for _ in range(2):
         if is_store(folder) and (group := read_node(folder)):
             levels = [os.path.normpath(level) for level in group.levels]
             if inner in levels:
                 return group, levels.index(inner)
-        folder, inner = os.path.dirname(folder), os.path.join(os.path.basename(folder), inner)
+        inner = os.path.join(os.path.basename(folder), inner)
+        folder = os.path.dirname(folder)
     return None, 0
 
 
 class ZarrSource(Source):
-    format = ZARR
+    format = format_named("zarr")
     stamps: dict[str, object]
 
     def __init__(self, node: Node, cache: SegmentCache, is_bare: bool = False) -> None:
@@ -207,16 +141,17 @@ class ZarrSource(Source):
             raise FormatError(f"the Zarr array is damaged: chunks {chunks} for shape {shape}")
         require_sane_shape(shape)
         bare = Description.bare(shape, dtype)
-        image, level = _image_of(node)
+        image, level = image_of(node)
         group = os.path.dirname(os.path.realpath(node.path))
         lookup = partial(_variable, group, cache) if is_store(group) else None
-        self.description, self.order, notes = (
-            (bare, tuple(range(len(shape))), list[str]())
-            if is_bare
-            else read_attributes(bare, node, image, level, lookup)
-        )
+        if is_bare:
+            described = Described(bare, tuple(range(len(shape))), [])
+        else:
+            described = read_attributes(bare, node, image, level, lookup)
+        self.description = described.description
+        self.order = described.order
         self._has_every_chunk = _has_every_chunk(node, image)
-        self.warnings = tuple(notes)
+        self.warnings = tuple(described.warnings)
         self._cache = cache
         self._token = object()
         clipped = tuple(max(min(pair), 1) for pair in zip(chunks, shape, strict=True))
@@ -247,7 +182,7 @@ class ZarrSource(Source):
             raise
 
     def _watched(self, key: str) -> str:
-        """The path of a chunk about to be read. Those read first have the longest to change."""
+        """Return a chunk's path, and stamp it. Those read first have the longest time to change."""
         path = os.path.join(self._path, key)
         if len(self.stamps) < _MOST_STAMPS and path not in self.stamps:
             self.stamps[path] = stamp(path)
@@ -257,7 +192,7 @@ class ZarrSource(Source):
         return tuple(box[self.order.index(axis)] for axis in range(len(box)))
 
     def _read_raw(self, array: PlainArray, box: Box, out: HostArray) -> bool:
-        """A box within one chunk. False leaves a missing or damaged chunk to the package."""
+        """Read a box in one chunk. Return False to leave a missing or damaged one to zarr."""
         chunks = array.chunks
         dtype = array.stored
         pairs = list(zip(self._stored(box), chunks, strict=True))
@@ -274,14 +209,14 @@ class ZarrSource(Source):
         return False
 
     def _chunk_paths(self, stored: Box) -> dict[str, str]:
-        """By their keys."""
+        """Return the paths of the chunks that a box touches, by their keys."""
         indices = _indices(stored, self._array.shards or self._array.chunks)
         return {
             key: self._watched(key) for key in map(self._array.metadata.encode_chunk_key, indices)
         }
 
     def _refuse_lost_chunks(self, paths: dict[str, str]) -> None:
-        """They would pass for empty ones, which a store may leave out."""
+        """Raise for a lost chunk, which would pass for an empty one that a store may leave out."""
         for key, path in paths.items():
             if os.path.exists(path):
                 continue
@@ -315,12 +250,10 @@ class ZarrSource(Source):
     def _decode(self, cell: Box) -> HostArray:
         require_memory(3 * self.grain_bytes, "decoding one chunk")
         stored = self._stored(cell)
-        if (
-            self._plain
-            and self._plain.codec
-            and (plain := self._decode_plain(self._plain, stored)) is not None
-        ):
-            return plain.transpose(self.order)
+        if self._plain and self._plain.codec:
+            decoded = self._decode_plain(self._plain, stored)
+            if decoded is not None:
+                return decoded.transpose(self.order)
         if self._plain and self._has_every_chunk:  # This needs no zarr package.
             keys = map(self._plain.key, _indices(stored, self._plain.chunks))
             self._refuse_lost_chunks({key: self._watched(key) for key in keys})
@@ -340,10 +273,11 @@ def _indices(box: Box, chunks: Shape) -> Iterator[Shape]:
 
 
 def _read_span(fd: int, shape: Shape, dtype: DType, part: Box) -> HostArray:
-    """From its first sample to its last. With many threads, small reads would queue for the GIL."""
+    """Read a part in one call, since with many threads small reads would queue for the GIL."""
     strides = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
     first, last = (int(np.dot([span[end] for span in part], strides)) for end in (0, -1))
-    require_memory(size := last - first + dtype.itemsize, "reading one chunk")
+    size = last - first + dtype.itemsize
+    require_memory(size, "reading one chunk")
     data = np.empty(size, np.uint8)
     read_exactly(fd, data.data, first)
     return np.ndarray(shape_of(part), dtype, data, strides=strides)

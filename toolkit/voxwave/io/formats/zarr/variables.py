@@ -17,7 +17,7 @@ _NUMBERS = {"name": "bytes", "configuration": {"endian": "little"}}
 
 
 def write_variable(group: str, variable: Variable) -> None:
-    """Write it as one chunk."""
+    """Write the variable as one chunk."""
     values = variable.values
     folder = os.path.join(group, variable.name)
     is_text = values.dtype.kind == "U"

@@ -25,14 +25,13 @@ from voxwave.io.formats.shared.conventions import json_fill_attributes, scaling_
 from voxwave.io.formats.shared.record import KEY, record_of
 from voxwave.io.formats.zarr.attributes import (
     channel_attributes,
-    dimension_names,
     image_attributes,
     is_also_an_image,
     is_dataset,
     own_attributes,
-    stored_order,
 )
 from voxwave.io.formats.zarr.nodes import is_store
+from voxwave.io.formats.zarr.ome_axes import dimension_names, stored_order
 from voxwave.io.formats.zarr.pyramid import Levels, write_halved
 from voxwave.io.formats.zarr.variables import write_variable
 from voxwave.io.publish.staging import lost_output
@@ -63,7 +62,7 @@ class StoredArray:
 def create_store(
     path: str, description: Description, chunks: Shape, compress: str, levels: Levels
 ) -> "ZarrSink":
-    """``path`` must lie in a folder that is there for nothing else."""
+    """Start a store at ``path``, which must lie in a folder that is there for nothing else."""
     dtype = description.dtype
     if dtype.kind not in "biufc" or dtype.char in "gG":
         raise FormatError(f"a Zarr store cannot hold {dtype}; write an NPY file")
@@ -167,7 +166,7 @@ def _write_document(folder: str, document: dict[str, Any]) -> None:
 
 
 class ZarrSink(Sink):
-    """A chunk that comes in parts waits in memory until it is complete."""
+    """An array being written. A chunk that comes in parts waits in memory until it is whole."""
 
     is_parallel = True
     #: In a pyramid: its sink, its description, and whether it takes means.
@@ -204,14 +203,14 @@ class ZarrSink(Sink):
         in_parallel(add, cells(box, self.array.chunks))
 
     def finish(self) -> None:
-        """A chunk that was removed meanwhile would be read as zeros."""
+        """Check that no chunk was removed, which would read as zeros, and write the next level."""
         array = self.array
         expected = math.prod(map(ceil_div, array.shape, array.chunks)) + 1  # with its zarr.json
         found = sum(len(files) for _, _, files in os.walk(array.folder))
         if found < expected or not all(map(is_store, (array.store, array.folder))):
             raise lost_output()
         if self.next_level:  # read back, since other machines may have written the chunks
-            from voxwave.io.formats.zarr.reader import open_store
+            from voxwave.io.formats.zarr.choosing import open_store
 
             sink, image, takes_means = self.next_level
             with open_store(array.folder, None, SegmentCache()) as finer:
@@ -226,8 +225,8 @@ class ZarrSink(Sink):
             _write_document(self.array.store, _group(attributes))
 
     def _sampled_range(self, channel: int) -> tuple[float, float]:
-        """Of the chunk in the middle, and the first."""
-        from voxwave.io.formats.zarr.reader import open_store
+        """Return the range of a channel's values in its first chunk and in its middle one."""
+        from voxwave.io.formats.zarr.choosing import open_store
 
         ends = []
         array = self.array

@@ -77,12 +77,12 @@ def read(
     options = ReadOptions.parse(select, layout, spacing, slice, index_base=index_base, **table)
     with (
         errors_about(name),
-        collected_warnings() as doubts,
+        collected_warnings() as deferred,
         closing(InputFile(name)) as file,
         open_source(file, options, SegmentCache()) as source,
         file_errors("read it"),
     ):
-        for message in (*source.warnings, *doubts):
+        for message in (*source.warnings, *deferred):
             warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
         if source.matrix:
             return source.matrix
@@ -129,11 +129,11 @@ def write(
     with Output(name, chosen, options) as output, output.errors():
         if is_sparse and chosen.holds_sparse:
             output.write_sparse(as_sparse(data)._csr.moved(to_host))
-            notes = []
+            messages = []
         else:
-            notes = _write_array(output, as_sparse(data).to_dense() if is_sparse else data)
+            messages = _write_array(output, as_sparse(data).to_dense() if is_sparse else data)
         output.commit()
-    for message in notes:
+    for message in messages:
         warnings.warn(f"{name}: {message}", VoxwaveWarning, stacklevel=2)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -58,22 +58,19 @@ class RawLayout(NamedTuple):
 
 def _stored_type(given: Any) -> DType:
     """Little-endian, unless it is spelled as >int16 or int16be."""
-    match = (
-        re.fullmatch(r"([<>]?)(\w+?)([lb]e)?", given.strip().lower())
-        if isinstance(given, str)
-        else None
-    )
-    try:
+    name = given
+    order: Literal["<", ">", "|"] = "|"  # which leaves the order as it is
+    spelled = given.strip().lower() if isinstance(given, str) else ""
+    if match := re.fullmatch(r"([<>]?)(\w+?)([lb]e)?", spelled):
         # A bare "int" or "float" would be 8 bytes wide, which is rarely what is meant.
-        dtype: DType = np.dtype(
-            given if match is None else match[2] if re.search(r"\d|bool", match[2]) else "O"
-        )
+        name = match[2] if re.search(r"\d|bool", match[2]) else "O"
+        order = ">" if match[1] == ">" or match[3] == "be" else "<"
+    try:
+        dtype: DType = np.dtype(name)
     except (TypeError, ValueError):
         dtype = np.dtype("O")
     if dtype.kind not in "biufc":
         raise ParameterError(
             f"--raw starts with a type such as int16, float32 or >uint16, not {given!r}"
         )
-    return (
-        dtype.newbyteorder(">" if match[1] == ">" or match[3] == "be" else "<") if match else dtype
-    )
+    return dtype.newbyteorder(order)

@@ -74,15 +74,18 @@ def format_of_content(start: bytes) -> "Format":
 
 def store_at(path: str) -> "StoreFormat | None":
     """None for a plain folder, and for anything that is no folder."""
+    if not os.path.isdir(path):
+        return None
     stores = (cast("StoreFormat", one) for one in all_formats() if one.is_store)
-    for store in stores if os.path.isdir(path) else ():
+    for store in stores:
         if any(os.path.isfile(os.path.join(path, name)) for name in store.documents):
             return store
     return None
 
 
 def is_valid_store(path: str) -> bool:
-    return (store := store_at(path)) is not None and store.is_valid(path)
+    store = store_at(path)
+    return store is not None and store.is_valid(path)
 
 
 def extension_of(name: str) -> str:

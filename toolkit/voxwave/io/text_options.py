@@ -44,13 +44,20 @@ class TextOptions:
             check_choice("dates", dates, DATE_ORDERS)
         if header not in (None, "none") and not (str(header).isdecimal() and int(header)):
             raise ParameterError(f"header is a line, counted from 1, or none, not {header!r}")
-        line = None if header is None else 0 if header == "none" else int(header)
+        line = None
+        if header is not None:
+            line = 0 if header == "none" else int(header)
         if encoding is not None:
             _check_encoding(encoding)
-        is_one = isinstance(missing, str) or not hasattr(missing, "__iter__")
-        marks = () if missing is None else str(missing).split(",") if is_one else missing
-        marks = tuple(str(mark).strip().lower() for mark in marks)
-        return cls(delimiter, decimal, dates, line, marks, encoding)
+        return cls(delimiter, decimal, dates, line, _marks(missing), encoding)
+
+
+def _marks(missing: Any) -> tuple[str, ...]:
+    if missing is None:
+        return ()
+    if isinstance(missing, str) or not hasattr(missing, "__iter__"):
+        missing = str(missing).split(",")
+    return tuple(str(mark).strip().lower() for mark in missing)
 
 
 def _check_encoding(name: str) -> None:

@@ -81,7 +81,8 @@ class Staging:
             if not (os.path.isdir(built) or os.path.isdir(target)):
                 os.replace(built, target)
             elif not _exchange(built, target):
-                os.rename(target, old := os.path.join(self._folder, "old"))
+                old = os.path.join(self._folder, "old")
+                os.rename(target, old)
                 try:
                     os.rename(built, target)
                 except OSError:

@@ -107,7 +107,8 @@ def _fill_file(source: int, target: int, size: int, base: int) -> None:
 
         def copy(offset: int) -> None:
             length = min(_PIECE_BYTES - offset % _PIECE_BYTES, size - offset)
-            read_exactly(source, piece := np.empty(length, np.uint8).data, offset)
+            piece = np.empty(length, np.uint8).data
+            read_exactly(source, piece, offset)
             if mapped:
                 mapped.write(piece, offset)
             else:

@@ -4,9 +4,6 @@ from voxwave.core.description import Description
 from voxwave.io.contract import Format, Reading, Source, Writing
 from voxwave.io.sink import Sink
 
-#: The key in a field's metadata for a zone that has no name: its ``ObservedZone``, in JSON.
-CLOCK_CHANGES = b"voxwave.clock_changes"
-
 
 class _Parquet(Format):
     name = "parquet"
@@ -22,7 +19,7 @@ class _Parquet(Format):
     def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.parquet.reader import open_parquet
 
-        return open_parquet(reading.file, reading.options)
+        return open_parquet(self, reading.file, reading.options)
 
     def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.parquet.writer import ParquetSink

@@ -17,8 +17,8 @@ from voxwave.core.errors import FormatError, VoxwaveError
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, zone_of_rows
 from voxwave.data.tabulating import with_row_labels
-from voxwave.io.contract import Source
-from voxwave.io.formats.parquet import CLOCK_CHANGES, PARQUET
+from voxwave.io.contract import Format, Source
+from voxwave.io.formats.parquet.metadata import CLOCK_CHANGES
 from voxwave.io.formats.shared.tables import TableSource
 from voxwave.io.formats.text import numbers
 from voxwave.io.read_options import ReadOptions
@@ -39,7 +39,7 @@ def _damage_as_errors() -> Iterator[None]:
         raise FormatError(f"the Parquet file is damaged or cut short ({cause})") from error
 
 
-def open_parquet(file: IO[bytes], options: ReadOptions) -> Source:
+def open_parquet(found: Format, file: IO[bytes], options: ReadOptions) -> Source:
     with file, _damage_as_errors():
         stored = parquet.ParquetFile(file, page_checksum_verification=True)
         facts = stored.metadata
@@ -57,15 +57,15 @@ def open_parquet(file: IO[bytes], options: ReadOptions) -> Source:
         table = _with_far_dates(table, stored, file)
         fields, labels = _in_order(table)
         columns = []
-        notes = []
+        warnings = []
         for place, (field, values) in enumerate(fields):
             if column := _column(field.name, values, place, options.text.missing):
                 columns.append(_with_clock_changes(column, field))
             else:
-                notes.append(f"column {field.name!r} holds {values.type}, and is left out")
+                warnings.append(f"column {field.name!r} holds {values.type}, and is left out")
         if labels is not None:
             columns = with_row_labels(labels, columns, options.table)
-    return TableSource(PARQUET, columns, options.table, notes, options.text.missing)
+    return TableSource(found, columns, options.table, warnings, options.text.missing)
 
 
 def _require_rows(found: int, declared: int) -> None:
@@ -179,10 +179,10 @@ def _may_change(zone: str) -> bool:
 
 def _with_clock_changes(column: Column, field: Any) -> Column:
     """Another program may have given the column a zone since, and that one holds."""
-    note = (field.metadata or {}).get(CLOCK_CHANGES)
-    if note and column.utc_offset == 0 and not column.zone:
+    stored = (field.metadata or {}).get(CLOCK_CHANGES)
+    if stored and column.utc_offset == 0 and not column.zone:
         with suppress(TypeError, ValueError):
-            changes, minutes = (tuple(map(int, part)) for part in json.loads(note))
+            changes, minutes = (tuple(map(int, part)) for part in json.loads(stored))
             if len(minutes) == len(changes) + 1 and max(map(abs, minutes)) < 24 * 60:
                 return replace(column, zone=ObservedZone(changes, minutes))
     return column

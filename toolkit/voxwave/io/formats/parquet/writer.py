@@ -12,7 +12,7 @@ from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, offset_text
-from voxwave.io.formats.parquet import CLOCK_CHANGES
+from voxwave.io.formats.parquet.metadata import CLOCK_CHANGES
 from voxwave.io.formats.shared.tables import TableSink
 from voxwave.io.publish.destination import Destination
 
@@ -41,11 +41,11 @@ class ParquetSink(TableSink):
             def carried(column: Column) -> Any:
                 return _arrow(column.values[rows.start : rows.stop], column.utc_offset, column.zone)
 
-            notes = self.with_carried([None] * len(series), _field_metadata)
+            extras = self.with_carried([None] * len(series), _field_metadata)
             arrays = self.with_carried(series, carried)
             fields = [
-                pa.field(name, array.type, metadata=note)
-                for name, array, note in zip(names, arrays, notes, strict=True)
+                pa.field(name, array.type, metadata=extra)
+                for name, array, extra in zip(names, arrays, extras, strict=True)
             ]
             return pa.table(arrays, schema=pa.schema(fields))
 

@@ -62,7 +62,9 @@ def restored_axis(found: Axis, length: int, record: dict[str, Any], is_cut: bool
 
 def _grid_record(grid: Grid) -> dict[str, Any]:
     own = grid.reference
-    reference = own.as_json() if isinstance(own, MapReference) else STAGE if own == STAGE else None
+    reference: Any = STAGE if own == STAGE else None
+    if isinstance(own, MapReference):
+        reference = own.as_json()
     return vars(grid) | {"reference": reference}
 
 

@@ -31,15 +31,15 @@ class TableSource(HeldArray, Source):
         found: Format,
         columns: Sequence[Column],
         rules: Tabulation,
-        notes: Sequence[str],
+        warnings: Sequence[str],
         missing: Sequence[str] = (),
     ) -> None:
         if marks := numbers_among(missing):
             columns = [_without_marks(column, marks) for column in columns]
-        series, description, more_notes = tabulate(columns, rules)
+        series, description, more_warnings = tabulate(columns, rules)
         super().__init__(series, description)
         self.format = found
-        self.warnings = (*notes, *more_notes)
+        self.warnings = (*warnings, *more_warnings)
 
 
 def _without_marks(column: Column, marks: Sequence[float]) -> Column:
@@ -190,7 +190,10 @@ class TableSink(Sink):
                 return None
             numbered = [f"series{number}" for number in range(self.series)]
             names = numbered if self.series > 1 else [self.description.metadata.name]
-        names = complex_names(names) if is_complex else ["value"] if names == [""] else names
+        if is_complex:
+            names = complex_names(names)
+        elif names == [""]:
+            names = ["value"]
         return self.with_carried(names, lambda column: column.name)
 
     def with_carried(self, series: list[Any], make: Any) -> list[Any]:

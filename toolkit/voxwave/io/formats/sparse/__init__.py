@@ -1,6 +1,5 @@
 """The formats of sparse matrices: Matrix Market, and NPZ, which may hold plain arrays instead."""
 
-import re
 import zipfile
 from typing import IO
 
@@ -9,19 +8,13 @@ from voxwave.core.description import Description
 from voxwave.io.contract import Format, Reading, Source, Writing
 from voxwave.io.formats.npy import NpzSource
 from voxwave.io.formats.sparse.archives import read_archive, write_archive
+from voxwave.io.formats.sparse.market_signature import GZIP, is_matrix_market
 from voxwave.io.formats.sparse.source import SparseSource
 from voxwave.io.formats.sparse.writer import DenseMatrixSink, write_dense_market, write_market
 from voxwave.io.sink import Sink
 
-GZIP = b"\x1f\x8b"
 _SPARSE_PARTS = {"format", "shape", "_is_array", "data"}
 _SPARSE_PARTS |= {"indices", "indptr", "row", "col", "coords", "offsets"}
-
-
-def is_matrix_market(start: bytes) -> bool:
-    """In any encoding."""
-    plain = start[:512].translate(None, b"\0\xef\xbb\xbf\xfe\xff")
-    return bool(re.match(rb"(?i)\s*%%?\s*MatrixMarket", plain))
 
 
 class _Matrices(Format):

@@ -17,8 +17,8 @@ from voxwave.core.csr import (
     require_room_for_rows,
 )
 from voxwave.core.errors import FormatError
-from voxwave.io.formats.sparse import GZIP, is_matrix_market
 from voxwave.io.formats.sparse.market_body import read_columns
+from voxwave.io.formats.sparse.market_signature import GZIP, is_matrix_market
 
 _FIELDS: dict[str, list[Any]] = {
     "real": [np.float64],

@@ -62,10 +62,7 @@ def _write_market(
     values: Any,
     places: Callable[[slice], list[Any]],
 ) -> None:
-    from voxwave.io.formats.text.spelled import (
-        joined_lines,  # pyarrow is slow to import
-        number_cells,  # pyarrow is slow to import
-    )
+    from voxwave.io.formats.text.formatting import joined_lines, number_cells
 
     field = {"c": "complex", "f": "real"}.get(values.dtype.kind, "integer")
     if values.dtype == np.uint64:

@@ -26,7 +26,7 @@ class Times(NamedTuple):
     #: In minutes, where the cells name a zone. The values are then UTC.
     utc_offset: int | None = None
     zone: Zone | None = None
-    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def parse_times(cells: Cells, order: str | None, header: str = "") -> Times | None:
@@ -78,8 +78,10 @@ def _clock_times(cells: Cells, sample: list[str], header: str) -> Times:
         return Times(clock // 60)
     remedy = "end the column's name with (hh:mm) or (mm:ss), or give --coordinate none"
     fields.require(fields.number("hour") <= 24, f"may start with hours or minutes; {remedy}")
-    note = f"{sample[0]} is taken as hours and minutes; if it is not, name the column 't (mm:ss)'"
-    return Times(_past_midnight(clock), notes=(note,))
+    warning = (
+        f"{sample[0]} is taken as hours and minutes; if it is not, name the column 't (mm:ss)'"
+    )
+    return Times(_past_midnight(clock), warnings=(warning,))
 
 
 def parse_clock(cells: Cells) -> Any:
@@ -115,7 +117,8 @@ def _past_midnight(clock: Any) -> Any:
 
 
 def _iso_dates(cells: Cells, first: str) -> Any:
-    for unit in ("us", "ns") if first[4:5] == "-" else ():
+    iso_units = ("us", "ns") if first[4:5] == "-" else ()
+    for unit in iso_units:
         try:
             pc.cast(cells[:_SAMPLE_CELLS], pa.timestamp(unit))
             return as_numpy(pc.cast(cells, pa.timestamp(unit)))

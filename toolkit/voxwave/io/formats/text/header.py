@@ -2,16 +2,13 @@
 
 import itertools
 import re
-from typing import TYPE_CHECKING
 
 from voxwave.core.errors import FormatError
 from voxwave.core.units import canonical_unit
 from voxwave.data.tabulating import names_a_coordinate
+from voxwave.io.formats.text.layout import Layout
 from voxwave.io.formats.text.records import SPACE, UNDIVIDED, Record
 from voxwave.io.formats.text.spelling import is_comment, is_missing, is_value
-
-if TYPE_CHECKING:
-    from voxwave.io.formats.text.layout import Layout
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°/^²³µμ].*|[pnumkMG]?(?:V|A|W|Hz|Pa|N|J|g|K|Ω|l|L|T|bar|mol|eV|Ohm)"
@@ -22,7 +19,7 @@ _UNIT = re.compile(
 _MOST_HEADER_ROWS = 3
 
 
-def find_header(layout: "Layout", rows: list[Record], comments: list[Record]) -> None:
+def find_header(layout: Layout, rows: list[Record], comments: list[Record]) -> None:
     if not layout.typed:
         first = next((row for row in rows if len(row.cells) == layout.width), rows[0])
         if not all(map(is_missing, first.cells)):
@@ -56,17 +53,17 @@ def find_header(layout: "Layout", rows: list[Record], comments: list[Record]) ->
         layout.first_line = above[-1].last_line + 1
     layout.units = next((_fitted(r.cells, layout) or [] for r in below if _are_units(r.cells)), [])
     if not is_sure:
-        layout.notes.append(
+        layout.warnings.append(
             f"line {header.line} is taken as the header, and the other lines above the data are "
             "skipped; --header LINE overrules that"
         )
-    _note_spare_names(layout, header, rows, below)
+    _warn_of_spare_names(layout, header, rows, below)
     rule = rows[len(above) :][:1]
     if rule and layout.width > 1 and all(not cell.strip("-–") for cell in rule[0].cells):
         layout.first_line = rule[0].last_line + 1  # or units where there are none
 
 
-def _last_run(layout: "Layout", above: list[Record]) -> list[Record]:
+def _last_run(layout: Layout, above: list[Record]) -> list[Record]:
     """The last rows of words that fit the columns and follow each other."""
     fitting = [row for row in above if _fitted(row.cells, layout)]
     exact = [row for row in fitting if _named(row.cells) <= layout.width]
@@ -91,7 +88,7 @@ def _last_run(layout: "Layout", above: list[Record]) -> list[Record]:
     return run
 
 
-def _is_title(row: Record, layout: "Layout") -> bool:
+def _is_title(row: Record, layout: Layout) -> bool:
     return row.filled < min(2, layout.width) and not _are_units(row.cells)
 
 
@@ -100,7 +97,7 @@ def _differ(row: Record) -> bool:
     return len(set(names)) == len(names) and not names[0].endswith((":", "="))
 
 
-def _choose(layout: "Layout", run: list[Record]) -> tuple[int, bool]:
+def _choose(layout: Layout, run: list[Record]) -> tuple[int, bool]:
     """The place of the names in the run, and whether there is no doubt."""
     places = [place for place, row in enumerate(run) if _differ(row)] or [len(run) - 1]
     places = [place for place in places if not _are_units(run[place].cells)] or places[:1]
@@ -115,7 +112,12 @@ def _choose(layout: "Layout", run: list[Record]) -> tuple[int, bool]:
     ]
     if len(evident) > 1 and any(map(_is_unit, run[evident[-1]].cells[1:])):
         evident.pop()  # as in date,°C below Date,Temp
-    chosen = (evident[-1:] or before_units or (places[-1:] if are_settings else places))[0]
+    if evident:
+        chosen = evident[-1]
+    elif before_units:
+        chosen = before_units[0]
+    else:
+        chosen = places[-1] if are_settings else places[0]
     rest = run[chosen + 1 : chosen + 2]
     if are_settings and layout.width > 1 and not rest:
         return chosen, True
@@ -128,7 +130,7 @@ def _named(cells: list[str]) -> int:
     return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
 
 
-def _fitted(cells: list[str], layout: "Layout") -> list[str] | None:
+def _fitted(cells: list[str], layout: Layout) -> list[str] | None:
     """The cells as names, at least one a column; None if they are too few, or prose."""
     is_spaced = layout.delimiter == SPACE
     if len(cells) == layout.width - 1 and is_spaced and 0 not in layout.typed:
@@ -150,20 +152,20 @@ def _are_units(cells: list[str]) -> bool:
     return any(map(_is_unit, cells)) and not names_a_coordinate(cells[0].removesuffix("year"))
 
 
-def _note_spare_names(
-    layout: "Layout", header: Record, rows: list[Record], below: list[Record]
+def _warn_of_spare_names(
+    layout: Layout, header: Record, rows: list[Record], below: list[Record]
 ) -> None:
     """Unless they head text that some rows have, or settings that stand just under them."""
     count = len(layout.names)
     later = [*below, *(row for row in rows if row.line > header.line)]
     if count > layout.width and not any(_named(row.cells) > layout.width for row in later):
-        layout.notes.append(
+        layout.warnings.append(
             f"line {header.line} has {count} names for {layout.width} columns, so they get the "
             "first; --header none skips it"
         )
 
 
-def _do_without_header(layout: "Layout", above: list[Record], start: int) -> None:
+def _do_without_header(layout: Layout, above: list[Record], start: int) -> None:
     layout.first_line = above[-1].last_line + 1 if above else 1
     if start and 0 in layout.typed:
         layout.first_line = start
@@ -173,10 +175,10 @@ def _do_without_header(layout: "Layout", above: list[Record], start: int) -> Non
         problem = f"line {line} has {count} names for {layout.width} columns"
         if layout.delimiter != SPACE:
             raise FormatError(f"{problem}; mend it, or skip it with --header none")
-        layout.notes.append(f"{problem}, so it is skipped; quote names that hold spaces")
+        layout.warnings.append(f"{problem}, so it is skipped; quote names that hold spaces")
 
 
-def _as_names(layout: "Layout", comments: list[Record]) -> list[Record]:
+def _as_names(layout: Layout, comments: list[Record]) -> list[Record]:
     """The last comments, as far as they could be a header, as numpy.savetxt writes one."""
     found: list[Record] = []
     for comment in reversed(comments):
@@ -191,7 +193,7 @@ def _as_names(layout: "Layout", comments: list[Record]) -> list[Record]:
     return found
 
 
-def _is_prose(comment: Record, names: list[str], layout: "Layout") -> bool:
+def _is_prose(comment: Record, names: list[str], layout: Layout) -> bool:
     is_attached = names[0] == comment.cells[0] or not re.match(r"\W+(\s|$)", comment.cells[0])
     if names_a_coordinate(names[0]) or (is_attached and layout.width > 1):
         return False
@@ -205,7 +207,7 @@ def _is_prose(comment: Record, names: list[str], layout: "Layout") -> bool:
     return layout.width == 1 or 2 * sum(words) > len(words)
 
 
-def _uncommented(cells: list[str], layout: "Layout") -> list[str]:
+def _uncommented(cells: list[str], layout: Layout) -> list[str]:
     if cells[0] == "#" and layout.delimiter != SPACE and len(cells) >= layout.width:
         return cells  # it heads the rows' numbers
     is_marked = is_comment(cells) and not re.match(r"%\w", cells[0])  # %RH is a name
@@ -213,7 +215,7 @@ def _uncommented(cells: list[str], layout: "Layout") -> list[str]:
     return cells[1:] if cells[0] and not first else [first, *cells[1:]]
 
 
-def take_given_header(layout: "Layout", rows: list[Record], line: int) -> None:
+def take_given_header(layout: Layout, rows: list[Record], line: int) -> None:
     header = next((row for row in rows if row.line == line), None)
     names = header and _fitted(_uncommented(header.cells, layout), layout)
     if not header or not names:

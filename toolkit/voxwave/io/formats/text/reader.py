@@ -24,20 +24,22 @@ from voxwave.data.tabulating import (
 )
 from voxwave.io.contract import Source
 from voxwave.io.formats.shared.tables import TableSource
-from voxwave.io.formats.text import CSV, TSV, TXT, numbers, times
+from voxwave.io.formats.text import numbers, time_columns
 from voxwave.io.formats.text.body import Body, is_empty
 from voxwave.io.formats.text.dates import parse_times
-from voxwave.io.formats.text.layout import Layout, find_layout
+from voxwave.io.formats.text.finding import find_layout
+from voxwave.io.formats.text.layout import Layout
 from voxwave.io.formats.text.numbers import BadCell, Cells, as_numpy
 from voxwave.io.formats.text.records import SPACE, as_utf8, single_spaced, unpadded
 from voxwave.io.formats.text.spelling import NUMBER, is_summary
-from voxwave.io.registry import UNKNOWN_CONTENT, format_of_extension
+from voxwave.io.registry import UNKNOWN_CONTENT, format_named, format_of_extension
 from voxwave.io.text_options import TextOptions
 from voxwave.system.parallel import in_parallel
 
 # The text, its cells and their numbers.
 _MEMORY_A_BYTE = 4
 _MOST_PREAMBLE_ROWS = 64
+_NAMES = ("csv", "tsv", "txt")
 
 
 def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Tabulation) -> Source:
@@ -48,19 +50,16 @@ def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Ta
     named_as = format_of_extension(path or "")
     # Any prose would pass for a table of words, so the name or the shape must speak for it.
     lines = text.count(b"\n", 0, 2**16)
-    if (
-        not layout.typed
-        and named_as not in (CSV, TSV, TXT)
-        and (named_as or lines + layout.width < 3)
-    ):
+    may_be_table = named_as.name in _NAMES if named_as else lines + layout.width >= 3
+    if not layout.typed and not may_be_table:
         raise FormatError(f"{UNKNOWN_CONTENT}: it is text, but holds no table of numbers")
     if layout.delimiter == SPACE:
         text = single_spaced(text)
     elif layout.is_padded:
         text = unpadded(text, layout.delimiter)
     columns = _Typing(Body(text, layout, options.missing), layout, options, rules).columns()
-    found = {"\t": TSV, SPACE: TXT}.get(layout.delimiter, CSV)
-    return TableSource(found, columns, rules, layout.notes, options.missing)
+    found = format_named({"\t": "tsv", SPACE: "txt"}.get(layout.delimiter, "csv"))
+    return TableSource(found, columns, rules, layout.warnings, options.missing)
 
 
 class _Typing:
@@ -93,11 +92,8 @@ class _Typing:
         ] or [0]
         # The row of units is not kept, but the coordinate's unit must outlive a pipe.
         unit = canonical_unit(layout.units[0].strip("()[]")) if layout.units else None
-        parts = (
-            {}
-            if rules.coordinate == "none" or rules.first_column == "never"
-            else times.date_parts(names)
-        )
+        may_have_coordinate = rules.coordinate != "none" and rules.first_column != "never"
+        parts = time_columns.date_parts(names) if may_have_coordinate else {}
         parts = {} if any(map(self._is_named, parts.values())) else parts
         if unit and unit != "s" and not name_and_unit(names[0])[1] and not parts:
             names[0] = f"{names[0]} ({unit})"
@@ -108,24 +104,22 @@ class _Typing:
         )
         if unit == "s" and not first:
             columns[0] = replace(columns[0], unit=unit)
-        if rules.coordinate != "none" and rules.first_column != "never":
+        if may_have_coordinate:
             columns = self._with_one_time(columns, parts)
             self._refuse_errors_in_coordinate(columns)
         for column in columns:
             is_text = column.values.dtype.kind == "O" and (
                 not rules.columns or self._is_named(column.place)
             )
-            if (
-                is_text
-                and not numbers.holds_identifiers(cells[column.place])
-                and (cause := numbers.why_text(numbers.without_missing(cells[column.place])))
-            ):
-                layout.notes.append(
+            if not is_text or numbers.holds_identifiers(cells[column.place]):
+                continue
+            if cause := numbers.why_text(numbers.without_missing(cells[column.place])):
+                layout.warnings.append(
                     f"column {column.label} looks numeric, but is read as text, since {cause}"
                 )
         is_all_text = all(column.values.dtype.kind == "O" for column in columns)
         if is_all_text and layout.names and self._options.header is None:
-            layout.notes.append("the first row is taken as the header; --header none keeps it")
+            layout.warnings.append("the first row is taken as the header; --header none keeps it")
         return columns
 
     def _is_named(self, place: int) -> bool:
@@ -184,7 +178,7 @@ class _Typing:
             tidy = numbers.without_missing(cells)
             # Other dates are only carried along, so they may stay as they are spelled.
             if may_be_coordinate and (found := parse_times(tidy, self._options.dates, name)):
-                layout.notes += found.notes
+                layout.warnings += found.warnings
                 return Column(
                     name, found.values, place, utc_offset=found.utc_offset, zone=found.zone
                 )
@@ -203,7 +197,7 @@ class _Typing:
         may_follow = only_labels(columns[0].values) and not names_a_coordinate(columns[0].name)
         is_first = columns[0].place in parts.values()
         if parts and (is_first or may_follow) and self._rules.coordinate in (None, "date", "time"):
-            columns = times.joined_parts(
+            columns = time_columns.joined_parts(
                 columns, {part: by_place[place] for part, place in parts.items()}
             )
         if (
@@ -222,7 +216,9 @@ class _Typing:
             return columns
         after = [c for c in columns if c.place > time.place and not self._is_named(c.place)]
         with self._cell_errors(time.place):
-            joined, taken = times.joined_rest(time, [(c, self._cells[c.place]) for c in after[:4]])
+            joined, taken = time_columns.joined_rest(
+                time, [(c, self._cells[c.place]) for c in after[:4]]
+            )
         if joined.values is time.values and not joined.unread_clock:
             return columns
         return [joined if c.place == time.place else c for c in columns if c.place not in taken]
@@ -249,10 +245,10 @@ class _Typing:
             except FormatError as error:
                 if is_monotonic(columns[0].values):  # the rows' numbers would pass for the time
                     raise
-                self._layout.notes.append(f"{error}; until then that column is no coordinate")
+                self._layout.warnings.append(f"{error}; until then that column is no coordinate")
                 break
             if found and not np.isnat(found.values).any():
-                self._layout.notes += found.notes
+                self._layout.warnings += found.warnings
                 dated = Column(
                     column.name,
                     found.values,
@@ -266,15 +262,16 @@ class _Typing:
     def _refuse_errors_in_coordinate(self, columns: list[Column]) -> None:
         key = self._rules.coordinate
         first = columns[0]
-        for column in (c for c in columns if self._is_named(c.place)) if key else columns[:1]:
+        candidates = [c for c in columns if self._is_named(c.place)] if key else [first]
+        for column in candidates:
             is_it = key and key.strip().casefold() in (column.name.casefold(), str(column.place))
             if column.values.dtype.kind not in "fMm" or (key and not is_it) or len(columns) <= 1:
                 continue
             gaps = np.isnan(column.values)
-            if (
-                not gaps.any()
-                or not (errors := numbers.spreadsheet_errors(self._cells[column.place])).any()
-            ):
+            if not gaps.any():
+                continue
+            errors = numbers.spreadsheet_errors(self._cells[column.place])
+            if not errors.any():
                 continue
             is_declared = key or is_declared_coordinate(first)
             rises = self._rules.first_column != "declared" and is_monotonic(column.values[~gaps])

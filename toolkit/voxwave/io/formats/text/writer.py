@@ -13,8 +13,7 @@ from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray
 from voxwave.core.zones import offset_text
 from voxwave.io.formats.shared.tables import TableSink
-from voxwave.io.formats.text.numbers import Cells, matches
-from voxwave.io.formats.text.spelled import (
+from voxwave.io.formats.text.formatting import (
     TEXT,
     clock_cell,
     date_cells,
@@ -22,6 +21,7 @@ from voxwave.io.formats.text.spelled import (
     joined_lines,
     number_cells,
 )
+from voxwave.io.formats.text.numbers import Cells, matches
 from voxwave.io.formats.text.spelling import FORMULA, NUMBER
 from voxwave.io.publish.destination import Destination
 from voxwave.system.parallel import in_parallel
@@ -65,7 +65,9 @@ class TextSink(TableSink):
         if column.zone:
             return _zoned_spelling(column)
         offset = column.utc_offset
-        zone = "" if offset is None else offset_text(offset) if offset else "Z"
+        zone = ""
+        if offset is not None:
+            zone = offset_text(offset) if offset else "Z"
         values = in_coarsest_unit(column.local if zone else column.values, allows_days=not zone)
         return lambda rows: date_cells(values[rows.start : rows.stop], zone)
 

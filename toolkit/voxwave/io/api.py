@@ -138,7 +138,7 @@ def write(
 
 
 def _write_array(output: Output, data: Any) -> list[str]:
-    """Gives the warnings."""
+    """Write the array, and return the warnings."""
     array = data if isinstance(data, Array) else Array(data)
     block = as_block(array.data)
     if block.dtype.hasobject and not array._describe(block).metadata.table:

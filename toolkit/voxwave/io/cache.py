@@ -13,7 +13,7 @@ _ENTRY_BYTES = 2048
 
 
 class SegmentCache:
-    """Two thirds of ``capacity`` hold recent segments, and one third those being decoded."""
+    """A cache whose ``capacity`` is two thirds recent segments, and one third those in decoding."""
 
     def __init__(self, capacity: int = 48 * 2**20) -> None:
         self.capacity = capacity * 2 // 3
@@ -23,7 +23,7 @@ class SegmentCache:
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, size: int, decode: Callable[[], HostArray]) -> HostArray:
-        """The segment, decoded once however many threads ask for it at the same time."""
+        """Return the segment, decoded once however many threads ask for it at the same time."""
         # Decoding holds the encoded bytes, the decoded ones, and often a copy.
         with self._decoding.claim(3 * size):
             future, is_new = self._find(key, size)

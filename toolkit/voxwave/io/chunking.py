@@ -32,7 +32,10 @@ def choose_chunks(output: Description, given: PerAxis[int] | None, like: Shape |
 
 
 def _usual(output: Description) -> Shape:
-    """Near a cube in space, with one time and one channel; an array without space grows on all."""
+    """Return chunks near a cube in space, with one time and one channel.
+
+    An array without axes of space grows on all of its axes.
+    """
     names = output.names
     shape = output.shape
     growing = [axis for axis, name in enumerate(names) if name in "zyxs"] or range(len(shape))

@@ -34,7 +34,7 @@ class SeveralArrays(FormatError):
 
 
 def choose_array(select: str | None, contents: Mapping[str, str], likely: Sequence[str]) -> str:
-    """The key that ``--select`` gives, or else the only likely one."""
+    """Return the key that ``--select`` gives, or else the only likely one."""
     if select in contents or (select is None and len(likely) == 1):
         return likely[0] if select is None else select
     if not contents:
@@ -74,7 +74,10 @@ class Writing(Protocol):
 
 
 class Format(ABC):
-    """Its module is imported for every input, so it imports what is slow only in its methods."""
+    """A file format, with what it can hold and how it is opened and created.
+
+    Its module is imported for every input, so it imports what is slow only in its methods.
+    """
 
     name: str
     #: As messages name a file of it.
@@ -111,7 +114,7 @@ class Format(ABC):
 
     @abstractmethod
     def open(self, reading: Reading) -> "Source":
-        """The source is to close ``reading.file``."""
+        """Return a source, which is to close ``reading.file``."""
 
     @abstractmethod
     def create(self, output: Writing, description: Description) -> "Sink": ...
@@ -120,19 +123,22 @@ class Format(ABC):
         raise NotImplementedError
 
     def stand_in(self, result: Description, is_piped: bool) -> str | None:
-        """For the result of an input in this format: image, table or array, if it cannot be too."""
+        """Return the kind of format for a result that cannot be written back in this one.
+
+        That is image, sound, table or array; None means that this format will do.
+        """
         return None
 
     def grain(self, description: Description, options: WriteOptions) -> Shape | None:
-        """The parts that are best written whole, if there are any."""
+        """Return the shape of the parts that are best written whole, if there are any."""
         return None
 
     def least_bytes(self, description: Description) -> int:
-        """Of an uncompressed file."""
+        """Return the least size of an uncompressed file."""
         return description.nbytes
 
     def companions(self, path: str) -> Sequence[str]:
-        """The other files of a set that this one belongs to."""
+        """Return the other files of a set that this one belongs to."""
         return ()
 
     def several_arrays(self, path: str) -> Sequence[str]:
@@ -143,7 +149,7 @@ class Format(ABC):
         return ()
 
     def facts(self, description: Description) -> dict[str, Any]:
-        """What ``info`` says of this format alone."""
+        """Return what ``info`` says of this format alone."""
         return {}
 
     @property
@@ -159,7 +165,7 @@ class ChunkedFormat(Format):
     holds_coordinates = True
 
     def chunks(self, of: Description, given: PerAxis[int] | None, like: Shape | None) -> Shape:
-        """For an output. ``like`` holds the chunks of an input of the same shape."""
+        """Return an output's chunks. ``like`` holds those of an input of the same shape."""
         return choose_chunks(of, given, like)
 
 

@@ -20,7 +20,7 @@ _SIGNATURE_BYTES = 4096 + 8
 
 
 class InputFile:
-    """Can be opened again and again: a pipe is spooled to an unnamed temporary file, once."""
+    """An input that can be opened again and again: a pipe is spooled to a temporary file, once."""
 
     def __init__(self, name: str, folder: str = "") -> None:
         """``folder`` is where a relative name starts, if not in this process's own."""
@@ -31,7 +31,7 @@ class InputFile:
         self._failure: Exception | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For another process, which has neither this one's folder nor its pipes."""
+        """Pickle it for another process, which has neither this one's folder nor its pipes."""
         if is_stream(self.location) or self.location == "/dev/stdin":
             raise ParameterError(
                 f"{self.label} is a pipe, which workers cannot read; save it to a file"
@@ -53,7 +53,7 @@ class InputFile:
             return None
 
     def size(self) -> int:
-        """In bytes. For a pipe it is 0 until that has been opened."""
+        """Return its size in bytes. For a pipe that is 0 until it has been opened."""
         if store := self.store:
             return store.unpacked_bytes(self.location)
         status = os.fstat(self._spool.fileno()) if self._spool else self.status()
@@ -61,11 +61,11 @@ class InputFile:
 
     @property
     def path(self) -> str | None:
-        """Where the file lies among its companions, once opened; None for a stream."""
+        """Return where the file lies among its companions, once opened; None for a stream."""
         return None if self._spool else self.location
 
     def open(self, known: Format | None = None) -> tuple[IO[bytes], Format]:
-        """A seekable file at its start, for the caller to close, and its format."""
+        """Return a seekable file at its start, for the caller to close, and its format."""
         if self._failure:
             raise self._failure
         with file_errors("read it"), ExitStack() as cleanup:

@@ -29,7 +29,7 @@ def known_format(options: ReadOptions) -> Format | None:
 def open_source(
     files: InputFile | Sequence[InputFile], options: ReadOptions, cache: SegmentCache
 ) -> Source:
-    """One input, or a sequence of them stacked. Layout and spacing apply before the slice."""
+    """Open one input, or stack a sequence of them. Layout and spacing apply before the slice."""
     if isinstance(files, InputFile):
         source = _open_file(files, options, cache)
     else:
@@ -73,7 +73,7 @@ def _open_file(file: InputFile, options: ReadOptions, cache: SegmentCache) -> So
 
 
 def _as_meant(source: Source, options: ReadOptions) -> Source:
-    """After ``--missing``, which is of the stored values, and the declared scale."""
+    """Apply ``--missing``, which is of the stored values, and then the declared scale."""
     if (marks := options.text.missing) and not source.description.metadata.table:
         numbers = numbers_among(marks)
         if source.matrix and (0 in numbers or np.isin(source.matrix.values, numbers).any()):

@@ -58,7 +58,7 @@ class FileOperand(Operand):
 
 
 class _Named(View):
-    """Its errors and warnings would otherwise pass for those of the main input."""
+    """An operand whose errors and warnings bear its name, lest they pass for the main input's."""
 
     def __init__(self, base: Source, file: InputFile) -> None:
         super().__init__(base)
@@ -79,7 +79,7 @@ class _Named(View):
 
 
 def positions_in(source: Input, name: str | None) -> Column:
-    """All of its values; but of a table with a header, one column.
+    """Return all of a source's values, or one column of a table with a header.
 
     That is the one with this name, or else its coordinate, or else its first.
     """

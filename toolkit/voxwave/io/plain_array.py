@@ -81,14 +81,14 @@ class RawArray(Sink):
                 write_exactly(self.fd, run, offset)
 
     def _widened(self, box: Box) -> Box:
-        """The box, grown to whole rows where those are short."""
+        """Return the box, grown to whole rows where those are short."""
         return tuple(
             range(length) if axis and self._strides[axis - 1] <= _SMALL_GAP else span
             for axis, (span, length) in enumerate(zip(box, self.shape, strict=True))
         )
 
     def _runs(self, box: Box, data: HostArray) -> Iterator[tuple[int, memoryview]]:
-        """The stretches of the file that the box covers, each with its bytes of ``data``."""
+        """Yield the stretches of the file that the box covers, each with its bytes of ``data``."""
         cut = max((a for a, span in enumerate(box) if len(span) < self.shape[a]), default=0)
         size = math.prod(shape_of(box[cut:])) * self.stored.itemsize
         first = self.offset + (box[cut].start * self._strides[cut] if box else 0)

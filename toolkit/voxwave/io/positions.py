@@ -12,7 +12,7 @@ from voxwave.io.formats.text.spelling import is_clock, is_date
 
 
 def listed_positions(text: str, date_order: str | None) -> Column | None:
-    """Numbers, lengths or dates between commas. None if the text is rather a file's name."""
+    """Return the numbers, lengths or dates between commas, or None for a file's name."""
     items = [item.strip() for item in text.split(",")] if text.strip() else []
     numbers = [parse_number(item) for item in items]
     if all(isinstance(number, int | float) for number in numbers):

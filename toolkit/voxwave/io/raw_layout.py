@@ -21,7 +21,7 @@ class RawLayout(NamedTuple):
 
     @classmethod
     def parse(cls, raw: Any, offset: Any) -> Self | None:
-        """From "int16,-1,16", or such a sequence."""
+        """Read "int16,-1,16", or such a sequence."""
         if raw is None:
             if offset is not None:
                 raise ParameterError(
@@ -57,7 +57,7 @@ class RawLayout(NamedTuple):
 
 
 def _stored_type(given: Any) -> DType:
-    """Little-endian, unless it is spelled as >int16 or int16be."""
+    """Return the type, little-endian unless it is spelled as >int16 or int16be."""
     name = given
     order: Literal["<", ">", "|"] = "|"  # which leaves the order as it is
     spelled = given.strip().lower() if isinstance(given, str) else ""

@@ -1,4 +1,4 @@
-"""The table of formats. Free of NumPy, so that ``--help`` can list them."""
+"""The table of formats. It imports no NumPy, so that ``--help`` can list them."""
 
 import os
 import re
@@ -73,7 +73,7 @@ def format_of_content(start: bytes) -> "Format":
 
 
 def store_at(path: str) -> "StoreFormat | None":
-    """None for a plain folder, and for anything that is no folder."""
+    """Return the store's format, or None for a plain folder and for what is no folder."""
     if not os.path.isdir(path):
         return None
     stores = (cast("StoreFormat", one) for one in all_formats() if one.is_store)
@@ -103,7 +103,7 @@ def in_folders(one: "Format") -> tuple[str, ...]:
 
 @cache
 def input_extensions() -> dict[str, "Format"]:
-    """Those that are looked for in a folder, and the format that each is written back in."""
+    """Return the extensions looked for in a folder, and the format that each is written back in."""
     return {
         extension: one if one.is_written_back else usual_format("array")
         for one in all_formats()
@@ -113,7 +113,7 @@ def input_extensions() -> dict[str, "Format"]:
 
 
 def output_format(name: str, given: str | None) -> "Format | None":
-    """The format that ``--format`` or the extension asks for, if either does."""
+    """Return the format that ``--format`` or the extension asks for, if either does."""
     if extension_of(name) == ".gz":
         raise ParameterError(f"{name} would not be compressed; pipe the output through gzip")
     if given is None:

@@ -11,7 +11,7 @@ _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semi
 
 @dataclass(frozen=True)
 class TextOptions:
-    """Each is None where the file is to decide."""
+    """The options of a text table. Each is None where the file is to decide."""
 
     #: A space stands for any run of spaces and tabs.
     delimiter: str | None = None

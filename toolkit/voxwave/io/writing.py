@@ -51,13 +51,13 @@ def check_write_options(options: WriteOptions, chosen: Format, name: str) -> Non
 
 
 def following_format(source: Format, result: Description, name: str) -> Format:
-    """The format of an output that names none: the input's, or the nearest that holds it."""
+    """Return the format of an output that names none: the input's, or the nearest that fits."""
     kind = source.stand_in(result, is_stream(name))
     return source if kind is None else usual_format(kind)
 
 
 def left_out(description: Description, chosen: Format, is_copy: bool) -> list[str]:
-    """Warnings about what a format has no place for."""
+    """Return warnings about what a format has no place for."""
     table = description.metadata.table
     coordinate = description.coordinate(0)
     if table is None or chosen.holds_columns:
@@ -74,7 +74,7 @@ def left_out(description: Description, chosen: Format, is_copy: bool) -> list[st
 
 
 class _WithoutMarkers(Sink):
-    """Refuses a marker that would pass for a value, since the format cannot declare it.
+    """A sink that refuses a marker which would pass for a value in a format without nodata.
 
     A step refuses that sooner, unless the format was known only from the input.
     """
@@ -99,7 +99,7 @@ class _WithoutMarkers(Sink):
 
 
 class Output(ExitStack):
-    """It gets its name from ``commit``, and never otherwise. Nothing is made before it is used."""
+    """An output that gets its name only from ``commit``. Nothing is made before it is used."""
 
     def __init__(self, name: str, chosen: Format, options: WriteOptions) -> None:
         super().__init__()
@@ -123,11 +123,11 @@ class Output(ExitStack):
         return self.staging.path
 
     def place(self) -> Destination | Staging:
-        """Where it is built. Asking for that shows whether it can be written at all."""
+        """Return where it is built. Asking for that shows whether it can be written at all."""
         return self.staging if self.format.is_store else self.destination
 
     def scratch_space(self, size: int) -> Staging:
-        """Beside the output, where there is room for data of its size. It goes with the output."""
+        """Return a folder with room for ``size`` bytes, beside the output and gone with it."""
         near = os.path.join(tempfile.gettempdir(), "voxwave") if is_stream(self.name) else self.name
         staging = self.enter_context(Staging(f"{near.rstrip('/')}.scratch", result=self.name))
         staging.require_space(size)

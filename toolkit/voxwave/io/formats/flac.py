@@ -42,7 +42,7 @@ def _damage_as_errors() -> Iterator[None]:
 
 
 def _opened(file: IO[bytes], *mode: Any, **settings: Any) -> Any:
-    """libsndfile may close a descriptor that it fails on, so it gets one of its own."""
+    """Open the file on a descriptor of its own, since libsndfile may close one that it fails on."""
     soundfile = load_extra("sound", "FLAC")
     os.lseek(file.fileno(), 0, os.SEEK_SET)
     return soundfile.SoundFile(os.dup(file.fileno()), *mode, **settings)
@@ -86,7 +86,7 @@ class _FlacSource(Source):
 
 
 class _FlacSink(Sink):
-    """Blocks come in any order, so they wait as a WAV."""
+    """A FLAC file being written. Blocks come in any order, so they wait as a WAV."""
 
     def __init__(self, destination: Destination, description: Description) -> None:
         load_extra("sound", "FLAC")

@@ -186,7 +186,7 @@ def zip_errors() -> Iterator[None]:
 def load_member(
     archive: zipfile.ZipFile, name: str, opening: AbstractContextManager[Any]
 ) -> HostArray:
-    """Memory is taken only as the bytes really come, whatever the header promises."""
+    """Return an array of the archive, taking memory only as its bytes really come."""
     with opening:  # zipfile moves in the file without its own lock while it opens one
         member = archive.open(name)
     with member:
@@ -212,7 +212,10 @@ def load_member(
 
 
 def _unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> HostArray | None:
-    """MultipleAxes times as fast as zipfile, to which None leaves other methods and all damage."""
+    """Return a member's bytes, several times as fast as zipfile does.
+
+    None leaves other methods of compression, and all damage, to zipfile.
+    """
     with suppress(Exception):
         import imagecodecs
 
@@ -304,7 +307,10 @@ def _npy_sink(
 
 
 class _FortranSink(Sink):
-    """Every block would be spread over the whole file, so they wait, to be turned once."""
+    """An NPY file in Fortran order.
+
+    Every block would be spread over the whole file, so they wait, to be turned once.
+    """
 
     def __init__(self, target: RawArray, folder: str | None) -> None:
         self._target = target

@@ -50,7 +50,7 @@ def refuse_terminal(name: str) -> None:
 
 
 def require_space(where: int | str, size: int) -> None:
-    """So that a file too large for the disk is refused at once, and not when that is full."""
+    """Refuse a file that is too large for the disk at once, and not when that is full."""
     space = os.statvfs(where)
     free = (space.f_bfree if os.geteuid() == 0 else space.f_bavail) * space.f_frsize
     if space.f_blocks and size > free:  # some file systems tell no size
@@ -92,7 +92,7 @@ class Destination:
         require_space(self.file.fileno(), size)
 
     def samples(self, offset: int, shape: Shape, dtype: DType) -> RawArray:
-        """The place for an uncompressed array, after its header."""
+        """Return the place for an uncompressed array, after its header."""
         fd = self.file.fileno()
         size = offset + math.prod(shape) * dtype.itemsize
         self._is_reserved = size >= mapping.LEAST_FILE_BYTES and mapping.reserve(fd, size)

@@ -35,7 +35,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _call(name: str, *arguments: int) -> int:
-    """Gives errno. Unlike the methods of ``mmap``, it releases the GIL."""
+    """Call libc, and return errno. Unlike the methods of ``mmap``, it releases the GIL."""
     if sys.platform != "linux" or sys.maxsize < 2**32:
         return errno.ENOSYS
     return ctypes.get_errno() if getattr(_libc, name)(*map(ctypes.c_int64, arguments)) else 0
@@ -66,7 +66,7 @@ class FileMap:
 
     @classmethod
     def where_it_pays(cls, fd: int, size: int) -> Self | None:
-        """For a file whose first ``size`` bytes are reserved. It grows to that size."""
+        """Map a file whose first ``size`` bytes are reserved, and grow it to that size."""
         if size < LEAST_FILE_BYTES or cores() < _LEAST_CORES:
             return None
         if os.fstat(fd).st_size < size:
@@ -96,7 +96,7 @@ class FileMap:
         _call("madvise", self._address + start, stop - start, _DONTNEED)
 
     def _has_huge_pages(self) -> bool:
-        """By the number of faults that it takes to fill one near the end."""
+        """Whether the map has huge pages, by the faults that it takes to fill one near the end."""
         if _call("madvise", self._address, self._size, _HUGEPAGE):
             return False
         before = resource.getrusage(resource.RUSAGE_THREAD)

@@ -19,10 +19,10 @@ def folder_of(partial: str) -> str:
 
 
 def create_partial(path: str, is_private: bool = False) -> tuple[str, int]:
-    """A new, locked file beside ``path``. Missing folders are made.
+    """Create a locked file beside ``path``. Missing folders are made.
 
-    Names are predictable, so that the next run finds what a killed one left: a file whose lock
-    is free. They include the host, because not every shared file system shares its locks.
+    Names are predictable, so that the next run finds what a killed one left: a file whose lock is
+    free. They include the host, because not every shared file system shares its locks.
     """
     folder, name = os.path.split(path)
     with suppress(FileExistsError):  # a file in the way is reported below, as what it is

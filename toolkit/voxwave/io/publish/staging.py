@@ -92,7 +92,7 @@ class Staging:
             sync_path(os.path.dirname(target))
 
     def _refuse_plain_folder(self) -> None:
-        """And any folder, where the output is a file."""
+        """Refuse to replace a folder that is no store, or any folder if the output is a file."""
         if os.path.isdir(self._target) and not self._may_be_store:
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         if os.path.isdir(self._target) and not is_valid_store(self._target):
@@ -157,7 +157,7 @@ def is_wanted(path: str) -> bool:
 
 
 def remove_remains(path: str) -> None:
-    """What a writer made of an unwanted ``Staging.path`` after its run had tidied up."""
+    """Remove what a writer made of an unwanted ``Staging.path`` after its run had tidied up."""
     folder = os.path.dirname(_marker(path))
     shutil.rmtree(folder, ignore_errors=True)
     with suppress(OSError):

@@ -93,7 +93,7 @@ def _widen(pipe: int) -> None:
 
 
 def _fill_file(source: int, target: int, size: int, base: int) -> None:
-    """For ``> FILE``. Its start comes last, so that no reader takes a part of it for the whole."""
+    """Copy to ``> FILE``. The start comes last, so that no reader takes a part for the whole."""
     session = current_session()
     name = f"/dev/fd/{target}"
 

@@ -1,4 +1,4 @@
-"""Sources that present another one differently."""
+"""The base of all views, and two that only rearrange: by a palette, and by reversing axes."""
 
 import math
 from dataclasses import replace
@@ -29,7 +29,7 @@ class View(Source):
 
 
 class Paletted(View):
-    """Colours in place of their indices, on a new last axis."""
+    """A source with colours in place of their indices, on a new last axis."""
 
     def __init__(self, base: Source, colours: HostArray, nodata_as_nan: bool) -> None:
         super().__init__(base)
@@ -69,7 +69,7 @@ def _unused_level(colours: HostArray, missing: int) -> int | None:
 
 
 class Reversed(View):
-    """With its axes in the opposite order."""
+    """A source with its axes in the opposite order."""
 
     def __init__(self, base: Source) -> None:
         super().__init__(base)

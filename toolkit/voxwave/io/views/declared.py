@@ -35,7 +35,7 @@ def scalings_of(scales: Sequence[float], offsets: Sequence[float]) -> tuple[Scal
 def with_missing(
     source: Source, markers: Sequence[float], valid: tuple[float, float] = _EVERYTHING
 ) -> Source:
-    """With these values, and those outside the range, as its nodata too."""
+    """Return the source with these values, and those outside the range, as its nodata too."""
     own = source.description
     if own.dtype.kind not in "iuf":
         return source
@@ -54,7 +54,7 @@ def with_missing(
 
 
 class _Converted(View):
-    """Value by value, a piece at a time."""
+    """A source that is converted value by value, a piece at a time."""
 
     def __init__(self, base: Source, dtype: DType, **metadata: Any) -> None:
         super().__init__(base)
@@ -89,7 +89,7 @@ class NodataAsNan(_Converted):
 
 
 class ComplexFillAsNan(_Converted):
-    """A marker is a real number, so a complex one is turned into NaN at once."""
+    """A complex source whose fill is turned into NaN at once, since a marker is a real number."""
 
     def __init__(self, base: Source, fill: complex) -> None:
         super().__init__(base, base.description.dtype, nodata=math.nan)
@@ -112,7 +112,7 @@ class Retyped(_Converted):
 
 
 class _Marked(_Converted):
-    """With one marker for all that is missing: the first, or else NaN."""
+    """A source with one marker for all that is missing: the first, or else NaN."""
 
     def __init__(self, base: Source, markers: Sequence[float], valid: tuple[float, float]) -> None:
         own = base.description
@@ -135,7 +135,7 @@ class _Marked(_Converted):
 
 
 class Masked(_Marked):
-    """Missing wherever a mask is 0. ``axes`` are the source's that the mask's lie on."""
+    """A source that is missing wherever a mask is 0. ``axes`` are those that the mask lies on."""
 
     def __init__(self, base: Source, mask: Source, axes: Sequence[int]) -> None:
         marker = base.description.metadata.nodata
@@ -149,7 +149,7 @@ class Masked(_Marked):
 
 
 class Unscaled(_Converted):
-    """With its scale and offset applied. Its nodata must be NaN already."""
+    """A source with its scale and offset applied. Its nodata must be NaN already."""
 
     def __init__(self, base: Source) -> None:
         own = base.description

@@ -55,7 +55,7 @@ class Sliced(View):
 
 
 class Picked(View):
-    """``--columns``: the channels of a sound or an image, in any order."""
+    """The channels of a sound or an image that ``--columns`` names, in any order."""
 
     def __init__(self, base: Source, keys: Sequence[str]) -> None:
         super().__init__(base)

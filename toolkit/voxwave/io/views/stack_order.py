@@ -11,7 +11,7 @@ _SEPARATORS = ("_", "=", " ", "(", "/", "-")
 
 
 def natural_key(name: str) -> tuple[list[int | str], str]:
-    """Sorts plane2 before plane10."""
+    """Return a key that sorts plane2 before plane10."""
     parts = re.split(r"([0-9]+)", _stem(name))
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
 

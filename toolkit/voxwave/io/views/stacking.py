@@ -31,7 +31,7 @@ _SHARED = ("name", "unit", "kind", "attributes", "channel_names", "notes")
 
 
 class Stacked(Source):
-    """Opens a file only while reading it, since there may be more than a process can hold open."""
+    """A stack that opens a file only while reading it, since a process can hold only so many."""
 
     def __init__(
         self,

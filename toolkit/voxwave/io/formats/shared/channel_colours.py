@@ -4,13 +4,13 @@ _GREY = b"\xff\xff\xff"
 
 
 def ramp(colour: bytes) -> bytes:
-    """A lookup table from black to it."""
+    """Return a lookup table from black to the colour."""
     red, green, blue = colour
     return bytes(end * level // 255 for end in (red, green, blue) for level in range(256))
 
 
 def colour_of(table: bytes) -> bytes:
-    """Where it ends; or for an inverted one, where it starts."""
+    """Return the colour at which a table ends, or at which an inverted one starts."""
     return max(table[255::256], table[::256], key=any)
 
 

@@ -44,7 +44,10 @@ def with_spectrum(description: Description, record: dict[str, Any]) -> Descripti
 
 
 def _first_release(stored: dict[str, Any], description: Description) -> Spectrum:
-    """It recorded only spectrograms, and kept the signal's spacing in that of the frames."""
+    """Return the spectrum that a record of the first release tells of.
+
+    It recorded only spectrograms, and kept the signal's spacing in that of the frames.
+    """
     axis = stored["axis"]
     shape = description.shape
     frames = {name: stored[name] for name in Frames._fields}

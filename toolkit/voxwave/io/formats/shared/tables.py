@@ -54,7 +54,7 @@ def _without_marks(column: Column, marks: Sequence[float]) -> Column:
 def records_as_table(
     source: Source, rules: Tabulation, missing: Sequence[str], encoding: str | None = None
 ) -> Source:
-    """A structured array, with a column for each field."""
+    """Return a structured array as a table, with a column for each field."""
     with source:
         shape = source.description.shape
         dtype = source.description.dtype
@@ -84,7 +84,7 @@ def _as_text(values: HostArray, encoding: str | None) -> HostArray:
 
 
 class _Positions:
-    """Of evenly spaced rows, worked out for each slice that is asked for."""
+    """The positions of evenly spaced rows, worked out for each slice that is asked for."""
 
     dtype = np.dtype(np.float64)
 
@@ -139,7 +139,7 @@ def _with_unit(name: str, column: Column) -> str:
 
 
 class TableSink(Sink):
-    """The series wait in a temporary file until every block has come. ``finish`` takes them."""
+    """A table whose series wait in a temporary file, until ``finish`` takes them."""
 
     def __init__(self, folder: str | None, description: Description) -> None:
         shape = description.shape
@@ -173,7 +173,7 @@ class TableSink(Sink):
         return [range(self.rows)[row : row + length] for row in range(0, self.rows, length)]
 
     def values(self, rows: range) -> HostArray:
-        """With a column for each part of a complex series."""
+        """Return these rows of the series, with a column for each part of a complex one."""
         if self._held is not None:
             return self._held[as_slice(rows)]
         series = np.empty((len(rows), self.series), self.description.dtype)
@@ -182,7 +182,7 @@ class TableSink(Sink):
         return series.view(series.real.dtype) if series.dtype.kind == "c" else series
 
     def names(self, is_optional: bool) -> list[str] | None:
-        """Of all columns. With ``is_optional``, None where they would all be made up."""
+        """Return the names of all columns, or None if they are optional and all made up."""
         names = list(self.description.metadata.channel_names)
         is_complex = self.description.dtype.kind == "c"
         if len(names) != self.series:

@@ -14,7 +14,7 @@ from voxwave.system.parallel import in_parallel
 
 
 def read_archive(file: IO[bytes], base: int) -> Csr | None:
-    """None if the archive holds ordinary arrays."""
+    """Return the sparse matrix, or None if the archive holds ordinary arrays."""
     with zip_errors():
         archive = zipfile.ZipFile(file)
         names = {name.removesuffix(".npy"): name for name in archive.namelist()}
@@ -97,7 +97,7 @@ _READERS: dict[str, Callable[[Any, tuple[int, int], set[str]], Csr]] = {
 
 
 def write_archive(file: IO[bytes], matrix: Csr, is_compressed: bool) -> None:
-    """With fixed dates, so that the bytes are the same in every run."""
+    """Write the matrix with fixed dates, so that the bytes are the same in every run."""
     members = {
         "indices": matrix.columns,
         "indptr": matrix.offsets,

@@ -119,7 +119,7 @@ def _from_zero(lengths: tuple[int, ...], numbers: list[Any]) -> list[Any]:
 
 
 def _array_places(header: _Header) -> tuple[Any, Any]:
-    """Column by column; with a symmetry, only on and below the diagonal."""
+    """Return the entries' places by columns; with a symmetry, only the lower triangle's."""
     if header.symmetry == "general":
         return np.divmod(np.arange(header.entries), max(header.shape[0], 1))[::-1]
     columns, rows = np.triu_indices(header.shape[0], header.symmetry == "skew-symmetric")

@@ -47,7 +47,7 @@ def read_columns(
     promised: int,
     adjust: Callable[[list[Any]], list[Any]],
 ) -> list[Any]:
-    """Exactly ``promised`` lines of these types, starting at that line of the file.
+    """Read exactly ``promised`` lines of these types, from ``first_line`` of the file on.
 
     ``adjust`` is given the columns of each piece, while they are in the cache.
     """
@@ -119,7 +119,7 @@ class _Joined:
 
 
 def _pieces(file: IO[bytes], entries: float = math.inf) -> Iterator[Callable[[], bytes]]:
-    """Runs of whole lines. Those of a plain file are read by whoever asks for them."""
+    """Yield runs of whole lines. Those of a plain file are read by whoever asks for them."""
     start = file.tell()
     if isinstance(file, io.BufferedReader):
         size = os.fstat(file.fileno()).st_size
@@ -164,7 +164,7 @@ def _options(types: tuple[Any, ...], delimiter: str) -> tuple[Any, ...]:
 
 
 def _tidied(text: bytes) -> bytes:
-    """With single spaces, and without comments, plus signs and Fortran's exponents."""
+    """Return the text with single spaces, and without comments, plus signs and D exponents."""
     text = _COMMENTS.sub(b"", text) if b"%" in text else text
     if any(sign in text for sign in b"dD\r\t\x1a"):
         text = text.translate(_PLAIN_SIGNS)

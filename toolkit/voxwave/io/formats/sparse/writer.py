@@ -32,7 +32,7 @@ def write_dense_market(file: IO[bytes], array: HostArray) -> None:
 
 
 class DenseMatrixSink(Sink):
-    """Holds the array in memory, since one format goes by columns and the other counts first."""
+    """An array held in memory, since one format goes by columns and the other counts first."""
 
     def __init__(
         self, of: Format, description: Description, ranks: Shape, store: Callable[[Any], None]

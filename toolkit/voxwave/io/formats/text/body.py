@@ -47,7 +47,7 @@ class Body:
         return next((row.line for row in self._rows() if row.cells[place:][:1] == [cell]), "?")
 
     def _is_all_marks(self, cells: Cells) -> bool:
-        """Or numbers, which the first rows did not show."""
+        """Whether every cell marks a gap, or is a number that the first rows did not show."""
         rest = numbers.without_missing(numbers.without_marks(cells, self._marks)).drop_null()
         return bool(matches(rest, NUMBER).all())
 

@@ -30,7 +30,10 @@ class Times(NamedTuple):
 
 
 def parse_times(cells: Cells, order: str | None, header: str = "") -> Times | None:
-    """None unless most of the cells are dates, or times of day. Missing cells are null."""
+    """Return the times, or None unless most cells are dates or times of day.
+
+    Missing cells are null.
+    """
     sample = cells[:4096].drop_null()[:_SAMPLE_CELLS].to_pylist()
     if 2 * sum(map(is_clock, sample)) > len(sample):
         return _clock_times(cells, sample, header)
@@ -85,7 +88,7 @@ def _clock_times(cells: Cells, sample: list[str], header: str) -> Times:
 
 
 def parse_clock(cells: Cells) -> Any:
-    """None unless all of the cells that are not null are times of day."""
+    """Return the times of day, or None unless all cells that are not null hold one."""
     if cells.null_count == len(cells) or not is_clock(cells.drop_null()[0].as_py()):
         return None
     try:
@@ -147,12 +150,12 @@ class _Fields:
         return as_numpy(pc.binary_length(self.text(name)))
 
     def month(self, name: str) -> Any:
-        """The number of the month that a field names, or 0."""
+        """Return the number of the month that a field names, or 0."""
         start = pc.utf8_slice_codeunits(self.text(name), 0, 3)
         return as_numpy(pc.fill_null(pc.index_in(start, pa.array(MONTHS, start.type)), -1)) + 1
 
     def number(self, name: str) -> Any:
-        """0 where the field is empty or a word."""
+        """Return a field's numbers, with 0 where it is empty or a word."""
         text = self.text(name)
         digits = pc.if_else(pc.ascii_is_decimal(text), text, pa.scalar("0", text.type))
         return as_numpy(pc.cast(digits, pa.int64()))

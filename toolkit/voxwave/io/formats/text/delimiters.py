@@ -24,7 +24,7 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 def first_rows(
     head: bytes, delimiter: str, options: TextOptions
 ) -> tuple[list[Record], list[Record]]:
-    """The first rows that are not empty, and the comments among them."""
+    """Return the first rows that are not empty, and the comments among them."""
     rows: list[Record] = []
     comments = []
     for row in records(single_spaced(head) if delimiter == SPACE else head, delimiter):

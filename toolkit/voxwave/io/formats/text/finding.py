@@ -88,7 +88,10 @@ def _below_numbered_settings(rows: list[Record]) -> list[Record]:
 
 
 def _typed_columns(body: list[Record], rows: list[Record], width: int) -> list[int]:
-    """Judged by the later rows, which are surely data; or by all data, if those are empty there."""
+    """Return the columns that hold numbers or dates.
+
+    The later rows tell, which are surely data; or all data does, if those are empty there.
+    """
 
     def filled(some: list[Record], place: int) -> list[str]:
         return [c for row in some for c in row.cells[place : place + 1] if not is_missing(c)]
@@ -103,9 +106,10 @@ def _typed_columns(body: list[Record], rows: list[Record], width: int) -> list[i
 
 
 def _settings_columns(rows: list[Record]) -> tuple[list[int], bool]:
-    """Those in which an instrument lists its settings: a label, its value, perhaps a unit.
+    """Return the columns in which an instrument lists its settings, and whether that is in doubt.
 
-    And whether they could be a table's own, since nothing sets them apart.
+    A setting is a label, its value, and perhaps a unit. Such columns could be a table's own
+    where nothing sets them apart.
     """
     width = max(len(row.cells) for row in rows)
     found = []

@@ -85,7 +85,7 @@ def _is_prose(cell: str) -> bool:
 
 
 def _is_note(row: Record, layout: "Layout") -> bool:
-    """A lone word in place of a number may be a damaged cell, or a mark for a gap."""
+    """Whether the row is a note. A lone word may rather be a damaged cell, or mark a gap."""
     label = next(filter(None, row.cells))
     if is_summary(label):
         return True

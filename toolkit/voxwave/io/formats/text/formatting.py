@@ -21,7 +21,7 @@ def joined_lines(columns: list[Cells], between: str) -> Any:
 
 
 def number_cells(values: HostArray) -> Cells:
-    """The fewest digits that give each value back as a float64, or as an integer."""
+    """Return the fewest digits that give each value back as a float64, or as an integer."""
     if values.dtype.kind in "biu":
         whole = values.view(np.uint8) if values.dtype.kind == "b" else values
         return pc.cast(pa.array(whole.astype(whole.dtype.newbyteorder("="))), TEXT)
@@ -50,7 +50,7 @@ def in_coarsest_unit(dates: HostArray, allows_days: bool) -> HostArray:
 
 
 def date_cells(dates: HostArray, zone: str | Cells) -> Cells:
-    """ISO 8601."""
+    """Return the dates in ISO 8601."""
     cells = pc.replace_substring(pc.cast(pa.array(dates), TEXT), " ", "T")
     ending = pa.scalar(zone, TEXT) if isinstance(zone, str) else zone
     cells = pc.binary_join_element_wise(cells, ending, pa.scalar("", TEXT))
@@ -58,5 +58,5 @@ def date_cells(dates: HostArray, zone: str | Cells) -> Cells:
 
 
 def clock_cell(stamp: np.datetime64, hours: Any) -> str:
-    """A time of day, whose hours may pass 24."""
+    """Return a time of day, whose hours may pass 24."""
     return "NaT" if hours is None else f"{int(hours.total_seconds()) // 3600:02}{str(stamp)[13:]}"

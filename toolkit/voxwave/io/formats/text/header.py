@@ -64,7 +64,7 @@ def find_header(layout: Layout, rows: list[Record], comments: list[Record]) -> N
 
 
 def _last_run(layout: Layout, above: list[Record]) -> list[Record]:
-    """The last rows of words that fit the columns and follow each other."""
+    """Return the last rows of words that fit the columns and follow each other."""
     fitting = [row for row in above if _fitted(row.cells, layout)]
     exact = [row for row in fitting if _named(row.cells) <= layout.width]
     # Names may be numbers, as wavelengths are; but a line of words alone is the better header.
@@ -98,7 +98,7 @@ def _differ(row: Record) -> bool:
 
 
 def _choose(layout: Layout, run: list[Record]) -> tuple[int, bool]:
-    """The place of the names in the run, and whether there is no doubt."""
+    """Return the place of the names in the run, and whether that is sure."""
     places = [place for place, row in enumerate(run) if _differ(row)] or [len(run) - 1]
     places = [place for place in places if not _are_units(run[place].cells)] or places[:1]
     are_settings = layout.width == 1 or len(run) > _MOST_HEADER_ROWS + (layout.width > 2)
@@ -131,7 +131,7 @@ def _named(cells: list[str]) -> int:
 
 
 def _fitted(cells: list[str], layout: Layout) -> list[str] | None:
-    """The cells as names, at least one a column; None if they are too few, or prose."""
+    """Return the cells as names, at least one a column; None if they are too few, or prose."""
     is_spaced = layout.delimiter == SPACE
     if len(cells) == layout.width - 1 and is_spaced and 0 not in layout.typed:
         return ["", *cells]  # R leaves its row names without a header
@@ -155,7 +155,10 @@ def _are_units(cells: list[str]) -> bool:
 def _warn_of_spare_names(
     layout: Layout, header: Record, rows: list[Record], below: list[Record]
 ) -> None:
-    """Unless they head text that some rows have, or settings that stand just under them."""
+    """Warn of more names than columns.
+
+    That is in order where they head text that some rows have, or settings just under them.
+    """
     count = len(layout.names)
     later = [*below, *(row for row in rows if row.line > header.line)]
     if count > layout.width and not any(_named(row.cells) > layout.width for row in later):
@@ -179,7 +182,7 @@ def _do_without_header(layout: Layout, above: list[Record], start: int) -> None:
 
 
 def _as_names(layout: Layout, comments: list[Record]) -> list[Record]:
-    """The last comments, as far as they could be a header, as numpy.savetxt writes one."""
+    """Return the last comments, as far as they could be a header such as numpy.savetxt's."""
     found: list[Record] = []
     for comment in reversed(comments):
         names = _uncommented(comment.cells, layout)

@@ -19,7 +19,7 @@ _MARKS = {"point": ".", "comma": ","}
 
 
 class BadCell(Exception):
-    """The reader knows which column and line a cell is from, and makes the message."""
+    """A cell that cannot be read. The reader knows its column and line, and makes the message."""
 
     def __init__(self, row: int, problem: str, may_mark_gap: bool = False) -> None:
         self.row = row
@@ -28,7 +28,7 @@ class BadCell(Exception):
 
 
 def matches(cells: Cells, pattern: str) -> Any:
-    """Which cells the whole pattern matches, as NumPy bools."""
+    """Return which cells the whole pattern matches, as NumPy bools."""
     found = pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
     return as_numpy(pc.fill_null(found, False))
 
@@ -38,7 +38,7 @@ def as_numpy(array: Any) -> Any:
 
 
 def without_missing(cells: Cells) -> Cells:
-    """Trimmed, and null where they hold a mark for a missing value."""
+    """Return the cells trimmed, and null where they hold a mark for a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
     missing = as_numpy(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type)))
     return pc.if_else(missing | spreadsheet_errors(cells), pa.scalar(None, cells.type), cells)
@@ -49,7 +49,7 @@ def spreadsheet_errors(cells: Cells) -> Any:
 
 
 def without_marks(cells: Cells, marks: Sequence[str]) -> Cells:
-    """With "NA" for each of the user's own marks for a missing value, in lower case."""
+    """Return the cells with "NA" for each of the user's own marks, given in lower case."""
     found = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), pa.array(marks, cells.type))
     return pc.if_else(found, pa.scalar("NA", cells.type), cells)
 
@@ -72,7 +72,7 @@ def unescaped(cells: Cells) -> Cells:
 
 
 def why_text(cells: Cells) -> str | None:
-    """For a column of text that looks numeric: what is in the way, and the remedy."""
+    """Return why a column that looks numeric is text, with the remedy."""
     sample = cells.drop_null()[:_SAMPLE_CELLS]
     words = sample.filter(~matches(sample, NUMBER))
     distinct = pc.unique(words).to_pylist()
@@ -93,7 +93,7 @@ def why_text(cells: Cells) -> str | None:
 
 
 def plain_numbers(cells: Cells) -> Any:
-    """The numbers, if all are spelled as programs write them; integers stay exact."""
+    """Return the numbers, if all are spelled as programs write them. Integers stay exact."""
     # The cast takes NaN for a number, and takes long to fail on a whole column.
     try:
         pc.cast(cells[:64], pa.float64())
@@ -125,7 +125,7 @@ def _with_exact_integers(cells: Cells, values: Any) -> Any:
 
 
 def spelled_numbers(cells: Cells, decimal: str | None, is_european: bool) -> Any:
-    """Numbers with decimal commas, grouped thousands and the like; None for a column of text.
+    """Return numbers with decimal commas, grouped thousands and the like, or None for text.
 
     ``cells`` come from ``without_missing``. ``is_european`` settles 1,234 as a decimal.
     """

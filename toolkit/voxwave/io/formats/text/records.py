@@ -56,7 +56,7 @@ def decoded(data: bytes, encoding: str | None) -> str:
 
 
 def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
-    """The text with plain newlines, each line ended by one."""
+    """Return the text with plain newlines, each line ended by one."""
     data = decoded(data, encoding).encode()
     if b"\0" in data:
         raise FormatError("the text holds NUL bytes, so the file is damaged or not a table")
@@ -66,7 +66,7 @@ def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
 
 
 def single_spaced(text: bytes) -> bytes:
-    """Columns between any blanks, as columns between single spaces."""
+    """Return columns between any blanks as columns between single spaces."""
     if b'"' in text:
         text = _QUOTED_OR_BLANKS.sub(lambda match: match[1] or b" ", text)
     else:
@@ -79,7 +79,7 @@ def single_spaced(text: bytes) -> bytes:
 
 
 def unpadded(text: bytes, delimiter: str) -> bytes:
-    """Without the space after each delimiter, which would hide a quote."""
+    """Return the text without the space after each delimiter, which would hide a quote."""
     mark = delimiter.encode()
     if b'"' not in text:
         return text.replace(mark + b" ", mark)
@@ -89,7 +89,7 @@ def unpadded(text: bytes, delimiter: str) -> bytes:
 
 
 def records(text: bytes, delimiter: str, strict: bool = False) -> Iterator[Record]:
-    """Those that are not blank lines. ``strict`` refuses text after a closing quote."""
+    """Yield the records that are not blank lines. ``strict`` refuses text after a closing quote."""
     lines = (line.decode(errors="replace") for line in io.BytesIO(text))
     reader = csv.reader(
         lines, delimiter=delimiter, skipinitialspace=delimiter != SPACE, strict=strict

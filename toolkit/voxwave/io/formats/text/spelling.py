@@ -53,7 +53,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_date(cell: str) -> bool:
-    """A pair such as 10-20 or "1 2" is not one, and nor are three numbers between spaces."""
+    """Whether the cell is a date, as 10-20, "1 2" and three numbers between spaces are not."""
     match = _DATE.fullmatch(cell)
     if not match:
         return False

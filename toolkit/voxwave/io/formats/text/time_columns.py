@@ -47,7 +47,7 @@ _TIME_ZONE_NAME = re.compile(r"(?i)tz(_cd)?$|time.?zone")
 
 
 def date_parts(names: list[str]) -> dict[str, int]:
-    """The place of each part among neighbouring columns; empty unless they make a date."""
+    """Return the place of each part among neighbouring columns, if they make a date."""
     found: dict[str, int] = {}
     for place, name in enumerate(names):
         allowed = (
@@ -67,7 +67,7 @@ def date_parts(names: list[str]) -> dict[str, int]:
 
 
 def joined_parts(columns: list[Column], parts: dict[str, Column]) -> list[Column]:
-    """As they are, unless every row has a time that exists."""
+    """Return the columns with the parts joined, if every row then has a time that exists."""
     values = {part: _numbers(column.values) for part, column in parts.items()}
     if any(one is None or not np.isfinite(one).all() for one in values.values()):
         return columns
@@ -119,7 +119,7 @@ def _is_hhmm(values: Any) -> bool:
 
 
 def joined_rest(time: Column, after: list[tuple[Column, Cells]]) -> tuple[Column, list[int]]:
-    """With the time of day and the zone that the next columns give; and the places of those."""
+    """Return the time with the clock and zone that the next columns give, and their places."""
     if time.values.dtype.kind != "M":
         return time, []
     headers = [time.name]
@@ -163,7 +163,7 @@ def _unread_clock(days: Any, after: list[tuple[Column, Cells]]) -> str:
 
 
 def _time_of_day(after: list[tuple[Column, Cells]], days: Any) -> tuple[Any, int]:
-    """And how many columns give it."""
+    """Return the time of day that the next columns give, and how many of them give it."""
     name = after[0][0].name
     if _LENGTH_OF_TIME.search(name):
         return None, 0

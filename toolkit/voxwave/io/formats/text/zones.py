@@ -18,7 +18,7 @@ ALSO_WORDS = ("z", "ut", "met", "wet", "west")
 
 
 class Zoned(NamedTuple):
-    """The fields of the same names in a ``Column``."""
+    """Times with their offset and zone, as the fields of the same names in a ``Column``."""
 
     values: Any
     utc_offset: int | None = None

@@ -35,7 +35,7 @@ ENCODINGS = {
 
 
 def expanded(code: int) -> HostArray:
-    """The 16-bit sample that each byte of µ-law or A-law stands for, by ITU-T G.711."""
+    """Return the 16-bit sample that each byte of µ-law or A-law stands for, by ITU-T G.711."""
     bits = np.arange(256) ^ (0xFF if code == MU_LAW else 0xD5)
     exponent = bits >> 4 & 7
     mantissa = 2 * (bits & 15) + 1

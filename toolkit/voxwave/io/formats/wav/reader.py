@@ -90,7 +90,7 @@ class WavSource(Source):
         return (is_placeholder or size == present % 2**32) and not is_chunk
 
     def _find_chunks(self) -> tuple[bytes, int, int]:
-        """The format chunk, and the offset and declared size of the samples."""
+        """Return the format chunk, and the offset and declared size of the samples."""
         fd = self._file.fileno()
         offset = 12
         header = b""

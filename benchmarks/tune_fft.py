@@ -40,10 +40,10 @@ def candidates(one: Any, stages: Any, is_packed: bool, chosen: Tiling) -> Iterat
 
 @contextmanager
 def forced(name: str, result: Any) -> Iterator[None]:
-    calling._bind.cache_clear()
+    calling.forget_bindings()
     with patch.object(tiling, name, lambda *_: result):
         yield
-    calling._bind.cache_clear()
+    calling.forget_bindings()
 
 
 def compile_kernel(kernel: Kernel) -> None:
@@ -52,7 +52,7 @@ def compile_kernel(kernel: Kernel) -> None:
 
 
 def tune(label: str, case: Case, threads: ThreadPoolExecutor) -> None:
-    calling._bind.cache_clear()
+    calling.forget_bindings()
     with patch.object(launches, "tile_launch", wraps=launches.tile_launch) as spy:
         out = voxwave.fft(case.x, **case.options)
     if not spy.call_args:

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from support import Device, voxwave_command
 from voxwave import DeviceError
+from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import open_gpu
 
 settings.register_profile(
@@ -63,3 +64,17 @@ def warm_folder(tmp_path_factory):
 def both_ways(request, monkeypatch):
     is_warm = request.param == "warm"
     monkeypatch.setenv("VOXWAVE_WARM", request.getfixturevalue("warm_folder") if is_warm else "off")
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """Return a list that collects the kernel of each launch, in order."""
+    kernels = []
+    launch = Launch.__call__
+
+    def record(self, *arguments):
+        kernels.append(self.kernel)
+        launch(self, *arguments)
+
+    monkeypatch.setattr(Launch, "__call__", record)
+    return kernels

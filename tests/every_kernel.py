@@ -112,7 +112,7 @@ if __name__ == "__main__":
         run(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one, _ in kernels._loaded}
-    if describe_gpu(0).capability not in tensor_cores._CAPABILITIES:
+    if describe_gpu(0).capability not in tensor_cores.CAPABILITIES:
         missed = {
             template for template in missed if not template.match("separable/tensor_cores.cu")
         }

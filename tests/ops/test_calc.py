@@ -12,7 +12,6 @@ import voxwave
 from engine_runs import run
 from support import GPU, noise
 from voxwave import Array, ComplexOrderError, DTypeError, ParameterError, ShapeError, VoxwaveWarning
-from voxwave.cuda import kernels
 from voxwave.ops.calc.step import calc_step
 from voxwave.ops.shared.expressions.functions import FUNCTIONS
 from voxwave.ops.smooth.arguments import smooth_step
@@ -312,10 +311,10 @@ def test_out_may_be_an_operand(device):
 
 
 @pytest.mark.gpu
-def test_neither_numbers_nor_names_reach_the_kernel():
+def test_neither_numbers_nor_names_reach_the_kernel(launched):
     x = GPU.put(noise(64, "u1"))
     voxwave.calc(x, "where(x > 3, x ** 2, 2) + secret", secret=x)
-    before = set(kernels._loaded)
+    before = set(launched)
     voxwave.calc(x, "where(x > -0.5, x ** 1.7, 9) + other", other=x)
-    assert set(kernels._loaded) == before
-    assert not any("secret" in kernel.source() for kernel, _ in before)
+    assert set(launched) == before
+    assert not any("secret" in kernel.source() for kernel in before)

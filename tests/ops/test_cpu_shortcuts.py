@@ -1,5 +1,6 @@
 """The CPU's quicker routes for large arrays, against SciPy and NumPy."""
 
+import importlib
 import warnings
 
 import numpy as np
@@ -12,8 +13,10 @@ from voxwave.ops.shared.statistics.bin_counts import bin_counts
 
 
 @pytest.fixture
-def with_opencv(monkeypatch):
-    monkeypatch.setattr(opencv, "_IMPORT_SECONDS", 0)
+def with_opencv():
+    """Once OpenCV is imported, it is used for work of any size."""
+    importlib.import_module("cv2")
+    assert opencv.is_worth_importing(0)
 
 
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "constant"])

@@ -84,8 +84,8 @@ def test_a_given_plan(device, length, radix, dtype):
 
 
 def test_the_given_stages_are_the_ones_that_run(monkeypatch):
-    seen, original = [], stockham._roots
-    monkeypatch.setattr(stockham, "_roots", lambda n, i: seen.append(n) or original(n, i))
+    seen, original = [], stockham.roots_of_unity
+    monkeypatch.setattr(stockham, "roots_of_unity", lambda k, n: seen.append(n) or original(k, n))
     fft(noise((128, 120)), radix={"y": 4, "x": (4, 5, 6)})
     assert seen[1::2] == [4, 5, 6, 4, 4, 4, 2]
 

@@ -7,7 +7,6 @@ import pytest
 
 from support import GPU, noise
 from voxwave import fft
-from voxwave.cuda import kernels
 from voxwave.cuda.runtime import describe_gpu
 from voxwave.ops.shared import calling
 from voxwave.ops.shared.fourier import gpu, launches, tiling
@@ -24,9 +23,9 @@ def strategy(request, monkeypatch):
     if request.param == "small card":
         small = replace(describe_gpu(0), shared_memory=4096)
         monkeypatch.setattr(gpu, "describe_gpu", lambda _: small)
-    calling._bind.cache_clear()
+    calling.forget_bindings()
     yield
-    calling._bind.cache_clear()
+    calling.forget_bindings()
 
 
 @pytest.mark.parametrize(
@@ -49,12 +48,11 @@ def test_every_strategy_matches_the_cpu(strategy, dtype, options):
     assert np.linalg.norm(actual - expected) < 1e-6 * np.linalg.norm(expected)
 
 
-def test_the_given_stages_are_the_ones_that_are_compiled():
-    before = set(kernels._loaded)
+def test_the_given_stages_are_the_ones_that_are_compiled(launched):
     GPU.run(fft, noise(120, "c8"), radix="5,3,8")
     GPU.run(fft, noise(13 * 11 * 7 * 9, "c8"), radix="7,13,9,11")
-    new = [dict(kernel.macros) for kernel, _ in kernels._loaded if (kernel, _) not in before]
-    assert [macros["RADICES"] for macros in new] == ["5, 3, 8", "7, 13", "9, 11"]
+    radices = [dict(kernel.macros)["RADICES"] for kernel in launched]
+    assert radices == ["5, 3, 8", "7, 13", "9, 11"]
 
 
 def test_a_plan_for_a_million_samples():

@@ -24,15 +24,13 @@ def force(monkeypatch):
     """Take kernels away, so that the next in line has to do the work."""
 
     def without(*names):
-        monkeypatch.setattr(tensor_cores, "_CAPABILITIES", ())
-        gpu._lines.cache_clear()
+        monkeypatch.setattr(tensor_cores, "CAPABILITIES", ())
         for name in names:
             monkeypatch.setattr(launches, name, lambda *_: None)
-        calling._bind.cache_clear()
+        calling.forget_bindings()
 
     yield without
-    gpu._lines.cache_clear()
-    calling._bind.cache_clear()
+    calling.forget_bindings()
 
 
 @pytest.mark.gpu
@@ -124,15 +122,13 @@ def test_tiles_shrink_to_the_shared_memory_of_a_small_card(monkeypatch, force, d
 
 
 @pytest.mark.gpu
-def test_nearby_sigmas_share_their_kernels():
-    from voxwave.cuda import kernels
-
+def test_nearby_sigmas_share_their_kernels(launched):
     x = noise((40, 40, 40))
     GPU.run(voxwave.smooth, x, 2)
-    loaded = len(kernels._loaded)
+    first = set(launched)
     for sigma in (1.2, 1.5, 1.77, 2.1):
         assert_close(GPU.run(voxwave.smooth, x, sigma), voxwave.smooth(x, sigma))
-    assert len(kernels._loaded) == loaded
+    assert set(launched) == first
 
 
 @pytest.mark.gpu

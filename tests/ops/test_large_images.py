@@ -17,13 +17,13 @@ from voxwave.ops.smooth.arguments import smooth_step
 @pytest.fixture
 def panels(monkeypatch):
     """Tiles so small that a modest image has panels; the shapes of those that were chosen."""
-    monkeypatch.setattr(cpu, "_tile_samples", lambda: 9000)
-    monkeypatch.setattr(cpu, "_RING_SAMPLES", 2000)
-    monkeypatch.setattr(cpu, "_TALLEST_PANEL", 200)
+    monkeypatch.setattr(cpu, "tile_samples", lambda: 9000)
+    monkeypatch.setattr(cpu, "RING_SAMPLES", 2000)
+    monkeypatch.setattr(cpu, "TALLEST_PANEL", 200)
     monkeypatch.setattr(cpu, "cores", lambda: 1)
-    chosen, choose = [], cpu._panel_shape
+    chosen, choose = [], cpu.panel_shape
     monkeypatch.setattr(
-        cpu, "_panel_shape", lambda *given: chosen.append(choose(*given)) or chosen[-1]
+        cpu, "panel_shape", lambda *given: chosen.append(choose(*given)) or chosen[-1]
     )
     return chosen
 

@@ -262,7 +262,7 @@ def test_every_run_gives_the_same_bits(columns):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize(("pages", "is_paged"), [(1, True), (32, True), (33, False)])
-def test_columns_in_16_bits(monkeypatch, dtype, pages, is_paged):
+def test_columns_in_16_bits(monkeypatch, launched, dtype, pages, is_paged):
     monkeypatch.setattr(gpu, "FEWEST_PAGED", 1)
     offsets = np.cumsum([0, *ROW_LENGTHS["skewed"]])
     random = np.random.default_rng(0)
@@ -272,14 +272,14 @@ def test_columns_in_16_bits(monkeypatch, dtype, pages, is_paged):
     peer = scipy.sparse.csr_array((noise(offsets[-1], dtype), columns, offsets))
     matrix, x = SparseMatrix(peer), noise(peer.shape[1], dtype)
     assert_near(spmv(matrix, GPU.put(x)).get(), peer @ x.astype(complex), dtype)
-    (multiplier,) = (one for one in matrix._derived.values() if isinstance(one, gpu.Multiplier))
-    assert (multiplier._forms[x.dtype].pages is not None) == is_paged
+    (product,) = {kernel for kernel in launched if kernel.name == "vector"}
+    assert dict(product.macros)["PAGED"] == is_paged
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("width", [500_003, 1_100_000])
-def test_scattered_columns_are_read_in_stripes(dtype, width):
+def test_scattered_columns_are_read_in_stripes(launched, dtype, width):
     random = np.random.default_rng(0)
     offsets = np.cumsum([0, 0, 30_000, 1, *random.integers(0, 46, width // 5), 0])
     columns = random.integers(0, width, offsets[-1])
@@ -291,9 +291,9 @@ def test_scattered_columns_are_read_in_stripes(dtype, width):
         results.append(spmv(matrix, GPU.put(x)).get())
     assert_near(results[0], peer @ x.astype(complex), dtype)
     assert results[0].tobytes() == results[1].tobytes()
-    (multiplier,) = (one for one in matrix._derived.values() if isinstance(one, gpu.Multiplier))
+    (product,) = {kernel for kernel in launched if kernel.name == "vector"}
     stripes = x.nbytes / describe_gpu(0).shared_memory
-    assert multiplier._forms[x.dtype].stripes or not 8 < stripes < 120
+    assert dict(product.macros)["STRIPED"] or not 8 < stripes < 120
 
 
 @pytest.mark.gpu

@@ -106,7 +106,7 @@ class BoundCompare(BoundStep):
 
     @cached_property
     def _conditions_in_own_type(self) -> list[Condition]:
-        """A number becomes a value of the data's type; for complex data, a condition a part."""
+        """Return the conditions with numbers in the data's type, by part if that is complex."""
         dtype = self.own.dtype
         real = np.empty(0, dtype).real.dtype
         conditions = []
@@ -129,7 +129,7 @@ class BoundCompare(BoundStep):
         return box[:-1] if side.is_spelled_out else box
 
     def _aligned(self, block: Block, side: Compared) -> Block:
-        """With as many axes as the output."""
+        """Return the block with as many axes as the output."""
         if side.is_spelled_out:
             block = _codes(block, side.shape[-1])
         elif block.dtype.kind == "S":

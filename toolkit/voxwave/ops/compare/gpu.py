@@ -16,7 +16,7 @@ _PACKS = 4
 
 
 def relate(first: Block, second: Any, outcomes: int, out: Block, narrows: bool) -> None:
-    """As on the CPU. ``second`` may be a NumPy scalar."""
+    """Fill ``out`` as ``relations.cpu.relate`` does. ``second`` may be a NumPy scalar."""
     arrays = [first, second] if on_gpu(second) else [first]
     width = 16 // max(first.itemsize, second.itemsize)
     is_flat = all(

@@ -113,9 +113,9 @@ class _FrameSums(Reduction[Any]):
 
     def warnings(self, counts: Counter[str]) -> dict[str, str]:
         if not counts[NOT_FINITE]:
-            return self._frames.notes
+            return self._frames.known_warnings
         frames = self.domain[self._axis] * math.prod(self.output.shape[:-1])
-        return self._frames.notes | {
+        return self._frames.known_warnings | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of {frames} frames held NaN or Inf, and are left out"
         }
 

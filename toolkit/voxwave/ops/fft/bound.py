@@ -40,7 +40,7 @@ class BoundFft(BoundStep):
     #: Whether the input, and the output, hold complex values as a last axis of 2.
     has_pairs: bool
     gives_pairs: bool
-    notes: dict[str, str]
+    known_warnings: dict[str, str]
     calibration: Calibration | None = None
     #: As the user gave it.
     frequency_unit: str | None = None
@@ -197,7 +197,7 @@ class BoundFft(BoundStep):
         return widen_bfloat16(out) if is_widened else out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        warnings = dict(self.notes)
+        warnings = dict(self.known_warnings)
         if count := counts[NOT_FINITE]:
             warnings[NOT_FINITE] = (
                 f"{count} of the input's samples held NaN or Inf, and one spoils its whole "
@@ -225,7 +225,7 @@ class BoundFft(BoundStep):
         return Report({"plan": plans}, (f"plan: {'; '.join(phrases)}",))
 
     def _batch(self, region: Box) -> Box:
-        """A region of the output, with one span for each axis of the input's values."""
+        """Return a region of the output, with one span for each axis of the input's values."""
         region = region[: len(region) - self.gives_pairs]
         if self._frames is None:
             return region

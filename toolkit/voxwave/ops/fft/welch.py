@@ -58,7 +58,7 @@ def _tables(size: int, window: str | None, device: int) -> tuple[Block, Block]:
 
 
 def power_sums(job: Transform, block: Block) -> tuple[Any, Any]:
-    """The sums as (outer, bins, inner), and the frames used as (outer, 1, inner)."""
+    """Return the sums as (outer, bins, inner), and the frames used as (outer, 1, inner)."""
     assert job.framing
     cupy = load_cupy()
     device = block.device.id
@@ -79,7 +79,8 @@ def power_sums(job: Transform, block: Block) -> tuple[Any, Any]:
         numbers,
     )
     launch(device, block, parts, *_tables(size, job.window, device))
-    statistic(parts, "sum", False, total := cupy.empty((outer * inner, size + 1), np.float64))
+    total = cupy.empty((outer * inner, size + 1), np.float64)
+    statistic(parts, "sum", False, total)
     sums = total.reshape(outer, inner, -1).transpose(0, 2, 1)
     folded = sums[:, : size // 2 + 1] + sums[:, size : size // 2 - 1 : -1]
     folded[:, 0] = 2 * sums[:, 0]

@@ -44,7 +44,7 @@ class BoundConvolve(BoundStep):
         weights: Any,
         mode: str,
         cval: float,
-        notes: dict[str, str],
+        known_warnings: dict[str, str],
         band: str | None,
     ) -> None:
         """``weights`` has an odd length on each of ``axes``."""
@@ -56,7 +56,7 @@ class BoundConvolve(BoundStep):
         self.on_host = not gpu_can_hold(source.dtype)
         self._mode = mode
         self._cval = cval
-        self._notes = notes
+        self._known_warnings = known_warnings
         self.picture = "response" if band else "plain"
         for own, axis in enumerate(axes):
             if source.size and weights.shape[own] > source.shape[axis]:
@@ -111,17 +111,16 @@ class BoundConvolve(BoundStep):
             self._correlate(block, starts, self._cval, out)
             return out
         for source, target, cval in (block.real, out.real, self._cval), (block.imag, out.imag, 0):
-            self._correlate(
-                xp.ascontiguousarray(source), starts, cval, part := xp.empty(out.shape, self._real)
-            )
+            part = xp.empty(out.shape, self._real)
+            self._correlate(xp.ascontiguousarray(source), starts, cval, part)
             target[...] = part
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[NOT_FINITE]:
             overflow = overflow_warning(counts, self._real) if math.isfinite(self._cval) else {}
-            return self._notes | overflow
-        return self._notes | {
+            return self._known_warnings | overflow
+        return self._known_warnings | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, which "
             f"spreads as far as the kernel reaches; interp --nan fill fills them in"
         }
@@ -159,13 +158,8 @@ class BoundConvolve(BoundStep):
                 else:
                     _sum_taps(tile, self._weights.astype(self._real), out[index_of(box)])
 
-        in_parallel(
-            run,
-            tiles(
-                whole(out.shape),
-                out.shape if on_gpu(block) else self._halo.tile_shape(out.shape, _CPU_TILE),
-            ),
-        )
+        tile_shape = out.shape if on_gpu(block) else self._halo.tile_shape(out.shape, _CPU_TILE)
+        in_parallel(run, tiles(whole(out.shape), tile_shape))
 
 
 def _sum_taps(tile: Any, weights: Any, out: Any) -> None:

@@ -29,7 +29,7 @@ class Spectra:
         self._on_host = lru_cache(maxsize=4)(self._host_spectrum)
 
     def correlate(self, tile: Block, has_halo: bool = True) -> Block:
-        """A transform would spread a NaN over the tile; this keeps it to the kernel's reach."""
+        """Return the correlation, with each NaN kept to the kernel's reach."""
         xp = array_module(tile)
         product = partial(self._product, has_halo=has_halo)
         result = product(tile, "weights")
@@ -75,9 +75,9 @@ class Spectra:
                 tile, tuple(_fast_length(tile.shape[a]) for a in self._axes), self._axes
             )
             return result[tuple(map(slice, halos, tile.shape))]
-        # A long line is cut into segments that overlap by the halo.
         (axis,) = self._axes
         halo = max(halos)
+        # A long line is cut into segments that overlap by the halo.
         size = min(
             _fast_length(tile.shape[axis]), max(1 << (6 * halo).bit_length(), _SHORTEST_SEGMENT)
         )

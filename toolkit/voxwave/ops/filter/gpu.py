@@ -41,7 +41,7 @@ def segments_kernel(source: DType, is_strided: bool) -> Kernel:
 
 
 def copy(source: Block, out: Block) -> None:
-    """CuPy takes twice as long over a source with strides."""
+    """Copy into ``out``. CuPy takes twice as long over a source with strides."""
     Compiled(Term("array", out.dtype, (), 0)).evaluate(
         [source.astype(out.dtype, copy=False)], out, False
     )
@@ -58,7 +58,7 @@ class Kernels:
         self._tables = lru_cache(maxsize=4)(self._uploaded)
 
     def directly(self, tile: Block, out: Block) -> None:
-        """``tile`` has the halo of ``out``."""
+        """Sum the taps into ``out``. ``tile`` includes its halo."""
         places = np.argwhere(self._weights)
         strides = np.array(tile.strides) // tile.itemsize
         room = max(ceil_div(len(places), 16) * 16, 16)

@@ -41,7 +41,7 @@ class BoundInterp(BoundStep):
     resampling: Resampling
     rule: Rule
     fills_gaps: bool
-    notes: dict[str, str]
+    known_warnings: dict[str, str]
     #: On the scale of the knots.
     max_gap: float | None = None
     #: None leaves the counting to the kernel, for queries that are on the GPU.
@@ -165,7 +165,7 @@ class BoundInterp(BoundStep):
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        warnings = dict(self.notes)
+        warnings = dict(self.known_warnings)
         if count := self._outside or counts["outside"]:
             warnings["outside"] = self._lie_outside(count) + (
                 GIVE_NAN.replace("NaN", "0") if self.output.dtype.kind in "biu" else GIVE_NAN
@@ -208,7 +208,7 @@ class BoundInterp(BoundStep):
     def _evaluate(
         self, x: Block, y: Block, valid: Block | None, queries: Block, rule: Rule, out: Block
     ) -> int:
-        """Fill ``out``. Gives the number of queries outside, if the kernel is to count them."""
+        """Fill ``out``. Return the number of queries outside, if the kernel is to count them."""
         xp = array_module(y)
         target = out
         series = Series(x, y, is_indexed=self._knots.values is None)
@@ -225,7 +225,7 @@ class BoundInterp(BoundStep):
         return outside
 
     def _flat(self, region: Box) -> range:
-        """The queries of a region."""
+        """Return the queries of a region."""
         spans = region[self.axis : self.axis + 1] if self._after > self.axis else [range(1)]
         each = math.prod(self._queries.shape[1:])
         return range(spans[0].start * each, spans[0].stop * each)
@@ -235,7 +235,7 @@ class BoundInterp(BoundStep):
 
 
 def _in_gaps(x: Block, valid: Block | None, queries: Block, longest: float) -> Block:
-    """Which results lie between valid samples further apart, as (outer, queries, inner)."""
+    """Mark the results between valid samples too far apart, as (outer, queries, inner)."""
     xp = array_module(x)
     valid = xp.ones((1, len(x), 1), bool) if valid is None else valid
     own = _without_gaps(Series(x, xp.empty(valid.shape, np.float32)), valid)

@@ -22,7 +22,7 @@ def scratch_bytes(results: int, samples: int, rule: Rule) -> int:
 
 
 def evaluate(series: Series, queries: Any, rule: Rule, out: Any, is_alone: bool) -> None:
-    """``is_alone`` says that the whole input, not just this block, is one series."""
+    """Fill ``out``. ``is_alone`` says that the whole input, not just this block, is one series."""
     x = series.x
     y = series.y
     is_plain = is_alone and series.ranks is None and x.dtype == queries.dtype == np.float64
@@ -42,7 +42,7 @@ def evaluate(series: Series, queries: Any, rule: Rule, out: Any, is_alone: bool)
 
 
 def _one_line(x: Any, y: Any, queries: Any, rule: Rule, out: Any) -> None:
-    """NumPy's own loop does in one pass what takes a tile ten."""
+    """Interpolate with NumPy's own loop, which does in one pass what takes a tile ten."""
     fill = None if rule.beyond == "clamp" else rule.fill.real
     y = y.astype(np.float64, copy=False)
     # It works out every slope first, unless there are fewer queries than knots.

@@ -110,7 +110,7 @@ def ascends(x: Block) -> bool:
 
 
 def evaluate(series: Series, queries: Block, rule: Rule, out: Block, counts_outside: bool) -> int:
-    """Fill ``out``. Gives the number of queries outside if asked, and waits for the GPU then."""
+    """Fill ``out``. If asked, wait for the GPU and return the number of queries outside."""
     x = series.x
     y = series.y
     knots = len(series.x)

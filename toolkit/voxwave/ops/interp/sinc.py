@@ -71,7 +71,7 @@ class BoundSinc(BoundStep):
         axis: int,
         resampling: Resampling,
         step: Fraction,
-        notes: dict[str, str],
+        known_warnings: dict[str, str],
     ) -> None:
         """``step`` is in samples."""
         self.source = source
@@ -79,7 +79,7 @@ class BoundSinc(BoundStep):
         self.axis = axis
         self.resampling = resampling
         self._step = step
-        self._notes = notes
+        self._known_warnings = known_warnings
         self.on_host = not gpu_can_hold(source.dtype)
         self._width = kaiser_shape(_TRANSITION, _DECIBELS)[0] * max(float(step), 1)
         self._radius = math.ceil(self._width)
@@ -157,8 +157,8 @@ class BoundSinc(BoundStep):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[NOT_FINITE]:
-            return self._notes
-        return self._notes | {
+            return self._known_warnings
+        return self._known_warnings | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, which "
             f"reaches {self._radius} samples each way; first fill them in with interp --nan fill"
         }
@@ -168,14 +168,14 @@ class BoundSinc(BoundStep):
         return self.source.shape[self.axis]
 
     def _reach(self, span: range) -> range:
-        """It may overhang the axis, which is mirrored."""
+        """Return the samples that the outputs weigh. They may overhang the mirrored axis."""
         return range(
             math.floor(span.start * self._step) - self._radius + 1,
             math.floor((span.stop - 1) * self._step) + self._radius + 1,
         )
 
     def _make_weights(self, phase: int, count: int) -> tuple[Any, Any]:
-        """For each of so many outputs: its first sample in their reach, and its weights."""
+        """Return each output's first sample within the outputs' reach, and its weights."""
         p, q = self._step.as_integer_ratio()
         exact = (
             phase * p % q
@@ -247,8 +247,9 @@ class BoundSinc(BoundStep):
         for first in range(0, count, group):
             own = slice(first, first + group)
             places = firsts[own, None] - firsts[first] + np.arange(taps)
+            matrix = np.zeros((len(places), places[-1, -1] + 1), self._real)
             np.put_along_axis(
-                matrix := np.zeros((len(places), places[-1, -1] + 1), self._real),
+                matrix,
                 places,
                 weights[own],
                 1,

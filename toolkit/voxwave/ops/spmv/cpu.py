@@ -52,7 +52,7 @@ def _scaled(values: Any, factor: complex) -> Any:
 
 
 def _as_scipy(part: Csr) -> Any:
-    """The constructor would copy each array, as a small view of a large one."""
+    """Wrap the arrays for SciPy, whose constructor would copy small views of large arrays."""
     matrix = csr_array(part.shape, dtype=part.values.dtype)
     common = np.promote_types(part.offsets.dtype, part.columns.dtype)
     matrix.indptr, matrix.indices = (a.astype(common, copy=False) for a in part[:2])

@@ -87,12 +87,15 @@ class Multiplier:
         pointers = (0 if y is None else y.data.ptr, out.data.ptr)
         alignment = 16 | width * dtype.itemsize | x.data.ptr | pointers[0] | pointers[1]
         together = (alignment & -alignment) // dtype.itemsize if width > 1 else 1
-        spread, product, joins, parts_size = self._kept.get(
-            key := (dtype, width, together)
-        ) or self._kept.setdefault(key, self._make_launches(*key))
+        key = (dtype, width, together)
+        if key not in self._kept:
+            self._kept[key] = self._make_launches(*key)
+        spread, product, joins, parts_size = self._kept[key]
         if spread:  # first, so that the GPU starts early
-            x, given = load_cupy().empty(spread[1], dtype), x
-            spread[0](self._device, given, x)
+            launch, count = spread
+            given = x
+            x = load_cupy().empty(count, dtype)
+            launch(self._device, given, x)
         parts = load_cupy().cuda.alloc(parts_size) if joins else None
         packed = struct.pack("4Q", *pointers, parts.ptr if parts else 0, width)
         result = by_value(packed, _factors(alpha, beta, dtype))
@@ -102,11 +105,16 @@ class Multiplier:
 
     def _make_launches(self, dtype: DType, width: int, together: int) -> _Launches:
         matrix = self._matrix
-        rows = np.int64(self._matrix.shape[0])
+        rows = np.int64(matrix.shape[0])
         tiles, columns, pages, stripes = self._form(dtype if width == 1 else None)
         arrays = (tiles.edges, matrix.offsets, columns, matrix.values)
         if width == 1:
-            coding = "striped" if stripes else "plain" if pages is None else "paged"
+            if stripes:
+                coding = "striped"
+            elif pages is None:
+                coding = "plain"
+            else:
+                coding = "paged"
             flags = {"PAGED": int(coding == "paged"), "STRIPED": int(coding == "striped")}
             layout = VECTOR_LAYOUTS[coding][dtype.itemsize] | flags
             threads = tiles.number * layout["THREADS"]
@@ -120,7 +128,12 @@ class Multiplier:
         joins = None
         if count := len(tiles.joins):
             # A whole warp for each value pays only where some row is split very often.
-            lanes = 32 if tiles.most_parts > 256 * min(width, 8) else 4 if width == 1 else 1
+            if tiles.most_parts > 256 * min(width, 8):
+                lanes = 32
+            elif width == 1:
+                lanes = 4
+            else:
+                lanes = 1
             threads = count * width * lanes
             joins = self._launch(
                 "joins", dtype, {"LANES": lanes}, threads, tiles.joins, np.int64(count)

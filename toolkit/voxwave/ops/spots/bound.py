@@ -33,7 +33,7 @@ class BoundSpots(Reduction[list[Found]]):
     sign: int
     #: The least distance between spots, in samples on each searched axis.
     apart: Any | None
-    notes: dict[str, str]
+    known_warnings: dict[str, str]
     labels: LabelImage | None = None
     #: The noise of each image at each scale, once a survey has found it.
     surveyed: Any | None = None
@@ -139,8 +139,8 @@ class BoundSpots(Reduction[list[Found]]):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[NOT_FINITE]:
-            return self.notes
-        return self.notes | {
+            return self.known_warnings
+        return self.known_warnings | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples were missing (NaN or "
             "Inf), and no spot is found within 4 sigma of one; smooth --nan fill fills them"
         }

@@ -43,7 +43,7 @@ def find_spots(site: Site, field: Field) -> Any:
 
 
 def _peaks(field: Field, box: Box) -> Any:
-    """Their flat indices in the response."""
+    """Return the peaks' flat indices in the response."""
     shape = field.response.shape
     real = field.response.dtype.type
     response = field.response.reshape(-1)
@@ -125,7 +125,7 @@ def _spots(site: Site, field: Field, index: Any) -> Any:
 
 
 def _note_plateaus(site: Site, sign: int, spots: Any, places: Any, steps: Any) -> None:
-    """``steps`` holds how much each of the six neighbours differs in intensity."""
+    """Mark the spots on plateaus. ``steps`` is how much each neighbour differs in intensity."""
     own = spots["intensity"]
     rough = ROUGHNESS * spots["response"]
     for kind, tolerance, bounds, widths in (
@@ -147,7 +147,7 @@ def _note_plateaus(site: Site, sign: int, spots: Any, places: Any, steps: Any) -
 
 
 def _row_peaks(field: Field, box: Box) -> Any:
-    """The indices of the samples over the threshold that no neighbour along x exceeds."""
+    """Return the indices of the samples over the threshold that no neighbour along x exceeds."""
     part = field.response[index_of(box)]
     shape = field.response.shape
     with np.errstate(over="ignore"):

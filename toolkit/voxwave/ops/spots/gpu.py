@@ -37,7 +37,7 @@ def noise_kernel(real: DType, pixels: DType, slots: int) -> Kernel:
 
 @cache
 def spot_kernel(name: str, real: DType, pixels: DType) -> Kernel:
-    """peaks or surroundings."""
+    """Return the kernel of peaks.cu or of surroundings.cu."""
     types = {"REAL": c_type(real), "INPUT": c_type(pixels)}
     sizes = {"THREADS": _PEAK_THREADS, "DEPTH": _DEPTH, "GRAIN_REACH": GRAIN_REACH}
     return Kernel.of(__file__, name, **types, **sizes)
@@ -65,7 +65,7 @@ def tiles(response: Block, pixels: Block, lattice: noise.Lattice, sign: int) -> 
 
 @lru_cache(maxsize=16)
 def _entries(lattice: noise.Lattice, shape: tuple[int, ...], device: int) -> Block:
-    """The lattice as noise.cu reads it."""
+    """Return the lattice as noise.cu reads it."""
     index = np.ravel_multi_index(np.ix_(*lattice.positions), shape).ravel()
     uploaded = load_cupy().asarray(np.where(lattice.tiles < 0, -1, index[lattice.tiles]), np.int64)
     load_cupy().cuda.get_current_stream().synchronize()  # the next call may use another

@@ -19,7 +19,7 @@ def copy_extended(
 
 
 def _runs(span: range, length: int, mode: str) -> list[tuple[slice, slice | None]]:
-    """The runs before, inside and after the axis: where each goes, and where it comes from."""
+    """Return where the runs before, inside and after the axis go, and where they come from."""
     before = max(-span.start, 0)
     after = max(span.stop - length, 0)
     runs: list[tuple[slice, slice | None]] = [

@@ -47,14 +47,14 @@ class Halo:
         return tuple(self._reach(axis, span).pieces for axis, span in enumerate(region))
 
     def starts(self, region: Box) -> Shape:
-        """Where the region lies in its block."""
+        """Return where the region lies in its block."""
         return tuple(self._reach(axis, span).offset for axis, span in enumerate(region))
 
     def grown(self, shape: Shape) -> Shape:
         return tuple(map(sum, zip(shape, self.before, self.after, strict=True)))
 
     def tile(self, block: Block, starts: Shape, box: Box, fill: float, dtype: DType) -> Block:
-        """A box of the region, counted from its start, with its halo."""
+        """Return a box of the region, counted from its start, with its halo."""
         xp = array_module(block)
         sides = zip(starts, box, self.before, self.after, strict=True)
         spans = [
@@ -69,7 +69,7 @@ class Halo:
         return tile
 
     def tile_shape(self, shape: Shape, samples: int) -> Shape:
-        """Of about so many samples, unless it would then be mostly halo."""
+        """Return a shape of about so many samples, unless it would then be mostly halo."""
         tile = list(shape)
         while math.prod(tile) > samples:
             sides = zip(tile, self.before, self.after, strict=True)

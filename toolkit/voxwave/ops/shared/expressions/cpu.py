@@ -30,7 +30,7 @@ def _values_held(term: Term) -> int:
 
 
 def evaluate(term: Term, arrays: Sequence[Any], out: Any, counts: bool) -> int:
-    """The arrays have the axes of ``out``. Gives how many finite values became NaN or Inf."""
+    """Fill ``out``, whose axes the arrays have. Return how many finite values became NaN or Inf."""
     arrays = [np.atleast_1d(one) for one in arrays]
     out = np.atleast_1d(out)
     given = len(arrays)
@@ -51,7 +51,8 @@ def evaluate(term: Term, arrays: Sequence[Any], out: Any, counts: bool) -> int:
             for one in arrays
         ]
         with np.errstate(all="call", under="ignore", call=lambda *fault: faults.append(fault)):
-            result = spare[threading.get_ident()].value(term, tiles, 0, target := out[index])
+            target = out[index]
+            result = spare[threading.get_ident()].value(term, tiles, 0, target)
             if result is not target:
                 target[...] = result
         if not counts or not (faults or is_tainted):
@@ -65,26 +66,28 @@ def evaluate(term: Term, arrays: Sequence[Any], out: Any, counts: bool) -> int:
 
 
 def _hoisted(term: Term, arrays: list[Any], most: int) -> Term:
-    """Parts that use only small arrays are worked out once, and added to the arrays."""
+    """Work out once the parts that use only small arrays, and append them to ``arrays``."""
     shapes = [arrays[one.value].shape for one in term.parts() if one.function == "array"]
     if not term.arguments or not shapes:
         return term
-    if math.prod(shape := np.broadcast_shapes(*shapes)) > most:
+    shape = np.broadcast_shapes(*shapes)
+    if math.prod(shape) > most:
         return term._replace(arguments=tuple(_hoisted(one, arrays, most) for one in term.arguments))
     own = [one[tuple(slice(n) for n in shape)] for one in arrays]
-    evaluate(term, own, values := np.empty(shape, term.dtype), False)
+    values = np.empty(shape, term.dtype)
+    evaluate(term, own, values, False)
     arrays.append(values)
     return Term("array", term.dtype, (), len(arrays) - 1)
 
 
 class _Buffers(dict[tuple[int, DType], Any]):
-    """Reused from tile to tile, since fresh memory takes longer than the arithmetic."""
+    """Arrays reused from tile to tile, since fresh memory takes longer than the arithmetic."""
 
     def __missing__(self, key: tuple[int, DType]) -> Any:
         return self.setdefault(key, np.empty(_TILE, key[1]))
 
     def value(self, term: Term, tiles: Sequence[Any], slot: int = 0, out: Any = None) -> Any:
-        """It may lie in the buffer of this slot, and leaves those of lower ones as they are."""
+        """Return the term's value, perhaps in this slot's buffer. Lower slots stay as they are."""
         if not term.arguments:
             return tiles[term.value] if term.function == "array" else term.value
         values = [self.value(one, tiles, at) for at, one in enumerate(term.arguments, slot)]

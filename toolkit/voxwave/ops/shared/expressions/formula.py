@@ -23,7 +23,7 @@ class Formula(BoundStep):
     term: Term
     sides: Sequence[Side]
     output: Description
-    doubts: dict[str, str]
+    known_warnings: dict[str, str]
 
     def __post_init__(self) -> None:
         parts = list(self.term.parts())
@@ -63,8 +63,8 @@ class Formula(BoundStep):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[_SPOILED]:
-            return self.doubts
-        return self.doubts | {
+            return self.known_warnings
+        return self.known_warnings | {
             _SPOILED: f"{counts[_SPOILED]} finite values became NaN or Inf, as by a division by "
             "0; where(b != 0, a / b, 0) gives them another"
         }

@@ -28,7 +28,7 @@ class Compiled:
         self._numbers += bytes(16 - len(self._numbers) % 16)
 
     def evaluate(self, arrays: Sequence[Block], out: Block, counts: bool) -> int:
-        """As on the CPU."""
+        """Fill ``out``, and return how many finite values became NaN or Inf."""
         axes = merged_axes(out.shape, *arrays)
         width = _width(axes, arrays, out)
         rows = 4 if width * max(one.itemsize for one in (*arrays, out)) > 8 else 8
@@ -63,7 +63,10 @@ class Compiled:
         rows: int,
         is_huge: bool,
     ) -> Kernel:
-        """For each array: its type, and whether it changes along the last and the first axis."""
+        """Return the kernel for these kinds of arrays.
+
+        A kind is the array's type, and whether it changes along the last and the first axis.
+        """
         listed = (
             f"F({n}, {_c_type(dtype)}, {int(last)}, {int(first)})"
             for n, (dtype, last, first) in enumerate(kinds)
@@ -108,7 +111,7 @@ def _c_type(dtype: DType) -> str:
 
 
 def _width(axes: list[tuple[int, ...]], arrays: Sequence[Block], out: Block) -> int:
-    """How many neighbours along the last axis one instruction loads."""
+    """Return how many neighbours along the last axis one instruction loads."""
     moving = [(n, one) for n, one in enumerate(arrays, 1) if axes[0][n]]
     if any(axes[0][n] != 1 for n, _ in moving):
         return 1

@@ -16,7 +16,7 @@ _TILE = 2**18
 
 
 def transform(job: Transform, block: Any, has_pairs: bool) -> Any:
-    """The transform's values, scaled and in their order, with any strides."""
+    """Return the transform's values, scaled and in their order, with any strides."""
     with np.errstate(all="ignore"):
         values = as_values(block, has_pairs, job.real)
         # The bins of frames lie one axis further on.
@@ -59,7 +59,7 @@ def _one_axis(values: Any, one: AxisTransform, axis: int, is_inverse: bool, is_o
 
 
 def store(job: Transform, values: Any, out: Any) -> bool:
-    """Fill ``out`` with what is wanted of the values. True if one overflows its float16."""
+    """Fill ``out`` with what is wanted of the values. Return whether one overflows float16."""
 
     def store_tile(box: Box) -> bool:
         index = index_of(box)

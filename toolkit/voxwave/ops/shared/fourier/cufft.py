@@ -29,7 +29,10 @@ _plans = _Plans()
 
 
 def execute(one: Pass, kind: str, source: Block, target: Block) -> None:
-    """Without scaling. ``kind`` is C2C; or if not strided R2C, or C2R, which spoils its input."""
+    """Transform without scaling.
+
+    ``kind`` is C2C. Lines that are not strided may also take R2C, or C2R, which spoils its input.
+    """
     cufft = import_module("cupy.cuda.cufft")
     complex_type = np.result_type(one.real, np.complex64)
     types = [complex_type if letter == "C" else one.real for letter in kind[::2]]

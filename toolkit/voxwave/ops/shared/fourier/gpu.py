@@ -39,12 +39,12 @@ class Program:
 
     @cached_property
     def first_in_result(self) -> int:
-        """From this move on, the data can stay in the result's own memory."""
+        """Return the first move from which the data can stay in the result's own memory."""
         return max(n for n, move in enumerate(self.moves) if not n or not move.in_place)
 
     @cached_property
     def _only(self) -> Launch | None:
-        """The one launch of a program that needs nothing else."""
+        """Return the one launch of a program that needs nothing else."""
         action = self.moves[0].action
         is_more = self.job.detrends or self.job.storage.char == "e"
         return (
@@ -52,7 +52,7 @@ class Program:
         )
 
     def run(self, block: Block, out: Block) -> bool:
-        """Fill ``out``. True if a value overflows its float16, which takes waiting for the GPU."""
+        """Fill ``out``. Return whether a value overflows float16, which waits for the GPU."""
         if self._only and block.data.ptr % 16 == out.data.ptr % 16 == 0:
             self._only(self.device, block, out, None, None)
             return False
@@ -103,7 +103,7 @@ def plan(job: Transform, shape: Shape, dtype: DType, has_pairs: bool, device: in
 
 
 def run_unfused(job: Transform, block: Block, has_pairs: bool, out: Block) -> bool:
-    """With the tapered frames in an array of their own."""
+    """Transform like ``Program.run``, but with the tapered frames in an array of their own."""
     values = as_values(
         widen_bfloat16(block) if block.dtype.name == "bfloat16" else block, has_pairs, job.real
     )
@@ -138,7 +138,7 @@ def _part_by_part(whole: Pass, stages: Plan, shared_memory: int) -> list[Move]:
 
 
 def _around_cufft(one: Pass) -> list[Move]:
-    """With a copy before it and after it, each only if there is something to fuse."""
+    """Return the call of cuFFT, with a copy before or after it if there is something to fuse."""
 
     def copy(part: Pass) -> Move:
         return Move(launches.copy_launch(part, False), part.result_bytes, False)
@@ -167,7 +167,7 @@ def _around_cufft(one: Pass) -> list[Move]:
 
 
 def _means(job: Transform, block: Block, has_pairs: bool) -> Block:
-    """For each line of the first pass, the mean of its transform's samples, as complex128."""
+    """Return each transform's mean, for each line of the first pass, as complex128."""
     cupy = load_cupy()
     first = job.axes[0].axis
     if block.dtype.name == "bfloat16":

@@ -19,7 +19,7 @@ _COPIES_A_THREAD = 4
 
 
 def tile_launch(one: Pass, plan: Plan, shared_memory: int) -> Launch | None:
-    """All stages in one kernel, if a line fits in shared memory."""
+    """Return one launch for all stages, if a line fits in shared memory."""
     if not plan or one.length > tiling.LONGEST_IN_TILE:
         return None
     stages = tiling.packed_plan(one, plan) or plan
@@ -32,7 +32,10 @@ def tile_launch(one: Pass, plan: Plan, shared_memory: int) -> Launch | None:
 
 
 def part_launch(one: Pass, stages: Plan, span: int, conjugates: bool) -> Launch:
-    """Some stages of a longer line. ``span`` is the product of the radices before them."""
+    """Return the launch for some stages of a longer line.
+
+    ``span`` is the product of the radices before them.
+    """
     radix = math.prod(stages)
     chosen = tiling.part_tiling(one, stages, span)
     own = {"LENGTH": radix, "RESULTS": radix, "PACKED": 0, "PART": 1, "TURNED": int(span > 1)}
@@ -75,7 +78,7 @@ def _launch(
 
 @lru_cache(maxsize=32)
 def _twiddles(stages: Plan, length: int, real: DType) -> str:
-    """As source text, so that they live and die with the kernel. tile.cu gives their order."""
+    """Return the twiddles in tile.cu's order, as source text that lives as long as the kernel."""
     roots = []
     span = stages[0]
     for radix in stages[1:]:

@@ -86,7 +86,7 @@ class Pass:
         return is_same_type and inlet.present == outlet.results and not inlet.hop
 
     def into_work(self, is_complex: bool = True, count: int | None = None) -> "Pass":
-        """The same, but into a work array, of whole complex lines unless told otherwise."""
+        """Return this pass with a work array as its target, by default of whole complex lines."""
         return replace(
             self, outlet=Outlet(self.real, is_complex, count or self.length, not is_complex)
         )
@@ -120,7 +120,7 @@ class Pass:
         }
 
     def geometry(self, conjugates: bool, radix: int = 1, span: int = 1) -> Any:
-        """The kernels' ``Geometry``. An inverse is a forward transform between two conjugations."""
+        """Return the kernels' ``Geometry``. An inverse runs forward, between two conjugations."""
         inlet = self.inlet
         sign = -1 if conjugates else 1
         sizes: tuple[int, ...] = (
@@ -139,7 +139,7 @@ class Pass:
 def make_passes(
     job: Transform, shape: Shape, part: DType, is_complex: bool
 ) -> list[tuple[AxisTransform, Pass]]:
-    """For an array of values of this shape."""
+    """Return a pass for each transformed axis of an array of values of this shape."""
     lengths = list(shape)
     # Decibels or a phase may fit in float16 where the values that they come from do not.
     between = job.storage if job.spectrum == "complex" else job.real

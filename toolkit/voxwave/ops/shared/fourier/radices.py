@@ -74,7 +74,10 @@ def requested_plan(wish: int | Plan, length: int, name: str) -> Plan:
 
 @cache
 def fewest_stages(length: int) -> Plan | None:
-    """And of those, the most alike in size, largest first. None for a prime factor over 13."""
+    """Return the shortest plan with the most even radices, largest first.
+
+    A length with a prime factor over 13 has none.
+    """
     if length == 1:
         return ()
     rests = ((r, fewest_stages(length // r)) for r in range(2, LARGEST_RADIX + 1) if not length % r)

@@ -30,7 +30,7 @@ def check_window(name: Any) -> None:
 
 
 def window_values(name: str | None, length: int) -> Any:
-    """Periodic, in float64."""
+    """Return the periodic window, in float64."""
     if name is None or length < 2:
         return np.ones(length)
     if name.startswith("kaiser"):
@@ -41,7 +41,7 @@ def window_values(name: str | None, length: int) -> Any:
 
 
 def as_frames(values: Block, axis: int, frame: int, hop: int) -> Block:
-    """A view in which the axis has become (frames, samples)."""
+    """Return a view in which the axis has become (frames, samples)."""
     count = (values.shape[axis] - frame) // hop + 1
     stride = values.strides[axis]
     shape = spliced(values.shape, axis, (count, frame))

@@ -24,8 +24,9 @@ _RESIDENT_THREADS = 1024
 _REGISTERS = 2**16
 # The narrowest piece of a row that device memory serves without waste.
 _SECTOR_BYTES = 32
-# A part of a longer line has so many values at most, and a tile takes so much of each row.
+# A part of a longer line has so many values at most.
 _LONGEST_PART = 512
+# The tile of such a part takes so much of each row.
 _PART_ROW_BYTES = 128
 
 
@@ -47,7 +48,7 @@ def has_kernel(length: int) -> bool:
 
 
 def auto_plan(one: AxisTransform, job: Transform, gpu: Gpu) -> Plan | None:
-    """None leaves the axis to cuFFT."""
+    """Return the stages for an axis, or None to leave it to cuFFT."""
     if not has_kernel(one.length):
         return None
     line_bytes = one.length * 2 * job.real.itemsize
@@ -61,7 +62,7 @@ def auto_plan(one: AxisTransform, job: Transform, gpu: Gpu) -> Plan | None:
 
 
 def packed_plan(one: Pass, plan: Plan) -> Plan | None:
-    """The other stages, if the one next to a real signal's spectrum has radix 2.
+    """Return the other stages, if the one next to a real signal's spectrum has radix 2.
 
     They then work on the even and the odd samples together, as one complex line of half the length.
     """
@@ -71,7 +72,7 @@ def packed_plan(one: Pass, plan: Plan) -> Plan | None:
 
 
 def choose_tiling(one: Pass, stages: Plan, is_packed: bool, shared_memory: int) -> Tiling | None:
-    """None if not even one line fits in shared memory."""
+    """Return the tiling, or None if not even one line fits in shared memory."""
     size = math.prod(stages)
     largest = max(stages)
     line_bytes = size * 2 * one.real.itemsize
@@ -100,7 +101,7 @@ def choose_tiling(one: Pass, stages: Plan, is_packed: bool, shared_memory: int) 
 
 
 def parts_of_plan(one: Pass, plan: Plan, shared_memory: int) -> list[Plan]:
-    """For a line too long for one tile: the fewest runs of stages that fit, as alike as can be."""
+    """Cut the plan of a line too long for a tile into the fewest, most even parts that fit."""
 
     def runs(limit: int) -> list[Plan]:
         found: list[Plan] = [()]
@@ -134,7 +135,7 @@ def _workers(stages: Plan, most: int) -> int:
 
 
 def _with_few_registers(one: Pass, stages: Plan, tiling: Tiling) -> Tiling:
-    """Left alone, the compiler takes so many that few loads are in flight."""
+    """Cap the registers, or the compiler takes so many that few loads are in flight."""
     values = max(-(-math.prod(stages) // radix // tiling.workers) * radix for radix in stages)
     for_addresses = 40 if tiling.across or one.inlet.is_half else 28
     registers = 2 * values * one.real.itemsize // 4 + for_addresses
@@ -143,7 +144,7 @@ def _with_few_registers(one: Pass, stages: Plan, tiling: Tiling) -> Tiling:
 
 
 def pitch(one: Pass, stages: Plan, tiling: Tiling) -> int:
-    """The slots that a line takes in shared memory, with those that keep banks apart."""
+    """Return the slots that a line takes in shared memory, with those that keep banks apart."""
     slots = max(
         math.prod(stages), one.length // 2 + 1 if one.inlet.is_half and tiling.stages_in else 0
     )

@@ -69,7 +69,7 @@ class Transform:
 
 
 def roots_of_unity(numerators: Any, length: int) -> Any:
-    """exp(−2πi k / length), correctly rounded but for rare ties, and exact on the axes."""
+    """Return exp(−2πi k / length), correctly rounded but for rare ties, and exact on the axes."""
     quarters, rest = np.divmod(4 * np.asarray(numerators) + length // 2, length)
     angle = (rest - length // 2) * (2 * np.arctan(np.longdouble(1)) / length)
     near = (np.cos(angle) - 1j * np.sin(angle)).astype(np.complex128)

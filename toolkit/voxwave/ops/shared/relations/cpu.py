@@ -20,7 +20,7 @@ _TILE = 2**20
 
 
 def relate(first: Any, second: Any, outcomes: int, out: Any, narrows: bool) -> None:
-    """Where the outcome is among ``outcomes``. With ``narrows``, ``out`` must be true there too."""
+    """Mark where the outcome is among ``outcomes``. With ``narrows``, ``out`` gains no mark."""
     if outcomes in (NEVER, ALWAYS):
         if outcomes == NEVER or not narrows:
             out[...] = outcomes == ALWAYS

@@ -26,7 +26,7 @@ OUTCOMES = {
 
 
 def in_own_type(outcomes: int, number: Any, dtype: DType) -> tuple[int, Any]:
-    """Outcomes and a value of ``dtype`` that select the same elements as the given ones.
+    """Return outcomes and a value of ``dtype`` that select the same elements as the given ones.
 
     No element lies between a number and its neighbour in the type, so the neighbour can stand in.
     """
@@ -49,13 +49,13 @@ def in_own_type(outcomes: int, number: Any, dtype: DType) -> tuple[int, Any]:
 
 
 def _exact(number: Any) -> Any:
-    """A Fraction, or an infinity."""
+    """Return the number as a Fraction, or an infinity as it is."""
     if isinstance(number, np.integer | np.bool_):
         return Fraction(int(number))
     return float(number) if abs(number) == math.inf else Fraction(*number.as_integer_ratio())
 
 
 def _long_double(ratio: Fraction) -> Any:
-    """Without overflow on the way, however long the two integers are."""
+    """Round the ratio without overflow on the way, however long its two integers are."""
     shift = 64 - (ratio.numerator.bit_length() - ratio.denominator.bit_length())
     return np.ldexp(np.longdouble(round(ratio * Fraction(2) ** shift)), -shift)

@@ -34,7 +34,7 @@ class BoundFilter(BoundStep):
     cval: float
     nan: str
     #: What was already worth a warning when the step was bound, by topic.
-    notes: dict[str, str]
+    known_warnings: dict[str, str]
 
     @property
     def counts_not_finite(self) -> bool:
@@ -54,7 +54,7 @@ class BoundFilter(BoundStep):
 
     @cached_property
     def _spread(self) -> int | None:
-        """For a weighted mean: how far along its first axis each sample surely weighs in."""
+        """Return how far along the first axis each sample surely weighs in, if this is a mean."""
         if not (self.stages and self.keeps_units and self.output.dtype.kind == "f"):
             return None
         if any((s.taps < 0).any() or s.taps[s.radius] < 1e-3 for s in self.stages):
@@ -97,7 +97,8 @@ class BoundFilter(BoundStep):
             # Beside its smooth, a Laplacian has a total and, under normalize, an edge term.
             extra = 0 if stage.curvature is None else 1 + (stage.mode == "normalize")
             made = (extra + (stage is not self.stages[-1])) * math.prod(shape) * size
-            carried, peak = made, max(peak, carried + made)
+            peak = max(peak, carried + made)
+            carried = made
             if stage.radius > by_fft.LONGEST_DIRECT:
                 lines = math.prod(shape) // outputs
                 tiles = max(tiles, by_fft.scratch_bytes(lines, outputs, stage.radius, gpu))
@@ -144,7 +145,7 @@ class BoundFilter(BoundStep):
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        warnings = dict(self.notes)
+        warnings = dict(self.known_warnings)
         if math.isfinite(self.cval):
             warnings |= overflow_warning(counts, self.real)
         if count := counts[NOT_FINITE]:
@@ -160,7 +161,7 @@ class BoundFilter(BoundStep):
         return warnings
 
     def _held(self, region: Box) -> Box:
-        """The region, moved so that ``index_of(box, held)`` finds a box of it in the block."""
+        """Return the region, moved so that ``index_of(box, held)`` finds a box in the block."""
         held = list(region)
         for stage in self.stages:
             span = region[stage.axis]
@@ -218,7 +219,7 @@ def bind_stages(
     stages: list[Stage],
     cval: float,
     nan: str,
-    notes: dict[str, str],
+    known_warnings: dict[str, str],
 ) -> BoundFilter:
     """Wrap up the stages that a filter step worked out."""
     mode = stages[0].mode if stages else None
@@ -227,4 +228,4 @@ def bind_stages(
         nan = "propagate"  # integers have no missing values to work around
     real = np.empty(0, output_dtype).real.dtype
     output = replace(source, dtype=output_dtype)
-    return BoundFilter(source, output, tuple(stages), real, cval, nan, notes)
+    return BoundFilter(source, output, tuple(stages), real, cval, nan, known_warnings)

@@ -24,7 +24,7 @@ _BYTES_PER_SAMPLE = 96
 
 
 def _tiling(lines: int, outputs: int, radius: int, gpu: bool) -> tuple[int, int, int]:
-    """The lines and the outputs of a tile, and the length of its transform."""
+    """Return the lines and the outputs of a tile, and the length of its transform."""
     samples = _GPU_TILE_SAMPLES if gpu else _CPU_TILE_SAMPLES
     outputs = min(outputs, max(6 * radius, samples - 2 * radius))
     size = 2 ** math.ceil(math.log2(outputs + 2 * radius))
@@ -75,7 +75,7 @@ def correlate(source: Block, one: Pass, taps: Taps, fill: float, out: Block, add
 
 
 def _correlate_tile(tile: Block, spectrum: Block, signs: Block, size: int, width: int) -> Block:
-    """A transform spreads NaN and rounding noise along the whole line; this keeps both local."""
+    """Correlate a tile without spreading NaN or rounding noise along the whole line."""
     xp = array_module(tile)
 
     def by_fft(values: Block, weights: Block) -> Any:

@@ -23,14 +23,14 @@ from voxwave.ops.shared.separable.sweep import sweep
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
-_RING_SAMPLES = 2**18
+RING_SAMPLES = 2**18
 # An axis followed by at most this many samples is filtered along rows, with those as channels.
 _MOST_CHANNELS = 16
 # OpenCV rounds differently in the scalar tail of a row. Rows padded to whole vectors have no
 # tail, so a sample's bits do not depend on where the tile, or the block, was cut.
 _VECTOR = 16
 _ALIASING_WIDTH = 1024
-_TALLEST_PANEL = 2048
+TALLEST_PANEL = 2048
 # Images of these many pixels, OpenCV spreads over its own threads from version 5 on.
 _THREADED_PIXELS = range(2**20, 2**27) if cv2.getVersionMajor() >= 5 else range(0)
 # Beyond this radius, filtering the halo of both axes at once costs more than a second pass.
@@ -56,7 +56,7 @@ class _Term(NamedTuple):
 
 @contextmanager
 def _workspace(count: int, shape: Shape, dtype: DType) -> Iterator[Block]:
-    """Arrays for one tile. Fresh ones would cost more in page faults than filtering them does."""
+    """Lend arrays for one tile. Fresh ones would cost more in page faults than the filter does."""
     size = count * math.prod(shape) * dtype.itemsize
     try:
         memory = _spare_memory.pop()
@@ -91,10 +91,10 @@ def convolve(block: Block, passes: Sequence[Pass], out: Block) -> None:
 
 def scratch_bytes(padded_shape: Shape, real: DType, laplacian: bool) -> int:
     """Each core holds a tile, its result, a Laplacian's next term, and OpenCV's ring of rows."""
-    tiles = min(math.prod(padded_shape), _tile_samples() * 5 // 4 * cores())
-    rings = 2 * min(math.prod(padded_shape), _RING_SAMPLES * cores())
+    tiles = min(math.prod(padded_shape), tile_samples() * 5 // 4 * cores())
+    rings = 2 * min(math.prod(padded_shape), RING_SAMPLES * cores())
     # One core's ring is too small to hold against a tight budget; those of many are not.
-    return ((2 + laplacian) * tiles + max(rings - 2 * _RING_SAMPLES, 0)) * real.itemsize
+    return ((2 + laplacian) * tiles + max(rings - 2 * RING_SAMPLES, 0)) * real.itemsize
 
 
 def _can_fuse(down: Stage, across: Stage) -> bool:
@@ -166,7 +166,7 @@ def _sum_terms(
             out[index_of(box)] = kept
 
     def filter_view(box: Box, held: Box, halo: Box) -> None:
-        """Where the halo leaves the block, OpenCV's own border is the right one."""
+        """Filter a view of the block. Where the halo leaves it, OpenCV's own border is right."""
         images = (term.source[index_of(held)][0] for term in terms)
         with _workspace(count, shape_of(held), out.dtype) as buffers:
             if shape_of(held) == shape_of(box) and not add and out.strides[1] < 2**31:
@@ -210,7 +210,7 @@ def _sum_terms(
                 filter_copy(box, halo)
 
     def filter_panel(box: Box, is_threaded: bool = False) -> None:
-        """Straight into the result, as if there were no halo. The rim is then made again."""
+        """Filter straight into the result, as if there were no halo. The rim is then redone."""
         plane, rows, columns, channels = box
         wide = len(columns) // _VECTOR * _VECTOR
         wide -= 0 if is_threaded or _suits_opencv(wide, radii[0]) else _VECTOR
@@ -233,14 +233,14 @@ def _sum_terms(
     if is_direct and _is_threaded(out.shape, radii):
         for plane in tiles(whole(out.shape), (1, *out.shape[1:])):
             filter_panel(plane, is_threaded=True)
-    elif is_direct and (panel := _panel_shape(out.shape, tile, radii)):
+    elif is_direct and (panel := panel_shape(out.shape, tile, radii)):
         in_parallel(filter_panel, tiles(whole(out.shape), panel))
     else:
         in_parallel(filter_tile, tiles(whole(out.shape), tile))
 
 
 def _suits_opencv(width: int, radius_down: int) -> bool:
-    """Whole vectors; and in a tall ring, no rows that all compete for the same cache sets.
+    """Whether rows are whole vectors that, in a tall ring, do not compete for cache sets.
 
     With many cores, the copy that avoids those costs more than it saves.
     """
@@ -258,17 +258,17 @@ def _has_thin_rim(sides: Shape, radii: tuple[int, int]) -> bool:
     return all(0 < 32 * radius <= side for radius, side in zip(radii, sides, strict=True))
 
 
-def _tile_samples() -> int:
-    """Small tiles suit the caches, but with many cores the Python between them is the limit."""
+def tile_samples() -> int:
+    """Return a tile's size. Small ones suit the caches, but leave many cores waiting for Python."""
     return 170_000 * min(max(cores(), 2), 7)
 
 
 def _tile_shape(shape: Shape, radii: tuple[int, int]) -> Shape:
     _, rows, columns, channels = shape
-    samples = _tile_samples() // channels
+    samples = tile_samples() // channels
 
     # OpenCV keeps a kernel's height of rows in a ring, which should stay in the nearest caches.
-    widest = _RING_SAMPLES // ((2 * radii[0] + 1) * channels)
+    widest = RING_SAMPLES // ((2 * radii[0] + 1) * channels)
     if not radii[1]:
         widest = min(widest, samples // (rows + 2 * radii[0]))
     columns = _even(columns, max(widest, 256, 8 * radii[1]), _VECTOR)
@@ -279,10 +279,10 @@ def _tile_shape(shape: Shape, radii: tuple[int, int]) -> Shape:
     return planes if planes >= 4 else 1, rows, columns, channels
 
 
-def _panel_shape(shape: Shape, tile: Shape, radii: tuple[int, int]) -> Shape | None:
-    """Parts of a large image, so tall and wide that their rims cost less than a copy would."""
+def panel_shape(shape: Shape, tile: Shape, radii: tuple[int, int]) -> Shape | None:
+    """Return the shape of parts so tall and wide that their rims cost less than a copy would."""
     planes, rows, columns, channels = shape
-    tall = _even(rows, min(_TALLEST_PANEL, ceil_div(planes * rows, 2 * cores())), 1)
+    tall = _even(rows, min(TALLEST_PANEL, ceil_div(planes * rows, 2 * cores())), 1)
     # The last panel of each axis is the smallest.
     least = (rows - 1) % tall + 1, (columns - 1) % tile[2] + 1
     is_large = _has_thin_rim(least, radii) and tall >= 2 * tile[1]
@@ -290,7 +290,7 @@ def _panel_shape(shape: Shape, tile: Shape, radii: tuple[int, int]) -> Shape | N
 
 
 def _rim_shape(columns: range, tile: Shape, radii: tuple[int, int]) -> Shape:
-    """No more samples than a tile has, with the halo and the padding."""
+    """Return a shape that, with its halo and padding, has no more samples than a tile."""
     rows = tile[1] * tile[2] // (len(columns) + 2 * radii[1] + 2 * _VECTOR)
     return 1, max(rows, radii[0]), len(columns), tile[3]
 

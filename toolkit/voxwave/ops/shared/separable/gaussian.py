@@ -22,7 +22,7 @@ _BERNOULLI = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160)
 def gaussian_taps(
     sigma: float, truncate: float, orders: tuple[int, ...], kernel: str, length: int, mode: str
 ) -> list[Taps]:
-    """Correlation taps for each derivative order, all of one radius, folded onto the axis."""
+    """Return correlation taps for each derivative order, of one radius, folded onto the axis."""
     radius = int(min(truncate, _UNDERFLOW_SIGMAS) * sigma + 0.5)
     if max(orders) == 0 and radius == 0:
         return [np.ones(1)]
@@ -34,7 +34,7 @@ def gaussian_taps(
     weight = _total(0, sigma, radius)
 
     def moment_taps(power: int) -> Taps:
-        """Normalised Gaussian taps times (offset / σ) ** power."""
+        """Return normalised Gaussian taps times (offset / σ) ** power."""
         return _comb_sums(power, sigma, combs) / weight
 
     def taps(order: int) -> Taps:
@@ -60,7 +60,7 @@ def _total(power: int, sigma: float, radius: int) -> float:
 
 
 def _comb_sums(power: int, sigma: float, comb: Comb) -> Taps:
-    """The sum of u**power · exp(−u²/2), with u = offset / σ, over the offsets of each comb."""
+    """Sum u**power · exp(−u²/2), with u = offset / σ, over the offsets of each comb."""
     step = comb.step / sigma
     dense = (comb.teeth > 64) & (step < 1 / 8)
     count = np.where(dense, 0, comb.teeth)
@@ -79,7 +79,7 @@ def _comb_sums(power: int, sigma: float, comb: Comb) -> Taps:
 
 
 def _euler_maclaurin(power: int, first: Taps, last: Taps, step: float) -> Taps:
-    """The same sums from the two ends alone; exact to rounding for a step under 1/8."""
+    """Return the combs' sums from their ends alone, exact to rounding for a step under 1/8."""
     from numpy.polynomial import hermite_e
 
     # In the Hermite basis, differentiating p(u)·exp(−u²/2) shifts p's coefficients up by one

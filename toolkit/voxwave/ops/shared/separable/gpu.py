@@ -84,18 +84,16 @@ def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, dev
     for index, one in enumerate(passes):
         single = _single(one, shape, source, real, not index, one == passes[-1], gpu)
         if index == len(passes) - 2:
-            if planes := tensor_cores.plane_launch(
-                one, passes[-1], shape, source, real, not index, gpu
-            ):
+            planes = tensor_cores.plane_launch(one, passes[-1], shape, source, real, not index, gpu)
+            if planes:
                 return Plan(singles, planes)
             if single.of_total and launches.is_better_apart(one.stage):
                 after = one.result_shape(shape)
                 rest = launches.plane_launch(_idle(one), passes[-1], after, real, real, False, gpu)
                 if rest:
                     return Plan([*singles, single], rest)
-            if planes := launches.plane_launch(
-                one, passes[-1], shape, source, real, not index, gpu
-            ):
+            planes = launches.plane_launch(one, passes[-1], shape, source, real, not index, gpu)
+            if planes:
                 return Plan(singles, planes)
         singles.append(single)
         shape = one.result_shape(shape)
@@ -122,7 +120,7 @@ def _single(
 
 
 def _idle(done: Pass) -> Pass:
-    """A pass of a Laplacian that leaves the result of this one as it is."""
+    """Return a pass of a Laplacian that leaves the result of this one as it is."""
     return done._replace(
         stage=replace(done.stage, taps=np.ones(1), curvature=np.zeros(1)), offset=0
     )
@@ -151,7 +149,10 @@ def _lines(
     add: bool,
     device: int,
 ) -> list[Launch]:
-    """A term is whether it smooths or takes the curvature, and its fill."""
+    """Return the launches for a sum of terms.
+
+    A term is whether it smooths or takes the curvature, and its fill.
+    """
     stage = one.stage
     tapped = [
         (stage.taps if smooths or stage.curvature is None else stage.curvature, fill)

@@ -32,7 +32,7 @@ def round_up(value: int, multiple: int) -> int:
 
 
 def walk_depth(steps: int, overhead: float, walkers: int, slots: int) -> int:
-    """Into what stretches to cut walks of so many steps, where ``slots`` blocks run at once."""
+    """Return the length of stretch to cut walks into, where ``slots`` blocks run at once."""
 
     def duration(depth: int) -> float:
         return ceil_div(walkers * ceil_div(steps, depth), slots) * (depth + overhead)
@@ -42,6 +42,6 @@ def walk_depth(steps: int, overhead: float, walkers: int, slots: int) -> int:
 
 
 def divisor(value: int) -> Any:
-    """The bytes of ``Divisor`` in common.cuh."""
+    """Return the bytes of ``Divisor`` in common.cuh."""
     shift = 31 + (value - 1).bit_length()
     return by_value(np.array([value, ceil_div(2**shift, value), shift], np.uint32))

@@ -48,7 +48,7 @@ _SMALLEST_SIDE = 48
 def volume_launch(
     passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, aligned: bool, gpu: Gpu
 ) -> Launch | None:
-    """volume.cu for a whole filter, if it can take it. ``aligned`` arrays start on 16 bytes."""
+    """Return volume.cu's launch, if it takes the filter. ``aligned`` arrays start on 16 bytes."""
     if len(passes) != 3 or real.itemsize != 4:
         return None
     deep, down, across = passes
@@ -128,7 +128,7 @@ def is_better_apart(down: Stage) -> bool:
 def column_launch(
     one: Pass, shape: Shape, source: DType, real: DType, first: bool
 ) -> Launch | None:
-    """columns.cu for this pass, if it can take it."""
+    """Return the launch of columns.cu, if it can take this pass."""
     stage = one.stage
     inner = math.prod(shape[one.stage.axis + 1 :])
     if not _fits_registers(stage, real) or not _WARP <= stage.inner < LONGEST_AXIS:
@@ -157,7 +157,7 @@ def column_launch(
 def plane_launch(
     down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
 ) -> Launch | None:
-    """planes.cu for these last two passes, if it can take them."""
+    """Return the launch of planes.cu, if it can take these last two passes."""
     y = down.stage
     x = across.stage
     if x.axis != y.axis + 1 or x.inner != 1 or not all(_fits_registers(s, real) for s in (y, x)):
@@ -202,7 +202,7 @@ def line_launches(
     add: bool,
     gpu: Gpu,
 ) -> list[Launch]:
-    """lines.cu for the sum of one or two correlations of any pass, each with its taps and its fill.
+    """Return the launches of lines.cu for a sum of one or two terms, each its taps and its fill.
 
     ``types`` are those that are read and written.
     """
@@ -273,7 +273,7 @@ def _stage_macros(stage: Stage, is_full: bool = False) -> dict[str, int]:
 
 
 def _paired_axis(one: Pass, shape: Shape, real: DType) -> Any:
-    """With a Laplacian's taps centred, for ``accumulate_pairs``."""
+    """Return the bytes of ``Axis`` with a Laplacian's taps centred, for ``accumulate_pairs``."""
     stage = one.stage
     return _axis(
         one,
@@ -284,7 +284,7 @@ def _paired_axis(one: Pass, shape: Shape, real: DType) -> Any:
 
 
 def _axis(one: Pass, shape: Shape, real: DType, first_slot: int = 0) -> Any:
-    """The bytes of ``Axis`` in registers.cuh."""
+    """Return the bytes of ``Axis`` in registers.cuh."""
     stage = one.stage
     reach = reach_of(one.stage)
     tables = np.zeros((4, 2 * reach + 1), real)
@@ -306,5 +306,5 @@ def _fits_registers(stage: Stage, real: DType) -> bool:
 
 
 def _even_part(length: int, most: int) -> int:
-    """The size of the fewest equal parts, of at most ``most``, that cover ``length``."""
+    """Return the size of the fewest equal parts, of at most ``most``, that cover ``length``."""
     return ceil_div(length, ceil_div(length, most))

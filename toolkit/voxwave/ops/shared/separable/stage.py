@@ -48,7 +48,7 @@ class Stage:
 
     @property
     def inner(self) -> int:
-        """The distance between neighbours on this axis in the whole array, in samples."""
+        """Return the distance between neighbours on this axis in the whole array, in samples."""
         return math.prod(self.shape[self.axis + 1 :])
 
     def reach(self, span: range) -> Reach:
@@ -56,13 +56,13 @@ class Stage:
 
     @cached_property
     def edge_scale(self) -> Taps:
-        """For ``normalize``: one over the weight of the taps that fall inside the array."""
+        """Return one over the weight of the taps that fall inside the array, for ``normalize``."""
         with np.errstate(divide="ignore"):
             return 1 / self._inside(self.taps)
 
     @cached_property
     def edge_curvature(self) -> Taps:
-        """For ``normalize``: the weight of the curvature taps that fall outside the array."""
+        """Return the weight of the curvature taps outside the array, for ``normalize``."""
         assert self.curvature is not None
         return np.asarray(np.cumsum(self.curvature)[-1] - self._inside(self.curvature))
 
@@ -93,7 +93,7 @@ class Pass(NamedTuple):
         return (*shape[: self.stage.axis], self.outputs, *shape[self.stage.axis + 1 :])
 
     def edge_runs(self, length: int) -> Iterator[tuple[slice, slice]]:
-        """Runs of outputs, each with its entries in the edge tables, in a block of this length."""
+        """Yield runs of outputs with their entries in the edge tables, for a block this long."""
         radius = self.stage.radius
         size = len(self.stage.edge_scale)
         start = self.offset

@@ -23,7 +23,7 @@ def sweep(
     out: Block,
     both_terms: Callable[[Block, Block, Pass, Block], None] | None = None,
 ) -> tuple[Block, Block]:
-    """The stage's new ``smooth`` and ``total``.
+    """Return the stage's new ``smooth`` and ``total``.
 
     ``out`` is None for every stage but the last, which leaves the filter's result there.
     ``both_terms`` makes a new total from ``smooth`` and ``total`` in one go, where a device can.

@@ -22,10 +22,11 @@ from voxwave.ops.shared.separable.kernel_parameters import (
 )
 from voxwave.ops.shared.separable.stage import GRID, Pass, Stage
 
-# The other cards multiply TF32 no faster than float32.
-_CAPABILITIES = (8, 0), (9, 0), (10, 0), (10, 3)
-# Below this reach the register kernels are quicker; and columns.cu below the next, if it converts.
+#: The other cards multiply TF32 no faster than float32.
+CAPABILITIES = (8, 0), (9, 0), (10, 0), (10, 3)
+# Below this reach the register kernels are quicker.
 _SHORTEST_REACH = 12
+# Below this one columns.cu is quicker, if the input must be converted.
 _SHORTEST_CONVERTED_REACH = 20
 _NARROWEST = 64
 
@@ -52,7 +53,7 @@ class _Side(NamedTuple):
 
     @property
     def span(self) -> range:
-        """The outputs, counted from the start of the first tile."""
+        """Return the outputs, counted from the start of the first tile."""
         return (
             range(self.one.phase, self.one.phase + self.one.outputs)
             if self.one
@@ -60,7 +61,7 @@ class _Side(NamedTuple):
         )
 
     def packed(self, kinds: int) -> bytes:
-        """The bytes of ``Side`` in tensor_cores.cu."""
+        """Return the bytes of ``Side`` in tensor_cores.cu."""
         one = self.one
         table = np.zeros((kinds, 2 * self.reach + 1), np.float32)
         radius, mode, offset = (
@@ -120,7 +121,10 @@ def beats_columns(stage: Stage, source: DType, real: DType, gpu: Gpu) -> bool:
 def axis_launch(
     one: Pass, terms: Sequence[tuple[Taps, float]], shape: Shape, source: DType, gpu: Gpu
 ) -> Launch:
-    """For one correlation, or a new total: the curvature of the smooth, then the total's term."""
+    """Return the launch for one correlation, or for a new total.
+
+    A new total's terms are the curvature of the smooth, and then that of the earlier total.
+    """
     taps, fills = zip(*terms, strict=True)
     axis = one.stage.axis
     is_total = len(terms) > 1
@@ -132,7 +136,7 @@ def axis_launch(
 
 
 def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
-    """For a stage that reads no total. It takes the arguments of columns.cu."""
+    """Return the launch for a stage that reads no total. It takes the arguments of columns.cu."""
     axis = one.stage.axis
     taps = [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
     sides = _Side(shape[axis], one, taps), _Side(math.prod(shape[axis + 1 :]))
@@ -144,13 +148,14 @@ def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
 def plane_launch(
     down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
 ) -> Launch | None:
-    """For these last two passes, if the tensor cores should take them together."""
-    y, x = stages = down.stage, across.stage
+    """Return one launch for these last two passes, if the tensor cores should take them."""
+    y = down.stage
+    x = across.stage
     if (
         (x.axis, x.inner) != (y.axis + 1, 1)
         or y.mode == "normalize"
         or y.keeps_flat
-        or not _takes_reach("yx", max(map(reach_of, stages)), y.curvature is not None)
+        or not _takes_reach("yx", max(reach_of(y), reach_of(x)), y.curvature is not None)
         or not _has_room(x.length, y.length, real, gpu)
     ):
         return None
@@ -169,7 +174,7 @@ def _takes_reach(axes: str, reach: int, laplacian: bool) -> bool:
 
 def _has_room(width: int, height: int, real: DType, gpu: Gpu) -> bool:
     fits = width >= _NARROWEST and height >= GRID and max(width, height) < LONGEST_AXIS
-    return fits and real.itemsize == 4 and gpu.capability in _CAPABILITIES
+    return fits and real.itemsize == 4 and gpu.capability in CAPABILITIES
 
 
 def _launch(

@@ -79,7 +79,7 @@ def plane_tiling(reach: int, laplacian: bool, real: DType) -> Tiling:
 
 
 def volume_tiling(deep: int, flat: int, laplacian: bool) -> VolumeTiling | None:
-    """For these reaches along z and within a plane."""
+    """Return the tiling for these reaches along z and within a plane, if there is one."""
     fitting = (
         one for (z, yx), one in _VOLUME_TILINGS[laplacian].items() if deep <= z and flat <= yx
     )

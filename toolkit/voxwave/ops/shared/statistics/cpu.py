@@ -18,15 +18,15 @@ from voxwave.ops.shared.statistics.names import MOMENTS
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
-# A tile has so many rows where it can, to pay for merging it.
 _TILE = 2**20
+# A tile has so many rows where it can, to pay for merging it.
 _ROWS = 64
 # NumPy reduces rows that are shorter than this one by one.
 _NARROWEST = 32
 
 
 def scratch_bytes(samples: int, each: int = 17) -> int:
-    """By default two float64 copies of a tile, and a mask."""
+    """Return the tiles' memory, by default for two float64 copies and a mask."""
     return each * min(samples, _TILE * cores())
 
 
@@ -37,7 +37,7 @@ def _tile(shape: tuple[int, ...], samples: int = _TILE) -> tuple[int, int, int]:
 
 
 def moments(data: Any, wanted: Collection[str], ignores: bool) -> Moments:
-    """Each as (outer, inner)."""
+    """Return the wanted moments, each as (outer, inner)."""
     has_temporaries = ignores or "spread" in wanted
     outer, rows, inner = _tile(data.shape, _TILE // 2 if has_temporaries else _TILE)
     columns = list(tiles(whole(data.shape), (outer, data.shape[1], inner)))
@@ -96,7 +96,7 @@ def statistic(data: Any, name: str, ignores: bool, out: Any) -> None:
 
 
 def quantiles(data: Any, wanted: Sequence[float], ignores: bool, out: Any) -> None:
-    """``out`` is (outer, inner, quantiles)."""
+    """Fill ``out``, which is (outer, inner, quantiles)."""
     length = data.shape[1]
     if length > 4 * _TILE and data.size == length:  # one sort would leave the other cores idle
         search = None
@@ -113,7 +113,8 @@ def quantiles(data: Any, wanted: Sequence[float], ignores: bool, out: Any) -> No
         rows = np.array(data[index_of(box)].transpose(0, 2, 1), order="C")
         count: Any = length
         if ignores:
-            rows[~(valid := np.isfinite(rows))] = np.nan
+            valid = np.isfinite(rows)
+            rows[~valid] = np.nan
             count = valid.sum(axis=-1)
         rows.sort(kind="stable" if rows.itemsize == 1 else None)  # NaN comes last
         pairs, fraction = ranks.ranks_around(count, wanted)
@@ -142,7 +143,7 @@ def _by_row(rows: Any, counts: Any, count: Callable[[int, Any], Any]) -> Any:
 
 
 def digit_counts(rows: Any, search: Any | None, shift: int, entries: int, ignores: bool) -> Any:
-    """For ``ranks.narrowed``, of (places, samples). ``search`` is None in the first pass."""
+    """Count digits of (places, samples) for ``ranks.narrowed``. The first pass has no search."""
     bins = 2**ranks.DIGIT_BITS
     shifts = ranks.digit_shifts(rows.dtype)
     above = 8 * rows.itemsize if search is None else shifts[shifts.index(shift) - 1]
@@ -157,9 +158,8 @@ def digit_counts(rows: Any, search: Any | None, shift: int, entries: int, ignore
                 (ranks.keys_of(values) >> shift).astype(np.intp), minlength=bins
             )
             return found
-        keys = ranks.keys_of(
-            values
-        )  # the first digit holds the exponent, so none that starts so is missing
+        # The first digit holds the exponent, so no key with a prefix that was found is missing.
+        keys = ranks.keys_of(values)
         high = keys >> above
         prefixes = search["prefix"][place]
         for prefix in np.unique(prefixes).tolist():
@@ -171,7 +171,7 @@ def digit_counts(rows: Any, search: Any | None, shift: int, entries: int, ignore
 
 
 def histogram(rows: Any, edges: Any) -> Any:
-    """Of the finite samples, within each place's even ``edges``. The last bin holds its end."""
+    """Count the finite samples within each place's even ``edges``. The last bin holds its end."""
     uses_opencv = is_worth_importing(rows.size * SECONDS_SAVED / cores())
     counts = np.zeros((len(rows), edges.shape[1] - 1), np.int64)
     return _by_row(

@@ -44,7 +44,7 @@ def kernel(name: str, source: DType, ignores: bool, **macros: str | int) -> Kern
 
 
 def _width(data: Block, run: int, most: int = 16) -> int:
-    """How many samples one instruction loads, where so many follow each other."""
+    """Return how many samples one instruction loads, where so many follow each other."""
     alignment = 16 | run * data.itemsize | data.data.ptr
     return min(int((alignment & -alignment) // data.itemsize), most)
 
@@ -66,7 +66,7 @@ def moments_plan(
     name: str | None,
     target: DType | None,
 ) -> MomentsPlan:
-    """For one statistic in the ``target`` type, or else for the states."""
+    """Plan the launches for one statistic in the ``target`` type, or else for the states."""
     outer, length, inner = shape
     lines, steps = (outer, length // width) if inner == 1 else (outer * inner // width, length)
     # A thread counts in 32 bits, and should have a few loads to pay for its share of the merging.
@@ -94,9 +94,15 @@ def moments_plan(
             chosen, ceil_div(threads, _THREADS), (_THREADS,), 0, tuple(map(np.int64, sizes))
         )
 
-    if (left := parts // lanes) == 1:
+    left = parts // lanes
+    if left == 1:
         return MomentsPlan(launch(1, lanes, final, lines * parts, *shape, parts))
-    sharing = _THREADS if left > _THREADS else 32 if left > 8 else 1
+    if left > _THREADS:
+        sharing = _THREADS
+    elif left > 8:
+        sharing = 32
+    else:
+        sharing = 1
     second = launch(
         2, min(sharing, 32), final, outer * inner * sharing, outer, left, inner, sharing
     )
@@ -116,7 +122,8 @@ def _run_moments(
     if second is None:
         first(device, data, out)
         return
-    first(device, data, between := load_cupy().empty((states, 1 + len(wanted)), np.int64))
+    between = load_cupy().empty((states, 1 + len(wanted)), np.int64)
+    first(device, data, between)
     second(device, between, out)
 
 
@@ -125,7 +132,7 @@ def statistic(data: Block, name: str, ignores: bool, out: Block) -> None:
 
 
 def moments(data: Block, wanted: Collection[str], ignores: bool) -> Moments:
-    """On the host, each as (outer, inner)."""
+    """Return the wanted moments on the host, each as (outer, inner)."""
     names = ("count", *(field for field in _FIELDS if field in wanted))
     states = load_cupy().empty((*data.shape[::2], len(names)), np.int64)
     _run_moments(data, names[1:], ignores, None, states)
@@ -143,7 +150,7 @@ def moments(data: Block, wanted: Collection[str], ignores: bool) -> Moments:
 
 
 def quantiles(data: Block, wanted: Sequence[float], ignores: bool, out: Block) -> None:
-    """``out`` is (outer, inner, quantiles)."""
+    """Fill ``out``, which is (outer, inner, quantiles)."""
     cupy = load_cupy()
     device = data.device.id
     outer, length, inner = data.shape
@@ -204,7 +211,7 @@ def _count_digits(
 
 
 def digit_counts(rows: Block, search: Any | None, shift: int, entries: int, ignores: bool) -> Any:
-    """As on the CPU. The search and the counts are on the host."""
+    """Count as ``cpu.digit_counts`` does. The search and the counts are on the host."""
     cupy = load_cupy()
     counts = cupy.zeros((len(rows), entries, _BINS + 1), np.int64)
     uploaded = None if search is None else cupy.asarray(np.ascontiguousarray(search).view(np.int64))
@@ -213,7 +220,7 @@ def digit_counts(rows: Block, search: Any | None, shift: int, entries: int, igno
 
 
 def histogram(rows: Block, edges: Any) -> Any:
-    """As on the CPU. The edges and the counts are on the host."""
+    """Count as ``cpu.histogram`` does. The edges and the counts are on the host."""
     cupy = load_cupy()
     bins = edges.shape[1] - 1
     counts = cupy.zeros((len(rows), bins), np.int64)

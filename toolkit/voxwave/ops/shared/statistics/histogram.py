@@ -17,13 +17,14 @@ from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes, as_rows, orderable
 from voxwave.ops.shared.statistics.steps import AlongAxes, Sums
 
-# As scikit-image: a bin for each integer, and so many for floats.
+# As in scikit-image, floats get so many bins.
 _OTSU_BINS = 256
+# Integers get a bin each, up to so many.
 _MOST_WHOLE_BINS = 2**16
 
 
 class Histogram(AlongAxes[Any]):
-    """Its counts lie on a last axis. NaN and Inf are left out."""
+    """A histogram, with its counts on a last axis. NaN and Inf are left out."""
 
     def __init__(
         self, along: ReducedAxes, ends: Any, bins: int, output: Description | None = None
@@ -33,7 +34,7 @@ class Histogram(AlongAxes[Any]):
         self._bins = bins
 
     def edges(self, part: Box) -> Any:
-        """A row for each place. They are NumPy's, which for floats have the data's precision."""
+        """Return a row of edges for each place: NumPy's, which for floats have their precision."""
         low, high = np.nan_to_num(self._ends[index_of(part[: len(self.kept)])].reshape(-1, 2)).T
         margin = np.where(low == high, 0.5, 0)
         dtype = self.along.source.dtype
@@ -59,10 +60,10 @@ class Histogram(AlongAxes[Any]):
         return total.reshape(shape_of(part))
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        notes = super().warnings(counts)
+        warnings = super().warnings(counts)
         if not counts[NOT_FINITE]:
-            return notes
-        return notes | {
+            return warnings
+        return warnings | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and are in "
             f"no bin"
         }

@@ -19,7 +19,7 @@ SEARCH = np.dtype([("prefix", np.uint64), ("rank", np.int64), ("count", np.int64
 
 
 def digit_shifts(dtype: DType) -> list[int]:
-    """Where each digit ends, from the highest on."""
+    """Return where each digit ends, from the highest on."""
     return [
         max(shift, 0) for shift in range(8 * dtype.itemsize - DIGIT_BITS, -DIGIT_BITS, -DIGIT_BITS)
     ]
@@ -43,7 +43,7 @@ def values_of(keys: Any, dtype: DType) -> Any:
 
 
 def ranks_around(count: Any, quantiles: Sequence[float]) -> tuple[Any, Any]:
-    """The two ranks of each quantile, side by side on a last axis; and how far between it lies."""
+    """Return each quantile's two ranks, side by side on a last axis, and its place between."""
     last = np.maximum(np.asarray(count)[..., None] - 1, 0)
     position = last * np.asarray(quantiles)
     low = np.floor(position).astype(np.int64)
@@ -52,7 +52,7 @@ def ranks_around(count: Any, quantiles: Sequence[float]) -> tuple[Any, Any]:
 
 
 def between(pairs: Any, fraction: Any) -> Any:
-    """As NumPy interpolates, but an infinite neighbour that has no weight gives no NaN."""
+    """Interpolate as NumPy does, but with no NaN from an infinite neighbour that has no weight."""
     a = pairs[..., ::2].astype(np.float64)
     b = pairs[..., 1::2].astype(np.float64)
     with np.errstate(all="ignore"):
@@ -62,25 +62,26 @@ def between(pairs: Any, fraction: Any) -> Any:
 
 
 def narrowed(search: Any | None, counts: Any, shift: int, quantiles: Sequence[float]) -> Any:
-    """``counts`` has, for each entry of the search, one for each digit and lastly that of NaNs."""
+    """Return the search with one more digit found.
+
+    ``counts`` has, for each entry of the search, one for each digit and lastly that of NaNs.
+    """
     below = np.cumsum(counts[..., :-1], axis=-1)
     if search is None:
         search = np.zeros(counts.shape[:-1], SEARCH)
         search["count"] = np.where(counts[..., -1], 0, below[..., -1])
         search["rank"] = ranks_around(search["count"][..., 0], quantiles)[0]
-    digit = np.minimum((below <= search["rank"][..., None]).sum(axis=-1), below.shape[-1] - 1)[
-        ..., None
-    ]
+    passed = (below <= search["rank"][..., None]).sum(axis=-1, keepdims=True)
+    digit = np.minimum(passed, below.shape[-1] - 1)
     found = search.copy()
     found["prefix"] |= digit[..., 0].astype(np.uint64) << np.uint64(shift)
-    found["rank"] -= (np.take_along_axis(below, digit, -1) - np.take_along_axis(counts, digit, -1))[
-        ..., 0
-    ]
+    skipped = np.take_along_axis(below, digit, -1) - np.take_along_axis(counts, digit, -1)
+    found["rank"] -= skipped[..., 0]
     return found
 
 
 def quantiles_of(search: Any, dtype: DType, quantiles: Sequence[float]) -> Any:
-    """From a finished search."""
+    """Return the quantiles that a finished search has found."""
     count = search["count"][..., 0]
     values = between(values_of(search["prefix"], dtype), ranks_around(count, quantiles)[1])
     return np.where(count[..., None] > 0, values, np.nan)

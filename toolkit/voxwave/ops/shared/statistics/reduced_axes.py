@@ -49,13 +49,13 @@ class ReducedAxes:
         return tuple(values[axis] for axis in self.kept)
 
     def described(self, dtype: DType, *more: int) -> Description:
-        """Of a result with further last axes."""
+        """Describe a result that has ``more`` as further last axes."""
         return Description.bare((*self.places, *more), dtype)
 
     def scratch_bytes(
         self, region: Box, on_device: bool, wanted: Collection[Statistic] = ()
     ) -> int:
-        """For a region of the input: a copy with its axes in order, and the sums of each place."""
+        """Return the memory for a region's copy with its axes in order, and each place's sums."""
         samples = size_of(region)
         places = size_of(self.of_kept(region))
         is_in_place = (
@@ -74,7 +74,7 @@ class ReducedAxes:
 
 
 def folded(block: Block, axes: tuple[int, ...]) -> Block:
-    """As (outer, reduced, inner). Axes that lie apart are first moved to the end, by a copy."""
+    """Return the block as (outer, reduced, inner). Axes that lie apart are copied to the end."""
     shape = block.shape
     long = [axis for axis in axes if shape[axis] > 1] or [len(shape)]
     if all(axis in axes or shape[axis] == 1 for axis in range(long[0], long[-1])):
@@ -91,12 +91,12 @@ def as_rows(block: Block, axes: tuple[int, ...]) -> Block:
 
 
 def orderable(block: Block) -> Block:
-    """Long doubles have no key."""
+    """Return the block in a type that has keys to order it by, which long doubles lack."""
     return block.astype(np.float64) if block.dtype.char == "g" else block
 
 
 def moments_of(data: Block, wanted: Collection[str], ignores: bool) -> Moments:
-    """Of ``folded`` data, on the host."""
+    """Return the moments of ``folded`` data, on the host."""
     if not on_gpu(data):
         return cpu.moments(data, wanted, ignores)
     if data.dtype.kind != "c":
@@ -116,7 +116,10 @@ def _complex(real: Any, imaginary: Any) -> Any:
 def compute(
     block: Block, axes: tuple[int, ...], wanted: tuple[Statistic, ...], ignores: bool, out: Block
 ) -> None:
-    """One statistic, or several quantiles on a last axis, of a block that holds the axes whole."""
+    """Fill ``out`` with one statistic, or with several quantiles on a last axis.
+
+    The block holds the reduced axes whole.
+    """
     data = folded(block, axes)
     device = gpu if on_gpu(block) else cpu
     name = wanted[0].name
@@ -132,7 +135,7 @@ def compute(
 
 
 def in_whole_array(indices: Any, region: Box, along: ReducedAxes) -> Any:
-    """Flat indices among a region's reduced axes, as those among the whole ones."""
+    """Turn flat indices among a region's reduced axes into those among the whole axes."""
     spans = [region[axis] for axis in along.axes]
     places = np.unravel_index(np.maximum(to_host(indices), 0), shape_of(tuple(spans)))
     moved = [at + span.start for at, span in zip(places, spans, strict=True)]

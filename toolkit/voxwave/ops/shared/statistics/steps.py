@@ -75,10 +75,10 @@ class Statistical(BoundStep):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         table = self.along.source.metadata.table
-        notes = table.skipped_digits() if table else {}
+        warnings = table.skipped_digits() if table else {}
         if not counts[NOT_FINITE]:
-            return notes
-        return notes | {
+            return warnings
+        return warnings | {
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and one "
             "spoils its whole statistic; --nan ignore leaves them out"
         }
@@ -225,7 +225,10 @@ def statistics_of(
     wanted: tuple[Statistic, ...],
     output: Description,
 ) -> Node:
-    """Of quantiles alone, or of others alone. For several, ``output`` has a last axis."""
+    """Return the node that computes either quantiles alone, or other statistics alone.
+
+    For several, ``output`` has a last axis.
+    """
     if not along.length or not output.size:
         values = np.empty(output.shape, output.dtype)
         if output.size:

@@ -73,13 +73,12 @@ class Select(BoundStep):
 
     def cost(self) -> float:
         count = math.prod(self.sizes)
-        steps = (
-            count * math.log2(count) * 2
-            if self.kind == "median"
-            else count / max(self.sizes)
-            if self.is_ball
-            else math.log2(count)
-        )
+        if self.kind == "median":
+            steps = count * math.log2(count) * 2
+        elif self.is_ball:
+            steps = count / max(self.sizes)
+        else:
+            steps = math.log2(count)
         return 0.5 + 0.06 * steps * self.output.dtype.itemsize
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
@@ -128,7 +127,8 @@ class Select(BoundStep):
 
     def _on_gpu(self, block: Block, starts: Shape, out: Block) -> None:
         if block.dtype.char == "e":
-            self._on_gpu(block.astype(np.float32), starts, wide := out.astype(np.float32))
+            wide = out.astype(np.float32)
+            self._on_gpu(block.astype(np.float32), starts, wide)
             out[...] = wide
             return
         if block.dtype.kind == "b":

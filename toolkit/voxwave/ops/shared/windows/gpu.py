@@ -49,7 +49,7 @@ def _box_launches(
     alignment: int,
     is_maximum: bool,
 ) -> list[tuple[Launch, Shape]]:
-    """One for each axis, with the shape that it leaves."""
+    """Return a launch for each axis, with the shape that it leaves."""
     found = []
     mode = np.int32(MODES.index(halo.mode))
     is_paired = _is_paired(dtype)
@@ -86,7 +86,8 @@ def _box_launches(
                 size * _THREADS * width * dtype.itemsize if is_staged else 0,
                 (*sizes, mode),
             )
-        found.append((launch, shape := spliced(shape, axis, (outputs,))))
+        shape = spliced(shape, axis, (outputs,))
+        found.append((launch, shape))
     return found
 
 
@@ -101,7 +102,7 @@ def network_rows(count: int, dtype: DType) -> int:
 
 @cache
 def network_kernel(dtype: DType, sizes: Shape, fills: bool) -> tuple[Kernel, int]:
-    """And how many rows a thread makes."""
+    """Return the kernel, and how many rows a thread makes."""
     count = math.prod(sizes)
     is_paired = _is_paired(dtype)
     width = sizes[0] * sizes[2]

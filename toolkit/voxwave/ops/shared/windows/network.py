@@ -27,7 +27,7 @@ class Network(NamedTuple):
 
 @lru_cache(maxsize=16)
 def median_network(height: int, width: int, windows: int) -> Network:
-    """For so many windows of ``height`` rows of ``width`` samples, each one row further down."""
+    """Return a network for so many windows of ``height`` by ``width``, each a row further down."""
     samples = (height + windows - 1) * width
     numbers: dict[Gate, int] = {}
 
@@ -52,7 +52,7 @@ def median_network(height: int, width: int, windows: int) -> Network:
         return merged(in_order(start, start + half), in_order(start + half, stop))
 
     def ranked(a: list[int], b: list[int], rank: int) -> int:
-        """The least, over all ways to take rank + 1 from the two, of the greatest taken."""
+        """Return the least, over all ways to take rank + 1 from the two, of the greatest taken."""
         takes = range(max(rank + 1 - len(b), 0), min(rank + 1, len(a)) + 1)
         lasts = ([*a[:n][-1:], *b[: rank + 1 - n][-1:]] for n in takes)
         greatest = (gate(True, *pair) if len(pair) > 1 else pair[0] for pair in lasts)

@@ -23,7 +23,7 @@ def _shifted(tile: Block, place: Any, shape: Shape) -> Block:
 
 
 def _along(tile: Block, axis: int, held: int, size: int, pick: Any) -> Block:
-    """From the extremes of windows of ``held`` to those of ``size``, by doubling."""
+    """Turn the extremes of windows of ``held`` into those of ``size``, by doubling."""
     while held < size:
         step = min(held, size - held)
         front = (slice(None),) * axis
@@ -57,7 +57,7 @@ def box_extreme(tile: Any, sizes: Shape, is_maximum: bool) -> Any:
 
 
 def ball_extreme(tile: Block, sizes: Shape, is_maximum: bool, shape: Shape) -> Block:
-    """A ball is rows of a few lengths. On either device."""
+    """Return the extremes over a ball, taken as rows of a few lengths, on either device."""
     xp = array_module(tile)
     axis = max(a for a, size in enumerate(sizes) if size > 1)
     pick = xp.maximum if is_maximum else xp.minimum

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from voxwave.core.description import Description
 from voxwave.core.regions import index_of, tiles, whole
 from voxwave.core.units import canonical_unit, parse_bytes
 from voxwave.io.cache import SegmentCache
-from voxwave.io.formats.tiff import TiffExtras
+from voxwave.io.formats.tiff.extras import TiffExtras
 from voxwave.io.input_file import InputFile
 from voxwave.io.opening import open_source
 from voxwave.io.read_options import ReadOptions
@@ -318,15 +319,39 @@ def test_pages_that_lead_in_a_circle_are_an_error():
         voxwave.read("a.tif")
 
 
-def test_damage_is_an_error_even_with_logging_silenced():
+@pytest.fixture
+def cut_stack():
+    """Return an ImageJ stack whose damage tifffile only logs."""
     tifffile.imwrite("a.tif", noise((6, 50, 60), "uint16"), imagej=True)
     os.truncate("a.tif", 20000)
+    return "a.tif"
+
+
+def test_damage_is_an_error_even_with_logging_silenced(cut_stack, monkeypatch, caplog):
+    caplog.set_level(logging.CRITICAL, "tifffile")
+    monkeypatch.setattr(logging.getLogger("tifffile"), "disabled", True)
     logging.disable()
     try:
         with pytest.raises(FormatError):
-            voxwave.read("a.tif")
+            voxwave.read(cut_stack)
     finally:
         logging.disable(logging.NOTSET)
+
+
+def test_a_programs_own_tifffile_is_left_as_it_was(cut_stack, caplog):
+    with pytest.raises(FormatError):
+        voxwave.read(cut_stack)
+    assert not caplog.records
+    assert tifffile.tifffile.logger.__module__ == "tifffile.tifffile"
+    assert tifffile.imread(cut_stack).shape == (50, 60)
+    assert caplog.records
+
+
+def test_damage_in_one_thread_is_not_blamed_on_another(cut_stack):
+    tifffile.imwrite("b.tif", noise((6, 50, 60), "uint16"), imagej=True)
+    with ThreadPoolExecutor(4) as threads:
+        reads = [threads.submit(voxwave.read, name) for name in [cut_stack, "b.tif"] * 20]
+    assert [type(one.exception()) for one in reads] == [FormatError, type(None)] * 20
 
 
 def test_an_ome_set_reads_whole_and_names_a_missing_file():

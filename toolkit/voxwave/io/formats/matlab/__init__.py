@@ -14,8 +14,14 @@ from voxwave.io.sink import Sink
 _MOST_BYTES = 2**31 - 2**10
 
 
+def _starts_as_header(start: bytes) -> bool:
+    """Whether it starts as MATLAB's header does, even if it ends before the version there."""
+    titles = (b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")
+    return len(start) >= 3 and any(title.startswith(start[: len(title)]) for title in titles)
+
+
 def _is_level_4(start: bytes) -> bool:
-    """It has no signature, but starts with a type, two lengths, a flag, and a name."""
+    """Such a file has no signature, but starts with a type, two lengths, a flag, and a name."""
     for order, machine in ("<", 0), (">", 1000):
         kind, rows, columns, is_complex, length = struct.unpack(f"{order}5i", start[:20].ljust(20))
         is_type = 0 <= kind - machine <= 52 and kind % 10 <= 2
@@ -34,12 +40,13 @@ class _Matlab(Format):
     holds_series = True
 
     def recognises(self, start: bytes) -> bool:
-        return start[124:128] in (b"\0\1IM", b"\1\0MI", b"\0\2IM", b"\2\0MI") or _is_level_4(start)
+        has_version = start[124:128] in (b"\0\1IM", b"\1\0MI", b"\0\2IM", b"\2\0MI")
+        return has_version or _starts_as_header(start) or _is_level_4(start)
 
     def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.matlab.reader import open_matlab
 
-        return open_matlab(reading)
+        return open_matlab(reading, self)
 
     def create(self, output: Writing, description: Description) -> Sink:
         _require_fit(description.nbytes)
@@ -60,17 +67,9 @@ class _Matlab(Format):
         _save(file, stored, compress)
 
     def several_arrays(self, path: str) -> list[str]:
-        from scipy.io.matlab import matfile_version, whosmat
+        from voxwave.io.formats.matlab.reader import several_variables
 
-        from voxwave.io.formats.hdf5 import HDF5
-
-        if matfile_version(path, appendmat=False)[0] == 2:  # which stands for 7.3
-            return HDF5.several_arrays(path)
-        kinds = {name: kind for name, _, kind in whosmat(path, appendmat=False)}
-        if len(kinds) > 1:
-            return list(kinds)
-        containers = ("struct", "cell", "object")
-        return [f"the {kind} {name}" for name, kind in kinds.items() if kind in containers]
+        return several_variables(path)
 
     def least_bytes(self, description: Description) -> int:
         return 0

@@ -1,4 +1,4 @@
-"""A check of a variable's tags, before SciPy reads it: a wrong one crashes the whole process."""
+"""The tags of a MATLAB file's variables. They are checked, since a wrong one crashes SciPy."""
 
 import os
 import struct
@@ -6,8 +6,11 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-_HEADER_BYTES = 128
+HEADER_BYTES = 128
+# So much of a variable holds its class, shape and name.
+_HEAD_BYTES = 2**12
 _PIECE_BYTES = 2**16
+_FLAGS_END = 24
 _MATRIX = 14
 _COMPRESSED = 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
@@ -43,21 +46,54 @@ class _Stream:
                 return
 
 
-def check_variable(file: IO[bytes], number: int) -> None:
-    """Raises as SciPy does for other damage. A file of level 4 has no tags."""
-    header = os.pread(file.fileno(), _HEADER_BYTES, 0)
-    if 0 in header[:4]:
-        return
-    order = "<" if header.endswith(b"IM") else ">"
-    stop = _HEADER_BYTES
-    for _ in range(number + 1):
-        kind, size = struct.unpack(f"{order}2I", os.pread(file.fileno(), 8, stop))
-        start = stop
-        stop = stop + 8 + size
-    is_packed = kind == _COMPRESSED
-    places = range(start + 8 if is_packed else start, stop, _PIECE_BYTES)
-    pieces = (os.pread(file.fileno(), min(stop - place, _PIECE_BYTES), place) for place in places)
-    _check_matrix(_Stream(_unpacked(pieces) if is_packed else pieces), order, 0)
+class Element:
+    """The bytes of one variable. What is wrong in them raises ValueError or struct.error."""
+
+    def __init__(self, file: IO[bytes], order: str, start: int) -> None:
+        self._fd = file.fileno()
+        self._order = order
+        self._start = start
+        kind, size = struct.unpack(f"{order}2I", os.pread(self._fd, 8, start))
+        self._is_packed = kind == _COMPRESSED
+        self.stop = start + 8 + size
+        #: Its first bytes, unpacked.
+        self.head = self._stream().read(_HEAD_BYTES)
+        _, self.unpacked_bytes, _, _, flags = struct.unpack_from(f"{order}5I", self.head)
+        self.is_sparse = flags & 0xFF == _SPARSE
+        self.is_object = flags & 0xFF == _OPAQUE
+
+    def object_names(self) -> tuple[str, str]:
+        """Return the name and the class of an object, which has them in place of a shape."""
+        stream = _Stream(iter([self.head[_FLAGS_END:]]))
+        name, _, class_name = (_read_text(stream, self._order) for _ in range(3))
+        return name, class_name
+
+    def check(self) -> None:
+        _check_matrix(self._stream(), self._order, 0)
+
+    def _stream(self) -> _Stream:
+        first = self._start + 8 if self._is_packed else self._start
+        places = range(first, self.stop, _PIECE_BYTES)
+        pieces = (os.pread(self._fd, min(self.stop - at, _PIECE_BYTES), at) for at in places)
+        return _Stream(_unpacked(pieces) if self._is_packed else pieces)
+
+
+def variables_of(file: IO[bytes]) -> Iterator[Element]:
+    order = "<" if os.pread(file.fileno(), HEADER_BYTES, 0).endswith(b"IM") else ">"
+    size = os.fstat(file.fileno()).st_size
+    start = HEADER_BYTES
+    while start < size:
+        element = Element(file, order, start)
+        yield element
+        start = element.stop
+
+
+def _read_text(stream: _Stream, order: str) -> str:
+    tag = stream.read(8)
+    kind, size = struct.unpack(f"{order}2I", tag)
+    if short_size := kind >> 16:  # A short element lies within its tag.
+        return tag[4 : 4 + short_size].decode("latin-1")
+    return stream.read(size + -size % 8)[:size].decode("latin-1")
 
 
 def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:

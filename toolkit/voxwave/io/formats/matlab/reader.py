@@ -1,169 +1,123 @@
-"""A variable of a MATLAB file as a source. Up to version 7 it is held whole; 7.3 is HDF5."""
+"""Opening a MATLAB file, and choosing the array that is its data."""
 
-import math
 import os
-import warnings
+import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import IO
 
-import numpy as np
-
-from voxwave.core.csr import checked_csr, checked_shape
+from voxwave.core.csr import Csr
 from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HeldArray
-from voxwave.core.limits import require_memory, require_sane_expansion
-from voxwave.core.regions import Shape, format_shape
-from voxwave.io.contract import Reading, Source, choose_array
+from voxwave.core.regions import format_shape
+from voxwave.io.contract import Format, Reading, Source, choose_array
 from voxwave.io.damage import damage_reported
 from voxwave.io.formats.hdf5 import HDF5, tree
-from voxwave.io.formats.matlab import MAT
-from voxwave.io.formats.matlab.elements import check_variable
+from voxwave.io.formats.matlab.elements import HEADER_BYTES
+from voxwave.io.formats.matlab.variables import TYPES, Member, Variable, arrays_in, may_be_the_data
 from voxwave.io.formats.sparse.source import SparseSource
-from voxwave.io.views.base import Reversed
-from voxwave.io.views.declared import Retyped
 
-_TYPES = {"double": "f8", "single": "f4", "logical": "?"}
-_TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-
-
-class _Variable(NamedTuple):
-    shape: Shape
-    #: MATLAB's class, or "sparse".
-    kind: str
-    open: Callable[[], Source]
+# In version 7.3, HDF5's signature ends here.
+_SIGNATURE_BYTES = 520
+#: It yields a file's variables, and may leave out all but the one that is named.
+_Members = Callable[[str | None], Iterator[tuple[str, Member]]]
 
 
 class _Held(HeldArray, Source):
-    format = MAT
+    """An array that was loaded whole."""
 
 
-def open_matlab(reading: Reading) -> Source:
+def open_matlab(reading: Reading, file_format: Format) -> Source:
     with ExitStack() as cleanup:
-        if HDF5.recognises(os.pread(reading.file.fileno(), 520, 0)):
-            cleanup.enter_context(tree.damage_as_errors())
-            with ExitStack() as opened:
-                file = opened.enter_context(tree.open_file(reading))
-                source = _chosen(dict(_in_hdf5(reading, file)), reading)
-                if source.matrix:
-                    opened.enter_context(reading.file)
-                else:
-                    opened.pop_all()
-            return source
         cleanup.enter_context(reading.file)
-        cleanup.enter_context(damage_reported("the MATLAB file is damaged or cut short"))
-        return _chosen(dict(_up_to_7(reading)), reading)
+        if not _is_hdf5(reading.file):
+            from voxwave.io.formats.matlab.before_7_3 import members
+
+            with _damage_as_errors():
+                return _chosen(partial(members, reading.file), reading, file_format)
+        from voxwave.io.formats.matlab.version_7_3 import Variables
+
+        with _damage_as_errors():
+            file = cleanup.enter_context(tree.open_file(reading))
+            source = _chosen(Variables(reading, file, file_format).members, reading, file_format)
+        if not isinstance(source, _Held | SparseSource):
+            cleanup.pop_all()  # The source reads by region, and closes the file itself.
+        return source
 
 
-def _chosen(variables: dict[str, _Variable], reading: Reading) -> Source:
-    contents = {name: f"{format_shape(one.shape)} {one.kind}" for name, one in variables.items()}
-    likely = [name for name, one in variables.items() if math.prod(one.shape) > 1] or list(
-        variables
-    )
-    if reading.options.wants_matrix:
+def several_variables(path: str) -> list[str]:
+    """Return what the file holds, unless that is one plain array."""
+    from voxwave.io.formats.matlab.before_7_3 import entries
+
+    with open(path, "rb") as file:
+        if _is_hdf5(file):
+            return HDF5.several_arrays(path)
+        found = entries(file)
+    if len(found) > 1:
+        return [entry.name for entry in found]
+    plain = (*TYPES, "sparse", "char")
+    return [f"the {entry.kind} {entry.name}" for entry in found if entry.kind not in plain]
+
+
+def _damage_as_errors() -> AbstractContextManager[None]:
+    return damage_reported("the MATLAB file is damaged or cut short")
+
+
+def _is_hdf5(file: IO[bytes]) -> bool:
+    """Whether it is of version 7.3. A file that ends before that can be told is refused."""
+    start = os.pread(file.fileno(), _SIGNATURE_BYTES, 0)
+    needed = _SIGNATURE_BYTES if start.startswith(b"MATLAB 7.3") else HEADER_BYTES
+    if start.startswith(b"MAT") and len(start) < needed:
+        raise FormatError("the MATLAB file is cut short within its header; copy or save it again")
+    return HDF5.recognises(start)
+
+
+def _chosen(members: _Members, reading: Reading, file_format: Format) -> Source:
+    options = reading.options
+    variables, select = _listed(members, options.select)
+    contents = {name: _summary(one) for name, one in variables.items()}
+    likely = [name for name, one in variables.items() if may_be_the_data(one)] or list(variables)
+    # info shows the first, so it should be one that can be read.
+    likely.sort(key=lambda name: variables[name].shape is None)
+    if options.wants_matrix:
         likely = [name for name in likely if variables[name].kind == "sparse"] or likely
-    select = reading.options.select and reading.options.select.strip("/").replace("/", ".")
-    source = variables[key := choose_array(select, contents, likely)].open()
+    key = choose_array(select, contents, likely)
+    loaded = variables[key].load()
+    if isinstance(loaded, Source):
+        source = loaded
+    elif isinstance(loaded, Csr):
+        source = SparseSource(file_format, loaded, 0, options.duplicates)
+    else:
+        source = _Held(loaded)
+        source.format = file_format
     if len(contents) > 1:
         source.contents = contents
         source.selected = key
     return source
 
 
-def _up_to_7(reading: Reading) -> Iterator[tuple[str, _Variable]]:
-    from scipy.io import loadmat, whosmat
+def _listed(members: _Members, select: str | None) -> tuple[dict[str, Variable], str | None]:
+    """Return the arrays, and ``select`` as they spell it. Any marks may part a name's words."""
 
-    file = reading.file
-    select = reading.options.select
-    listed = whosmat(file)
+    def arrays(only: str | None) -> dict[str, Variable]:
+        return dict(one for name, member in members(only) for one in arrays_in(name, member))
 
-    def load(name: str) -> Any:
-        check_variable(file, [one[0] for one in listed].index(name))
-        return load_checked(name, as_in_matlab=False)
-
-    def load_checked(name: str, as_in_matlab: bool) -> Any:
-        with warnings.catch_warnings(action="ignore"):
-            return loadmat(
-                file, variable_names=[name], mat_dtype=as_in_matlab, chars_as_strings=False
-            )[name]
-
-    def dense(name: str, shape: Shape, kind: str) -> Source:
-        size = math.prod(shape) * np.dtype(_TYPES[kind]).itemsize
-        require_sane_expansion(size, os.fstat(file.fileno()).st_size)
-        require_memory(3 * size, f"its variable {name}")
-        return _held(load(name), _TYPES[kind], reading)
-
-    for name, shape, kind in listed:
-        if kind in _TYPES:
-            yield name, _Variable(shape, kind, partial(dense, name, shape, kind))
-        elif kind == "sparse":
-            yield name, _Variable(shape, kind, lambda name=name: _held(load(name), None, reading))  # type: ignore[misc]
-        elif (
-            kind == "struct"
-            and shape == (1, 1)
-            and (select is None or select.strip("/").startswith(name))
-        ):
-            yield from _fields(name, load(name), load_checked(name, as_in_matlab=True), reading)
+    if wanted := _words(select or ""):
+        variables = arrays(wanted[0])
+        if select in variables:
+            return variables, select
+        for name in variables:
+            if _words(name) == wanted:
+                return variables, name
+    return arrays(None), select
 
 
-def _fields(
-    name: str, stored: Any, typed: Any, reading: Reading
-) -> Iterator[tuple[str, _Variable]]:
-    """SciPy gives either MATLAB's types, or the imaginary parts; so it takes both readings."""
-    if hasattr(stored, "tocsr"):
-        yield name, _Variable(stored.shape, "sparse", partial(_held, stored, None, reading))
-    elif not isinstance(stored, np.ndarray):
-        return
-    elif stored.dtype.names and stored.shape == (1, 1):
-        for field in stored.dtype.names:
-            yield from _fields(f"{name}.{field}", stored[0, 0][field], typed[0, 0][field], reading)
-    elif stored.dtype.kind in "biufc":
-        yield (
-            name,
-            _Variable(stored.shape, typed.dtype.name, partial(_held, stored, typed.dtype, reading)),
-        )
+def _words(name: str) -> list[str]:
+    return re.findall(r"\w+", name)
 
 
-def _held(values: Any, dtype: Any, reading: Reading) -> Source:
-    if hasattr(values, "tocsr"):
-        columns = values.tocsc() if values.format != "csc" else values
-        return _sparse(columns.indptr, columns.indices, columns.data, columns.shape, reading)
-    # MATLAB stores whole doubles in the smallest integers that hold them.
-    wanted = np.result_type(dtype, np.complex64) if values.dtype.kind == "c" else np.dtype(dtype)
-    return _Held(values.astype(wanted.newbyteorder("="), copy=False))
-
-
-def _sparse(offsets: Any, rows: Any, values: Any, shape: Any, reading: Reading) -> Source:
-    values = values if values.dtype.kind in "fc" else values.astype(np.float64)
-    by_columns = checked_csr(offsets, rows, values, checked_shape(list(shape)[::-1]), 0)
-    return SparseSource(MAT, by_columns.transposed(), 0, reading.options.duplicates)
-
-
-def _in_hdf5(reading: Reading, file: Any) -> Iterator[tuple[str, _Variable]]:
-    """MATLAB stores by columns, so its axes are HDF5's in reverse."""
-    from voxwave.io.formats.hdf5.reader import DatasetSource, is_array
-
-    def dense(path: str, kind: str) -> Source:
-        source: Source = Reversed(DatasetSource(reading, tree.find(file, path), MAT))
-        return Retyped(source, np.dtype(bool), 0) if kind == "logical" else source
-
-    def sparse(path: str, shape: Shape) -> Source:
-        parts = (tree.find(file, f"{path}/{name}") for name in ("jc", "ir", "data"))
-        offsets, rows, values = (
-            np.zeros(0) if one is None else DatasetSource(reading, one, MAT).load() for one in parts
-        )
-        return _sparse(offsets.astype(np.int64), rows.astype(np.int64), values, shape, reading)
-
-    for path, node in tree.walk(file):
-        name = path.replace("/", ".")
-        kind = str(tree.attribute(node, "MATLAB_class"))
-        if hasattr(node, "filename"):
-            yield name, _Variable((), f"link to {node.filename}", partial(dense, path, ""))
-        elif (rows := tree.attribute(node, "MATLAB_sparse")) is not None:
-            if not is_array(offsets := tree.find(file, f"{path}/jc")):
-                raise FormatError(f"the MATLAB file is damaged: the matrix {name} has no columns")
-            shape = int(np.ravel(rows)[0]), offsets.size - 1
-            yield name, _Variable(shape, "sparse", partial(sparse, path, shape))
-        elif is_array(node) and kind in _TYPES and not tree.attribute(node, "MATLAB_empty"):
-            yield name, _Variable(node.shape[::-1], kind, partial(dense, path, kind))
+def _summary(variable: Variable) -> str:
+    if variable.shape is None:
+        return variable.kind
+    return f"{format_shape(variable.shape)} {variable.kind}"

@@ -1,29 +1,15 @@
 """TIFF in its dialects: plain, ImageJ, OME, GeoTIFF, and those of microscopes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from voxwave.core.choices import DIALECTS
 from voxwave.core.description import Description
 from voxwave.core.regions import Shape
 from voxwave.io.contract import Format, Reading, Source, Writing
+from voxwave.io.formats.tiff.extras import extras_of
 from voxwave.io.sink import Sink
 from voxwave.io.write_options import WriteOptions
-
-
-class TiffExtras(NamedTuple):
-    """What a TIFF hands on to the TIFF of its result, as ``Metadata.extras``."""
-
-    #: plain, imagej or ome.
-    dialect: str = "plain"
-    orientation: int | None = None
-    #: ImageJ's display mode.
-    imagej_mode: str | None = None
-
-
-def extras_of(description: Description) -> TiffExtras:
-    extras = description.metadata.extras
-    return extras if isinstance(extras, TiffExtras) else TiffExtras()
 
 
 class _Tiff(Format):
@@ -45,10 +31,10 @@ class _Tiff(Format):
     def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.tiff.opening import open_tiff
 
-        return open_tiff(reading)
+        return open_tiff(reading, self)
 
     def create(self, output: Writing, description: Description) -> Sink:
-        from voxwave.io.formats.tiff.choosing import Target
+        from voxwave.io.formats.tiff.dialect_choice import Target
         from voxwave.io.formats.tiff.sidecars import refuse_stale_sidecars
         from voxwave.io.formats.tiff.writer import tiff_sink
 
@@ -57,8 +43,8 @@ class _Tiff(Format):
         return tiff_sink(output.destination, target, description, output.options.compress)
 
     def grain(self, description: Description, options: WriteOptions) -> Shape | None:
-        from voxwave.io.formats.tiff.choosing import arranged
-        from voxwave.io.formats.tiff.compressing import strip_shape
+        from voxwave.io.formats.tiff.compressed_writer import strip_shape
+        from voxwave.io.formats.tiff.dialect_choice import arranged
 
         if options.compress == "none" or not description.shape:
             return None
@@ -74,7 +60,7 @@ class _Tiff(Format):
     def several_arrays(self, path: str) -> list[str]:
         from voxwave.io.formats.tiff.inventory import several_series
 
-        return several_series(path)
+        return several_series(path, self)
 
     def facts(self, description: Description) -> dict[str, Any]:
         from voxwave.io.formats.tiff.placement import placement_for

@@ -20,7 +20,7 @@ _MOST_PIXELS_TO_COUNT = 2**22
 
 
 def true_colours(tiff: Any, series: Any) -> HostArray | None:
-    """The palette as (index, RGB), unless it is only a way to display intensities."""
+    """Return the palette as (index, RGB), unless it is only a way to display intensities."""
     keyframe = series.keyframe
     if keyframe.photometric != tags.PALETTE or keyframe.colormap is None or "S" in series.axes:
         return None
@@ -56,7 +56,7 @@ def _is_grey_scale(keyframe: Any, colours: HostArray) -> bool:
 
 
 def display_table(tiff: Any, series: Any) -> tuple[bytes, ...]:
-    """The palette of an image of one channel, where it is only that."""
+    """Return the palette of an image of one channel, if it is only a way to display it."""
     palette = series.keyframe.colormap
     is_indexed = series.keyframe.photometric == tags.PALETTE
     if (

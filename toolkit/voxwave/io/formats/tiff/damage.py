@@ -1,23 +1,19 @@
 """tifffile logs most damage and reads on, returning zeros or fewer planes. Here it is an error."""
 
 import errno
-import logging
 import math
 import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from importlib import import_module
 from typing import Any
 from xml.etree import ElementTree
 
-import tifffile
-
 from voxwave.core.errors import FormatError, VoxwaveError
 from voxwave.core.limits import MOST_PLANES
+from voxwave.io.formats.tiff.library import logged_messages
 
-# Complaints that touch neither the pixels nor their arrangement.
+# These messages touch neither the pixels nor their arrangement.
 _HARMLESS = re.compile(
     "GDAL_NODATA|GeoKeyDirectoryTag|get_resolution|invalid ASCII|coercing|is not a valid"
     "|file name is invalid|Datetime|_tags> raised|read_uic1tag|subfiletype"
@@ -29,27 +25,6 @@ _MOST_SAMPLES = 4
 _MISSING_COMPANION = re.compile(r"failed to read (['\"].+?['\"]), raised")
 
 
-class _Complaints(logging.Logger):
-    """Takes the place of tifffile's logger, which the application may have silenced."""
-
-    def __init__(self) -> None:
-        super().__init__("tifffile")
-        self.messages: list[str] = []
-
-    def isEnabledFor(self, level: int) -> bool:
-        return level >= logging.WARNING
-
-    def handle(self, record: logging.LogRecord) -> None:
-        if not _HARMLESS.search(record.getMessage()):
-            self.messages.append(record.getMessage())
-
-
-# tifffile calls this function for every message. Outside our own reads, it answers as before.
-_listener: ContextVar[_Complaints | None] = ContextVar("listener", default=None)
-_usual_logger = tifffile.logger
-vars(import_module("tifffile.tifffile"))["logger"] = lambda: _listener.get() or _usual_logger()
-
-
 def damaged(cause: object) -> FormatError:
     return FormatError(f"the TIFF is damaged or cut short ({cause}); copy or export it again")
 
@@ -57,27 +32,22 @@ def damaged(cause: object) -> FormatError:
 @contextmanager
 def damage_as_errors() -> Iterator[None]:
     """Raise a FormatError for whatever tifffile raises, or logs as damage, in this thread."""
-    complaints = _Complaints()
-    messages = complaints.messages
-    token = _listener.set(complaints)
-    try:
-        yield
-    except Exception as error:  # a parser fed bad bytes can raise anything
-        if messages:
-            raise _explained(messages[0]) from error
-        if isinstance(error, VoxwaveError) or (
-            isinstance(error, OSError) and error.errno != errno.EINVAL
-        ):
-            raise
-        raise damaged(str(error)[:200] or type(error).__name__) from error
-    finally:
-        _listener.reset(token)
-    if messages:
-        raise _explained(messages[0])
+    with logged_messages() as messages:
+        try:
+            yield
+        except Exception as error:  # A parser that is fed bad bytes can raise anything.
+            if logged := _first_damage(messages):
+                raise logged from error
+            is_system_error = isinstance(error, OSError) and error.errno != errno.EINVAL
+            if isinstance(error, VoxwaveError) or is_system_error:
+                raise
+            raise damaged(str(error)[:200] or type(error).__name__) from error
+    if logged := _first_damage(messages):
+        raise logged
 
 
 def check_page_chain(tiff: Any) -> None:
-    """tifffile would follow pages that lead in a circle for ever. Other faults it finds itself."""
+    """Refuse pages that lead in a circle, which tifffile would follow for ever."""
     form = tiff.tiff
     file = tiff.filehandle
     seen = set()
@@ -94,7 +64,7 @@ def check_page_chain(tiff: Any) -> None:
 
 
 def check_plane_count(tiff: Any) -> None:
-    """tifffile makes a list of all the planes that an OME or Micro-Manager file speaks of."""
+    """Refuse an OME or Micro-Manager file that speaks of too many planes for tifffile to list."""
     if tiff.is_ome:
         _check_ome_planes(tiff)
     if not tiff.is_mmstack:
@@ -105,7 +75,8 @@ def check_plane_count(tiff: Any) -> None:
     counts = (
         max(int(fields["Summary"].get(k, 1)), n + 1) for k, n in zip(keys, found, strict=True)
     )
-    if (planes := math.prod(counts)) > MOST_PLANES:
+    planes = math.prod(counts)
+    if planes > MOST_PLANES:
         raise damaged(f"it speaks of {planes} planes, and the limit is {MOST_PLANES}")
 
 
@@ -128,7 +99,10 @@ def _check_ome_planes(tiff: Any) -> None:
                 raise damaged(f"it speaks of {planes} planes, and has {len(tiff.pages)} pages")
 
 
-def _explained(message: str) -> FormatError:
+def _first_damage(messages: list[str]) -> FormatError | None:
+    message = next((one for one in messages if not _HARMLESS.search(one)), None)
+    if message is None:
+        return None
     if companion := _MISSING_COMPANION.search(message):
         return FormatError(
             f"this file is one of an OME set, and {companion[1]} of that set is missing or "

@@ -23,7 +23,8 @@ def placement_of(keyframe: Any) -> Placement | None:
     for field, (tag, kind) in tags.GEOTIFF.items():
         value = keyframe.tags.valueof(tag)
         fields[field] = value if value is None or kind == "s" else tuple(np.ravel(value).tolist())
-    if (scale := fields["pixel_scale"]) and len(scale) > 1:
+    scale = fields["pixel_scale"]
+    if scale and len(scale) > 1:
         # As GDAL does, take a negative height of a pixel for a slip, and the map as north up.
         fields["pixel_scale"] = (scale[0], abs(scale[1]), *scale[2:])
     placement = Placement(**fields)

@@ -24,10 +24,10 @@ def spacings_of(fields: dict[str, Any], keyframe: Any) -> dict[str, Quantity | N
         "x": tags.pixel_size(keyframe, tags.X_RESOLUTION),
         "y": tags.pixel_size(keyframe, tags.Y_RESOLUTION),
         # The stage may step downwards.
-        "z": 1
-        if leaves_out_spacing(fields, keyframe)
-        else str(fields.get("spacing")).removeprefix("-"),
+        "z": str(fields.get("spacing")).removeprefix("-"),
     }
+    if leaves_out_spacing(fields, keyframe):
+        sizes["z"] = 1
     # ImageJ reads this pair, which Micro-Manager writes, as a resolution per centimetre.
     if unit == "um" and keyframe.tags.valueof(tags.RESOLUTION_UNIT) == 3:
         sizes |= {name: f"{sizes[name] * 1e4:.15g}" for name in "xy"}
@@ -45,7 +45,7 @@ def spacings_of(fields: dict[str, Any], keyframe: Any) -> dict[str, Quantity | N
 
 
 def leaves_out_spacing(fields: dict[str, Any], keyframe: Any) -> bool:
-    """As ImageJ does for a spacing of 1; and as voxwave does where it knows none."""
+    """Whether a stack gives no z spacing, which means 1 unless voxwave wrote the file."""
     return (
         "spacing" not in fields and fields.get("slices", 1) != 1 and keyframe.software != "voxwave"
     )
@@ -68,14 +68,10 @@ def with_channels(
         isinstance(end, int | float) and math.isfinite(end) for end in ends
     )
     shift = SIGNED_SHIFT if is_signed or calibration(fields) == (Scaling(1, -SIGNED_SHIFT),) else 0
-    ranges = (
-        [
-            (float(low - shift), float(high - shift))
-            for low, high in zip(ends[::2], ends[1::2], strict=True)
-        ]
-        if is_range
-        else []
-    )
+    ranges = []
+    if is_range:
+        pairs = zip(ends[::2], ends[1::2], strict=True)
+        ranges = [(float(low - shift), float(high - shift)) for low, high in pairs]
     mode = fields.get("mode")
     info = fields.get("Info")
     extras = metadata.extras._replace(
@@ -93,7 +89,7 @@ def with_channels(
 
 
 def calibration(fields: dict[str, Any]) -> tuple[Scaling, ...] | None:
-    """Return it as a scale and an offset; or None if it is no straight line."""
+    """Return the calibration as a scale and an offset, or None if it is no straight line."""
     if fields.get("cf") in (None, _NO_FUNCTION):
         return ()
     offset = fields.get("c0")

@@ -9,10 +9,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-import tifffile
 
 from voxwave.core.units import Quantity, declared_spacing
 from voxwave.io.formats.tiff import scanimage
+from voxwave.io.formats.tiff.library import tifffile
 
 Spacings = dict[str, Quantity | None]
 _TITAN_TAG = 34683
@@ -20,7 +20,7 @@ _XMP_TAG = 700
 
 
 def _length(size: Any, unit: Any) -> Quantity | None:
-    """In µm, unless it is in a finer or a handier unit already."""
+    """Return a size as a spacing, with metres turned into µm."""
     step = declared_spacing(
         size, unit.decode("latin-1") if isinstance(unit, bytes) else unit, "length"
     )
@@ -67,7 +67,7 @@ def _olympus(tiff: Any, page: Any) -> Spacings:
 
 
 def _tvips(tiff: Any, page: Any) -> Spacings:
-    """Its first version gives only the camera's pixel."""
+    """The first version of TVIPS's record gives only the camera's pixel."""
     return _plane(
         tiff.tvips_metadata.get("PixelSizeX"), tiff.tvips_metadata.get("PixelSizeY"), "nm"
     )
@@ -119,7 +119,7 @@ def _pilatus(tiff: Any, page: Any) -> Spacings:
 
 
 def _streak(tiff: Any, page: Any) -> Spacings:
-    """Only where an axis is linear, and a length: one of the two is mostly time."""
+    """Return the step of each axis that is linear, and a length."""
     fields = tiff.streak_metadata["Scaling"]
     axes = {
         name.lower(): [fields.get(f"Scaling{name}{key}") for key in ("Type", "Scale", "Unit")]
@@ -195,7 +195,7 @@ _FOR_EACH_IMAGE = ("scn",)
 
 
 def recorded_spacings(tiff: Any, page: Any) -> Spacings:
-    """None for an axis that the record leaves uncalibrated; no entry where it says nothing."""
+    """Return None for an uncalibrated axis, and no entry where the record says nothing."""
     first = tiff.pages.first
     kinds = [kind for kind in _READERS if getattr(first, f"is_{kind}", False)]
     if not kinds and _TITAN_TAG not in first.tags:

@@ -3,23 +3,22 @@
 import re
 from contextlib import suppress
 
-import tifffile
-
 from voxwave.core.errors import FormatError
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import Reading, SeveralArrays
+from voxwave.io.contract import Format, Reading, SeveralArrays
 from voxwave.io.formats.tiff.damage import check_page_chain, check_plane_count, damage_as_errors
+from voxwave.io.formats.tiff.library import tifffile
 from voxwave.io.formats.tiff.opening import open_tiff
 from voxwave.io.read_options import ReadOptions
 
 
-def several_series(path: str) -> list[str]:
+def several_series(path: str, file_format: Format) -> list[str]:
     """Return the series among which a reader would have to select."""
     if not _may_hold_several(path):
         return []
     with open(path, "rb") as file:
         try:
-            open_tiff(Reading(file, path, ReadOptions(), SegmentCache())).close()
+            open_tiff(Reading(file, path, ReadOptions(), SegmentCache()), file_format).close()
         except SeveralArrays as error:
             return [f"series {key} ({summary})" for key, summary in error.contents.items()]
     return []

@@ -6,15 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import tifffile
 
 from voxwave.core.errors import FormatError, errors_about
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, format_shape
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import Reading, Source, stamp
+from voxwave.io.contract import Format, Reading, Source, stamp
 from voxwave.io.formats.tiff.damage import check_page_chain, damage_as_errors
 from voxwave.io.formats.tiff.geotiff import missing_colour
+from voxwave.io.formats.tiff.library import tifffile
 from voxwave.io.formats.tiff.reader import TiffSource
 from voxwave.io.formats.tiff.sidecars import mask_beside
 from voxwave.io.views.base import View
@@ -28,11 +28,13 @@ def with_mask(source: Source, reading: Reading, tiff: Any, keyframe: Any) -> Sou
     for series in (one for one in tiff.series if one.keyframe.is_mask):
         for axes in pixels, pixels[-2:]:
             if series.shape == tuple(own.shape[axis] for axis in axes):
-                return Masked(source, TiffSource(reading.file, tiff, series, reading.cache), axes)
+                inner = TiffSource(reading.file, tiff, series, reading.cache, source.format)
+                return Masked(source, inner, axes)
     # GDAL takes the first image of a file, so that is what a mask beside it belongs to.
-    if reading.path and keyframe.index == 0 and (path := mask_beside(reading.path)):
+    path = mask_beside(reading.path) if reading.path and keyframe.index == 0 else None
+    if path:
         with errors_about(os.path.basename(path)), ExitStack() as cleanup:
-            mask = cleanup.enter_context(_open_mask(path, reading.cache))
+            mask = cleanup.enter_context(_open_mask(path, reading.cache, source.format))
             masked = _MaskedByFile(source, mask, pixels[-2:], path)
             cleanup.pop_all()
         return masked
@@ -42,13 +44,13 @@ def with_mask(source: Source, reading: Reading, tiff: Any, keyframe: Any) -> Sou
     return source
 
 
-def _open_mask(path: str, cache: SegmentCache) -> Source:
+def _open_mask(path: str, cache: SegmentCache, file_format: Format) -> Source:
     with ExitStack() as cleanup:
         file = cleanup.enter_context(open(path, "rb"))
         with damage_as_errors():
             tiff = cleanup.enter_context(tifffile.TiffFile(file))
             check_page_chain(tiff)
-            mask = TiffSource(file, tiff, tiff.series[0], cache)
+            mask = TiffSource(file, tiff, tiff.series[0], cache, file_format)
         cleanup.pop_all()
     return mask
 
@@ -90,7 +92,7 @@ class _Transposed(View):
 
 
 class _OtherColours(View):
-    """True for each pixel that differs from a colour in any band."""
+    """A mask that is true where a pixel differs from a colour in any band."""
 
     def __init__(self, base: Source, colour: list[float]) -> None:
         super().__init__(base)

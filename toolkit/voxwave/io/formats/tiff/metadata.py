@@ -11,12 +11,13 @@ from voxwave.core.errors import FormatError
 from voxwave.core.metadata import Metadata
 from voxwave.core.units import Quantity, declared_spacing
 from voxwave.io.formats.shared.channel_colours import is_grey
-from voxwave.io.formats.tiff import TiffExtras, imagej, ome, tags
+from voxwave.io.formats.tiff import imagej, ome, tags
 from voxwave.io.formats.tiff.colours import display_table, photometric_of
+from voxwave.io.formats.tiff.extras import TiffExtras
 from voxwave.io.formats.tiff.geotiff import nodata_of, placement_of
 from voxwave.io.formats.tiff.instruments import Spacings, recorded_spacings
-from voxwave.io.formats.tiff.planes import with_planes
-from voxwave.io.formats.tiff.recording import with_own_record
+from voxwave.io.formats.tiff.ome_planes import with_planes
+from voxwave.io.formats.tiff.own_record import with_own_record
 from voxwave.io.formats.tiff.resolution import resolution_spacings
 
 
@@ -44,7 +45,7 @@ def describe(tiff: Any, series: Any) -> Description:
     spacings = {} if placement else resolution_spacings(keyframe)
     spacings |= recorded_spacings(tiff, keyframe)
     if tiff.is_lsm:
-        spacings, metadata = _lsm(tiff.lsm_metadata or {}, metadata)
+        spacings, metadata = _read_lsm(tiff.lsm_metadata or {}, metadata)
     if tiff.is_imagej:
         fields = tiff.imagej_metadata or {}
         spacings = imagej.spacings_of(fields, keyframe)
@@ -62,7 +63,7 @@ def describe(tiff: Any, series: Any) -> Description:
     ):
         metadata = replace(metadata, channel_luts=())
     if tiff.is_micromanager:
-        declared, metadata = _micromanager(tiff, metadata)
+        declared, metadata = _read_micromanager(tiff, metadata)
         spacings |= declared
     # An axis that is only assumed to be z gets no z spacing: it may as well be time.
     spacing = tuple(
@@ -72,7 +73,8 @@ def describe(tiff: Any, series: Any) -> Description:
     if len(metadata.channel_names) != channels or not any(metadata.channel_names):
         metadata = replace(metadata, channel_names=())
     description = Description.labelled(shape, dtype, axes, spacing, metadata)
-    for name, grid in placement.grids().items() if placement else ():
+    grids = placement.grids() if placement else {}
+    for name, grid in grids.items():
         if name in description.names:
             grid = grid if grid.unit else replace(grid, assumed_step=spacings.get(name))
             description = description.with_coordinate(description.names.rindex(name), grid)
@@ -81,8 +83,8 @@ def describe(tiff: Any, series: Any) -> Description:
     return with_own_record(description, keyframe)
 
 
-def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:
-    """Its own record says 0 for an unknown size, where its other ones hold a placeholder."""
+def _read_micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:
+    """Micro-Manager's own record says 0 for an unknown size, where the others hold a dummy."""
     summary = (tiff.micromanager_metadata or {}).get("Summary") or {}
     first_plane = tiff.pages.first.tags.valueof(tags.MICROMANAGER)
     fields = {**summary, **(first_plane if isinstance(first_plane, dict) else {})}
@@ -96,14 +98,15 @@ def _micromanager(tiff: Any, metadata: Metadata) -> tuple[Spacings, Metadata]:
         if key in fields:
             size = str(fields[key]).removeprefix("-")  # the stage may step downwards
             step = declared_spacing(size, unit, Quantity(1, unit).measures)
-            spacings |= dict.fromkeys(names, step) if step or names == "xy" else {}
+            if step or names == "xy":
+                spacings |= dict.fromkeys(names, step)
     names_given = isinstance(summary.get("ChNames"), list) and not metadata.channel_names
     if names_given:
         metadata = replace(metadata, channel_names=tuple(map(str, summary["ChNames"])))
     return spacings, metadata
 
 
-def _lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata]:
+def _read_lsm(fields: dict[str, Any], metadata: Metadata) -> tuple[Spacings, Metadata]:
     spacings: Spacings = {"t": declared_spacing(fields.get("TimeIntervall"), "s", "time")}
     for name in "xyz":
         metres = declared_spacing(fields.get(f"VoxelSize{name.upper()}"), "m", "length")

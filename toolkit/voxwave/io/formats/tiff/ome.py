@@ -18,31 +18,31 @@ _POWERS = dict(zip("yzafpnµm kMGTPEZY", range(-24, 25, 3), strict=True)) | {
 }
 _METRES = {"yd": 0.9144, "mi": 1609.344, "thou": 2.54e-5, "li": 0.0254 / 12, "pt": 0.0254 / 72}
 _SPELLED = {"um": "µm", "us": "µs", "angstrom": "Å"}
-# Those that mean the same in lower case.
+# These units mean the same in lower case.
 _COMMON = re.compile("[pnµmck]?m|[pnµm]?s")
 
 
 def spelled(step: Quantity) -> tuple[float, str]:
-    return (
-        (step.to("d"), "d")
-        if step.unit == "yr"
-        else (step.value, _SPELLED.get(step.unit, step.unit))
-    )
+    """Return a step's value and unit as OME writes them."""
+    if step.unit == "yr":
+        return step.to("d"), "d"
+    return step.value, _SPELLED.get(step.unit, step.unit)
 
 
 def quantity(size: Any, unit: str, measures: str) -> Quantity | None:
-    """A prefix's case matters here: Mm is a thousand kilometres."""
+    """Return a size in one of OME's units, whose case matters: Mm is a thousand kilometres."""
     prefix = unit[:-1]
     base = unit[-1:]
-    if unit in _METRES or (
-        base in ("m", "s") and prefix in _POWERS and not _COMMON.fullmatch(unit)
-    ):
-        with suppress(TypeError, ValueError):
-            factor, base = (
-                (_METRES[unit], "m") if unit in _METRES else (10.0 ** _POWERS[prefix], base)
-            )
-            return declared_spacing(f"{float(size) * factor:.15g}", base, measures)
-    return declared_spacing(size, unit, measures)
+    if unit in _METRES:
+        factor = _METRES[unit]
+        base = "m"
+    elif base in ("m", "s") and prefix in _POWERS and not _COMMON.fullmatch(unit):
+        factor = 10.0 ** _POWERS[prefix]
+    else:
+        return declared_spacing(size, unit, measures)
+    with suppress(TypeError, ValueError):
+        return declared_spacing(f"{float(size) * factor:.15g}", base, measures)
+    return None
 
 
 def pixels_of(tiff: Any, series: Any) -> ElementTree.Element | None:

@@ -3,12 +3,10 @@
 from contextlib import ExitStack
 from typing import Any
 
-import tifffile
-
 from voxwave.core.axes import UNLABELLED
 from voxwave.core.errors import FormatError
 from voxwave.core.regions import format_shape
-from voxwave.io.contract import Reading, SeveralArrays, Source
+from voxwave.io.contract import Format, Reading, SeveralArrays, Source
 from voxwave.io.formats.tiff import imagej, scanimage
 from voxwave.io.formats.tiff.colours import Lab, colour_warnings, holds_lab, true_colours
 from voxwave.io.formats.tiff.damage import (
@@ -17,15 +15,16 @@ from voxwave.io.formats.tiff.damage import (
     damage_as_errors,
     damaged,
 )
+from voxwave.io.formats.tiff.declared_values import with_declared_values
 from voxwave.io.formats.tiff.instruments import has_overlapping_tiles
+from voxwave.io.formats.tiff.library import tifffile
 from voxwave.io.formats.tiff.masks import with_mask
 from voxwave.io.formats.tiff.reader import TiffSource
-from voxwave.io.formats.tiff.values import with_declared_values
 from voxwave.io.read_options import ReadOptions
 from voxwave.io.views.base import Paletted
 
 
-def open_tiff(reading: Reading) -> Source:
+def open_tiff(reading: Reading, file_format: Format) -> Source:
     file = reading.file
     path = reading.path
     with ExitStack() as cleanup:
@@ -35,30 +34,30 @@ def open_tiff(reading: Reading) -> Source:
             tiff = cleanup.enter_context(opened)
             check_page_chain(tiff)
             check_plane_count(tiff)
-            source = _opened_series(reading, tiff)
+            source = _opened_series(reading, tiff, file_format)
         cleanup.pop_all()
     return source
 
 
-def _opened_series(reading: Reading, tiff: Any) -> Source:
+def _opened_series(reading: Reading, tiff: Any, file_format: Format) -> Source:
     options = reading.options
     series, key, contents = _choose_series([*tiff.series, *_all_pages(tiff)], options.select)
     keyframe = series.keyframe
-    notes = list[str]()
+    warnings: list[str] = []
     if series.kind == "bif" and options.select is None and has_overlapping_tiles(tiff, keyframe):
         raise FormatError(
             "its tiles overlap, and voxwave does not stitch them; convert it with bioformats2raw, "
             f"or give --select {key} to read them side by side"
         )
     if series.kind == "scanimage":
-        series, notes = scanimage.sorted_series(tiff, series)
-    source: Source = TiffSource(reading.file, tiff, series, reading.cache)
+        series, warnings = scanimage.sort_into_volumes(tiff, series)
+    source: Source = TiffSource(reading.file, tiff, series, reading.cache, file_format)
     if len(contents) > 1:
         source.contents = contents
         source.selected = key
-    source.warnings = (*notes, *colour_warnings(keyframe))
+    source.warnings = (*warnings, *colour_warnings(keyframe))
     if tiff.is_imagej:
-        source.warnings += _assumed_z_step(source, tiff, keyframe, options)
+        source.warnings += _z_step_warnings(source, tiff, keyframe, options)
     source = with_declared_values(source, reading, tiff, keyframe)
     if (colours := true_colours(tiff, series)) is not None:
         source = Paletted(source, colours, options.nodata_as_nan)
@@ -67,7 +66,7 @@ def _opened_series(reading: Reading, tiff: Any) -> Source:
     return source if keyframe.is_mask else with_mask(source, reading, tiff, keyframe)
 
 
-def _assumed_z_step(
+def _z_step_warnings(
     source: Source, tiff: Any, keyframe: Any, options: ReadOptions
 ) -> tuple[str, ...]:
     step = source.description.named_spacing.get("z")
@@ -123,13 +122,13 @@ def _choose_series(
         candidates = [index for index in range(len(roles)) if str(index) == select]
     if len(candidates) == 1:
         return all_series[candidates[0]], str(candidates[0]), contents
-    if stack := _appended([all_series[index] for index in candidates]):
+    if stack := _as_one_stack([all_series[index] for index in candidates]):
         return stack, None, contents
     raise SeveralArrays(select, contents)
 
 
-def _appended(planes: list[Any]) -> Any:
-    """One stack, of like planes that were written one by one. None for anything else."""
+def _as_one_stack(planes: list[Any]) -> Any:
+    """Return like planes that were written one by one as a stack, or None for anything else."""
     kinds = {(one.kind, one.shape, one.axes, one.dtype, one.name, len(one)) for one in planes}
     if len(kinds) != 1 or planes[0].kind not in ("shaped", "generic"):
         return None
@@ -144,7 +143,7 @@ def _appended(planes: list[Any]) -> Any:
 
 
 def _role(series: Any) -> str:
-    """What a series is, if it is clearly not the data."""
+    """Return what a series is, if it is clearly not the data."""
     if series.keyframe.is_mask:
         return ", a mask"
     if series.keyframe.is_reduced or series.name.lower() in ("thumbnail", "label", "macro"):

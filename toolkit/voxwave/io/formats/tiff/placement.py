@@ -55,7 +55,7 @@ class Placement:
 
     @cached_property
     def numeric_keys(self) -> dict[int, Any]:
-        """The value of each GeoKey, apart from the citations, which are text."""
+        """Return the value of each GeoKey, apart from the citations, which are text."""
         found: dict[int, Any] = {}
         keys = self.keys or ()
         for start in range(4, len(keys) - 3, 4):
@@ -69,7 +69,7 @@ class Placement:
 
     @property
     def system(self) -> Hashable:
-        """What defines its horizontal coordinate system: an EPSG code, or else its parameters."""
+        """Return the EPSG code of the horizontal coordinate system, or else its parameters."""
         keys = self.numeric_keys
         is_geographic = keys.get(_MODEL) == _IS_GEOGRAPHIC
         code = keys.get(_GEOGRAPHIC_CODE if is_geographic else _PROJECTED_CODE)
@@ -82,7 +82,7 @@ class Placement:
 
     @property
     def unit(self) -> tuple[float, str]:
-        """How much its own unit is in one of ours, which is empty if it is unknown."""
+        """Return the map's unit as a multiple of one of ours, whose name is empty if unknown."""
         keys = self.numeric_keys
         if keys.get(_MODEL) == _IS_GEOGRAPHIC:
             return 1.0, "deg" if keys.get(_ANGULAR_UNIT, _DEGREE) == _DEGREE else ""
@@ -98,12 +98,12 @@ class Placement:
 
     @property
     def centre(self) -> float:
-        """Where the middle of the first pixel lies in raster coordinates."""
+        """Return where the middle of the first pixel lies in raster coordinates."""
         return 0.0 if self.numeric_keys.get(_RASTER_TYPE) == _IS_POINT else 0.5
 
     @property
     def matrix(self) -> tuple[float, ...] | None:
-        """From raster to model coordinates, if the tags give such a map."""
+        """Return the matrix from raster to model coordinates, if the tags give one."""
         if not (self.pixel_scale and self.tiepoints):
             return self.transformation
         x, y, z = (*self.pixel_scale, 0.0)[:3]
@@ -120,7 +120,7 @@ class Placement:
         return bool(matrix[0] and matrix[5]) and not (matrix[1] or matrix[4])
 
     def grids(self) -> dict[str, Grid]:
-        """Return those of x and y. Unless it is aligned, they count from its first pixel."""
+        """Return the grids of x and y. In a rotated map they count from the first pixel."""
         factor, unit = self.unit
         matrix = self.matrix
         reference = MapReference(self)
@@ -141,7 +141,7 @@ class Placement:
         }
 
     def resampled(self, x: tuple[float, float], y: tuple[float, float]) -> Self:
-        """For samples taken from a (start, step) on each axis: each stays where it is on earth."""
+        """Return the placement of samples that are taken from a (start, step) on each axis."""
         if x == y == (0, 1):
             return self
         left, top = (start + self.centre * (1 - step) for start, step in (x, y))
@@ -171,7 +171,7 @@ class Placement:
 class MapReference:
     """What a map's grids are measured from. Two are equal where their positions can be compared."""
 
-    #: That of the file which was read, whatever part of it the grids now cover.
+    #: The placement of the file that was read, whatever part of it the grids now cover.
     placement: Placement
 
     @cached_property

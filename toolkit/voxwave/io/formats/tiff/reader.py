@@ -13,8 +13,7 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import Box, Shape, ceil_div, index_of, intersect, shape_of
 from voxwave.io.cache import SegmentCache
-from voxwave.io.contract import Source, stamp
-from voxwave.io.formats.tiff import TIFF
+from voxwave.io.contract import Format, Source, stamp
 from voxwave.io.formats.tiff.damage import damaged
 from voxwave.io.formats.tiff.metadata import describe
 from voxwave.io.formats.tiff.strips import decode_plain_strips
@@ -49,14 +48,15 @@ class _Page(NamedTuple):
     sizes: tuple[int, ...]
     keyframe: Any
     jpeg_tables: bytes | None
-    #: Stored as a plain array, at the first offset.
+    #: Whether it is stored as a plain array, at the first offset.
     is_raw: bool
 
 
 class TiffSource(Source):
-    format = TIFF
-
-    def __init__(self, file: IO[bytes], tiff: Any, series: Any, cache: SegmentCache) -> None:
+    def __init__(
+        self, file: IO[bytes], tiff: Any, series: Any, cache: SegmentCache, file_format: Format
+    ) -> None:
+        self.format = file_format
         self._file = file
         self._tiff = tiff
         self._cache = cache
@@ -126,7 +126,7 @@ class TiffSource(Source):
         return _Page(path, offsets, sizes, keyframe, page.jpegtables, is_raw)
 
     def _match_axes(self) -> tuple[int, dict[int, int]]:
-        """How many leading axes count pages, and the array's axis for each dimension of a page."""
+        """Return how many leading axes count pages, and the axis for each dimension of a page."""
         shape = self.description.shape
         parts = [part for part, length in enumerate(self._page_shape) if length > 1]
         axes = [axis for axis, length in enumerate(shape) if length > 1]
@@ -185,20 +185,17 @@ class TiffSource(Source):
         out[index_of(common, part)] = values
 
     def _decode_cell(self, page: _Page, cell: tuple[int, ...]) -> HostArray:
-        """A tile, or a band of strips."""
+        """Decode a tile, or a band of strips."""
         require_memory(2 * self.grain_bytes, "decoding one strip or tile")
         row = cell[2] * self._band
         first = int(np.ravel_multi_index((*cell[:2], row, *cell[3:]), self._grid))
         indices = range(first, first + min(self._band, self._grid[2] - row))
         with self._opened(page) as file:
             places = [(page.offsets[index], page.sizes[index]) for index in indices]
-            band = (
-                None
-                if self._transform
-                else decode_plain_strips(page.keyframe, places, row, file.fileno())
-            )
-            if band is not None:
-                return band
+            if not self._transform:
+                band = decode_plain_strips(page.keyframe, places, row, file.fileno())
+                if band is not None:
+                    return band
             segments = [self._decode(page, index, file.fileno()) for index in indices]
         return segments[0] if len(segments) == 1 else np.concatenate(segments, axis=2)
 

@@ -9,22 +9,23 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import tifffile
 
 from voxwave.core.units import Quantity, declared_spacing
+from voxwave.io.formats.tiff.library import tifffile
 
 
 class _Settings:
     def __init__(self, tiff: Any) -> None:
         self._fields = (tiff.scanimage_metadata or {}).get("FrameData") or {}
-        for text in (
-            () if self._fields else (tiff.pages.first.software, tiff.pages.first.description)
-        ):
-            with suppress(Exception):  # before 2016 they stand in a tag, among other text
+        if self._fields:
+            return
+        # Before 2016 the settings stand in a tag, among other text.
+        for text in tiff.pages.first.software, tiff.pages.first.description:
+            with suppress(Exception):
                 self._fields |= tifffile.matlabstr2py(text)
 
     def __call__(self, *endings: str, usual: Any = None) -> Any:
-        """The first that is set. The start of a name changes from version to version."""
+        """Return the first setting that ends so, since names start differently in each version."""
         found = (
             value
             for end in endings
@@ -35,71 +36,70 @@ class _Settings:
 
     @property
     def slices(self) -> int:
-        is_on = self("hStackManager.enable", usual=True)
-        return (
-            max(int(self("actualNumSlices", "numSlices", "stackNumSlices", usual=1)), 1)
-            if is_on
-            else 1
-        )
+        if not self("hStackManager.enable", usual=True):
+            return 1
+        return max(int(self("actualNumSlices", "numSlices", "stackNumSlices", usual=1)), 1)
 
 
-def sorted_series(tiff: Any, series: Any) -> tuple[Any, list[str]]:
-    """And the warnings."""
+def sort_into_volumes(tiff: Any, series: Any) -> tuple[Any, list[str]]:
+    """Return the frames as volumes, slices and channels, and warnings about those left out."""
     settings = _Settings(tiff)
-    if (saved := settings("channelSave", "channelsSave")) is None:
+    saved = settings("channelSave", "channelsSave")
+    if saved is None:
         return series, []
     channels = int(np.size(saved))
     slices = settings.slices
     pages = list(series)
-    is_fast = bool(settings("hFastZ.enable", "fastZEnable"))
-    frames = settings("framesPerSlice", "acqNumFrames", usual=1)
-    flyback = 0
-    frames = (
-        frames // max(settings("logAverageFactor", "acqNumAveragedFrames", usual=1), 1)
-        if math.isfinite(frames)
-        else 1
-    )
-    if is_fast and slices > 1:
-        frames = settings("numFramesPerVolume", usual=slices) // slices
-        with_flyback = settings("numFramesPerVolumeWithFlyback")
-        discards = settings("discardFlybackFrames", "fastZDiscardFlybackFrames", usual=True)
-        flyback = (
-            settings("numDiscardFlybackFrames", "fastZNumDiscardFrames", usual=0) if discards else 0
-        )
-        flyback = flyback if with_flyback is None else max(with_flyback - slices * frames, 0)
-    frames = max(int(frames), 1) if slices > 1 else 1
+    frames, flyback = _frame_counts(settings)
     used = slices * frames * channels
-    notes = []
-    each = used + int(flyback) * channels
-    if len(pages) < used:  # a stack that was stopped
+    each = used + flyback * channels
+    if len(pages) < used:  # The stack was stopped early.
         slices = len(pages) // (frames * channels)
         used = each = slices * frames * channels
     if not used:
         return series, []
     volumes = (len(pages) - used) // each + 1
-    if (rest := len(pages) - volumes * each) > 0:
-        notes.append(f"its last {rest} frames make no whole volume, and are left out")
+    rest = len(pages) - volumes * each
+    warnings = []
+    if rest > 0:
+        warnings.append(f"its last {rest} frames make no whole volume, and are left out")
     kept = [
         page for start in range(0, volumes * each, each) for page in pages[start : start + used]
     ]
-    axes = "TZRC" if volumes > 1 else "RZTC"
+    axes = ("TZRC" if volumes > 1 else "RZTC") + series.keyframe.axes
     shape = (volumes, slices, frames, channels, *series.keyframe.shape)
-    return tifffile.TiffPageSeries(
-        kept, shape, series.dtype, axes + series.keyframe.axes, kind="scanimage"
-    ), notes
+    return tifffile.TiffPageSeries(kept, shape, series.dtype, axes, kind="scanimage"), warnings
+
+
+def _frame_counts(settings: _Settings) -> tuple[int, int]:
+    """Return the frames that are saved of each slice, and the flyback frames of each volume."""
+    slices = settings.slices
+    if slices == 1:
+        return 1, 0
+    if not settings("hFastZ.enable", "fastZEnable"):
+        taken = settings("framesPerSlice", "acqNumFrames", usual=1)
+        averaged = max(settings("logAverageFactor", "acqNumAveragedFrames", usual=1), 1)
+        frames = taken // averaged if math.isfinite(taken) else 1
+        return max(int(frames), 1), 0
+    frames = settings("numFramesPerVolume", usual=slices) // slices
+    with_flyback = settings("numFramesPerVolumeWithFlyback")
+    if with_flyback is not None:
+        flyback = max(with_flyback - slices * frames, 0)
+    elif settings("discardFlybackFrames", "fastZDiscardFlybackFrames", usual=True):
+        flyback = settings("numDiscardFlybackFrames", "fastZNumDiscardFrames", usual=0)
+    else:
+        flyback = 0
+    return max(int(frames), 1), int(flyback)
 
 
 def spacings(tiff: Any, page: Any) -> dict[str, Quantity | None]:
     settings = _Settings(tiff)
     found = {}
     steps = np.unique(np.abs(np.diff(np.ravel(settings("hStackManager.zs", usual=[])))).round(6))
-    step = (
-        steps[0]
-        if len(steps) == 1
-        else None
-        if len(steps)
-        else settings("actualStackZStepSize", "stackZStepSize")
-    )
+    if len(steps) == 0:
+        step = settings("actualStackZStepSize", "stackZStepSize")
+    else:
+        step = steps[0] if len(steps) == 1 else None
     found["z"] = step and declared_spacing(abs(step), "um", "length")
     if settings.slices == 1:
         period = settings("scanFramePeriod", usual=0) * settings("logAverageFactor", usual=1)

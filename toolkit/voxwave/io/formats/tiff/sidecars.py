@@ -20,7 +20,7 @@ def mask_beside(path: str) -> str | None:
 
 
 def values_beside(path: str) -> dict[int, BandValues]:
-    """Return them by band, counted from 0. Most such files hold only statistics."""
+    """Return the declared values by band, counted from 0. Most such files hold only statistics."""
     name = f"{path}.aux.xml"
     if not os.path.isfile(name):
         return {}
@@ -40,8 +40,9 @@ def values_beside(path: str) -> dict[int, BandValues]:
 
 
 def sidecars_of(path: str) -> list[str]:
-    """Return those that change what the TIFF's values mean."""
-    names = [mask] if (mask := mask_beside(path)) else []
+    """Return the files beside a TIFF that change what its values mean."""
+    mask = mask_beside(path)
+    names = [mask] if mask else []
     return [*names, f"{path}.aux.xml"] if values_beside(path) else names
 
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-import tifffile
 
 from voxwave.core.inputs import HostArray
 from voxwave.io.formats.tiff import tags
+from voxwave.io.formats.tiff.library import tifffile
 from voxwave.io.plain_array import read_exactly
 
 # LZW, Deflate twice, and zstd.
@@ -18,20 +18,20 @@ _DIFFERENCES = 2
 def decode_plain_strips(
     keyframe: Any, places: list[tuple[int, int]], first: int, fd: int
 ) -> HostArray | None:
-    """``places`` holds the offset and size of each strip from the ``first`` of its plane.
+    """Return the decoded strips, or None to leave anything unusual, and all damage, to tifffile.
 
-    None leaves anything unusual, and all damage, to tifffile.
+    ``places`` holds the offset and size of each strip from the ``first`` of its plane.
     """
     dtype = keyframe.dtype
     _, depth, length, width, samples = keyframe.shaped
     start = places[0][0]
     stop = sum(places[-1])
+    predictors = (_NO_PREDICTOR, _DIFFERENCES) if dtype.kind in "iu" else (_NO_PREDICTOR,)
     if (
         keyframe.is_tiled
         or depth > 1
         or keyframe.compression not in _PLAIN_CODECS
-        or keyframe.predictor
-        not in ((_NO_PREDICTOR, _DIFFERENCES) if dtype.kind in "iu" else (_NO_PREDICTOR,))
+        or keyframe.predictor not in predictors
         or keyframe.bitspersample != 8 * dtype.itemsize
         or keyframe.sampleformat not in (1, 2, 3)
         or keyframe.fillorder != 1
@@ -43,7 +43,8 @@ def decode_plain_strips(
         return None
     rows = min(keyframe.rowsperstrip or length, length)
     band = np.empty((min(rows * len(places), length - first * rows), width, samples), dtype)
-    read_exactly(fd, encoded := np.empty(stop - start, np.uint8).data, start)
+    encoded = np.empty(stop - start, np.uint8).data
+    read_exactly(fd, encoded, start)
     decoded = band.reshape(-1).view(np.uint8).data
     step = rows * band[0].nbytes
     try:

@@ -33,7 +33,7 @@ CIELAB = 8
 
 
 def pixel_size(keyframe: Any, tag: int) -> float:
-    """In resolution units; NaN where the file gives none."""
+    """Return the size of a pixel in resolution units, or NaN where the file gives none."""
     try:
         pixels, units = keyframe.tags.valueof(tag)[:2]
         return float(units / pixels)

@@ -10,9 +10,9 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box
-from voxwave.io.formats.tiff.choosing import Target, arranged, choose_dialect
-from voxwave.io.formats.tiff.compressing import CompressedSink
-from voxwave.io.formats.tiff.dialects import write_with_tifffile
+from voxwave.io.formats.tiff.compressed_writer import CompressedSink
+from voxwave.io.formats.tiff.dialect_choice import Target, arranged, choose_dialect
+from voxwave.io.formats.tiff.headers import write_with_tifffile
 from voxwave.io.plain_array import write_exactly
 from voxwave.io.publish.destination import Destination
 from voxwave.io.sink import Sink
@@ -40,7 +40,8 @@ def tiff_sink(
         sink = _plain_sink(destination, target, stored)
     else:
         sink = CompressedSink(destination, target, stored, compress)
-    sink = sink if order == tuple(sorted(order)) else _Reordering(sink, order)
+    if order != tuple(sorted(order)):
+        sink = _Reordering(sink, order)
     sink.warnings = tuple(warnings)
     return sink
 

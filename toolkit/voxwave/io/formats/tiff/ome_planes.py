@@ -123,9 +123,6 @@ def _to_record(axis: Axis, name: str, length: int) -> Column | None:
     if Quantity(1, positions.unit).measures != ("time" if name == "t" else "length"):
         return None
     if isinstance(own, Grid):
-        return (
-            positions
-            if own.reference == STAGE or (name == "t" and own != Grid.of(axis.spacing))
-            else None
-        )
+        says_more = own.reference == STAGE or (name == "t" and own != Grid.of(axis.spacing))
+        return positions if says_more else None
     return positions if name in "tz" else None

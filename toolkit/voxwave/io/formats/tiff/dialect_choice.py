@@ -8,7 +8,8 @@ from voxwave.core.axes import ALL_UNLABELLED
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError, ParameterError
 from voxwave.io.formats.shared.channel_colours import ramp
-from voxwave.io.formats.tiff import extras_of, tags
+from voxwave.io.formats.tiff import tags
+from voxwave.io.formats.tiff.extras import extras_of
 from voxwave.io.formats.tiff.placement import placement_for
 
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
@@ -18,23 +19,24 @@ _PRIMARIES = (b"\xff\0\0", b"\0\xff\0", b"\0\0\xff")
 
 
 class Target(NamedTuple):
-    """All of an output's name and options that bears on its headers."""
+    """What an output's name and options ask of its headers."""
 
     wants_ome: bool
     wants_bigtiff: bool
-    #: As ``--dialect`` gives it.
+    #: The value of ``--dialect``.
     dialect: str | None
 
     @classmethod
     def of(cls, name: str, dialect: str | None) -> "Target":
-        ending = match[0] if (match := re.search(r"(\.ome)?\.[a-z0-9]+$", name.lower())) else ""
+        match = re.search(r"(\.ome)?\.[a-z0-9]+$", name.lower())
+        ending = match[0] if match else ""
         if dialect not in (None, "ome") and ending.startswith(".ome."):
             raise ParameterError(f"the name says OME, and --dialect says {dialect}; change one")
         return cls(ending.startswith(".ome."), ending.endswith((".btf", ".tf8")), dialect)
 
 
 def arranged(description: Description, dialect: str | None) -> tuple[Description, tuple[int, ...]]:
-    """As the dialect that was asked for stores it; and for each of its axes, the given one."""
+    """Return the description as that dialect stores it, and the permutation of its axes."""
     order = tuple(range(len(description.shape)))
     if dialect not in _TITLES:
         return description, order
@@ -63,16 +65,15 @@ def arranged(description: Description, dialect: str | None) -> tuple[Description
 def choose_dialect(
     description: Description, target: Target, needs_bigtiff: bool
 ) -> tuple[str, list[str]]:
-    """And the warnings."""
-    wanted = target.dialect or ("ome" if target.wants_ome else _usual(description))
+    """Return the dialect to write, and warnings about what viewers will make of it."""
+    wanted = target.dialect or ("ome" if target.wants_ome else _usual_dialect(description))
     if wanted == "plain":
         return wanted, [] if target.dialect else _colour_warnings(description)
     not_ome = _why_not_ome(description)
-    problem = (
-        not_ome
-        if wanted == "ome"
-        else _why_not_imagej(description, needs_bigtiff or target.wants_bigtiff)
-    )
+    if wanted == "ome":
+        problem = not_ome
+    else:
+        problem = _why_not_imagej(description, needs_bigtiff or target.wants_bigtiff)
     if not problem:
         return wanted, [] if target.dialect or target.wants_ome else _colour_warnings(description)
     if target.dialect:
@@ -83,7 +84,8 @@ def choose_dialect(
     # No dialect makes ImageJ open complex numbers or BigTIFF.
     is_viewable = description.dtype.kind != "c" and not target.wants_bigtiff
     is_flattened = wanted == "imagej" and is_viewable and _is_hyperstack(description)
-    if (warnings := _colour_warnings(description)) or not is_flattened:
+    warnings = _colour_warnings(description)
+    if warnings or not is_flattened:
         return chosen, warnings
     kind = "plain" if not_ome else "OME"
     return chosen, [
@@ -92,7 +94,7 @@ def choose_dialect(
     ]
 
 
-def _usual(description: Description) -> str:
+def _usual_dialect(description: Description) -> str:
     metadata = description.metadata
     spacing = description.named_spacing
     if metadata.spectrum and (description.dtype.kind == "c" or metadata.spectrum.has_pairs):

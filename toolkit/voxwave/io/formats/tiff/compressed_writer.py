@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
-import tifffile
 
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
@@ -26,8 +25,9 @@ from voxwave.core.regions import (
     size_of,
     whole,
 )
-from voxwave.io.formats.tiff.choosing import Target
-from voxwave.io.formats.tiff.dialects import fits_classic, geometry_of, write_with_tifffile
+from voxwave.io.formats.tiff.dialect_choice import Target
+from voxwave.io.formats.tiff.headers import fits_classic, geometry_of, write_with_tifffile
+from voxwave.io.formats.tiff.library import tifffile
 from voxwave.io.plain_array import RawArray, read_exactly, write_exactly
 from voxwave.io.publish.destination import Destination
 from voxwave.io.sink import Sink
@@ -41,7 +41,7 @@ _LARGE_BYTES = 2**25
 
 
 def strip_shape(description: Description) -> Shape:
-    """Some whole rows of one plane. A 1-D array is one row."""
+    """Return the shape of a strip: whole rows of one plane. A 1-D array is one row."""
     shape = description.shape
     rows = len(shape) - 1 - geometry_of(description).row_axes
     if rows < 0:
@@ -125,7 +125,8 @@ class CompressedSink(Sink):
         with self._changed:
             self._is_closed = True
             self._changed.notify()
-        wait([self._joining] if self._joining else [])
+        if self._joining:
+            wait([self._joining])
         self._parked.close()
         self._waiting_file.close()
 
@@ -136,7 +137,7 @@ class CompressedSink(Sink):
             number = number * count + span.start // length
         with self._changed:
             offset = self._end
-            self._end = self._end + len(encoded)
+            self._end += len(encoded)
         write_exactly(self._parked.fileno(), memoryview(encoded), offset)
         with self._changed:
             self._places[number] = offset, len(encoded)
@@ -156,7 +157,7 @@ class CompressedSink(Sink):
                     if self._is_closed:
                         raise FormatError("a strip was never written")
                     self._changed.wait()
-            read_exactly(
-                self._parked.fileno(), memoryview(encoded := bytearray(place[1])), int(place[0])
-            )
+            offset, size = place.tolist()
+            encoded = bytearray(size)
+            read_exactly(self._parked.fileno(), memoryview(encoded), offset)
             yield bytes(encoded)

@@ -7,17 +7,18 @@ from fractions import Fraction
 from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
-import tifffile
 
 from voxwave.core.description import Description
 from voxwave.io.formats.shared.channel_colours import colour_of
-from voxwave.io.formats.tiff import extras_of, ome, tags
-from voxwave.io.formats.tiff.choosing import Target, choose_dialect
+from voxwave.io.formats.tiff import ome, tags
+from voxwave.io.formats.tiff.dialect_choice import Target, choose_dialect
+from voxwave.io.formats.tiff.extras import extras_of
 from voxwave.io.formats.tiff.geotiff import scaling_text
 from voxwave.io.formats.tiff.imagej import SIGNED_SHIFT
+from voxwave.io.formats.tiff.library import tifffile
+from voxwave.io.formats.tiff.ome_planes import plane_fields
+from voxwave.io.formats.tiff.own_record import record_tags, shaped_description
 from voxwave.io.formats.tiff.placement import placement_for
-from voxwave.io.formats.tiff.planes import plane_fields
-from voxwave.io.formats.tiff.recording import record_tags, shaped_description
 
 T = TypeVar("T")
 # Beyond this, 32-bit offsets leave no room for the page headers.
@@ -69,17 +70,18 @@ def write_with_tifffile(
 def _tifffile_options(
     description: Description, target: Target, data_bytes: int, compressed: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments of ``TiffWriter`` and of its ``write``."""
+    """Return the arguments of ``TiffWriter`` and of its ``write``."""
     geometry = geometry_of(description)
     big = not fits_classic(description, data_bytes)
     dialect, _ = choose_dialect(description, target, needs_bigtiff=big and compressed)
+    dialect_options = {"imagej": _imagej_options, "ome": _ome_options, "plain": _plain_options}
     page = {
         "dtype": description.dtype,
         "software": "voxwave",
         "extratags": _extra_tags(description)
         + ([] if dialect == "plain" else record_tags(description)),
-        **_colour(description, geometry),
-        **{"imagej": _imagej, "ome": _ome, "plain": _plain}[dialect](description),
+        **_colour_options(description, geometry),
+        **dialect_options[dialect](description),
     }
     if dialect == "imagej":
         # ImageJ's own way past 4 GB: one page header, and the planes end to end.
@@ -87,7 +89,7 @@ def _tifffile_options(
     return {"bigtiff": big or target.wants_bigtiff, "ome": dialect == "ome"}, page
 
 
-def _colour(description: Description, geometry: Geometry) -> dict[str, Any]:
+def _colour_options(description: Description, geometry: Geometry) -> dict[str, Any]:
     metadata = description.metadata
     samples = geometry.samples
     photometric = metadata.photometric
@@ -107,13 +109,13 @@ def _colour(description: Description, geometry: Geometry) -> dict[str, Any]:
     }
 
 
-def _plain(description: Description) -> dict[str, Any]:
+def _plain_options(description: Description) -> dict[str, Any]:
     text = shaped_description(description)
     shape = geometry_of(description).pages_shape
     return {"shape": shape, "description": text, "metadata": None, **_in_centimetres(description)}
 
 
-def _imagej(description: Description) -> dict[str, Any]:
+def _imagej_options(description: Description) -> dict[str, Any]:
     metadata = description.metadata
     spacing = description.named_spacing
     fields: dict[str, Any] = {"axes": description.names.upper()}
@@ -140,15 +142,13 @@ def _imagej(description: Description) -> dict[str, Any]:
     if len(tables) == 1 and dtype != np.int16 and metadata.photometric != tags.MIN_IS_WHITE:
         photometric = tags.PALETTE if dtype == np.uint8 else tags.MIN_IS_BLACK
         options |= {"colormap": tables[0].astype(np.uint16) << 8, "photometric": photometric}
-    if (
-        mode := extras.imagej_mode or (len(tables) > 1 and "composite")
-    ) and "c" in description.names:
+    mode = extras.imagej_mode or ("composite" if len(tables) > 1 else None)
+    if mode and "c" in description.names:
         fields["mode"] = mode
     if ranges := _of_each_channel(description, metadata.channel_ranges):
         # ImageJ holds signed integers moved up.
-        ends = tuple(
-            end + (SIGNED_SHIFT if dtype == np.int16 else 0) for pair in ranges for end in pair
-        )
+        shift = SIGNED_SHIFT if dtype == np.int16 else 0
+        ends = tuple(end + shift for pair in ranges for end in pair)
         fields |= {"min": ends[0], "max": ends[1]} | ({"Ranges": ends} if len(ranges) > 1 else {})
     if len(metadata.scalings) == 1 and dtype.kind == "u":
         fields |= {
@@ -167,7 +167,7 @@ def _of_each_channel(description: Description, values: tuple[T, ...]) -> tuple[T
     return values if len(values) == lengths.get("c", 1) and "s" not in lengths else ()
 
 
-def _ome(description: Description) -> dict[str, Any]:
+def _ome_options(description: Description) -> dict[str, Any]:
     # Only sets of files refer to the UUID. A random one would make each run's bytes differ.
     identity = uuid.uuid5(uuid.NAMESPACE_OID, ascii((description.shape, description.spacing)))
     fields: dict[str, Any] = {"axes": description.names.upper(), "UUID": str(identity)}
@@ -199,7 +199,7 @@ def _in_centimetres(description: Description) -> dict[str, Any]:
 
 
 def _per_unit(size: float) -> tuple[int, int]:
-    """1 / size, as the nearest ratio of 32-bit integers."""
+    """Return 1 / size, as the nearest ratio of 32-bit integers."""
     ratio = Fraction(size if size < 1 else 1 / Fraction(size)).limit_denominator(2**32 - 1)
     return (ratio.denominator, ratio.numerator) if size < 1 else ratio.as_integer_ratio()
 
@@ -219,7 +219,9 @@ def _extra_tags(description: Description) -> list[tuple[int, str, int, Any, bool
         )
         extra.append((tags.GDAL_METADATA, "s", 0, scaling_text(metadata.scalings, bands), True))
     placement = placement_for(description)
-    for field, (tag, kind) in tags.GEOTIFF.items() if placement else ():
+    if placement is None:
+        return extra
+    for field, (tag, kind) in tags.GEOTIFF.items():
         if value := getattr(placement, field):
             value = value.encode() if isinstance(value, str) else value
             extra.append((tag, kind, 0 if kind == "s" else len(value), value, True))

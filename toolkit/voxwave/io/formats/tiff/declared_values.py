@@ -52,7 +52,7 @@ def with_declared_values(source: Source, reading: Reading, tiff: Any, keyframe: 
 def _gdal_scalings(
     keyframe: Any, beside: dict[int, BandValues], bands: int
 ) -> tuple[Scaling, ...] | None:
-    """Return None if they cannot be applied."""
+    """Return each band's scale and offset, or None if they cannot be applied."""
     texts = declared_scales(keyframe)
     for band, values in beside.items():
         given = {("scale", band): values.scale, ("offset", band): values.offset}

@@ -27,7 +27,7 @@ from voxwave.io.formats.shared.record import (
     with_record,
     without_single_scale,
 )
-from voxwave.io.formats.tiff import TiffExtras
+from voxwave.io.formats.tiff.extras import TiffExtras
 from voxwave.io.formats.zarr.nodes import Node
 from voxwave.io.formats.zarr.ome_axes import dimension_names
 

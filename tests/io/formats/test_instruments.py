@@ -81,6 +81,84 @@ def test_the_files_of_known_instruments():
     assert voxwave.smooth(volumes, 1).data[:, 1, 4, 4] == pytest.approx([0, 100])
 
 
+@pytest.mark.parametrize(
+    ("name", "select", "microns"),
+    [("sis_second_page.tif", 1, 0.0005), ("navcam.tif", None, 250), ("dm_export.tif", None, 0.25)],
+)
+def test_records_in_unusual_places(name, select, microns):
+    assert spacing(case(name), select=select) == pytest.approx({"y": microns, "x": microns})
+
+
+def fei(size):
+    return tag(34682, f"[Scan]\r\nPixelWidth={size}e-6\r\n")
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "expected"),
+    [
+        (fei(2), fei(1), [2, 1]),
+        (fei(2), {}, [None, 2]),
+        (fei(1), fei(1), [None, 1]),
+        ({}, fei(1), [None, 1]),
+    ],
+)
+def test_each_image_has_its_own_record_and_a_thumbnail_none(small, large, expected):
+    with tifffile.TiffWriter("a.tif") as tiff:
+        tiff.write(IMAGE[:8, :8], metadata=None, **small)
+        tiff.write(IMAGE, metadata=None, **large)
+    assert [spacing("a.tif", select=index).get("x") for index in (0, 1)] == expected
+
+
+def test_a_navigation_cameras_data_bar_is_not_in_its_field_of_view():
+    record = "[IRBeam]\r\nHFW=0.008\r\nVFW=0.003\r\n[Image]\r\nResolutionX=32\r\nResolutionY=12\r\n"
+    tifffile.imwrite("a.tif", IMAGE, metadata=None, **tag(34682, record))
+    assert spacing("a.tif") == {"y": 250, "x": 250}
+
+
+@pytest.mark.parametrize(
+    ("units", "axes", "expected"),
+    [
+        (["nm", "nm", "s"], "TYX", {"t": 3, "y": 0.002, "x": 0.001}),
+        (["nm", "nm", "nm"], "ZYX", {"z": 0.003, "y": 0.002, "x": 0.001}),
+        (["1/nm", "1/nm", "eV"], "IYX", {}),
+    ],
+)
+def test_a_stack_from_digital_micrograph(units, axes, expected):
+    tags = [(65003 + index, "s", 0, unit, False) for index, unit in enumerate(units)]
+    tags += [(65009 + index, "d", 1, index + 1.0, False) for index in range(3)]
+    tifffile.imwrite("a.tif", [IMAGE, IMAGE], metadata=None, extratags=tags)
+    assert voxwave.read("a.tif").axes == axes
+    assert spacing("a.tif") == pytest.approx(expected)
+
+
+def test_a_streak_image_is_time_by_wavelength():
+    found = voxwave.read(case("streak.tif")).spacing
+    assert (found["y"].to("ps"), found["x"].to("nm")) == (2, 0.5)
+
+
+def test_a_streak_cameras_uneven_sweep_keeps_its_times():
+    times = (100 + 2 * np.arange(16) + 0.01 * np.arange(16) ** 2).astype("<f4")
+    text = (
+        '[Application],Software="HPD-TA"\r\n[Scaling],ScalingXType=1,ScalingXScale=0.5,'
+        'ScalingXUnit="nm",ScalingYType=2,ScalingYUnit="ps",ScalingYScalingFile="#0002000,0016"'
+    )
+    tifffile.imwrite("a.tif", IMAGE, metadata=None, description=text, software="HPD-TA")
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes().ljust(2000) + times.tobytes())
+    assert call_here("smooth a.tif -o b.tif --sigma 1") == (0, "")
+    image = voxwave.read("b.tif")
+    assert (image.spacing["y"].to("ps"), image.spacing["x"].to("nm")) == pytest.approx((2.15, 0.5))
+    pytest.importorskip("xarray")
+    np.testing.assert_array_equal(image.to_xarray()["y"], times)
+
+
+def test_a_grey_among_the_colours_for_annotation_leaves_a_palette_grey():
+    palette = np.tile(np.arange(256, dtype="u2") * 257, (3, 1))
+    palette[:, 9] = 65535, 0, 0
+    palette[:, 63] = 128 * 257
+    tifffile.imwrite("a.tif", IMAGE, colormap=palette, photometric="palette")
+    np.testing.assert_array_equal(voxwave.read("a.tif").data, IMAGE)
+
+
 def test_a_spacing_that_voxwave_left_out_stays_unknown():
     voxwave.write("a.tif", Array(noise((3, 4, 5)), "ZYX", "y=1um,x=1um"), dialect="imagej")
     assert spacing("a.tif") == {"y": 1, "x": 1}

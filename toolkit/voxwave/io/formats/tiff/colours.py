@@ -44,7 +44,10 @@ def _is_grey_scale(keyframe: Any, colours: HostArray) -> bool:
     levels = np.trim_zeros(colours[is_grey, 0].astype(np.int64), "b")
     steps = np.diff(levels)
     if (steps > 0).any() and (steps < 0).any():
-        return False
+        # The colours for annotation may include greys, which stand out from a straight ramp.
+        indices = np.arange(len(colours))
+        is_grey &= (colours[:, 0] >> 8 == indices) | (colours[:, 0] == indices)
+        levels = indices[is_grey]
     if is_grey.all():
         return True
     if len(np.unique(levels)) < _LEAST_GREY_SHARE * min(len(colours), 256):

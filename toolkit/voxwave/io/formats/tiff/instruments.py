@@ -11,11 +11,10 @@ from xml.etree import ElementTree
 import numpy as np
 
 from voxwave.core.units import Quantity, declared_spacing
-from voxwave.io.formats.tiff import scanimage
+from voxwave.io.formats.tiff import digital_micrograph, scanimage, streak
 from voxwave.io.formats.tiff.library import tifffile
 
 Spacings = dict[str, Quantity | None]
-_TITAN_TAG = 34683
 _XMP_TAG = 700
 
 
@@ -37,23 +36,24 @@ def _found(pattern: str, text: Any) -> str:
     return str(re.findall(pattern, text, re.DOTALL)[0])
 
 
-def _fei(tiff: Any, page: Any) -> Spacings:
-    fields = tiff.fei_metadata
-    scan = next(
-        fields[key] for key in ("Scan", "EScan", "IScan") if "PixelWidth" in fields.get(key, ())
-    )
-    return _plane(scan["PixelWidth"], scan.get("PixelHeight", scan["PixelWidth"]), "m")
+def _fei(fields: Any, page: Any) -> Spacings:
+    for scan in (fields.get(key, {}) for key in ("Scan", "EScan", "IScan")):
+        if "PixelWidth" in scan:
+            return _plane(scan["PixelWidth"], scan.get("PixelHeight", scan["PixelWidth"]), "m")
+    # A navigation camera does not scan. It gives its field of view, which leaves out the data bar.
+    view = fields[fields.get("Beam", {}).get("Beam") or "IRBeam"]
+    width = view["HFW"] / fields["Image"]["ResolutionX"]
+    height = view["VFW"] / fields["Image"]["ResolutionY"] if view.get("VFW") else width
+    return _plane(f"{width:.12g}", f"{height:.12g}", "m")
 
 
-def _titan(tiff: Any, page: Any) -> Spacings:
-    text = page.tags.valueof(_TITAN_TAG)
+def _titan(text: Any, page: Any) -> Spacings:
     return _plane(
         *(_found(rf'<pixel{side} unit="m"[^>]*>([^<]+)', text) for side in ("Width", "Height")), "m"
     )
 
 
-def _zeiss(tiff: Any, page: Any) -> Spacings:
-    fields = tiff.sem_metadata
+def _zeiss(fields: Any, page: Any) -> Spacings:
     # Its plain "pixel size" is that of a scan of 1024 columns, whatever was stored.
     if "ap_image_pixel_size" not in fields and "ap_width" in fields:
         _, width, unit = fields["ap_width"]
@@ -62,15 +62,13 @@ def _zeiss(tiff: Any, page: Any) -> Spacings:
     return _plane(size, size, unit)
 
 
-def _olympus(tiff: Any, page: Any) -> Spacings:
-    return _plane(tiff.sis_metadata["pixelsizex"], tiff.sis_metadata["pixelsizey"], "m")
+def _olympus(fields: Any, page: Any) -> Spacings:
+    return _plane(fields["pixelsizex"], fields["pixelsizey"], "m")
 
 
-def _tvips(tiff: Any, page: Any) -> Spacings:
+def _tvips(fields: Any, page: Any) -> Spacings:
     """The first version of TVIPS's record gives only the camera's pixel."""
-    return _plane(
-        tiff.tvips_metadata.get("PixelSizeX"), tiff.tvips_metadata.get("PixelSizeY"), "nm"
-    )
+    return _plane(fields.get("PixelSizeX"), fields.get("PixelSizeY"), "nm")
 
 
 def _eer(tiff: Any, page: Any) -> Spacings:
@@ -118,19 +116,6 @@ def _pilatus(tiff: Any, page: Any) -> Spacings:
     return _plane(*tiff.pilatus_metadata["Pixel_size"], "m")
 
 
-def _streak(tiff: Any, page: Any) -> Spacings:
-    """Return the step of each axis that is linear, and a length."""
-    fields = tiff.streak_metadata["Scaling"]
-    axes = {
-        name.lower(): [fields.get(f"Scaling{name}{key}") for key in ("Type", "Scale", "Unit")]
-        for name in "XY"
-    }
-    return {
-        name: _length(size, unit) if kind == 1 else None
-        for name, (kind, size, unit) in axes.items()
-    }
-
-
 def _aperio(tiff: Any, page: Any) -> Spacings:
     size = _found(r"\|\s*MPP\s*=\s*([\d.,]+)", page.description).replace(",", ".")
     return _plane(size, size, "um")
@@ -170,19 +155,24 @@ def _akoya(tiff: Any, page: Any) -> Spacings:
     return _plane(size, size, "um")
 
 
-#: By tifffile's name for each kind of file.
-_READERS: dict[str, Callable[[Any, Any], Spacings]] = {
-    "fei": _fei,
-    "sem": _zeiss,
-    "sis": _olympus,
-    "tvips": _tvips,
+#: For records that any page may have in a tag, by its number. Each takes the tag's value.
+_TAG_READERS: dict[int, Callable[[Any, Any], Spacings]] = {
+    34682: _fei,
+    34680: _fei,
+    34118: _zeiss,
+    33560: _olympus,
+    37706: _tvips,
+    34683: _titan,
+}
+#: For records of the whole file, by tifffile's name for its kind. Each takes the file.
+_FILE_READERS: dict[str, Callable[[Any, Any], Spacings]] = {
     "eer": _eer,
     "fluoview": _fluoview,
     "stk": _metamorph,
     "metaseries": _metaseries,
     "nih": _nih,
     "pilatus": _pilatus,
-    "streak": _streak,
+    "streak": streak.spacings,
     "scanimage": scanimage.spacings,
     "svs": _aperio,
     "philips": _philips,
@@ -196,16 +186,39 @@ _FOR_EACH_IMAGE = ("scn",)
 
 def recorded_spacings(tiff: Any, page: Any) -> Spacings:
     """Return None for an uncalibrated axis, and no entry where the record says nothing."""
-    first = tiff.pages.first
-    kinds = [kind for kind in _READERS if getattr(first, f"is_{kind}", False)]
-    if not kinds and _TITAN_TAG not in first.tags:
-        return {}
-    is_largest = page.imagewidth >= max(series.keyframe.imagewidth for series in tiff.series)
-    readers = [_READERS[kind] for kind in kinds if is_largest or kind in _FOR_EACH_IMAGE]
-    for reader in (*readers, _titan):
+    for reader, record in _records(tiff, page):
         # A record may lack a field, or hold anything in it.
         with suppress(
-            ArithmeticError, LookupError, StopIteration, TypeError, ValueError, SyntaxError
+            ArithmeticError, AttributeError, LookupError, TypeError, ValueError, SyntaxError
         ):
-            return reader(tiff, page)
-    return {}
+            return reader(record, page)
+    return digital_micrograph.spacings(page)
+
+
+def _records(tiff: Any, page: Any) -> list[tuple[Callable[[Any, Any], Spacings], Any]]:
+    """Return the records that speak of a page, each behind its reader, and the best first."""
+    first = tiff.pages.first
+    kinds = [kind for kind in _FILE_READERS if getattr(first, f"is_{kind}", False)]
+    codes = [code for code in _TAG_READERS if code in page.tags or code in first.tags]
+    if not kinds and not codes:
+        return []
+    is_largest = page.imagewidth >= max(series.keyframe.imagewidth for series in tiff.series)
+    records = []
+    for code in codes:
+        own = page.tags.valueof(code)
+        # A smaller image may be a thumbnail, with a copy of the largest one's record.
+        if is_largest:
+            records.append((_TAG_READERS[code], own or first.tags.valueof(code)))
+        elif own and not page.is_reduced and not _is_shared(tiff, page, code):
+            records.append((_TAG_READERS[code], own))
+    readers = [_FILE_READERS[kind] for kind in kinds if is_largest or kind in _FOR_EACH_IMAGE]
+    return records + [(reader, tiff) for reader in readers]
+
+
+def _is_shared(tiff: Any, page: Any, code: int) -> bool:
+    """Whether a page's record is also that of a wider image, or stands in for its own."""
+    own = page.tags.valueof(code)
+    # Only the first page's record is taken for that of other pages.
+    alike = (own, None) if page is tiff.pages.first else (own,)
+    wider = (one.keyframe for one in tiff.series if one.keyframe.imagewidth > page.imagewidth)
+    return any(other.tags.valueof(code) in alike for other in wider)

@@ -11,7 +11,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.metadata import Metadata
 from voxwave.core.units import Quantity, declared_spacing
 from voxwave.io.formats.shared.channel_colours import is_grey
-from voxwave.io.formats.tiff import imagej, ome, tags
+from voxwave.io.formats.tiff import digital_micrograph, imagej, ome, streak, tags
 from voxwave.io.formats.tiff.colours import display_table, photometric_of
 from voxwave.io.formats.tiff.extras import TiffExtras
 from voxwave.io.formats.tiff.geotiff import nodata_of, placement_of
@@ -30,6 +30,8 @@ def describe(tiff: Any, series: Any) -> Description:
         label if label in ALL_UNLABELLED or label not in series.axes[:axis] else UNLABELLED
         for axis, label in enumerate(series.axes.upper())
     )
+    if len(axes) == 3 and axes[0] in ALL_UNLABELLED:
+        axes = (digital_micrograph.stack_letter(keyframe) or axes[0]) + axes[1:]
     dtype = np.dtype(series.dtype).newbyteorder("=")
     placement = placement_of(keyframe)
     orientation = keyframe.tags.valueof(tags.ORIENTATION)
@@ -78,6 +80,9 @@ def describe(tiff: Any, series: Any) -> Description:
         if name in description.names:
             grid = grid if grid.unit else replace(grid, assumed_step=spacings.get(name))
             description = description.with_coordinate(description.names.rindex(name), grid)
+    tables = streak.coordinates(tiff, keyframe) if keyframe.is_streak else {}
+    for name, coordinate in tables.items():
+        description = description.with_coordinate(description.names.rindex(name), coordinate)
     if pixels is not None:
         description = with_planes(description, pixels)
     return with_own_record(description, keyframe)

@@ -1,0 +1,36 @@
+"""The calibration that Gatan's DigitalMicrograph puts in private tags when it exports a TIFF."""
+
+from typing import Any
+
+from voxwave.core.units import Quantity, declared_spacing
+
+# For the columns, the rows and the planes, these hold the unit and the step.
+_X_TAGS = (65003, 65009)
+_Y_TAGS = (65004, 65010)
+_STACK_TAGS = (65005, 65011)
+
+
+def spacings(page: Any) -> dict[str, Quantity | None]:
+    """Return None for an axis in other units, such as the 1/nm of a diffraction pattern."""
+    unit, step = map(page.tags.valueof, _X_TAGS)
+    # Other programs use the same numbers for values of other types.
+    if not (isinstance(unit, str) and isinstance(step, float)):
+        return {}
+    return {
+        "x": _step(page, _X_TAGS, "length"),
+        "y": _step(page, _Y_TAGS, "length"),
+        "z": _step(page, _STACK_TAGS, "length"),
+        "t": _step(page, _STACK_TAGS, "time"),
+    }
+
+
+def stack_letter(page: Any) -> str | None:
+    """Return Z or T, if the unit of the planes' step tells which axis they lie along."""
+    found = spacings(page)
+    return next((name.upper() for name in "zt" if found.get(name)), None)
+
+
+def _step(page: Any, tags: tuple[int, int], measures: str) -> Quantity | None:
+    unit, step = map(page.tags.valueof, tags)
+    # It keeps steps as float32, so further digits mean nothing.
+    return declared_spacing(f"{abs(step):.7g}", unit, measures) if isinstance(step, float) else None

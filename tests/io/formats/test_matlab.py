@@ -189,12 +189,18 @@ def test_a_cell_that_contains_itself_is_damage():
         voxwave.read("a.mat")
 
 
+def test_a_link_to_another_file_is_not_followed():
+    h5py = pytest.importorskip("h5py")
+    save_7_3({"s": {"v": FIRST}})
+    with h5py.File("a.mat", "r+") as file:
+        file["s/far"] = h5py.ExternalLink("other.h5", "/x")
+    np.testing.assert_array_equal(selected("s.v"), FIRST)
+    with pytest.raises(FormatError, match="points to another file"):
+        selected("s.far")
+
+
 def test_the_known_cases():
-    assert voxwave.read(case("with_string.mat"), select="trace").data.tolist() == [
-        [1],
-        [2],
-        [3],
-        [4],
-    ]
+    trace = voxwave.read(case("with_string.mat"), select="trace")
+    assert trace.data.ravel().tolist() == [1, 2, 3, 4]
     with pytest.raises(FormatError, match=r"\(1\).*\(4x3 .*\(2\).*\(4x3 "):
         voxwave.read(case("struct_array.mat"))

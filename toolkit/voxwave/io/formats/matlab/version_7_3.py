@@ -44,13 +44,14 @@ class Variables:
                 yield name, self._member(node, 0)
 
     def _children(self, group: Any) -> dict[str, Any]:
-        """Return the nodes of a group. A link to another file stays a link."""
+        """Return the nodes of a group. A link to another file is listed, but never followed."""
         found = {}
         # What cells and objects hold lies in groups whose names start with #.
         for name in sorted(name for name in group if not name.startswith("#")):
             link = group.get(name, getlink=True)
             if isinstance(link, self._h5py.ExternalLink):
-                found[name] = link
+                refuse = partial(tree.find, self._file, f"{group.name}/{name}".lstrip("/"))
+                found[name] = Variable(None, f"link to {link.filename}", refuse)
             elif isinstance(link, self._h5py.HardLink):
                 found[name] = group[name]
         return found
@@ -58,8 +59,8 @@ class Variables:
     def _member(self, node: Any, depth: int) -> Member:
         if depth > _DEEPEST:
             raise FormatError("the MATLAB file is damaged: a cell or struct contains itself")
-        if isinstance(node, self._h5py.ExternalLink):
-            return Variable(None, f"link to {node.filename}", partial(_refuse_link, node))
+        if isinstance(node, Variable):
+            return node
         kind = str(tree.attribute(node, "MATLAB_class"))
         if tree.attribute(node, "MATLAB_empty"):
             return None
@@ -124,7 +125,3 @@ class Variables:
 
         offsets = part("jc").astype(np.int64)
         return matrix_of_columns(offsets, part("ir").astype(np.int64), part("data"), shape)
-
-
-def _refuse_link(link: Any) -> Source:
-    raise tree.elsewhere(link.path, link.filename)

@@ -13,6 +13,7 @@ import time
 import warnings
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import scipy.io
 import scipy.sparse
@@ -39,6 +40,8 @@ def samples(folder):
     )
     voxwave.write(folder / "plain.tif", voxwave.Array(image, "QYX", "1um"))
     micromanager_stack(folder / "a_MMStack.tif", image[None, None, :, None], {})
+    voxwave.write(folder / "grey.png", voxwave.Array(image[0], "YX", "1um"))
+    (folder / "colours.jpg").write_bytes(imagecodecs.jpeg8_encode(noise((20, 24, 3), "u1")))
     np.save(folder / "array.npy", image.T)
     np.save(folder / "records.npy", np.zeros(4, [("t", "f8"), ("a", "i2"), ("s", "U2")]))
     np.savez_compressed(folder / "array.npz", image)

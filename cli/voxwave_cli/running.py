@@ -39,6 +39,7 @@ from voxwave_cli.call import current_call
 from voxwave_cli.options import READING
 from voxwave_cli.painter import load_painter
 from voxwave_cli.progress import ProgressReport
+from voxwave_cli.projecting import with_projecting_call
 
 #: The options about files, by their parameters' names.
 Options = dict[str, Any]
@@ -264,7 +265,7 @@ def _report(record: FileRecord, alone: bool) -> None:
     for warning in record.warnings:
         call.warning(f"{pair.label}: {warning}")
     if record.error:
-        call.error(record.error, pair.label)
+        call.error(with_projecting_call(record.error), pair.label)
     elif record.output is None:
         say(f"{pair.label}: skipped, since {pair.output} exists")
     else:

@@ -103,7 +103,7 @@ def test_a_chain_equals_its_commands_and_same_means_the_input_type(device):
         ("smooth a.tif -o b.tif --sigma 1 --mode edge", "reflect"),
         ("smooth a.tif -o b.tif --taps 1,-2,1 --mode normalize", "normalize"),
         ("smooth a.tif -o b.tif --sigma 1 --device tpu", "gpu:N"),
-        ("convert a.tif -o b.png", "--format"),
+        ("convert a.tif -o b.bmp", "--format"),
         ("convert a.tif -o b.tif --dtype str", "uint16"),
         ("convert a.tif -o b.tif --memory lots", "512M"),
         ("convert a.tif -o b.tif --slice z=::-1", "STEP"),

@@ -259,3 +259,16 @@ def test_a_missing_extra_is_one_line_with_its_remedy(here, module, extra, option
     )
     assert len(done.stderr.splitlines()) == 1 and "pip install" in done.stderr
     assert f"[{extra}]" in done.stderr and os.listdir() == [f"{module}.py"]
+
+
+def test_a_chain_that_measures_its_objects_shows_them(drawn):
+    x = np.zeros((30, 40), np.float32)
+    x[2:9, 2:9] = x[20:25, 20:30] = 5
+    np.save("x.npy", x)
+    steps = "--do 'compare --gt 1' --do label --do 'reduce --of input --op mean'"
+    before, after = drawn(f"chain x.npy -o a.csv {steps}")
+    assert after.get_title().endswith("labels")
+    colours = after.images[0].get_array()[..., :3]
+    assert "2 rows" in after.get_title() and before.get_title().startswith("input")
+    np.testing.assert_array_equal(colours.any(axis=-1), x > 1)
+    assert (colours[2, 2] != colours[20, 20]).any()

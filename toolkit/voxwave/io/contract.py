@@ -19,6 +19,9 @@ from voxwave.io.read_options import ReadOptions
 from voxwave.io.sink import Sink
 from voxwave.io.write_options import WriteOptions
 
+#: What a preview names as the software that made it.
+PREVIEW_MARK = "voxwave preview"
+
 
 class SeveralArrays(FormatError):
     """The file holds several arrays, and ``--select`` does not say which to read."""
@@ -88,6 +91,8 @@ class Format(ABC):
     in_folders: tuple[str, ...] | None = None
     #: Whether results are written in this format because their input was.
     is_written_back = True
+    #: If not, they are written in the usual format for this: an image or an array.
+    results_are = "array"
     #: Without one, a format gets only the content that no other takes.
     has_signature = True
     #: Whether it is read only where options describe it.
@@ -147,6 +152,10 @@ class Format(ABC):
         An array's coordinates, coarser levels and sparse parts belong to it.
         """
         return ()
+
+    def is_preview(self, path: str) -> bool:
+        """Whether ``--preview`` drew this file, which is then no data."""
+        return False
 
     def facts(self, description: Description) -> dict[str, Any]:
         """Return what ``info`` says of this format alone."""

@@ -24,6 +24,7 @@ _MODULES = {
     "hdf5": "hdf5",
     "parquet": "parquet",
     "flac": "flac",
+    **dict.fromkeys(("png", "jpeg"), "pictures"),
     "raw": "raw",
 }
 FORMAT_NAMES = tuple(_MODULES)
@@ -105,7 +106,7 @@ def in_folders(one: "Format") -> tuple[str, ...]:
 def input_extensions() -> dict[str, "Format"]:
     """Return the extensions looked for in a folder, and the format that each is written back in."""
     return {
-        extension: one if one.is_written_back else usual_format("array")
+        extension: one if one.is_written_back else usual_format(one.results_are)
         for one in all_formats()
         if not one.needs_layout
         for extension in in_folders(one)

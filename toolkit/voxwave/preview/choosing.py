@@ -12,9 +12,11 @@ from voxwave.core.step import BoundStep
 from voxwave.engine.run.pictures import Scene
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.interp.bound import BoundInterp
+from voxwave.ops.reduce.objects import Objects
 from voxwave.ops.spots.bound import BoundSpots
 from voxwave.preview.images import ImageView, spatial_axes
 from voxwave.preview.matrices import PatternView, ProductView
+from voxwave.preview.objects import ObjectsView
 from voxwave.preview.positions import Abscissa, own_abscissa
 from voxwave.preview.response import ResponseView
 from voxwave.preview.series import SeriesView
@@ -144,12 +146,16 @@ def _rings(scene: Scene, chain: Chain, step: Any) -> Views:
     return Views(plain_view(scene.source.description), after)
 
 
-def _objects(scene: Scene, chain: Chain, step: Any) -> Views:
+def _objects(scene: Scene, chain: Chain, step: Objects) -> Views:
+    before = plain_view(scene.source.description)
+    if step.reads_labels and scene.last_input:
+        found = chain.inputs[0]
+        if found is not scene.source:
+            # Only the planned description knows them as labels.
+            return Views(before, ObjectsView(plain_view(found.description), scene.last_input()))
     names = chain.description.metadata.channel_names
-    return Views(
-        plain_view(scene.source.description),
-        StatisticsView(chain.description, names[names.index("label") + 1 :], None),
-    )
+    measured = names[names.index("label") + 1 :]
+    return Views(before, StatisticsView(chain.description, measured, None))
 
 
 def _statistics(scene: Scene, chain: Chain, step: Any) -> Views:

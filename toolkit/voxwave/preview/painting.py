@@ -13,6 +13,7 @@ from voxwave.core.missing import marker_to_nan
 from voxwave.core.regions import Box, format_shape
 from voxwave.core.step import Report
 from voxwave.engine.run.pictures import Picture, Scene
+from voxwave.io.contract import PREVIEW_MARK
 from voxwave.preview.choosing import views_of
 from voxwave.preview.digest import read_into
 from voxwave.preview.series import SeriesView
@@ -68,7 +69,8 @@ class Painting(Picture):
         with _drawing, style.context(["default", _STYLE]):
             figure = _figure(sides)
             figure.suptitle(as_text(self._label, 70), y=1, fontweight="bold")
-            figure.savefig(file, format="png", bbox_inches="tight", metadata={"Software": None})
+            metadata = {"Software": PREVIEW_MARK}
+            figure.savefig(file, format="png", bbox_inches="tight", metadata=metadata)
 
 
 def _title(role: str, description: Description) -> str:

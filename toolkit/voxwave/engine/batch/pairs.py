@@ -149,7 +149,13 @@ def _folder_contents(folder: str, warn: Callable[[str], None], known: Format | N
         raise FormatError(f"{folder}: the store has no {documents}; copy it again")
     if not names:
         raise FormatError(f"{folder}: the folder holds no {', '.join(readable)} files")
-    return names
+    # Previews that a call left beside its inputs are no inputs when it is run again.
+    return [name for name in names if not _is_preview(name)] or names
+
+
+def _is_preview(name: str) -> bool:
+    named = registry.format_of_extension(name)
+    return named is not None and named.is_preview(name)
 
 
 def _stacking_order(inputs: Sequence[str]) -> list[str]:

@@ -64,6 +64,7 @@ class Objects(Reduction[list[Groups]]):
         self._doubts = joined.doubts
         self._statistics = step.statistics
         self._sides = list(map(Side, (source.shape, labels.shape), joined.places))
+        self.reads_labels = step.reads_labels
         #: Which of its inputs holds the values, and which the labels.
         self._order = (1, 0) if step.reads_labels else (0, 1)
         self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, step.statistics)

@@ -1,4 +1,4 @@
-"""Which views suit an input and its result. A step says which kind of picture it wants."""
+"""The choice of views for an input and its result. A step says which kind of picture it wants."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -51,25 +51,27 @@ def plain_view(
 class Views(NamedTuple):
     before: View
     after: View | None = None
-    #: What ``before`` shows and is titled, if not the input.
+    #: What ``before`` shows, if not the input, and the word for that in its title.
     shown: Input | None = None
     role: str = "input"
 
 
 def views_of(scene: Scene) -> Views:
-    views = Views(plain_view(scene.source.description))
     source = scene.source
-    if scene.chain:
-        last = next((step for step in reversed(_pictured(scene.chain))), None)
-        views = _PICTURES[last.picture if last and last.picture else "plain"](
-            scene, scene.chain, last
-        )
+    if scene.chain is None:
+        views = Views(plain_view(source.description))
+    elif steps := _pictured(scene.chain):
+        last = steps[-1]
+        views = _PICTURES[str(last.picture)](scene, scene.chain, last)
+    else:
+        views = _plain(scene, scene.chain, None)
     if source.matrix and views.shown is None:
         return views._replace(before=PatternView(source.matrix._csr))
     return views
 
 
 def _pictured(chain: Chain) -> list[BoundStep]:
+    """Return the steps that have a say in the picture, which those that only copy have not."""
     return [part for step in chain.steps for part in step.parts if part.picture]
 
 
@@ -135,8 +137,8 @@ def _product(scene: Scene, chain: Chain, step: BoundStep) -> Views:
 
 
 def _response(scene: Scene, chain: Chain, step: Any) -> Views:
-    before, after, *_ = _plain(scene, chain, step)
-    return Views(before, after and ResponseView(after, step))
+    plain = _plain(scene, chain, step)
+    return Views(plain.before, plain.after and ResponseView(plain.after, step))
 
 
 def _rings(scene: Scene, chain: Chain, step: Any) -> Views:
@@ -161,9 +163,9 @@ def _objects(scene: Scene, chain: Chain, step: Objects) -> Views:
 def _statistics(scene: Scene, chain: Chain, step: Any) -> Views:
     before = plain_view(scene.source.description)
     output = chain.description
-    return Views(
-        before, StatisticsView(output, step.names, step.bins) if output.size else plain_view(output)
-    )
+    if not output.size:
+        return Views(before, plain_view(output))
+    return Views(before, StatisticsView(output, step.names, step.bins))
 
 
 _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
@@ -181,7 +183,7 @@ _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
 
 
 def _abscissas(step: BoundInterp) -> tuple[Abscissa, Abscissa]:
-    """Of the samples and of the points between them, on one scale."""
+    """Return the positions of the samples and of the points between them, on one scale."""
     source = step.source
     output = step.output
     resampling = step.resampling
@@ -201,5 +203,5 @@ def _abscissas(step: BoundInterp) -> tuple[Abscissa, Abscissa]:
         points = np.concatenate([resampling.queries.take(range(i, i + 1), np) for i in index])
         return points * factor if knots.values is None else resampling.scale.restore(points)
 
-    label = "x" if knots.values is not None else own_abscissa(source, step.axis).label
+    label = own_abscissa(source, step.axis).label if knots.values is None else "x"
     return Abscissa(label, of_samples), Abscissa(label, of_points)

@@ -20,9 +20,9 @@ def magnitude_if_complex(data: HostArray) -> HostArray:
 
 
 class Digest:
-    """``bins`` holds the most for each axis that is kept; any other is reduced to one.
+    """A window of an array, reduced to bins. Samples that are not finite are left out.
 
-    Samples that are not finite are left out.
+    ``bins`` has the greatest number of bins for each axis that is kept. Any other gets one.
     """
 
     def __init__(
@@ -38,37 +38,36 @@ class Digest:
         self._reduce = _REDUCTIONS[reduction]
         self._lock = threading.Lock()
         #: For each axis, the first index of each bin, and the end.
-        self._edges = [
-            span.start + np.arange(count + 1) * len(span) // count
-            for axis, span in enumerate(window)
-            for count in [min(bins.get(axis, 1), len(span))]
-        ]
+        self._edges = [_edges(span, bins.get(axis, 1)) for axis, span in enumerate(window)]
         shape = [len(edges) - 1 for edges in self._edges]
         self._values = np.full(shape, 0.0 if reduction == "mean" else np.nan)
         self._counts = np.zeros(shape) if reduction == "mean" else None
 
     def write(self, box: Box, data: HostArray) -> None:
         common = intersect(box, self.window)
-        for part in slabs(common, _PIECE_SAMPLES) if size_of(common) else ():
+        if not size_of(common):
+            return
+        for part in slabs(common, _PIECE_SAMPLES):
             with np.errstate(all="ignore"):
                 self._add(part, self._value(data[index_of(part, box)]))
 
     def result(self) -> Any:
-        """With the axes that are kept, in the order in which they were given."""
+        """Return the bins, with the kept axes in the order in which they were given."""
         with np.errstate(all="ignore"):
             values = self._values if self._counts is None else self._values / self._counts
         others = [axis for axis in range(values.ndim) if axis not in self._kept]
         return values.transpose(others + self._kept)[(0,) * len(others)]
 
     def middles(self, axis: int) -> Any:
-        """The index in the middle of each bin."""
+        """Return the index in the middle of each bin."""
         return (self._edges[axis][:-1] + self._edges[axis][1:] - 1) // 2
 
     def _add(self, box: Box, data: HostArray) -> None:
         is_finite = np.isfinite(data)
         missing = np.nan if self._counts is None else 0.0
         arrays = [np.where(is_finite, data.astype(np.float64), missing)]
-        arrays += [] if self._counts is None else [is_finite.astype(np.float64)]
+        if self._counts is not None:
+            arrays.append(is_finite.astype(np.float64))
         place = []
         for axis, (span, edges) in enumerate(zip(box, self._edges, strict=True)):
             first, last = np.searchsorted(edges, [span[0], span[-1]], "right") - 1
@@ -85,14 +84,19 @@ class Digest:
                 self._reduce(total[index], part, out=total[index])
 
 
+def _edges(span: range, most_bins: int) -> HostArray:
+    count = min(most_bins, len(span))
+    return span.start + np.arange(count + 1) * len(span) // count
+
+
 def window_of(shape: Shape, fixed: Mapping[int, int | range]) -> Box:
-    """All of an array, but for the indices or ranges given for some axes."""
+    """Return all of an array, but for the indices or ranges given for some axes."""
     spans = (fixed.get(axis, span) for axis, span in enumerate(whole(shape)))
     return tuple(range(span, span + 1) if isinstance(span, int) else span for span in spans)
 
 
 def read_into(digests: Iterable[Digest], source: Input) -> None:
-    """Only what they need, and once for those that need the same."""
+    """Read only the digests' windows, and a window that several share only once."""
     by_window: dict[Box, list[Digest]] = defaultdict(list)
     for digest in digests:
         by_window[digest.window].append(digest)

@@ -9,26 +9,26 @@ import numpy as np
 from matplotlib import colormaps, patheffects
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, hsv_to_rgb
+from matplotlib.colors import Colormap, Normalize
 
 from voxwave.core.description import Description
 from voxwave.core.metadata import Kind
 from voxwave.core.units import Quantity
+from voxwave.ops.convert.colors import label_colors
 from voxwave.preview.digest import Digest, window_of
 from voxwave.preview.positions import has_positions, is_mirrored, place_of, ticks, value_label
 from voxwave.preview.view import View, as_text, unit_symbol
 
 _BINS = 640
 _MOST_CHANNELS = 4
-# Of the longest side: the gap between views, and the least that z, and y or x, are drawn at.
+# These are shares of the longest side: the gap between views, and the least lengths at which z,
+# and y or x, are drawn.
 _GAP = 0.025
 _SHALLOWEST = 0.02
 _NARROWEST = 0.125
 _CAPTION_WIDTH = 72
 _MISSING = "#e6a23c"
 _BACKING = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 1.5}
-# Steps of this part of the colour wheel keep neighbouring labels far apart.
-_GOLDEN = 0.6180339887498949
 _LADDER = ("nm", "um", "mm", "m", "km")
 
 
@@ -42,7 +42,7 @@ def colour_axis(description: Description) -> int | None:
 
 
 def spatial_axes(description: Description) -> list[int]:
-    """Those that a picture would have, in the order z, y, x."""
+    """Return the axes that a picture would have, in the order z, y, x."""
     names = description.names
     shape = description.shape
     colour = colour_axis(description)
@@ -60,14 +60,14 @@ class Plane(NamedTuple):
 
 
 class ImageView(View):
-    """Sections through the middle; or with ``projection``, max or min, projections."""
+    """Sections through the middle of an image, or its projections by "max" or "min"."""
 
     def __init__(
         self, description: Description, is_signed: bool = False, projection: str | None = None
     ) -> None:
         self.description = description
         self.is_signed = is_signed
-        self._is_projected = projection
+        self._projection = projection
         shape = description.shape
         names = description.names
         self.axes = spatial_axes(description)
@@ -80,10 +80,10 @@ class ImageView(View):
             self._colour = None
         self.panels = 1 if self._channel is None else min(shape[self._channel], _MOST_CHANNELS)
         #: For each panel, its index on each axis that it does not show.
-        self.places = [
-            dict.fromkeys(others, 0) | ({} if self._channel is None else {self._channel: panel})
-            for panel in range(self.panels)
-        ]
+        self.places = [dict.fromkeys(others, 0) for _ in range(self.panels)]
+        if self._channel is not None:
+            for panel, place in enumerate(self.places):
+                place[self._channel] = panel
         self._has_labels = description.metadata.kind is Kind.LABELS and self._colour is None
         y, x = self.axes[-2:]
         self._mirrored = {a for a in (y, x) if is_mirrored(description.dimensions[a], a == y)}
@@ -94,7 +94,13 @@ class ImageView(View):
         self.digests = [digest for row in self._digests for digest in row]
         #: Another view whose contrast this one shares.
         self.like: ImageView | None = None
+        self.caption = self._caption(others)
 
+    def _caption(self, others: Sequence[int]) -> str:
+        description = self.description
+        shape = description.shape
+        names = description.names
+        projection = self._projection
         said = [place_of(description, a, 0) for a in others if shape[a] > 1 and a != self._channel]
         if self._channel is not None and shape[self._channel] > self.panels:
             said.append(f"{self.panels} of {shape[self._channel]} channels")
@@ -102,22 +108,22 @@ class ImageView(View):
         if len(self.axes) == 3:
             middle = ", ".join(place_of(description, a, shape[a] // 2) for a in self.axes)
             said.append(f"{projection}imum projections" if projection else f"sections at {middle}")
-        said += ["magnitude"] * (description.dtype.kind == "c") + ["labels"] * self._has_labels
-        self.caption = "\n".join(textwrap.wrap("; ".join(dict.fromkeys(said)), _CAPTION_WIDTH))
+        if description.dtype.kind == "c":
+            said.append("magnitude")
+        if self._has_labels:
+            said.append("labels")
+        return "\n".join(textwrap.wrap("; ".join(dict.fromkeys(said)), _CAPTION_WIDTH))
 
     def draw(self, panels: Sequence[Axes]) -> None:
         for number, panel in enumerate(panels):
             low, high = (self.like or self).limits(number)
-            is_inverted = self.description.metadata.photometric == 0
-            name = "RdBu_r" if self.is_signed else "gray_r" if is_inverted else "gray"
-            missing = "0.5" if self.is_signed else _MISSING
-            scale = ScalarMappable(Normalize(low, high), colormaps[name].with_extremes(bad=missing))
+            scale = ScalarMappable(Normalize(low, high), self._colour_map())
             for plane, digest in zip(self.planes, self._digests[number], strict=True):
                 values = digest.result()
                 sides = enumerate((plane.down, plane.across))
                 values = np.flip(values, tuple(n for n, axis in sides if axis in self._mirrored))
                 if self._has_labels:
-                    pixels = _label_colours(values)
+                    pixels = label_colors(values)
                 elif self._colour is None:
                     pixels = scale.to_rgba(np.ma.masked_invalid(values))
                 else:
@@ -164,22 +170,20 @@ class ImageView(View):
             return 0.0, 1.0
         return contrast((digest.result() for digest in self._digests[panel]), self.is_signed)
 
+    def _colour_map(self) -> Colormap:
+        if self.is_signed:
+            return colormaps["RdBu_r"].with_extremes(bad="0.5")
+        is_inverted = self.description.metadata.photometric == 0
+        return colormaps["gray_r" if is_inverted else "gray"].with_extremes(bad=_MISSING)
+
     def _measure(self) -> None:
-        """In the unit of x. An axis without such a spacing is drawn as if it had that of x."""
+        """Work out the size and the place of each plane, in the unit of x."""
         shape = self.description.shape
         spacing = self.description.spacing
         *deep, y, x = self.axes
         own = spacing[x]
         self._unit = own.unit if own else ""
-        self.steps = {
-            axis: step.to(own.unit)
-            if own and step and step.measures == own.measures
-            else own.value
-            if own
-            else 1.0
-            for axis in self.axes
-            for step in [spacing[axis]]
-        }
+        self.steps = {axis: _step_like(spacing[axis], own) for axis in self.axes}
         longest = max(shape[axis] * step for axis, step in self.steps.items())
         true = dict(self.steps)
         for axis in self.axes:
@@ -202,13 +206,13 @@ class ImageView(View):
         shape = self.description.shape
         bins = {plane.down: _BINS, plane.across: _BINS}
         fixed: dict[int, int | range] = dict(place)
-        if not self._is_projected:
+        if not self._projection:
             fixed |= {axis: shape[axis] // 2 for axis in self.axes if axis not in bins}
         if self._colour is not None:
             fixed[self._colour] = range(3)
             bins[self._colour] = 3
         # The mean of two labels would be a third.
-        reduction = self._is_projected or ("max" if self._has_labels else "mean")
+        reduction = self._projection or ("max" if self._has_labels else "mean")
         return Digest(window_of(shape, fixed), bins, reduction)
 
     def _ticks(self, panel: Axes, is_last: bool) -> None:
@@ -223,11 +227,9 @@ class ImageView(View):
         assert self._channel is not None
         letter = self.description.names[self._channel]
         names = self.description.metadata.channel_names
-        return (
-            as_text(names[number])
-            if letter == "c" and number < len(names)
-            else f"{letter} = {number}"
-        )
+        if letter == "c" and number < len(names):
+            return as_text(names[number])
+        return f"{letter} = {number}"
 
     def _label(self, panel: Axes, plane: Plane, text: str) -> None:
         panel.annotate(
@@ -242,7 +244,8 @@ class ImageView(View):
         )
 
     def _scale_bar(self, panel: Axes) -> None:
-        width, height = (self.sizes[axis] for axis in self.axes[:-3:-1])
+        height = self.sizes[self.axes[-2]]
+        width = self.sizes[self.axes[-1]]
         stretch = self._stretch[self.axes[-1]]
         power = 10.0 ** math.floor(math.log10(width / stretch / 3.5))
         length = max(n * power for n in (1, 2, 5) if n * power <= width / stretch / 3.4)
@@ -269,11 +272,11 @@ class ImageView(View):
         )
 
 
-def _label_colours(labels: Any) -> Any:
-    """Return a colour for each label, and black for the background."""
-    labels = np.nan_to_num(labels)
-    saturation = 0.55 + 0.2 * (labels % 3)
-    return hsv_to_rgb(np.stack([labels * _GOLDEN % 1, saturation, labels != 0], axis=-1))
+def _step_like(step: Quantity | None, of_x: Quantity | None) -> float:
+    """Return a spacing in the unit of x. One that has no such unit is drawn as that of x."""
+    if of_x is None:
+        return 1.0
+    return step.to(of_x.unit) if step and step.measures == of_x.measures else of_x.value
 
 
 def _spelled(length: Quantity) -> str:
@@ -284,7 +287,7 @@ def _spelled(length: Quantity) -> str:
 
 
 def contrast(images: Iterable[Any], is_signed: bool = False) -> tuple[float, float]:
-    """Limits that a few extreme values do not set; around 0 for data whose sign matters."""
+    """Return limits that a few extreme values do not set. For signed data they lie around 0."""
     values = np.concatenate([image[np.isfinite(image)] for image in images]).clip(-1e300, 1e300)
     if not values.size:
         return 0.0, 1.0

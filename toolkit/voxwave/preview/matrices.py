@@ -64,7 +64,7 @@ class ProductView(View):
         self.panels = vector.panels
         self.caption = vector.caption
 
-    def hear(self, fields: Mapping[str, Any]) -> None:
+    def take_reports(self, fields: Mapping[str, Any]) -> None:
         self._residuals = np.array(fields.get("residuals", ()))
         if self._residuals.size:
             self.panels = 2

@@ -19,12 +19,13 @@ from voxwave.preview.digest import read_into
 from voxwave.preview.series import SeriesView
 from voxwave.preview.view import View, as_text
 
-# In inches.
+# These sizes are in inches.
 _PANEL_WIDTH = 4.8
 _PLOT_WIDTH = 9.5
 _PLOT_HEIGHT = 2.7
+_LONE_PLOT_HEIGHT = 3.7
 _TITLES = 0.7
-# Between panels, in their width: room for a colour bar and the next one's labels.
+# A gap is measured in panels' widths. It holds a colour bar and the next panel's labels.
 _GAP = 0.3
 _WIDE_GAP = 0.45
 _STYLE: Any = {
@@ -43,11 +44,14 @@ class _Side(NamedTuple):
 
 class Painting(Picture):
     def __init__(self, scene: Scene) -> None:
-        before, self._after, shown, role = views_of(scene)
+        views = views_of(scene)
+        shown = views.shown or scene.source
+        self._after = views.after
         self._label = scene.label
         self._output = (scene.chain or scene.source).description
-        read_into(before.digests, shown := shown or scene.source)
-        self._input = _Side(role and _title(role, shown.description), before)
+        read_into(views.before.digests, shown)
+        title = _title(views.role, shown.description) if views.role else ""
+        self._input = _Side(title, views.before)
 
     def write(self, box: Box, data: HostArray) -> None:
         if self._after:
@@ -60,9 +64,12 @@ class Painting(Picture):
         sides = [self._input]
         view = self._after
         if view:
-            view.hear({name: value for one in reports for name, value in one.fields.items()})
+            view.take_reports(
+                {name: value for one in reports for name, value in one.fields.items()}
+            )
             title = _title("result", self._output) if view.title is None else view.title
-            title = "; ".join(filter(None, [title, *(line for r in reports for line in r.summary)]))
+            summary = [line for report in reports for line in report.summary]
+            title = "; ".join(filter(None, [title, *summary]))
             sides.append(_Side(title, view))
             if isinstance(view, SeriesView) and view.under is self._input.view:
                 sides = [_Side(f"{self._input.title}, under the {title}", view)]
@@ -81,14 +88,14 @@ def _title(role: str, description: Description) -> str:
 
 
 def _figure(sides: list[_Side]) -> Figure:
-    """Its margins are trimmed as it is saved."""
+    """Lay out the sides and draw them. The margins are trimmed as the figure is saved."""
     views = [side.view for side in sides]
     gap = _WIDE_GAP if any(view.has_margins for view in views) else _GAP
     is_stacked = all(view.aspect is None for view in views)
     is_row = len(views) == 1 and not is_stacked  # the channels of a lone image lie side by side
     if is_stacked:
         width = _PLOT_WIDTH
-        height = (_PLOT_HEIGHT + (len(views) == 1)) * len(views)
+        height = _LONE_PLOT_HEIGHT if len(views) == 1 else _PLOT_HEIGHT * len(views)
     else:
         panel = min(max(*(view.aspect or 0 for view in views), 0.2), 1.3) * _PANEL_WIDTH
         count = max(view.panels for view in views if view.aspect)

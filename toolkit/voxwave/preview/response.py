@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from voxwave.ops.filter.bound import BoundConvolve
-from voxwave.preview.view import View, unit_symbol
+from voxwave.preview.view import View, frequency_symbol
 
 
 class ResponseView(View):
@@ -23,9 +23,11 @@ class ResponseView(View):
         panels[-2].set_xlabel("")  # there is no room for it
         size = max(1 << (4 * len(self._taps)).bit_length(), 4096)
         step = self._spacing
-        unit = ("s" if step.measures == "time" and step.to("s") < 1 else step.unit) if step else ""
+        unit = step.unit if step else ""
+        if step and step.measures == "time" and step.to("s") < 1:
+            unit = "s"
         bins = np.unique(np.geomspace(1, size // 2, 3000).astype(int))
         gain = 20 * np.log10(np.maximum(abs(np.fft.rfft(self._taps, size)[bins]), 1e-6))
         panels[-1].semilogx(bins / size / (step.to(unit) if step else 1), gain)
-        label = "Hz" if unit == "s" else f"cycles per {unit_symbol(unit) if unit else 'sample'}"
+        label = frequency_symbol(unit or "sample")
         panels[-1].set(xlabel=f"frequency ({label})", ylabel="gain (dB)", ylim=(-120, 5))

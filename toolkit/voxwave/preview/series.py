@@ -1,5 +1,6 @@
 """Signals along one axis. A long one is drawn as the area between its extremes."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -61,13 +62,13 @@ class SeriesView(View):
         self.is_logarithmic = False
         #: A view on the same abscissa, which is drawn underneath.
         self.under: SeriesView | None = None
-        #: Whether that one's samples are drawn as dots.
+        #: Whether the samples of the view underneath are drawn as dots.
         self.has_dots = False
-        total = (
-            description.size // shape[self.axis] // (1 if whole_axis is None else shape[whole_axis])
-        )
+        total = math.prod(shape[other] for other in others)
         said = [f"{count} of {total} series"] if count < total else []
-        self.caption = "; ".join([*said, "magnitude"] if description.dtype.kind == "c" else said)
+        if description.dtype.kind == "c":
+            said.append("magnitude")
+        self.caption = "; ".join(said)
 
     def draw(self, panels: Sequence[Axes]) -> None:
         (panel,) = panels
@@ -95,7 +96,8 @@ class SeriesView(View):
 
     def plot(self, panel: Axes, style: str) -> list[Any]:
         x = self._abscissa.at(self.digests[0].middles(self.axis))
-        x = x.astype(np.float64) if x.dtype.kind != "M" else x
+        if x.dtype.kind != "M":
+            x = x.astype(np.float64)
         order = np.argsort(x, kind="stable")
         handles: list[Any] = []
         lows, highs = (

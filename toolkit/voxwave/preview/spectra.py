@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from voxwave.core.inputs import HostArray
+from voxwave.core.units import Quantity
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.fft.frequencies import signed_rate
 from voxwave.ops.shared.fourier.transform import AxisTransform
@@ -15,7 +16,7 @@ from voxwave.preview.digest import Digest, magnitude_if_complex, window_of
 from voxwave.preview.images import contrast
 from voxwave.preview.positions import Abscissa, is_mirrored, own_abscissa, place_of
 from voxwave.preview.series import SeriesView
-from voxwave.preview.view import Note, View, as_text, unit_symbol
+from voxwave.preview.view import Note, View, as_text, frequency_symbol
 
 _BINS = 640
 _RANGE_DECIBELS = 100
@@ -24,12 +25,13 @@ _RANGE_DECIBELS = 100
 def spectrum_view(step: BoundFft, is_series: bool) -> View:
     axes = step.transform.axes
     shape = step.output.shape
-    if not step.transform.framing and (
-        is_series or sum(n > 1 for n in shape) - step.gives_pairs < 2
-    ):
+    long_axes = sum(length > 1 for length in shape) - step.gives_pairs
+    if not step.transform.framing and (is_series or long_axes < 2):
         one = max(axes, key=lambda one: one.length)
         pairs = len(shape) - 1 if step.gives_pairs else None
-        view = SeriesView(step.output, one.axis, _frequencies(step, one), _sizes(step), pairs)
+        view = SeriesView(
+            step.output, one.axis, _frequencies(step, one), _magnitudes_for(step), pairs
+        )
         view.is_logarithmic = step.transform.spectrum in ("complex", "magnitude", "power")
         view.label = {"complex": "magnitude", "db": "dB", "phase": "phase (rad)"}.get(
             step.transform.spectrum,
@@ -40,7 +42,7 @@ def spectrum_view(step: BoundFft, is_series: bool) -> View:
     return SpectrumImage(step)
 
 
-def _sizes(step: BoundFft) -> Any:
+def _magnitudes_for(step: BoundFft) -> Any:
     def of_pairs(data: HostArray) -> HostArray:
         return np.broadcast_to(np.hypot(data[..., :1], data[..., -1:], dtype="f8"), data.shape)
 
@@ -54,7 +56,8 @@ def _frequencies(step: BoundFft, one: AxisTransform) -> Abscissa:
     rate = float(samples)
     listed = source.coordinate(one.axis)
     if listed and listed.values.dtype.kind == "M" and abs(rate) < 0.01 and not asked:
-        rate, unit = (rate * 86400, "day") if abs(rate) > 1e-5 else (rate * 31557600, "year")
+        unit = "d" if abs(rate) > 1e-5 else "yr"
+        rate *= Quantity(1, unit).to("s")
     unit = {"d": "day", "yr": "year"}.get(unit, unit)
     if not unit:
         unit = f"unit of {as_text(listed.name) or 'x'}" if listed else "sample"
@@ -67,13 +70,11 @@ def _frequencies(step: BoundFft, one: AxisTransform) -> Abscissa:
 
     along = as_text(source.dimensions[one.axis].name) or source.names[one.axis]
     name = "" if len(step.transform.axes) == 1 else f" along {along}"
-    return Abscissa(
-        f"frequency{name} ({'Hz' if unit == 's' else f'cycles per {unit_symbol(unit)}'})", at
-    )
+    return Abscissa(f"frequency{name} ({frequency_symbol(unit)})", at)
 
 
 class SpectrumImage(View):
-    """A spectrogram; or two axes of a spectrum, at frequency 0 on its others."""
+    """A spectrogram, or two axes of a spectrum at frequency 0 on its others."""
 
     aspect: float | None = 0.75
 
@@ -104,14 +105,15 @@ class SpectrumImage(View):
             }
         fixed = {axis: 0 for axis in range(len(shape)) if axis not in self._sides}
         said = []
-        for axis in (axis for axis in fixed if shape[axis] > 1):
-            own = transformed.get(axis)
-            is_middle = (
-                (transform.shifts and not own.is_real) if own else output.names[axis] in "zyx"
-            )
-            fixed[axis] = shape[axis] // 2 if is_middle else 0
+        for axis in [axis for axis in fixed if shape[axis] > 1]:
             name = output.names[axis]
-            said.append(f"frequency 0 along {name}" if own else place_of(output, axis, fixed[axis]))
+            middle = shape[axis] // 2
+            if own := transformed.get(axis):
+                fixed[axis] = middle if transform.shifts and not own.is_real else 0
+                said.append(f"frequency 0 along {name}")
+            else:
+                fixed[axis] = middle if name in "zyx" else 0
+                said.append(place_of(output, axis, fixed[axis]))
         self.caption = "; ".join(said)
         down = next(iter(self._sides))
         rows = output.dimensions[down]
@@ -119,7 +121,9 @@ class SpectrumImage(View):
         self._runs_down = not transform.framing and down not in transformed and is_in_order
         reduction = "mean" if self._spectrum == "phase" else "max"
         bins = dict.fromkeys(self._sides, _BINS)
-        self.digests = [Digest(window_of(output.shape, fixed), bins, reduction, _sizes(step))]
+        self.digests = [
+            Digest(window_of(output.shape, fixed), bins, reduction, _magnitudes_for(step))
+        ]
 
     def draw(self, panels: Sequence[Axes]) -> None:
         (panel,) = panels

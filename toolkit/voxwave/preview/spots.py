@@ -14,7 +14,7 @@ from voxwave.preview.images import ImageView
 from voxwave.preview.view import View
 
 _MOST_CIRCLES = 5000
-# In σ: just outside what is seen of a spot.
+# A circle of this many σ lies just outside what is seen of a spot.
 _RADIUS = 1.9
 
 
@@ -68,7 +68,7 @@ class SpotsView(View):
                 )
 
     def _rows_at(self, place: dict[int, int]) -> np.ndarray:
-        """The strongest of those in one panel's image."""
+        """Return the rows of the strongest spots in one panel's image."""
         names = self._scales.source.column_names
         response = self._columns["response"]
         is_here = np.ones(len(response), bool)

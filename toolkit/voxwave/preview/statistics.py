@@ -18,7 +18,7 @@ _MOST_DOTS = 120
 
 class StatisticsView(View):
     def __init__(self, table: Description, names: Sequence[str], bins: int | None) -> None:
-        """``names`` are those of its last columns."""
+        """``names`` are those of the table's last columns, which are drawn."""
         self._names = names
         self._bins = bins
         self._rows = bins * _MOST_HISTOGRAMS if bins else _MOST_ROWS

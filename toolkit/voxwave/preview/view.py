@@ -13,30 +13,30 @@ from voxwave.preview.digest import Digest
 
 class View(ABC):
     digests: Sequence[Digest] = ()
-    #: Its panels, one above the other.
+    #: The number of its panels, which lie one above the other.
     panels = 1
-    #: The height of one over its width; None for a plot, which takes any.
+    #: The height of a panel over its width; None for a plot, which takes any.
     aspect: float | None = None
     #: What part of the array it shows, if not all.
     caption = ""
     #: Whether its panels have labelled axes or a labelled colour bar, which take room beside them.
     has_margins = False
-    #: None for the usual one: the role, shape and type.
+    #: None stands for the usual title: the role, shape and type.
     title: str | None = None
 
     def write(self, box: Box, data: HostArray) -> None:
         for digest in self.digests:
             digest.write(box, data)
 
-    def hear(self, fields: Mapping[str, Any]) -> None:  # noqa: B027
-        """What the steps have reported, before it is drawn."""
+    def take_reports(self, fields: Mapping[str, Any]) -> None:  # noqa: B027
+        """Take what the steps have reported, before it is drawn."""
 
     @abstractmethod
     def draw(self, panels: Sequence[Axes]) -> None: ...
 
 
 class Note(View):
-    """For data that cannot be drawn."""
+    """A line of text, in place of data that cannot be drawn."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -50,7 +50,11 @@ def unit_symbol(unit: str) -> str:
     return {"um": "µm", "us": "µs", "angstrom": "Å", "": "samples"}.get(unit, unit)
 
 
+def frequency_symbol(unit: str) -> str:
+    return "Hz" if unit == "s" else f"cycles per {unit_symbol(unit)}"
+
+
 def as_text(name: str, most: int = 40) -> str:
-    """A name from a user's file, such that matplotlib takes none of it for a formula."""
+    """Return a name from a user's file, such that matplotlib takes none of it for a formula."""
     text = "".join(letter if letter.isprintable() else "?" for letter in name)
     return (text if len(text) <= most else "…" + text[1 - most :]).replace("$", r"\$")

@@ -101,7 +101,7 @@ def test_a_picture_is_turned_as_its_exif_says(name, orientation):
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg"])
-@pytest.mark.parametrize("dpi", [1, 72, 93, 96, 100, 110, 144, 300, 1200, 2400])
+@pytest.mark.parametrize("dpi", [1, 15.367, 72, 93, 137.3, 96, 100, 110, 144, 300, 1200, 2400])
 def test_a_screen_or_a_printer_is_no_calibration(name, dpi):
     Image.fromarray(GREY).save(name, dpi=(dpi, dpi))
     assert not voxwave.read(name).spacing

@@ -36,15 +36,19 @@ def color_table(name: str) -> HostArray:
     key = name.strip().lower()
     if digits := re.fullmatch("#?([0-9a-f]{6})", _NAMED.get(key, key)):
         end = np.frombuffer(bytes.fromhex(digits[1]), np.uint8)
-        return np.rint(np.outer(np.arange(256) / 255, end)).astype(np.uint8)
+        return _rounded(np.outer(np.arange(256) / 255, end))
     maps = load_extra("plot", f"{name!r} is no plain colour, and a colour map").colormaps
     for known in maps:
         if known.lower() == key:
-            return np.rint(maps[known](np.linspace(0, 1, 256))[:, :3] * 255).astype(np.uint8)
+            return _rounded(maps[known](np.linspace(0, 1, 256))[:, :3] * 255)
     raise ParameterError(
         f"--colors takes {', '.join(_NAMED)}, a code such as #ff8000, or a colour map such as "
         f"viridis; not {name!r}"
     )
+
+
+def _rounded(table: HostArray) -> HostArray:
+    return table.round().astype(np.uint8)
 
 
 def is_rgb(plane: Description) -> bool:

@@ -20,4 +20,8 @@ def spacing_of(dots: int, metres: float) -> Quantity | None:
         dots_an_inch = round(dots_an_inch)
     if dots_an_inch < _COARSEST or not is_calibration(dots_an_inch):
         return None
-    return declared_spacing(f"{metres * 1e6 / dots:.15g}", "um", "length")
+    microns = f"{metres * 1e6 / dots:.12g}"
+    # Drawing programs export at any coarse resolution, but seldom at one of round pixels.
+    if dots_an_inch <= _FINEST_SCREEN and not microns.isdigit():
+        return None
+    return declared_spacing(microns, "um", "length")

@@ -38,7 +38,7 @@ Segments = list[tuple[int, bytes]]
 
 def _segments_of(content: bytes) -> Segments:
     """Return the marker and the body of each segment before the pixels."""
-    found = []
+    found: Segments = []
     start = 2
     while marker := _MARKER.search(content, start):
         start = marker.end()

@@ -231,6 +231,17 @@ def test_flac_keeps_every_sample(subtype):
     np.testing.assert_array_equal(soundfile.read("b.flac")[0], expected)
 
 
+@pytest.mark.parametrize("tag", [b"", b"ID3\4\0\0\0\0\1\2" + bytes(130)], ids=["plain", "tagged"])
+@pytest.mark.parametrize("bits", [4, 12, 20])
+def test_a_flac_of_an_unusual_depth_is_not_called_damaged(bits, tag):
+    soundfile.write("a.flac", np.zeros(16), 8000, "PCM_16")
+    content = bytearray(Path("a.flac").read_bytes())
+    content[20:22] = ((bits - 1) << 4).to_bytes(2, "big")
+    Path("a.flac").write_bytes(tag + content)
+    with pytest.raises(FormatError, match=f"has {bits} bits a sample"):
+        voxwave.read("a.flac")
+
+
 def test_floats_are_rounded_for_flac_with_a_warning():
     with pytest.warns(VoxwaveWarning, match="24 bits"):
         voxwave.write("a.flac", Array(values := noise(99) - 0.5, "T", "8kHz"))

@@ -25,6 +25,8 @@ from voxwave.io.publish.destination import Destination
 from voxwave.io.sink import Sink
 
 _ENCODINGS = {"PCM_S8": "u8", "PCM_16": "i16", "PCM_24": "i24"}
+_FEWEST_BITS = 4
+_STREAMINFO_END = 42
 _MOST_CHANNELS = 8
 _MOST_FRAMES = 2**36
 _BATCH_FRAMES = SCRATCH_BYTES // 8
@@ -48,13 +50,34 @@ def _opened(file: IO[bytes], *mode: Any, **settings: Any) -> Any:
     return soundfile.SoundFile(os.dup(file.fileno()), *mode, **settings)
 
 
+def _require_usual_depth(file: IO[bytes]) -> None:
+    """Refuse the depths that FLAC allows but libsndfile does not read, which are no damage."""
+    tag = os.pread(file.fileno(), 10, 0)
+    start = 0
+    if tag.startswith(b"ID3"):  # Its length has seven bits a byte.
+        start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+    header = os.pread(file.fileno(), _STREAMINFO_END, start)
+    if len(header) < _STREAMINFO_END or not header.startswith(b"fLaC"):
+        return
+    bits = (int.from_bytes(header[20:22], "big") >> 4 & 31) + 1
+    if bits >= _FEWEST_BITS and bits not in (8, 16, 24):
+        raise FormatError(
+            f"this FLAC has {bits} bits a sample, and only 8, 16 and 24 are read; "
+            "decode it to WAV with flac -d FILE"
+        )
+
+
 class _FlacSource(Source):
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.format = FLAC
         self._lock = threading.Lock()
         with _damage_as_errors():
-            self._sound = sound = _opened(file)
+            try:
+                self._sound = sound = _opened(file)
+            except RuntimeError:
+                _require_usual_depth(file)
+                raise
         if sound.frames >= _MOST_FRAMES:
             raise FormatError(
                 "this FLAC was written to a pipe, and lacks its length; decode it with flac -d"

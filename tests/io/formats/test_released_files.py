@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import voxwave
-from voxwave.core.metadata import Kind
+from support import info
 
 RELEASED = Path(__file__).parent / "released"
 IMAGE = np.arange(2 * 2 * 4 * 6, dtype="u2").reshape(2, 2, 4, 6)[..., 2:]
@@ -26,7 +26,7 @@ def test_an_image(path):
     assert (image.axes, image.channel_names) == ("ZCYX", ("dapi", "gfp"))
     assert image.spacing == {"z": (2, "um"), "y": (0.5, "um"), "x": (0.5, "um")}
     # It was cut out from the third column on, which a TIFF did not record.
-    assert image._description.dimensions[3].coordinate.start == (path.suffix != ".tif")
+    assert info(path)["dimensions"][3]["first"] == (path.suffix != ".tif")
 
 
 @released("*/pyramid.zarr")
@@ -41,7 +41,7 @@ def test_a_coarser_level(path):
 def test_labels(path):
     labels = voxwave.read(path)
     assert labels.data[[0, 0, 3], [0, 1, 3]].tolist() == [1, 1, 2]
-    assert labels._description.metadata.kind is Kind.LABELS
+    assert info(path)["kind"] == "labels"
 
 
 @released("*/spectrogram.*")

@@ -11,8 +11,10 @@ from scipy.io import wavfile
 import voxwave
 from support import corpus, noise, voxwave_command
 from voxwave import FormatError, VoxwaveWarning
-from voxwave.io.formats.wav import writer
-from voxwave.io.formats.wav.encodings import ENCODINGS
+from voxwave.core.description import Description
+from voxwave.core.metadata import Metadata
+from voxwave.core.units import Quantity
+from voxwave.io.formats.wav.writer import WavSink
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -54,12 +56,16 @@ def test_big_endian_with_other_chunks_and_an_open_size():
 
 
 def test_beyond_4_gb_it_is_rf64():
-    header = writer._header(ENCODINGS["i16"], 2**31 + 3, 1, 8000, 0)
-    with open("big.wav", "wb") as file:
-        file.write(header)
-        file.seek(2**32 + 4, 1)
-        file.write(struct.pack("<h", 16384))
-    assert header.startswith(b"RF64") and wavfile.read("big.wav", mmap=True)[1][-1] == 16384
+    frames = 2**31 + 3
+    sound = Description.labelled(
+        (frames,), np.dtype("i2"), "T", (Quantity(1 / 8000, "s"),), Metadata()
+    )
+    with open("big.wav", "w+b") as file:  # All but the last sample is a hole.
+        sink = WavSink(file.fileno(), sound)
+        sink.write((range(frames - 1, frames),), np.array([16384], "i2"))
+        sink.finish()
+        assert file.read(4) == b"RF64"
+    assert wavfile.read("big.wav", mmap=True)[1][-1] == 16384
     assert voxwave.read("big.wav", slice="t=-2:").data.tolist() == [0, 0.5]
 
 

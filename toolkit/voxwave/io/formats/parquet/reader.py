@@ -18,7 +18,7 @@ from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, zone_of_rows
 from voxwave.data.tabulating import with_row_labels
 from voxwave.io.contract import Format, Source
-from voxwave.io.formats.parquet.metadata import CLOCK_CHANGES
+from voxwave.io.formats.parquet.metadata import CLOCK_CHANGES, with_recorded_spectrum
 from voxwave.io.formats.shared.tables import TableSource
 from voxwave.io.formats.text import numbers
 from voxwave.io.read_options import ReadOptions
@@ -65,7 +65,11 @@ def open_parquet(found: Format, file: IO[bytes], options: ReadOptions) -> Source
                 warnings.append(f"column {field.name!r} holds {values.type}, and is left out")
         if labels is not None:
             columns = with_row_labels(labels, columns, options.table)
-    return TableSource(found, columns, options.table, warnings, options.text.missing)
+    source = TableSource(found, columns, options.table, warnings, options.text.missing)
+    source.description = with_recorded_spectrum(
+        source.description, table.schema.metadata or {}, has_all_columns=not options.table.columns
+    )
+    return source
 
 
 def _require_rows(found: int, declared: int) -> None:

@@ -12,7 +12,7 @@ from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.errors import FormatError
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, offset_text
-from voxwave.io.formats.parquet.metadata import CLOCK_CHANGES
+from voxwave.io.formats.parquet.metadata import CLOCK_CHANGES, file_metadata
 from voxwave.io.formats.shared.tables import TableSink
 from voxwave.io.publish.destination import Destination
 
@@ -50,7 +50,8 @@ class ParquetSink(TableSink):
             return pa.table(arrays, schema=pa.schema(fields))
 
         settings = {"compression": self._codec, "write_page_checksum": True}
-        with parquet.ParquetWriter(self._file, group(range(0)).schema, **settings) as writer:
+        schema = pa.schema(list(group(range(0)).schema), file_metadata(self.description))
+        with parquet.ParquetWriter(self._file, schema, **settings) as writer:
             for rows in self.batches(_GROUP_CELLS):
                 writer.write_table(group(rows), _GROUP_CELLS)
 

@@ -153,6 +153,15 @@ def test_what_a_picture_cannot_hold_is_refused(name, x, axes, words):
     assert not os.listdir()
 
 
+def test_missing_samples_must_be_given_a_value():
+    np.save("x.npy", GREY)
+    marked = f"x.npy -o a.png --missing {GREY[0, 0]}"
+    remedy = "--expr 'where(isnan(x), 0, x)' --dtype uint8"
+    assert remedy in call_here(f"convert {marked}")[1]
+    ok(f"calc {marked} {remedy}")
+    assert_same(imagecodecs.imread("a.png"), np.where(GREY[0, 0] == GREY, 0, GREY))
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.jpg"])
 def test_a_file_that_is_cut_anywhere_is_refused(name):
     Image.fromarray(COLOURS).save(name)

@@ -74,6 +74,13 @@ class PictureFormat(Format):
                 )
             if plane.dtype == bool:
                 return "holds a mask of only one channel; write .tif, or give --dtype uint8"
+        stored = plane.metadata.stored_dtype
+        is_widened = plane.metadata.nodata is not None and plane.dtype.kind == "f"
+        if is_widened and stored is not None and stored.name in self.types:
+            return (
+                "cannot mark missing samples; write .tif, give them a value with calc --expr "
+                f"'where(isnan(x), 0, x)' --dtype {stored}, {draw}"
+            )
         if plane.dtype.name not in self.types:
             widest = "uint16" if "uint16" in self.types else "uint8"
             return (

@@ -180,6 +180,14 @@ def test_an_empty_row_is_a_gap_where_rows_have_no_position():
     np.testing.assert_array_equal(read('a\n1\n""\n3\n').data, [1, NAN, 3])
 
 
+@pytest.mark.parametrize("header", ["", "a b"])
+@pytest.mark.parametrize(("gaps", "numbers"), [(1, 0), (3, 0), (500, 2)])
+def test_columns_between_spaces_may_start_with_only_nan(header, gaps, numbers):
+    values = np.vstack([np.full((gaps, 2), NAN), np.ones((numbers, 2))])
+    np.savetxt("in.txt", values, header=header, comments="")
+    np.testing.assert_array_equal(voxwave.read("in.txt", coordinate="none").data, values)
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.txt"])
 @given(arrays(np.float64, st.tuples(st.integers(1, 9), st.integers(2, 4))))
 def test_numbers_round_trip_exactly(name, values):

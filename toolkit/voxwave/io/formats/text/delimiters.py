@@ -88,11 +88,19 @@ def find_delimiter(head: bytes, options: TextOptions) -> str:
     has_columns = divides(spaced) and any(map(is_value, body_cells(spaced)))
     # A date and its time are one value, though a space lies between them.
     is_spaced = has_columns and not all_values(split(UNDIVIDED))
-    return SPACE if is_spaced or _is_bare_header(spaced) else UNDIVIDED
+    return SPACE if is_spaced or _is_bare_header(spaced) or _holds_only_nan(spaced) else UNDIVIDED
 
 
 def _is_bare_header(rows: list[Record]) -> bool:
     return len(rows) == 1 and names_a_coordinate(rows[0].cells[0])
+
+
+def _holds_only_nan(rows: list[Record]) -> bool:
+    """Whether these are columns of NaN, below a header or not. They have no value to go by."""
+    if not rows or len(rows[-1].cells) == 1:
+        return False
+    body = rows[1:] or rows
+    return all(cell.lower() in ("nan", "-nan") for row in body for cell in row.cells)
 
 
 def _has_decimal_commas(rows: list[list[str]]) -> bool:

@@ -17,8 +17,8 @@ from voxwave.engine.batch.pairs import make_pairs
 from voxwave.engine.plan.blocks import Planner
 from voxwave.engine.run.executor import LocalExecutor
 from voxwave.io.read_options import ReadOptions
-from voxwave.ops.fft.step import fft_step
-from voxwave.ops.interp.step import interp_step
+from voxwave.ops.fft.step import Fft
+from voxwave.ops.interp.step import Interp
 from voxwave.system.session import Session
 
 
@@ -27,14 +27,15 @@ def fft_with(**options):
     defaults = dict(voxwave.fft.__kwdefaults__)
     for name in "dtype", "layout", "spacing", "out":
         del defaults[name]
-    return fft_step(**{**defaults, **options})
+    return Fft(**{**defaults, **options})
 
 
 def interp_with(x=None, at=None, **options):
     defaults = {"step": None, "num": None, "axis": 1, "method": "linear", "precision": None}
     options = {**defaults, "extrapolation": "nan", "nan": "propagate", **options}
+    options = {"like": None, "max_gap": None, "repeats": "error", **options}
     x, at = (None if values is None else Column("", values) for values in (x, at))
-    return interp_step(x=x, at=at, **options)
+    return Interp(x=x, at=at, **options)
 
 
 def run_batch(source, target, steps, device=None, **settings):

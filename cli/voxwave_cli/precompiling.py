@@ -60,7 +60,7 @@ def usual_calls(to_device: Callable[[Any], Any]) -> Iterator[Call]:
         for connectivity in range(1, len(shape) + 1):
             for min_size in 1, 50:
                 yield partial(voxwave.label, mask, connectivity=connectivity, min_size=min_size)
-        yield partial(call, Narrow, {}, labels, None, None, None, None)
+        yield partial(call, Narrow, labels, {})
         for dtype in _TYPES:
             image = to_device(values.astype(dtype))
             yield from _on_image(image)

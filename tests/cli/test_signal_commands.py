@@ -17,7 +17,7 @@ from voxwave.core.choices import METHODS
 from voxwave.io.input_file import InputFile
 from voxwave.io.operands import FileOperand
 from voxwave.io.read_options import ReadOptions
-from voxwave.ops.compare.step import compare_step
+from voxwave.ops.compare.step import Compare
 
 pytestmark = pytest.mark.usefixtures("here")
 BEADS = ROOT / "sample_data" / "beads.tif"
@@ -63,7 +63,7 @@ def test_operands_are_read_block_by_block(device, block):
     np.save("high.npy", high)
     files = [FileOperand(InputFile(name), ReadOptions()) for name in ("low.npy", "high.npy")]
     conditions = [("ge", files[0]), ("lt", files[1]), ("ne", a[0, 0])]
-    step = compare_step(conditions=conditions, broadcast="numpy", chars=False)
+    step = Compare(conditions=conditions, broadcast="numpy", chars=False)
     out, _ = run(a, [pickle.loads(pickle.dumps(step))], device, block)
     np.testing.assert_array_equal(out, (a >= low) & (a < high) & (a != a[0, 0]), strict=True)
 

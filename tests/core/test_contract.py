@@ -125,7 +125,7 @@ def test_a_spilled_result_is_read_along_another_axis(device):
 def test_the_library_runs_the_same_passes():
     x = noise((5, 6), "f8")
     for kind, expected in (Centred, x - x.mean(0)), (Cumulative, x.cumsum(0).cumsum(1)):
-        result = call(lambda make: Bind(make), {"make": kind}, x, None, None, None, None)
+        result = call(Bind, x, {"make": kind})
         np.testing.assert_allclose(result, expected)
 
 

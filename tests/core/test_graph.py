@@ -216,5 +216,5 @@ def test_the_library_runs_loops_and_scans(device):
     x = noise((9, 6), "u1")
     for kind, expected in (RunningMaximum, np.maximum.accumulate(x)), (CumulativeSum, x.cumsum(0)):
         for _ in range(2):  # the second call finds the first one's binding
-            result = call(Bind, {"make": kind}, device.put(x), None, None, None, None)
+            result = call(Bind, device.put(x), {"make": kind})
             np.testing.assert_array_equal(device.get(result), expected)

@@ -11,7 +11,7 @@ from voxwave.cuda.compiling import COMPILE_OPTIONS
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import Gpu
-from voxwave.ops.calc.step import calc_step
+from voxwave.ops.calc.step import Calc
 from voxwave.ops.compare import gpu as compare
 from voxwave.ops.fft import welch
 from voxwave.ops.filter import gpu as convolve
@@ -106,9 +106,7 @@ def calc_kernels():
             for name in usable
             if "logical" not in name
         )
-        step = calc_step(
-            expr=" + ".join(calls) + " + ~(x == 3)", arrays=(), nan=None, precision=None
-        )
+        step = Calc(expr=" + ".join(calls) + " + ~(x == 3)", arrays=(), nan=None, precision=None)
         formula = step.bind(Description.bare((9,), dtype))._whole.formula
         yield formula.compiled.kernel(((dtype, True, width > 1),), width, width, 1, width == 2)
     for source, target in ("i4", "u2"), ("i8", "u8"):  # as labels and top-hats are converted

@@ -12,9 +12,9 @@ import voxwave
 from engine_runs import run
 from support import GPU, noise
 from voxwave import Array, ComplexOrderError, DTypeError, ParameterError, ShapeError, VoxwaveWarning
-from voxwave.ops.calc.step import calc_step
+from voxwave.ops.calc.step import Calc
 from voxwave.ops.shared.expressions.functions import FUNCTIONS
-from voxwave.ops.smooth.arguments import smooth_step
+from voxwave.ops.smooth.step import Smooth
 
 SPECIAL = np.array([0, -0.0, 1, -1, 0.1, 0.5, -2.5, 2, 3.5, 7, -40, np.inf, -np.inf, np.nan])
 
@@ -26,7 +26,7 @@ def calc(device, x, expr, **arrays):
 
 
 def step(expr, nan=None):
-    return calc_step(expr=expr, arrays=(), nan=nan, precision=None)
+    return Calc(expr=expr, arrays=(), nan=nan, precision=None)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -205,7 +205,7 @@ def test_a_chain_in_blocks(device, here, memory):
     }
     steps = [
         step("sqrt(x)"),
-        smooth_step(sigma=1, **defaults),
+        Smooth(sigma=1, **defaults),
         step("input - x * x"),
         step('x > percentile(x, 70) + mean(x, "z")'),
     ]

@@ -14,12 +14,12 @@ from support import SCIPY_MODES, call_here, noise
 from voxwave import Array, ParameterError, Table, VoxwaveWarning
 from voxwave.core.choices import BANDS
 from voxwave.core.description import Description
-from voxwave.ops.filter.step import Weights, filter_step
+from voxwave.ops.filter.step import Filter, Weights
 
 
 def step(kernel, mode):
-    options = dict.fromkeys((*BANDS, "transition", "axis", "precision"))
-    return filter_step(
+    options = dict.fromkeys((*BANDS, "transition", "axes", "precision"))
+    return Filter(
         kernel=Weights.of(kernel, Description.bare(kernel.shape, kernel.dtype)),
         correlate=False,
         mode=mode,

@@ -11,10 +11,10 @@ from engine_runs import run
 from support import ALL_MODES, GPU, SCIPY_MODES, assert_close, noise
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.runtime import Gpu, describe_gpu
+from voxwave.ops.log.step import Log
 from voxwave.ops.shared import calling
 from voxwave.ops.shared.separable import gpu, launches, tensor_cores
 from voxwave.ops.shared.separable.stage import Stage, plan_passes
-from voxwave.ops.smooth.arguments import log_step
 
 FILTERS = [voxwave.smooth, voxwave.log]
 
@@ -83,7 +83,7 @@ def test_the_single_pass_copies_aligned_rows_of_any_type(mode, dtype):
 def test_the_single_pass_gives_the_same_bits_for_any_blocks(here, mode):
     x = noise((45, 70, 132), "u2")
     options = {"axes": None, "truncate": 4, "kernel": "corrected", "precision": None, "cval": 9}
-    step = log_step(sigma=(1.5, 2, 1), mode=mode, scale_normalize=False, **options)
+    step = Log(sigma=(1.5, 2, 1), mode=mode, scale_normalize=False, **options)
     expected = GPU.run(voxwave.log, x, (1.5, 2, 1), mode=mode, cval=9)
     for block in (7, 70, 132), (45, 9, 132), (23, 35, 22), (45, 70, 64):
         np.testing.assert_array_equal(run(x, [step], GPU, block)[0], expected)
@@ -187,7 +187,7 @@ def test_long_kernels_spread_nan_no_further_and_give_the_same_bits_for_any_block
     x = noise((300, 420))
     x[150, 200] = np.nan
     options = {"axes": None, "truncate": 4, "kernel": "corrected", "precision": None, "cval": 0}
-    step = log_step(sigma=(9.2, 35), mode="wrap", scale_normalize=False, **options)
+    step = Log(sigma=(9.2, 35), mode="wrap", scale_normalize=False, **options)
     expected = GPU.run(voxwave.log, x, (9.2, 35), mode="wrap")
     assert np.isnan(expected).sum() == 75 * 281
     for block in (7, 420), (300, 5), (131, 33):

@@ -15,7 +15,7 @@ from voxwave import Array
 from voxwave.core.regions import ceil_div
 from voxwave.engine.plan.memory import Allowance
 from voxwave.ops.label.objects import WholeImages
-from voxwave.ops.label.step import label_step
+from voxwave.ops.label.step import Label
 
 
 def expected(mask, connectivity=1, min_size=1, clears=False):
@@ -44,9 +44,7 @@ def test_objects_are_numbered_as_in_scipy(device, connectivity, density, shape):
 @pytest.mark.parametrize(("connectivity", "min_size", "clears"), [(1, 1, False), (2, 5, True)])
 def test_across_blocks_and_for_each_channel(device, here, memory, connectivity, min_size, clears):
     mask = noise((30, 2, 50, 60)) < 0.3 / connectivity**1.3
-    step = label_step(
-        connectivity=connectivity, min_size=min_size, clear_border=clears, axes=(0, 2, 3)
-    )
+    step = Label(connectivity=connectivity, min_size=min_size, clear_border=clears, axes=(0, 2, 3))
     wanted = np.stack([expected(mask[:, c], connectivity, min_size, clears) for c in range(2)], 1)
     np.testing.assert_array_equal(run(mask, [step], device, memory=memory)[0], wanted)
 
@@ -84,7 +82,7 @@ def test_pieces_in_any_cells_are_joined(
     else:
         axes, images = tuple(range(len(shape))), [mask]
     connectivity = min(connectivity, len(axes))
-    step = label_step(connectivity=connectivity, min_size=min_size, clear_border=clears, axes=axes)
+    step = Label(connectivity=connectivity, min_size=min_size, clear_border=clears, axes=axes)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             Allowance, "block", lambda _, of: None if isinstance(of.step, WholeImages) else cell

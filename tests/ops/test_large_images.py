@@ -11,7 +11,7 @@ import voxwave
 from engine_runs import run
 from support import CPU, noise
 from voxwave.ops.shared.separable import cpu
-from voxwave.ops.smooth.arguments import smooth_step
+from voxwave.ops.smooth.step import Smooth
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_panels_equal_scipy_and_give_the_bits_of_small_blocks(here, panels, mode
     assert any(panels)
     np.testing.assert_allclose(found, ndimage.gaussian_filter(x, **options), atol=1e-5)
     usual = {"truncate": 4, "precision": None, "cval": 0, "nan": "propagate"}
-    step = smooth_step(kernel="sampled", taps=None, derivative=None, **usual, **options)
+    step = Smooth(kernel="sampled", taps=None, derivative=None, **usual, **options)
     for side in 50, 300:
         block = tuple(min(side, length) for length in shape)
         np.testing.assert_array_equal(run(x, [step], CPU, block)[0], found)
@@ -54,7 +54,7 @@ def test_opencvs_own_threads_give_the_bits_of_small_blocks(here, monkeypatch, sh
     cv2.setNumThreads(before)
     np.testing.assert_allclose(found, ndimage.gaussian_filter(x, **options), atol=1e-5)
     usual = {"truncate": 4, "precision": None, "cval": 0, "nan": "propagate"}
-    step = smooth_step(kernel="sampled", taps=None, derivative=None, **usual, **options)
+    step = Smooth(kernel="sampled", taps=None, derivative=None, **usual, **options)
     np.testing.assert_array_equal(run(x, [step], CPU, (300, 300, *shape[2:]))[0], found)
 
 

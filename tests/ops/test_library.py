@@ -12,8 +12,8 @@ from scipy import ndimage
 import voxwave
 from support import CPU, GPU, assert_close, environment, noise
 from voxwave import Array, DTypeError, ParameterError, ShapeError, VoxwaveWarning
+from voxwave.ops.log.step import Log
 from voxwave.ops.shared.cast import cast_steps
-from voxwave.ops.smooth.arguments import log_step
 
 
 def expected(x, sigma=1):
@@ -177,7 +177,7 @@ def test_dtype_will_not_drop_an_imaginary_part():
 
 def test_steps_are_picklable_values():
     options = {"axes": "yx", "mode": "wrap", "cval": 0, "precision": None, "truncate": 4}
-    steps = [log_step(sigma="1um", kernel="sampled", scale_normalize=True, **options)]
+    steps = [Log(sigma="1um", kernel="sampled", scale_normalize=True, **options)]
     steps += cast_steps("uint8")
     assert set(pickle.loads(pickle.dumps(steps))) == set(steps)
 

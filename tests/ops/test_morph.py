@@ -12,7 +12,8 @@ from skimage.morphology import ball
 import voxwave
 from engine_runs import run
 from support import SCIPY_MODES, noise
-from voxwave.ops.morph.step import median_step, morph_step
+from voxwave.ops.median.step import Median
+from voxwave.ops.morph.step import Morph
 
 PEERS = {
     "erode": ndimage.grey_erosion,
@@ -31,7 +32,7 @@ PEERS = {
 def test_median(device, here, mode, dtype, size):
     x = noise((7, 21, 150), dtype)
     expected = ndimage.median_filter(x, size, mode=mode, cval=1)
-    step = median_step(size=size, axes=None, mode=mode, cval=1)
+    step = Median(size=size, axes=None, mode=mode, cval=1)
     for result in (
         device.run(voxwave.median, x, size, mode=mode, cval=1),
         run(x, [step], device, (3, 8, 70))[0],
@@ -64,7 +65,7 @@ def test_a_box(device, here, mode, dtype, size):
         np.testing.assert_array_equal(
             device.run(voxwave.morph, x, op, size, mode=mode, cval=1), expected, strict=True
         )
-    step = morph_step(op=op, shape="box", size=size, axes=None, mode=mode, cval=1)
+    step = Morph(op=op, shape="box", size=size, axes=None, mode=mode, cval=1)
     np.testing.assert_array_equal(run(x, [step], device, (4, 16, 500))[0], expected)
 
 

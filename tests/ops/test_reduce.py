@@ -11,7 +11,7 @@ import voxwave
 from engine_runs import run
 from support import noise
 from voxwave import Array, ComplexOrderError, ParameterError, ShapeError, Table, VoxwaveWarning
-from voxwave.ops.reduce.step import reduce_step
+from voxwave.ops.reduce.step import Reduce
 
 OPS = [
     "min",
@@ -54,7 +54,9 @@ def check(result, x, op, axes, ignores=False):
 
 
 def step(op=None, axes=None, nan=None, bin=None, histogram=None):
-    return reduce_step(op=op, axes=axes, bin=bin, histogram=histogram, nan=nan, precision=None)
+    return Reduce(
+        op=op, axes=axes, bin=bin, histogram=histogram, by=None, of=None, nan=nan, precision=None
+    )
 
 
 @pytest.mark.parametrize("op", OPS)

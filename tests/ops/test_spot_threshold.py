@@ -9,7 +9,7 @@ from engine_runs import run
 from planted import errors, normal, planted, positions, scattered
 from simulated import KINDS, scene, score
 from support import case, corpus
-from voxwave.ops.spots.step import spots_step
+from voxwave.ops.spots.step import FindSpots
 
 
 def found(device, x, sigma, **options):
@@ -58,9 +58,9 @@ def test_a_field_that_is_all_spots_is_not_its_own_noise(device, height, sign):
 @pytest.mark.parametrize("kind", ["glowing", "dense", "edges"])
 def test_the_blocks_change_nothing(here, device, kind):
     x, _, _ = scene(kind, 0)
-    unset = dict.fromkeys(["max_sigma", "scales", "min_distance", "axes", "precision"])
+    unset = dict.fromkeys(["max_sigma", "scales", "min_distance", "labels", "axes", "precision"])
     rows, _ = run(
-        x, [spots_step(sigma=0.9, threshold="auto", dark=False, **unset)], device, (50, 61)
+        x, [FindSpots(sigma=0.9, threshold="auto", dark=False, **unset)], device, (50, 61)
     )
     np.testing.assert_array_equal(rows, voxwave.spots(device.put(x), 0.9).data)
 

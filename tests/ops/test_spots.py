@@ -15,9 +15,9 @@ from engine_runs import run
 from planted import errors, normal, planted, positions, scattered
 from support import GPU, ROOT, corpus, records, voxwave_command
 from voxwave.engine.run.lanes import GpuLane
-from voxwave.ops.smooth.arguments import smooth_step
+from voxwave.ops.smooth.step import Smooth
 from voxwave.ops.spots import gpu
-from voxwave.ops.spots.step import spots_step
+from voxwave.ops.spots.step import FindSpots
 
 
 def spots(device, x, *arguments, **options):
@@ -27,7 +27,7 @@ def spots(device, x, *arguments, **options):
 def spots_with(sigma, **options):
     defaults = dict(voxwave.spots.__kwdefaults__)
     del defaults["layout"], defaults["spacing"]
-    return spots_step(sigma=sigma, **{**defaults, **options})
+    return FindSpots(sigma=sigma, **{**defaults, **options})
 
 
 def stack(seed=0):
@@ -231,7 +231,7 @@ def test_a_large_image_is_surveyed_in_patches_after_other_steps(here, device):
     shape = (2, 1200, 1300)
     x = (normal(shape) + planted(shape[1:], scattered(shape[1:], (99, 99)), 1, 30)).astype("f4")
     options = {"taps": None, "truncate": 4, "derivative": None, "kernel": "corrected", "cval": 0}
-    smooth = smooth_step(sigma=1, axes="yx", mode="wrap", nan=None, precision=None, **options)
+    smooth = Smooth(sigma=1, axes="yx", mode="wrap", nan=None, precision=None, **options)
     rows, _ = run(x, [smooth, spots_with(1, axes="yx")], device, (2, 500, 333))
     smoothed = voxwave.smooth(device.put(x), 1, axes="yx", mode="wrap")
     np.testing.assert_array_equal(rows, voxwave.spots(smoothed, 1, axes="yx").data)

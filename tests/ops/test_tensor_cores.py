@@ -9,7 +9,7 @@ from scipy import ndimage
 import voxwave
 from engine_runs import run
 from support import GPU, SCIPY_MODES, assert_close, noise
-from voxwave.ops.smooth.arguments import log_step
+from voxwave.ops.log.step import Log
 
 pytestmark = pytest.mark.gpu
 
@@ -86,7 +86,7 @@ def test_any_blocks_give_the_same_bits(here, mode, sigma):
     x[3, 100, 7], x[40, 9, 200], x[44, 160, 190] = np.nan, 1e30, np.finfo("f4").min
     x[4, 104, 30] = x[20, 50, 60] = -3e38
     options = {"axes": None, "truncate": 4, "kernel": "corrected", "precision": None, "cval": 9}
-    step = log_step(sigma=sigma, mode=mode, scale_normalize=False, **options)
+    step = Log(sigma=sigma, mode=mode, scale_normalize=False, **options)
     expected = GPU.run(voxwave.log, x, sigma, mode=mode, cval=9)
     for block in (7, 170, 212), (45, 19, 212), (23, 75, 41), (45, 170, 100):
         np.testing.assert_array_equal(run(x, [step], GPU, block)[0], expected)

@@ -31,7 +31,7 @@ def calc(files: tuple[str, ...], **options: Any) -> Steps:
       voxwave calc sample_data/beads.tif -o rise.tif --expr 'x / percentile(x, 10, "z") - 1'
       voxwave calc sample_data/planes -o less/ --expr 'x - a' --with a=sample_data/planes/plane1.tif
     """
-    from voxwave.ops.calc.step import calc_step
+    from voxwave.ops.calc.step import Calc
 
     arrays = []
     coordinate = "none" if given("coordinate") == "none" else None
@@ -39,10 +39,5 @@ def calc(files: tuple[str, ...], **options: Any) -> Steps:
         name, _, file = text.partition("=")
         if not file:
             raise click.UsageError(f"--with takes NAME=FILE, as in dark=dark.tif, not {text!r}")
-        arrays.append(
-            (
-                name.strip(),
-                templated_operand(file, coordinate=coordinate),
-            )
-        )
-    return [calc_step(arrays=arrays, **options)]
+        arrays.append((name.strip(), templated_operand(file, coordinate=coordinate)))
+    return [Calc(arrays=tuple(arrays), **options)]

@@ -40,16 +40,14 @@ def compare(text: bool, chars: bool, broadcast: str, **values: tuple[str, ...]) 
       voxwave compare sample_data/beads.tif -o mask.tif --ge 100 --lt 300
       voxwave compare sample_data/planes -o brighter/ --gt sample_data/planes/plane1.tif
     """
-    from voxwave.ops.compare.step import compare_step
+    from voxwave.ops.compare.step import Compare
 
-    conditions = [
+    conditions = tuple(
         (relation, value if text else _number_or_file(value))
         for relation in RELATIONS
         for value in values[relation]
-    ]
-    return [
-        compare_step(conditions=conditions, broadcast=broadcast, chars=chars, warns_of_nan=True)
-    ]
+    )
+    return [Compare(conditions=conditions, broadcast=broadcast, chars=chars, warns_of_nan=True)]
 
 
 def _number_or_file(value: str) -> Any:

@@ -64,6 +64,6 @@ def fft(**options: Any) -> Steps:
       voxwave fft sample_data/signals/chirp.wav --real --frame 256 --spectrum psd --average mean
       voxwave fft sample_data/beads.tif -o rows.npy --axes x --radix 4,4,8
     """
-    from voxwave.ops.fft.step import fft_step
+    from voxwave.ops.fft.step import Fft
 
-    return [fft_step(**options, widens=True)]
+    return [Fft(**options, widens=True)]

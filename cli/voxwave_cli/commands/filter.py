@@ -20,7 +20,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.option(
     "--axis",
     "--axes",
-    "axis",
+    "axes",
     metavar="AXES",
     help="Filter along these.  [default: time, or the signal axes]",
 )
@@ -39,11 +39,11 @@ def filter_command(kernel: str | None, **options: Any) -> Steps:
       voxwave filter sample_data/beads.tif -o rows.tif --axis x --lowpass 0.2 --transition 0.2
     """
     from voxwave.io.cache import SegmentCache
-    from voxwave.ops.filter.step import Weights, filter_step
+    from voxwave.ops.filter.step import Filter, Weights
 
     weights = None
     if kernel is not None:
         with file_operand(kernel, first_column="declared").open_with(SegmentCache()) as source:
             current_call().shared_warnings(source.warnings)
             weights = Weights.of(source.load(), source.description)
-    return [filter_step(kernel=weights, **options)]
+    return [Filter(kernel=weights, **options)]

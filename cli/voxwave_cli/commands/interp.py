@@ -63,11 +63,11 @@ def interp(x: str | None, at: str | None, like: str | None, **options: Any) -> S
       voxwave interp sample_data/signals/chirp.wav -o coarse.wav --step 4kHz
     """
     from voxwave.io.cache import SegmentCache
-    from voxwave.ops.interp.step import interp_step
+    from voxwave.ops.interp.step import Interp
 
     model = None
     if like is not None:
         with file_operand(like).open_with(SegmentCache()) as source:
             current_call().shared_warnings(source.warnings)
             model = source.description
-    return [interp_step(x=read_positions(x), at=read_positions(at), like=model, **options)]
+    return [Interp(x=read_positions(x), at=read_positions(at), like=model, **options)]

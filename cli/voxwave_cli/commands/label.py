@@ -21,6 +21,6 @@ def label(**options: Any) -> Steps:
       voxwave label sample_data/terrain_with_gaps.npy -o valid_parts.tif --connectivity 2
       voxwave chain sample_data/beads.tif -o labels.tif --do 'compare --gt 200' --do label
     """
-    from voxwave.ops.label.step import label_step
+    from voxwave.ops.label.step import Label
 
-    return [label_step(**options)]
+    return [Label(**options)]

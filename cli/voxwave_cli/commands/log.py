@@ -21,6 +21,6 @@ def log(**options: Any) -> Steps:
       voxwave log sample_data/beads.tif -o log.tif --sigma 0.3um
       voxwave log sample_data/cells.ome.tif -o blobs.tif --sigma 3 --axes yx --scale-normalize
     """
-    from voxwave.ops.smooth.arguments import log_step
+    from voxwave.ops.log.step import Log
 
-    return [log_step(**options)]
+    return [Log(**options)]

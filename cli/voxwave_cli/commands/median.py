@@ -15,6 +15,6 @@ def median(**options: Any) -> Steps:
     Example:
       voxwave median sample_data/beads.tif -o clean.tif --size y=3,x=3
     """
-    from voxwave.ops.morph.step import median_step
+    from voxwave.ops.median.step import Median
 
-    return [median_step(**options)]
+    return [Median(**options)]

@@ -18,6 +18,6 @@ def morph(**options: Any) -> Steps:
     Example:
       voxwave morph sample_data/beads.tif -o flat.tif --op tophat --size y=15,x=15
     """
-    from voxwave.ops.morph.step import morph_step
+    from voxwave.ops.morph.step import Morph
 
-    return [morph_step(**options)]
+    return [Morph(**options)]

@@ -46,7 +46,7 @@ def reduce(by: str | None, of: str | None, **options: Any) -> Steps:
       voxwave reduce sample_data/beads.tif -o histogram.csv --histogram 256
     """
     from voxwave.core.inputs import CHAIN_INPUT
-    from voxwave.ops.reduce.step import reduce_step
+    from voxwave.ops.reduce.step import Reduce
 
     values = None if of is None else CHAIN_INPUT if of == "input" else templated_operand(of)
-    return [reduce_step(by=labels_operand(by), of=values, **options)]
+    return [Reduce(by=labels_operand(by), of=values, **options)]

@@ -28,6 +28,6 @@ def smooth(**options: Any) -> Steps:
       voxwave smooth sample_data/ -o 'out/{stem}_s2.tif' --sigma 2 --nan fill
       voxwave smooth sample_data/beads.tif -o slope.tif --sigma 1 --derivative z=1
     """
-    from voxwave.ops.smooth.arguments import smooth_step
+    from voxwave.ops.smooth.step import Smooth
 
-    return [smooth_step(**options)]
+    return [Smooth(**options)]

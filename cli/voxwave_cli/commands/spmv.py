@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 class _Spmv(StepCommand):
     def stand_in(self, steps: Steps, options: dict[str, Any]) -> "Operand | None":
-        from voxwave.ops.spmv.step import Multiply, Ones
+        from voxwave.ops.spmv.step import Ones, Spmv
 
         if options["ones"] == bool(options["inputs"] or options["from_list"]):
             raise click.UsageError("give X, a file or - for stdin; or else --ones")
-        if not options["ones"] or not isinstance(steps[0], Multiply):
+        if not options["ones"] or not isinstance(steps[0], Spmv):
             return None
         if options["cuts"] or options["columns"]:
             raise click.UsageError(
@@ -66,8 +66,8 @@ def spmv(matrix: str, y: str | None, index_base: int, **options: Any) -> Steps:
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o row_sums.csv
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o mode.npy --normalize --iterations 99
     """
-    from voxwave.ops.spmv.choosing import spmv_step
     from voxwave.ops.spmv.product import parse_factor
+    from voxwave.ops.spmv.step import Spmv
 
     if options["beta"] and parse_factor("beta", options["beta"]) and y is None:
         raise click.UsageError("--beta scales y, so it needs --y")
@@ -78,4 +78,4 @@ def spmv(matrix: str, y: str | None, index_base: int, **options: Any) -> Steps:
     select = given("select") if given("ones") else None
     A = file_operand(matrix, select, is_matrix=True, coordinate="none", index_base=index_base)
     added = None if y is None else file_operand(y, coordinate="none")
-    return [spmv_step(matrix=A, y=added, is_traced=given("preview") is not None, **options)]
+    return [Spmv(matrix=A, y=added, is_traced=given("preview") is not None, **options)]

@@ -35,6 +35,6 @@ def spots(labels: str | None, **options: Any) -> Steps:
       voxwave spots sample_data/cells.ome.tif -o cells.csv --sigma 1.5 --max-sigma 8 --threshold 50
       voxwave spots sample_data/beads.tif -o beads.csv --sigma 0.3um --preview beads.png
     """
-    from voxwave.ops.spots.step import spots_step
+    from voxwave.ops.spots.step import FindSpots
 
-    return [spots_step(labels=labels_operand(labels), **options)]
+    return [FindSpots(labels=labels_operand(labels), **options)]

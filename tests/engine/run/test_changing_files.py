@@ -17,7 +17,7 @@ from voxwave.io.input_file import InputFile
 from voxwave.io.opening import open_source
 from voxwave.io.operands import FileOperand
 from voxwave.io.read_options import ReadOptions
-from voxwave.ops.compare.step import compare_step
+from voxwave.ops.compare.step import Compare
 
 pytestmark = pytest.mark.usefixtures("here")
 X = noise((64, 128, 128))
@@ -44,9 +44,7 @@ def test_an_input_that_is_removed_or_replaced_is_an_error(midway, name, change, 
     Path("out.npy").write_text("old")
     midway(lambda: change(name))
     conditions = [("eq", FileOperand(InputFile(name), ReadOptions()))]
-    steps = (
-        [compare_step(conditions=conditions, broadcast="numpy", chars=False)] if is_operand else []
-    )
+    steps = [Compare(conditions=conditions, broadcast="numpy", chars=False)] if is_operand else []
     record = run_batch("main.npy" if is_operand else name, "out.npy", steps, memory=2**21)
     assert isinstance(record.error, voxwave.FileError) and f"{name}: it was" in str(record.error)
     assert Path("out.npy").read_text() == "old"

@@ -20,19 +20,20 @@ from voxwave.engine.run import gpu_lanes
 from voxwave.engine.run.lanes import GpuLane
 from voxwave.engine.run.timings import Stopwatch
 from voxwave.io.write_options import WriteOptions
+from voxwave.ops.log.step import Log
 from voxwave.ops.shared.cast import cast_steps
-from voxwave.ops.smooth.arguments import log_step, smooth_step
+from voxwave.ops.smooth.step import Smooth
 
 pytestmark = pytest.mark.usefixtures("here")
 SHARED = {"axes": None, "cval": 0.5, "precision": None, "truncate": 4, "kernel": "corrected"}
 
 
 def smooth(sigma, mode="reflect", nan=None):
-    return smooth_step(sigma=sigma, mode=mode, nan=nan, taps=None, derivative=None, **SHARED)
+    return Smooth(sigma=sigma, mode=mode, nan=nan, taps=None, derivative=None, **SHARED)
 
 
 def log(sigma, mode="reflect"):
-    return log_step(sigma=sigma, mode=mode, scale_normalize=False, **SHARED)
+    return Log(sigma=sigma, mode=mode, scale_normalize=False, **SHARED)
 
 
 def test_wrap_goes_around_the_array_and_not_the_block(device):

@@ -89,8 +89,11 @@ class Step(ABC):
     takes_markers = False
     #: Whether it works out new values from neighbours, which makes nonsense of labels.
     mixes_values = False
-    #: Whether its result is a table of rows, which no step can take and a batch can join.
-    gives_rows: bool = False
+
+    @property
+    def gives_rows(self) -> bool:
+        """Whether its result is a table of rows, which no step can take and a batch can join."""
+        return False
 
     @property
     def operands(self) -> Sequence[Operand]:

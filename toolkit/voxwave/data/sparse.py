@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Self, TypeVar
 
 from voxwave.core.blocks import Block, array_module, as_block, common_gpu, on_gpu
@@ -126,9 +127,9 @@ class SparseMatrix:
             return SparseMatrix._of(self._csr.transposed(), self._base)
 
     def __matmul__(self, x: Any) -> Any:
-        from voxwave.ops.spmv.api import spmv  # which imports this module
-
         block = as_block(x.data if isinstance(x, Array) else x)
+        # Operations lie above this layer, so it asks for the public function as a user would.
+        spmv = import_module("voxwave").spmv
         return spmv(self, block.astype(result_type(block.dtype), copy=False))
 
     def to_dense(self, *, order: str = "C", duplicates: str = "sum") -> Block:

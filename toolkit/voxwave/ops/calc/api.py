@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from voxwave.ops.calc.step import calc_step
+from voxwave.ops.calc.step import Calc
 from voxwave.ops.shared.calling import argument, call
 from voxwave.ops.shared.signatures import Lengths
 
@@ -34,10 +34,5 @@ def calc(
     """
     named = {**(with_ or {}), **arrays}
     given = [argument(number, one) for number, one in enumerate(named.values(), 1)]
-    options = {
-        "expr": expr,
-        "arrays": tuple((name, one) for name, (one, _) in zip(named, given, strict=True)),
-        "nan": nan,
-        "precision": precision,
-    }
-    return call(calc_step, options, x, out, dtype, layout, spacing, [block for _, block in given])
+    pairs = tuple((name, one) for name, (one, _) in zip(named, given, strict=True))
+    return call(Calc, x, locals() | {"arrays": pairs}, [block for _, block in given])

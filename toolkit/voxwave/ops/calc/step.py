@@ -4,15 +4,15 @@ import keyword
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from voxwave.core.axes import chosen_axes
 from voxwave.core.broadcasting import Side, broadcast, with_type
 from voxwave.core.chain import Chain
-from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
+from voxwave.core.choices import SKIP_POLICIES
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, real_type
@@ -22,13 +22,14 @@ from voxwave.core.keys import keys_of
 from voxwave.core.pairing import channels_like
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import spliced, whole
-from voxwave.core.step import BoundStep, Pairing, Step
+from voxwave.core.step import BoundStep, Pairing
 from voxwave.ops.calc.keyed import KeyedCalc, with_keys
 from voxwave.ops.calc.program import Typing
 from voxwave.ops.calc.syntax import Name, Node, Summary, parse, walk
-from voxwave.ops.reduce.result import without_axes
 from voxwave.ops.shared.expressions.formula import Formula
 from voxwave.ops.shared.expressions.terms import Term
+from voxwave.ops.shared.options import Precision, StepWithOptions, one_of
+from voxwave.ops.shared.statistics.describing import without_axes
 from voxwave.ops.shared.statistics.histogram import otsu_of
 from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
@@ -39,51 +40,56 @@ from voxwave.ops.shared.statistics.steps import (
     statistics_of,
 )
 
+NamedArrays = tuple[tuple[str, Operand], ...]
 
-def calc_step(
-    *, expr: str, arrays: Iterable[tuple[str, Operand]], nan: str | None, precision: Any
-) -> "Calc":
-    given: dict[str, Operand] = {"input": CHAIN_INPUT}
-    for name, operand in arrays:
-        if name in ("x", *given):
+
+def _named_arrays(_: str, given: Iterable[tuple[str, Operand]]) -> NamedArrays:
+    arrays: dict[str, Operand] = {}
+    for name, operand in given:
+        if name in ("x", "input", *arrays):
             raise ParameterError(f"the name {name} is taken; choose another for --with")
         if not name.isidentifier() or keyword.iskeyword(name):
             raise ParameterError(
                 f"{name!r} cannot stand in an expression; give --with a name such as dark"
             )
-        given[unicodedata.normalize("NFKC", name)] = operand  # as Python reads names
-    if nan is not None:
-        check_choice("nan", nan, SKIP_POLICIES)
-    tree = parse(expr, ["x", *given])
-    used = {node.name for node in walk(tree) if isinstance(node, Name)}
-    return Calc(
-        tree,
-        tuple(pair for pair in given.items() if pair[0] in used),
-        nan,
-        precision_name(precision),
-    )
+        arrays[unicodedata.normalize("NFKC", name)] = operand  # as Python reads names
+    return tuple(arrays.items())
 
 
-@dataclass(frozen=True)
-class Calc(Step):
-    tree: Node
-    #: Those beside ``x`` that it uses.
-    arrays: tuple[tuple[str, Operand], ...]
-    nan: str | None
-    precision: str | None
+@dataclass(frozen=True, kw_only=True)
+class Calc(StepWithOptions):
+    expr: str
+    #: Those of ``--with``.
+    arrays: Annotated[NamedArrays, _named_arrays]
+    nan: Annotated[str, one_of(SKIP_POLICIES)] | None
+    precision: Precision | None
+
+    def check(self) -> None:
+        self.tree  # noqa: B018  A faulty expression is reported before any file is read.
+
+    @cached_property
+    def tree(self) -> Node:
+        return parse(self.expr, ["x", "input", *dict(self.arrays)])
+
+    @cached_property
+    def _used_arrays(self) -> dict[str, Operand]:
+        """These are the arrays beside ``x`` that the expression names."""
+        used = {node.name for node in walk(self.tree) if isinstance(node, Name)}
+        known = (("input", CHAIN_INPUT), *self.arrays)
+        return {name: operand for name, operand in known if name in used}
 
     @property
     def operands(self) -> list[Operand]:
-        return [operand for _, operand in self.arrays]
+        return list(self._used_arrays.values())
 
     def pairing(self, operand: int) -> Pairing:
-        name = self.arrays[operand][0]
+        name = list(self._used_arrays)[operand]
         # A pick must find its channel where the file has it.
         has_picks = self._picks(name) != {None} or None not in self._picks("x")
         return Pairing.GRIDS if has_picks else Pairing.KEYS
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
-        named = dict(zip(["x", *dict(self.arrays)], (source, *others), strict=True))
+        named = dict(zip(["x", *self._used_arrays], (source, *others), strict=True))
         unpicked = [name for name in named if None in self._picks(name)]
         outside = list(_names_in(self.tree))
         tables = {node.name for node in outside if keys_of(named[node.name])}

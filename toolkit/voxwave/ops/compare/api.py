@@ -7,7 +7,7 @@ import numpy as np
 
 from voxwave.core.inputs import HeldArray
 from voxwave.data.array import Array
-from voxwave.ops.compare.step import compare_step
+from voxwave.ops.compare.step import Compare
 from voxwave.ops.shared.arrays import as_exact_block
 from voxwave.ops.shared.calling import call
 
@@ -44,8 +44,8 @@ def compare(
         operands = [_as_array(b.data if isinstance(b, Array) else b, chars)]
         described = b._describe(operands[0]) if isinstance(b, Array) else None
         b = HeldArray(operands[0], described)
-    options = {"conditions": ((relation, b),), "broadcast": broadcast, "chars": chars}
-    return call(compare_step, options, a, out, dtype, layout, spacing, operands)
+    conditions = ((relation, b),)
+    return call(Compare, a, locals(), operands)
 
 
 def _as_array(given: Any, chars: bool) -> Any:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -15,48 +16,48 @@ from voxwave.core.dtypes import DType
 from voxwave.core.errors import ComplexOrderError, DTypeError, ParameterError, ShapeError
 from voxwave.core.inputs import HeldArray, Operand
 from voxwave.core.regions import Shape
-from voxwave.core.step import Pairing, Step
+from voxwave.core.step import Pairing
 from voxwave.ops.compare.bound import BoundCompare, Compared, Condition
+from voxwave.ops.shared.options import Flag, StepWithOptions, one_of
 from voxwave.ops.shared.relations.outcomes import OUTCOMES
 
 _CODES = np.dtype(np.uint32)
 
 
-def compare_step(
-    *,
-    conditions: Iterable[tuple[str, Any]],
-    broadcast: str,
-    chars: bool,
-    warns_of_nan: bool = False,
-) -> Step:
-    """A condition is a relation with a number, a string or an ``Operand``."""
-    conditions = tuple(conditions)
+#: Each is a relation with a number, a string or an ``Operand``.
+Conditions = tuple[tuple[str, Any], ...]
+
+
+def _conditions(_: str, given: Iterable[tuple[str, Any]]) -> Conditions:
+    conditions = tuple(given)
     if not conditions:
         raise ParameterError("give at least one of " + ", ".join(f"--{r}" for r in RELATIONS))
-    for relation, _ in conditions:
+    for relation, _value in conditions:
         check_choice("the relation", relation, RELATIONS)
-    check_choice("broadcast", broadcast, BROADCASTS)
+    return conditions
 
-    def held(value: Any) -> Any:
+
+@dataclass(frozen=True, kw_only=True)
+class Compare(StepWithOptions):
+    conditions: Annotated[Conditions, _conditions]
+    broadcast: Annotated[str, one_of(BROADCASTS)]
+    chars: Flag
+    #: Counting takes as long as comparing, which only reading a file can hide.
+    warns_of_nan: bool = False
+
+    @cached_property
+    def _held_conditions(self) -> Conditions:
+        """These are the conditions with each string as an operand."""
+        return tuple((relation, self._held(value)) for relation, value in self.conditions)
+
+    def _held(self, value: Any) -> Any:
         if not isinstance(value, str | bytes):
             return value
-        return HeldArray(np.empty(0, _CODES) if chars and not value else np.array(value))
-
-    conditions = tuple((relation, held(value)) for relation, value in conditions)
-    return Compare(conditions, broadcast, bool(chars), warns_of_nan)
-
-
-@dataclass(frozen=True)
-class Compare(Step):
-    conditions: tuple[tuple[str, Any], ...]
-    broadcast: str
-    chars: bool
-    #: Counting takes as long as comparing, which only reading a file can hide.
-    warns_of_nan: bool
+        return HeldArray(np.empty(0, _CODES) if self.chars and not value else np.array(value))
 
     @property
     def operands(self) -> list[Operand]:
-        return [value for _, value in self.conditions if isinstance(value, Operand)]
+        return [value for _, value in self._held_conditions if isinstance(value, Operand)]
 
     def pairing(self, operand: int) -> Pairing:
         return Pairing.ALL
@@ -69,7 +70,7 @@ class Compare(Step):
         shape = own.shape
         conditions = []
         sides = map(self._side, others)
-        for relation, value in self.conditions:
+        for relation, value in self._held_conditions:
             side = next(sides) if isinstance(value, Operand) else None
             is_complex = np.iscomplexobj(value) if side is None else side.dtype.kind == "c"
             other = side.dtype if side else np.dtype(complex if is_complex else float)
@@ -147,14 +148,12 @@ def _check_types(own: DType, relation: str, other: DType, source: Description) -
         if dtype.kind not in "biufcUSO":
             raise DTypeError(f"compare takes numbers or strings, not {dtype}")
     if (own.kind in "USO") != (other.kind in "USO"):
-        has_text = source.metadata.table and source.metadata.table.text
-        remedy = (
-            "choose a column of text with --columns"
-            if has_text
-            else "give a string with --text, or compare the characters' codes with --chars"
-            if own.kind in "USO"
-            else "--chars compares the characters' codes"
-        )
+        if source.metadata.table and source.metadata.table.text:
+            remedy = "choose a column of text with --columns"
+        elif own.kind in "USO":
+            remedy = "give a string with --text, or compare the characters' codes with --chars"
+        else:
+            remedy = "--chars compares the characters' codes"
         raise DTypeError(f"strings cannot be compared with numbers; {remedy}")
     if "c" in (own.kind, other.kind) and relation not in ("eq", "ne"):
         raise ComplexOrderError(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from voxwave.ops.fft.step import fft_step
+from voxwave.ops.fft.step import Fft
 from voxwave.ops.shared.calling import call
 
 
@@ -35,7 +35,7 @@ def fft(
     spacing: Any = None,
     out: Any = None,
 ) -> Any:
-    """The discrete Fourier transform; by default equal to ``numpy.fft.fftn``.
+    """Take the discrete Fourier transform; by default equal to ``numpy.fft.fftn``.
 
     Args:
         x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
@@ -63,28 +63,4 @@ def fft(
 
     The other arguments are those of ``smooth``.
     """
-    options = {
-        # As tuples they can be recognised, which saves planning each call anew.
-        "axes": tuple(axes) if isinstance(axes, list) else axes,
-        "inverse": bool(inverse),
-        "real": bool(real),
-        "n": tuple(n) if isinstance(n, list) else n,
-        "norm": "backward" if norm is None else norm,  # as in NumPy
-        "spectrum": spectrum,
-        "shift": bool(shift),
-        "window": window,
-        "detrend": bool(detrend),
-        "frame": frame,
-        "hop": hop,
-        "rate": rate,
-        "trend": trend,
-        "average": average,
-        "radial": bool(radial),
-        "frequency_unit": frequency_unit,
-        "interleaved": bool(interleaved),
-        "storage": storage,
-        "radix": tuple(radix) if isinstance(radix, list) else radix,
-        "precision": precision,
-        "widens": dtype is not None,
-    }
-    return call(fft_step, options, x, out, dtype, layout, spacing)
+    return call(Fft, x, locals() | {"widens": dtype is not None})

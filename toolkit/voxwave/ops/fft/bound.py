@@ -24,7 +24,7 @@ from voxwave.core.regions import (
 )
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Tally
 from voxwave.cuda.runtime import describe_gpu
-from voxwave.ops.calc.step import calc_step
+from voxwave.ops.calc.step import Calc
 from voxwave.ops.fft.calibration import Calibration
 from voxwave.ops.shared.fourier import gpu
 from voxwave.ops.shared.fourier.radices import fewest_stages
@@ -74,7 +74,7 @@ class BoundFft(BoundStep):
             return self
         if job.detrends:
             axes = ",".join(str(one.axis) for one in job.axes)
-            centring = calc_step(
+            centring = Calc(
                 expr=f"x - mean(x, '{axes}')", arrays=(), nan="propagate", precision="float64"
             )
             source = passes.then(centring.bind(self.source), source)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,15 +17,14 @@ from voxwave.core.spectra import Spectrum, Transformed
 from voxwave.core.units import simplest
 from voxwave.data.tabulating import name_and_unit
 from voxwave.ops.fft.frequencies import bin_numbers, multiples, positions_column, unit_and_norm
+from voxwave.ops.fft.options import FftOptions
 
-if TYPE_CHECKING:
-    from voxwave.ops.fft.step import Fft
-
+_Step = TypeVar("_Step", bound=FftOptions)
 # In bins, how far a table's rounded frequency may lie from its place.
 _TOLERANCE = 0.25
 
 
-def require_invertible(step: "Fft", source: Description) -> None:
+def require_invertible(step: FftOptions, source: Description) -> None:
     """Refuse a spectrum that is known to lack its phases or some of its bins."""
     made = source.metadata.spectrum
     has_pairs = made.has_pairs if made else step.interleaved
@@ -42,7 +41,7 @@ def require_invertible(step: "Fft", source: Description) -> None:
         )
 
 
-def settled(step: "Fft", source: Description) -> tuple["Fft", Description]:
+def settled(step: _Step, source: Description) -> tuple[_Step, Description]:
     """Return an inverse with all that its input tells, and the input with a table's record."""
     require_invertible(step, source)
     if source.metadata.spectrum is None and (made := _of_table(step, source)):
@@ -86,7 +85,7 @@ def settled(step: "Fft", source: Description) -> tuple["Fft", Description]:
     ), source
 
 
-def _check(step: "Fft", made: Transformed, length: int | None, name: str) -> None:
+def _check(step: FftOptions, made: Transformed, length: int | None, name: str) -> None:
     """Refuse options that contradict the record. A whole spectrum may be a real signal's."""
     for is_wrong, state, option in (
         (
@@ -108,7 +107,7 @@ def _frequency_column(source: Description) -> Column | None:
     return own if own and is_named and own.values.dtype.kind in "iuf" else None
 
 
-def _of_table(step: "Fft", source: Description) -> Spectrum | None:
+def _of_table(step: FftOptions, source: Description) -> Spectrum | None:
     """Return the record that frequencies imply. They cannot tell the length of a halved axis."""
     column = _frequency_column(source)
     values = source.axes[: len(source.shape) - (source.dtype.kind != "c")]
@@ -148,7 +147,7 @@ def _layout(bins: Any) -> tuple[Fraction, bool, bool]:
     )
 
 
-def _length_of_half(step: "Fft", letters: str, bins: int, width: Fraction, unit: str) -> int:
+def _length_of_half(step: FftOptions, letters: str, bins: int, width: Fraction, unit: str) -> int:
     length = step.lengths(letters, [0]).get(0)
     if length is None and step.period:
         length = round(1 / step.period.to(unit) / width)

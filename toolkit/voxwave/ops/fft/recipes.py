@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from voxwave.core.axes import PerAxis, find_axes
 from voxwave.core.blocks import Block, array_module
@@ -16,14 +15,12 @@ from voxwave.core.step import BoundStep, Step, Tally
 from voxwave.core.units import Quantity, parse_number
 from voxwave.ops.fft.frequencies import rate_along
 from voxwave.ops.fft.inverting import require_invertible
+from voxwave.ops.fft.options import FftOptions
 from voxwave.ops.fft.overlap import OverlapAdd
 from voxwave.ops.fft.rings import Rings
 
-if TYPE_CHECKING:
-    from voxwave.ops.fft.step import Fft
 
-
-def steps_of(step: "Fft", source: Description) -> Sequence[Step]:
+def steps_of(step: FftOptions, source: Description) -> Sequence[Step]:
     """Return the steps that do its work in turn, or none if it is one transform."""
     if step.radial:
         return _radial(step, source)
@@ -38,7 +35,7 @@ def steps_of(step: "Fft", source: Description) -> Sequence[Step]:
     return ()
 
 
-def _radial(step: "Fft", source: Description) -> Sequence[Step]:
+def _radial(step: FftOptions, source: Description) -> Sequence[Step]:
     axes = sorted(step.chosen(source))
     source = step.with_rate(source, axes)
     known = [one for axis in axes if (one := source.distance(axis))]
@@ -56,7 +53,7 @@ def _radial(step: "Fft", source: Description) -> Sequence[Step]:
         real=False,
         shift=False,
         is_table=False,
-        frequency_unit=unit,
+        frequency_unit=unit or None,
         spectrum="power" if spectrum == "db" else spectrum,
     )
     return plain, Rings(rates, step.frequency_unit, spectrum, unit or "")
@@ -76,7 +73,7 @@ def _is_spectrogram(source: Description) -> bool:
     )
 
 
-def _inverse_of_frames(step: "Fft", source: Description) -> Sequence[Step]:
+def _inverse_of_frames(step: FftOptions, source: Description) -> Sequence[Step]:
     require_invertible(step, source)
     if step.spectrum != "complex":
         raise ParameterError("the inverse of frames takes no --spectrum")
@@ -84,7 +81,7 @@ def _inverse_of_frames(step: "Fft", source: Description) -> Sequence[Step]:
     return _of_recorded_frames(step, source, made) if made else _of_given_frames(step, source)
 
 
-def _of_recorded_frames(step: "Fft", source: Description, made: Spectrum) -> Sequence[Step]:
+def _of_recorded_frames(step: FftOptions, source: Description, made: Spectrum) -> Sequence[Step]:
     framed = [one for one in made.axes if one.frames]
     if len(framed) != 1:
         raise ParameterError("the spectrum has no one axis of frames; leave --frame out")
@@ -104,13 +101,13 @@ def _of_recorded_frames(step: "Fft", source: Description, made: Spectrum) -> Seq
     if (step.interleaved or made.has_pairs) and not (step.real or one.is_halved):
         raise ParameterError("the inverse of frames takes --interleaved only with --real")
     axes = tuple(len(source.shape) + each.place for each in made.axes)
-    plain = replace(step, axes=axes, frame=None, hop=None, window=None, period=None)
+    plain = replace(step, axes=axes, frame=None, hop=None, window=None, rate=None)
     if one.length < one.frames.frame:
         raise ShapeError("-n has cropped the frames, so they cannot be inverted")
     return plain, OverlapAdd(axis, one.frames, step.period, one.signal, made.is_of_table)
 
 
-def _of_given_frames(step: "Fft", source: Description) -> Sequence[Step]:
+def _of_given_frames(step: FftOptions, source: Description) -> Sequence[Step]:
     if source.dtype.kind != "c" and not step.interleaved:
         raise ShapeError(
             "the spectrogram has no phase, so it cannot be inverted; make it with --spectrum "
@@ -143,7 +140,7 @@ def _of_given_frames(step: "Fft", source: Description) -> Sequence[Step]:
         frame=None,
         hop=None,
         window=None,
-        period=None,
+        rate=None,
     )
     if plain.interleaved and not plain.real:
         raise ParameterError("the inverse of frames takes --interleaved only with --real")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from voxwave.core.blocks import to_host
-from voxwave.ops.filter.step import Weights, filter_step
+from voxwave.ops.filter.step import Filter, Weights
 from voxwave.ops.shared.calling import argument, call
 from voxwave.ops.shared.signatures import Axes, Lengths
 
@@ -41,20 +41,10 @@ def filter(
 
     The other arguments are those of ``smooth``.
     """
-    weights = None
     block = None
     if kernel is not None:
         own, block = argument(1, kernel)
-        weights = Weights.of(to_host(block), own.description)
-    bands = {"lowpass": lowpass, "highpass": highpass, "bandpass": bandpass, "bandstop": bandstop}
-    options = {
-        **bands,
-        "transition": transition,
-        "kernel": weights,
-        "correlate": correlate,
-        "axis": axes if axis is None else axis,
-        "mode": mode,
-        "cval": cval,
-        "precision": precision,
-    }
-    return call(filter_step, options, x, out, dtype, layout, spacing, [block])
+        kernel = Weights.of(to_host(block), own.description)
+    if axis is not None:
+        axes = axis
+    return call(Filter, x, locals(), [block])

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, axis_names, chosen_axes, parse_axes
-from voxwave.core.choices import BANDS, MODES, check_choice, precision_name
+from voxwave.core.axes import axis_names, chosen_axes
+from voxwave.core.choices import BANDS, MODES
 from voxwave.core.description import Description
 from voxwave.core.dtypes import require_numbers, result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.pairing import is_same_step
 from voxwave.core.regions import Shape
-from voxwave.core.step import Step
-from voxwave.core.units import Quantity, parse_real
+from voxwave.core.units import Quantity
 from voxwave.ops.filter.bands import band_taps, parse_frequency
 from voxwave.ops.filter.bound import BoundConvolve
+from voxwave.ops.shared.options import AxisKeys, Flag, Precision, Real, StepWithOptions, one_of
 
 
 class Weights(NamedTuple):
@@ -40,66 +40,49 @@ class Weights(NamedTuple):
         )
 
 
-def filter_step(
-    *,
-    kernel: Weights | None,
-    correlate: bool,
-    transition: Any,
-    axis: Any,
-    mode: str,
-    cval: Any,
-    precision: Any,
-    **bands: Any,
-) -> "Filter":
-    given = [band for band in BANDS if bands[band] is not None]
-    if len(given) + (kernel is not None) != 1:
+def _edges(band: str, given: Any) -> tuple[Quantity, ...]:
+    if isinstance(given, str):
+        given = given.split(",")
+    elif isinstance(given, Quantity) or not isinstance(given, Iterable):
+        given = [given]
+    edges = tuple(parse_frequency(band, one) for one in given)
+    if len(edges) != (2 if band.startswith("band") else 1):
         raise ParameterError(
-            f"give exactly one of {', '.join(f'--{band}' for band in BANDS)} and --kernel"
+            "a band takes two edges, as in 1Hz,40Hz; a low or a high pass takes one"
         )
-    check_choice("mode", mode, MODES[:-1])
-    edges: tuple[Quantity, ...] = ()
-    if given:
-        value = bands[given[0]]
-        parts = (
-            value.split(",")
-            if isinstance(value, str)
-            else value
-            if isinstance(value, Iterable) and not isinstance(value, Quantity)
-            else [value]
-        )
-        edges = tuple(parse_frequency(given[0], one) for one in parts)
-        if len(edges) != 1 + given[0].startswith("band"):
-            raise ParameterError(
-                "a band takes two edges, as in 1Hz,40Hz; a low or a high pass takes one"
-            )
-    elif transition is not None:
-        raise ParameterError("--transition is for a band, and not for --kernel")
-    width = None if transition is None else parse_frequency("transition", transition)
-    return Filter(
-        given[0] if given else None,
-        edges,
-        width,
-        kernel,
-        bool(correlate),
-        parse_axes(axis),
-        mode,
-        parse_real("cval", cval),
-        precision_name(precision),
-    )
+    return edges
 
 
-@dataclass(frozen=True)
-class Filter(Step):
-    band: str | None
-    edges: tuple[Quantity, ...]
-    transition: Quantity | None
+Edges = Annotated[tuple[Quantity, ...], _edges]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter(StepWithOptions):
+    lowpass: Edges | None
+    highpass: Edges | None
+    bandpass: Edges | None
+    bandstop: Edges | None
+    transition: Annotated[Quantity, parse_frequency] | None
     kernel: Weights | None
-    correlates: bool
-    axes: tuple[AxisKey, ...] | None
-    mode: str
-    cval: float
-    precision: str | None
+    correlate: Flag
+    axes: AxisKeys | None
+    mode: Annotated[str, one_of(MODES[:-1])]
+    cval: Real
+    precision: Precision | None
     mixes_values = True
+
+    def check(self) -> None:
+        if sum(getattr(self, name) is not None for name in (*BANDS, "kernel")) != 1:
+            raise ParameterError(
+                f"give exactly one of {', '.join(f'--{band}' for band in BANDS)} and --kernel"
+            )
+        if self.kernel and self.transition:
+            raise ParameterError("--transition is for a band, and not for --kernel")
+
+    @property
+    def band(self) -> str | None:
+        """This is the name of the option that gave edges, or None for a kernel."""
+        return next((band for band in BANDS if getattr(self, band)), None)
 
     def bind(self, source: Description, *others: Description) -> BoundConvolve:
         dtype = result_type(source.dtype, self.precision)
@@ -118,7 +101,8 @@ class Filter(Step):
                     f"a band filter runs along one axis, and the axes are {source.axes}; choose it "
                     f"with --axis"
                 )
-            weights = band_taps(str(self.band), self.edges, self.transition, source, axes[0], notes)
+            band = str(self.band)
+            weights = band_taps(band, getattr(self, band), self.transition, source, axes[0], notes)
         # Even kernels are centred as in SciPy. Then it is a correlation.
         weights = np.pad(weights, [(0, 1 - length % 2) for length in weights.shape])
         source.require_even(axes)
@@ -127,7 +111,7 @@ class Filter(Step):
             source,
             dtype,
             axes,
-            weights if self.correlates else np.flip(weights),
+            weights if self.correlate else np.flip(weights),
             self.mode,
             self.cval,
             notes,

@@ -10,7 +10,7 @@ from voxwave.core.columns import Column
 from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
 from voxwave.ops.interp.resident import interp_resident
-from voxwave.ops.interp.step import interp_step
+from voxwave.ops.interp.step import Interp
 from voxwave.ops.shared.arrays import as_exact_block, as_plain
 from voxwave.ops.shared.calling import argument, call
 
@@ -65,24 +65,11 @@ def interp(
         result = interp_resident(x, y, xq, method or "linear", extrapolation, out)
         if result is not None:
             return result
-    knots = _positions(x)
-    queries = _positions(xq)
-    options = {
-        "x": knots,
-        "at": queries,
-        "step": step,
-        "num": num,
-        "like": None if like is None else argument(1, like)[0].description,
-        "max_gap": max_gap,
-        "repeats": repeats,
-        "axis": axis,
-        "method": method,
-        "extrapolation": extrapolation,
-        "nan": nan,
-        "precision": precision,
-    }
-    operands = [column.values for column in (knots, queries) if column]
-    return call(interp_step, options, y, out, dtype, layout, spacing, operands)
+    x = _positions(x)
+    at = _positions(xq)
+    if like is not None:
+        like = argument(1, like)[0].description
+    return call(Interp, y, locals(), [column.values for column in (x, at) if column])
 
 
 def _positions(given: Any) -> Column | None:

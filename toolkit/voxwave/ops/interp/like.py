@@ -1,7 +1,6 @@
 """``--like``: resampling onto another array's grid, so that the two can be operands."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,19 +13,13 @@ from voxwave.core.errors import ShapeError
 from voxwave.core.pairing import mismatch
 from voxwave.core.passes import InTurn
 from voxwave.core.step import BoundStep, Step
-
-if TYPE_CHECKING:
-    from voxwave.ops.interp.step import Interp
+from voxwave.ops.interp.one_axis import OneAxis
 
 
 @dataclass(frozen=True)
 class Like(Step):
-    each: "Interp"
+    each: OneAxis
     model: Description
-
-    @property
-    def first_column(self) -> str:
-        return self.each.first_column
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
         pairs = zip(
@@ -45,7 +38,7 @@ class Like(Step):
         ]
         return InTurn(steps, source) if steps else Copy(source)
 
-    def _onto(self, source: Description, axis: int, theirs: Axis, count: int) -> "Interp":
+    def _onto(self, source: Description, axis: int, theirs: Axis, count: int) -> OneAxis:
         ours = source.dimensions[axis]
         length = source.shape[axis]
         name = source.names[axis]
@@ -78,8 +71,8 @@ def _differs(source: Description, axis: int, theirs: Axis, count: int) -> bool:
 
 
 def _by_step(
-    step: "Interp", ours: Axis, length: int, theirs: Axis, count: int, name: str
-) -> "Interp":
+    step: OneAxis, ours: Axis, length: int, theirs: Axis, count: int, name: str
+) -> OneAxis:
     """Return the step for axes that say nothing of each other, and so share their first sample."""
     old = ours.spacing
     new = theirs.spacing

@@ -1,7 +1,6 @@
 """``--step`` and ``--num`` for several axes, which are resampled one after the other."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from voxwave.core.axes import PerAxis, chosen_axes
 from voxwave.core.description import Description
@@ -9,22 +8,16 @@ from voxwave.core.errors import ShapeError
 from voxwave.core.passes import InTurn
 from voxwave.core.step import Step
 from voxwave.core.units import Quantity
-
-if TYPE_CHECKING:
-    from voxwave.ops.interp.step import Interp
+from voxwave.ops.interp.one_axis import OneAxis
 
 FINEST = "finest"
 
 
 @dataclass(frozen=True)
 class MultipleAxes(Step):
-    each: "Interp"
+    each: OneAxis
     #: Steps or counts, by axis; None for the finest spacing on all signal axes.
     grids: PerAxis[Quantity] | PerAxis[int] | None
-
-    @property
-    def first_column(self) -> str:
-        return self.each.first_column
 
     def bind(self, source: Description, *others: Description) -> InTurn:
         grids = self.grids.assign(source.axes) if self.grids else self._finest(source)

@@ -1,108 +1,66 @@
-"""The interp step: its parameters, and how they become knots and queries on one input."""
+"""The interp step: its options, and the axes that they resample."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from functools import partial
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from voxwave.core.axes import AxisKey, PerAxis, parse_axis
-from voxwave.core.blocks import array_module, to_host
 from voxwave.core.choices import (
     ALL_METHODS,
     EXTRAPOLATIONS,
     GAP_POLICIES,
     REPEATS,
-    check_choice,
-    precision_name,
 )
 from voxwave.core.columns import Column
-from voxwave.core.coordinates import Coordinate
 from voxwave.core.description import Description
-from voxwave.core.dtypes import DType, holds, result_type
-from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.errors import ParameterError
 from voxwave.core.limits import MOST_POINTS
-from voxwave.core.metadata import Kind
-from voxwave.core.passes import InTurn
 from voxwave.core.step import BoundStep, Step
-from voxwave.core.units import Quantity, parse_interval, simplest, whole_number
-from voxwave.ops.interp.bound import BoundInterp
-from voxwave.ops.interp.exact import Scale, exact_floats, ratio_to, scaled
-from voxwave.ops.interp.knots import Knots, checked_knots
+from voxwave.core.units import Quantity, parse_interval, whole_number
 from voxwave.ops.interp.like import Like
 from voxwave.ops.interp.multiple_axes import FINEST, MultipleAxes
-from voxwave.ops.interp.queries import Grid, Listed, Queries
-from voxwave.ops.interp.repeats import Merge
-from voxwave.ops.interp.result import Resampling, describe_result
+from voxwave.ops.interp.one_axis import OneAxis
 from voxwave.ops.interp.rule import Rule
-from voxwave.ops.interp.sinc import BoundSinc
+from voxwave.ops.shared.options import Precision, StepWithOptions, one_of, per_axis
 
-_EPSILON = float(np.finfo(np.float64).eps)
 # One object, since rules are compared, and a NaN equals no other.
 _NAN = complex(math.nan, math.nan)
 
 
-def interp_step(
-    *,
-    x: Column | None,
-    at: Column | None,
-    step: Any,
-    num: Any,
-    axis: Any,
-    method: str | None,
-    extrapolation: Any,
-    nan: str,
-    precision: Any,
-    max_gap: Any = None,
-    repeats: str = "error",
-    like: Description | None = None,
-) -> Step:
-    if sum(given is not None for given in (at, step, num, like)) != 1:
-        raise ParameterError("give exactly one of --at, --step, --num and --like")
-    check_choice("method", method or "linear", ALL_METHODS)
-    check_choice("nan", nan, GAP_POLICIES)
-    check_choice("repeats", repeats, REPEATS)
-    if method == "sinc" and (at is not None or nan == "fill" or max_gap is not None):
-        raise ParameterError(
-            "sinc takes even samples to an even grid, so it goes with neither --at, --nan fill "
-            "nor --max-gap; fill gaps in a step before"
-        )
-    each = Interp(
-        x,
-        at,
-        None,
-        None,
-        None if axis is None else parse_axis(axis),
-        Rule(method or "linear", *parse_extrapolation(extrapolation)),
-        nan == "fill",
-        precision_name(precision),
-        None if max_gap is None else _length("max_gap", max_gap),
-        repeats,
-        chooses_method=method is None,
-        is_rate="hz" in str(step).lower(),
-    )
-    if like is not None:
-        if x is not None or axis is not None:
-            raise ParameterError("with --like, give neither --x nor --axis")
-        return Like(each, like)
-    grid = num if step is None else step
-    is_finest = isinstance(step, str) and step.lower() == FINEST
-    if is_finest or isinstance(grid, Mapping) or (isinstance(grid, str) and "=" in grid):
-        if x is not None or axis is not None:
-            raise ParameterError("with finest or with named axes, give neither --x nor --axis")
-        if step is None:
-            return MultipleAxes(each, PerAxis.parse("num", num, _count))
-        return MultipleAxes(
-            each, None if is_finest else PerAxis.parse("step", step, partial(_length, "step"))
-        )
-    return replace(
-        each,
-        step=None if step is None else _length("step", step),
-        num=None if num is None else _count(num),
-    )
+class _GridStep(NamedTuple):
+    #: None stands for the finest spacing.
+    lengths: Quantity | PerAxis[Quantity] | None
+    #: Whether it was given in Hz.
+    is_rate: bool
+
+
+def _names_axes(given: Any) -> bool:
+    return isinstance(given, Mapping | PerAxis) or (isinstance(given, str) and "=" in given)
+
+
+def _grid_step(name: str, given: Any) -> _GridStep:
+    if isinstance(given, _GridStep):
+        return given
+    if isinstance(given, str) and given.lower() == FINEST:
+        return _GridStep(None, is_rate=False)
+    parse = per_axis(_length) if _names_axes(given) else _length
+    return _GridStep(parse(name, given), is_rate="hz" in str(given).lower())
+
+
+def _counts(name: str, given: Any) -> int | PerAxis[int]:
+    return per_axis(_count)(name, given) if _names_axes(given) else _count(name, given)
+
+
+def _gap(_: str, given: Any) -> Quantity:
+    return _length("max_gap", given)
+
+
+def _extrapolation(_: str, given: Any) -> str | complex:
+    beyond, fill = parse_extrapolation(given)
+    return fill if beyond == "fill" else beyond
 
 
 def _length(name: str, given: Any) -> Quantity:
@@ -114,9 +72,9 @@ def _length(name: str, given: Any) -> Quantity:
     return length
 
 
-def _count(given: Any) -> int:
+def _count(name: str, given: Any) -> int:
     if (count := whole_number(given, 0, MOST_POINTS)) is None:
-        raise ParameterError(f"num must be a whole number from 0 to {MOST_POINTS}, not {given}")
+        raise ParameterError(f"{name} must be a whole number from 0 to {MOST_POINTS}, not {given}")
     return count
 
 
@@ -130,233 +88,65 @@ def parse_extrapolation(given: Any) -> tuple[str, complex]:
         raise ParameterError(f"extrapolation must be {names} or a number, not {given!r}") from None
 
 
-@dataclass(frozen=True)
-class Interp(Step):
+@dataclass(frozen=True, kw_only=True)
+class Interp(StepWithOptions):
     x: Column | None
     at: Column | None
-    step: Quantity | None
-    #: Beside a step, it cuts the grid short.
-    num: int | None
-    axis: AxisKey | None
-    rule: Rule
-    fills_gaps: bool
-    precision: str | None
-    max_gap: Quantity | None
-    repeats: str
-    #: Whether the method was left open, so that labels go by nearest and a rate by sinc.
-    chooses_method: bool = False
-    #: Whether the step was given in Hz.
-    is_rate: bool = False
-    #: The coordinate that ``at`` stands for, where that is another array's.
-    onto: Coordinate | None = None
+    step: Annotated[_GridStep, _grid_step] | None
+    num: Annotated[int | PerAxis[int], _counts] | None
+    like: Description | None
+    axis: Annotated[AxisKey, lambda _, given: parse_axis(given)] | None
+    method: Annotated[str, one_of(ALL_METHODS)] | None
+    extrapolation: Annotated[str | complex, _extrapolation]
+    nan: Annotated[str, one_of(GAP_POLICIES)]
+    max_gap: Annotated[Quantity, _gap] | None
+    repeats: Annotated[str, one_of(REPEATS)]
+    precision: Precision | None
+
+    def check(self) -> None:
+        if sum(given is not None for given in (self.at, self.step, self.num, self.like)) != 1:
+            raise ParameterError("give exactly one of --at, --step, --num and --like")
+        if self.method == "sinc" and (self.at or self.nan == "fill" or self.max_gap):
+            raise ParameterError(
+                "sinc takes even samples to an even grid, so it goes with neither --at, --nan fill "
+                "nor --max-gap; fill gaps in a step before"
+            )
+        if self.x is not None or self.axis is not None:
+            if self.like is not None:
+                raise ParameterError("with --like, give neither --x nor --axis")
+            if isinstance(self._resampler(), MultipleAxes):
+                raise ParameterError("with finest or with named axes, give neither --x nor --axis")
 
     @property
     def first_column(self) -> str:
         # Given --x, a first column that happens to rise is a series like the others.
         return "declared" if self.x or self.axis not in (None, 0, "t") else "always"
 
-    def _without_aliasing(self, source: Description) -> Sequence[Step]:
-        """Return the steps that lower a rate by sinc, or none if that is not called for."""
-        is_sound = source.metadata.encoding is not None
-        if self.at or not self.chooses_method or not (self.is_rate or is_sound) or not source.shape:
-            return ()
-        axis = self._axis(source)
-        if source.shape[axis] < 2 or not (self.is_rate or source.names[axis] == "t"):
-            return ()
-        x = self.x or source.coordinate(axis)
-        resampling = self._resampling(source, axis)
-        assert isinstance(resampling.queries, Grid)
-        knots = resampling.knots
-        count = resampling.queries.shape[0]
-        span = abs(float(knots.ends[1] - knots.ends[0]))
-        factor = float(abs(resampling.queries.step)) * (knots.count - 1) / span
-        is_even = x is None or _is_even(x, knots)
-        if not is_even and x and x.mean_step and x.usual_step and knots.order is None:
-            factor *= x.mean_step / x.usual_step
-        # Rounded times must not make a step of their own rate look like a lower one.
-        if count < 2 or factor <= (1.01 if x else 1 + 1e-9):
-            return ()
-        linear = replace(self, chooses_method=False)
-        sinc = replace(
-            linear, rule=replace(self.rule, method="sinc"), fills_gaps=False, max_gap=None
-        )
-        if is_even and not self.fills_gaps and not self.max_gap:
-            return (sinc,)
-        # Gaps are bridged first, on a grid at least as fine as the samples that holds the new one.
-        parts = math.ceil(factor - 1e-9)
-        if self.step:
-            fine = replace(linear, step=Quantity(self.step.value / parts, self.step.unit), num=None)
-        else:
-            fine = replace(linear, num=(count - 1) * parts + 1)
-        return fine, replace(sinc, x=None)
-
-    def _without_repeats(self, source: Description) -> Sequence[Step]:
-        """Return steps that first merge the samples at one position, if any share one."""
-        if self.repeats == "error" or not source.shape:
-            return ()
-        axis = self._axis(source)
-        if not (x := self.x or source.coordinate(axis)) or x.values.shape != (source.shape[axis],):
-            return ()
-        order = np.argsort(values := to_host(x.values), kind="stable")
-        starts = np.flatnonzero(np.append(True, values[order][1:] != values[order][:-1]))
-        if len(starts) >= len(values) or not np.isfinite(values).all():
-            return ()
-        merge = Merge(axis, order, starts, self.repeats, self.fills_gaps)
-        return merge, replace(self, x=self.x and replace(self.x, values=values[order[starts]]))
-
-    def _axis(self, source: Description) -> int:
-        return source.signal_axes(None if self.axis is None else (self.axis,))[0]
-
     def bind(self, source: Description, *others: Description) -> BoundStep:
-        names_objects = source.metadata.kind in (Kind.LABELS, Kind.MASK) or source.dtype.kind == "b"
-        if names_objects and self.chooses_method:
-            rule = replace(self.rule, method="nearest")
-            return replace(self, rule=rule, chooses_method=False).bind(source)
-        is_mixed = not self.rule.selects or self.repeats == "mean"
-        if is_mixed and source.metadata.kind is Kind.LABELS:
-            raise DTypeError(
-                "the input holds labels, whose numbers only name objects and cannot be mixed; give "
-                "--method nearest, or make plain numbers with convert --dtype float32"
-            )
-        if steps := self._without_repeats(source) or self._without_aliasing(source):
-            return InTurn(steps, source)
-        dtype = result_type(source.dtype, self.precision)
-        if dtype.kind == "c" and self.rule.method == "pchip":
-            raise DTypeError("pchip keeps the order of values, which complex ones lack; use spline")
-        if dtype.kind != "c" and self.rule.beyond == "fill" and self.rule.fill.imag:
-            raise DTypeError(f"real data cannot be filled with {self.rule.fill}")
-        if names_objects and self.rule.selects and source.dtype.kind in "biu":
-            dtype = source.dtype
-            if self.rule.beyond == "fill" and not holds(dtype, self.rule.fill.real):
-                raise DTypeError(f"{dtype} cannot be filled with {self.rule.fill.real:g}")
-        if not source.shape:
-            raise ShapeError("interp needs at least 2 samples, but the input is a single value")
-        axis = self._axis(source)
-        x = self.x or source.coordinate(axis)
-        resampling = self._resampling(source, axis)
-        output, notes = describe_result(replace(source, dtype=dtype), axis, resampling)
-        if self.onto:
-            output = output.with_coordinate(axis, self.onto)
-        if self.rule.method == "sinc" or dtype.kind in "biu":
-            notes.pop("aliasing", None)
-        if self.rule.method == "sinc":
-            return BoundSinc(source, output, axis, resampling, _even_step(resampling, x), notes)
-        fills_gaps = self.fills_gaps and source.dtype.kind in "fc"
-        gap = None
-        if self.max_gap:
-            gap = (
-                float(_along(self.max_gap, x, resampling.scale))
-                if x
-                else self.max_gap.value / source.step_in(self.max_gap, axis)
-            )
-        return BoundInterp(source, output, axis, resampling, self.rule, fills_gaps, notes, gap)
+        return self._resampler().bind(source)
 
-    def _resampling(self, source: Description, axis: int) -> Resampling:
-        count = source.shape[axis]
-        x = self.x or source.coordinate(axis)
-        if x and x.values.shape != (count,):
-            raise ShapeError(
-                f"x has shape {x.values.shape}, but axis {source.names[axis]} of the data has "
-                f"{count} samples; it needs one value for each"
-            )
-        if count < 2:
-            raise ShapeError(f"interp needs at least 2 samples, but the axis has {count}")
-        return self._by_coordinate(x) if x else self._by_index(source, axis)
-
-    def _by_coordinate(self, x: Column) -> Resampling:
-        floats, listed, scale = exact_floats(x, self.at)
-        knots = checked_knots(floats, x)
-        coarse = x.values.dtype.kind == "f" and x.values.itemsize < 8
-        if listed is not None:
-            if self.onto or (coarse and self.x is None):
-                listed = _on_knots(to_host(listed), to_host(knots.values), x.values.dtype)
-            queries: Queries = _listed(listed)
-        else:
-            step = self.step and _along(self.step, x, scale)
-            queries = self._grid(knots, step, np.finfo(x.values.dtype).eps if coarse else _EPSILON)
-        unit = None
-        if x.holds_times:
-            unit = Quantity(1 / scale.ticks_a_second, "s")
-        elif x.unit or (self.step and self.step.unit):
-            unit = Quantity(1, x.unit or "s")
-        return Resampling(knots, queries, unit, scale, self.x is not None, x.calendar)
-
-    def _by_index(self, source: Description, axis: int) -> Resampling:
-        """Knots and queries are counted in samples, so that no spacing's rounding moves them."""
-        knots = Knots(source.shape[axis])
-        spacing = source.spacing[axis]
-
-        def in_samples(length: Quantity) -> Fraction:
-            return simplest(length.value / source.step_in(length, axis))
-
-        if self.at is None:
-            step = self.step and in_samples(self.step)
-            return Resampling(knots, self._grid(knots, step, 1e-12), spacing)
-        ends = Column("", np.array(knots.ends))
-        listed = exact_floats(ends, replace(self.at, unit=""))[1]
-        if unit := self.at.unit or (spacing and spacing.unit):
-            listed = _snapped(scaled(listed, in_samples(Quantity(1, unit))))
-        return Resampling(knots, _listed(listed), spacing)
-
-    def _grid(self, knots: Knots, step: Fraction | None, rounding: Any) -> Grid:
-        grid = Grid.over(knots, step, int(self.num or 0), 4 * float(rounding))
-        return grid if self.num is None else replace(grid, shape=(self.num,))
-
-
-def _along(length: Quantity, x: Column, scale: Scale) -> Fraction:
-    """On the scale of the knots."""
-    if not x.holds_times:
-        return ratio_to(length, x) if length.unit else simplest(length.value)
-    if length.unit:
-        return ratio_to(length, x) * scale.ticks_a_second
-    raise ParameterError(
-        f"the coordinate holds dates or times, so a step or a gap needs a unit, as in {length}d"
-    )
-
-
-def _is_even(x: Column, knots: Knots) -> bool:
-    return knots.order is None and replace(x, values=to_host(x.values)).is_even
-
-
-def _even_step(resampling: Resampling, x: Column | None) -> Fraction:
-    """In samples."""
-    knots = resampling.knots
-    grid = resampling.queries
-    if not isinstance(grid, Grid):
-        raise ParameterError(
-            "sinc keeps to the input's own range; give --step, or another --method"
+    def _resampler(self) -> Step:
+        """Return the step for one axis, for several, or for another array's grid."""
+        each = OneAxis(
+            x=self.x,
+            at=self.at,
+            step=None,
+            num=None,
+            axis=self.axis,
+            rule=Rule(self.method or "linear", *parse_extrapolation(self.extrapolation)),
+            fills_gaps=self.nan == "fill",
+            precision=self.precision,
+            max_gap=self.max_gap,
+            repeats=self.repeats,
+            chooses_method=self.method is None,
+            is_rate=self.step is not None and self.step.is_rate,
         )
-    if x is None:
-        return abs(grid.step) or Fraction(1)
-    if not _is_even(x, knots):
-        raise ShapeError(
-            "sinc needs evenly spaced samples; first resample them at about their own step with "
-            "another --method"
-        )
-    step = float(abs(grid.step)) * (knots.count - 1) / float(knots.ends[1] - knots.ends[0])
-    # Rounded times must not hide that the weights repeat.
-    near = Fraction(step).limit_denominator(10**4)
-    return (near if abs(near - step) * grid.shape[0] < 1e-6 else Fraction(step)) or Fraction(1)
-
-
-def _listed(values: Any) -> Listed:
-    return Listed(array_module(values).ascontiguousarray(values).reshape(-1), values.shape)
-
-
-def _on_knots(queries: Any, knots: Any, stored: DType) -> Any:
-    """Move what a file's rounding has put beside a sample onto it, since that may be the last."""
-    above = np.searchsorted(knots, queries).clip(1, len(knots) - 1)
-    low = knots[above - 1]
-    high = knots[above]
-    nearest = np.where(queries - low < high - queries, low, high)
-    rounding = np.finfo(stored).eps * abs(nearest) if stored.kind == "f" else 0
-    near = np.minimum(np.maximum(rounding, 1e-6 * (high - low)), (high - low) / 100)
-    return np.where(abs(queries - nearest) <= near, nearest, queries)
-
-
-def _snapped(samples: Any) -> Any:
-    """What is within rounding of a sample, or of the point between two, is on it."""
-    xp = array_module(samples)
-    nearest = xp.rint(2 * samples) / 2
-    with np.errstate(invalid="ignore"):
-        return xp.where(abs(samples - nearest) <= 8 * _EPSILON * abs(nearest), nearest, samples)
+        if self.like is not None:
+            return Like(each, self.like)
+        if isinstance(self.num, PerAxis):
+            return MultipleAxes(each, self.num)
+        if self.step is None:
+            return replace(each, num=self.num)
+        if isinstance(self.step.lengths, Quantity):
+            return replace(each, step=self.step.lengths)
+        return MultipleAxes(each, self.step.lengths)

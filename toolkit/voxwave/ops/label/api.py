@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from voxwave.ops.label.step import label_step
+from voxwave.ops.label.step import Label
 from voxwave.ops.shared.calling import call
 from voxwave.ops.shared.signatures import Axes, Lengths
 
@@ -29,10 +29,4 @@ def label(
 
     The other arguments are those of ``smooth``.
     """
-    options = {
-        "connectivity": connectivity,
-        "min_size": min_size,
-        "clear_border": clear_border,
-        "axes": axes,
-    }
-    return call(label_step, options, x, out, dtype, layout, spacing)
+    return call(Label, x, locals())

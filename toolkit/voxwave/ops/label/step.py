@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, chosen_axes, parse_axes
+from voxwave.core.axes import chosen_axes
 from voxwave.core.chain import Node
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold, require_numbers
@@ -21,21 +21,27 @@ from voxwave.ops.label.components import MOST_GPU_AXES, MOST_SAMPLES, Sieve
 from voxwave.ops.label.joining import Joining
 from voxwave.ops.label.narrowing import Narrow
 from voxwave.ops.label.objects import Rule, WholeImages
+from voxwave.ops.shared.options import AxisKeys, Flag, Parser, StepWithOptions
 
 
-def label_step(*, connectivity: Any, min_size: Any, clear_border: bool, axes: Any) -> "Label":
-    joins = whole_number(connectivity, 1, 20)
-    least = whole_number(min_size, 0, 2**62)
-    if joins is None or least is None:
-        raise ParameterError("connectivity must be a whole number from 1, and min-size one from 0")
-    return Label(joins, Sieve(least, bool(clear_border)), parse_axes(axes))
+def _whole_number(least: int, most: int) -> Parser:
+    def parse(_: str, given: Any) -> int:
+        number = whole_number(given, least, most)
+        if number is None:
+            raise ParameterError(
+                "connectivity must be a whole number from 1, and min-size one from 0"
+            )
+        return number
+
+    return parse
 
 
-@dataclass(frozen=True)
-class Label(Step):
-    connectivity: int
-    sieve: Sieve
-    axes: tuple[AxisKey, ...] | None
+@dataclass(frozen=True, kw_only=True)
+class Label(StepWithOptions):
+    connectivity: Annotated[int, _whole_number(1, 20)]
+    min_size: Annotated[int, _whole_number(0, 2**62)]
+    clear_border: Flag
+    axes: AxisKeys | None
 
     @property
     def before_writing(self) -> Sequence[Step]:
@@ -49,7 +55,8 @@ class Label(Step):
             raise ShapeError(
                 f"connectivity may be at most the number of axes, which is {len(axes)}"
             )
-        return BoundLabel(Rule(source, axes, self.connectivity, self.sieve))
+        sieve = Sieve(self.min_size, self.clear_border)
+        return BoundLabel(Rule(source, axes, self.connectivity, sieve))
 
 
 class BoundLabel(Composite):

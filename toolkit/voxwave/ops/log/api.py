@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from voxwave.ops.log.step import Log
 from voxwave.ops.shared.calling import call
 from voxwave.ops.shared.signatures import Axes, Lengths
-from voxwave.ops.smooth.arguments import log_step
 
 
 def log(
@@ -23,20 +23,10 @@ def log(
     spacing: Lengths | None = None,
     out: Any = None,
 ) -> Any:
-    """The Laplacian of Gaussian. Bright blobs come out negative.
+    """Take the Laplacian of Gaussian. Bright blobs come out negative.
 
     The result is per sample², or per unit² where ``sigma`` is physical. ``scale_normalize``
     multiplies each axis's term by its σ² instead. An axis whose σ is 0 is left out. The other
     arguments are those of ``smooth``.
     """
-    options = {
-        "sigma": sigma,
-        "axes": axes,
-        "truncate": truncate,
-        "mode": mode,
-        "cval": cval,
-        "scale_normalize": scale_normalize,
-        "kernel": kernel,
-        "precision": precision,
-    }
-    return call(log_step, options, x, out, dtype, layout, spacing)
+    return call(Log, x, locals())

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from voxwave.ops.morph.step import median_step
+from voxwave.ops.median.step import Median
 from voxwave.ops.shared.calling import call
 from voxwave.ops.shared.signatures import Axes, Lengths
 
@@ -19,10 +19,9 @@ def median(
     spacing: Lengths | None = None,
     out: Any = None,
 ) -> Any:
-    """The median of each window, as ``scipy.ndimage.median_filter``, in the input's type.
+    """Take the median of each window, as ``scipy.ndimage.median_filter``, in the input's type.
 
     ``size`` is in samples, or a length, which becomes the nearest odd count. The other arguments
     are those of ``smooth``.
     """
-    options = {"size": size, "axes": axes, "mode": mode, "cval": cval}
-    return call(median_step, options, x, out, dtype, layout, spacing)
+    return call(Median, x, locals())

@@ -1,8 +1,8 @@
-"""The public median and morph functions."""
+"""The public morph function."""
 
 from typing import Any
 
-from voxwave.ops.morph.step import morph_step
+from voxwave.ops.morph.step import Morph
 from voxwave.ops.shared.calling import call
 from voxwave.ops.shared.signatures import Axes, Lengths
 
@@ -21,9 +21,8 @@ def morph(
     spacing: Lengths | None = None,
     out: Any = None,
 ) -> Any:
-    """erode, dilate, open, close, tophat or blackhat, with a box or a ball.
+    """Apply erode, dilate, open, close, tophat or blackhat, with a box or a ball.
 
     They equal SciPy's grey morphology. The other arguments are those of ``median``.
     """
-    options = {"op": op, "shape": shape, "size": size, "axes": axes, "mode": mode, "cval": cval}
-    return call(morph_step, options, x, out, dtype, layout, spacing)
+    return call(Morph, x, locals())

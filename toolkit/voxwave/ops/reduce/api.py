@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from voxwave.ops.reduce.step import reduce_step
+from voxwave.ops.reduce.step import Reduce
 from voxwave.ops.shared.calling import argument, call
 from voxwave.ops.shared.signatures import Axes, Lengths
 
@@ -24,12 +24,12 @@ def reduce(
     spacing: Lengths | None = None,
     out: Any = None,
 ) -> Any:
-    """Statistics over axes or in bins. One gives an array; several, or a histogram, a ``Table``.
+    """Reduce axes or bins. One statistic gives an array; several, or a histogram, a ``Table``.
 
     Args:
         x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
         op: min, max, sum, mean, std, var, median, count, argmin, argmax, or a percentile such
-            as p99.5. MultipleAxes go between commas, or in a list.
+            as p99.5. Several go between commas, or in a list.
         axes: The axes to reduce. By default, the signal axes.
         bin: Reduce groups of neighbours instead, as in ``{"y": 2, "x": 2}`` or ``"1d"``.
         histogram: Instead of ``op``, count the values in so many bins.
@@ -40,17 +40,6 @@ def reduce(
 
     The other arguments are those of ``smooth``.
     """
-    names = op.split(",") if isinstance(op, str) else op
-    labels, label_block = (None, None) if by is None else argument(1, by)
-    values, value_block = (None, None) if of is None else argument(2, of)
-    options = {
-        "by": labels,
-        "of": values,
-        "op": None if names is None else tuple(names),
-        "axes": axes,
-        "bin": bin,
-        "histogram": histogram,
-        "nan": nan,
-        "precision": precision,
-    }
-    return call(reduce_step, options, x, out, dtype, layout, spacing, [label_block, value_block])
+    by, label_block = (None, None) if by is None else argument(1, by)
+    of, value_block = (None, None) if of is None else argument(2, of)
+    return call(Reduce, x, locals(), [label_block, value_block])

@@ -18,7 +18,7 @@ from voxwave.core.inputs import Operand
 from voxwave.core.measurements import Places, Position, SizeUnit
 from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
-from voxwave.core.step import NOT_FINITE, Counts, Findings, Pairing, Reduction, Step, Tally
+from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Step, Tally
 from voxwave.ops.reduce import tallies
 from voxwave.ops.reduce.groups import Groups, combined, fields_for, of_samples, statistic_by_group
 from voxwave.ops.shared.statistics.names import GEOMETRY, Statistic
@@ -33,14 +33,6 @@ class ByLabel(Step):
     #: None leaves it to the input.
     nan: str | None
     reads_labels: bool = False
-    gives_rows = True
-
-    @property
-    def operands(self) -> list[Operand]:
-        return [self.other]
-
-    def pairing(self, operand: int) -> Pairing:
-        return Pairing.ALL
 
     def bind(self, source: Description, *others: Description) -> "Objects":
         (other,) = others

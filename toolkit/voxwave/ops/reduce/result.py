@@ -14,19 +14,9 @@ from voxwave.core.dtypes import DType
 from voxwave.core.limits import require_memory
 from voxwave.core.measurements import Places
 from voxwave.core.metadata import Metadata
-from voxwave.core.regions import Shape, spliced, whole
+from voxwave.core.regions import Shape, spliced
+from voxwave.ops.shared.statistics.describing import of_statistic
 from voxwave.ops.shared.statistics.names import Statistic
-from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
-
-
-def without_axes(along: ReducedAxes, statistic: Statistic, dtype: DType) -> Description:
-    source = along.source
-    spans = [
-        range(1) if axis in along.axes else span for axis, span in enumerate(whole(source.shape))
-    ]
-    result = cut_description(source, spans, along.axes)
-    names = {source.names[axis] for axis in along.axes}
-    return _of_values(result, names, statistic, dtype)
 
 
 def in_bins(source: Description, sizes: Shape, statistic: Statistic, dtype: DType) -> Description:
@@ -41,7 +31,7 @@ def in_bins(source: Description, sizes: Shape, statistic: Statistic, dtype: DTyp
     if result.metadata.table and sizes[0] > 1:
         result = result.with_metadata(table=Columns())
     binned = {name for name, n in zip(source.names, sizes, strict=True) if n > 1}
-    return _of_values(result, binned, statistic, dtype)
+    return of_statistic(result, binned, statistic, dtype)
 
 
 def _binned_axis(axis: Axis, size: int) -> Axis:
@@ -71,30 +61,7 @@ def in_groups(
     result = result.with_coordinate(axis, replace(starts, assumed_step=None))
     if result.metadata.table:
         result = result.with_metadata(table=Columns())
-    return _of_values(result, set(), statistic, dtype)
-
-
-def _of_values(
-    result: Description, mixed: set[str], statistic: Statistic, dtype: DType
-) -> Description:
-    metadata = result.metadata
-    if "c" in mixed:
-        metadata = metadata.without_channels()
-        metadata = (
-            replace(metadata, channel_names=(statistic.name,))
-            if metadata.table and len(result.shape) <= 1
-            else metadata
-        )
-    if "s" in mixed or not statistic.keeps_units:
-        metadata = replace(
-            metadata.without_colours(),
-            encoding=metadata.encoding if statistic.keeps_units else None,
-        )
-    return replace(
-        result,
-        dtype=dtype,
-        metadata=replace(metadata, nodata=metadata.nodata if dtype.kind in "fc" else None),
-    )
+    return of_statistic(result, set(), statistic, dtype)
 
 
 def table_of_places(

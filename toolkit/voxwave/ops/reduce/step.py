@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, PerAxis, chosen_axes, parse_axes
+from voxwave.core.axes import PerAxis, chosen_axes
 from voxwave.core.blocks import to_host
 from voxwave.core.chain import Node
-from voxwave.core.choices import SKIP_POLICIES, check_choice, precision_name
+from voxwave.core.choices import SKIP_POLICIES
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
@@ -17,11 +17,13 @@ from voxwave.core.inputs import HeldArray, Input, Operand
 from voxwave.core.limits import MOST_BINS
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import whole
-from voxwave.core.step import BoundStep, Step
+from voxwave.core.step import BoundStep, Pairing
 from voxwave.core.units import Quantity, whole_number
 from voxwave.ops.reduce import result
 from voxwave.ops.reduce.binning import MONTHS, Binned, Grouped, group_rows, parse_bin, samples_in
 from voxwave.ops.reduce.objects import ByLabel
+from voxwave.ops.shared.options import AxisKeys, Precision, StepWithOptions, one_of, per_axis
+from voxwave.ops.shared.statistics.describing import without_axes
 from voxwave.ops.shared.statistics.histogram import histogram_of
 from voxwave.ops.shared.statistics.names import GEOMETRY, Statistic, parse_statistics
 from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
@@ -32,100 +34,106 @@ from voxwave.ops.shared.statistics.steps import (
     statistics_of,
 )
 
-
-def reduce_step(
-    *,
-    op: Any,
-    axes: Any,
-    bin: Any,
-    histogram: Any,
-    nan: str | None,
-    precision: Any,
-    by: Operand | None = None,
-    of: Operand | None = None,
-) -> Step:
-    if (op is None) == (histogram is None):
-        raise ParameterError("give either --op or --histogram")
-    bins = None if histogram is None else whole_number(histogram, 1, MOST_BINS)
-    if histogram is not None and (bins is None or bin is not None):
-        raise ParameterError(
-            f"--histogram takes a number of bins from 1 to {MOST_BINS}, and no --bin"
-        )
-    if nan is not None:
-        check_choice("nan", nan, SKIP_POLICIES)
-    statistics = () if op is None else parse_statistics(op)
-    if by is not None and of is not None:
-        raise ParameterError("give the labels with --by, or the values with --of; not both")
-    if other := by or of:
-        if bins or bin is not None:
-            raise ParameterError("--by and --of go with neither --bin nor --histogram")
-        return ByLabel(other, statistics, parse_axes(axes), nan, reads_labels=of is not None)
-    if any(one.name in GEOMETRY for one in statistics):
-        raise ParameterError(
-            "centroid, bbox and size are those of objects, so they need --by LABELS or --of"
-        )
-    widths = None if bin is None else PerAxis.parse("bin", bin, parse_bin)
-    return Reduce(
-        statistics,
-        parse_axes(axes),
-        widths,
-        bins,
-        nan,
-        precision_name(precision),
-        len(statistics) != 1,
-    )
+_HISTOGRAM_USAGE = f"--histogram takes a number of bins from 1 to {MOST_BINS}, and no --bin"
 
 
-@dataclass(frozen=True)
-class Reduce(Step):
-    statistics: tuple[Statistic, ...]
-    axes: tuple[AxisKey, ...] | None
-    widths: PerAxis[Quantity] | None
-    bins: int | None
+def _statistics(_: str, given: Any) -> tuple[Statistic, ...]:
+    is_parsed = isinstance(given, tuple) and given and isinstance(given[0], Statistic)
+    return given if is_parsed else parse_statistics(given)
+
+
+def _bin_count(_: str, given: Any) -> int:
+    count = whole_number(given, 1, MOST_BINS)
+    if count is None:
+        raise ParameterError(_HISTOGRAM_USAGE)
+    return count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reduce(StepWithOptions):
+    op: Annotated[tuple[Statistic, ...], _statistics] | None
+    axes: AxisKeys | None
+    bin: Annotated[PerAxis[Quantity], per_axis(lambda _, given: parse_bin(given))] | None
+    histogram: Annotated[int, _bin_count] | None
+    by: Operand | None
+    of: Operand | None
     #: None leaves it to the input: ``ignore`` if that declares a nodata value.
-    nan: str | None
-    precision: str | None
-    gives_rows: bool = False
+    nan: Annotated[str, one_of(SKIP_POLICIES)] | None
+    precision: Precision | None
+    #: Whether its output asks for a table, even of one statistic.
+    is_table: bool = False
+
+    def check(self) -> None:
+        if (self.op is None) == (self.histogram is None):
+            raise ParameterError("give either --op or --histogram")
+        if self.histogram and self.bin:
+            raise ParameterError(_HISTOGRAM_USAGE)
+        if self.by and self.of:
+            raise ParameterError("give the labels with --by, or the values with --of; not both")
+        if self.operands and (self.histogram or self.bin):
+            raise ParameterError("--by and --of go with neither --bin nor --histogram")
+        if not self.operands and any(one.name in GEOMETRY for one in self.statistics):
+            raise ParameterError(
+                "centroid, bbox and size are those of objects, so they need --by LABELS or --of"
+            )
+
+    @property
+    def statistics(self) -> tuple[Statistic, ...]:
+        return self.op or ()
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [one for one in (self.by, self.of) if one]
+
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.ALL
+
+    @property
+    def gives_rows(self) -> bool:
+        return self.is_table or bool(self.operands) or len(self.statistics) != 1
 
     @property
     def mixes_values(self) -> bool:  # type: ignore[override]
-        is_summary = self.gives_rows and not self.widths
+        is_summary = self.gives_rows and not self.bin
         return not is_summary and any(one.mixes_values for one in self.statistics)
 
     def written_as(self, is_table: bool | None) -> Self:
-        if is_table is False and len(self.statistics) > 1:
+        if is_table is False and len(self.statistics) > 1 and not self.operands:
             raise ParameterError("an array takes one --op; for several, write a table such as .csv")
-        is_summary = is_table is None and self.axes is None and self.widths is None
-        return replace(self, gives_rows=self.gives_rows or bool(is_table) or is_summary)
+        is_summary = is_table is None and self.axes is None and self.bin is None
+        return replace(self, is_table=self.is_table or bool(is_table) or is_summary)
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
+        if other := self.by or self.of:
+            by_label = ByLabel(other, self.statistics, self.axes, self.nan, self.of is not None)
+            return by_label.bind(source, *others)
         widths = self._widths(source)
-        axes = tuple(widths) if self.widths else tuple(chosen_axes(self.axes, source.axes))
+        axes = tuple(widths) if self.bin else tuple(chosen_axes(self.axes, source.axes))
         along = ReducedAxes(source, axes, ignores_missing(source, self.nan))
         statistics = self.statistics or (Statistic("histogram"),)
         types = [one.dtype(source.dtype, self.precision) for one in statistics]
-        if not self.widths:
+        if not self.bin:
             require_samples(along, statistics)
         if self.gives_rows:
             types = [result_type(np.result_type(*types), "float64")] * len(types)
-        if self.widths:
+        if self.bin:
             parts = [_binned(along, widths, *pair) for pair in zip(statistics, types, strict=True)]
             return _BinnedTable(parts) if self.gives_rows else parts[0]
-        like = result.without_axes(along, statistics[0], types[0])
+        like = without_axes(along, statistics[0], types[0])
         return (
-            _Table(along, statistics, self.bins, like)
+            _Table(along, statistics, self.histogram, like)
             if self.gives_rows
             else _Array(along, statistics[0], like)
         )
 
     def _widths(self, source: Description) -> dict[int, Quantity]:
-        if not self.widths:
+        if not self.bin:
             return {}
-        first = self.widths.values[0]
-        is_duration = self.widths.is_for_all and (first.unit == MONTHS or first.measures == "time")
+        first = self.bin.values[0]
+        is_duration = self.bin.is_for_all and (first.unit == MONTHS or first.measures == "time")
         if is_duration and self.axes is None and "T" in source.axes:
             return {source.axes.index("T"): first}
-        return self.widths.assign(source.axes, self.axes)
+        return self.bin.assign(source.axes, self.axes)
 
 
 def _binned(

@@ -1,10 +1,11 @@
 """Running a step on an array in memory: what all the library's functions have in common."""
 
+import math
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import MISSING, dataclass, fields, replace
+from functools import cache, lru_cache, partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -32,9 +33,9 @@ from voxwave.data.sparse import SparseMatrix
 from voxwave.data.table import Table, container
 from voxwave.ops.shared.arrays import as_output, as_plain, is_plain, overlap
 from voxwave.ops.shared.cast import cast_steps
-from voxwave.ops.shared.repeating import Repeat, is_plain_float
+from voxwave.ops.shared.repeating import Repeat
 
-_CONSTANT_TYPES = {type(None), bool, int, str, bytes, type}
+_CONSTANT_TYPES = {bool, np.bool_, int, str, bytes, type}
 
 
 @dataclass(frozen=True)
@@ -121,14 +122,14 @@ class _Call(PassRunner):
 class _Binding:
     chain: Chain
     gives_rows: bool
-    doubts: list[str]
+    warnings: list[str]
     #: The prepared chain, if it is known to need no passes.
     ready: Chain | None = None
     #: Set once a call has shown that it is one step on GPU arrays, with nothing to warn of.
     repeat: Repeat | None = None
 
     def prepared(self, run: _Call) -> Chain:
-        for message in self.doubts:
+        for message in self.warnings:
             warnings.warn(message, VoxwaveWarning, stacklevel=4)
         chain = self.ready or prepared(self.chain, run)
         # A held array would be the result of every later call too.
@@ -138,7 +139,7 @@ class _Binding:
 
     def repeat_on(self, device: int) -> Repeat | None:
         chain = self.ready
-        if not chain or self.doubts or chain.reduces or 0 in chain.step.domain:
+        if not chain or self.warnings or chain.reduces or 0 in chain.step.domain:
             return None
         if not all(type(one) is Argument for one in chain.inputs):
             return None
@@ -147,31 +148,33 @@ class _Binding:
 
 
 def call(
-    make_step: Callable[..., Step],
-    options: dict[str, Any],
+    kind: type[Step],
     x: Any,
-    out: Any,
-    dtype: Any,
-    layout: str | None,
-    spacing: Any,
+    arguments: Mapping[str, Any],
     operands: Sequence[Any] = (),
     found: dict[Any, Any] | None = None,
 ) -> Any:
-    """Apply ``make_step(**options)`` to ``x``. ``operands`` are the other arrays.
+    """Apply a step of this class to ``x``. ``operands`` are the other arrays.
 
+    ``arguments`` are a public function's own, as ``locals()`` gives them. The step gets those that
+    are named like its fields; ``out``, ``dtype``, ``layout`` and ``spacing`` are handled here.
     ``found`` is filled with the step's side results, and the fields of its report.
     """
-    labelled = isinstance(x, Array)
     block, source = _described(x)
-    arguments = (dtype, layout, spacing, *options.values())
-    binding = _kept_binding(make_step, options, source, arguments)
+    out = arguments.get("out")
+    names, defaults = _parameters(kind)
+    values = tuple(map(arguments.get, names, defaults))
+    # An argument that could change between calls rules out an earlier call's binding.
+    is_constant = _are_constant(values) or _are_constant(values := _with_tuples(values))
+    binding = _bind(kind, source, *values) if is_constant and not source.is_listed else None
     if binding and binding.repeat and (again := binding.repeat(x, out, *operands)) is not None:
         return again
+    labelled = isinstance(x, Array)
     given = out.data if isinstance(out, Array) else out
     others = (one._csr.values if type(one) is SparseMatrix else one for one in operands)
     device = common_gpu((block, given, *others))
     with device or nullcontext():
-        binding = binding or _bind.__wrapped__(make_step, tuple(options), source, *arguments)
+        binding = binding or _bind.__wrapped__(kind, source, *values)
         if binding.gives_rows and out is not None:
             raise ParameterError("the result is a table, so it takes no out")
         output = binding.chain.description
@@ -240,45 +243,48 @@ def _warn(results: Iterable[tuple[BoundStep, Findings]], depth: int) -> bool:
     return bool(messages)
 
 
-def _kept_binding(
-    make_step: Callable[..., Step],
-    options: dict[str, Any],
-    source: Description,
-    arguments: tuple[Any, ...],
-) -> _Binding | None:
-    """Return None where an argument could change between calls."""
-    if _are_constant(arguments) and not source.is_listed:
-        return _bind(make_step, tuple(options), source, *arguments)
-    return None
+@cache
+def _parameters(kind: Any) -> tuple[tuple[str, ...], tuple[Any, ...]]:
+    """Return the names of the arguments that decide a binding, and their defaults."""
+    defaults = dict.fromkeys(("dtype", "layout", "spacing"))
+    defaults |= {field.name: field.default for field in fields(kind)}
+    return tuple(defaults), tuple(defaults.values())
+
+
+def _with_tuples(values: Sequence[Any]) -> tuple[Any, ...]:
+    """Return the values with a tuple for each list, since only that can be a cache's key."""
+    return tuple([_with_tuples(one) if type(one) is list else one for one in values])
 
 
 def _are_constant(values: tuple[Any, ...]) -> bool:
     for value in values:
-        if (kind := type(value)) in _CONSTANT_TYPES or (kind is float and is_plain_float(value)):
+        if value is None or type(value) in _CONSTANT_TYPES:
             continue
-        if kind is Argument and not value.description.is_listed:
-            continue
-        if not (isinstance(value, tuple) and _are_constant(value)):
+        if type(value) is float:
+            # Negative zero cannot be a key, since it equals zero.
+            if not value and math.copysign(1.0, value) < 0.0:
+                return False
+        elif type(value) is Argument:
+            if value.description.is_listed:
+                return False
+        elif not (isinstance(value, tuple) and _are_constant(value)):
             return False
     return True
 
 
 # Binding takes longer than a kernel on a small image, so a loop over images shares it.
 @lru_cache(maxsize=64, typed=True)
-def _bind(
-    make_step: Callable[..., Step],
-    names: tuple[str, ...],
-    source: Description,
-    dtype: Any,
-    layout: str | None,
-    spacing: Any,
-    *values: Any,
-) -> _Binding:
-    step = make_step(**dict(zip(names, values, strict=True)))
+def _bind(kind: type[Step], source: Description, *values: Any) -> _Binding:
+    names, _ = _parameters(kind)
+    given = {name: one for name, one in zip(names, values, strict=True) if one is not MISSING}
+    dtype = given.pop("dtype")
+    layout = given.pop("layout")
+    spacing = given.pop("spacing")
+    step = kind(**given)
     if step.gives_rows and dtype is not None:
         raise ParameterError("the result is a table, so it takes no dtype")
     spacings = None if spacing is None else PerAxis.parse("spacing", spacing, parse_spacing)
     first = Argument(0, source.relabelled(layout, spacings))
-    with collected_warnings() as doubts:
+    with collected_warnings() as messages:
         chain = bind_chain([step, *cast_steps(dtype)], first, lambda held: cast(Input, held))
-    return _Binding(chain, step.gives_rows, doubts)
+    return _Binding(chain, step.gives_rows, messages)

@@ -1,11 +1,11 @@
-"""The public filter functions."""
+"""The public smooth and separable functions."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from voxwave.ops.shared.calling import call
 from voxwave.ops.shared.signatures import Axes, Lengths
-from voxwave.ops.smooth.arguments import separable_step, smooth_step
+from voxwave.ops.smooth.step import Separable, Smooth
 
 
 def smooth(
@@ -49,19 +49,7 @@ def smooth(
         spacing: Distances between samples, such as ``{"z": "0.5um"}``.
         out: An array of the result's shape and type to write into.
     """
-    options = {
-        "sigma": sigma,
-        "taps": taps,
-        "axes": axes,
-        "truncate": truncate,
-        "mode": mode,
-        "cval": cval,
-        "nan": nan,
-        "derivative": derivative,
-        "kernel": kernel,
-        "precision": precision,
-    }
-    return call(smooth_step, options, x, out, dtype, layout, spacing, operands=[taps])
+    return call(Smooth, x, locals(), operands=[taps])
 
 
 def separable(
@@ -83,14 +71,6 @@ def separable(
     axis; or it maps axis letters to kernels; or it is one kernel for all. The other arguments
     are those of ``smooth``.
     """
-    options = {
-        "taps_per_axis": taps_per_axis,
-        "axes": axes,
-        "mode": mode,
-        "cval": cval,
-        "nan": nan,
-        "precision": precision,
-    }
     kernels = taps_per_axis.values() if isinstance(taps_per_axis, Mapping) else taps_per_axis
     operands = list(kernels) if isinstance(taps_per_axis, Mapping | list | tuple) else [kernels]
-    return call(separable_step, options, x, out, dtype, layout, None, operands)
+    return call(Separable, x, locals(), operands)

@@ -10,7 +10,7 @@ from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
 from voxwave.data.sparse import SparseMatrix, as_sparse
 from voxwave.ops.shared.calling import Argument, argument, call
-from voxwave.ops.spmv.choosing import spmv_step
+from voxwave.ops.spmv.step import Spmv
 
 
 def spmv(
@@ -33,7 +33,7 @@ def spmv(
     precision: Any = None,
     out: Any = None,
 ) -> Any:
-    """α·op(A)·op(x) + β·y, with the same bits in every run.
+    """Return α·op(A)·op(x) + β·y, with the same bits in every run.
 
     Args:
         A: A ``SparseMatrix``. Anything that makes one works too, but is analysed in every call.
@@ -61,27 +61,14 @@ def spmv(
     if not is_stack:
         x = _floats("x", x)
         y = None if y is None else _floats("y", y)
-    added, block = (None, None) if y is None else argument(2, y)
-    options = {
-        "matrix": A._remembered("argument", lambda: _as_argument(A)),
-        "y": added,
-        "alpha": alpha,
-        "beta": beta,
-        "transpose": transpose,
-        "adjoint": adjoint,
-        "transpose_x": transpose_x,
-        "adjoint_x": adjoint_x,
-        "precision": precision,
-        "iterations": iterations,
-        "normalize": normalize,
-        "tolerance": tolerance,
-        "axes": axes,
-        "shape": shape,
-    }
-    target = out if is_stack or out is None else _shaped_like_product(out, x)
-    result = call(spmv_step, options, x, target, None, None, None, (A, block))
+    matrix = A._remembered("argument", lambda: _as_argument(A))
+    y, block = (None, None) if y is None else argument(2, y)
+    given_out = out
+    if out is not None and not is_stack:
+        out = _shaped_like_product(out, x)
+    result = call(Spmv, x, locals(), (A, block))
     if out is not None:
-        return result if isinstance(x, Array) else out
+        return result if isinstance(x, Array) else given_out
     if order == "F" and not is_stack:
         data = result.data if isinstance(result, Array) else result
         data = array_module(data).asfortranarray(data)

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from voxwave.core.axes import UNLABELLED, AxisKey, chosen_axes, parse_axes
+from voxwave.core.axes import UNLABELLED, AxisKey, chosen_axes
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.broadcasting import require_same_grid
 from voxwave.core.columns import Columns
 from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
-from voxwave.core.errors import ParameterError, ShapeError
-from voxwave.core.inputs import Operand
+from voxwave.core.errors import ShapeError
 from voxwave.core.regions import (
     Box,
     Selection,
@@ -24,57 +22,19 @@ from voxwave.core.regions import (
     size_of,
     whole,
 )
-from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Pairing, Step, Tally
-from voxwave.core.units import whole_number
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Step, Tally
 from voxwave.ops.spmv.iteration import Iteration
 from voxwave.ops.spmv.product import Product
-from voxwave.ops.spmv.step import NANOSECONDS_AN_ENTRY
-
-
-def images_step(
-    *,
-    matrix: Operand,
-    y: Operand | None,
-    product: Product,
-    iteration: Iteration,
-    axes: Any,
-    shape: Any,
-) -> "MultiplyImages":
-    if (keys := parse_axes(axes)) is None:
-        raise ParameterError("--shape is that of each image's result, so it needs --axes")
-    if product.transposes_x or iteration.normalizes or iteration.tolerance is not None:
-        raise ParameterError(
-            "--axes takes neither --transpose-x, --adjoint-x, --normalize nor --tolerance"
-        )
-    given = (
-        shape.replace("x", ",").split(",")
-        if isinstance(shape, str)
-        else [shape]
-        if isinstance(shape, int)
-        else shape
-    )
-    lengths = tuple(whole_number(one, 1, 2**62) or 0 for one in given or ())
-    if not all(lengths):
-        raise ParameterError(f"shape must be whole numbers from 1, as in 64,64, not {shape}")
-    return MultiplyImages(matrix, y, product, iteration, keys, lengths)
+from voxwave.ops.spmv.vectors import NANOSECONDS_AN_ENTRY
 
 
 @dataclass(frozen=True)
 class MultiplyImages(Step):
-    matrix: Operand
-    y: Operand | None
     product: Product
     iteration: Iteration
     axes: tuple[AxisKey, ...]
     #: Of each result; empty for the image's own, or else a vector.
     shape: Shape
-
-    @property
-    def operands(self) -> list[Operand]:
-        return [self.matrix, self.y] if self.y else [self.matrix]
-
-    def pairing(self, operand: int) -> Pairing:
-        return Pairing.ALL if operand == 1 else Pairing.NONE
 
     def bind(self, source: Description, *others: Description) -> "BoundImages":
         return BoundImages(self, source, *others)

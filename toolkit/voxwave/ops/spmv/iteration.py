@@ -3,16 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
-from voxwave.core.errors import ConvergenceError, ParameterError, ShapeError
+from voxwave.core.errors import ConvergenceError, ShapeError
 from voxwave.core.regions import Shape
 
-# Where a tolerance is given without a limit.
-_DEFAULT_LIMIT = 1000
 #: Takes x, and the place for the product.
 Multiply = Callable[[Block, Block], None]
 
@@ -33,18 +31,6 @@ class Iteration:
     tolerance: float | None
     #: Whether to compute the residuals even without a tolerance.
     is_traced: bool = False
-
-    @classmethod
-    def parse(cls, iterations: Any, normalize: bool, tolerance: Any) -> Self:
-        if iterations is None:
-            iterations = 1 if tolerance is None else _DEFAULT_LIMIT
-        if not hasattr(iterations, "__index__") or iterations < 1:
-            raise ParameterError(f"iterations must be a whole number from 1, not {iterations!r}")
-        if tolerance is not None and not (
-            hasattr(tolerance, "__float__") and 0 <= tolerance < math.inf
-        ):
-            raise ParameterError(f"tolerance must be finite and not negative, not {tolerance}")
-        return cls(int(iterations), bool(normalize), tolerance)
 
     @property
     def is_single(self) -> bool:

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
-from voxwave.core.choices import precision_name
 from voxwave.core.csr import Csr
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
@@ -124,26 +123,6 @@ class Product:
         from voxwave.ops.spmv import cpu  # SciPy is slow to import
 
         return cpu.Multiplier(csr)
-
-
-def make_product(
-    alpha: Any,
-    beta: Any,
-    transpose: bool,
-    adjoint: bool,
-    transpose_x: bool,
-    adjoint_x: bool,
-    precision: Any,
-) -> Product:
-    return Product(
-        parse_factor("alpha", alpha),
-        parse_factor("beta", 1 if beta is None else beta),
-        bool(transpose or adjoint),
-        bool(adjoint),
-        bool(transpose_x or adjoint_x),
-        bool(adjoint_x),
-        precision_name(precision),
-    )
 
 
 def is_same_vector(first: Shape, second: Shape) -> bool:

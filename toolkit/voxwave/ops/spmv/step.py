@@ -1,40 +1,101 @@
-"""The spmv step: its main input is x, and it needs the matrix and y whole."""
+"""The spmv step: its options, and whether they ask for one product or for one an image."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module
-from voxwave.core.broadcasting import require_same_grid
-from voxwave.core.columns import Columns
 from voxwave.core.description import Description
-from voxwave.core.dtypes import DType, gpu_can_hold
+from voxwave.core.errors import ParameterError
 from voxwave.core.inputs import HeldArray, Input, Opener, Operand
 from voxwave.core.limits import require_memory
-from voxwave.core.metadata import Metadata
-from voxwave.core.missing import count_not_finite
-from voxwave.core.regions import Box, Selection, Shape, selection_of, size_of, whole
-from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Pairing, Report, Step, Tally
-from voxwave.ops.spmv.iteration import Iteration, Progress
-from voxwave.ops.spmv.product import Product
+from voxwave.core.regions import Shape
+from voxwave.core.step import BoundStep, Pairing
+from voxwave.core.units import whole_number
+from voxwave.ops.shared.options import (
+    AxisKeys,
+    Flag,
+    Precision,
+    StepWithOptions,
+)
+from voxwave.ops.spmv.images import MultiplyImages
+from voxwave.ops.spmv.iteration import Iteration
+from voxwave.ops.spmv.product import Product, parse_factor
+from voxwave.ops.spmv.vectors import Multiply
 
-NANOSECONDS_AN_ENTRY = 1.5
-# Uploading an entry takes as long as this many products on a core.
-_UPLOAD_PRODUCTS = 4
-# Up to this relative residual, a Rayleigh quotient is called an eigenvalue.
-_SMALL_RESIDUAL = 1e-3
+# This many iterations are tried where a tolerance is given without a limit.
+_DEFAULT_LIMIT = 1000
 
 
-@dataclass(frozen=True)
-class Multiply(Step):
+def _iterations(name: str, given: Any) -> int:
+    if not hasattr(given, "__index__") or given < 1:
+        raise ParameterError(f"{name} must be a whole number from 1, not {given!r}")
+    return int(given)
+
+
+def _tolerance(name: str, given: Any) -> float:
+    if not (hasattr(given, "__float__") and 0 <= given < math.inf):
+        raise ParameterError(f"{name} must be finite and not negative, not {given}")
+    return float(given)
+
+
+def _shape(name: str, given: Any) -> Shape:
+    listed = given
+    if isinstance(given, str):
+        listed = given.replace("x", ",").split(",")
+    elif isinstance(given, int):
+        listed = [given]
+    lengths = tuple(whole_number(one, 1, 2**62) or 0 for one in listed)
+    if not all(lengths):
+        raise ParameterError(f"{name} must be whole numbers from 1, as in 64,64, not {given}")
+    return lengths
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spmv(StepWithOptions):
     matrix: Operand
     y: Operand | None
-    product: Product
-    iteration: Iteration
-    # Every column of a table is a vector.
-    first_column = "never"
+    alpha: Annotated[complex, parse_factor]
+    beta: Annotated[complex, parse_factor] | None
+    transpose: Flag
+    adjoint: Flag
+    transpose_x: Flag
+    adjoint_x: Flag
+    iterations: Annotated[int, _iterations] | None
+    normalize: Flag
+    tolerance: Annotated[float, _tolerance] | None
+    axes: AxisKeys | None
+    shape: Annotated[Shape, _shape] | None
+    precision: Precision | None
+    #: Whether to compute the residuals even without a tolerance, as a preview needs them.
+    is_traced: bool = False
+
+    def check(self) -> None:
+        if self.axes is None and self.shape is not None:
+            raise ParameterError("--shape is that of each image's result, so it needs --axes")
+        is_for_vectors = self.product.transposes_x or self.normalize or self.tolerance is not None
+        if self.axes is not None and is_for_vectors:
+            raise ParameterError(
+                "--axes takes neither --transpose-x, --adjoint-x, --normalize nor --tolerance"
+            )
+
+    @property
+    def product(self) -> Product:
+        return Product(
+            alpha=self.alpha,
+            beta=1.0 if self.beta is None else self.beta,
+            transposes=self.transpose or self.adjoint,
+            conjugates=self.adjoint,
+            transposes_x=self.transpose_x or self.adjoint_x,
+            conjugates_x=self.adjoint_x,
+            precision=self.precision,
+        )
+
+    @property
+    def first_column(self) -> str | None:
+        # Without --axes, every column of a table is a vector.
+        return "never" if self.axes is None else None
 
     @property
     def operands(self) -> list[Operand]:
@@ -43,130 +104,23 @@ class Multiply(Step):
     def pairing(self, operand: int) -> Pairing:
         return Pairing.ALL if operand == 1 and not self.product.transposes_x else Pairing.NONE
 
-    def bind(self, source: Description, *others: Description) -> "BoundMultiply":
-        A = others[0]
-        y = others[1] if self.y else None
-        shape = self.product.result_shape(A, source.shape, y.shape if y else None)
-        self.iteration.check(self.product.shape(A), shape)
-        dtype = self.product.result_dtype(A, source.dtype, y.dtype if y else None)
-        if y and y.shape == source.shape and not self.product.transposes_x:
-            require_same_grid(source, y, range(len(y.shape)), "y")
-        table = source.metadata.table
-        notes = table.dropped_text("the rows are not kept") if table else {}
-        output = described_product(source, self.product, shape, dtype)
-        bound = BoundMultiply(source, A, output, self.product, self.iteration, notes)
-        bound.on_host = not all(gpu_can_hold(one.dtype) for one in (source, *others))
-        return bound
-
-
-def described_product(x: Description, product: Product, shape: Shape, dtype: DType) -> Description:
-    """Return the description of a product, which keeps only the names of a table's columns."""
-    metadata = Metadata(stored_dtype=x.metadata.stored_dtype)
-    if x.metadata.table:
-        names = () if product.transposes_x else x.metadata.channel_names
-        metadata = replace(metadata, channel_names=names, table=Columns())
-    return replace(Description.bare(shape, dtype), metadata=metadata)
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        limit = self.iterations or (1 if self.tolerance is None else _DEFAULT_LIMIT)
+        iteration = Iteration(limit, self.normalize, self.tolerance, self.is_traced)
+        if self.axes is None:
+            return Multiply(self.product, iteration).bind(source, *others)
+        images = MultiplyImages(self.product, iteration, self.axes, self.shape or ())
+        return images.bind(source, *others)
 
 
 @dataclass(frozen=True)
 class Ones(Operand):
     """The x of ``--ones``."""
 
-    step: Multiply
+    step: Spmv
 
     def open(self, opener: Opener) -> Input:
         A = opener.shared(self.step.matrix).description
         length = self.step.product.shape(A)[1]
         require_memory(length * A.dtype.itemsize, f"a vector of {length} ones")
         return HeldArray(np.broadcast_to(A.dtype.type(1), (length,)))
-
-
-@dataclass(eq=False)
-class BoundMultiply(BoundStep):
-    source: Description
-    matrix: Description
-    output: Description
-    product: Product
-    iteration: Iteration
-    notes: dict[str, str]
-    picture = "product"
-    obeys_memory_limit = False
-    counts_not_finite = True
-
-    def can_cut(self, axis: int) -> bool:
-        return False
-
-    def needs(self, region: Box, which: int = 0) -> Selection | None:
-        return None if which else selection_of(whole(self.source.shape))
-
-    def share_of_input(self, share: Box) -> Box:
-        is_first = all(span and not span[0] for span in share)
-        return tuple(span if is_first else span[:0] for span in whole(self.source.shape))
-
-    def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        copies = 0 if self.iteration.is_single else 3
-        return (self.source.size + copies * size_of(region)) * self.output.dtype.itemsize
-
-    def cost(self) -> float:
-        products = self.iteration.limit * math.prod(self.output.shape[1:])
-        work = (self.matrix.entries or 0) + self.output.shape[0]
-        nanoseconds = max(products - _UPLOAD_PRODUCTS, 0) * work * NANOSECONDS_AN_ENTRY
-        return nanoseconds / max(self.output.size, 1)
-
-    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        x, A, *added = blocks
-        shape = self.output.shape
-        dtype = self.output.dtype
-        product = self.product
-        xp = array_module(x)
-        y = xp.ascontiguousarray(added[0], dtype).reshape(shape) if added else None
-        result = xp.empty(shape, dtype) if out is None else out
-        x = product.operand(x, dtype)
-        if self.iteration.is_single:
-            product.apply(A, x, y, result)
-        else:
-            progress = self.iteration.run(lambda x, to: product.apply(A, x, y, to), x, result)
-            tally.findings.report = _report(progress)
-        if tally.is_thorough and all(span and not span[0] for span in tally.share):
-            tally.add("spoiled", count_not_finite(result))
-        return result
-
-    def may_be_spoiled(self, result: Block) -> bool:
-        return count_not_finite(result) > 0
-
-    def warnings(self, counts: Counts) -> dict[str, str]:
-        samples = counts[NOT_FINITE]
-        results = counts["spoiled"]
-        if not results:
-            return self.notes
-        causes = "the matrix or y holds such values, or a sum overflowed"
-        message = f"{results} results are NaN or Inf: {causes}"
-        if samples:
-            message = (
-                f"{samples} of the input's samples held NaN or Inf, and so do {results} results; "
-                "interp --nan fill or smooth --nan fill fills them in"
-            )
-        elif self.iteration.limit > 1 and not self.iteration.normalizes:
-            message += "; --normalize prevents that"
-        return self.notes | {NOT_FINITE: message}
-
-    def report(self, device: int | None) -> Report:
-        return _report(Progress(self.iteration.limit))
-
-
-def _report(progress: Progress) -> Report:
-    count = progress.iterations
-    value = progress.quotient
-    if value is None:
-        return Report({"iterations": count}, (), (f"{count} iterations",) if count > 1 else ())
-    # JSON has neither complex numbers nor NaN.
-    field = [value.real, value.imag] if isinstance(value, complex) else value
-    is_settled = progress.residual <= _SMALL_RESIDUAL
-    fields = {
-        "iterations": count,
-        "eigenvalue": field if is_settled else None,
-        "residuals": progress.residuals,
-    }
-    found = f"eigenvalue {value:.12g}" if is_settled else f"not converged: quotient {value:.6g}"
-    summary = f"{found}, after {count} iterations, with a residual of {progress.residual:.2g}"
-    return Report(fields, (), (summary,), is_result=True)

@@ -5,7 +5,7 @@ from typing import Any
 from voxwave.data.table import Table
 from voxwave.ops.shared.calling import argument, call
 from voxwave.ops.shared.signatures import Axes, Lengths
-from voxwave.ops.spots.step import spots_step
+from voxwave.ops.spots.step import FindSpots
 
 
 class Spots(Table):
@@ -52,20 +52,9 @@ def spots(
         layout: Labels for the axes, such as "TZCYX".
         spacing: Distances between samples, such as ``{"z": "0.5um"}``.
     """
-    objects, block = (None, None) if labels is None else argument(1, labels)
-    options = {
-        "labels": objects,
-        "sigma": sigma,
-        "max_sigma": max_sigma,
-        "scales": scales,
-        "threshold": threshold,
-        "dark": dark,
-        "min_distance": min_distance,
-        "axes": axes,
-        "precision": precision,
-    }
+    labels, block = (None, None) if labels is None else argument(1, labels)
     found: dict[Any, Any] = {}
-    rows = call(spots_step, options, x, None, None, layout, spacing, [block], found)
+    rows = call(FindSpots, x, locals(), [block], found)
     table = Spots._described(rows.data, rows._description)
     table.threshold = found["threshold"]
     return table

@@ -18,9 +18,9 @@ from voxwave.core.dtypes import DType, real_type
 from voxwave.core.regions import Box, Shape, index_of, shape_of, size_of
 from voxwave.core.step import Findings, Tally
 from voxwave.core.units import Quantity
+from voxwave.ops.log.step import Log
 from voxwave.ops.shared.separable.bound import BoundFilter
 from voxwave.ops.shared.separable.gaussian import gaussian_taps
-from voxwave.ops.shared.separable.steps import Log
 from voxwave.ops.spots.noise import Lattice
 
 T = TypeVar("T")
@@ -73,7 +73,6 @@ class Scales:
                 axes=None,
                 mode="reflect",
                 cval=0.0,
-                nan="propagate",
                 precision=self.real.name,
             ).bind(moved)
             for sigma in self.sigmas.tolist()

@@ -2,19 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, PerAxis, parse_axes
-from voxwave.core.choices import precision_name
 from voxwave.core.description import Description
 from voxwave.core.dtypes import require_numbers
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.inputs import Operand
 from voxwave.core.limits import MOST_SCALES, WIDEST_SIGMA
-from voxwave.core.step import Pairing, Step
-from voxwave.core.units import Quantity, parse_real, parse_width, whole_number
+from voxwave.core.step import Pairing
+from voxwave.core.units import Quantity, parse_real, whole_number
+from voxwave.ops.shared.options import AxisKeys, Flag, Precision, StepWithOptions, Widths
 from voxwave.ops.spots.bound import BoundSpots
 from voxwave.ops.spots.labels import LabelImage
 from voxwave.ops.spots.scales import Scales
@@ -25,43 +24,19 @@ _SCALES_AN_OCTAVE = 3
 _THINNEST = 4
 
 
-def spots_step(
-    *,
-    sigma: Any,
-    max_sigma: Any,
-    scales: Any,
-    threshold: Any,
-    dark: bool,
-    min_distance: Any,
-    axes: Any,
-    precision: Any,
-    labels: Operand | None = None,
-) -> Step:
-    def widths(name: str, given: Any) -> PerAxis[Quantity]:
-        return PerAxis.parse(name, given, lambda one: parse_width(name, one))
+def _scales(name: str, given: Any) -> int:
+    count = whole_number(given, 1, MOST_SCALES)
+    if count is None:
+        raise ParameterError(f"{name} must be a whole number from 1 to {MOST_SCALES}, not {given}")
+    return count
 
-    smallest = widths("sigma", sigma)
-    if not any(one.value for one in smallest.values):
-        raise ParameterError("spots needs a sigma above 0")
-    count = None if scales is None else whole_number(scales, 1, MOST_SCALES)
-    if scales is not None and count is None:
-        raise ParameterError(f"scales must be a whole number from 1 to {MOST_SCALES}, not {scales}")
-    if max_sigma is None and (count or 1) > 1:
-        raise ParameterError("--scales counts the sizes from --sigma to --max-sigma; give that too")
-    largest = None if max_sigma is None else widths("max-sigma", max_sigma)
-    if largest and len(largest.values) == len(smallest.values) == 1:
-        (low,) = smallest.values
-        (high,) = largest.values
-        if low.measures == high.measures and largest.keys == smallest.keys:
-            _count_scales([high.to(low.unit) / low.value], count)
-    is_auto = threshold is None or (isinstance(threshold, str) and threshold == "auto")
-    listed = threshold.split(",") if isinstance(threshold, str) else np.ravel(threshold).tolist()
-    heights = () if is_auto else tuple(map(_height, listed))
-    height = heights if len(heights) > 1 else next(iter(heights), None)
-    apart = None if min_distance is None else widths("min-distance", min_distance)
-    chosen = parse_axes(axes)
-    real = precision_name(precision)
-    return FindSpots(smallest, largest, count, height, bool(dark), apart, chosen, real, labels)
+
+def _threshold(_: str, given: Any) -> float | tuple[float, ...] | None:
+    if given is None or (isinstance(given, str) and given == "auto"):
+        return None
+    listed = given.split(",") if isinstance(given, str) else np.ravel(given).tolist()
+    heights = tuple(map(_height, listed))
+    return heights if len(heights) > 1 else next(iter(heights), None)
 
 
 def _height(given: Any) -> float:
@@ -72,20 +47,35 @@ def _height(given: Any) -> float:
     return height
 
 
-@dataclass(frozen=True)
-class FindSpots(Step):
-    sigma: PerAxis[Quantity]
-    max_sigma: PerAxis[Quantity] | None
-    scales: int | None
+@dataclass(frozen=True, kw_only=True)
+class FindSpots(StepWithOptions):
+    sigma: Widths
+    max_sigma: Widths | None
+    scales: Annotated[int, _scales] | None
     #: None leaves it to the noise.
-    threshold: float | tuple[float, ...] | None
-    dark: bool
-    min_distance: PerAxis[Quantity] | None
-    axes: tuple[AxisKey, ...] | None
-    precision: str | None
+    threshold: Annotated[float | tuple[float, ...] | None, _threshold]
+    dark: Flag
+    min_distance: Widths | None
+    axes: AxisKeys | None
+    precision: Precision | None
     labels: Operand | None
     gives_rows = True
     mixes_values = True
+
+    def check(self) -> None:
+        smallest = self.sigma
+        largest = self.max_sigma
+        if not any(one.value for one in smallest.values):
+            raise ParameterError("spots needs a sigma above 0")
+        if largest is None and (self.scales or 1) > 1:
+            raise ParameterError(
+                "--scales counts the sizes from --sigma to --max-sigma; give that too"
+            )
+        if largest and len(largest.values) == len(smallest.values) == 1:
+            (low,) = smallest.values
+            (high,) = largest.values
+            if low.measures == high.measures and largest.keys == smallest.keys:
+                _count_scales([high.to(low.unit) / low.value], self.scales)
 
     @property
     def operands(self) -> list[Operand]:
@@ -140,10 +130,10 @@ class FindSpots(Step):
                 f"{source.shape}; give one, or one a channel"
             )
         labels = LabelImage.on(source, others[0], notes) if others else None
-        notes |= self._depth_doubts(source, dict(zip(searched, smallest.tolist(), strict=True)))
+        notes |= self._depth_warnings(source, dict(zip(searched, smallest.tolist(), strict=True)))
         return BoundSpots(scales, self.threshold, 1 if self.dark else -1, apart, notes, labels)
 
-    def _depth_doubts(self, source: Description, sigmas: dict[int, float]) -> dict[str, str]:
+    def _depth_warnings(self, source: Description, sigmas: dict[int, float]) -> dict[str, str]:
         z = source.axes.find("Z") if "Z" in source.axes else source.names.find("z")
         if z < 0 or source.shape[z] < 2 or source.metadata.is_bare:
             return {}

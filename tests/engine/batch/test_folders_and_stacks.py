@@ -28,9 +28,9 @@ def numbers(cells):
 @pytest.mark.parametrize(
     ("name", "start"),
     [
-        ("c.czi", b"ZISRAWFILE"),
-        ("c.ND2", b"\xda\xce\xbe\x0a"),
-        ("c.lif", b"\x70\0\0\0abcd\x2a"),
+        ("c.dcm", bytes(128) + b"DICM\2\0"),
+        ("c.ICS", b"\t\nics_version\t2.0\n"),
+        ("c.tdms", b"TDSm\x0e\0\0\0"),
         ("c.nc", b"CDF\x05"),
     ],
 )

@@ -279,10 +279,20 @@ def test_a_full_disk_keeps_the_old_file_and_two_runs_give_the_same_bytes(ending)
     assert "cannot write" in done.stderr and Path(f"a.{ending}").read_bytes() == old
 
 
-@pytest.mark.parametrize("start", [b"ZISRAWFILE", b"\xda\xce\xbe\x0a", b"\x70\0\0\0\x10\1\0\0\x2a"])
-def test_a_vendors_own_format_names_its_converter(start):
+@pytest.mark.parametrize(
+    ("start", "advice"),
+    [
+        (b"II*\0".ljust(128, b"\0") + b"DICM\2\0", "DICOM.*dcm2niix"),
+        (b"\x08\0\5\0\x0a\0\0\0ISO_IR 100", "DICOM.*dcm2niix"),
+        (b"\t\r\nics_version\t1.0\r\n", "ICS.*bioformats2raw"),
+        (b"TDSm\x0e\0\0\0", "TDMS.*npTDMS"),
+        (b"\x5c\1\0\0".ljust(344, b"\1") + b"ni1\0", "NIfTI or Analyze pair.*nib-convert"),
+        (b"\0\0\0\x0cjP  ", "old Nikon ND2.*bioformats2raw"),
+    ],
+)
+def test_a_format_that_is_not_read_names_its_converter(start, advice):
     Path("a.bin").write_bytes(start + bytes(99))
-    with pytest.raises(FormatError, match=r"(CZI|ND2|LIF).*bioformats2raw"):
+    with pytest.raises(FormatError, match=advice):
         voxwave.read("a.bin")
 
 

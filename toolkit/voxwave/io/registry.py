@@ -18,6 +18,8 @@ _MODULES = {
     "npy": "npy",
     "zarr": "zarr",
     "wav": "wav",
+    # These come before Matrix Market, which takes any other gzip file.
+    **{name: name for name in ("nd2", "czi", "lif", "edf", "nifti", "mrc")},
     **dict.fromkeys(("csv", "tsv", "txt"), "text"),
     **dict.fromkeys(("mtx", "npz"), "sparse"),
     "mat": "matlab",
@@ -27,32 +29,39 @@ _MODULES = {
     **dict.fromkeys(("png", "jpeg"), "pictures"),
     "raw": "raw",
 }
-FORMAT_NAMES = tuple(_MODULES)
+READ_ONLY = ("nd2", "czi", "lif", "edf")
+#: Those that are written.
+FORMAT_NAMES = tuple(name for name in _MODULES if name not in READ_ONLY)
 #: For a result whose format nobody names, by what it is.
-_USUAL = {"image": "tiff", "sound": "wav", "table": "csv", "array": "npy"}
+_USUAL = {"image": "tiff", "sound": "wav", "table": "csv", "array": "npy", "dataset": "hdf5"}
+_GZIPPED_EXTENSIONS = (".nii.gz", ".mrc.gz", ".map.gz")
 UNKNOWN_CONTENT = "this is in no format that voxwave reads"
 _TO_OME_ZARR = "convert it to OME-Zarr, as with bioformats2raw FILE out.zarr"
 #: Formats that are known but not read, by how they start, each with its way here.
 _FOREIGN = {
-    rb"ZISRAWFILE": f"a Zeiss CZI file; {_TO_OME_ZARR}",
-    rb"\xda\xce\xbe\x0a": f"a Nikon ND2 file; {_TO_OME_ZARR}",
+    rb".{128}DICM.\0|\x08\0[\x05\x08\x16]\0": "a DICOM file; convert it, as with dcm2niix DIR",
+    rb"..?.?ics_version": f"an ICS (Image Cytometry Standard) file; {_TO_OME_ZARR}",
+    rb"TDS[mh].\0\0\0": "a LabVIEW TDMS file; convert it, as with npTDMS's TdmsFile.as_hdf",
+    rb"(\x5c\x01\0\0|\0\0\x01\x5c).{340}(ni1\0|\0{4})|.{4}ni2\0": (
+        "the header of a NIfTI or Analyze pair; join the two, as with nib-convert FILE out.nii"
+    ),
     rb"\0\0\0\x0cjP  ": f"JPEG 2000, or an old Nikon ND2 file; {_TO_OME_ZARR}",
-    rb"\x70\0\0\0....\x2a": f"a Leica LIF file; {_TO_OME_ZARR}",
     rb"CDF[\1\2\5]": "a NetCDF-3 file; convert it, as with nccopy -k nc4 FILE out.nc",
 }
 #: Theirs, where no format that is read has the same.
-FOREIGN_EXTENSIONS = (".czi", ".nd2", ".jp2", ".lif", ".cdf", ".nc3")
+FOREIGN_EXTENSIONS = (".dcm", ".dicom", ".ics", ".tdms", ".jp2", ".cdf", ".nc3")
 
 
 def format_named(name: str) -> "Format":
-    check_choice("format", name, FORMAT_NAMES)
+    if name not in READ_ONLY:
+        check_choice("format", name, FORMAT_NAMES)
     found: Format = getattr(import_module(f"voxwave.io.formats.{_MODULES[name]}"), name.upper())
     return found
 
 
 @cache
 def all_formats() -> tuple["Format", ...]:
-    return tuple(map(format_named, FORMAT_NAMES))
+    return tuple(map(format_named, _MODULES))
 
 
 def usual_format(kind: str) -> "Format":
@@ -90,7 +99,16 @@ def is_valid_store(path: str) -> bool:
 
 
 def extension_of(name: str) -> str:
-    return os.path.splitext(name.rstrip("/"))[1].lower()
+    return split_extension(name.rstrip("/"))[1].lower()
+
+
+def split_extension(name: str) -> tuple[str, str]:
+    """Split as ``os.path.splitext`` does, but keep an extension such as .nii.gz whole."""
+    stem, extension = os.path.splitext(name)
+    shorter, inner = os.path.splitext(stem)
+    if (inner + extension).lower() in _GZIPPED_EXTENSIONS:
+        return shorter, inner + extension
+    return stem, extension
 
 
 def format_of_extension(name: str) -> "Format | None":
@@ -115,12 +133,16 @@ def input_extensions() -> dict[str, "Format"]:
 
 def output_format(name: str, given: str | None) -> "Format | None":
     """Return the format that ``--format`` or the extension asks for, if either does."""
-    if extension_of(name) == ".gz":
+    chosen = named = format_of_extension(name)
+    if given is not None:
+        short = [one.name for one in all_formats() if one.extensions[0] == f".{given}"]
+        chosen = format_named(short[0] if short else given)
+    if name.lower().endswith(".gz") and (named is None or named is not chosen):
         raise ParameterError(f"{name} would not be compressed; pipe the output through gzip")
-    if given is None:
-        return format_of_extension(name)
-    short = (one for one in all_formats() if one.extensions[0] == f".{given}")
-    return next(short, None) or format_named(given)
+    if chosen and chosen.name in READ_ONLY:
+        ending = usual_format(chosen.results_are).extensions[0]
+        raise ParameterError(f"{chosen.title} can be read, but not written; write NAME{ending}")
+    return chosen
 
 
 def unknown_format(name: str) -> ParameterError:

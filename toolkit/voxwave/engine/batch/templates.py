@@ -12,7 +12,13 @@ from voxwave.io.input_file import STDIN, InputFile
 from voxwave.io.operands import FileOperand
 from voxwave.io.publish.destination import STDOUT, is_stream, refuse_terminal
 from voxwave.io.read_options import ReadOptions
-from voxwave.io.registry import extension_of, format_of_extension, input_extensions, store_at
+from voxwave.io.registry import (
+    extension_of,
+    format_of_extension,
+    input_extensions,
+    split_extension,
+    store_at,
+)
 from voxwave.io.write_options import WriteOptions
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([a-z_]+)\}")
@@ -79,10 +85,11 @@ def preview_name(template: str, input_name: str) -> str:
 
 def _filled(option: str, template: str, input_name: str) -> str:
     path = PurePath(input_name)
+    stem, suffix = split_extension(path.name)
     fields = {
-        "stem": path.stem,
+        "stem": stem,
         "name": path.name,
-        "suffix": path.suffix,
+        "suffix": suffix,
         "dir": str(path.parent),
         "parent": PurePath(os.path.abspath(input_name)).parent.name,
     }

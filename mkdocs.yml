@@ -39,6 +39,7 @@ nav:
   - Topics:
       - formats.md
       - tiff.md
+      - instruments.md
       - tables.md
       - values.md
       - preview.md

@@ -23,6 +23,7 @@ import voxwave
 from engine_runs import run_batch
 from specimens import micromanager_stack
 from support import CORPUS, ROOT, noise
+from vendor_files import small_files
 
 PATIENCE_SECONDS = 5
 EXTREMES = [b"\0", b"\xff", b"\x7f", b"\xff" * 4, b"\0" * 4, b"\xff\xff\xff\x7f", b"\0\0\0\x10"]
@@ -63,6 +64,7 @@ def samples(folder):
     (folder / "zones.txt").write_text("t v\n2024-01-01T00:00+01:00 1\n2024-01-02T00:00Z 2e3\n")
     gauge = (ROOT / "sample_data/signals/gauge.csv").read_text()
     (folder / "gauge.csv").write_text("".join(gauge.splitlines(True)[:9]))
+    small_files(folder)
     public = (path for path in sorted(CORPUS.glob("*/*")) if path.stat().st_size < 60_000)
     return [(path.suffix, path.read_bytes()) for path in (*sorted(folder.iterdir()), *public)]
 
@@ -93,9 +95,9 @@ def fault(path):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     errors = [run_batch(path, target, []).error]
     try:
-        voxwave.write(
-            path.with_name(f"copy{path.suffix.replace('.gz', '.mtx')}"), voxwave.read(path)
-        )
+        ending = {".gz": ".mtx", ".nd2": ".tif", ".czi": ".tif", ".lif": ".tif", ".edf": ".h5"}
+        copy = path.with_name(f"copy{ending.get(path.suffix, path.suffix)}")
+        voxwave.write(copy, voxwave.read(path))
     except Exception as error:
         errors.append(error)
     for error in filter(None, errors):

@@ -85,7 +85,7 @@ def test_a_missing_plane_is_never_taken_for_zeros():
     write_czi("a.czi", [(plane, {"plane": {"Z": z}}) for z in (5, 7)])
     for name in "a.nd2", "a.czi":
         assert "z=1" in refused(f"reduce {name} --op mean -o m.csv")
-        assert voxwave.read(name, slice="z=::2").data.mean() == 6
+        assert voxwave.read(name, slice="z=2:").data.mean() == 6
         ok(f"reduce {name} --op mean --missing 0 -o m.csv")
         assert voxwave.read("m.csv")["mean"] == 6
 

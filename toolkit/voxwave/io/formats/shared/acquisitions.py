@@ -104,10 +104,12 @@ def micrometres(step: object, unit: str, start: float = 0.0) -> Grid | None:
 def frame_times(seconds: Sequence[float], count: int, interval: object) -> Coordinate | None:
     """Return the times that were measured, or else those that the nominal interval gives."""
     nominal = declared_spacing(interval, "s", "time")
-    values = np.array(seconds, float)
-    is_measured = len(values) == count > 1 and np.isfinite(values).all()
-    if not is_measured or (np.diff(values) <= 0).any():
+    values = np.trim_zeros(np.nan_to_num(np.array(seconds, float), posinf=0, neginf=0), "b")
+    if len(values) < 2 or (np.diff(values) <= 0).any():
         return Grid.of(nominal)
+    # Frames that were planned but never taken go on at the same pace.
+    planned = values[-1] + np.diff(values).mean() * np.arange(1, count - len(values) + 1)
+    values = np.append(values, planned)
     times = Column("", values, unit="s")
     if not times.is_even:
         return replace(times, assumed_step=nominal)

@@ -77,7 +77,7 @@ def _as_text(values: HostArray, encoding: str | None) -> HostArray:
         return values.astype(str) if values.dtype.kind == "S" else values
     if not all(isinstance(cell, bytes) for cell in values.tolist()):
         raise FormatError("a field of this table holds neither numbers nor text")
-    from voxwave.io.formats.text.records import decoded  # slow to import
+    from voxwave.io.formats.text.decoding import decoded  # slow to import
 
     joined = b"\0".join(cell.replace(b"\0", b" ") for cell in values.tolist())
     return np.array(decoded(joined, encoding).split("\0"), object)

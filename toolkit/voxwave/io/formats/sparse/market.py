@@ -72,7 +72,7 @@ def _as_text(file: IO[bytes]) -> IO[bytes]:
     is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
     if not is_wide and b"\n" in start:
         return file
-    from voxwave.io.formats.text.records import as_utf8  # slow to import
+    from voxwave.io.formats.text.decoding import as_utf8  # slow to import
 
     return io.BytesIO(as_utf8(file.read()))
 

@@ -27,10 +27,11 @@ from voxwave.io.formats.shared.tables import TableSource
 from voxwave.io.formats.text import numbers, time_columns
 from voxwave.io.formats.text.body import Body, is_empty
 from voxwave.io.formats.text.dates import parse_times
+from voxwave.io.formats.text.decoding import as_utf8
 from voxwave.io.formats.text.finding import find_layout
 from voxwave.io.formats.text.layout import Layout
 from voxwave.io.formats.text.numbers import BadCell, Cells, as_numpy
-from voxwave.io.formats.text.records import SPACE, as_utf8, single_spaced, unpadded
+from voxwave.io.formats.text.records import SPACE, single_spaced, unpadded
 from voxwave.io.formats.text.spelling import NUMBER, is_summary
 from voxwave.io.registry import UNKNOWN_CONTENT, format_named, format_of_extension
 from voxwave.io.text_options import TextOptions

@@ -1,4 +1,4 @@
-"""A file's text, and a walk through its records one by one: for its head, and for messages."""
+"""A walk through the records of a text, one by one: for its head, and for messages."""
 
 import csv
 import io
@@ -7,16 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import charset_normalizer
-
 from voxwave.core.errors import FormatError
 from voxwave.io.formats.text.spelling import is_summary, is_value
 
 SPACE = " "
 #: The delimiter of a table with one column: a character that text does not hold.
 UNDIVIDED = "\x1f"
-# Nothing in a file tells one code page from another, so none is guessed.
-_UNICODE = ["utf_8", "utf_16", "utf_32"]
 _MOST_LEGENDS = 4
 _QUOTED_OR_BLANKS = re.compile(rb'("[^"\n]*")|[ \t]+')
 _DATE_THEN_CLOCK = re.compile(rb"(\d[-/.]\d{1,2}[-/.]\d{1,4}) (\d{1,2}:\d\d)")
@@ -37,32 +33,6 @@ class Record(NamedTuple):
     def starts_with_values(self) -> bool:
         """Whether two values come first. A numbered setting or a legend's entry has one."""
         return all(map(is_value, self.cells[:2]))
-
-
-def decoded(data: bytes, encoding: str | None) -> str:
-    if encoding:
-        # A stray byte spoils only its own cell, where the replacement character shows it.
-        return data.decode(encoding, "replace").removeprefix("\ufeff")
-    # Sampling no text leaves the choice to what decodes, and not to what reads like prose.
-    found = charset_normalizer.from_bytes(
-        data, steps=1, chunk_size=0, cp_isolation=_UNICODE, preemptive_behaviour=False
-    ).best()
-    if found is None:
-        raise FormatError(
-            "the text is not valid Unicode; give its encoding, as in --encoding cp1252 (Western "
-            "Windows), cp1251 or shift_jis; --encoding utf-8 replaces stray bytes"
-        )
-    return str(found)
-
-
-def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
-    """Return the text with plain newlines, each line ended by one."""
-    data = decoded(data, encoding).encode()
-    if b"\0" in data:
-        raise FormatError("the text holds NUL bytes, so the file is damaged or not a table")
-    if b"\r" in data:
-        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data if data.endswith(b"\n") else data.removesuffix(b"\x1a") + b"\n"
 
 
 def single_spaced(text: bytes) -> bytes:

@@ -101,6 +101,15 @@ def write_edf_zeros(path: Path, count: int) -> None:
         file.truncate(33 * 256 + zeros(count).nbytes)
 
 
+def write_picture(path: Path, planes: np.ndarray) -> None:
+    """Write the planes below each other, as one picture. A JPEG gets 8 bits."""
+    import imagecodecs
+
+    picture = planes.reshape(-1, SIDE)
+    imagecodecs.imwrite(path, picture if path.suffix == ".png" else (picture // 2).astype("u1"))
+
+
+PICTURE_SCRIPT = "import imagecodecs; data = imagecodecs.imread(path)"
 NIFTI_SCRIPT = "import nibabel; data = numpy.asanyarray(nibabel.load(path).dataobj).T"
 CZI_SCRIPT = """
 from pylibCZIrw import czi
@@ -148,6 +157,8 @@ ROWS = [
     Row("NIfTI", ".nii", "nibabel", write_nifti, NIFTI_SCRIPT, write_nifti_zeros),
     Row("NIfTI, gzipped", ".nii.gz", "nibabel", write_nifti, NIFTI_SCRIPT, planes=64),
     Row("EDF", ".edf", "edfio", write_edf, EDF_SCRIPT, write_edf_zeros, planes=32),
+    Row("PNG", ".png", "imagecodecs", write_picture, PICTURE_SCRIPT, planes=32),
+    Row("JPEG", ".jpg", "imagecodecs", write_picture, PICTURE_SCRIPT, planes=32),
 ]
 
 

@@ -59,7 +59,7 @@ def _chunk(kind: bytes, body: bytes) -> bytes:
 
 
 def _chunks_of(content: bytes) -> Chunks:
-    """Return the bodies of the chunks of each kind, once their checksums hold."""
+    """Return the whole chunks of each kind. libpng checks those of the pixels, and we the rest."""
     found: Chunks = defaultdict(list)
     start = len(_SIGNATURE)
     while b"IEND" not in found:
@@ -67,21 +67,22 @@ def _chunks_of(content: bytes) -> Chunks:
         if end + 4 > len(content):
             raise ValueError("it ends too early")
         kind = content[start + 4 : start + 8]
-        checked = memoryview(content)[start + 4 : end]
-        if zlib.crc32(checked) != int.from_bytes(content[end : end + 4]):
+        chunk = memoryview(content)[start : end + 4]
+        if kind != b"IDAT" and zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
             raise ValueError("a checksum is wrong")
-        found[kind].append(checked[4:])
+        found[kind].append(chunk)
         start = end + 4
     return dict(found)
 
 
 def _first(chunks: Chunks, kind: bytes) -> bytes:
-    return bytes(chunks[kind][0]) if kind in chunks else b""
+    """Return the body of the first chunk of this kind. It is empty if there is none."""
+    return bytes(chunks[kind][0][8:-4]) if kind in chunks else b""
 
 
 def _palette(chunks: Chunks) -> HostArray:
     """Return the samples for each index. Greys have one, and transparency adds one."""
-    colours = np.frombuffer(chunks[b"PLTE"][0], np.uint8).reshape(-1, 3)
+    colours = np.frombuffer(_first(chunks, b"PLTE"), np.uint8).reshape(-1, 3)
     if (colours == colours[:, :1]).all():
         colours = colours[:, :1]
     if b"tRNS" not in chunks:
@@ -106,9 +107,9 @@ def _decode(header: _Header, chunks: Chunks, palette: HostArray | None) -> HostA
     parts = [_SIGNATURE, (header._replace(colour_type=_GREY) if is_indexed else header).as_chunk()]
     is_keyed = b"tRNS" in chunks and not is_indexed
     if is_keyed:
-        parts.append(_chunk(b"tRNS", _first(chunks, b"tRNS")))
-    parts += [_chunk(b"IDAT", bytes(body)) for body in chunks[b"IDAT"]]
-    pixels: HostArray = imagecodecs.png_decode(b"".join([*parts, _chunk(b"IEND", b"")]))
+        parts.append(bytes(chunks[b"tRNS"][0]))
+    plain = b"".join([*parts, *chunks[b"IDAT"], *chunks[b"IEND"]])
+    pixels: HostArray = imagecodecs.png_decode(plain)
     if header.bits < 8 and not is_keyed:
         pixels //= 255 // (2**header.bits - 1)  # It has stretched them to eight bits.
     if palette is None:

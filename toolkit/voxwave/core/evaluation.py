@@ -187,5 +187,5 @@ def _count_not_finite(step: BoundStep, block: Block, held: Selection | None, tal
     share = step.share_of_input(tally.share)
     for box, place in parts_of(held or selection_of(whole(block.shape))):
         samples = block[index_of(place)][index_of(intersect(box, share), box)]
-        if samples.size and count_not_finite(samples):
-            tally.add(NOT_FINITE, count_not_finite(step.used(samples, tally.share)))
+        if samples.size and (count := count_not_finite(samples)):
+            tally.add(NOT_FINITE, count)

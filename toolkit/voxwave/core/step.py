@@ -211,10 +211,6 @@ class BoundStep(ABC):
         """Map shares that tile the domain to shares that tile the main input."""
         return share
 
-    def used(self, samples: Block, share: Box) -> Block:
-        """Of the samples in ``share_of_input(share)``, those that reach a result."""
-        return samples
-
     @abstractmethod
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         """The most memory that ``apply`` takes for a region, beside its blocks and its result."""

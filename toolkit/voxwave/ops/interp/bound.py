@@ -9,11 +9,13 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
+from voxwave.core.missing import count_not_finite
 from voxwave.core.regions import (
     Box,
     Selection,
     Shape,
     index_of,
+    intersect,
     joined_shape,
     selection_of,
     shape_of,
@@ -67,14 +69,6 @@ class BoundInterp(BoundStep):
             self._outside = self._queries.count_outside(*self._knots.ends)
         if self._outside and self.rule.beyond == "error":
             raise ParameterError(f"{self._lie_outside(self._outside)}; see --extrapolation")
-
-    @property
-    def counts_not_finite(self) -> bool:
-        return not self.fills_gaps
-
-    def used(self, samples: Block, share: Box) -> Block:
-        used = self._reach.used(self._flat(share), self.share_of_input(share)[self.axis])
-        return samples[(slice(None),) * self.axis + (array_module(samples).asarray(used),)]
 
     def can_cut(self, axis: int) -> bool:
         return not self.axis < axis < self._after
@@ -132,6 +126,8 @@ class BoundInterp(BoundStep):
         indices = range(self._knots.count)
         if block.shape[self.axis] < len(indices):
             (indices,) = self.needs(region)[self.axis]
+        if tally.is_thorough and all(tally.share) and not self.fills_gaps:
+            self._count_not_finite(block, self._spliced(region, indices), tally)
         outer = math.prod(block.shape[: self.axis])
         if dtype.kind in "biu":
             self._select(block.reshape(outer, len(indices), -1), indices, region, tally, out)
@@ -181,6 +177,17 @@ class BoundInterp(BoundStep):
                 "--extrapolation clamp fills them"
             )
         return warnings
+
+    def _count_not_finite(self, block: Block, held: Box, tally: Tally) -> None:
+        """Count NaN and Inf among the share's samples, but only those that reach a result."""
+        if block.dtype.kind not in "fc":
+            return
+        share = self.share_of_input(tally.share)
+        samples = block[index_of(intersect(held, share), held)]
+        if samples.size and count_not_finite(samples):
+            used = self._reach.used(self._flat(tally.share), share[self.axis])
+            index = (*[slice(None)] * self.axis, array_module(samples).asarray(used))
+            tally.add(NOT_FINITE, count_not_finite(samples[index]))
 
     def _select(
         self, samples: Block, indices: range, region: Box, tally: Tally, out: Block

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that a name cannot steer the terminal."""
+    """Return the text with control characters spelled out, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -52,7 +52,7 @@ class Call(Session):
         return self.verbosity >= 0 and self.err is not None and self.err.isatty()
 
     def before_work(self) -> None:
-        """The imports are over."""
+        """Prepare the process for its work, now that the imports are over."""
         if self.owns_process:
             process.reuse_freed_memory()
             gc.freeze()
@@ -88,7 +88,7 @@ class Call(Session):
             self._say(f"voxwave: warning: {message}")
 
     def shared_warnings(self, messages: Sequence[str]) -> None:
-        """They concern every input, so under ``--strict`` they end the call."""
+        """Give warnings that concern every input, so that under ``--strict`` they end the call."""
         if messages and self.is_strict:
             raise strict_error(messages)
         for message in messages:

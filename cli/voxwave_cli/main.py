@@ -125,7 +125,7 @@ def _exit_on_signals(call: Call) -> None:
 
 
 def run(call: Call, arguments: list[str]) -> int:
-    """Within ``with call``. Gives the exit status."""
+    """Run the command line within ``with call``, and return the exit status."""
     try:
         return _status(call, arguments)
     except BrokenPipeError:  # of stderr
@@ -163,7 +163,7 @@ def take_over_process() -> None:
 
 
 def main(cold_reason: str | None = None) -> NoReturn:
-    """For a process that is there for one call."""
+    """Run the command line in a process that is there for this one call."""
     take_over_process()
     gc.disable()  # until the work starts: imports make many objects, and no garbage
     with Call() as call:

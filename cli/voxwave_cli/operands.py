@@ -17,7 +17,7 @@ _SHARED_OPTIONS = ("delimiter", "decimal", "dates", "encoding", "missing", "unsc
 
 
 def given(option: str) -> Any:
-    """An option about files, which in a chain stands outside any --do."""
+    """Return an option about files, which in a chain stands outside any --do."""
     return click.get_current_context().params.get(option)
 
 
@@ -36,7 +36,7 @@ def file_operand(
 
 
 def templated_operand(template: str, **reading: Any) -> "TemplatedOperand | FileOperand":
-    """Another file for each input, if the name has fields."""
+    """Return an operand that is another file for each input, if the name has fields."""
     from voxwave.engine.batch.templates import TemplatedOperand
 
     if "{" not in template:
@@ -45,7 +45,7 @@ def templated_operand(template: str, **reading: Any) -> "TemplatedOperand | File
 
 
 def labels_operand(template: str | None) -> "TemplatedOperand | FileOperand | None":
-    """Their numbers are names, so what is said of the input's values does not apply."""
+    """Return an operand of labels, to which options about the input's values do not apply."""
     return None if template is None else templated_operand(template, missing=None, unscale=False)
 
 

@@ -31,7 +31,7 @@ _TYPE_NAMES = (
 
 
 def offering(*words: str, or_files: bool = False) -> Callable[..., list[Any]]:
-    """The completion of an option that takes more than a fixed choice."""
+    """Return the completion of an option that takes more than a fixed choice."""
 
     def complete(_context: click.Context, _option: click.Parameter, start: str) -> list[Any]:
         from click.shell_completion import CompletionItem
@@ -52,7 +52,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def choice_option(name: str, choices: tuple[str, ...], text: str) -> Callable[[F], F]:
-    """An option whose default is its first choice."""
+    """Return an option whose default is its first choice."""
     kind = click.Choice(choices)
     return click.option(name, type=kind, default=choices[0], show_default=True, help=text)
 

@@ -18,7 +18,7 @@ def _flags(parameters: Iterable[click.Parameter]) -> list[str]:
 
 
 def option_sections(parameters: Iterable[click.Parameter]) -> dict[str, list[click.Option]]:
-    """The command's own options first, and then those that all commands share."""
+    """Return the command's own options first, and then those that all commands share."""
     running = [*_ABOUT_THE_RUN, "--timings", *_flags(parameters_of(message_options)), "--help"]
     titles = {
         **dict.fromkeys(_flags(parameters_of(file_options)), WRITING),

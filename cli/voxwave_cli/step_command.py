@@ -68,11 +68,11 @@ class StepCommand(click.Command):
                 formatter.write_dl(filter(None, (one.get_help_record(ctx) for one in options)))
 
     def stand_in(self, steps: Steps, options: dict[str, Any]) -> "Operand | None":
-        """What the steps read in place of the inputs, which it may then name."""
+        """Return what the steps read in place of the inputs, which it may then name."""
         return None
 
     def steps_from_line(self, arguments: list[str], defaults: dict[str, Any]) -> Steps:
-        """The steps for this command's own options, as ``chain --do`` gives them."""
+        """Return the steps for this command's own options, as ``chain --do`` gives them."""
         parser = click.Command(self.name, params=self._step_options, add_help_option=False)
         with errors_in_line(str(self.name), arguments):
             context = parser.make_context(self.name, list(arguments), default_map=defaults)

@@ -11,7 +11,6 @@ import voxwave
 from planted import planted
 from support import call_here, noise
 from voxwave import Array
-from voxwave.core.metadata import Kind
 
 pytestmark = pytest.mark.usefixtures("here")
 xr = pytest.importorskip("xarray")
@@ -150,12 +149,14 @@ def test_dates_follow_their_calendar(calendar, date, day, february):
 def test_labels_are_selected_and_never_mixed(device):
     labels = voxwave.label(Array(device.put(np.eye(4, dtype=bool)), "YX", "1um"), connectivity=1)
     finer = voxwave.interp(None, labels, axis="x", num=7)
-    assert (finer.data.dtype, finer._description.metadata.kind) == (labels.data.dtype, Kind.LABELS)
+    assert finer.data.dtype == labels.data.dtype
     assert finer.data.tolist() == np.diag([1, 2, 3, 4])[:, [0, 0, 1, 1, 2, 2, 3]].tolist()
     with pytest.warns(voxwave.VoxwaveWarning, match="give 0"):
         assert voxwave.interp(None, labels, [3, 9], axis="x").data[3].tolist() == [4, 0]
-    assert voxwave.reduce(labels, "max", bin=2)._description.metadata.kind is Kind.LABELS
+    binned = voxwave.reduce(labels, "max", bin=2)
     for mix in (
+        lambda: voxwave.smooth(finer, 1),
+        lambda: voxwave.smooth(binned, 1),
         lambda: voxwave.interp(None, labels, num=7, method="linear"),
         lambda: voxwave.smooth(labels, 1),
         lambda: voxwave.log(labels, 1),

@@ -1,17 +1,16 @@
 """sinc, several axes, gaps and repeats; and slices by position."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
 from scipy import ndimage
 
 import voxwave
 from engine_runs import interp_with, run
 from support import call_here, noise
 from voxwave import Array, ParameterError, ShapeError, Table
-from voxwave.core.metadata import Metadata
 
 
 @pytest.mark.parametrize("rate", [16_000, 44_100, 96_000, 12_345.678])
@@ -120,11 +119,8 @@ def test_repeats(device, here, rule, middle):
 
 def test_slices_by_position_and_name(here):
     x = noise((30, 3, 4, 5))
-    stack = Array(x, "ZCYX", {"z": "0.1um"})
-    stack._description = replace(
-        stack._description, metadata=Metadata(channel_names=("DAPI", "GFP", "561"))
-    )
-    voxwave.write("x.tif", stack)
+    metadata = {"axes": "ZCYX", "PhysicalSizeZ": 0.1, "Channel": {"Name": ["DAPI", "GFP", "561"]}}
+    tifffile.imwrite("x.tif", x, ome=True, photometric="minisblack", metadata=metadata)
     for options, expected in (
         ({"slice": "z=0.3um:700nm,c=gfp"}, x[3:7, 1]),
         ({"slice": "z=2.05um::2"}, x[21::2]),

@@ -82,7 +82,7 @@ def info(files: Sequence[str], as_json: bool, preview: str | None, **reading: An
 
 
 def _opened(file: "InputFile", options: "ReadOptions") -> "Source":
-    """Of several arrays, the first."""
+    """Open a file, or the first of its arrays if it holds several."""
     from dataclasses import replace
 
     from voxwave.io.cache import SegmentCache
@@ -194,14 +194,14 @@ def _axis_text(facts: dict[str, Any]) -> str:
     ends = (facts["first"], facts["last"])
     first, last = (f"{end:.10g}" if isinstance(end, float) else end for end in ends)
     calendar = facts.get("calendar", "standard")
-    notes = [
+    remarks = [
         facts.get("reference", ""),
         "" if calendar == "standard" else f"{calendar} calendar",
         "" if facts.get("even", True) else "uneven",
     ]
     text = f"{first} to {last} {facts.get('unit', '')}".rstrip()
-    if any(notes):
-        text += f" ({', '.join(filter(None, notes))})"
+    if any(remarks):
+        text += f" ({', '.join(filter(None, remarks))})"
     return f"{name}: {text}" if name else text
 
 

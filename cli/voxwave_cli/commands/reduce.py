@@ -48,5 +48,7 @@ def reduce(by: str | None, of: str | None, **options: Any) -> Steps:
     from voxwave.core.inputs import CHAIN_INPUT
     from voxwave.ops.reduce.step import Reduce
 
-    values = None if of is None else CHAIN_INPUT if of == "input" else templated_operand(of)
+    values = None
+    if of is not None:
+        values = CHAIN_INPUT if of == "input" else templated_operand(of)
     return [Reduce(by=labels_operand(by), of=values, **options)]

@@ -51,7 +51,7 @@ def greet(connection: _socket.socket, kind: bytes) -> list[bytes]:
 
 
 def call_server(arguments: list[str]) -> int:
-    """Gives the exit status."""
+    """Have the server run the call, and return the exit status."""
     name = protocol.folder_name()
     is_about_warmth = next((one for one in arguments if one[:1] != "-"), None) == "warm"
     if not name or is_about_warmth or not os.path.lexists(f"{name}/{protocol.SOCKET}"):
@@ -71,7 +71,7 @@ def call_server(arguments: list[str]) -> int:
 
 
 def _descriptors(arguments: list[str]) -> list[int]:
-    """Those that the command has inherited. It runs cold if it needs what cannot be passed on."""
+    """Return the inherited descriptors. A call runs cold if one cannot be passed on."""
     listed = (int(name) for name in os.listdir("/proc/self/fd"))
     found = [
         n for n in listed if n < protocol.CALLERS_DESCRIPTORS and os.path.lexists(f"/dev/fd/{n}")

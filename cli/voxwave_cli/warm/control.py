@@ -25,16 +25,17 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def status() -> dict[str, Any] | None:
-    """None if no server is up."""
+    """Return the server's status, or None if no server is up."""
     with suppress(Cold), ExitStack() as cleanup:
-        cleanup.callback((connection := connect(_folder_name())).close)
+        connection = connect(_folder_name())
+        cleanup.callback(connection.close)
         found: dict[str, Any] = json.loads(greet(connection, protocol.STATUS)[1])
         return found
     return None
 
 
 def start(idle_seconds: float) -> dict[str, Any]:
-    """Gives the status once its first worker is ready, or at once if it was up."""
+    """Return the status once the first worker is ready, or at once if a server was up."""
     name = os.path.abspath(_folder_name())
     deadline = time.monotonic() + _START_SECONDS
     with file_errors("start a warm server"):
@@ -111,7 +112,7 @@ def _run(command: Sequence[str], variables: dict[str, str]) -> int:
 
 
 def _first_environment() -> dict[str, str]:
-    """Without what this process has set for itself, such as one thread for each library."""
+    """Return the environment without what this process has set for itself, such as threads."""
     with open("/proc/self/environ", "rb") as file:
         return dict(
             entry.partition("=")[::2]
@@ -129,7 +130,7 @@ def _folder_name() -> str:
 
 
 def _launch(name: str, idle_seconds: float, *lifeline: int) -> "subprocess.Popen[bytes] | None":
-    """None if one is up. It listens at once, so that early calls wait for it."""
+    """Start a server, or return None if one is up. It listens at once, so early calls wait."""
     with ExitStack() as cleanup:
         cleanup.callback(os.close, folder := protocol.open_folder(name))
         try:

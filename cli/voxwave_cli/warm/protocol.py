@@ -27,14 +27,14 @@ _FIXED_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PYTHONWARNINGS
 
 
 def folder_name() -> str | None:
-    """Of the socket; None where warm calls are turned off."""
+    """Return the socket's folder, or None where warm calls are turned off."""
     if given := os.environ.get(VARIABLE):
         return None if given.lower() == OFF else given
     return f"{runtime_folder()}/voxwave-{os.geteuid()}"
 
 
 def runtime_folder() -> str:
-    """Not TMPDIR, which often differs from one job to the next."""
+    """Return the folder for sockets. It is not TMPDIR, which often differs between jobs."""
     given = os.environ.get(
         "XDG_RUNTIME_DIR", ""
     )  # under Slurm or su it may be missing, or another's
@@ -52,7 +52,7 @@ def open_folder(name: str) -> int:
 
 
 def address(folder: int) -> str:
-    """Through the folder that was checked, and short enough for a socket however deep that lies."""
+    """Return a path through the checked folder, short enough for a socket at any depth."""
     return f"/proc/self/fd/{folder}/{SOCKET}"
 
 
@@ -67,7 +67,7 @@ def peer_process(connection: _socket.socket) -> int:
 
 
 def identity() -> dict[str, str]:
-    """What a call and its server must share, by the name that ``-v`` gives it."""
+    """Return what a call and its server must share, by the name that ``-v`` gives it."""
     with open("/proc/self/status", "rb") as status:
         rights = [line for line in status if line.startswith((b"Gid", b"Groups", b"CapEff"))]
     installed = (sys.prefix, voxwave.__file__, __file__, os.stat(voxwave.__file__).st_mtime_ns)

@@ -67,7 +67,7 @@ class _Server:
         self._is_ended = False
 
     def run(self, endings: list[int]) -> None:
-        """Until it is stopped or has idled, or until one of these descriptors can be read."""
+        """Serve until it is stopped or has idled, or one of these descriptors can be read."""
         self._listener.setblocking(False)
         self._events.register(self._listener, selectors.EVENT_READ, self._accept)
         for ending in endings:
@@ -162,7 +162,7 @@ class _Server:
         return None
 
     def _fork(self, opens_gpu: bool) -> _Worker:
-        """One that does not open the GPU at once is there for a call that waits."""
+        """Start a worker. One that does not open the GPU at once is for a waiting call."""
         from voxwave_cli.warm.worker import work
 
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -221,7 +221,7 @@ def _reap(pid: int) -> None:
 
 
 def _import_everything() -> None:
-    """But for the extras, which few calls need and which read their settings as they load."""
+    """Import all but the extras, which few calls need and which read settings as they load."""
     from voxwave_cli.main import take_over_process
 
     take_over_process()

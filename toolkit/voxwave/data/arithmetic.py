@@ -52,7 +52,7 @@ def _computed(frame: Description, block: Block) -> Description:
 
 
 def indexed(full: Description, key: Any) -> Description | None:
-    """None for a key, such as a mask or a list, after which the axes are no longer a grid."""
+    """Describe what a key selects, or return None if its axes are no grid, as for a mask."""
     parts = list(key) if isinstance(key, tuple) else [key]
     if not all(
         one is None or one is ... or isinstance(one, slice) or _is_index(one) for one in parts

@@ -127,12 +127,12 @@ class Array:
 
     @property
     def axes(self) -> str:
-        """One letter an axis; Q and I mark unlabelled ones."""
+        """There is one letter an axis; Q and I mark unlabelled ones."""
         return self._description.axes
 
     @property
     def spacing(self) -> dict[str, Quantity]:
-        """The known distances between samples, by lower-case axis letter."""
+        """These are the known distances between samples, by lower-case axis letter."""
         return self._description.named_spacing
 
     @property
@@ -203,10 +203,6 @@ def _with_description(operand: Any) -> tuple[Any, Description | None]:
 
 
 def _plain(given: Any) -> Any:
-    return (
-        tuple(map(_plain, given))
-        if isinstance(given, tuple)
-        else given.data
-        if isinstance(given, Array)
-        else given
-    )
+    if isinstance(given, tuple):
+        return tuple(map(_plain, given))
+    return given.data if isinstance(given, Array) else given

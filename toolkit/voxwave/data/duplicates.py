@@ -7,7 +7,7 @@ from voxwave.core.csr import Csr, from_coordinates
 
 
 def _by_cell(matrix: Csr) -> tuple[Block, Block, Block]:
-    """The entries' rows, the stable order of their cells, and which of those repeat the last."""
+    """Return the entries' rows, the stable order of their cells, and which repeat the last."""
     xp = array_module(matrix.values)
     rows = matrix.entry_rows()
     if matrix.shape[0] * matrix.shape[1] < 2**63:
@@ -21,7 +21,7 @@ def _by_cell(matrix: Csr) -> tuple[Block, Block, Block]:
 
 
 def survivors(matrix: Csr) -> Block:
-    """For each entry, whether it is the last in its cell."""
+    """Return, for each entry, whether it is the last in its cell."""
     xp = array_module(matrix.values)
     _, order, repeats = _by_cell(matrix)
     is_last = xp.ones(len(order), bool)

@@ -96,7 +96,7 @@ class SparseMatrix:
 
     @property
     def nnz(self) -> int:
-        """The number of stored entries, with duplicates and explicit zeros."""
+        """This is the number of stored entries, with duplicates and explicit zeros."""
         return len(self._entries.values)
 
     @cached_property
@@ -122,7 +122,7 @@ class SparseMatrix:
 
     @cached_property
     def T(self) -> "SparseMatrix":
-        """The transpose, which is built once."""
+        """The transpose is built once, and then kept."""
         with common_gpu([self._csr.values]) or nullcontext():
             return SparseMatrix._of(self._csr.transposed(), self._base)
 
@@ -133,7 +133,7 @@ class SparseMatrix:
         return spmv(self, block.astype(result_type(block.dtype), copy=False))
 
     def to_dense(self, *, order: str = "C", duplicates: str = "sum") -> Block:
-        """On the matrix's device. Entries in one cell are added, or with "last" overwritten."""
+        """Return it dense, on its device. Entries in a cell add up, or with "last" overwrite."""
         check_choice("order", order, ORDERS)
         check_choice("duplicates", duplicates, DUPLICATES)
         if not on_gpu(self.values):
@@ -144,7 +144,7 @@ class SparseMatrix:
         return dense
 
     def to_dense_backward(self, grad: Any, *, duplicates: str = "sum") -> Block:
-        """From the gradient of ``to_dense``, that of each stored value, in stored order."""
+        """Return the gradient of each stored value, in stored order, from that of ``to_dense``."""
         check_choice("duplicates", duplicates, DUPLICATES)
         grad = as_block(grad)
         if grad.shape != self.shape:

@@ -31,12 +31,12 @@ class Table(Array):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The names of the series; empty for a table without a header."""
+        """These are the names of the series; a table without a header has none."""
         return self.channel_names
 
     @property
     def coordinate(self) -> Any:
-        """Numbers or ``datetime64``, one a row; None if the table has no coordinate."""
+        """It holds a number or a ``datetime64`` a row, or is None if the table has none."""
         own = self._description.coordinate(0)
         return own and own.as_dates().values
 
@@ -73,7 +73,7 @@ class Table(Array):
         return cls._described(data, as_table(array, found))
 
     def to_pandas(self) -> Any:
-        """A ``DataFrame`` of all columns, the coordinate too, in the table's order."""
+        """Return a ``DataFrame`` of all columns, the coordinate too, in the table's order."""
         import pandas  # whoever asks for one has it
 
         columns = columns_of(to_host(self.data), self._describe(self.data))
@@ -86,7 +86,7 @@ class Table(Array):
         return frame.set_axis([one.name or place for place, one in enumerate(columns)], axis=1)
 
     def __getitem__(self, name: Any) -> Any:
-        """Any column, by its name; or else rows, as of an ``Array``."""
+        """Return any column by its name, or else rows, as an ``Array`` does."""
         if not isinstance(name, str):
             return super().__getitem__(name)
         if name in self.names:
@@ -124,5 +124,5 @@ def _column(name: str, series: Any, place: int) -> Column:
 
 
 def container(data: Any, description: Description) -> Array:
-    """A ``Table`` if that is what the description describes, or else an ``Array``."""
+    """Return a ``Table`` if that is what the description describes, or else an ``Array``."""
     return (Table if description.metadata.table else Array)._described(data, description)

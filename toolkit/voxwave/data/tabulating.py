@@ -33,7 +33,7 @@ class Tabulation:
 
 
 def name_and_unit(header: str) -> tuple[str, str]:
-    """("time", "ms") for "Time (ms)", "time [ms]", "time/ms" or "time_ms"."""
+    """Return ("time", "ms") for "Time (ms)", "time [ms]", "time/ms" or "time_ms"."""
     match = _NAME_AND_UNIT.fullmatch(header.strip())
     unit = match and canonical_unit(match[2] or match[3] or match[4] or "")
     is_bracketed = match and match[4] is None
@@ -45,11 +45,11 @@ def names_a_coordinate(header: str) -> bool:
 
 
 def tabulate(columns: Sequence[Column], rules: Tabulation) -> tuple[Any, Description, list[str]]:
-    """The series as one array, its description, and what the user should be told."""
+    """Return the series as one array, its description, and warnings."""
     if not columns or any(c.values.shape != (len(columns[0].values),) for c in columns):
         raise ShapeError("a table needs one or more columns, each 1-D and of the same length")
     chosen = [_find(key, columns) for key in rules.columns or ()] or list(columns)
-    taken, notes = _choose_coordinate(columns, chosen, rules)
+    taken, warnings = _choose_coordinate(columns, chosen, rules)
     order = chosen if taken is None or taken in chosen else [taken, *chosen]
     others = [replace(c, place=place) for place, c in enumerate(order) if c is not taken]
     coordinate = taken and _as_coordinate(replace(taken, place=order.index(taken)))
@@ -62,11 +62,11 @@ def tabulate(columns: Sequence[Column], rules: Tabulation) -> tuple[Any, Descrip
     names = names if any(column.name for column in order) else ()
     metadata = Metadata(channel_names=names, table=table, utc_offset=series[0].utc_offset)
     dimensions = (Axis("T", coordinate), Axis("C"))[: data.ndim]
-    return data, Description(data.shape, data.dtype, dimensions, metadata), notes
+    return data, Description(data.shape, data.dtype, dimensions, metadata), warnings
 
 
 def columns_of(data: Any, description: Description) -> list[Column]:
-    """The reverse of ``tabulate``. ``data`` is on the host."""
+    """Return the columns that ``tabulate`` would make this of. ``data`` is on the host."""
     metadata = description.metadata
     series = data.T if data.ndim > 1 else [data]
     names = metadata.channel_names or [""] * len(series)
@@ -221,7 +221,7 @@ def complex_names(names: Sequence[str]) -> list[str]:
 
 
 def _exact_type(values: list[Any]) -> Any:
-    """float64, unless that would round an integer."""
+    """Return float64, unless that would round an integer."""
     common = np.result_type(*values)
     if common.kind == "c" or common == np.longdouble:
         return np.promote_types(common, np.float64)

@@ -69,7 +69,7 @@ class Typing:
         return one if one.dtype == MASK else self._relation("ne", one, Number(0))
 
     def _relation(self, name: str, left: Term | Number, right: Term | Number) -> Term:
-        """By exact value, as in compare."""
+        """Compare by exact value, as the compare step does."""
         if _is_complex(left) or _is_complex(right):
             if name not in ("eq", "ne"):
                 raise ComplexOrderError("complex values have no order; compare their abs or real")

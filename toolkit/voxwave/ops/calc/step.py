@@ -244,14 +244,14 @@ class BoundCalc(Composite):
         index = 0 if node.pick is None else own.channel(node.pick)
         if node.pick is None or (axis := own.channel_axis) is None:
             return _Array(own, Side(own.shape, tuple(places)))
-        seen = cut_description(
-            own, spliced(whole(own.shape), axis, (span := range(index, index + 1),)), [axis]
-        )
+        span = range(index, index + 1)
+        seen = cut_description(own, spliced(whole(own.shape), axis, (span,)), [axis])
         return _Array(seen, Side(own.shape, (*places[:axis], span, *places[axis:-1])))
 
     def _summary(self, node: Summary) -> _Array:
         if node not in self._summaries:
-            source = (inner := self._fitted(node.argument)).formula.output
+            inner = self._fitted(node.argument)
+            source = inner.formula.output
             along = ReducedAxes(
                 source,
                 tuple(chosen_axes(node.axes, source.axes)),
@@ -282,7 +282,7 @@ def _without_repeats(
 
 
 def _names_in(tree: Node) -> Iterable[Name]:
-    """Outside its statistics."""
+    """Yield the names that stand outside the expression's statistics."""
     if isinstance(tree, Name):
         yield tree
     for argument in getattr(tree, "arguments", ()):

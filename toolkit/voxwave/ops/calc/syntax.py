@@ -113,7 +113,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def parse(text: str, names: Collection[str]) -> Node:
-    """``names`` are those of the arrays."""
+    """Return the tree of an expression, in which ``names`` are those of the arrays."""
     if not isinstance(text, str) or not text.strip():
         raise ParameterError("give an expression, as in --expr 'x - 100'")
     if len(text) > MOST_CHARACTERS:
@@ -240,15 +240,13 @@ class _Parser:
         if name in SUMMARIES:
             return self._summary(node.args, name, node.args[least:], depth)
         if name == "round" and len(node.args) > 1:
-            digits = self._key(
-                node.args[1], depth, advice := "give a whole number of digits from -30 to 30"
-            )
+            remedy = "give a whole number of digits from -30 to 30"
+            digits = self._key(node.args[1], depth, remedy)
             if isinstance(digits, str) or abs(digits) > 30:
-                raise self._error(node.args[1], advice)
-            up, down = ("multiply", "divide")[:: -1 if digits < 0 else 1]
-            scaled = self._apply(
-                node, up, self._node(node.args[0], depth + 2), scale := Number(10 ** abs(digits))
-            )
+                raise self._error(node.args[1], remedy)
+            up, down = ("divide", "multiply") if digits < 0 else ("multiply", "divide")
+            scale = Number(10 ** abs(digits))
+            scaled = self._apply(node, up, self._node(node.args[0], depth + 2), scale)
             return self._apply(node, down, self._apply(node, "rint", scaled), scale)
         first, *others = (self._node(one, depth + (name == "clip")) for one in node.args)
         if name == "clip":
@@ -270,24 +268,24 @@ class _Parser:
                 raise self._error(arguments[1], "give a percentage from 0 to 100")
             statistic = Statistic(name, rank.value.real / 100)
         if last:
-            advice = 'name the axes in quotes, as in "t" or "0"'
-            advice += f"; {name}imum(a, b) takes two values" if statistic.selects else ""
-            key = self._key(last[0], depth, advice)
+            remedy = 'name the axes in quotes, as in "t" or "0"'
+            remedy += f"; {name}imum(a, b) takes two values" if statistic.selects else ""
+            key = self._key(last[0], depth, remedy)
             try:
                 axes = parse_axes(key)
             except ParameterError as error:
                 raise self._error(last[0], str(error)) from None
             if statistic.selects and isinstance(key, int):  # NumPy and Python read that differently
-                raise self._error(last[0], advice)
+                raise self._error(last[0], remedy)
         return Summary(statistic, argument, axes)
 
-    def _key(self, node: ast.expr, depth: int, advice: str) -> str | int:
-        """A string or a whole number."""
+    def _key(self, node: ast.expr, depth: int, remedy: str) -> str | int:
+        """Return the string or the whole number that a node spells."""
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             return node.value
         number = self._node(node, depth) if isinstance(node, ast.Constant | ast.UnaryOp) else None
         if not isinstance(number, Number) or not isinstance(number.value, int):
-            raise self._error(node, advice)
+            raise self._error(node, remedy)
         return number.value
 
     def _apply(self, node: ast.expr, name: str, *arguments: Node) -> Node:
@@ -326,7 +324,9 @@ def as_float(value: complex) -> complex:
     """A whole number may be too large for Python to convert."""
     if not isinstance(value, int):
         return value
-    return float(value) if value.bit_length() < 1024 else math.inf if value > 0 else -math.inf
+    if value.bit_length() < 1024:
+        return float(value)
+    return math.inf if value > 0 else -math.inf
 
 
 def _folded(name: str, values: list[Any]) -> complex:

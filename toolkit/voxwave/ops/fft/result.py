@@ -41,7 +41,7 @@ class TableRequest(NamedTuple):
 def describe_spectrum(
     source: Description, transform: Transform, norm: str, wish: TableRequest
 ) -> Description:
-    """``source`` has no axis of pairs."""
+    """Describe the spectrum of ``source``, which has no axis of pairs."""
     first = transform.axes[0]
     result = replace(source, metadata=_metadata(source, transform))
     result = result.with_metadata(spectrum=_record(source, transform, norm))
@@ -233,7 +233,8 @@ def with_pairs(result: Description) -> Description:
         else replace(metadata, table=None)
     )
     metadata = replace(metadata, spectrum=metadata.spectrum and metadata.spectrum.with_pairs(True))
-    letter = "C" if is_table else "S" if "S" not in result.axes else UNLABELLED
+    vacant = UNLABELLED if "S" in result.axes else "S"
+    letter = "C" if is_table else vacant
     return Description(
         (*result.shape, 2), result.dtype, (*result.dimensions, Axis(letter)), metadata
     )

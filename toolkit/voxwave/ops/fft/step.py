@@ -63,7 +63,7 @@ class Fft(FftOptions):
         values.require_no_mixing(chosen, self.axes is not None or self.inverse)
         if not self.inverse:
             values.require_even(chosen)
-        notes: dict[str, str] = {}
+        warnings: dict[str, str] = {}
         framing = self._framing(values, chosen)
         transform = Transform(
             self._axis_transforms(values, chosen, framing),
@@ -88,7 +88,7 @@ class Fft(FftOptions):
             output = describe_spectrum(values, transform, self.norm, request)
         output = replace(with_pairs(output) if gives_pairs else output, dtype=dtype)
         if 0 in chosen and values.metadata.table:
-            notes |= values.metadata.table.dropped_text("the rows are transformed")
+            warnings |= values.metadata.table.dropped_text("the rows are transformed")
         calibration = None
         if self.spectrum in UNCALIBRATED or self.frequency_unit:
             rates = [
@@ -105,7 +105,7 @@ class Fft(FftOptions):
             transform,
             has_pairs,
             gives_pairs,
-            notes,
+            warnings,
             calibration,
             self.frequency_unit,
             values,

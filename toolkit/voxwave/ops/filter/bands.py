@@ -17,7 +17,7 @@ MOST_TAPS = 2**25
 
 
 def parse_frequency(name: str, given: Any) -> Quantity:
-    """As a period; or bare, in cycles a sample."""
+    """Return a frequency as its period, or a bare number as cycles a sample."""
     found = parse_interval(given)
     if not 0 < found.value < math.inf:
         raise ParameterError(f"{name} must be positive and finite, not {given}")
@@ -30,7 +30,7 @@ def band_taps(
     transition: Quantity | None,
     source: Description,
     axis: int,
-    notes: dict[str, str],
+    warnings: dict[str, str],
 ) -> Any:
     def in_cycles(given: Quantity) -> float:
         return source.step_in(given, axis) / given.value if given.unit else given.value
@@ -56,7 +56,7 @@ def band_taps(
         raise ParameterError("the two edges of a band must differ")
     width = cuts[0] / 5 if transition is None else in_cycles(transition)
     if transition and width > widest * (1 + 1e-9):
-        notes["transition"] = (
+        warnings["transition"] = (
             f"the band allows a transition of at most {shown(widest, transition)}, which is used"
         )
     radius, beta = kaiser_shape(min(width, widest), _DECIBELS)
@@ -67,11 +67,12 @@ def band_taps(
         )
     offsets = np.arange(-math.ceil(radius), math.ceil(radius) + 1)
     if len(offsets) > source.shape[axis]:
-        notes["long"] = (
+        warnings["long"] = (
             f"the filter has {len(offsets)} taps and the axis only {source.shape[axis]} samples, "
             f"so --mode shapes the result; a wider --transition shortens it"
         )
     window = np.kaiser(len(offsets), beta)
-    lows = [(taps := np.sinc(2 * cut * offsets) * window) / taps.sum() for cut in cuts]
+    tapered = [np.sinc(2 * cut * offsets) * window for cut in cuts]
+    lows = [taps / taps.sum() for taps in tapered]
     passed = lows[1] - lows[0] if len(lows) > 1 else lows[0]
     return passed if band in ("lowpass", "bandpass") else (offsets == 0) - passed

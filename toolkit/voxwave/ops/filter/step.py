@@ -86,7 +86,7 @@ class Filter(StepWithOptions):
 
     def bind(self, source: Description, *others: Description) -> BoundConvolve:
         dtype = result_type(source.dtype, self.precision)
-        notes: dict[str, str] = {}
+        warnings: dict[str, str] = {}
         if self.kernel:
             axes, weights = self._placed(self.kernel, source)
             _require_same_spacing(self.kernel, source, self._lies_on(self.kernel, source, axes))
@@ -102,7 +102,9 @@ class Filter(StepWithOptions):
                     f"with --axis"
                 )
             band = str(self.band)
-            weights = band_taps(band, getattr(self, band), self.transition, source, axes[0], notes)
+            weights = band_taps(
+                band, getattr(self, band), self.transition, source, axes[0], warnings
+            )
         # Even kernels are centred as in SciPy. Then it is a correlation.
         weights = np.pad(weights, [(0, 1 - length % 2) for length in weights.shape])
         source.require_even(axes)
@@ -114,7 +116,7 @@ class Filter(StepWithOptions):
             weights if self.correlate else np.flip(weights),
             self.mode,
             self.cval,
-            notes,
+            warnings,
             self.band,
         )
 
@@ -131,7 +133,7 @@ class Filter(StepWithOptions):
         return dict(zip(long, axes, strict=False))
 
     def _placed(self, kernel: Weights, source: Description) -> tuple[list[int], Any]:
-        """The axes that it lies on, in array order."""
+        """Return the axes that the kernel lies on, in array order, and its weights."""
         weights = np.frombuffer(kernel.doubles).reshape(kernel.shape)
         if self._goes_by_labels(kernel, source):
             axes = [source.axes.index(label) for label in kernel.axes]
@@ -146,7 +148,8 @@ class Filter(StepWithOptions):
                 f"a kernel of shape {kernel.shape} does not fit the axes "
                 f"{''.join(source.axes[a] for a in axes)}; choose its axes with --axes"
             )
-        if weights.ndim <= len(longer := source.signal_axes(self.axes)) < len(axes):
+        longer = source.signal_axes(self.axes)
+        if weights.ndim <= len(longer) < len(axes):
             axes = longer
         return axes[len(axes) - weights.ndim :], weights
 

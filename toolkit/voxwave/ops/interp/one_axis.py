@@ -91,9 +91,11 @@ class OneAxis(Step):
         if self.repeats == "error" or not source.shape:
             return ()
         axis = self._axis(source)
-        if not (x := self.x or source.coordinate(axis)) or x.values.shape != (source.shape[axis],):
+        x = self.x or source.coordinate(axis)
+        if not x or x.values.shape != (source.shape[axis],):
             return ()
-        order = np.argsort(values := to_host(x.values), kind="stable")
+        values = to_host(x.values)
+        order = np.argsort(values, kind="stable")
         starts = np.flatnonzero(np.append(True, values[order][1:] != values[order][:-1]))
         if len(starts) >= len(values) or not np.isfinite(values).all():
             return ()
@@ -130,22 +132,20 @@ class OneAxis(Step):
         axis = self._axis(source)
         x = self.x or source.coordinate(axis)
         resampling = self._resampling(source, axis)
-        output, notes = describe_result(replace(source, dtype=dtype), axis, resampling)
+        output, warnings = describe_result(replace(source, dtype=dtype), axis, resampling)
         if self.onto:
             output = output.with_coordinate(axis, self.onto)
         if self.rule.method == "sinc" or dtype.kind in "biu":
-            notes.pop("aliasing", None)
+            warnings.pop("aliasing", None)
         if self.rule.method == "sinc":
-            return BoundSinc(source, output, axis, resampling, _even_step(resampling, x), notes)
+            return BoundSinc(source, output, axis, resampling, _even_step(resampling, x), warnings)
         fills_gaps = self.fills_gaps and source.dtype.kind in "fc"
         gap = None
-        if self.max_gap:
-            gap = (
-                float(_along(self.max_gap, x, resampling.scale))
-                if x
-                else self.max_gap.value / source.step_in(self.max_gap, axis)
-            )
-        return BoundInterp(source, output, axis, resampling, self.rule, fills_gaps, notes, gap)
+        if self.max_gap and x:
+            gap = float(_along(self.max_gap, x, resampling.scale))
+        elif self.max_gap:
+            gap = self.max_gap.value / source.step_in(self.max_gap, axis)
+        return BoundInterp(source, output, axis, resampling, self.rule, fills_gaps, warnings, gap)
 
     def _resampling(self, source: Description, axis: int) -> Resampling:
         count = source.shape[axis]
@@ -200,7 +200,7 @@ class OneAxis(Step):
 
 
 def _along(length: Quantity, x: Column, scale: Scale) -> Fraction:
-    """On the scale of the knots."""
+    """Return a length on the scale of the knots."""
     if not x.holds_times:
         return ratio_to(length, x) if length.unit else simplest(length.value)
     if length.unit:
@@ -215,7 +215,7 @@ def _is_even(x: Column, knots: Knots) -> bool:
 
 
 def _even_step(resampling: Resampling, x: Column | None) -> Fraction:
-    """In samples."""
+    """Return the grid's step in samples, or raise if sinc cannot take it."""
     knots = resampling.knots
     grid = resampling.queries
     if not isinstance(grid, Grid):

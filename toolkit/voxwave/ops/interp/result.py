@@ -44,7 +44,7 @@ class Resampling:
         return self.queries.take(range(self.queries.shape[0]), np)
 
     def shown(self, position: Any) -> str:
-        """A position as the user would write it."""
+        """Return a position as the user would write it."""
         if self.knots.values is None and self.unit:
             return str(Quantity(float(position) * self.unit.value, self.unit.unit))
         values = self.scale.restore(np.array([position]))
@@ -56,10 +56,10 @@ class Resampling:
 def describe_result(
     source: Description, axis: int, resampling: Resampling
 ) -> tuple[Description, dict[str, str]]:
-    """And what is worth a warning, by topic."""
+    """Return the result's description, and warnings by topic."""
     shape = resampling.queries.shape
     unit = resampling.unit
-    notes: dict[str, str] = {}
+    warnings: dict[str, str] = {}
     is_signal = (
         isinstance(resampling.queries, Grid)
         or _SHORTEST_SIGNAL <= math.prod(shape) <= _LONGEST_CHECKED
@@ -68,13 +68,13 @@ def describe_result(
     even = resampling.queries.even_step if is_signal or unit or has_grid else None
     # A bare array need not be a signal that could alias.
     if even and is_signal and not source.metadata.is_bare and not on_gpu(resampling.knots.values):
-        notes |= _aliasing(resampling.knots, abs(even[1]))
+        warnings |= _aliasing(resampling.knots, abs(even[1]))
     spacing = None
     if even and unit:
         exact = simplest(abs(even[1])) * simplest(unit.value)
         spacing = Quantity(float(exact), unit.unit)
     if axis == 0 and source.metadata.table:
-        notes |= source.metadata.table.dropped_text("the rows are resampled")
+        warnings |= source.metadata.table.dropped_text("the rows are resampled")
     metadata = _metadata(source, axis, len(shape) == 1)
     if len(shape) != 1:
         new = (Axis(),) * len(shape)
@@ -88,7 +88,7 @@ def describe_result(
     dimensions = spliced(source.dimensions, axis, new)
     return Description(
         spliced(source.shape, axis, shape), source.dtype, dimensions, metadata
-    ), notes
+    ), warnings
 
 
 def _aliasing(knots: Knots, step: float) -> dict[str, str]:

@@ -20,7 +20,7 @@ from voxwave.ops.shared.statistics.names import Statistic
 
 
 def in_bins(source: Description, sizes: Shape, statistic: Statistic, dtype: DType) -> Description:
-    """Each sample of it lies in the middle of its bin. Sounds give starts, as tables do."""
+    """Describe bins, each of which lies at its middle. Sounds give starts, as tables do."""
     result = cut_description(
         source, [range(0, length, n) for length, n in zip(source.shape, sizes, strict=True)], ()
     )
@@ -67,7 +67,7 @@ def in_groups(
 def table_of_places(
     like: Description, is_table: bool, names: Sequence[str], each: int = 1
 ) -> tuple[Description, list[Any]]:
-    """A table with so many rows a place, and its first columns: the place on each axis.
+    """Return a table with so many rows a place, and its first columns: the place on each axis.
 
     The rows and the series of a table go by their coordinate and their names instead.
     """
@@ -95,7 +95,7 @@ def table_of_places(
 
 
 def table_of_series(like: Description, statistics: Sequence[Statistic]) -> Description:
-    """For binned series: a column for each, and for each statistic."""
+    """Describe a table of binned series, with a column for each series and statistic."""
     count = like.shape[1] if len(like.shape) > 1 else 1
     names = like.metadata.channel_names
     if len(statistics) > 1:

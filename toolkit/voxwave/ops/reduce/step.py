@@ -214,23 +214,21 @@ class _Table(Composite):
         if self.bins or len({one.quantile is None for one in self._statistics}) > 1:
             source = passes.reread(source)
         if self.bins:
-            edges = (step := histogram_of(passes, source, along, self.bins)).edges(
-                whole(along.places)
-            )
+            step = histogram_of(passes, source, along, self.bins)
+            edges = step.edges(whole(along.places))
             columns = {
                 "low": edges[:, :-1],
                 "high": edges[:, 1:],
                 "count": to_host(passes.reduce(step, source)),
             }
-        for is_quantile in () if self.bins else (False, True):
-            if alike := tuple(
-                one for one in self._statistics if (one.quantile is not None) == is_quantile
-            ):
+        else:
+            moments = tuple(one for one in self._statistics if one.quantile is None)
+            quantiles = tuple(one for one in self._statistics if one.quantile is not None)
+            for alike in filter(None, (moments, quantiles)):
                 output = along.described(self._dtype, len(alike))
                 values = to_host(passes.held(statistics_of(passes, source, along, alike, output)))
-                columns |= zip(
-                    (one.name for one in alike), values.reshape(-1, len(alike)).T, strict=True
-                )
+                names = [one.name for one in alike]
+                columns |= zip(names, values.reshape(-1, len(alike)).T, strict=True)
         rows = np.stack([*self._places, *(columns[name].ravel() for name in self.names)], axis=1)
         return HeldArray(rows.astype(self._dtype), self.output)
 

@@ -11,7 +11,7 @@ from voxwave.cuda.runtime import load_cupy
 
 
 def as_exact_block(given: Any) -> Block:
-    """As ``as_block``, but without rounding the large integers of a list that holds floats too."""
+    """Return a block, without rounding the large integers of a list that holds floats too."""
     block = as_block(given)
     is_rounded_list = isinstance(given, list | tuple) and block.dtype == np.float64
     if is_rounded_list and (np.isfinite(block) & (abs(block) >= 2**53)).any():
@@ -42,7 +42,7 @@ def as_output(out: Any, expected: Description) -> Block:
 
 
 def overlap(block: Block, plain: Block) -> bool:
-    """For two blocks on one device. One that kernels cannot address is copied first anyway."""
+    """Whether two blocks on one device share memory. One that is not plain is copied anyway."""
     if isinstance(block, np.ndarray):
         return bool(np.may_share_memory(block, plain))
     a = block.data.ptr
@@ -60,7 +60,7 @@ def is_plain(block: Block) -> bool:
 
 
 def as_plain(block: Block, gpu: bool) -> Block:
-    """The block in a form that kernels can address, on the GPU or else on the host."""
+    """Return the block in a form that kernels can address, on the GPU or else on the host."""
     if on_gpu(block) == gpu and is_plain(block):
         return block
     block = block if gpu else to_host(block)

@@ -40,7 +40,7 @@ _CONSTANT_TYPES = {bool, np.bool_, int, str, bytes, type}
 
 @dataclass(frozen=True)
 class Argument(Input, Operand):
-    """Stands for one of a call's arrays, since a chain is kept and must not hold them."""
+    """A stand-in for one of a call's arrays, since a chain is kept and must not hold them."""
 
     #: 0 for ``x``; the operands follow.
     number: int

@@ -35,7 +35,7 @@ _FRACTIONS = "fractions"
 
 
 def cast_steps(dtype: Any) -> list[Step]:
-    """The step for a type's name or "same"; none for None."""
+    """Return the step for a type's name or "same", and no step for None."""
     if dtype is None:
         return []
     return [Cast(dtype if str(dtype) == "same" else parse_dtype(dtype).name)]

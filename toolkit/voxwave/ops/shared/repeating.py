@@ -32,7 +32,7 @@ class Repeat:
         self._current = cupy.cuda.runtime.getDevice
 
     def __call__(self, x: Any, out: Any, *operands: Any) -> Block | None:
-        """The result; or None, unless all arrays are plain, on the current GPU, and not ``out``.
+        """Return the result, or None unless all arrays are plain, on this GPU, and not ``out``.
 
         ``x`` and the operands must have the earlier shapes and types.
         """

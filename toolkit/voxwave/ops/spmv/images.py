@@ -109,9 +109,8 @@ class BoundImages(BoundStep):
         return (samples + 3 * size_of(region)) * self.output.dtype.itemsize
 
     def cost(self) -> float:
-        return 2 + self._step.iteration.limit * self._entries * NANOSECONDS_AN_ENTRY / 3 / max(
-            math.prod(self._shape), 1
-        )
+        nanoseconds = self._step.iteration.limit * self._entries * NANOSECONDS_AN_ENTRY / 3
+        return 2 + nanoseconds / max(math.prod(self._shape), 1)
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         x, A, *added = blocks

@@ -108,7 +108,7 @@ class Iteration:
 
 
 def _scaled_down(vector: Block) -> tuple[Block, Block]:
-    """Its real numbers over the largest of them, so that no square leaves the type's range."""
+    """Return its real numbers over the largest, so that no square leaves the type's range."""
     xp = array_module(vector)
     parts = vector.reshape(-1).view(vector.real.dtype)
     largest = abs(parts).max() if parts.size else parts.sum()
@@ -120,7 +120,7 @@ def _length(parts: Block) -> Block:
 
 
 def _norm(vector: Block) -> Block:
-    """As an array, so that nothing waits for a GPU."""
+    """Return the norm as an array, so that nothing waits for a GPU."""
     parts, largest = _scaled_down(vector)
     return largest * _length(parts)
 

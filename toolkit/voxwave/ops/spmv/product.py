@@ -49,7 +49,7 @@ class Product:
     precision: str | None
 
     def shape(self, A: Matrix) -> Shape:
-        """Of op(A)."""
+        """Return the shape of op(A)."""
         return A.shape[::-1] if self.transposes else A.shape
 
     def result_shape(self, A: Matrix, x: Shape, y: Shape | None) -> Shape:
@@ -67,7 +67,7 @@ class Product:
                 f"but it has shape {used}{remedy}"
             )
         shape = (rows, *used[1:])
-        if shape[1:] >= (2**31,):
+        if len(shape) == 2 and shape[1] >= 2**31:
             raise ShapeError(f"x has {shape[1]} columns; at most {2**31 - 1} are supported")
         require_memory(4 * math.prod(shape), "the product")
         if y is not None and not is_same_vector(y, shape):
@@ -82,7 +82,7 @@ class Product:
         return dtype
 
     def operand(self, x: Block, dtype: DType) -> Block:
-        """op(x), in C order and in the result's type."""
+        """Return op(x), in C order and in the result's type."""
         if x.dtype == dtype and x.flags.c_contiguous and not self.transposes_x:
             return x
         x = x.T if self.transposes_x else x
@@ -98,7 +98,7 @@ class Product:
     def on(
         self, A: SparseMatrix, device: int | None, shape: Shape, dtype: DType
     ) -> Callable[..., None]:
-        """``apply`` for results of one shape and type."""
+        """Return ``apply`` for results of one shape and type."""
         precision = "float32" if dtype.char in "fF" else "float64"
         key = (
             "product",

@@ -37,9 +37,9 @@ class Multiply(Step):
         if y and y.shape == source.shape and not self.product.transposes_x:
             require_same_grid(source, y, range(len(y.shape)), "y")
         table = source.metadata.table
-        notes = table.dropped_text("the rows are not kept") if table else {}
+        known_warnings = table.dropped_text("the rows are not kept") if table else {}
         output = described_product(source, self.product, shape, dtype)
-        bound = BoundMultiply(source, A, output, self.product, self.iteration, notes)
+        bound = BoundMultiply(source, A, output, self.product, self.iteration, known_warnings)
         bound.on_host = not all(gpu_can_hold(one.dtype) for one in (source, *others))
         return bound
 
@@ -60,7 +60,7 @@ class BoundMultiply(BoundStep):
     output: Description
     product: Product
     iteration: Iteration
-    notes: dict[str, str]
+    known_warnings: dict[str, str]
     picture = "product"
     obeys_memory_limit = False
     counts_not_finite = True
@@ -110,7 +110,7 @@ class BoundMultiply(BoundStep):
         samples = counts[NOT_FINITE]
         results = counts["spoiled"]
         if not results:
-            return self.notes
+            return self.known_warnings
         causes = "the matrix or y holds such values, or a sum overflowed"
         message = f"{results} results are NaN or Inf: {causes}"
         if samples:
@@ -120,7 +120,7 @@ class BoundMultiply(BoundStep):
             )
         elif self.iteration.limit > 1 and not self.iteration.normalizes:
             message += "; --normalize prevents that"
-        return self.notes | {NOT_FINITE: message}
+        return self.known_warnings | {NOT_FINITE: message}
 
     def report(self, device: int | None) -> Report:
         return _report(Progress(self.iteration.limit))

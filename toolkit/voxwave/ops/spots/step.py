@@ -118,7 +118,7 @@ class FindSpots(StepWithOptions):
             )
             apart = _in_samples(distances, source, searched)
         source.require_no_mixing(searched, self.axes is not None or not self.sigma.is_for_all)
-        notes: dict[str, str] = {}
+        warnings: dict[str, str] = {}
         channels = source.channel_axis
         if isinstance(self.threshold, tuple) and (
             channels is None
@@ -129,9 +129,11 @@ class FindSpots(StepWithOptions):
                 f"--threshold has {len(self.threshold)} values, for axes {source.axes} of shape "
                 f"{source.shape}; give one, or one a channel"
             )
-        labels = LabelImage.on(source, others[0], notes) if others else None
-        notes |= self._depth_warnings(source, dict(zip(searched, smallest.tolist(), strict=True)))
-        return BoundSpots(scales, self.threshold, 1 if self.dark else -1, apart, notes, labels)
+        labels = LabelImage.on(source, others[0], warnings) if others else None
+        warnings |= self._depth_warnings(
+            source, dict(zip(searched, smallest.tolist(), strict=True))
+        )
+        return BoundSpots(scales, self.threshold, 1 if self.dark else -1, apart, warnings, labels)
 
     def _depth_warnings(self, source: Description, sigmas: dict[int, float]) -> dict[str, str]:
         z = source.axes.find("Z") if "Z" in source.axes else source.names.find("z")

@@ -93,7 +93,8 @@ def write_edf_zeros(path: Path, count: int) -> None:
     """Its result is twice as large, in float32."""
     import edfio
 
-    edfio.Edf([edfio.EdfSignal(np.zeros(256), 256) for _ in range(32)]).write(path)
+    signal = edfio.EdfSignal(np.zeros(256), 256, physical_range=(-16384, 16383.5))
+    edfio.Edf([signal] * 32).write(path)
     records = zeros(count).size // (32 * 256)
     with path.open("r+b") as file:
         file.seek(236)

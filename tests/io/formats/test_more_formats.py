@@ -286,7 +286,7 @@ def test_a_full_disk_keeps_the_old_file_and_two_runs_give_the_same_bytes(ending)
         (b"\x08\0\5\0\x0a\0\0\0ISO_IR 100", "DICOM.*dcm2niix"),
         (b"\t\r\nics_version\t1.0\r\n", "ICS.*bioformats2raw"),
         (b"TDSm\x0e\0\0\0", "TDMS.*npTDMS"),
-        (b"\x5c\1\0\0".ljust(344, b"\1") + b"ni1\0", "NIfTI or Analyze pair.*nib-convert"),
+        (b"\x5c\1\0\0" + b"\3\0" * 170 + b"ni1\0", "NIfTI or Analyze pair.*nib-convert"),
         (b"\0\0\0\x0cjP  ", "old Nikon ND2.*bioformats2raw"),
     ],
 )

@@ -100,6 +100,12 @@ def test_mrc_is_written_as_mrcfile_reads_it(axes, dtype):
     assert_array_equal(image.data, data)
 
 
+@pytest.mark.parametrize("shape", [(42, 2, 112), (2, 2, 348)])
+def test_an_mrc_shape_that_spells_another_signature(shape):
+    mrcfile.write("a.mrc", np.ones(shape, "f4"))
+    assert voxwave.read("a.mrc").data.shape == shape
+
+
 def test_mrc_refuses_what_it_cannot_hold():
     voxwave.write("a.mrc", np.full((2, 2), 70000, "u4"))
     assert (mrcfile.read("a.mrc") == 70000).all()

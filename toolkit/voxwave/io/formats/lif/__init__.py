@@ -10,7 +10,8 @@ class _Lif(ReadOnlyFormat):
     extensions = (".lif",)
 
     def recognises(self, start: bytes) -> bool:
-        return start.startswith(b"\x70\0\0\0") and start[8:9] == b"\x2a"
+        """An MRC file may start with the same numbers, but no XML follows them."""
+        return start[:4] + start[8:9] + start[13:15] == b"\x70\0\0\0\x2a<\0"
 
     def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.lif.reader import open_lif

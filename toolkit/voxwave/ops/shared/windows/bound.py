@@ -144,7 +144,7 @@ class Select(BoundStep):
 
 @dataclass(eq=False)
 class Difference(BoundStep):
-    """It subtracts its second input from its first, in the type of the output."""
+    """The first input minus the second, in the type of the output."""
 
     output: Description
     operand_type: DType

@@ -42,7 +42,8 @@ _FOREIGN = {
     rb".{128}DICM.\0|\x08\0[\x05\x08\x16]\0": "a DICOM file; convert it, as with dcm2niix DIR",
     rb"..?.?ics_version": f"an ICS (Image Cytometry Standard) file; {_TO_OME_ZARR}",
     rb"TDS[mh].\0\0\0": "a LabVIEW TDMS file; convert it, as with npTDMS's TdmsFile.as_hdf",
-    rb"(\x5c\x01\0\0.{36}[\x01-\x07]\0|\0\0\x01\x5c.{36}\0[\x01-\x07]).{302}(ni1|\0\0\0)\0|.{4}ni2\0": (
+    rb"(\x5c\x01\0\0.{36}[\x01-\x07]\0|\0\0\x01\x5c.{36}\0[\x01-\x07]).{302}(ni1|\0\0\0)\0"
+    rb"|.{4}ni2\0": (
         "the header of a NIfTI or Analyze pair; join the two, as with nib-convert FILE out.nii"
     ),
     rb"\0\0\0\x0cjP  ": f"JPEG 2000, or an old Nikon ND2 file; {_TO_OME_ZARR}",

@@ -117,6 +117,10 @@ class Format(ABC):
     def recognises(self, start: bytes) -> bool:
         return False
 
+    def recognises_further_on(self, fd: int) -> bool:
+        """Whether a file that starts with no signature has this format's elsewhere."""
+        return False
+
     @abstractmethod
     def open(self, reading: Reading) -> "Source":
         """Return a source, which is to close ``reading.file``."""

@@ -79,7 +79,8 @@ class InputFile:
                 with file:
                     self._spool_from(file, known)
                 file = cleanup.enter_context(self._copy())
-            found = known or format_of_content(os.pread(file.fileno(), _SIGNATURE_BYTES, 0))
+            fd = file.fileno()
+            found = known or format_of_content(os.pread(fd, _SIGNATURE_BYTES, 0), fd)
             cleanup.pop_all()
         return file, found
 

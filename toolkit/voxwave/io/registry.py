@@ -4,6 +4,7 @@ import os
 import re
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from typing import TYPE_CHECKING, cast
 
 from voxwave.core.choices import check_choice
@@ -24,12 +25,13 @@ _MODULES = {
     **dict.fromkeys(("mtx", "npz"), "sparse"),
     "mat": "matlab",
     "hdf5": "hdf5",
+    "netcdf3": "netcdf3",
     "parquet": "parquet",
     "flac": "flac",
     **dict.fromkeys(("png", "jpeg"), "pictures"),
     "raw": "raw",
 }
-READ_ONLY = ("nd2", "czi", "lif", "edf")
+READ_ONLY = ("nd2", "czi", "lif", "edf", "netcdf3")
 #: Those that are written.
 FORMAT_NAMES = tuple(name for name in _MODULES if name not in READ_ONLY)
 #: For a result whose format nobody names, by what it is.
@@ -47,10 +49,14 @@ _FOREIGN = {
         "the header of a NIfTI or Analyze pair; join the two, as with nib-convert FILE out.nii"
     ),
     rb"\0\0\0\x0cjP  ": f"JPEG 2000, or an old Nikon ND2 file; {_TO_OME_ZARR}",
-    rb"CDF[\1\2\5]": "a NetCDF-3 file; convert it, as with nccopy -k nc4 FILE out.nc",
+    rb"CDF\x05": "a CDF-5 file (64-bit NetCDF); convert it, as with nccopy -k nc4 FILE out.nc",
+    rb"\x0e\x03\x13\x01": "an HDF4 file; convert it, as with h4toh5 FILE out.h5",
+    rb"\xcd[\xf2\xf3]..(\0\0\xff\xff|\xcc\xcc\0\x01)": (
+        "a NASA CDF file; convert it, as with cdflib's cdf_to_xarray"
+    ),
 }
 #: Theirs, where no format that is read has the same.
-FOREIGN_EXTENSIONS = (".dcm", ".dicom", ".ics", ".tdms", ".jp2", ".cdf", ".nc3")
+FOREIGN_EXTENSIONS = (".dcm", ".dicom", ".ics", ".tdms", ".jp2")
 
 
 def format_named(name: str) -> "Format":
@@ -69,15 +75,21 @@ def usual_format(kind: str) -> "Format":
     return format_named(_USUAL[kind])
 
 
-def format_of_content(start: bytes) -> "Format":
+def format_of_content(start: bytes, fd: int | None = None) -> "Format":
+    """Return the format of a file that starts so. With ``fd``, the rest of it counts too."""
     if not start:
         raise FormatError("the input is empty")
     for signature, advice in _FOREIGN.items():
         if re.match(signature, start, re.DOTALL):
             raise FormatError(f"this is {advice}")
-    for candidate in sorted(all_formats(), key=lambda one: not one.has_signature):
-        if candidate.recognises(start):
-            return candidate
+    signed = [one for one in all_formats() if one.has_signature]
+    candidates = chain(
+        (one for one in signed if one.recognises(start)),
+        (one for one in signed if fd is not None and one.recognises_further_on(fd)),
+        (one for one in all_formats() if not one.has_signature and one.recognises(start)),
+    )
+    if found := next(candidates, None):
+        return found
     raise FormatError(
         f"{UNKNOWN_CONTENT}; convert it first, or if it has no header, give --raw TYPE,SHAPE"
     )

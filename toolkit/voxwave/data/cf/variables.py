@@ -58,6 +58,12 @@ class StoredVariable(NamedTuple):
         return Variable(self.name, dimensions, values, handed_on(self.attributes))
 
 
+def placing_names(attributes: Mapping[str, Any]) -> list[str]:
+    """Return the names of the variables that say where an array's samples lie."""
+    lists = (str(attributes.get(key) or "") for key in PLACING_ATTRIBUTES)
+    return [name for one in lists for name in one.replace(":", " ").split()]
+
+
 def handed_on(attributes: Mapping[str, Any]) -> Attributes:
     """Return the attributes that a result can repeat, as text, numbers, and tuples of numbers."""
     kept = []

@@ -8,10 +8,11 @@ from contextlib import closing, suppress
 from voxwave.core.errors import FormatError, ParameterError
 from voxwave.io.input_file import InputFile
 from voxwave.io.publish.destination import is_stream
-from voxwave.io.publish.foreign_containers import several_unread_arrays
 from voxwave.io.registry import is_valid_store
 
 _MOST_NAMED = 8
+#: Containers that no format reads, but that share the extensions of our outputs.
+_UNREAD_CONTAINERS = {b"CDF\5": "CDF-5", b"\x0e\3\x13\1": "HDF4"}
 
 
 def check_replaceable(name: str, force: bool = False, is_input: bool = False) -> None:
@@ -60,7 +61,11 @@ def _several_arrays(name: str) -> Sequence[str]:
         found = file.format()
     if found and found.has_signature:
         return found.several_arrays(name)
-    return several_unread_arrays(name)
+    with open(name, "rb") as unread:
+        container = _UNREAD_CONTAINERS.get(unread.read(4))
+    if container:
+        raise FormatError(f"it is {container}")
+    return ()
 
 
 def _listed(names: Sequence[str]) -> str:

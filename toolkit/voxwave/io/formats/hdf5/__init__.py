@@ -1,8 +1,17 @@
 """HDF5, and NetCDF-4, which is a way of using it."""
 
+import os
+
 from voxwave.core.description import Description
 from voxwave.io.contract import ChunkedFormat, Reading, Source, Writing
 from voxwave.io.sink import Sink
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def _signature_places(size: int) -> list[int]:
+    """Return where it may lie: first, or after a user's block of a power of two from 512 on."""
+    return [0, *(2**power for power in range(9, size.bit_length()))]
 
 
 class _Hdf5(ChunkedFormat):
@@ -16,7 +25,11 @@ class _Hdf5(ChunkedFormat):
     holds_series = True
 
     def recognises(self, start: bytes) -> bool:
-        return any(start.startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048, 4096))
+        return any(start.startswith(_SIGNATURE, at) for at in _signature_places(len(start)))
+
+    def recognises_further_on(self, fd: int) -> bool:
+        places = _signature_places(os.fstat(fd).st_size)
+        return any(os.pread(fd, len(_SIGNATURE), at) == _SIGNATURE for at in places)
 
     def open(self, reading: Reading) -> Source:
         from voxwave.io.formats.hdf5.choosing import open_hdf5

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,14 @@ from voxwave.data.cf.letters import letter_of
 from voxwave.data.cf.reading import with_companions, with_meaning
 from voxwave.data.cf.variables import StoredVariable
 from voxwave.data.cf.writing import usual_dimensions
-from voxwave.io.formats.hdf5.tree import attribute, find, library, read_box, require_own_storage
+from voxwave.io.formats.hdf5.tree import (
+    attribute,
+    decoded_name,
+    find,
+    library,
+    read_box,
+    require_own_storage,
+)
 from voxwave.io.formats.shared.record import (
     KEY,
     MALFORMED,
@@ -65,15 +73,18 @@ def described(bare: Description, dataset: Any) -> Description:
             if axis >= 0 and step and not found.spacing[axis]:
                 found = found.with_coordinate(axis, Grid.of(step))
     with suppress(*MALFORMED):
-        found = _with_current_record(found, record_in(dataset), scales)
+        present = ["" if scale is None else _own_name(scale) for scale in scales]
+        found = with_current_record(found, record_in(dataset), present)
     return with_companions(found, attributes, lookup)
 
 
-def _with_current_record(found: Description, own: dict[str, Any], scales: list[Any]) -> Description:
+def with_current_record(
+    found: Description, own: dict[str, Any], present: Sequence[str]
+) -> Description:
+    """Add what our record says of the axes that the file still has, by the names ``present``."""
     names = own.get("dimensions") or usual_dimensions(as_written(found, own))
     places: list[int | None]
-    if any(scale is not None for scale in scales):
-        present = ("" if scale is None else _own_name(scale) for scale in scales)
+    if any(present):
         places = [names.index(name) if name in names else None for name in present]
     elif own["shape"] == list(found.shape):
         places = list(range(len(names)))
@@ -85,7 +96,7 @@ def _with_current_record(found: Description, own: dict[str, Any], scales: list[A
 
 
 def _own_name(dataset: Any) -> str:
-    return posixpath.basename(dataset.name or "")
+    return posixpath.basename(decoded_name(dataset.name or ""))
 
 
 def _attributes(dataset: Any) -> dict[str, Any]:
@@ -94,7 +105,7 @@ def _attributes(dataset: Any) -> dict[str, Any]:
 
 
 def _scale(dataset: Any, axis: int) -> Any:
-    if dataset.is_scale or "DIMENSION_LIST" not in dataset.attrs:
+    if dataset.is_scale or "DIMENSION_LIST" not in dataset.attrs or axis >= dataset.ndim:
         return None
     # The library's own reader of this list trusts it, and crashes on one that is damaged.
     with suppress(OSError, *MALFORMED):
@@ -123,7 +134,9 @@ def _variable(dataset: Any, scales: list[Any], name: str) -> StoredVariable | No
     """Return one of the dataset's scales, or else another dataset of its group."""
     node = next((one for one in scales if one is not None and _own_name(one) == name), None)
     if node is None:
-        node = find(dataset.file, posixpath.join(posixpath.dirname(dataset.name), name))
+        node = find(
+            dataset.file, posixpath.join(posixpath.dirname(decoded_name(dataset.name)), name)
+        )
     if not isinstance(node, library().Dataset) or node.shape is None or is_only_a_dimension(node):
         return None
     require_own_storage(node)

@@ -1,5 +1,6 @@
 """NetCDF's default fill values, which mark missing samples where no ``_FillValue`` is declared."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from voxwave.core.regions import index_of, pieces, whole
 from voxwave.io.buffers import SCRATCH_BYTES
 from voxwave.io.contract import Source
 from voxwave.io.formats.hdf5.tree import read_box
+from voxwave.io.formats.shared.conventions import is_unsigned
 
 # NetCDF asks readers to assume none for bytes, whose range is too small to spare a value.
 _DEFAULTS = {
@@ -30,7 +32,18 @@ def default_fill(dtype: DType) -> float | None:
     return _DEFAULTS.get(dtype.name)
 
 
-def may_hold(source: Source, fill: float) -> bool:
+def undeclared_fill(
+    source: Source, attributes: Mapping[str, Any], is_stacked: bool
+) -> float | None:
+    """Return the default fill, if it may mark missing samples of a variable that NetCDF wrote."""
+    fill = default_fill(source.description.dtype)
+    # Among unsigned values, the fill of their signed type would lie in the middle.
+    if fill is None or "_FillValue" in attributes or is_unsigned(attributes):
+        return None
+    return fill if is_stacked or _may_hold(source, fill) else None
+
+
+def _may_hold(source: Source, fill: float) -> bool:
     """Return False if a search finds no such sample, so that integers can stay integers."""
     own = source.description
     # Floats would not hold every integer of 64 bits, so those are always searched.

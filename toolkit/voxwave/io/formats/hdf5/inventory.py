@@ -5,7 +5,7 @@ from typing import Any
 
 from voxwave.data.cf.variables import PLACING_ATTRIBUTES
 from voxwave.io.formats.hdf5.dimensions import ONLY_A_DIMENSION
-from voxwave.io.formats.hdf5.tree import attribute, library
+from voxwave.io.formats.hdf5.tree import attribute, decoded_name, library
 
 
 def list_arrays(path: str) -> list[str]:
@@ -13,7 +13,8 @@ def list_arrays(path: str) -> list[str]:
     arrays: list[str] = []
     parts: set[str] = set()
 
-    def visit(name: str, node: Any) -> None:
+    def visit(stored_name: str | bytes, node: Any) -> None:
+        name = decoded_name(stored_name)
         if "MATLAB_sparse" in node.attrs:
             arrays.append(name)
             parts.update(f"{name}/{part}" for part in ("data", "ir", "jc"))

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.description import Description
-from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion, require_sane_shape
-from voxwave.core.regions import Box, cells, index_of, intersect, whole
+from voxwave.core.regions import Box, as_slice, cells, index_of, intersect, shape_of, whole
 from voxwave.io.contract import Format, Reading, Source
 from voxwave.io.formats.hdf5 import tree
+from voxwave.io.formats.hdf5.plugins import filters_of
 from voxwave.io.plain_array import RawArray, require_bytes
 from voxwave.system.parallel import in_parallel
 
@@ -29,7 +29,7 @@ def is_array(node: Any) -> bool:
     if not isinstance(node, tree.library().Dataset) or node.shape is None:
         return False
     try:
-        return bool(node.dtype.kind in "biufcS" or node.dtype.names)
+        return bool(node.dtype.base.kind in "biufcS" or node.dtype.names)
     except (TypeError, ValueError):  # a type that NumPy lacks
         return False
 
@@ -44,52 +44,43 @@ class DatasetSource(Source):
         tree.require_own_storage(dataset)
         self._file = reading.file
         self._cache = reading.cache
-        self._token = object()
+        # The cache knows a dataset again when it is opened a second time.
+        self._token = (reading.file, dataset.name)
         self._dataset = dataset
         self._hdf5 = dataset.file
         self.format = file_format
-        shape = dataset.shape
         stored = dataset.dtype
+        # Each element may be an array, whose axes h5py puts last.
+        shape = dataset.shape + stored.shape
         size = os.fstat(self._file.fileno()).st_size
         require_sane_shape(shape)
         # MATLAB and NetCDF name the parts of a complex number in their own ways.
         is_pair = stored.names in (("real", "imag"), ("re", "im")) and stored[0].kind in "iuf"
-        dtype = np.result_type(stored[0], np.complex64) if is_pair else stored
+        dtype = np.result_type(stored[0], np.complex64) if is_pair else stored.base
         self.description = Description.bare(shape, dtype if dtype.names else np.dtype(dtype.str))
         require_sane_expansion(self.description.nbytes, size)
         self._stored = stored
         self._is_pair = is_pair
-        self.chunks = dataset.chunks
         self.grain = (1,) * len(shape)
         self._raw = None
-        settings = dataset.id.get_create_plist()
-        self._filters = [settings.get_filter(n)[0] for n in range(settings.get_nfilters())]
-        for number, code in enumerate(self._filters):
-            if not tree.library().h5z.filter_avail(code):
-                name = settings.get_filter(number)[3].decode(errors="replace") or code
-                raise FormatError(
-                    f"it is compressed with the plugin {name}, which is not installed; "
-                    "set HDF5_PLUGIN_PATH, or repack it with h5repack -f GZIP=1"
-                )
-        # Such as integers of 12 bits, which the library converts.
-        is_plain = stored.kind in "iufc" and dataset.id.get_type() == tree.library().h5t.py_create(
-            stored
-        )
+        self._filters = list(filters_of(dataset))
+        # Others, such as integers of 12 bits, are converted by the library.
+        h5t = tree.library().h5t
+        is_plain = stored.kind in "iufc" and dataset.id.get_type() == h5t.py_create(stored)
         self._reads_chunks = False
-        if self.chunks:
+        if dataset.chunks:
+            self.chunks = dataset.chunks + stored.shape
             self.grain = tuple(max(min(pair), 1) for pair in zip(self.chunks, shape, strict=True))
-            self.grain_bytes = math.prod(self.chunks) * stored.itemsize
+            self.grain_bytes = math.prod(dataset.chunks) * stored.itemsize
             is_known = self._filters in ([], [_DEFLATE], [_SHUFFLE, _DEFLATE])
             self._reads_chunks = (
                 is_plain and is_known and self.grain_bytes >= _LEAST_OWN_CHUNK_BYTES
             )
-        elif (
-            is_plain
-            and dataset.id.get_storage_size()
-            and (offset := dataset.id.get_offset()) is not None
-        ):
-            require_bytes(offset + self.description.nbytes, size)
-            self._raw = RawArray(self._file.fileno(), offset, shape, stored)
+        elif is_plain and dataset.id.get_storage_size():
+            offset = dataset.id.get_offset()
+            if offset is not None:
+                require_bytes(offset + self.description.nbytes, size)
+                self._raw = RawArray(self._file.fileno(), offset, shape, stored)
 
     def read(self, box: Box, out: HostArray) -> None:
         def copy(cell: Box) -> None:
@@ -111,17 +102,28 @@ class DatasetSource(Source):
             out[...] = self._by_library(box)
 
     def _by_library(self, box: Box) -> Any:
+        rank = len(box) - self._stored.ndim
         with tree.damage_as_errors():
-            return tree.read_box(self._dataset, box)
+            return tree.read_box(self._dataset, box[:rank])[..., *map(as_slice, box[rank:])]
 
     def _chunk(self, cell: Box) -> HostArray:
+        inside = intersect(cell, whole(self.description.shape))
+        is_at_edge = shape_of(inside) != self.chunks
+        data = self._stored_chunk(cell)
+        # A writer may leave the chunks at the edges unfiltered, and nothing marks those.
+        may_be_unfiltered = self._filters and is_at_edge and len(data) == self.grain_bytes
+        if not data or may_be_unfiltered:
+            return np.asarray(self._by_library(inside))
         with tree.damage_as_errors():
-            place = tuple(span.start for span in cell)
-            if self._dataset.id.get_chunk_info_by_coord(place).byte_offset is not None:
-                skipped, data = self._dataset.id.read_direct_chunk(place)
-                if not skipped:
-                    return self._decoded(data)
-        return np.asarray(self._by_library(intersect(cell, whole(self.description.shape))))
+            return self._decoded(data)
+
+    def _stored_chunk(self, cell: Box) -> bytes:
+        """Return a chunk's bytes, or none if it is unwritten, unreadable or skipped a filter."""
+        try:
+            skipped, data = self._dataset.id.read_direct_chunk(tuple(span.start for span in cell))
+        except (OSError, RuntimeError, ValueError):
+            return b""
+        return b"" if skipped else data
 
     def _decoded(self, data: bytes) -> HostArray:
         if _DEFLATE in self._filters:

@@ -16,6 +16,7 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, Shape, index_of, pieces, shape_of, size_of
 from voxwave.io.contract import Reading
 from voxwave.io.damage import damage_reported
+from voxwave.io.formats.hdf5.plugins import load_plugins
 
 _MOST_LINKS = 16
 _MOST_OBJECTS = 2**17
@@ -70,6 +71,16 @@ def _being_written_error(more: str = "") -> FileError:
 
 
 def read_box(dataset: Any, box: Box) -> HostArray:
+    """Read through the library, with the plugins that the dataset turns out to need."""
+    try:
+        return _read_in_groups(dataset, box)
+    except OSError:
+        if not load_plugins(dataset):
+            raise
+    return _read_in_groups(dataset, box)
+
+
+def _read_in_groups(dataset: Any, box: Box) -> HostArray:
     """Read a few chunks at a time, since the library needs kilobytes for each that it touches."""
     parts = list(chunk_groups(box, dataset.chunks)) if dataset.chunks and size_of(box) else [box]
     if len(parts) == 1:
@@ -84,6 +95,34 @@ def chunk_groups(box: Box, chunks: Shape) -> Iterator[Box]:
     return pieces(box, chunks, _CHUNKS_AT_ONCE * math.prod(chunks))
 
 
+def names_in(group: Any) -> list[str]:
+    return [decoded_name(name) for name in group]
+
+
+def decoded_name(name: str | bytes) -> str:
+    """Return a name as text. h5py leaves one that is not UTF-8 as bytes, and those are kept."""
+    return name if isinstance(name, str) else name.decode(errors="surrogateescape")
+
+
+def _stored_name(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def _link(group: Any, name: str) -> Any:
+    """Return what ``group.get`` would, which cannot take a name that is not UTF-8."""
+    h5py = library()
+    links = group.id.links
+    stored = _stored_name(name)
+    if not links.exists(stored):
+        return None
+    kind = links.get_info(stored).type
+    if kind == h5py.h5l.TYPE_SOFT:
+        return h5py.SoftLink(decoded_name(links.get_val(stored)))
+    if kind == h5py.h5l.TYPE_EXTERNAL:
+        return h5py.ExternalLink(*map(decoded_name, links.get_val(stored)))
+    return h5py.HardLink() if kind == h5py.h5l.TYPE_HARD else None
+
+
 def walk(file: Any) -> Iterator[tuple[str, Any]]:
     """Yield each dataset and group once, and each link to another file, by their paths."""
     h5py = library()
@@ -91,12 +130,12 @@ def walk(file: Any) -> Iterator[tuple[str, Any]]:
     seen = {file.id}
     while groups:
         prefix, group = groups.pop(0)
-        for name in sorted(name for name in group if not name.startswith("#")):
-            link = group.get(name, getlink=True)
+        for name in sorted(name for name in names_in(group) if not name.startswith("#")):
+            link = _link(group, name)
             if isinstance(link, h5py.ExternalLink):
                 yield prefix + name, link
             elif isinstance(link, h5py.HardLink):
-                node = group[name]
+                node = group[_stored_name(name)]
                 if node.id in seen:
                     continue
                 if len(seen) > _MOST_OBJECTS:
@@ -116,7 +155,7 @@ def find(file: Any, path: str, links_left: int = _MOST_LINKS) -> Any:
     node = file
     parts = [part for part in path.split("/") if part not in ("", ".")]
     for depth, part in enumerate(parts):
-        link = node.get(part, getlink=True) if isinstance(node, h5py.Group) else None
+        link = _link(node, part) if isinstance(node, h5py.Group) else None
         if isinstance(link, h5py.ExternalLink):
             raise _external_link_error(path, link.filename)
         if isinstance(link, h5py.SoftLink) and links_left:
@@ -124,8 +163,15 @@ def find(file: Any, path: str, links_left: int = _MOST_LINKS) -> Any:
             return find(file, target, links_left - 1)
         if not isinstance(link, h5py.HardLink):
             return None
-        node = node[part]
+        node = node[_stored_name(part)]
     return node
+
+
+def find_within(group: Any, name: str) -> Any:
+    """Return a member of a group, or None if it is absent or lies in another file."""
+    with suppress(FormatError):
+        return find(group.file, posixpath.join(decoded_name(group.name), name))
+    return None
 
 
 def _external_link_error(path: str, other: str) -> FormatError:

@@ -6,7 +6,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.regions import (
     format_shape,
 )
-from voxwave.data.cf.variables import PLACING_ATTRIBUTES
+from voxwave.data.cf.variables import placing_names
 from voxwave.io.cache import SegmentCache
 from voxwave.io.contract import SeveralArrays, Source
 from voxwave.io.formats.shared.conventions import with_conventions
@@ -57,8 +57,7 @@ def _variables(contents: dict[str, Node]) -> list[str]:
     placing = {
         os.path.join(os.path.dirname(key), name)
         for key, node in contents.items()
-        for attribute in PLACING_ATTRIBUTES
-        for name in str(node.attributes.get(attribute, "")).replace(":", " ").split()
+        for name in placing_names(node.attributes)
     }
     # xarray keeps the positions on each axis as an array of that axis's name.
     return [

@@ -111,6 +111,49 @@ def write_picture(path: Path, planes: np.ndarray) -> None:
 
 
 PICTURE_SCRIPT = "import imagecodecs; data = imagecodecs.imread(path)"
+
+
+def write_netcdf3(path: Path, planes: np.ndarray) -> None:
+    """Write a record for each plane, in float32, beside its time."""
+    from scipy.io import netcdf_file
+
+    with netcdf_file(path, "w", version=2) as file:
+        for name, length in ("time", None), ("y", SIDE), ("x", SIDE):
+            file.createDimension(name, length)
+        file.createVariable("time", "f8", ["time"])[:] = np.arange(len(planes))
+        file.createVariable("v", "f4", ["time", "y", "x"])[:] = planes
+
+
+def write_netcdf3_zeros(path: Path, count: int) -> None:
+    """Its result is twice as large, in float32."""
+    write_netcdf3(path, zeros(1))
+    with path.open("r+b") as file:
+        file.seek(4)
+        file.write(count.to_bytes(4))
+        file.truncate(path.stat().st_size + (count - 1) * (8 + 4 * SIDE * SIDE))
+
+
+def write_imaris(path: Path, planes: np.ndarray, sparse: bool = False) -> None:
+    """Write two channels, in the chunks and with the compression that Imaris uses."""
+    import hdf5_files
+
+    channels = planes.reshape(1, 2, len(planes) // 2, SIDE, SIDE)
+    settings = {"compression": "gzip", "compression_opts": 2}
+    hdf5_files.write_imaris(path, channels, (16, 128, 256), sparse=sparse, **settings)
+    if sparse:  # A file far smaller than its data would be refused as damaged.
+        os.truncate(path, planes.nbytes // 1000)
+
+
+NETCDF3_SCRIPT = """
+from scipy.io import netcdf_file
+data = netcdf_file(path, mmap=False).variables["v"][:].astype("float32")
+"""
+IMARIS_SCRIPT = """
+import h5py
+channels = h5py.File(path)["DataSet/ResolutionLevel 0/TimePoint 0"].values()
+sizes = [int(next(iter(channels)).attrs[f"ImageSize{axis}"].tobytes()) for axis in "ZYX"]
+data = numpy.stack([one["Data"][tuple(map(slice, sizes))] for one in channels])
+"""
 NIFTI_SCRIPT = "import nibabel; data = numpy.asanyarray(nibabel.load(path).dataobj).T"
 CZI_SCRIPT = """
 from pylibCZIrw import czi
@@ -158,13 +201,24 @@ ROWS = [
     Row("NIfTI", ".nii", "nibabel", write_nifti, NIFTI_SCRIPT, write_nifti_zeros),
     Row("NIfTI, gzipped", ".nii.gz", "nibabel", write_nifti, NIFTI_SCRIPT, planes=64),
     Row("EDF", ".edf", "edfio", write_edf, EDF_SCRIPT, write_edf_zeros, planes=32),
+    Row("NetCDF-3", ".nc", "scipy", write_netcdf3, NETCDF3_SCRIPT, write_netcdf3_zeros, planes=128),
+    Row(
+        "Imaris",
+        ".ims",
+        "h5py",
+        write_imaris,
+        IMARIS_SCRIPT,
+        lambda path, count: write_imaris(path, zeros(count), sparse=True),
+        planes=120,
+    ),
     Row("PNG", ".png", "imagecodecs", write_picture, PICTURE_SCRIPT, planes=32),
     Row("JPEG", ".jpg", "imagecodecs", write_picture, PICTURE_SCRIPT, planes=32),
 ]
 
 
 def scaled(count: int) -> int:
-    return max(2, round(count * SCALE))
+    """Return an even number, which two channels can share."""
+    return 2 * max(2, round(count * SCALE / 2))
 
 
 def convert(source: Path, target: Path) -> list[object]:

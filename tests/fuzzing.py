@@ -19,6 +19,7 @@ import scipy.io
 import scipy.sparse
 import tifffile
 
+import hdf5_files
 import voxwave
 from engine_runs import run_batch
 from specimens import micromanager_stack
@@ -55,6 +56,12 @@ def samples(folder):
     for ending in "h5", "mat", "parquet", "flac":
         sound = voxwave.Array(noise((50, 2), "i2"), "TC", "8kHz")
         voxwave.write(folder / f"sound.{ending}", sound)
+    hdf5_files.small_files(folder)
+    with scipy.io.netcdf_file(folder / "classic.nc", "w") as classic:
+        classic.createDimension("time", None)
+        classic.createDimension("x", 24)
+        classic.createVariable("time", "f8", ["time"])[:] = np.arange(20)
+        classic.createVariable("v", "i2", ["time", "x"])[:] = image[0].view("i2")
     voxwave.write(folder / "matrix.mat", matrix, compress="zlib")
     scipy.io.savemat(folder / "struct.mat", {"s": {"A": matrix, "name": "x"}})
     (folder / "parts.txt").write_text("#YY MM DD hh tz v\n24 1 2 3 EST 4\n24 1 2 4 EDT MM\n")

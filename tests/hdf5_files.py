@@ -57,6 +57,8 @@ def write_nwb(path, data, kind="ElectricalSeries", beside=None, **attributes):
         series["data"].attrs.update(attributes)
         series["electrodes"] = np.arange(2)
         series.update(beside or {})
+        file["general/plane/grid_spacing"] = [1e-6, 2e-6]
+        series["imaging_plane"] = h5py.SoftLink("/general/plane")
         if "timestamps" not in series:
             series["starting_time"] = 5.0
             series["starting_time"].attrs["rate"] = np.float32(1000)

@@ -42,7 +42,7 @@ def positions(array, name):
     [
         ("padded.ims", "ZYX", (5, 10, 12), (100, 100), {"z": "2um", "y": "0.5um", "x": "0.5um"}),
         ("bdv.h5", "ZYX", (4, 8, 8), (100, 40000), {}),
-        ("series.nwb", "TC", (50, 2), (0.001, 0.001), {"t": "0.001s"}),
+        ("series.nwb", "TC", (50, 2), (0, 0.001), {"t": "0.001s"}),
         ("scan.nxs", "YX", (12, 16), None, {"y": "1um", "x": "1um"}),
     ],
 )
@@ -50,8 +50,7 @@ def test_the_cases(name, axes, shape, ends, spacing):
     array = voxwave.read(case(name))
     assert (array.axes, array.shape, spacing_of(array)) == (axes, shape, spacing)
     if ends:
-        assert array.data.max() == pytest.approx(ends[1])
-        assert name == "series.nwb" or array.data.min() == ends[0]
+        assert (array.data.min(), array.data.max()) == pytest.approx(ends)
 
 
 @pytest.mark.parametrize(
@@ -158,6 +157,13 @@ def test_nwb_is_scaled_channel_by_channel():
     assert voxwave.read("a.nwb", select="acquisition/probe/electrodes").data.tolist() == [0, 1]
 
 
+def test_an_nwb_series_beside_other_data_is_asked_about():
+    write_nwb("a.nwb", np.arange(4))
+    with h5py.File("a.nwb", "a") as file:
+        file["processing/ophys/mean"] = noise((3, 4))
+    assert "--select: acquisition/probe/data" in refused("convert a.nwb -o a.npy")
+
+
 def test_an_nwb_scale_that_cannot_be_applied_is_named():
     write_nwb("a.nwb", np.arange(4), conversion=np.nan)
     assert "conversion" in refused("convert a.nwb -o a.npy")
@@ -165,7 +171,7 @@ def test_an_nwb_scale_that_cannot_be_applied_is_named():
 
 
 def test_nwb_frames_have_their_timestamps_and_spacing():
-    beside = {"timestamps": [0.5, 1, 4], "imaging_plane/grid_spacing": [1e-6, 2e-6]}
+    beside = {"timestamps": [0.5, 1, 4]}
     write_nwb("a.nwb", noise((3, 4, 5)), "TwoPhotonSeries", beside)
     array = voxwave.read("a.nwb")
     assert (array.axes, positions(array, "time")) == ("TXY", [0.5, 1, 4])
@@ -224,6 +230,7 @@ def test_a_file_that_is_cut_short_is_called_so():
 @pytest.mark.parametrize("plugin", ["Blosc", "LZ4", "Zstd", "Bitshuffle"])
 def test_a_plugin_is_loaded_where_a_filter_needs_it(plugin):
     plugins = pytest.importorskip("hdf5plugin")
+    plugins.register(force=True)  # netCDF4 offers plugins that are built for its own library.
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("a", data=np.arange(4096) // 64, **getattr(plugins, plugin)())
     voxwave.write("plain.h5", np.arange(4))
@@ -261,11 +268,15 @@ def test_edge_chunks_may_be_unfiltered():
     data = noise((200, 300))
     settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     settings.set_chunk((128, 128))
+    settings.set_shuffle()
+    settings.set_deflate(1)
     # h5py has no word for this option of its library.
     assert ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(settings.id), 2) == 0
     with h5py.File("a.h5", "w", libver="latest") as file:
-        filters = {"compression": "gzip", "shuffle": True}
-        stored = file.create_dataset("a", data=data, chunks=(128, 128), dcpl=settings, **filters)
+        space = h5py.h5s.create_simple(data.shape)
+        h5py.h5d.create(file.id, b"a", h5py.h5t.NATIVE_FLOAT, space, settings)
+        stored = file["a"]
+        stored[...] = data
         assert len(stored.id.read_direct_chunk((128, 256))[1]) == 4 * 128 * 128
     np.testing.assert_array_equal(voxwave.read("a.h5").data, data)
 
@@ -288,7 +299,7 @@ def test_elements_that_are_arrays_add_their_axes(chunks):
     data = noise((5, 3, 4))
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("a", (5,), np.dtype(("f4", (3, 4))), chunks=chunks)[...] = data
-    ok("convert a.h5 --slice 1:4,1:,2: -o a.npy")
+    ok("convert a.h5 --slice z=1:4,y=1:,x=2: -o a.npy")
     np.testing.assert_array_equal(np.load("a.npy"), data[1:4, 1:, 2:])
 
 

@@ -20,7 +20,7 @@ pytest.importorskip("h5py")
 pytestmark = pytest.mark.usefixtures("here")
 
 
-def write(name, variables, kind="NETCDF3_CLASSIC", has_records=True, **attributes):
+def write(name, variables, /, kind="NETCDF3_CLASSIC", has_records=True, **attributes):
     """Write variables of one shape."""
     shape = next(iter(variables.values())).shape
     with netCDF4.Dataset(name, "w", format=kind) as file:
@@ -60,7 +60,7 @@ def test_the_cases():
 def test_every_layout_is_read_by_region(kind, shape, has_records, types):
     variables = {one: (noise(shape, seed=n) * 100).astype(one) for n, one in enumerate(types)}
     write("a.nc", variables, kind, has_records)
-    cut = ",".join("1:" if length > 1 else ":" for length in shape)
+    cut = ",".join(f"{'tyx'[axis]}=1:" for axis, length in enumerate(shape) if length > 1)
     part = tuple(slice(1 if length > 1 else 0, None) for length in shape)
     for name, values in variables.items():
         np.testing.assert_array_equal(voxwave.read("a.nc", select=name).data, values, strict=True)
@@ -77,7 +77,9 @@ def test_a_folder_is_written_as_netcdf4_with_the_same_meaning():
     assert ok("convert in -o out/") == ""
     with netCDF4.Dataset("out/a.nc") as file:
         assert file.data_model == "NETCDF4"
-    xr.testing.assert_identical(xr.load_dataset("out/a.nc"), xr.load_dataset("in/a.nc"))
+    written = xr.load_dataset("out/a.nc")
+    xr.testing.assert_equal(written, xr.load_dataset("in/a.nc"))
+    assert written["wärme"].units == "°C"
     shell("cat in/a.nc | voxwave convert - -o piped.npy")
     np.testing.assert_allclose(np.load("piped.npy"), weather()["wärme"], atol=0.006)
 

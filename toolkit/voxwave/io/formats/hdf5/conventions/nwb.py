@@ -17,6 +17,7 @@ from voxwave.io.formats.hdf5.conventions.numbers import listed_numbers, with_sca
 from voxwave.io.formats.hdf5.reader import is_array
 
 _IMAGES = ("ImageSeries", "ImageMaskSeries", "OnePhotonSeries", "TwoPhotonSeries", "OpticalSeries")
+_DATA_GROUPS = ("acquisition/", "analysis/", "processing/", "stimulus/", "units/")
 # After time and channels, there may be bands or the samples of a spike.
 _SERIES_AXES = "TCABDEFG"
 
@@ -24,7 +25,15 @@ _SERIES_AXES = "TCABDEFG"
 def recordings(file: OpenFile) -> dict[str, Recording]:
     if "nwb_version" not in file.root.attrs and "nwb_version" not in file.root:
         return {}
-    paths = (f"{path}/data" for path, node in file.nodes.items() if _is_series(node))
+    series = dict.fromkeys(path for path, node in file.nodes.items() if _is_series(node))
+    paths = [f"{path}/data" for path in series]
+    # Images, spike times and tables are data too, so a series beside them is not taken unasked.
+    paths += [
+        path
+        for path, node in file.nodes.items()
+        if path.startswith(_DATA_GROUPS) and posixpath.dirname(path) not in series
+        if is_array(node) and node.dtype.kind != "S" and node.size > 1
+    ]
     return {path: Recording([[path]]) for path in paths}
 
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import interpolate
 
+import engine_runs
 import voxwave
 from support import GPU, noise
 from voxwave import DTypeError, ParameterError, ShapeError, VoxwaveWarning
@@ -335,3 +336,15 @@ def test_a_spline_along_the_last_axis_is_scipys_and_keeps_a_gap_local(device, sh
     with warnings.catch_warnings(action="ignore", category=voxwave.VoxwaveWarning):
         result = device.get(voxwave.interp(x, device.put(y), queries, **options))
         np.testing.assert_allclose(result, voxwave.interp(x, y, queries, **options), atol=1e-11)
+
+
+@pytest.mark.parametrize("block", [(2, 3), (1, 1), (2, 2)])
+@pytest.mark.parametrize("at", [[1.5, 10.5, 11.5], [11.5, 10.5, 1.5]])
+def test_only_the_nan_that_reach_a_result_are_counted_and_each_once(device, at, block):
+    y = np.ones((2, 20))
+    y[0, [1, 5, 11]] = np.nan
+    y[1, [12, 19]] = np.inf
+    _, result = engine_runs.run(y, [engine_runs.interp_with(at=np.array(at))], device, block)
+    assert [message.partition(" held")[0] for message in result.warnings] == [
+        "3 of the samples that were used"
+    ]

@@ -32,7 +32,10 @@ def calc(
 
     The other arguments are those of ``smooth``.
     """
-    named = {**(with_ or {}), **arrays}
-    given = [argument(number, one) for number, one in enumerate(named.values(), 1)]
-    pairs = tuple((name, one) for name, (one, _) in zip(named, given, strict=True))
-    return call(Calc, x, locals() | {"arrays": pairs}, [block for _, block in given])
+    named = []
+    blocks: list[Any] = []
+    for name, given in {**(with_ or {}), **arrays}.items():
+        stand_in, block = argument(len(blocks) + 1, given)
+        named.append((name, stand_in))
+        blocks.append(block)
+    return call(Calc, x, locals() | {"arrays": tuple(named)}, blocks)

@@ -11,6 +11,9 @@ from voxwave.ops.compare.step import Compare
 from voxwave.ops.shared.arrays import as_exact_block
 from voxwave.ops.shared.calling import call
 
+# The usual types come first, since asking the abstract class is slow.
+_NUMBERS = (float, int, np.bool_, Number)
+
 
 def compare(
     a: Any,
@@ -40,7 +43,7 @@ def compare(
     if not isinstance(a, Array):
         a = _as_array(a, chars)
     operands = []
-    if not isinstance(b, Number | np.bool_) or isinstance(b, np.timedelta64):
+    if not isinstance(b, _NUMBERS) or isinstance(b, np.timedelta64):
         operands = [_as_array(b.data if isinstance(b, Array) else b, chars)]
         described = b._describe(operands[0]) if isinstance(b, Array) else None
         b = HeldArray(operands[0], described)

@@ -340,7 +340,7 @@ def test_a_spline_along_the_last_axis_is_scipys_and_keeps_a_gap_local(device, sh
 
 @pytest.mark.parametrize("block", [(2, 3), (1, 1), (2, 2)])
 @pytest.mark.parametrize("at", [[1.5, 10.5, 11.5], [11.5, 10.5, 1.5]])
-def test_only_the_nan_that_reach_a_result_are_counted_and_each_once(device, at, block):
+def test_only_the_nan_that_reach_a_result_are_counted_and_each_once(device, here, at, block):
     y = np.ones((2, 20))
     y[0, [1, 5, 11]] = np.nan
     y[1, [12, 19]] = np.inf

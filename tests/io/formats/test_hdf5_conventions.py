@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -262,6 +263,20 @@ def test_unlimited_axes_and_unwritten_chunks(unlimited, compression):
         for part in np.s_[128:], np.s_[:128, :128], np.s_[:128, 256:]:
             stored[part] = data[part]
     np.testing.assert_array_equal(voxwave.read("a.h5").data, data)
+
+
+def test_a_dataset_may_have_no_chunk_at_all():
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("a", (256, 256), "f4", chunks=(128, 128), fillvalue=7)
+    np.testing.assert_array_equal(voxwave.read("a.h5").data, np.full((256, 256), 7))
+
+
+@pytest.mark.parametrize("size", [2**16 - 4, 2**16 + 4, 2**24])
+def test_a_chunk_that_unpacks_to_another_size_is_damage(size):
+    with h5py.File("a.h5", "w") as file:
+        stored = file.create_dataset("a", (128, 128), "f4", chunks=(128, 128), compression="gzip")
+        stored.id.write_direct_chunk((0, 0), zlib.compress(bytes(size)))
+    assert "damaged" in refused("convert a.h5 -o a.npy")
 
 
 def test_edge_chunks_may_be_unfiltered():

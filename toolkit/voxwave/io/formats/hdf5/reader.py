@@ -2,8 +2,7 @@
 
 import math
 import os
-import zlib
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -104,7 +103,8 @@ class DatasetSource(Source):
     def _by_library(self, box: Box) -> Any:
         rank = len(box) - self._stored.ndim
         with tree.damage_as_errors():
-            return tree.read_box(self._dataset, box[:rank])[..., *map(as_slice, box[rank:])]
+            elements: Any = tree.read_box(self._dataset, box[:rank])
+        return elements[..., *map(as_slice, box[rank:])]
 
     def _chunk(self, cell: Box) -> HostArray:
         inside = intersect(cell, whole(self.description.shape))
@@ -117,21 +117,29 @@ class DatasetSource(Source):
         with tree.damage_as_errors():
             return self._decoded(data)
 
+    @cached_property
+    def _has_chunks(self) -> bool:
+        return bool(self._dataset.id.get_storage_size())
+
     def _stored_chunk(self, cell: Box) -> bytes:
         """Return a chunk's bytes, or none if it is unwritten, unreadable or skipped a filter."""
         try:
+            if not self._has_chunks:  # h5py would then reserve memory for a random size.
+                return b""
             skipped, data = self._dataset.id.read_direct_chunk(tuple(span.start for span in cell))
         except (OSError, RuntimeError, ValueError):
             return b""
         return b"" if skipped else data
 
     def _decoded(self, data: bytes) -> HostArray:
-        if _DEFLATE in self._filters:
-            stream = zlib.decompressobj()
-            data = stream.decompress(data, self.grain_bytes + 1)
-            if not stream.eof:
-                raise ValueError("a chunk does not end where it should")
         raw: Any = np.frombuffer(data, np.uint8)
+        if _DEFLATE in self._filters:
+            from imagecodecs import deflate_decode
+
+            # It is over twice as fast as zlib, and never fills more than the buffer.
+            raw = np.empty(self.grain_bytes, np.uint8)
+            if len(deflate_decode(data, out=raw)) != self.grain_bytes:
+                raise ValueError("a chunk does not end where it should")
         if _SHUFFLE in self._filters:
             raw = np.stack(raw.reshape(self._stored.itemsize, -1), axis=1)
         return np.asarray(raw.view(self._stored).reshape(self.chunks))

@@ -139,7 +139,7 @@ def _positions(
         if len(field) == lengths[name] or field.dtype.kind not in "iuf":
             return tree.read_box(field, box)
         edges = tree.read_box(field, (range(box[0].start, box[0].stop + 1),)).astype(float)
-        return (edges[:-1] + edges[1:]) / 2
+        return np.asarray((edges[:-1] + edges[1:]) / 2)
 
     attributes = _meaning(field)
     scale, offset = _scale(file, folder, [f"{name}_"])

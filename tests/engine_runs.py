@@ -16,6 +16,7 @@ from voxwave.engine.batch.job import Batch
 from voxwave.engine.batch.pairs import make_pairs
 from voxwave.engine.plan.blocks import Planner
 from voxwave.engine.run.executor import LocalExecutor
+from voxwave.engine.run.route import run_files
 from voxwave.io.read_options import ReadOptions
 from voxwave.ops.fft.step import Fft
 from voxwave.ops.interp.step import Interp
@@ -42,7 +43,9 @@ def run_batch(source, target, steps, device=None, **settings):
     """The record of one input."""
     batch = Batch(make_pairs([str(source)], str(target)), steps, ReadOptions(), **settings)
     with Session(), batch.inputs:
-        (record,) = batch.run(LocalExecutor(open_gpu() if device == GPU else None, batch.memory))
+        (record,) = run_files(
+            batch, LocalExecutor(open_gpu() if device == GPU else None, batch.memory)
+        )
     return record
 
 

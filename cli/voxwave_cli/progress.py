@@ -8,7 +8,7 @@ from voxwave.core.regions import format_shape
 from voxwave.core.units import counted, format_bytes
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.plan.blocks import Plan
-from voxwave.engine.run.route import Observer
+from voxwave.engine.run.file_run import Observer
 from voxwave_cli.call import current_call
 
 if TYPE_CHECKING:

@@ -20,6 +20,7 @@ from voxwave.engine.plan.device import open_device, weigh_devices
 from voxwave.engine.run.executor import Executor, LocalExecutor
 from voxwave.engine.run.forks import GPU_HELPERS, Copies, ForkingExecutor, useful_processes
 from voxwave.engine.run.records import FileRecord
+from voxwave.engine.run.route import run_files
 from voxwave.engine.run.timings import TimingsLog
 from voxwave.io.writing import Output
 from voxwave_cli.batch import Options, make_batch
@@ -112,7 +113,7 @@ def _follow(
     is_cluster_lost = False
     startup = time.perf_counter() - call.started
     with ProgressReport(command, batch.pairs) as progress:
-        for record in batch.run(executor, progress):
+        for record in run_files(batch, executor, progress):
             record.seconds["startup"] += startup - reading
             record.seconds["read"] += reading
             record.seconds["total"] += startup

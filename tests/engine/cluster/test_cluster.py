@@ -24,6 +24,7 @@ from voxwave.engine.batch.pairs import make_pairs
 from voxwave.engine.cluster import watch
 from voxwave.engine.cluster.executor import ClusterExecutor, on_cluster
 from voxwave.engine.cluster.local import local_cluster
+from voxwave.engine.run.route import run_files
 from voxwave.io.read_options import ReadOptions
 from voxwave.system.session import Session
 
@@ -177,7 +178,7 @@ def test_a_worker_gets_only_the_last_round_of_a_loop(here, cluster, monkeypatch)
     batch = Batch(make_pairs(["x.npy"], "out.zarr"), steps, ReadOptions(), memory=2**23)
     address = cluster.client.scheduler.address
     with Session(), batch.inputs, on_cluster(batch, DeviceRequest("cpu"), address, []) as executor:
-        (record,) = batch.run(executor)
+        (record,) = run_files(batch, executor)
     assert record.error is None
     np.testing.assert_array_equal(voxwave.read("out.zarr").data, np.maximum.accumulate(x).cumsum(0))
     # Each of the nine rounds has two passes, and holds the old state and the new one.

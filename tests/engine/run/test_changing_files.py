@@ -11,7 +11,7 @@ import tifffile
 import voxwave
 from engine_runs import run_batch
 from support import call_here, noise, shell
-from voxwave.engine.run.route import FileRun
+from voxwave.engine.run.file_run import FileRun
 from voxwave.io.cache import SegmentCache
 from voxwave.io.input_file import InputFile
 from voxwave.io.opening import open_source

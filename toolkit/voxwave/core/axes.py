@@ -28,7 +28,7 @@ def parse_layout(layout: str) -> str:
 
 
 def axis_names(labels: str) -> str:
-    """The labels in lower case, with the last unlabelled axes standing in for z, y and x."""
+    """Return the labels in lower case; the last unlabelled axes stand in for z, y and x."""
     names = []
     vacant = "XYZ"
     for label in reversed(labels):
@@ -60,7 +60,7 @@ def parse_axes(axes: Any) -> tuple[AxisKey, ...] | None:
 
 
 def find_axes(keys: Iterable[AxisKey], labels: str) -> list[int]:
-    """The position of each named axis."""
+    """Return the position of each named axis."""
     found: list[int] = []
     for key in keys:
         if isinstance(key, int):
@@ -80,7 +80,7 @@ def find_axes(keys: Iterable[AxisKey], labels: str) -> list[int]:
 
 
 def chosen_axes(keys: tuple[AxisKey, ...] | None, labels: str) -> list[int]:
-    """The axes to act on, in array order: those named, or else the signal axes."""
+    """Return the axes to act on, in array order: those named, or else the signal axes."""
     if keys is not None:
         return sorted(find_axes(keys, labels))
     # Where there is no image, as in a table or a sound, time is the signal.
@@ -129,7 +129,7 @@ class PerAxis(Generic[T]):
         return self.keys is None and len(self.values) == 1
 
     def assign(self, labels: str, axes: tuple[AxisKey, ...] | None = None) -> dict[int, T]:
-        """The value of each axis that gets one, in array order."""
+        """Return the value of each axis that gets one, in array order."""
         if self.keys is not None:
             targets = find_axes(self.keys, labels)
             if axes is not None and not set(targets) <= set(chosen_axes(axes, labels)):

@@ -22,7 +22,7 @@ def on_gpu(array: object) -> bool:
 
 
 def array_module(block: Block) -> Any:
-    """``numpy`` or ``cupy``, whichever holds the block."""
+    """Return ``numpy`` or ``cupy``, whichever holds the block."""
     return sys.modules["cupy"] if on_gpu(block) else np
 
 
@@ -35,7 +35,7 @@ def is_foreign_cuda(x: Any) -> bool:
 
 
 def as_block(x: Any) -> Block:
-    """A NumPy or CuPy array, which shares the argument's memory where it can."""
+    """Return a NumPy or CuPy array, which shares the argument's memory where it can."""
     if type(x) is np.ndarray or on_gpu(x):
         return x
     if is_foreign_cuda(x):
@@ -55,7 +55,7 @@ def as_block(x: Any) -> Block:
 
 
 def common_gpu(operands: Iterable[Any]) -> Any:
-    """The CuPy device of those operands that are on a GPU, or None if none is."""
+    """Return the CuPy device of those operands that are on a GPU, or None if none is."""
     device = None
     for operand in operands:
         if operand is None:

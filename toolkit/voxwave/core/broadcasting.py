@@ -28,7 +28,7 @@ class Broadcast(NamedTuple):
 
 
 def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
-    """The names are for messages. Where arrays disagree on metadata, the earlier one counts."""
+    """Line up arrays. The names are for messages; in metadata, the earlier array counts."""
     first, result = named[0]
     doubts = {}
     places = [tuple(range(len(result.shape)))]
@@ -73,7 +73,7 @@ def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
 
 
 def aligned(block: Block, places: Sequence[int], count: int) -> Block:
-    """A view with the result's ``count`` axes."""
+    """Return a view with the result's ``count`` axes."""
     if tuple(places) == tuple(range(count)):
         return block
     ordered = block.transpose(sorted(range(block.ndim), key=places.__getitem__))
@@ -81,7 +81,7 @@ def aligned(block: Block, places: Sequence[int], count: int) -> Block:
 
 
 def with_type(frame: Description, dtype: DType) -> Description:
-    """For values that are worked out from those that ``frame`` describes."""
+    """Describe values that are worked out from those that ``frame`` describes."""
     metadata = frame.metadata.in_other_units().as_computed(dtype)
     if dtype.kind == "b" and frame.dtype != dtype:
         # 1 is true, and should look bright even where the input had white at 0.
@@ -107,7 +107,7 @@ def order_for(ours: Description, theirs: Description, pairing: Pairing) -> Order
 def require_same_grid(
     ours: Description, theirs: Description, places: Sequence[int], name: str
 ) -> None:
-    """For a step that lines up axes itself. ``places`` has our axis for each of the other's."""
+    """Refuse an array on another grid. ``places`` has our axis for each of the other's."""
     for place, other, length in zip(places, theirs.dimensions, theirs.shape, strict=True):
         is_paired = 0 <= place < len(ours.shape) and length == ours.shape[place] > 1
         if is_paired and (what := mismatch(ours.dimensions[place], other, length)):
@@ -128,7 +128,7 @@ def _other_grid(
 
 
 def _lined_up(first: str, second: str) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
-    """The labels of the result, and where the axes of each lie among them."""
+    """Return the labels of the result, and where the axes of each array lie among them."""
 
     def is_labelled(labels: str) -> bool:
         return not set(labels) & set(ALL_UNLABELLED)
@@ -158,7 +158,7 @@ def _lined_up(first: str, second: str) -> tuple[str, tuple[int, ...], tuple[int,
 
 
 def _metadata(result: Description, *parts: tuple[Description, tuple[int, ...]]) -> Metadata:
-    """Each kind comes from the first array that spans the axes that it is about."""
+    """Take each kind of metadata from the first array that spans the axes that it is about."""
 
     def spanning(names: str) -> list[Metadata]:
         wanted = [axis for axis, name in enumerate(result.names) if name in names]
@@ -223,7 +223,7 @@ class Side(NamedTuple):
         return tuple(span if is_first else span[:0] for span in self.part(share))
 
     def view(self, block: Block, count: int) -> Block:
-        """Of a block that holds ``part``, or else everything."""
+        """Return a view of a block that holds ``part``, or else everything."""
         if any(isinstance(at, range) for at in self.places):
             pairs = zip(self.places, block.shape, strict=True)
             block = block[

@@ -28,7 +28,7 @@ class Chain:
 
     @cached_property
     def upstream(self) -> list["Node"]:
-        """All nodes that it depends on, each once and after those that it reads."""
+        """Return all nodes that it depends on, each once and after those that it reads."""
         found: dict[int, Node] = {}
         for one in self.inputs:
             if isinstance(one, Chain):
@@ -38,7 +38,7 @@ class Chain:
 
     @property
     def chains(self) -> list["Chain"]:
-        """The nodes that are computed, in the order of the work; so it is itself the last."""
+        """Return the nodes that are computed, in the order of the work; it is itself the last."""
         return [*(node for node in self.upstream if isinstance(node, Chain)), self]
 
     @cached_property
@@ -47,7 +47,7 @@ class Chain:
 
     @cached_property
     def sources(self) -> list[Input]:
-        """All that it reads, the main input first."""
+        """Return all that it reads, the main input first."""
         return [node for node in self.upstream if isinstance(node, Input)]
 
     @property

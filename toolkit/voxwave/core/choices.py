@@ -47,7 +47,7 @@ BROADCASTS = ("numpy", "matlab")
 
 
 def precision_name(precision: object) -> str | None:
-    """float32, float64 or None, from a name or a NumPy type."""
+    """Return float32, float64 or None, from a name or a NumPy type."""
     if precision is None:
         return None
     name = getattr(precision, "__name__", str(precision))

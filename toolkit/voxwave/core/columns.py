@@ -46,7 +46,7 @@ class Column:
 
     @property
     def label(self) -> str:
-        """The column as messages name it."""
+        """Return the column as messages name it."""
         return repr(self.name) if self.name else str(self.place)
 
     @property
@@ -98,7 +98,7 @@ class Column:
 
     @property
     def local(self) -> Any:
-        """Its dates or times as the clocks of its zone show them."""
+        """Return its dates or times as the clocks of its zone show them."""
         if self.zone:
             return self.values + self.zone.offsets(self.values)
         return self.values + np.timedelta64(self.utc_offset or 0, "m")
@@ -111,7 +111,7 @@ class Column:
 
     @cached_property
     def _offsets(self) -> Any:
-        """From the first row, in the column's own unit; for times, in seconds."""
+        """Return the distances from the first row, in the column's unit or in seconds."""
         values = self.values
         if self.holds_times:
             return (values - values[0]) / np.timedelta64(1, "s")
@@ -122,7 +122,7 @@ class Column:
 
     @cached_property
     def mean_step(self) -> float | None:
-        """The mean distance between rows, negative if they descend."""
+        """Return the mean distance between rows, which is negative if they descend."""
         if self.values.dtype.kind not in "biufmM":
             return None
         step = float(self._offsets[-1]) / (len(self.values) - 1) if len(self.values) > 1 else 0.0
@@ -130,7 +130,7 @@ class Column:
 
     @cached_property
     def usual_step(self) -> float | None:
-        """As ``mean_step``, but without the gaps where rows are missing."""
+        """Return the mean distance between rows, without the gaps where rows are missing."""
         if self.is_even or self.mean_step is None:
             return self.mean_step
         steps = np.diff(self._offsets)
@@ -141,7 +141,7 @@ class Column:
 
     @property
     def spacing(self) -> Quantity | None:
-        """``usual_step`` as a length. Numbers without a unit are taken as seconds."""
+        """Return ``usual_step`` as a length. Numbers without a unit are taken as seconds."""
         if self.usual_step is None:
             return None
         step = abs(self.usual_step)
@@ -206,7 +206,7 @@ class Columns:
         return replace(self, text=tuple(column.rows(span) for column in self.text))
 
     def dropped_text(self, reason: str) -> dict[str, str]:
-        """The warning, by topic, for a result that has no place for the text."""
+        """Return the warning, by topic, for a result that has no place for the text."""
         if not self.text:
             return {}
         labels = ", ".join(column.label for column in self.text)
@@ -234,7 +234,7 @@ def _is_padded(cells: Any) -> bool:
 
 
 def civil_dates(year: Any, month: Any, day: Any) -> Any:
-    """Dates from arrays of integers; NaT where the calendar has no such day."""
+    """Make dates from arrays of integers, with NaT where the calendar has no such day."""
     first = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     dates = first.astype("M8[D]") + (day - 1).astype("m8[D]")
     exists = (month >= 1) & (month <= 12) & (dates.astype("M8[M]") == first)
@@ -242,7 +242,7 @@ def civil_dates(year: Any, month: Any, day: Any) -> Any:
 
 
 def compact_dates(numbers: Any) -> Any:
-    """The dates that numbers such as 19580329 spell; None unless all of them do."""
+    """Return the dates that numbers such as 19580329 spell, or None unless all of them do."""
     if not numbers.size or not 1600_00_00 < numbers.min() <= numbers.max() < 2300_00_00:
         return None
     whole = numbers.astype(np.int64)

@@ -68,7 +68,7 @@ class Axis:
 
     @property
     def spacing(self) -> Quantity | None:
-        """The distance between its samples, if they are even and it has a unit."""
+        """Return the distance between its samples, if they are even and it has a unit."""
         own = self.coordinate
         if isinstance(own, Grid):
             return own.assumed_step or (Quantity(abs(own.step), own.unit) if own.unit else None)

@@ -20,11 +20,11 @@ class Csr(NamedTuple):
     shape: tuple[int, int]
 
     def moved(self, move: Callable[[Block], Block]) -> "Csr":
-        """To another device."""
+        """Return the matrix on another device."""
         return Csr(move(self.offsets), move(self.columns), move(self.values), self.shape)
 
     def entry_rows(self, entries: Block | None = None) -> Block:
-        """The row of each of these entries, or of all."""
+        """Return the row of each of these entries, or of all."""
         xp = array_module(self.values)
         if entries is None and xp is np:
             rows = np.arange(self.shape[0], dtype=index_type(self.shape[0]))
@@ -34,13 +34,13 @@ class Csr(NamedTuple):
         return rows.astype(index_type(self.shape[0]))
 
     def transposed(self) -> "Csr":
-        """Each column's entries stay in their order, so sums over them repeat exactly."""
+        """Return the transpose. Entries keep their order, so sums over them repeat exactly."""
         offsets, order = _grouped(self.columns, self.shape[1])
         rows = self.entry_rows(order) if on_gpu(order) else self.entry_rows()[order]
         return Csr(offsets, rows, self.values[order], self.shape[::-1])
 
     def part(self, rows: range, columns: range) -> "Csr":
-        """Either may have a step."""
+        """Return these rows and columns. Either range may have a step."""
         spanned = self.rows(range(rows.start, rows[-1] + 1 if rows else rows.start))
         row, off_row = np.divmod(spanned.entry_rows(), rows.step)
         column, off_column = np.divmod(
@@ -138,7 +138,7 @@ def checked_coordinates(rows: Block, columns: Block, values: Block, shape: Any) 
 
 
 def from_coordinates(rows: Block, columns: Block, values: Block, shape: tuple[int, int]) -> Csr:
-    """They must be in range. Within a row the entries stay in their order."""
+    """Build a matrix from indices that are in range. A row's entries keep their order."""
     columns = columns.astype(index_type(shape[1]), copy=False)
     offsets, order = _grouped(rows.astype(index_type(shape[0]), copy=False), shape[0])
     return Csr(offsets, columns[order], values[order], shape)
@@ -153,12 +153,12 @@ def from_dense(matrix: Block) -> Csr:
 
 
 def require_room_for_rows(count: int) -> None:
-    """Rows take memory even when they are empty, so a tiny file can ask for any amount."""
+    """Refuse too many rows: even empty ones take memory, so a tiny file can ask for any amount."""
     require_memory(24 * count, f"a matrix of {count} rows")
 
 
 def _grouped(keys: Block, count: int) -> tuple[Block, Any]:
-    """Where each key starts once they are sorted, and the stable order that sorts them."""
+    """Return where each key starts once they are sorted, and the stable order that sorts them."""
     xp = array_module(keys)
     offset_type = index_type(len(keys))
     require_room_for_rows(count)

@@ -10,7 +10,7 @@ from voxwave.core.metadata import Metadata
 def cut_description(
     full: Description, spans: Sequence[range], dropped: Collection[int]
 ) -> Description:
-    """``spans`` has the indices on every axis, with any step. A dropped axis has one."""
+    """Describe a cut. ``spans`` has each axis's indices, and just one for a dropped axis."""
     kept = [axis for axis in range(len(spans)) if axis not in dropped]
     return replace(
         full,

@@ -43,7 +43,7 @@ class Description:
 
     @classmethod
     def bare(cls, shape: Shape, dtype: DType) -> Self:
-        """An array without labels or spacing."""
+        """Describe an array without labels or spacing."""
         return cls(shape, dtype.newbyteorder("="), (Axis(),) * len(shape))
 
     @classmethod
@@ -62,12 +62,12 @@ class Description:
 
     @cached_property
     def axes(self) -> str:
-        """One upper-case letter an axis."""
+        """Return one upper-case letter for each axis."""
         return "".join(one.letter for one in self.dimensions)
 
     @cached_property
     def spacing(self) -> tuple[Quantity | None, ...]:
-        """The distance between samples on each axis, or None where it is uneven or unknown."""
+        """Return each axis's distance between samples, or None where it is uneven or unknown."""
         return tuple(one.spacing for one in self.dimensions)
 
     def with_coordinate(self, axis: int, coordinate: Coordinate | None) -> Self:
@@ -112,18 +112,18 @@ class Description:
 
     @property
     def names(self) -> str:
-        """The letter by which options refer to each axis."""
+        """Return the letter by which options refer to each axis."""
         return axis_names(self.axes)
 
     @property
     def column_names(self) -> list[str]:
-        """Of each axis in a table. Axes that share a letter go by their number."""
+        """Return each axis's name in a table. Axes that share a letter go by their number."""
         names = self.names
         return [name if names.count(name) == 1 else f"axis{a}" for a, name in enumerate(names)]
 
     @property
     def named_spacing(self) -> dict[str, Quantity]:
-        """The known spacings, by axis name; axes that share a letter go by their number."""
+        """Return the known spacings by axis name, or by number where axes share a letter."""
         names = self.names
         return {
             name if names.count(name) == 1 else str(axis): step
@@ -133,11 +133,11 @@ class Description:
 
     @property
     def channel_axis(self) -> int | None:
-        """That of channels, series or colours."""
+        """Return the axis of channels, series or colours."""
         return next((self.axes.index(one) for one in "CS" if one in self.axes), None)
 
     def channel(self, key: str | int) -> int:
-        """The index of a channel, by its name or its number."""
+        """Return the index of a channel, by its name or its number."""
         axis = self.channel_axis
         names = self.metadata.channel_names
         if axis is None and not (self.metadata.table or self.metadata.encoding or names):
@@ -175,7 +175,7 @@ class Description:
         return own if isinstance(own, Column) else None
 
     def step_in(self, length: Quantity, axis: int) -> float:
-        """The distance between the samples of an axis, in the unit of a length along it."""
+        """Return the distance between an axis's samples, in the unit of a length along it."""
         if not length.unit:
             return 1.0
         self.require_even([axis])
@@ -243,7 +243,7 @@ class Description:
         return is_unlabelled and (max(self.shape) > 4 or is_like_a_picture)
 
     def distance(self, axis: int) -> Quantity | None:
-        """The spacing of an axis, or else the usual step of its coordinate."""
+        """Return the spacing of an axis, or else the usual step of its coordinate."""
         coordinate = self.coordinate(axis)
         return self.spacing[axis] or (coordinate.spacing if coordinate else None)
 

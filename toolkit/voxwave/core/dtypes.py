@@ -17,14 +17,14 @@ def require_numbers(dtype: DType) -> None:
 
 
 def real_type(dtype: DType, precision: str | None = None) -> DType:
-    """float32 for the types that it holds exactly, and float64 for wider ones."""
+    """Return float32 for the types that it holds exactly, and float64 for wider ones."""
     require_numbers(dtype)
     exact_bytes = {"f": 4, "c": 8}.get(dtype.kind, 2)
     return np.dtype(precision or ("float32" if dtype.itemsize <= exact_bytes else "float64"))
 
 
 def result_type(dtype: DType, precision: str | None = None) -> DType:
-    """``real_type``, or its complex form for complex data."""
+    """Return ``real_type``, or its complex form for complex data."""
     real = real_type(dtype, precision)
     return np.result_type(real, np.complex64) if dtype.kind == "c" else real
 
@@ -72,6 +72,6 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 
 
 def to_full_scale(sound: Any, bits: int, unsigned: bool) -> Any:
-    """Samples in [−1, 1) on the scale of an integer type, not yet rounded."""
+    """Put samples in [−1, 1) on the scale of an integer type, without rounding."""
     half = 2.0 ** (bits - 1)
     return sound.astype(np.float64) * half + (half if unsigned else 0)

@@ -89,7 +89,7 @@ def strict_error(warnings: Iterable[str]) -> VoxwaveError:
 
 
 def load_extra(extra: str, purpose: str) -> Any:
-    """The extra's module."""
+    """Import and return the module of an extra."""
     try:
         return import_module(EXTRAS[extra])
     except (ImportError, OSError) as error:

@@ -42,7 +42,7 @@ class Input(ABC):
         return out
 
     def require_unchanged(self) -> None:  # noqa: B027
-        """Or a result might be a mix of two files, or of a file and nothing."""
+        """Raise if its file has changed, since a result might then be a mix of two files."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of its files."""
@@ -59,7 +59,7 @@ class Opener(Protocol):
     cache: Any
 
     def shared(self, operand: "Operand") -> Input:
-        """It is opened once a batch."""
+        """Return the operand as an input, which is opened once a batch."""
 
 
 class Operand(ABC):

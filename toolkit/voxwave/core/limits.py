@@ -48,7 +48,7 @@ def require_sane_expansion(unpacked: int, packed: int) -> None:
 
 
 def require_memory(size: int, purpose: str) -> None:
-    """For what must be held whole. Overcommitted memory would fail only later, and silently."""
+    """Refuse what cannot be held whole. Overcommitted memory would fail later, and silently."""
     if size > _SURELY_FREE_BYTES and size > (free := free_memory()):
         raise DeviceError(
             f"{purpose} needs {format_bytes(size)} of memory, and {format_bytes(free)} is free"

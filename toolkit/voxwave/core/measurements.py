@@ -77,7 +77,7 @@ class Places:
         return np.interp(indices, np.arange(len(own.values)), own.values.astype(float))
 
     def from_first(self, axis: int, indices: Any) -> Any:
-        """As ``at``, but on an image's grid it is the distance from the first sample."""
+        """Return positions as ``at`` does, but on an image's grid from the first sample."""
         own = self._source.dimensions[axis].coordinate
         return indices * abs(own.step) if isinstance(own, Grid) else self.at(axis, indices)
 

@@ -78,7 +78,7 @@ class Metadata:
     extras: Any = None
 
     def without_channels(self) -> Self:
-        """For a result whose C axis no longer holds the input's channels."""
+        """Return the metadata of a result whose C axis no longer holds the input's channels."""
         return replace(self.of_channels(()), speakers=0)
 
     def of_channels(self, indices: Sequence[int]) -> Self:
@@ -96,13 +96,13 @@ class Metadata:
         )
 
     def in_other_units(self) -> Self:
-        """For a result whose values are no longer on the input's scale."""
+        """Return the metadata of a result whose values are no longer on the input's scale."""
         if not (self.channel_ranges or self.notes or self.unit or self.attributes):
             return self
         return replace(self, channel_ranges=(), notes="", unit="", attributes=())
 
     def as_computed(self, dtype: DType) -> Self:
-        """For values that are worked out from a sound: they may pass full scale, so stay floats."""
+        """Return the metadata of computed values. Those of a sound may pass full scale."""
         if self.encoding is None:
             return self
         return replace(
@@ -112,5 +112,5 @@ class Metadata:
         )
 
     def without_colours(self) -> Self:
-        """For a result whose samples no longer mean the input's colours."""
+        """Return the metadata of a result whose samples no longer mean the input's colours."""
         return replace(self, photometric=None, extra_samples=())

@@ -55,7 +55,7 @@ class MarkerToNan(BoundStep):
 
 
 def overflow_warning(counts: Counts, dtype: DType) -> dict[str, str]:
-    """For a step whose ``may_be_spoiled`` looks at the result."""
+    """Return the warning of a step whose ``may_be_spoiled`` looks at the result."""
     if not counts[SPOILED] or counts[NOT_FINITE]:
         return {}
     return {

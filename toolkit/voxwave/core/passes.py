@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from voxwave.core.blocks import Block
 from voxwave.core.chain import Chain, Copy, Node, as_chain, result_of
@@ -112,7 +112,7 @@ class Passes:
         own = Passes(self.runner, inputs)
         own._read_later = self._read_later
         own._stand_ins = self._stand_ins
-        result = step.prepare(own)
+        result = step.prepare(own) if isinstance(step, Preparing) else step
         return Chain(result, *inputs) if isinstance(result, BoundStep) else result
 
     def give(self, name: Hashable, node: Node) -> None:
@@ -167,6 +167,14 @@ class Passes:
             self._stand_ins[id(node)] = result
         rebuilt[id(node)] = result
         return result
+
+
+@runtime_checkable
+class Preparing(Protocol):
+    """A bound step that needs passes before it can run."""
+
+    def prepare(self, passes: Passes) -> BoundStep | Node:
+        """Run the passes, and return the step that is ready to run, or the node of its result."""
 
 
 def _is_partial(node: Node) -> bool:

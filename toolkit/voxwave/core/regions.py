@@ -33,7 +33,7 @@ def format_shape(shape: Sequence[int]) -> str:
 
 
 def spliced(values: Any, axis: int, new: Any) -> Any:
-    """A shape, a layout or spacings, with any number of entries in place of one axis's."""
+    """Return a shape, layout or spacings with any number of entries in place of one axis's."""
     return values[:axis] + new + values[axis + 1 :]
 
 
@@ -57,7 +57,7 @@ def intersect(first: Box, second: Box) -> Box:
 
 
 def index_of(box: Box, within: Box | None = None) -> Any:
-    """The index that takes ``box`` from an array that holds ``within``, or else everything.
+    """Return the index of ``box`` in an array that holds ``within``, or else everything.
 
     It gives a view even of a 0-d array.
     """
@@ -67,7 +67,7 @@ def index_of(box: Box, within: Box | None = None) -> Any:
 
 
 def parts_of(selection: Selection) -> Iterator[tuple[Box, Box]]:
-    """Each box of a selection, and the place where it lies in the joined array."""
+    """Give each box of a selection, and the place where it lies in the joined array."""
     placed = []
     for spans in selection:
         ends = itertools.accumulate(map(len, spans))
@@ -127,12 +127,12 @@ def slabs(box: Box, samples: int) -> Iterator[Box]:
 
 
 def cells(box: Box, cell: Shape) -> Iterator[Box]:
-    """The whole cells that a box touches, of a grid that starts at 0."""
+    """Return the whole cells that a box touches, of a grid that starts at 0."""
     return tiles(_snapped(box, cell), cell)
 
 
 def pieces(box: Box, cell: Shape, samples: int) -> Iterator[Box]:
-    """As ``slabs``, but so that each cell of such a grid is finished before the next."""
+    """Cut as ``slabs`` does, but so that each cell of a grid is finished before the next."""
     grid = _snapped(box, cell)
     counts = tuple(len(span) // size for span, size in zip(grid, cell, strict=True))
     group = _slab_shape(counts, samples // math.prod(cell))

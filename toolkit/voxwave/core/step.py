@@ -7,17 +7,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from voxwave.core.blocks import Block
 from voxwave.core.description import Description
 from voxwave.core.inputs import Operand
 from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box, Selection, Shape, selection_of, tiles, whole
-
-if TYPE_CHECKING:
-    from voxwave.core.chain import Node
-    from voxwave.core.passes import Passes
 
 Counts = Counter[str]
 Partial = TypeVar("Partial")
@@ -97,7 +93,7 @@ class Step(ABC):
 
     @property
     def operands(self) -> Sequence[Operand]:
-        """Its inputs after the main one."""
+        """Return its inputs after the main one."""
         return ()
 
     def pairing(self, operand: int) -> Pairing:
@@ -106,21 +102,21 @@ class Step(ABC):
 
     @property
     def side_results(self) -> Sequence[Hashable]:
-        """The names of what it gives beside its result, by ``Passes.give``."""
+        """Return the names of what it gives beside its result, by ``Passes.give``."""
         return ()
 
     @property
     def first_column(self) -> str | None:
-        """When a table's first column is its coordinate, if not as usual; see ``Tabulation``."""
+        """Say when a table's first column is its coordinate, if not as usual for ``Tabulation``."""
         return None
 
     def written_as(self, is_table: bool | None) -> "Step":
-        """For a last step: whether its output is a table, or None if no format was named."""
+        """Return a last step, fitted to whether its output is a table; None means no format."""
         return self
 
     @property
     def before_writing(self) -> Sequence["Step"]:
-        """Steps that fit its result for a file. Their ``prepare`` may still change its type."""
+        """Return steps that fit its result for a file. They may still change its type."""
         return ()
 
     @abstractmethod
@@ -131,7 +127,8 @@ class Step(ABC):
 class BoundStep(ABC):
     """A step fitted to its inputs. The defaults are those of an element-wise operation.
 
-    Blocks run concurrently, so no method may change the step.
+    Blocks run concurrently, so no method may change the step. One that needs passes before it
+    runs also has the method of ``passes.Preparing``.
     """
 
     output: Description
@@ -171,22 +168,18 @@ class BoundStep(ABC):
         return False
 
     def may_be_spoiled(self, result: Any) -> bool:
-        """False spares that count, where a small result shows that there is nothing to tell."""
+        """Return False to spare that count, where a small result shows nothing to tell."""
         return True
 
     @property
     def domain(self) -> Shape:
-        """The shape that its regions are parts of."""
+        """Return the shape that its regions are parts of."""
         return self.output.shape
 
     @property
     def parts(self) -> Sequence["BoundStep"]:
-        """The steps that a preview shows it as."""
+        """Return the steps that a preview shows it as."""
         return (self,)
-
-    def prepare(self, passes: "Passes") -> "BoundStep | Node":
-        """Run any passes, and return the step that is ready to run, or the node of its result."""
-        return self
 
     def can_cut(self, axis: int) -> bool:
         """Whether the domain may be computed in parts along this axis."""
@@ -196,14 +189,14 @@ class BoundStep(ABC):
         return tiles(whole(self.domain), block)
 
     def needs(self, region: Box, which: int = 0) -> Selection | None:
-        """The indices of an input that this region is computed from.
+        """Return the indices of an input that this region is computed from.
 
         None asks for all of it, which is then loaded once a device and kept for the batch.
         """
         return selection_of(region)
 
     def hardest_region(self, shape: Shape) -> Box:
-        """The region of this shape that needs the most: in the middle, where halos are whole."""
+        """Return the region of this shape that needs the most: one whose halos are whole."""
         starts = ((full - part) // 2 for full, part in zip(self.domain, shape, strict=True))
         return tuple(range(start, start + n) for start, n in zip(starts, shape, strict=True))
 
@@ -213,11 +206,11 @@ class BoundStep(ABC):
 
     @abstractmethod
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        """The most memory that ``apply`` takes for a region, beside its blocks and its result."""
+        """Return the most memory that ``apply`` takes, beside its blocks and its result."""
 
     @abstractmethod
     def cost(self) -> float:
-        """Roughly the nanoseconds that one CPU core spends on one sample of the domain."""
+        """Return roughly the nanoseconds that one CPU core spends on a sample of the domain."""
 
     def work(self) -> float:
         """Return roughly the nanoseconds that one CPU core spends on all of it."""
@@ -233,11 +226,11 @@ class BoundStep(ABC):
         """
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        """What the user should know, by topic, given the counts of all blocks."""
+        """Return what the user should know, by topic, given the counts of all blocks."""
         return {}
 
     def report(self, device: int | None) -> Report:
-        """On the GPU of that index, or on the CPU."""
+        """Tell how it works on the GPU of that index, or on the CPU."""
         return Report()
 
 
@@ -251,17 +244,17 @@ class Reduction(BoundStep, Generic[Partial]):
     kept: tuple[int, ...] = ()
 
     def regions(self, block: Shape) -> Iterable[Box]:
-        """Those that make one part of the output follow each other."""
+        """Give the regions so that those of one part of the output follow each other."""
         outer = [block[a] if a in self.kept else n for a, n in enumerate(self.domain)]
         return (one for part in tiles(whole(self.domain), outer) for one in tiles(part, block))
 
     def placed(self, region: Box) -> Box:
-        """The part of the output that a region adds to."""
+        """Return the part of the output that a region adds to."""
         return (*(region[a] for a in self.kept), *whole(self.output.shape[len(self.kept) :]))
 
     @abstractmethod
     def merge(self, first: Partial, second: Partial) -> Partial:
-        """It may change ``first``."""
+        """Return two partial results as one. It may change ``first``."""
 
     def held_bytes(self, partial: Partial) -> int:
         """Return the memory that a partial result adds, where merging does not shrink it."""
@@ -269,7 +262,7 @@ class Reduction(BoundStep, Generic[Partial]):
 
     @abstractmethod
     def finish(self, total: Partial | None, part: Box, findings: Findings) -> Any:
-        """A part of the output, from all that adds to it: None if the domain is empty.
+        """Return a part of the output from its total, which is None if the domain is empty.
 
         Where only the work can tell their number, these are all rows, and ``output`` has none.
         """

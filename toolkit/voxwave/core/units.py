@@ -53,11 +53,11 @@ class Quantity(NamedTuple):
 
     @property
     def measures(self) -> str:
-        """One of length, time, angle and samples."""
+        """Return one of length, time, angle and samples."""
         return _UNITS[self.unit][0] if self.unit else "samples"
 
     def to(self, unit: str) -> float:
-        """The value in another unit of the same kind."""
+        """Return the value in another unit of the same kind."""
         if unit == self.unit:
             return self.value
         target = Quantity(1, _known_unit(unit))
@@ -68,7 +68,7 @@ class Quantity(NamedTuple):
 
 
 def canonical_unit(spelling: str) -> str | None:
-    """The short ASCII name of a unit, or None if it is not one that voxwave knows."""
+    """Return the short ASCII name of a unit, or None if it is not one that voxwave knows."""
     unescaped = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), spelling)
     # casefold also maps the micro sign to mu, and the angstrom sign to a letter.
     name = unescaped.strip().casefold().replace("metre", "meter")
@@ -77,7 +77,7 @@ def canonical_unit(spelling: str) -> str | None:
 
 
 def unit_in_name(name: str) -> str | None:
-    """The unit that a column is named after, as in "year", "Elapsed days" or "km"."""
+    """Return the unit that a column is named after, as in "year", "Elapsed days" or "km"."""
     words = [word for word in re.findall(r"[^\W\d_]{2,}", name) if word.lower() != "in"]
     units = list(filter(None, map(canonical_unit, words)))
     # In a longer name, "mm" or "min" as often means something else.
@@ -131,13 +131,13 @@ def parse_width(name: str, given: object) -> Quantity:
 
 
 def simplest(value: float) -> Fraction:
-    """The ratio that a float was most likely rounded from: 1/10 for 0.1, 1/48000 for its float."""
+    """Return the ratio that a float was most likely rounded from, such as 1/10 for 0.1."""
     ratio = Fraction(value).limit_denominator(10**6)
     return ratio if abs(ratio - Fraction(value)) <= 4e-15 * abs(value) else Fraction(repr(value))
 
 
 def parse_number(text: str) -> int | float | complex | None:
-    """The number that text spells, if any. Integers of up to 64 bits stay exact."""
+    """Return the number that text spells, if any. Integers of up to 64 bits stay exact."""
     if "_" in text or not re.search(r"\d|nan|inf", text, re.IGNORECASE):
         return None
     with suppress(ValueError):
@@ -150,7 +150,7 @@ def parse_number(text: str) -> int | float | complex | None:
 
 
 def whole_number(given: Any, least: int, most: int) -> int | None:
-    """An integer, or the text of one; None for anything else, and outside the range."""
+    """Read an integer or its text. Anything else, or one outside the range, gives None."""
     try:
         number = int(given) if isinstance(given, str) else operator.index(given)
     except (TypeError, ValueError):
@@ -159,7 +159,7 @@ def whole_number(given: Any, least: int, most: int) -> int | None:
 
 
 def parse_interval(given: object) -> Quantity:
-    """As ``parse_quantity``; a rate such as 48kHz stands for the time between its samples."""
+    """Read a quantity, in which a rate such as 48kHz stands for the time between samples."""
     match = _NUMBER_AND_UNIT.fullmatch(given) if isinstance(given, str) else None
     if match and match[2].lower() in _HERTZ:
         rate = float(match[1]) * _HERTZ[match[2].lower()]
@@ -176,7 +176,7 @@ def parse_spacing(given: object) -> Quantity:
 
 
 def declared_spacing(value: object, unit: object, measures: str) -> Quantity | None:
-    """A spacing that a file declares, or None if it is absent, malformed or a placeholder."""
+    """Return a file's spacing, or None if it is absent, malformed or a placeholder."""
     try:
         spacing = parse_spacing(Quantity(float(str(value)), str(unit)))
     except ValueError:
@@ -195,7 +195,7 @@ def parse_bytes(text: str) -> int:
 
 
 def format_bytes(size: int) -> str:
-    """A size as ``parse_bytes`` reads it, rounded up so that it can be offered as a remedy."""
+    """Write a size for ``parse_bytes``, rounded up so that it can be offered as a remedy."""
     power = min(max(int(size).bit_length() - 1, 0) // 10, 4)
     return f"{math.ceil(size / 1024**power * 10) / 10:g}{'BKMGT'[power]}"
 

@@ -23,7 +23,7 @@ def _library() -> ctypes.CDLL | None:
 
 
 def cuda_version() -> tuple[int, int] | None:
-    """The newest CUDA version that the driver supports, or None without a driver."""
+    """Return the newest CUDA version that the driver supports, or None without a driver."""
     library = _library()
     version = ctypes.c_int()
     if library is None or library.cuDriverGetVersion(ctypes.byref(version)):

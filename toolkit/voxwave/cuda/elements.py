@@ -25,7 +25,7 @@ def c_type(dtype: DType) -> str:
 
 
 def merged_axes(shape: tuple[int, ...], *arrays: Block) -> list[tuple[int, ...]]:
-    """From the last axis on: its length and each array's stride, in elements.
+    """Return, from the last axis on, its length and each array's stride in elements.
 
     Axes that follow on from each other in all arrays are merged, since each costs a division.
     """

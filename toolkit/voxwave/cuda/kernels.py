@@ -32,7 +32,7 @@ class Kernel:
 
     @classmethod
     def of(cls, module: str, name: str, /, **macros: str | int) -> Self:
-        """The template of this name that lies beside a module's ``__file__``."""
+        """Return the template of this name that lies beside a module's ``__file__``."""
         return cls(Path(module).with_name(f"{name}.cu"), tuple(macros.items()))
 
     @property
@@ -83,7 +83,7 @@ class Launch:
 
 
 def by_value(*fields: Any) -> Any:
-    """A struct of these arrays or bytes, as an argument. CuPy passes one element by value."""
+    """Pack arrays or bytes into a struct argument. CuPy passes one element by value."""
     packed = bytearray().join([one if type(one) is bytes else one.tobytes() for one in fields])
     return np.frombuffer(packed, _opaque(len(packed)))
 

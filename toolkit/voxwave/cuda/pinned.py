@@ -11,7 +11,7 @@ _LANDING_BYTES = 2**20
 
 
 def pinned_bytes(size: int) -> Any:
-    """A NumPy array of exactly ``size`` bytes. Pinning is slow: keep it, and keep it small."""
+    """Return an array of exactly ``size`` bytes. Pinning is slow, so keep it, and small."""
     cuda = load_cupy().cuda
     # CuPy's own pool would round up to a power of two.
     return np.frombuffer(cuda.PinnedMemoryPointer(cuda.PinnedMemory(size), 0), np.uint8, size)
@@ -25,7 +25,7 @@ _landing = _Landing()
 
 
 def fetch(data: Any) -> Any:
-    """Bytes from the GPU. They stay valid until this thread fetches again."""
+    """Return bytes from the GPU. They stay valid until this thread fetches again."""
     if data.size > _LANDING_BYTES:
         return data.get()
     if _landing.buffer is None:

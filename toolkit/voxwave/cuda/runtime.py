@@ -58,7 +58,7 @@ def _private_temporary_folder() -> Path:
 
 
 def kernel_cache() -> Path:
-    """CuPy's kernel cache, or a stand-in where that cannot be written."""
+    """Return the folder of CuPy's kernel cache, or a stand-in if that cannot be written."""
     usual = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser(driver.USUAL_KERNEL_CACHE))
     return usual if _is_writable(usual) else _private_temporary_folder()
 
@@ -102,7 +102,7 @@ def compiler_for(index: int) -> Compiler:
 
 
 def contexts_work() -> bool:
-    """After some errors, a CUDA context fails at everything."""
+    """Whether CUDA still works. After some errors, a context fails at everything."""
     try:
         for index in _opened:
             load_cupy().cuda.Device(index).synchronize()
@@ -112,7 +112,7 @@ def contexts_work() -> bool:
 
 
 def open_gpu(index: int = 0) -> Gpu:
-    """The GPU, once a kernel has been compiled for it and has run there."""
+    """Return the GPU, once a kernel has been compiled for it and has run there."""
     version = driver.cuda_version()
     if version is None:
         raise DeviceError("no NVIDIA driver was found; install one, or use --device cpu")

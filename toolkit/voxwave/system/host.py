@@ -49,14 +49,14 @@ def free_memory() -> int:
 
 
 def _slurm(name: str) -> list[int]:
-    """Not every site enforces a job's limits by control groups. To Slurm, 0 means all."""
+    """Read Slurm's limit, since not every site enforces it by control groups. 0 means all."""
     value = os.environ.get(f"SLURM_{name}", "")
     return [int(value)] if value.isdecimal() and int(value) else []
 
 
 @cache
 def _control_groups(controller: str) -> tuple[str, ...]:
-    """The folders of this process's group and of those around it, in versions 1 and 2."""
+    """Give the folders of this process's group and of those around it, in versions 1 and 2."""
     own = (line.split(":", 2)[1:] for line in _text(_OWN_GROUPS).splitlines())
     paths = {bool(names): path for names, path in own if {controller, ""} & set(names.split(","))}
     folders: list[str] = []

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def keep_libraries_to_one_thread() -> None:
-    """Our own threads use all the cores that we have. These would start one for every core."""
+    """Keep libraries from starting a thread for every core, which our own already use."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     if opencv := sys.modules.get("cv2"):
@@ -20,7 +20,7 @@ class _NoPandas:
 
 
 def keep_pandas_out() -> None:
-    """PyArrow imports it wherever it is installed, which takes longer than most jobs."""
+    """Keep PyArrow from importing pandas, which takes longer than most jobs."""
     sys.meta_path.insert(0, _NoPandas())
 
 

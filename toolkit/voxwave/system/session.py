@@ -41,7 +41,7 @@ class Session:
 
     @cached_property
     def helpers(self) -> "ThreadPoolExecutor":
-        """The threads of ``in_parallel``."""
+        """Return the threads of ``in_parallel``."""
         return self.threads(self.cores, "helper")
 
     def threads(self, count: int, name: str) -> "ThreadPoolExecutor":
@@ -52,7 +52,7 @@ class Session:
         return pool
 
     def on_large_pipe(self, size: int) -> None:
-        """Hears now and then how much of a large input has come."""
+        """This hears now and then how much of a large input has come."""
 
     @contextmanager
     def offering_rehearsal(self, rehearse: Callable[[], None]) -> Iterator[None]:
@@ -64,17 +64,17 @@ class Session:
             self._rehearsals.remove(rehearse)
 
     def on_missing_kernel(self) -> None:
-        """Hears of each kernel that is about to be compiled."""
+        """This hears of each kernel that is about to be compiled."""
         if self._first_miss.acquire(blocking=False):
             self.on_compiling()
             for rehearse in self._rehearsals[:1]:
                 rehearse()
 
     def on_compiling(self) -> None:
-        """Hears once that the call has to wait for the compiler."""
+        """This hears once that the call has to wait for the compiler."""
 
     def abandon(self) -> None:
-        """For a process about to exit: remove all unfinished outputs, and block new ones."""
+        """Remove all unfinished outputs and block new ones, for a process about to exit."""
         self.changing.acquire()
         for remove in list(self.unfinished.values()):
             remove()

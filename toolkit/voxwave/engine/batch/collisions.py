@@ -56,7 +56,7 @@ def check_collisions(
     reads_stores = any(file.store for pair in pairs for file in (*pair.files, *shared))
 
     def readers_of(name: str) -> list[FilePair]:
-        """Of this file, or of a store that it is a part of."""
+        """Return the readers of this file, or of a store that it is a part of."""
         if is_stream(name) or not os.path.exists(name):
             return []
         wholes = (name, *map(str, PurePath(os.path.realpath(name)).parents if reads_stores else ()))

@@ -1,7 +1,6 @@
-"""The same steps on many inputs, with the files overlapped."""
+"""A batch: the same steps on many inputs, with all the settings of a run."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import as_completed
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,16 +12,12 @@ from voxwave.core.step import Step
 from voxwave.engine.batch.open_inputs import Inputs
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.batch.templates import TemplatedOperand
-from voxwave.engine.plan.memory import cache_bytes
-from voxwave.engine.run.executor import USUAL_LANES, Executor
+from voxwave.engine.plan.memory import USUAL_LANES, cache_bytes
 from voxwave.engine.run.pictures import Painter
-from voxwave.engine.run.records import FileRecord
-from voxwave.engine.run.route import FileRun, Observer
 from voxwave.io.opening import known_format
 from voxwave.io.publish.replacing import holds_result
 from voxwave.io.read_options import ReadOptions
 from voxwave.io.write_options import WriteOptions
-from voxwave.system.session import current_session
 
 # How many of the largest inputs are tried for one that can stand for the batch.
 _SAMPLE_ATTEMPTS = 3
@@ -44,12 +39,12 @@ class Batch:
 
     @cached_property
     def inputs(self) -> Inputs:
-        """For the caller to close."""
+        """Return the batch's open inputs, which the caller must close."""
         return Inputs(self.steps, self.reading, cache_bytes(self.memory), self.stand_in)
 
     @property
     def operands(self) -> list[Operand]:
-        """Those that all inputs share."""
+        """Return the operands that all inputs share."""
         named = dict.fromkeys(operand for step in self.steps for operand in step.operands)
         return [
             one for one in named if one != CHAIN_INPUT and not isinstance(one, TemplatedOperand)
@@ -74,7 +69,7 @@ class Batch:
         return all(holds_result(name) for pair in self.pairs for name in pair.outputs)
 
     def core_seconds(self) -> float:
-        """The computing of the whole batch on one core, scaled up from its largest input."""
+        """Estimate the batch's computing on one core, scaled up from its largest input."""
         pending = [pair for pair in self.pairs if not self.is_skipped(pair)] if self.steps else []
         for pair in sorted(pending, key=FilePair.size, reverse=True)[:_SAMPLE_ATTEMPTS]:
             with (
@@ -97,12 +92,3 @@ class Batch:
                     / max(pair.size(), 1)
                 )
         return 0.0
-
-    def run(self, executor: Executor, observer: Observer | None = None) -> Iterator[FileRecord]:
-        """Each input's record, as it finishes. What is left stops with the session."""
-        files = current_session().threads(executor.files_at_once, "file")
-        runs = (FileRun(self, pair, executor, observer or Observer()) for pair in self.pairs)
-        current_session().batches += 1
-        for future in as_completed([files.submit(run.attempt) for run in runs]):
-            yield future.result()
-        current_session().batches -= 1

@@ -19,7 +19,7 @@ _BLANKS = {"U": "", "M": "NaT", "m": "NaT"}
 
 
 def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Sequence[str]:
-    """The first column names each row's input. Gives the warnings.
+    """Write one table whose first column names each row's input, and return the warnings.
 
     Columns are matched by name, and are empty for an input that lacks them.
     """
@@ -76,7 +76,7 @@ def _keyed(columns: Sequence[Column]) -> dict[tuple[str, int], Column]:
 
 
 def _joined(parts: list[Any]) -> Any:
-    """As text, where one input has names or dates for what another has as numbers."""
+    """Join the columns, as text where one input has names or dates and another numbers."""
     if len({part.dtype.kind if part.dtype.kind in "UMm" else "" for part in parts}) > 1:
         parts = [
             np.strings.mod("%.17g", one) if one.dtype.kind == "f" else one.astype(str)

@@ -61,7 +61,7 @@ class Inputs(ExitStack):
             return self._shared[operand]
 
     def open_early(self, pair: FilePair) -> Input:
-        """To look at it before its turn, when it is not opened again."""
+        """Open an input before its turn. It is then not opened again."""
         self._early[pair] = self.open(pair)
         return self._early[pair]
 

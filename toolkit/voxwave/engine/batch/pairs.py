@@ -53,7 +53,7 @@ class FilePair:
 
     @property
     def outputs(self) -> list[str]:
-        """The names of all its results, the main one last."""
+        """Return the names of all its results, the main one last."""
         return [*(side.name for side in self.side_outputs), self.output]
 
     @property
@@ -66,7 +66,7 @@ class FilePair:
 
     @property
     def label(self) -> str:
-        """The input as messages name it."""
+        """Return the input as messages name it."""
         more = f" and {len(self.files) - 1} more" if len(self.files) > 1 else ""
         return self.files[0].label + more
 
@@ -89,7 +89,7 @@ def list_inputs(
     others: Sequence[str] = (),
     known: Format | None = None,
 ) -> list[str]:
-    """The named files, those in the list, and those of known types in any folder among them.
+    """Return the named files, those in the list, and those of known types in named folders.
 
     ``others`` are the run's operands and its timings, which a folder does not stand for.
     With a ``known`` format, it stands only for files of that.
@@ -125,7 +125,7 @@ def _read_list(name: str) -> list[str]:
 
 
 def _listed_name(line: str) -> str:
-    """The line as it is, or else without the blanks and quotes that editors put around it."""
+    """Return the line as it is, or else without the blanks and quotes that editors add."""
     tidy = line.strip().removeprefix('"').removesuffix('"')
     return tidy if not os.path.lexists(line) and os.path.lexists(tidy) else line
 

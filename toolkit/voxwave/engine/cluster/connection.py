@@ -47,7 +47,7 @@ class _Dropped(Exception):
 
 
 def _portable() -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """Functions that name nothing outside themselves."""
+    """Return functions that name nothing outside themselves."""
 
     def probe(paths: list[str]) -> tuple[str | None, list[str]]:
         import importlib
@@ -91,7 +91,7 @@ class Cluster:
         cleanup.callback(self._given_up.cancel)
 
     def check(self, paths: Sequence[str]) -> None:
-        """That every worker has this version, and sees these paths."""
+        """Make sure that every worker has this version, and sees these paths."""
         answers = self._answer(
             _SILENT, self._client.run, self._probe, list(paths), on_error="ignore"
         )
@@ -102,11 +102,11 @@ class Cluster:
                 raise unseen_path(f"the worker {worker}", unseen[0])
 
     def listen(self, hear: Callable[[Any], None]) -> None:
-        """To what workers log under ``token``."""
+        """Listen to what workers log under ``token``."""
         self._client.subscribe_topic(self.token, lambda event: hear(event[1]))
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """On some worker, and on another if that one stops. Any number of threads may wait."""
+        """Call on some worker, and on another if that one stops. Many threads may wait."""
         payload = pickle.dumps((function, arguments))
         drops = 0
         with _cluster_errors("the cluster failed"):
@@ -163,7 +163,7 @@ class Cluster:
         return reply["data"][future.key]
 
     def call_each(self, function: Callable[..., None], *arguments: Any) -> None:
-        """On every worker. An error names the first on which it fails."""
+        """Call on every worker. An error names the first on which it fails."""
         payload = pickle.dumps((function, arguments))
         answers = self._answer(_SILENT, self._client.run, self._call, self._version, payload)
         for worker, answer in sorted(answers.items()):
@@ -183,7 +183,7 @@ class Cluster:
         return DeviceError(f"{who} has {found}; install version {self._version} there, as here")
 
     def _start(self, request: Callable[..., Any], *arguments: Any, **named: Any) -> Future[Any]:
-        """In the client's event loop, where its methods do not block."""
+        """Start a call from the client's event loop, where its methods do not block."""
 
         async def ask() -> Any:
             return await request(*arguments, **named)
@@ -197,7 +197,7 @@ class Cluster:
 
 @contextmanager
 def connect(address: str, device: DeviceRequest) -> Iterator[Cluster]:
-    """``address`` is a scheduler's, or its file, or ``LOCAL``."""
+    """Connect to a scheduler's address, to its file, or to ``LOCAL``."""
     distributed = load_extra("cluster", "--scheduler")
     with ExitStack() as cleanup:
         is_local = address == LOCAL

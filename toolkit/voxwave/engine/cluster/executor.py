@@ -17,11 +17,11 @@ from voxwave.engine.batch.job import Batch
 from voxwave.engine.cluster import remote
 from voxwave.engine.cluster.connection import Cluster, connect
 from voxwave.engine.plan.blocks import Plan
-from voxwave.engine.plan.memory import DEFAULT_MEMORY, Allowance
-from voxwave.engine.run.executor import USUAL_LANES, Executor, in_turns
+from voxwave.engine.plan.memory import DEFAULT_MEMORY, USUAL_LANES, Allowance
+from voxwave.engine.run.executor import Executor, in_turns
+from voxwave.engine.run.file_run import FileRun
 from voxwave.engine.run.merging import Gathered, Merger
 from voxwave.engine.run.messages import unseen_path
-from voxwave.engine.run.route import FileRun
 from voxwave.io.opening import known_format
 from voxwave.io.publish.destination import is_stream
 from voxwave.io.publish.staging import Staging
@@ -40,7 +40,7 @@ _TASKS_A_THREAD = 8
 def on_cluster(
     batch: Batch, device: DeviceRequest, address: str, operands: Sequence[str]
 ) -> Iterator["ClusterExecutor"]:
-    """Once it is certain that the workers can take the batch."""
+    """Give a cluster's executor, once it is certain that the workers can take the batch."""
     outputs = [name for pair in batch.pairs for name in (*pair.outputs, pair.preview) if name]
     if any(map(is_stream, outputs)):
         raise ParameterError("workers cannot write to a pipe or a device; give -o FILE")
@@ -123,10 +123,9 @@ class ClusterExecutor(Executor):
         devices = set()
         lock = threading.Lock()
         record = run.record
-        assert run.passes
         # Partial and small results come back. Other blocks are written by the workers themselves.
         target = None if isinstance(sink, Merger | Gathered) else sink
-        shared = (self._settings, pickle.dumps((run.pair, run.passes.answers)), plan, target)
+        shared = (self._settings, pickle.dumps((run.pair, run.answers)), plan, target)
 
         def send(regions: list[Box]) -> None:
             answer = self.cluster.call(remote.run_regions, *shared, regions)

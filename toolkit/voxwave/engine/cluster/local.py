@@ -89,12 +89,12 @@ def _new_security() -> Any:
 
 
 def _without_http(server: Any) -> Any:
-    """Dask has no option for this: even without a dashboard, it tells its state to anyone."""
+    """Turn off Dask's HTTP routes, which tell its state to anyone even without a dashboard."""
     return type(server.__name__, (server,), {"start_http_server": lambda *_, **__: None})
 
 
 def _layout(device: DeviceRequest) -> list[tuple[int, dict[str, str]]]:
-    """The threads and the variables of each worker."""
+    """Return the threads and the variables of each worker."""
     count = 0 if device.kind == "cpu" else driver.device_count()
     if device.kind == "gpu" and (device.is_numbered or not count):
         return [(2, {})]

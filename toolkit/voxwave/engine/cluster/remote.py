@@ -27,10 +27,11 @@ from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.plan.blocks import Plan
 from voxwave.engine.plan.device import open_device, weigh_devices
 from voxwave.engine.run.executor import Cancelled, LocalExecutor
+from voxwave.engine.run.file_run import Observer
 from voxwave.engine.run.lanes import BlockWork
 from voxwave.engine.run.messages import Failure, portable, unseen_path
 from voxwave.engine.run.records import FileRecord
-from voxwave.engine.run.route import FileRun, Observer
+from voxwave.engine.run.route import Route
 from voxwave.engine.run.timings import Stopwatch
 from voxwave.io.publish.staging import is_wanted, remove_remains
 from voxwave.io.sink import Sink
@@ -65,12 +66,12 @@ def require_gpu(index: int) -> None:
 
 
 def run_file(settings: Settings, pair: FilePair, number: int) -> tuple[FileRecord, Failure | None]:
-    """The pair's outputs and preview are staging paths. ``number`` names it in events."""
+    """Run a pair whose outputs and preview are staging paths. ``number`` names it in events."""
     with _while_wanted(*pair.outputs, pair.preview), _returning_memory():
         start = time.perf_counter()
         batch, executor, notes = _prepared(settings)
         waited = time.perf_counter() - start
-        record = FileRun(batch, pair, executor, _Reporter(settings.token, number)).attempt()
+        record = Route(batch, pair, executor, _Reporter(settings.token, number)).attempt()
     record.seconds["startup"] += waited
     record.warnings[:0] = notes
     return portable(record)
@@ -79,7 +80,7 @@ def run_file(settings: Settings, pair: FilePair, number: int) -> tuple[FileRecor
 def run_regions(
     settings: Settings, recipe: bytes, plan: Plan, sink: Sink | None, regions: list[Box]
 ) -> BlocksDone:
-    """``recipe`` holds a pair and the answers of its passes so far."""
+    """Compute regions. ``recipe`` holds a pair and the answers of its passes so far."""
     stopwatch = Stopwatch()
     partials = []
     action = f"write a block on {_this_worker()}"

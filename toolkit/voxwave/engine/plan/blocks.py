@@ -116,7 +116,7 @@ class Planner:
         return last.description.dtype.itemsize
 
     def halvings(self, block: Shape, thrift: float = _THRIFTS[-1]) -> Iterator[Plan]:
-        """This shape of block, then ever smaller ones."""
+        """Give this shape of block, then ever smaller ones."""
         plan: Plan | None = self.plan(block)
         while plan:
             yield plan
@@ -163,6 +163,6 @@ def _crowding() -> float:
 
 
 def _runs(part: Shape, full: Shape) -> int:
-    """The number of separate stretches that a part makes in a C-order file."""
+    """Return the number of separate stretches that a part makes in a C-order file."""
     last_cut = max((axis for axis, length in enumerate(part) if length < full[axis]), default=0)
     return math.prod(part[:last_cut])

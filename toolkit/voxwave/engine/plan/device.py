@@ -47,7 +47,7 @@ def weigh_devices(
 
 
 def open_device(request: DeviceRequest, wants_gpu: bool, reason: str) -> DeviceChoice:
-    """Only ``auto`` falls back to the CPU."""
+    """Open the device that was asked for. Only ``auto`` falls back to the CPU."""
     if not wants_gpu:
         return DeviceChoice(None, reason)
     try:

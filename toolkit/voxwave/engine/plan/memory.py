@@ -19,6 +19,8 @@ DEFAULT_MEMORY = 2**30
 _MOST_GPU_BYTES = 2**33
 #: Buffers and strips of up to this size are not held against a tiny --memory.
 NEGLIGIBLE_BYTES = 2**23
+#: One lane reads, one computes and one writes. Free cores help each.
+USUAL_LANES = 3
 # Blocks that are nearly all halo may fit, but a refusal serves the user better than that wait.
 _HOPELESS_OVERHEAD = 1000
 _HOPELESS_NANOSECONDS = 120e9
@@ -90,7 +92,7 @@ class Allowance:
         return True
 
     def for_blocks(self, gpu: bool) -> int:
-        """The rest is for decoded strips and chunks."""
+        """Return the memory for blocks. The rest is for decoded strips and chunks."""
         return self._on_gpu if gpu else self.total * 3 // 4
 
     def uses_gpu(self, chain: Chain) -> bool:
@@ -103,7 +105,7 @@ class Allowance:
         may_shrink: bool = True,
         is_kept: bool = False,
     ) -> Plan:
-        """The blocks for a chain, or a refusal that gives the memory it needs.
+        """Return the blocks for a chain, or raise with the memory that it needs.
 
         They are multiples of the output's ``grain``, which gives way to the memory if it may.
         Without one, they line up with the input's chunks where that fits.
@@ -146,7 +148,7 @@ class Allowance:
         return plan if is_good else None
 
     def _stretched(self, planner: Planner, gpu: bool, remedy: str = "") -> Plan:
-        """With more memory than usual if there is no limit, and with more work if need be."""
+        """Plan with more memory than usual if there is no limit, and with more work if need be."""
         budget = self.for_blocks(gpu)
         lanes = self.lanes
         if not self.limit:
@@ -176,5 +178,5 @@ def chunks_like(source: Input, shape: Shape) -> Shape | None:
 
 
 def cache_bytes(limit: int | None) -> int:
-    """For decoded strips and chunks."""
+    """Return the memory for decoded strips and chunks."""
     return max(Allowance(limit, 1).total // 4, NEGLIGIBLE_BYTES)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from voxwave.core.step import Findings, add_findings
 from voxwave.cuda.runtime import Gpu
 from voxwave.engine.plan.blocks import Plan
 from voxwave.engine.plan.kept import Kept, Room
-from voxwave.engine.plan.memory import NEGLIGIBLE_BYTES, Allowance, cache_bytes
+from voxwave.engine.plan.memory import NEGLIGIBLE_BYTES, USUAL_LANES, Allowance, cache_bytes
+from voxwave.engine.run.file_run import FileRun
 from voxwave.engine.run.gpu_lanes import GpuLanes
 from voxwave.engine.run.lanes import PIECE_BYTES, BlockWork, run_on_cpu
 from voxwave.io.sink import Sink
@@ -24,12 +25,7 @@ from voxwave.system.budget import Budget
 from voxwave.system.host import processor_name
 from voxwave.system.session import cores, current_session
 
-if TYPE_CHECKING:
-    from voxwave.engine.run.route import FileRun
-
 T = TypeVar("T")
-#: One to read, one to compute and one to write. Free cores help each.
-USUAL_LANES = 3
 # More would mostly wait for Python's lock.
 _MOST_FILES = 6
 
@@ -52,22 +48,22 @@ class Executor(ABC):
         return ()
 
     def device(self, chain: Chain | None = None) -> tuple[str, str]:
-        """Its kind and its name."""
+        """Return the device's kind and its name."""
         return "cpu", processor_name()
 
-    def run_file(self, run: "FileRun") -> None:
+    def run_file(self, run: FileRun) -> None:
         """Take an input along the route, in this process or in another."""
         run.process()
 
     @abstractmethod
-    def run_blocks(self, run: "FileRun", chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
+    def run_blocks(self, run: FileRun, chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
         """Write each block to the sink, or for a reduction each partial result."""
 
 
 def in_turns(
     threads: ThreadPoolExecutor, count: int, items: Iterable[T], handle: Callable[[T], None]
 ) -> None:
-    """So many threads each take the next item, until none is left or one has failed."""
+    """Have so many threads each take the next item, until none is left or one has failed."""
     remaining = iter(items)
     lock = threading.Lock()
     failed = threading.Event()
@@ -136,7 +132,7 @@ class LocalExecutor(Executor):
             return self._gpu_room, self._host_room
         return (self._host_room,)
 
-    def run_blocks(self, run: "FileRun", chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
+    def run_blocks(self, run: FileRun, chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
         def deliver(box: Box, data: Any) -> None:
             with run.stopwatch.timing("write"):
                 sink.write(box, data)
@@ -149,7 +145,7 @@ class LocalExecutor(Executor):
     def run_regions(
         self, work: BlockWork, plan: Plan, regions: Iterable[Box], advance: Callable[[int], None]
     ) -> list[Findings]:
-        """``advance`` hears how many samples of the domain each block has finished."""
+        """Run the regions. ``advance`` hears how many samples each block has finished."""
         chain = work.chain
         budget = self._budgets[self.allowance.uses_gpu(work.chain)]
         capacity = budget.capacity

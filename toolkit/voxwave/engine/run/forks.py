@@ -15,8 +15,9 @@ from voxwave.cuda.runtime import Gpu, load_cupy, open_gpu
 from voxwave.engine.batch.job import Batch
 from voxwave.engine.plan.memory import Allowance
 from voxwave.engine.run.executor import LocalExecutor
+from voxwave.engine.run.file_run import FileRun, Observer
 from voxwave.engine.run.messages import portable
-from voxwave.engine.run.route import FileRun, Observer
+from voxwave.engine.run.route import Route
 from voxwave.io.operands import FileOperand
 from voxwave.io.publish.destination import is_stream
 from voxwave.system.session import Session, cores, current_session
@@ -165,7 +166,7 @@ def _serve(batch: Batch, channels: list[Any], lifeline: int, expects_gpu: bool) 
         try:
             while True:
                 pair = batch.pairs[pickle.load(channel)]
-                _send(channel, portable(FileRun(batch, pair, executor, Observer()).attempt()))
+                _send(channel, portable(Route(batch, pair, executor, Observer()).attempt()))
         finally:
             leave()
 

@@ -34,7 +34,7 @@ def _new_pool() -> tuple[Any, list[GpuLane]]:
 
 
 def release_gpu_memory() -> None:
-    """For a process that waits for its next call."""
+    """Free the GPU's memory, for a process that waits for its next call."""
     for index, (pool, _) in _kept_pools.items():
         with load_cupy().cuda.Device(index):
             pool.free_all_blocks()
@@ -116,7 +116,7 @@ class GpuLanes:
         return totals
 
     def trim(self, keep: int) -> None:
-        """Files of many sizes would otherwise leave the pool hoarding blocks of each."""
+        """Shrink the pool, which files of many sizes would leave hoarding blocks of each."""
         with load_cupy().cuda.Device(self._gpu.index):
             if self._pool.total_bytes() > keep:
                 self._pool.free_all_blocks()
@@ -136,7 +136,7 @@ class GpuLanes:
 
 
 def _smaller_plan(chain: Chain, region: Box) -> Plan | None:
-    """Blocks that take clearly less memory, unless they would be nearly all halo."""
+    """Plan blocks that take clearly less memory, unless they would be nearly all halo."""
     # Only partial results for the same part of the output can be merged.
     kept = chain.step.kept if isinstance(chain.step, Reduction) else ()
     planner = Planner(chain, True, tuple(len(s) if a in kept else 1 for a, s in enumerate(region)))

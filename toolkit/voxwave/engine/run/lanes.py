@@ -66,7 +66,7 @@ class BlockWork(NamedTuple):
 
 
 def _in_pieces(source: Input, selection: Selection, piece_bytes: int) -> Iterator[tuple[Box, Any]]:
-    """Each with its index in the block."""
+    """Give each piece with its index in the block."""
     samples = max(piece_bytes // source.description.dtype.itemsize, 1)
     for box, place in parts_of(selection):
         origin = tuple(

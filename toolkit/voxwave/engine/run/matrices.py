@@ -52,7 +52,7 @@ class MatrixSink(Gathered):
 
 
 def require_dense_fit(matrix: Description) -> None:
-    """A small file can mean an array that would fill any disk."""
+    """Refuse a small file that stands for an array which would fill any disk."""
     if matrix.nbytes > LARGEST_DENSE_MATRIX:
         raise FormatError(
             f"as a dense array this {format_shape(matrix.shape)} matrix takes "

@@ -36,7 +36,7 @@ class Failure(NamedTuple):
 
 
 def portable(record: FileRecord) -> tuple[FileRecord, Failure | None]:
-    """Without its error, the columns of a table, and its input, which may be a pipe."""
+    """Return the record without its error, its table's columns, and its input, maybe a pipe."""
     source, output = (
         one and Description.bare(one.shape, one.dtype) for one in (record.source, record.output)
     )

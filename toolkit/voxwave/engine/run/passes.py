@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from voxwave.core.chain import Chain, Node, as_chain
 from voxwave.core.inputs import HeldArray, Input
@@ -12,11 +12,9 @@ from voxwave.core.regions import Shape, shape_of, whole
 from voxwave.core.step import Reduction
 from voxwave.engine.plan.memory import NEGLIGIBLE_BYTES
 from voxwave.engine.run.executor import Executor
+from voxwave.engine.run.file_run import FileRun
 from voxwave.engine.run.merging import Gathered
 from voxwave.io.publish.scratch import Scratch
-
-if TYPE_CHECKING:
-    from voxwave.engine.run.route import FileRun
 
 T = TypeVar("T")
 # Writing a byte to scratch and reading it again, on the planner's scale and with a margin.
@@ -24,12 +22,10 @@ _SCRATCH_NANOSECONDS = 1.5
 
 
 class FilePasses(PassRunner):
-    def __init__(self, run: "FileRun", executor: Executor) -> None:
+    def __init__(self, run: FileRun, executor: Executor) -> None:
         self._run = run
         self._executor = executor
         self._allowance = executor.allowance
-        #: What each request was given. From these, a remote worker prepares the same steps.
-        self.answers: list[Any] = []
         #: Where the answers of each loop begin.
         self._loops: dict[object, int] = {}
 
@@ -53,13 +49,14 @@ class FilePasses(PassRunner):
         self._answered(None)
 
     def checkpoint(self, loop: object, reached: Round) -> Round:
-        del self.answers[self._loops.setdefault(loop, len(self.answers)) :]
+        answers = self._run.answers
+        del answers[self._loops.setdefault(loop, len(answers)) :]
         return self._answered(reached)
 
     def _answered(self, answer: T) -> T:
         # Holding an answer would keep its memory from being freed.
         if self._executor.is_remote:
-            self.answers.append(answer)
+            self._run.answers.append(answer)
         return answer
 
     def _is_worth_keeping(self, node: Node) -> bool:

@@ -42,7 +42,7 @@ Painter = Callable[[Scene], Picture]
 def previewing(
     painter: Painter | None, name: str | None, scene: Scene, reports: Sequence[Report] = ()
 ) -> Iterator[Picture | None]:
-    """It is drawn once the block has ended and filled ``reports``, so a fault costs no result."""
+    """Draw a preview once the block has filled ``reports``, so that a fault costs no result."""
     if painter is None or name is None:
         yield None
         return

@@ -36,7 +36,7 @@ class FileRecord:
     )
 
     def timings(self, command: str, is_warm: bool = False) -> dict[str, Any]:
-        """The line of ``--timings``. Every one has every field, in this order."""
+        """Return the line of ``--timings``. Every one has every field, in this order."""
         reported = {name: value for one in self.reports for name, value in one.fields.items()}
         return {
             "schema": SCHEMA,
@@ -61,6 +61,6 @@ class FileRecord:
 
 
 def public_name(error: Exception) -> str:
-    """The class under which the library documents this error."""
+    """Return the name of the class under which the library documents this error."""
     public = (kind for kind in type(error).__mro__ if kind.__module__ == VoxwaveError.__module__)
     return next(public, type(error)).__name__

@@ -3,31 +3,33 @@
 import math
 import time
 import traceback
-from collections.abc import Hashable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Hashable, Iterator
+from concurrent.futures import as_completed
+from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from voxwave.core.chain import Chain, warnings_of
 from voxwave.core.deferred_warnings import collected_warnings
-from voxwave.core.errors import errors_about, strict_error
+from voxwave.core.errors import strict_error
 from voxwave.core.inputs import HeldArray, Input, Operand
 from voxwave.core.measurements import with_rows
 from voxwave.core.passes import prepared
 from voxwave.core.regions import Box, whole
 from voxwave.core.step import BoundStep, Findings, Reduction, add_findings
 from voxwave.cuda.runtime import device_errors
+from voxwave.engine.batch.job import Batch
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.plan.blocks import Plan
 from voxwave.engine.plan.memory import Allowance, TooLittleMemory, chunks_like
 from voxwave.engine.run import matrices
 from voxwave.engine.run.computed import Computed
 from voxwave.engine.run.executor import Executor
+from voxwave.engine.run.file_run import FileRun, Observer
 from voxwave.engine.run.merging import Gathered, Merger
 from voxwave.engine.run.passes import FilePasses
 from voxwave.engine.run.pictures import Picture, Scene, previewing
 from voxwave.engine.run.records import FileRecord
-from voxwave.engine.run.timings import Stopwatch
 from voxwave.io.contract import ChunkedFormat, Source
 from voxwave.io.input_file import InputFile
 from voxwave.io.opening import open_source
@@ -38,38 +40,33 @@ from voxwave.io.sink import Sink
 from voxwave.io.writing import Output, commit_together, following_format, left_out
 from voxwave.system.session import current_session
 
-if TYPE_CHECKING:
-    from voxwave.engine.batch.job import Batch
+
+def run_files(
+    batch: Batch, executor: Executor, observer: Observer | None = None
+) -> Iterator[FileRecord]:
+    """Yield each input's record as it finishes. What is left stops with the session."""
+    files = current_session().threads(executor.files_at_once, "file")
+    routes = (Route(batch, pair, executor, observer or Observer()) for pair in batch.pairs)
+    current_session().batches += 1
+    for future in as_completed([files.submit(route.attempt) for route in routes]):
+        yield future.result()
+    current_session().batches -= 1
 
 
-class Observer:
-    """Hears of work under way, from any thread."""
-
-    def planned(self, pair: FilePair, plan: Plan) -> None: ...
-
-    def advanced(self, pair: FilePair, fraction: float) -> None: ...
-
-
-class FileRun:
-    def __init__(self, batch: "Batch", pair: FilePair, executor: Executor, observer: Observer):
-        self.batch = batch
-        self.pair = pair
-        self.observer = observer
-        self.record = FileRecord(pair, *executor.device())
-        self.stopwatch = Stopwatch()
+class Route(FileRun):
+    def __init__(self, batch: Batch, pair: FilePair, executor: Executor, observer: Observer):
+        super().__init__(batch, FileRecord(pair, *executor.device()), observer)
         self._executor = executor
         self._forget()
 
     def _forget(self) -> None:
-        """A batch holds its runs until it ends, so they must not hold their inputs."""
-        self.passes: FilePasses | None = None
+        """Let go of the input, since a batch holds its runs until it ends."""
+        self.answers = []
         self._source: Input | None = None
         #: The side results by their names, and under None the main one.
         self._outputs: dict[Hashable, Output] = {}
         #: For each step, those of the last pass that ran it.
         self._findings: dict[int, tuple[BoundStep, Findings]] = {}
-        #: The samples that make up the progress; those of passes do not count.
-        self._samples = math.inf
 
     def attempt(self) -> FileRecord:
         record = self.record
@@ -85,22 +82,6 @@ class FileRun:
         record.seconds = {**self.stopwatch.seconds(), "total": time.perf_counter() - start}
         self._forget()
         return record
-
-    def adopt(self, record: FileRecord) -> None:
-        """Take the record of another process, which has taken the input along the route."""
-        vars(self.record).update(vars(record), pair=self.pair, status="failed")
-        self.stopwatch.add_all(record.seconds)
-        if record.plan:
-            self.observer.planned(self.pair, record.plan)
-
-    def naming(self) -> AbstractContextManager[None]:
-        # A stack names the file at fault itself.
-        return (
-            nullcontext() if isinstance(self.pair.input, tuple) else errors_about(self.pair.label)
-        )
-
-    def advance(self, samples: int) -> None:
-        self.observer.advanced(self.pair, samples / self._samples)
 
     def process(self) -> None:
         batch = self.batch
@@ -132,7 +113,6 @@ class FileRun:
                 raise enough_memory(refusal, bound, allowance, self._plan_output) from None
 
     def run_pass(self, chain: Chain, plan: Plan, sink: Sink) -> None:
-        """Compute all blocks of a chain into a sink."""
         for name, output in self._outputs.items():
             if name is not None or not self.pair.is_joined:
                 with output.errors():
@@ -155,7 +135,6 @@ class FileRun:
         return self._outputs[None].scratch_space(size)
 
     def write_side_result(self, name: Hashable, chain: Chain) -> None:
-        """Build one of the files that are published with the main output."""
         output = self._outputs[name]
         description = chain.description
         plan = self._plan_output(self._executor.allowance, name, chain)
@@ -192,12 +171,11 @@ class FileRun:
         record = self.record
         output = self._outputs[None]
         is_sparse = matrices.stays_sparse(source, bound, output.format)
-        self.passes = FilePasses(self, self._executor)
         with output.errors():
             if is_sparse:
                 chain = matrices.of_stored_values(source, batch.steps, bound.description)
             else:
-                chain = prepared(bound, self.passes)
+                chain = prepared(bound, FilePasses(self, self._executor))
         record.plan = plan = self._plan_output(self._executor.allowance, None, chain)
         if plan.advice and batch.is_strict:
             raise strict_error([plan.advice])
@@ -302,7 +280,7 @@ class _Both(Sink):
 
 
 def _without_locals(error: Exception) -> Exception:
-    """A traceback holds its frames' blocks, and a record is kept until the batch ends."""
+    """Clear the traceback, whose frames hold blocks: a record is kept until the batch ends."""
     link: BaseException | None = error
     while link:
         traceback.clear_frames(link.__traceback__)

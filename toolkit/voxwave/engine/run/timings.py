@@ -37,7 +37,7 @@ class Stopwatch:
             intervals.append((start, stop))
 
     def add_all(self, seconds: dict[str, float]) -> None:
-        """Those of another process."""
+        """Add the times of another process."""
         for stage in STAGES:
             self.add(stage, seconds[stage])
 
@@ -109,7 +109,7 @@ class TimingsLog:
 
 
 def _csv_lines(record: dict[str, Any], header: list[str] | None) -> str:
-    """Under another release's header, its columns are filled by name and the rest left out."""
+    """Return the lines. Under another release's header, only its columns are filled."""
     cells: dict[str, Any] = {}
     for name, value in record.items():
         cells |= value if name == "seconds" else {name: value}

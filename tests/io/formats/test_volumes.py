@@ -155,6 +155,7 @@ def test_a_public_nifti_file_keeps_both_affines():
     [
         ("convert", slice(None)),
         ("convert --slice x=2:,y=1::3,z=4:5", slice(None)),
+        ("convert --slice z=5", slice(None)),
         ("interp --step 1mm --method linear", slice(2, -2)),
         ("interp --num x=5,z=20 --method linear", slice(1, -1)),
         ("median --size 1", slice(None)),
@@ -164,6 +165,14 @@ def test_the_affine_survives(line, inner):
     save_world_x("a.nii")
     ok(f"{line} a.nii -o b.nii.gz")
     assert_holds_world_x("b.nii.gz", inner)
+
+
+@pytest.mark.parametrize("ending", ["tif", "ome.tif", "zarr", "h5", "nc"])
+def test_the_affine_survives_another_format(ending):
+    save_world_x("a.nii")
+    ok(f"convert a.nii --slice x=1: -o b.{ending}")
+    ok(f"convert b.{ending} --slice y=3 -o c.nii")
+    assert_holds_world_x("c.nii")
 
 
 def test_a_qform_into_another_space_moves_with_a_slice():
@@ -193,6 +202,7 @@ def test_slope_and_intercept_are_applied():
     assert_array_equal(voxwave.read("a.nii", unscale=False).data.T, image.dataobj)
     ok("convert a.nii -o b.nii")
     assert_array_equal(nibabel.load("b.nii").get_fdata(), expected)
+    assert nibabel.load("b.nii").get_data_dtype() == np.int16
 
 
 def test_other_axes_are_put_in_niftis_order():

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.metadata import Metadata
+from voxwave.core.orientation import Orientation
 
 
 def cut_description(
@@ -12,12 +14,26 @@ def cut_description(
 ) -> Description:
     """Describe a cut. ``spans`` has each axis's indices, and just one for a dropped axis."""
     kept = [axis for axis in range(len(spans)) if axis not in dropped]
+    axes = [axis.cut(span) for axis, span in zip(full.dimensions, spans, strict=True)]
+    gone = [axes[axis] for axis in dropped]
     return replace(
         full,
         shape=tuple(len(spans[axis]) for axis in kept),
-        dimensions=tuple(full.dimensions[axis].cut(spans[axis]) for axis in kept),
+        dimensions=tuple(_within_slice(axes[axis], gone) for axis in kept),
         metadata=_metadata(full, spans, dropped),
     )
+
+
+def _within_slice(axis: Axis, dropped: Sequence[Axis]) -> Axis:
+    """Return an axis of a volume in space, which remembers where the dropped ones were cut."""
+    grid = axis.coordinate
+    if not (isinstance(grid, Grid) and isinstance(grid.reference, Orientation)):
+        return axis
+    orientation = grid.reference
+    for other in dropped:
+        if isinstance(other.coordinate, Grid):
+            orientation = orientation.through(other.coordinate)
+    return axis.with_coordinate(replace(grid, reference=orientation))
 
 
 def _metadata(full: Description, cuts: Sequence[range], dropped: Collection[int]) -> Metadata:

@@ -107,6 +107,8 @@ class Format(ABC):
     holds_sparse = False
     #: Whether it can say which number marks missing samples.
     holds_nodata = False
+    #: Whether it can declare a scale for all channels, though it has no such number.
+    holds_one_scale = False
     #: Whether a file of it keeps the times of evenly spaced rows.
     holds_rate = False
     #: Whether it keeps the listed positions of an axis beside an array.

@@ -114,7 +114,7 @@ def _keeps_scale(source: Source, options: ReadOptions) -> bool:
         return False
     chosen = _format_of_copy(source, options.copied_to)
     if len(source.description.metadata.scalings) == 1:
-        return chosen.holds_nodata
+        return chosen.holds_nodata or chosen.holds_one_scale
     # Chunked formats follow the CF conventions, which know only one scale for all channels.
     return chosen.holds_nodata and not isinstance(chosen, ChunkedFormat)
 

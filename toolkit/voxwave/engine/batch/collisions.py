@@ -11,6 +11,7 @@ from voxwave.engine.batch.pairs import FilePair
 from voxwave.io.input_file import InputFile
 from voxwave.io.publish.destination import is_stream
 from voxwave.io.publish.replacing import check_replaceable
+from voxwave.io.registry import split_extension
 
 _SIDE = "the step"
 
@@ -72,7 +73,7 @@ def check_collisions(
     for option, name, pair in targets:
         path = name if is_stream(name) else os.path.realpath(name)
         if path in writers and path != os.devnull:
-            ending = os.path.splitext(name)[1] or ".tif"
+            ending = split_extension(name)[1] or ".tif"
             raise ParameterError(
                 f"two results of {pair.name} would both be written to {name}"
                 if writers[path] is pair

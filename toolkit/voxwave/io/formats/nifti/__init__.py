@@ -11,6 +11,7 @@ class _Nifti(Format):
     title = "a NIfTI file"
     extensions = (".nii", ".nii.gz")
     compressions = ("zlib",)
+    holds_one_scale = True
 
     def recognises(self, start: bytes) -> bool:
         header = unpacked_start(start, 348)

@@ -11,6 +11,7 @@ from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column
 from voxwave.core.coordinates import INDICES, STAGE, Axis, Coordinate, Grid
 from voxwave.core.limits import LONGEST_TRANSFORM
+from voxwave.core.orientation import Orientation
 from voxwave.core.units import Quantity, canonical_unit, parse_spacing
 from voxwave.core.zones import NamedZone, ObservedZone, Zone, named_zone
 from voxwave.data.cf.variables import handed_on
@@ -63,7 +64,7 @@ def restored_axis(found: Axis, length: int, record: dict[str, Any], is_cut: bool
 def _grid_record(grid: Grid) -> dict[str, Any]:
     own = grid.reference
     reference: Any = STAGE if own == STAGE else None
-    if isinstance(own, MapReference):
+    if isinstance(own, MapReference | Orientation):
         reference = own.as_json()
     return vars(grid) | {"reference": reference}
 
@@ -71,8 +72,9 @@ def _grid_record(grid: Grid) -> dict[str, Any]:
 def _grid(record: dict[str, Any]) -> Grid:
     own = record.get("reference")
     assumed = record.get("assumed_step")
-    is_map = isinstance(own, dict)
-    reference = MapReference.from_json(record["reference"]) if is_map else own and STAGE
+    reference = own and STAGE
+    if isinstance(own, dict):
+        reference = (Orientation if "directions" in own else MapReference).from_json(own)
     step = float(record["step"])
     start = float(record.get("start", 0))
     if not step or not math.isfinite(step + start):

@@ -38,8 +38,8 @@ class ProgressReport(Observer):
             f"{format_shape(plan.block)}, taking up to {format_bytes(plan.memory)} each"
             + (f"; chunks of {format_shape(plan.grain)}" if plan.grain else "")
         )
-        if plan.advice:
-            self._call.warning(f"{pair.label}: {plan.advice}")
+        if plan.warning:
+            self._call.warning(f"{pair.label}: {plan.warning}")
 
     def advanced(self, pair: FilePair, fraction: float) -> None:
         if self._bar:

@@ -49,7 +49,7 @@ def test_a_parse_that_another_library_disturbed_is_repeated():
     ("name", "function"),
     [
         ("a.npy", "numpy.lib.format.read_magic"),
-        ("a.mat", "scipy.io.whosmat"),
+        ("a.mat", "voxwave.io.formats.matlab.before_7_3.whosmat"),
         ("a.h5", "h5py.File"),
     ],
 )

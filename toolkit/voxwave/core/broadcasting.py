@@ -24,13 +24,13 @@ class Broadcast(NamedTuple):
     #: For each array, the axis of the result that each of its own lies on.
     places: list[tuple[int, ...]]
     #: Warnings, by topic.
-    doubts: dict[str, str]
+    warnings: dict[str, str]
 
 
 def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
     """Line up arrays. The names are for messages; in metadata, the earlier array counts."""
     first, result = named[0]
-    doubts = {}
+    warnings = {}
     places = [tuple(range(len(result.shape)))]
     for name, other in named[1:]:
         labels, ours, theirs = _lined_up(result.axes, other.axes)
@@ -63,13 +63,13 @@ def broadcast(named: Sequence[tuple[str, Description]]) -> Broadcast:
                     "lengths; if they mean the same axes, relabel the input with --layout, and if "
                     "not, take one index at a time with --slice"
                 )
-            doubts["labels"] = (
+            warnings["labels"] = (
                 f"{first} has axes {result.axes} and {name} has {other.axes}, so the result has "
                 f"{labels}"
             )
         result = replace(joined, metadata=_metadata(joined, (result, ours), (other, theirs)))
         places = [*(tuple(ours[axis] for axis in one) for one in places), theirs]
-    return Broadcast(result, places, doubts)
+    return Broadcast(result, places, warnings)
 
 
 def aligned(block: Block, places: Sequence[int], count: int) -> Block:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_raised: ContextVar[list[str] | None] = ContextVar("doubts", default=None)
+_raised: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 @contextmanager

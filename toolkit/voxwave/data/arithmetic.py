@@ -31,7 +31,7 @@ def apply_ufunc(
             values[number] = taken(values[number], order)
             arrays[place] = number, reordered(one, order)
     joined = broadcast([(f"operand {number + 1}", one) for number, one in arrays])
-    for message in joined.doubts.values():
+    for message in joined.warnings.values():
         warnings.warn(message, VoxwaveWarning, stacklevel=4)
     xp = array_module(next(filter(on_gpu, values), None))
     with common_gpu(values) or nullcontext():

@@ -44,7 +44,7 @@ def require_bytes(promised: int, present: int) -> None:
         )
 
 
-class RawArray(Sink):
+class PlainArray(Sink):
     def __init__(
         self, fd: int, offset: int, shape: Shape, stored: DType, mapped: FileMap | None = None
     ) -> None:

@@ -135,7 +135,7 @@ class ClusterExecutor(Executor):
             with lock:
                 add_findings(totals, answer.findings)
                 devices.add(answer.device)
-                record.warnings += [note for note in answer.notes if note not in record.warnings]
+                record.warnings += [one for one in answer.warnings if one not in record.warnings]
                 run.advance(sum(map(size_of, regions)))
 
         length = min(

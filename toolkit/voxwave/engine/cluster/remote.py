@@ -58,7 +58,7 @@ class BlocksDone(NamedTuple):
     partials: list[tuple[Box, Any]]
     seconds: dict[str, float]
     device: tuple[str, str]
-    notes: list[str]
+    warnings: list[str]
 
 
 def require_gpu(index: int) -> None:
@@ -69,11 +69,11 @@ def run_file(settings: Settings, pair: FilePair, number: int) -> tuple[FileRecor
     """Run a pair whose outputs and preview are staging paths. ``number`` names it in events."""
     with _while_wanted(*pair.outputs, pair.preview), _returning_memory():
         start = time.perf_counter()
-        batch, executor, notes = _prepared(settings)
+        batch, executor, warnings = _prepared(settings)
         waited = time.perf_counter() - start
         record = Route(batch, pair, executor, _Reporter(settings.token, number)).attempt()
     record.seconds["startup"] += waited
-    record.warnings[:0] = notes
+    record.warnings[:0] = warnings
     return portable(record)
 
 
@@ -85,7 +85,7 @@ def run_regions(
     partials = []
     action = f"write a block on {_this_worker()}"
     with stopwatch.timing("startup"):
-        _batch, executor, notes = _prepared(settings)  # held, so that its operands stay open
+        _batch, executor, warnings = _prepared(settings)  # held, so that its operands stay open
     with stopwatch.timing("read"):
         chain = _next_chain(settings, recipe)
 
@@ -105,7 +105,7 @@ def run_regions(
             regions,
             lambda _: None,
         )
-    return BlocksDone(findings, partials, stopwatch.seconds(), executor.device(chain), notes)
+    return BlocksDone(findings, partials, stopwatch.seconds(), executor.device(chain), warnings)
 
 
 class _Unanswered(Exception):
@@ -204,10 +204,10 @@ class _Latest(Generic[T]):
 def _prepared(settings: Settings) -> tuple[Batch, LocalExecutor, list[str]]:
     batch = pickle.loads(settings.batch)
     weakref.finalize(batch, batch.inputs.close)
-    executor, notes = _executor(settings.device, batch.memory)
-    if notes and batch.is_strict:
-        raise strict_error(notes)
-    return batch, executor, notes
+    executor, warnings = _executor(settings.device, batch.memory)
+    if warnings and batch.is_strict:
+        raise strict_error(warnings)
+    return batch, executor, warnings
 
 
 @_Latest

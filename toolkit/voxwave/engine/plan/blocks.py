@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     #: The predicted nanoseconds of all blocks, one after another.
     work: float
     #: What the user should hear before the work begins.
-    advice: str | None = None
+    warning: str | None = None
     #: The output's chunks or strips. A block holds whole ones.
     grain: Shape | None = None
 

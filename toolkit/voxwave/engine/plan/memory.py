@@ -140,7 +140,7 @@ class Allowance:
             part if part >= full else part // size * size
             for part, size, full in zip(plan.block, grain, domain, strict=True)
         )
-        return planner(grain).plan(block)._replace(advice=plan.advice, grain=grain)
+        return planner(grain).plan(block)._replace(warning=plan.warning, grain=grain)
 
     def _within_budget(self, planner: Planner, gpu: bool) -> Plan | None:
         plan = planner.best(self.for_blocks(gpu), self.lanes, self.is_batch)
@@ -162,11 +162,11 @@ class Allowance:
         if plan.memory > budget or endless:
             raise self._refusal(enough, "for a block with its halo", remedy)
         if plan.work > max(planner.tolerable_work, _SLOW_NANOSECONDS):
-            advice = (
+            warning = (
                 "the blocks that fit are mostly halo, so this will be slow; "
                 f"--memory {format_bytes(enough)} or more is much quicker"
             )
-            return plan._replace(advice=advice)
+            return plan._replace(warning=warning)
         return plan
 
     def _refusal(self, needed: int, purpose: str, other_remedy: str = "") -> TooLittleMemory:

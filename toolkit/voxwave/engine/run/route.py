@@ -88,7 +88,7 @@ class Route(FileRun):
         pair = self.pair
         record = self.record
         with self.naming(), device_errors(), ExitStack() as held:
-            doubts = held.enter_context(collected_warnings())
+            deferred = held.enter_context(collected_warnings())
             with self.stopwatch.timing("read"):
                 self._source = source = held.enter_context(batch.inputs.opened(pair))
             record.source = source.description
@@ -96,7 +96,7 @@ class Route(FileRun):
             own = batch.inputs.own_operands(pair, held)
             self._warn(*(message for one in own.values() for message in one.warnings))
             bound = batch.inputs.bind(source, own)
-            self._warn(*doubts)
+            self._warn(*deferred)
             self._open_outputs(source, bound, held)
             if self._executor.gpu:
                 held.enter_context(
@@ -117,8 +117,8 @@ class Route(FileRun):
             if name is not None or not self.pair.is_joined:
                 with output.errors():
                     output.place()  # so that long work does not end in a refusal
-        if plan.advice and plan is not self.record.plan:  # the observer hears of the last pass's
-            self._warn(*{plan.advice} - {*self.record.warnings})
+        if plan.warning and plan is not self.record.plan:  # the observer hears of the last pass's
+            self._warn(*{plan.warning} - {*self.record.warnings})
         if self.record.device != "gpu" or not self._findings:  # a pass on the GPU counts
             self.record.device, self.record.device_name = self._executor.device(chain)
         if isinstance(chain.step, Reduction):
@@ -177,8 +177,8 @@ class Route(FileRun):
             else:
                 chain = prepared(bound, FilePasses(self, self._executor))
         record.plan = plan = self._plan_output(self._executor.allowance, None, chain)
-        if plan.advice and batch.is_strict:
-            raise strict_error([plan.advice])
+        if plan.warning and batch.is_strict:
+            raise strict_error([plan.warning])
         self.observer.planned(pair, plan)
         output.chunks = plan.grain
         self._samples = max(math.prod(chain.step.domain), 1)

@@ -37,7 +37,7 @@ from voxwave.io.buffers import SCRATCH_BYTES
 from voxwave.io.contract import Format, Reading, SeveralArrays, Source, Writing
 from voxwave.io.damage import damage_reported
 from voxwave.io.formats.shared.spectra import spectrum_entries, with_spectrum
-from voxwave.io.plain_array import RawArray, read_exactly, require_bytes, write_exactly
+from voxwave.io.plain_array import PlainArray, read_exactly, require_bytes, write_exactly
 from voxwave.io.publish.destination import Destination, is_stream, require_space
 from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
@@ -119,7 +119,7 @@ class NpySource(Source):
         self.grain = (1,) * len(header.shape)
         self._spools = ExitStack()
         self._lock = threading.Lock()
-        self._raw: RawArray | None = None
+        self._raw: PlainArray | None = None
 
     def _data_file(self) -> IO[bytes]:
         return self._file
@@ -131,15 +131,15 @@ class NpySource(Source):
         shape, fortran, dtype, offset = self._header
         with self._lock:
             if self._raw is None and not fortran:
-                self._raw = RawArray(self._data_file().fileno(), offset, shape, dtype)
+                self._raw = PlainArray(self._data_file().fileno(), offset, shape, dtype)
             if self._raw is None:
-                stored = RawArray(self._data_file().fileno(), offset, shape[::-1], dtype)
+                stored = PlainArray(self._data_file().fileno(), offset, shape[::-1], dtype)
                 if box == whole(shape):
                     _transpose(stored, out)
                     return
                 # Every slab of a Fortran array is spread over the whole file, so turn it once.
                 with file_errors("write a temporary copy (TMPDIR says where)"):
-                    turned = RawArray(self._new_spool().fileno(), 0, shape, out.dtype)
+                    turned = PlainArray(self._new_spool().fileno(), 0, shape, out.dtype)
                     _transpose(stored, turned)
                 self._raw = turned
         self._raw.read(box, out)
@@ -149,7 +149,7 @@ class NpySource(Source):
         self._file.close()
 
 
-def _transpose(stored: RawArray, target: HostArray | RawArray) -> None:
+def _transpose(stored: PlainArray, target: HostArray | PlainArray) -> None:
     # Tiles grow from both ends, so that runs are long in the file and in the target alike.
     tile = [1] * len(stored.shape)
     for axes in range(len(tile)), reversed(range(len(tile))):
@@ -161,7 +161,7 @@ def _transpose(stored: RawArray, target: HostArray | RawArray) -> None:
     for box in tiles(whole(stored.shape), tile):
         data = np.empty(shape_of(box), stored.stored)
         stored.read(box, data)
-        if isinstance(target, RawArray):
+        if isinstance(target, PlainArray):
             target.write(box[::-1], data.T)
         else:
             target[index_of(box[::-1])] = data.T
@@ -312,10 +312,10 @@ class _FortranSink(Sink):
     Every block would be spread over the whole file, so they wait, to be turned once.
     """
 
-    def __init__(self, target: RawArray, folder: str | None) -> None:
+    def __init__(self, target: PlainArray, folder: str | None) -> None:
         self._target = target
         self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._waiting = RawArray(self._spool.fileno(), 0, target.shape[::-1], target.stored)
+        self._waiting = PlainArray(self._spool.fileno(), 0, target.shape[::-1], target.stored)
 
     def write(self, box: Box, data: HostArray) -> None:
         self._waiting.write(box, data)

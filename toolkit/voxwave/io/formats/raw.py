@@ -8,7 +8,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box
 from voxwave.io.contract import Format, Reading, Source, Writing
-from voxwave.io.plain_array import RawArray
+from voxwave.io.plain_array import PlainArray
 from voxwave.io.raw_layout import RawLayout
 from voxwave.io.sink import Sink
 
@@ -18,7 +18,7 @@ class _RawSource(Source):
         self._file = file
         self.format = RAW
         shape = layout.shape_within(os.fstat(file.fileno()).st_size)
-        self._samples = RawArray(file.fileno(), layout.offset, shape, layout.stored)
+        self._samples = PlainArray(file.fileno(), layout.offset, shape, layout.stored)
         self.description = Description.bare(shape, layout.stored)
         self.grain = (1,) * len(shape)
 

@@ -13,7 +13,7 @@ from voxwave.core.dtypes import DType
 from voxwave.core.errors import ParameterError
 from voxwave.core.regions import Shape
 from voxwave.core.units import format_bytes
-from voxwave.io.plain_array import RawArray
+from voxwave.io.plain_array import PlainArray
 from voxwave.io.publish import mapping, partials
 from voxwave.io.publish.access import Access
 from voxwave.io.publish.streams import send
@@ -91,13 +91,13 @@ class Destination:
     def require_space(self, size: int) -> None:
         require_space(self.file.fileno(), size)
 
-    def samples(self, offset: int, shape: Shape, dtype: DType) -> RawArray:
+    def samples(self, offset: int, shape: Shape, dtype: DType) -> PlainArray:
         """Return the place for an uncompressed array, after its header."""
         fd = self.file.fileno()
         size = offset + math.prod(shape) * dtype.itemsize
         self._is_reserved = size >= mapping.LEAST_FILE_BYTES and mapping.reserve(fd, size)
         mapped = mapping.FileMap.where_it_pays(fd, size) if self._is_reserved else None
-        return RawArray(fd, offset, shape, dtype, mapped)
+        return PlainArray(fd, offset, shape, dtype, mapped)
 
     def get_ready(self) -> None:
         """Do all that publishing takes, and that a full disk could fail, but the renaming."""

@@ -5,7 +5,7 @@ import os
 from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray, Input
 from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
-from voxwave.io.plain_array import RawArray
+from voxwave.io.plain_array import PlainArray
 from voxwave.io.sink import Sink
 
 
@@ -31,7 +31,7 @@ class Scratch(Input, Sink):
             name = "_".join(["at", *(str(s.start) for s in cell)])
             fd = os.open(os.path.join(self._folder, name), flags, 0o666)
             try:
-                stored = RawArray(fd, 0, tuple(map(len, cell)), self.description.dtype)
+                stored = PlainArray(fd, 0, tuple(map(len, cell)), self.description.dtype)
                 inner = tuple(
                     range(a.start - b.start, a.stop - b.start)
                     for a, b in zip(common, cell, strict=True)

@@ -235,7 +235,7 @@ class BoundCalc(Composite):
                 metadata.without_channels(), channel_names=("result",) * bool(metadata.table)
             )
         return _Fitted(
-            Formula(term, sides, replace(output, metadata=metadata), joined.doubts), nodes
+            Formula(term, sides, replace(output, metadata=metadata), joined.warnings), nodes
         )
 
     def _input(self, node: Name) -> _Array:

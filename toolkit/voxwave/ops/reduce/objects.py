@@ -53,7 +53,7 @@ class Objects(Reduction[list[Groups]]):
             )
         self.on_host = not (gpu_can_hold(source.dtype) and gpu_can_hold(labels.dtype))
         self._frame = joined.result
-        self._doubts = joined.doubts
+        self._known_warnings = joined.warnings
         self._statistics = step.statistics
         self._sides = list(map(Side, (source.shape, labels.shape), joined.places))
         self.reads_labels = step.reads_labels
@@ -162,8 +162,8 @@ class Objects(Reduction[list[Groups]]):
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[NOT_FINITE]:
-            return self._doubts
-        return self._doubts | {
+            return self._known_warnings
+        return self._known_warnings | {
             NOT_FINITE: f"{counts[NOT_FINITE]} objects held NaN or Inf; --nan ignore leaves those "
             f"samples out"
         }

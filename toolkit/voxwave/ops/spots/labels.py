@@ -21,7 +21,7 @@ class LabelImage:
     opened: Input | None = None
 
     @classmethod
-    def on(cls, source: Description, labels: Description, notes: dict[str, str]) -> "LabelImage":
+    def on(cls, source: Description, labels: Description, warnings: dict[str, str]) -> "LabelImage":
         joined = broadcast([("the input", source), ("the label image", labels)])
         if labels.dtype.kind not in "biuf":
             raise DTypeError(f"the labels must be whole numbers, not {labels.dtype}")
@@ -30,7 +30,7 @@ class LabelImage:
                 f"the labels, of shape {labels.shape}, are larger than the input, of shape "
                 f"{source.shape}"
             )
-        notes |= joined.doubts
+        warnings |= joined.warnings
         own, theirs = joined.places
         return cls(
             tuple(

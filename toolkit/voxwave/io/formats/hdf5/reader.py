@@ -14,7 +14,7 @@ from voxwave.core.regions import Box, as_slice, cells, index_of, intersect, shap
 from voxwave.io.contract import Format, Reading, Source
 from voxwave.io.formats.hdf5 import tree
 from voxwave.io.formats.hdf5.plugins import filters_of
-from voxwave.io.plain_array import RawArray, require_bytes
+from voxwave.io.plain_array import PlainArray, require_bytes
 from voxwave.system.parallel import in_parallel
 
 _DEFLATE = 1
@@ -79,7 +79,7 @@ class DatasetSource(Source):
             offset = dataset.id.get_offset()
             if offset is not None:
                 require_bytes(offset + self.description.nbytes, size)
-                self._raw = RawArray(self._file.fileno(), offset, shape, stored)
+                self._raw = PlainArray(self._file.fileno(), offset, shape, stored)
 
     def read(self, box: Box, out: HostArray) -> None:
         def copy(cell: Box) -> None:

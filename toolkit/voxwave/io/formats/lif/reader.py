@@ -21,7 +21,7 @@ from voxwave.io.damage import damage_reported
 from voxwave.io.formats.shared.acquisitions import RGB, frame_times, micrometres
 from voxwave.io.formats.shared.channel_colours import ramp
 from voxwave.io.formats.shared.instruments import BoundedFile, load_library
-from voxwave.io.plain_array import RawArray, require_bytes
+from voxwave.io.plain_array import PlainArray, require_bytes
 from voxwave.io.views.declared import scalings_of
 
 _DAMAGED = "the LIF file is damaged or cut short"
@@ -136,7 +136,7 @@ class _LifSource(Source):
         block = image.memory_block
         require_bytes(replace(own, shape=stored).nbytes, block.size)
         require_bytes(block.offset + block.size, os.fstat(file.fileno()).st_size)
-        self._samples = RawArray(file.fileno(), block.offset, stored, image.dtype)
+        self._samples = PlainArray(file.fileno(), block.offset, stored, image.dtype)
 
     def read(self, box: Box, out: HostArray) -> None:
         if self._is_blue_first:

@@ -30,7 +30,7 @@ from voxwave.io.formats.shared.acquisitions import (
 )
 from voxwave.io.formats.shared.channel_colours import ramp
 from voxwave.io.formats.shared.instruments import BoundedFile, load_library
-from voxwave.io.plain_array import RawArray, require_bytes
+from voxwave.io.plain_array import PlainArray, require_bytes
 
 _DAMAGED = "the ND2 file is damaged or cut short"
 _LETTERS = {"TimeLoop": "T", "NETimeLoop": "T", "XYPosLoop": "P", "ZStackLoop": "Z"}
@@ -101,7 +101,7 @@ class _Nd2Source(PlaneSource):
             frame = self._reading.cache.get(key, self.grain_bytes, lambda: self._decoded(number))
             out[...] = _channels_first(frame)[index_of(box)]
             return
-        raw = RawArray(self._reading.file.fileno(), offset, self._frame_shape, self._stored)
+        raw = PlainArray(self._reading.file.fileno(), offset, self._frame_shape, self._stored)
         depth = self._channels * self._samples
         if depth == 1:
             raw.read((rows, columns), out[0, :, :, 0])

@@ -21,7 +21,7 @@ from voxwave.io.formats.hdf5.fills import undeclared_fill
 from voxwave.io.formats.netcdf3.header import Layout, data_names, read_layouts
 from voxwave.io.formats.shared.conventions import with_conventions
 from voxwave.io.formats.shared.record import KEY, MALFORMED, parsed_record
-from voxwave.io.plain_array import RawArray, read_exactly
+from voxwave.io.plain_array import PlainArray, read_exactly
 
 # Shorter records are read many at a time, with the other variables' samples between them.
 _LONG_RECORD_BYTES = 2**16
@@ -83,13 +83,15 @@ class _VariableSource(Source):
         layout = self._layout
         fd = self._file.fileno()
         if not box or layout.strides[0] * layout.shape[0] == self.description.nbytes:
-            RawArray(fd, layout.offset, layout.shape, layout.dtype).read(box, out)
+            PlainArray(fd, layout.offset, layout.shape, layout.dtype).read(box, out)
         elif layout.strides[0] < _LONG_RECORD_BYTES:
             self._read_short_records(box, out)
         else:
             for place, record in enumerate(box[0]):
                 offset = layout.offset + record * layout.strides[0]
-                RawArray(fd, offset, layout.shape[1:], layout.dtype).read(box[1:], out[place, ...])
+                PlainArray(fd, offset, layout.shape[1:], layout.dtype).read(
+                    box[1:], out[place, ...]
+                )
 
     def _read_short_records(self, box: Box, out: HostArray) -> None:
         layout = self._layout

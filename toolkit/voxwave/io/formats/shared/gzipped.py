@@ -18,7 +18,7 @@ from voxwave.core.regions import Box, Shape, index_of
 from voxwave.io.buffers import SCRATCH_BYTES
 from voxwave.io.contract import Reading, Writing
 from voxwave.io.damage import damage_reported
-from voxwave.io.plain_array import RawArray, read_exactly, require_bytes, write_exactly
+from voxwave.io.plain_array import PlainArray, read_exactly, require_bytes, write_exactly
 from voxwave.io.publish.destination import is_stream, require_space
 
 _GZIP = b"\x1f\x8b"
@@ -46,7 +46,7 @@ class StoredArray:
     def __init__(self, reading: Reading, offset: int, shape: Shape, stored: DType) -> None:
         require_sane_shape(shape)
         self._file = reading.file
-        self._raw = RawArray(self._file.fileno(), offset, shape, stored)
+        self._raw = PlainArray(self._file.fileno(), offset, shape, stored)
         self._size = offset + int(np.prod(shape, dtype=np.int64)) * stored.itemsize
         self._packed_size = os.fstat(self._file.fileno()).st_size
         self._room = reading.cache.capacity
@@ -127,7 +127,7 @@ class ArrayFile:
         self._spool: IO[bytes] | None = None
         if is_gzipped:
             self._spool = tempfile.TemporaryFile(dir=destination.folder)  # noqa: SIM115
-            self.samples = RawArray(self._spool.fileno(), offset, shape, stored)
+            self.samples = PlainArray(self._spool.fileno(), offset, shape, stored)
         else:
             self.samples = destination.samples(offset, shape, stored)
 

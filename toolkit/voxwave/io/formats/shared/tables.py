@@ -17,7 +17,7 @@ from voxwave.core.regions import Box, as_slice
 from voxwave.core.units import Quantity, simplest, unit_in_name
 from voxwave.data.tabulating import Tabulation, complex_names, name_and_unit, tabulate
 from voxwave.io.contract import Format, Source
-from voxwave.io.plain_array import RawArray
+from voxwave.io.plain_array import PlainArray
 from voxwave.io.sink import Sink
 from voxwave.io.views.declared import numbers_among
 
@@ -152,7 +152,7 @@ class TableSink(Sink):
         self.description = description
         self.rows, self.series = (*shape, 1, 1)[:2]
         self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._waiting = RawArray(self._spool.fileno(), 0, (self.rows, self.series), dtype)
+        self._waiting = PlainArray(self._spool.fileno(), 0, (self.rows, self.series), dtype)
         #: Python's strings cannot wait in a file.
         self._held = np.empty((self.rows, self.series), dtype) if dtype.hasobject else None
         table = description.metadata.table or Columns()

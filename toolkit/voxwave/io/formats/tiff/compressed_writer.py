@@ -28,7 +28,7 @@ from voxwave.core.regions import (
 from voxwave.io.formats.tiff.dialect_choice import Target
 from voxwave.io.formats.tiff.headers import fits_classic, geometry_of, write_with_tifffile
 from voxwave.io.formats.tiff.library import tifffile
-from voxwave.io.plain_array import RawArray, read_exactly, write_exactly
+from voxwave.io.plain_array import PlainArray, read_exactly, write_exactly
 from voxwave.io.publish.destination import Destination
 from voxwave.io.sink import Sink
 from voxwave.system.parallel import in_parallel
@@ -83,7 +83,7 @@ class CompressedSink(Sink):
         self._parked = tempfile.TemporaryFile(dir=destination.folder)  # noqa: SIM115
         # Strips that a block covers only in part wait, uncompressed, in a sparse file.
         self._waiting_file = tempfile.TemporaryFile(dir=destination.folder)  # noqa: SIM115
-        self._waiting = RawArray(
+        self._waiting = PlainArray(
             self._waiting_file.fileno(), 0, description.shape, description.dtype
         )
         self._missing: dict[Box, int] = {}

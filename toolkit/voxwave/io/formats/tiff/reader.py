@@ -17,7 +17,7 @@ from voxwave.io.contract import Format, Source, stamp
 from voxwave.io.formats.tiff.damage import damaged
 from voxwave.io.formats.tiff.metadata import describe
 from voxwave.io.formats.tiff.strips import decode_plain_strips
-from voxwave.io.plain_array import RawArray, read_exactly, require_bytes
+from voxwave.io.plain_array import PlainArray, read_exactly, require_bytes
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
@@ -69,11 +69,11 @@ class TiffSource(Source):
         self.grain = (1,) * len(shape)
         self._stored = self.description.dtype.newbyteorder(keyframe.parent.byteorder)
         self._transform = series.transform
-        self._whole: RawArray | None = None
+        self._whole: PlainArray | None = None
         if keyframe.parent is tiff and not self._transform and series.dataoffset is not None:
             size = os.fstat(file.fileno()).st_size
             require_bytes(series.dataoffset + self.description.nbytes, size)
-            self._whole = RawArray(file.fileno(), series.dataoffset, shape, self._stored)
+            self._whole = PlainArray(file.fileno(), series.dataoffset, shape, self._stored)
             return
         self._page_shape = tuple(keyframe.shaped)
         self._pages = [self._checked(page) for page in series]
@@ -171,7 +171,7 @@ class TiffSource(Source):
         page = self._pages[number]
         if cell is None:
             with self._opened(page) as file:
-                RawArray(file.fileno(), page.offsets[0], self._page_shape, self._stored).read(
+                PlainArray(file.fileno(), page.offsets[0], self._page_shape, self._stored).read(
                     part, out
                 )
             return

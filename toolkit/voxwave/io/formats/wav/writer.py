@@ -24,7 +24,7 @@ from voxwave.io.formats.wav.encodings import (
     PCM,
     Encoding,
 )
-from voxwave.io.plain_array import RawArray, write_exactly
+from voxwave.io.plain_array import PlainArray, write_exactly
 from voxwave.io.sink import Sink
 
 _INTEGER_ENCODINGS = {"uint8": "u8", "int16": "i16", "int32": "i32"}
@@ -119,7 +119,7 @@ class WavSink(Sink):
         write_exactly(fd, memoryview(header), 0)
         size = frames * channels * encoding.width
         write_exactly(fd, memoryview(bytes(size % 2)), len(header) + size)
-        self._samples = RawArray(
+        self._samples = PlainArray(
             fd, len(header), (frames, channels, encoding.width), np.dtype("u1")
         )
         self._beyond = 0

@@ -40,7 +40,7 @@ from voxwave.io.formats.zarr.describing import Described, read_attributes, recor
 from voxwave.io.formats.zarr.nodes import DOCUMENTS, FIRST_KEYS, Node, is_store, read_node
 from voxwave.io.formats.zarr.plain import PlainArray
 from voxwave.io.formats.zarr.variables import read_uncompressed
-from voxwave.io.plain_array import RawArray, read_exactly
+from voxwave.io.plain_array import PlainArray, read_exactly
 from voxwave.io.registry import format_named
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
@@ -204,7 +204,7 @@ class ZarrSource(Source):
                 if cores() > 2:
                     target[...] = _read_span(file.fileno(), chunks, dtype, part)
                 else:
-                    RawArray(file.fileno(), 0, chunks, dtype).read(part, target)
+                    PlainArray(file.fileno(), 0, chunks, dtype).read(part, target)
                 return True
         return False
 

@@ -89,9 +89,8 @@ class _VariableSource(Source):
         else:
             for place, record in enumerate(box[0]):
                 offset = layout.offset + record * layout.strides[0]
-                PlainArray(fd, offset, layout.shape[1:], layout.dtype).read(
-                    box[1:], out[place, ...]
-                )
+                record = PlainArray(fd, offset, layout.shape[1:], layout.dtype)
+                record.read(box[1:], out[place, ...])
 
     def _read_short_records(self, box: Box, out: HostArray) -> None:
         layout = self._layout

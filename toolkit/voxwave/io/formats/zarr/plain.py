@@ -20,7 +20,7 @@ _KEYS = {
 }
 
 
-class PlainArray(NamedTuple):
+class PlainChunks(NamedTuple):
     """An array of numbers in C order, with a file a chunk and at most one compressor."""
 
     shape: Shape

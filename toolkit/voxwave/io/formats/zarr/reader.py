@@ -38,7 +38,7 @@ from voxwave.io.formats.shared.conventions import with_plain_markers
 from voxwave.io.formats.shared.record import KEY
 from voxwave.io.formats.zarr.describing import Described, read_attributes, record_in
 from voxwave.io.formats.zarr.nodes import DOCUMENTS, FIRST_KEYS, Node, is_store, read_node
-from voxwave.io.formats.zarr.plain import PlainArray
+from voxwave.io.formats.zarr.plain import PlainChunks
 from voxwave.io.formats.zarr.variables import read_uncompressed
 from voxwave.io.plain_array import PlainArray, read_exactly
 from voxwave.io.registry import format_named
@@ -61,7 +61,7 @@ def _variable(group: str, cache: SegmentCache, name: str) -> StoredVariable | No
         return None
 
     def load(box: Box) -> HostArray:
-        if PlainArray.of(node.document):
+        if PlainChunks.of(node.document):
             return ZarrSource(node, cache, is_bare=True).load(box)
         if (values := read_uncompressed(node)) is not None:
             return np.asarray(values[index_of(box)])
@@ -130,7 +130,7 @@ class ZarrSource(Source):
         _refuse_pickles(node)
         self._node = node
         self._path = node.path
-        self._plain = plain = PlainArray.of(node.document)
+        self._plain = plain = PlainChunks.of(node.document)
         layout = plain or self._array
         shape = tuple(layout.shape)
         chunks = tuple(map(int, layout.chunks))
@@ -191,7 +191,7 @@ class ZarrSource(Source):
     def _stored(self, box: Box) -> Box:
         return tuple(box[self.order.index(axis)] for axis in range(len(box)))
 
-    def _read_raw(self, array: PlainArray, box: Box, out: HostArray) -> bool:
+    def _read_raw(self, array: PlainChunks, box: Box, out: HostArray) -> bool:
         """Read a box in one chunk. Return False to leave a missing or damaged one to zarr."""
         chunks = array.chunks
         dtype = array.stored
@@ -234,7 +234,7 @@ class ZarrSource(Source):
                     f"again, or, if a program emptied it, delete the attribute {KEY} in zarr.json"
                 )
 
-    def _decode_plain(self, array: PlainArray, stored: Box) -> HostArray | None:
+    def _decode_plain(self, array: PlainChunks, stored: Box) -> HostArray | None:
         parts = list(cells(stored, array.chunks))
         data = np.empty(shape_of(stored) if len(parts) > 1 else 0, array.stored)
         for part in parts:

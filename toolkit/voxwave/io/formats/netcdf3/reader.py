@@ -89,8 +89,8 @@ class _VariableSource(Source):
         else:
             for place, record in enumerate(box[0]):
                 offset = layout.offset + record * layout.strides[0]
-                record = PlainArray(fd, offset, layout.shape[1:], layout.dtype)
-                record.read(box[1:], out[place, ...])
+                stored = PlainArray(fd, offset, layout.shape[1:], layout.dtype)
+                stored.read(box[1:], out[place, ...])
 
     def _read_short_records(self, box: Box, out: HostArray) -> None:
         layout = self._layout

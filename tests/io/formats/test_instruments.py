@@ -144,9 +144,11 @@ def test_a_streak_cameras_uneven_sweep_keeps_its_times():
     )
     tifffile.imwrite("a.tif", IMAGE, metadata=None, description=text, software="HPD-TA")
     Path("a.tif").write_bytes(Path("a.tif").read_bytes().ljust(2000) + times.tobytes())
+    status, message = call_here("fft a.tif -o b.tif --axes y")
+    assert status and "unevenly spaced" in message
     assert call_here("smooth a.tif -o b.tif --sigma 1") == (0, "")
     image = voxwave.read("b.tif")
-    assert (image.spacing["y"].to("ps"), image.spacing["x"].to("nm")) == pytest.approx((2.15, 0.5))
+    assert image.spacing["x"].to("nm") == pytest.approx(0.5)
     pytest.importorskip("xarray")
     np.testing.assert_array_equal(image.to_xarray()["y"], times)
 

@@ -257,8 +257,9 @@ class Description:
             usual = own.spacing
             step = usual if own.holds_times or own.unit else f"{usual.value:g}"
             resample = f"--step {step}" if self.metadata.table else f"--step {name}={step}"
+            label = own.label if own.name else f"of {name}"
             raise ShapeError(
-                f"the coordinate {own.label} is unevenly spaced; first resample it with "
+                f"the coordinate {label} is unevenly spaced; first resample it with "
                 f"interp {resample}, or take it as even with --spacing {name}={usual}"
             )
 

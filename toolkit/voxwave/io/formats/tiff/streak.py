@@ -42,7 +42,7 @@ def coordinates(tiff: Any, page: Any) -> dict[str, Coordinate]:
             signed_step = step.value if slope > 0 else -step.value
             found[name.lower()] = Grid(signed_step, step.unit, float(table[0]))
         else:  # A sweep is never quite even.
-            found[name.lower()] = Column("", table, unit=step.unit, assumed_step=step)
+            found[name.lower()] = Column("", table, unit=step.unit)
     return found
 
 

@@ -98,13 +98,30 @@ def voxwave_command(line, *paths, status=0, env=None, **options):
     return done
 
 
+def _run_here(arguments):
+    with (
+        open(os.devnull, "rb") as nothing,
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile("w+", errors="replace") as messages,
+    ):
+        with Call((nothing.fileno(), output.fileno(), messages.fileno())) as call:
+            status = run(call, arguments)
+        output.seek(0)
+        messages.seek(0)
+        return subprocess.CompletedProcess(arguments, status, output.read(), messages.read())
+
+
+def command_here(line, *paths, status=0):
+    """Do what ``voxwave_command`` does in this process, which spares the time to start one."""
+    done = _run_here([*shlex.split(line), *map(str, paths)])
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    return done
+
+
 def call_here(line):
     """Run the command in this process. Gives its status and its stderr."""
-    with open(os.devnull, "r+b") as nothing, tempfile.TemporaryFile("w+") as messages:
-        with Call((nothing.fileno(), nothing.fileno(), messages.fileno())) as call:
-            status = run(call, shlex.split(line))
-        messages.seek(0)
-        return status, messages.read()
+    done = _run_here(shlex.split(line))
+    return done.returncode, done.stderr
 
 
 def ok(line):
@@ -146,4 +163,4 @@ def records(path):
 
 
 def info(path, options=""):
-    return json.loads(voxwave_command(f"info --json {options}", path).stdout)
+    return json.loads(command_here(f"info --json {options}", path).stdout)

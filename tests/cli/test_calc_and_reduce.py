@@ -10,7 +10,7 @@ import scipy.sparse
 
 import voxwave
 from planted import planted
-from support import call_here, noise, ok, refused, shell, voxwave_command
+from support import call_here, command_here, noise, ok, refused, shell
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -77,7 +77,7 @@ def test_one_table_for_a_batch(plate, options):
     if "scheduler" in options:
         pytest.importorskip("distributed")
     for _ in range(2):  # the second time, the table lies among the inputs
-        voxwave_command(f"reduce plate -o plate/stats.csv --op mean,p99.5 {options}")
+        command_here(f"reduce plate -o plate/stats.csv --op mean,p99.5 {options}")
     table = rows("plate/stats.csv")
     assert list(table[0]) == ["file", "c", "mean", "p99.5"]
     assert [(row["file"], row["c"]) for row in table] == [(name, c) for name in plate for c in "01"]
@@ -100,7 +100,7 @@ def test_inputs_with_other_columns_and_spots():
     np.save("flat.npy", planted((30, 30), [(9, 20)], 2, 100))
     np.save("none.npy", np.zeros((30, 30), "f4"))
     np.save("deep.npy", planted((30, 30, 30), [(15, 8, 8)], 2, 100))
-    done = voxwave_command("spots flat.npy none.npy deep.npy --sigma 2 --threshold 20")
+    done = command_here("spots flat.npy none.npy deep.npy --sigma 2 --threshold 20")
     flat, deep = csv.DictReader(io.StringIO(done.stdout.decode()))
     assert list(flat)[:4] == ["file", "z", "y", "x"]
     assert (flat["file"], round(float(flat["x"])), round(float(deep["z"]))) == ("flat.npy", 20, 15)
@@ -110,14 +110,14 @@ def test_inputs_with_other_columns_and_spots():
 def test_passes_on_a_cluster():
     pytest.importorskip("distributed")
     np.save("x.npy", x := noise((20, 100, 100)))
-    voxwave_command(
+    command_here(
         "calc x.npy -o y.zarr --scheduler local --memory 1M --expr",
         'x - median(x, "z") * percentile(x, 30)',
     )
     np.testing.assert_allclose(
         voxwave.read("y.zarr").data, x - np.median(x, 0) * np.percentile(x, 30), atol=1e-6
     )
-    voxwave_command(
+    command_here(
         "reduce x.npy -o s.csv --op std,median --scheduler local --memory 1M --preview s.png"
     )
     assert float(rows("s.csv")[0]["median"]) == np.median(x.astype("f8"))

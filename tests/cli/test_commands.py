@@ -15,7 +15,17 @@ import tifffile
 from scipy import ndimage
 
 import voxwave
-from support import COMMAND, assert_close, corpus, environment, info, noise, records, shell
+from support import (
+    COMMAND,
+    assert_close,
+    command_here,
+    corpus,
+    environment,
+    info,
+    noise,
+    records,
+    shell,
+)
 from support import voxwave_command as run
 
 pytestmark = pytest.mark.usefixtures("both_ways")
@@ -119,7 +129,7 @@ def test_a_chain_equals_its_commands_and_same_means_the_input_type(device):
     ],
 )
 def test_bad_usage_exits_2_with_the_remedy_and_writes_nothing(line, mention):
-    message = run(line, status=2).stderr
+    message = command_here(line, status=2).stderr
     assert mention in message and len(message.splitlines()) <= 2
     assert os.listdir() == ["a.tif"]
 

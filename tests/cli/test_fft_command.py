@@ -12,7 +12,7 @@ from scipy.io import wavfile
 
 import voxwave
 from engine_runs import fft_with, interp_with, run
-from support import ROOT, corpus, info, noise, records, shell, voxwave_command
+from support import ROOT, command_here, corpus, info, noise, records, shell, voxwave_command
 
 pytestmark = pytest.mark.usefixtures("here")
 BEADS = ROOT / "sample_data" / "beads.tif"
@@ -61,13 +61,13 @@ def test_a_pipe_there_and_back_restores_the_image(device, options):
 def test_the_plan_is_shown_and_recorded(device):
     np.save("in.npy", noise((128, 120)))
     line = f"fft in.npy -o out.tif -v --device {device.name}"
-    said = voxwave_command(f"{line} --radix y=4 --radix x=4,5,6 --timings t.jsonl").stderr
+    said = command_here(f"{line} --radix y=4 --radix x=4,5,6 --timings t.jsonl").stderr
     assert "4,4,4,2" in said and "4,5,6" in said and "--spectrum magnitude --shift" in said
-    voxwave_command(f"{line} -n 128,97 --timings t.jsonl")
+    command_here(f"{line} -n 128,97 --timings t.jsonl")
     given, chosen = (record["plan"] for record in records("t.jsonl"))
     assert given == [[4, 4, 4, 2], [4, 5, 6]]
     assert chosen == [[16, 8] if device.name == "gpu" else None, None]
-    voxwave_command(f"{line} --axes x --radix 4,5,6 --timings t.csv")
+    command_here(f"{line} --axes x --radix 4,5,6 --timings t.csv")
     with open("t.csv", newline="") as file:
         assert next(csv.DictReader(file))["plan"] == "[[4, 5, 6]]"
 
@@ -86,7 +86,7 @@ def test_the_first_column_is_frequency(first, cells, option, rate):
     values = noise(10, "f8")
     rows = "".join(f"{cell},{value}\n" for cell, value in zip(cells, values, strict=True))
     Path("in.csv").write_text(f"{first},v\n{rows}")
-    said = voxwave_command(f"fft in.csv -o out.csv {option}").stderr
+    said = command_here(f"fft in.csv -o out.csv {option}").stderr
     found, name = table(), "frequency (1/ms)" if "ms" in first else "frequency"
     assert list(found) == [name, "v_real", "v_imag"] and not said
     np.testing.assert_allclose(found[name], np.fft.fftfreq(10, 1 / rate))
@@ -123,7 +123,7 @@ def test_a_table_is_read_back(there, back):
 )
 def test_a_table_shows_when_an_option_is_missing(there, back, remedy):
     voxwave_command(f"fft - -o s.csv {there}", input=b"t,v\n0,1\n1,5\n2,3\n3,0\n")
-    assert remedy in voxwave_command(f"fft s.csv --inverse -o out.csv {back}", status=1).stderr
+    assert remedy in command_here(f"fft s.csv --inverse -o out.csv {back}", status=1).stderr
 
 
 def test_sound_comes_back_at_its_rate_and_level():
@@ -154,7 +154,7 @@ def test_gaps_and_uneven_rows_name_their_remedy():
 def test_half_storage_gives_files_that_numpy_reads(device, storage, dtype):
     pairs = noise((5, 12, 2))
     np.save("in.npy", pairs)
-    voxwave_command(
+    command_here(
         f"fft in.npy -o out.npy --axes -1 --interleaved --storage {storage} --device {device.name}"
     )
     out = np.load("out.npy")
@@ -167,6 +167,6 @@ def test_half_storage_gives_files_that_numpy_reads(device, storage, dtype):
     [("wav/sine_1khz.wav", 1e-3, 1e-9), ("csv/sunspots.csv", 11, 0.1)],
 )
 def test_public_signals_peak_where_they_are_known_to(name, period, tolerance):
-    voxwave_command("fft -o out.csv --real --detrend --spectrum power", corpus(name))
+    command_here("fft -o out.csv --real --detrend --spectrum power", corpus(name))
     frequency, power = table().values()
     assert 1 / frequency[power.argmax()] == pytest.approx(period, abs=tolerance)

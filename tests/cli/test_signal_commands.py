@@ -12,7 +12,17 @@ from scipy.io import wavfile
 
 import voxwave
 from engine_runs import interp_with, run
-from support import ROOT, call_here, corpus, info, noise, records, shell, voxwave_command
+from support import (
+    ROOT,
+    call_here,
+    command_here,
+    corpus,
+    info,
+    noise,
+    records,
+    shell,
+    voxwave_command,
+)
 from voxwave.core.choices import METHODS
 from voxwave.io.input_file import InputFile
 from voxwave.io.operands import FileOperand
@@ -104,7 +114,7 @@ def test_dates_as_queries(at):
 
 
 def test_public_co2_is_filled_and_made_daily():
-    said = voxwave_command("interp -o out.csv --step 1d --nan fill", corpus("csv/co2.csv")).stderr
+    said = command_here("interp -o out.csv --step 1d --nan fill", corpus("csv/co2.csv")).stderr
     weekly, daily = voxwave.read(corpus("csv/co2.csv")), voxwave.read("out.csv")
     known = np.isfinite(weekly.data)
     expected = np.interp(np.arange(len(daily.data)), 7 * np.flatnonzero(known), weekly.data[known])
@@ -117,7 +127,7 @@ def test_a_stack_becomes_isotropic_in_a_chain_as_in_a_pipe(device):
     pipe = " | ".join(f"voxwave {step} -" for step in steps)
     shell(f"cat {BEADS} | {pipe} > piped.tif", VOXWAVE_DEVICE=device.name)
     chain = " ".join(f"--do '{step}'" for step in steps)
-    voxwave_command(f"chain {BEADS} -o chained.tif {chain} --memory 3M --device {device.name}")
+    command_here(f"chain {BEADS} -o chained.tif {chain} --memory 3M --device {device.name}")
     assert Path("piped.tif").read_bytes() == Path("chained.tif").read_bytes()
     facts = info("chained.tif")
     assert (facts["shape"], facts["dtype"], facts["dialect"]) == ([58, 128, 128], "uint8", "imagej")
@@ -127,16 +137,16 @@ def test_a_stack_becomes_isotropic_in_a_chain_as_in_a_pipe(device):
 
 def test_downsampling_warns_of_aliasing():
     wavfile.write("tone.wav", 1000, np.sin(2 * np.pi * 230 * np.arange(1000) / 1000) / 2)
-    said = voxwave_command("interp tone.wav -o out.wav --step 10ms --method linear").stderr
+    said = command_here("interp tone.wav -o out.wav --step 10ms --method linear").stderr
     assert "alias" in said and "sinc" in said and wavfile.read("out.wav")[0] == 100
-    assert not voxwave_command("interp tone.wav -o out.wav --step 44.1kHz").stderr
+    assert not command_here("interp tone.wav -o out.wav --step 44.1kHz").stderr
     assert wavfile.read("out.wav")[0] == 44100
 
 
 def test_resampling_keeps_a_map_in_its_place():
     tags = [(33550, "d", 3, (10, 10, 0)), (33922, "d", 6, (0, 0, 0, 500, 900, 0))]
     tifffile.imwrite("map.tif", noise((3, 5)), extratags=tags)
-    voxwave_command("interp map.tif -o out.tif --axis x --step 0.5")
+    command_here("interp map.tif -o out.tif --axis x --step 0.5")
     with tifffile.TiffFile("out.tif") as file:
         found = file.pages[0].tags
         # The first pixel's centre was at 505, and still is.
@@ -154,9 +164,7 @@ def test_masks_in_tables():
 
 def test_strings_are_compared_on_the_host(device):
     np.save("in.npy", ["apple", "carrot"])
-    voxwave_command(
-        f"compare in.npy -o out.npy --le banana --text --device {device.name} --timings t"
-    )
+    command_here(f"compare in.npy -o out.npy --le banana --text --device {device.name} --timings t")
     assert np.load("out.npy").tolist() == [True, False] and records("t")[0]["device"] == "cpu"
 
 
@@ -183,7 +191,7 @@ def test_strings_are_compared_on_the_host(device):
 def test_errors_leave_the_old_output(line, status, message):
     np.save("y.npy", np.zeros(4))
     np.save("out.npy", 7)
-    assert message in voxwave_command(f"{line} -o out.npy", status=status).stderr
+    assert message in command_here(f"{line} -o out.npy", status=status).stderr
     assert np.load("out.npy") == 7
 
 

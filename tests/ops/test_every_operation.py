@@ -1,4 +1,4 @@
-"""What holds for every operation. A new one joins by getting a line in ``JOBS``."""
+"""What holds for every operation. A new one joins by getting lines in ``JOBS`` and ``MEANINGS``."""
 
 import warnings
 from collections.abc import Callable

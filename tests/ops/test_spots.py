@@ -13,7 +13,7 @@ from scipy import ndimage
 import voxwave
 from engine_runs import run
 from planted import errors, normal, planted, positions, scattered
-from support import GPU, ROOT, corpus, records, voxwave_command
+from support import GPU, ROOT, command_here, corpus, records, voxwave_command
 from voxwave.engine.run.lanes import GpuLane
 from voxwave.ops.smooth.step import Smooth
 from voxwave.ops.spots import gpu
@@ -304,7 +304,7 @@ def rows_of(text):
 
 def test_the_command_writes_the_librarys_table_and_reports_its_threshold(here):
     beads = ROOT / "sample_data/beads.tif"
-    done = voxwave_command("spots -o a.csv --sigma 0.3um -v --timings t.jsonl", beads)
+    done = command_here("spots -o a.csv --sigma 0.3um -v --timings t.jsonl", beads)
     expected = voxwave.spots(voxwave.read(beads), "0.3um")
     written = voxwave.read("a.csv", coordinate="none")
     assert written.names == expected.names and (written.data == expected.data).all()
@@ -318,22 +318,22 @@ def test_the_command_writes_the_librarys_table_and_reports_its_threshold(here):
 def test_no_spots_give_the_header_alone_and_a_batch_names_its_tables(here):
     for name in "ab":
         tifffile.imwrite(f"{name}.tif", np.zeros((2, 20, 20), "u2"), metadata={"axes": "TYX"})
-    voxwave_command("spots a.tif b.tif -o out/ --sigma 2")
+    command_here("spots a.tif b.tif -o out/ --sigma 2")
     assert Path("out/b.csv").read_text() == "t,y,x,sigma,response,intensity\n"
-    voxwave_command("spots a.tif b.tif -o one.csv --sigma 2")
+    command_here("spots a.tif b.tif -o one.csv --sigma 2")
     assert Path("one.csv").read_text() == "file,t,y,x,sigma,response,intensity\n"
-    voxwave_command("spots a.tif -o out.tif --sigma 2", status=2)
+    command_here("spots a.tif -o out.tif --sigma 2", status=2)
 
 
 def test_it_ends_a_chain_and_nothing_may_follow(here):
     np.save("a.npy", stack()[0])
     line = "chain a.npy --do 'smooth --sigma 0.5' --do 'spots --sigma 1,2,2'"
     expected = voxwave.spots(voxwave.smooth(stack()[0], 0.5), (1, 2, 2))
-    assert [float(r["x"]) for r in rows_of(voxwave_command(line).stdout.decode())] == list(
+    assert [float(r["x"]) for r in rows_of(command_here(line).stdout.decode())] == list(
         expected["x"]
     )
     for more in "--do 'log --sigma 1'", "--dtype uint8":
-        assert "follow" in voxwave_command(f"{line} {more}", status=2).stderr
+        assert "follow" in command_here(f"{line} {more}", status=2).stderr
 
 
 def test_the_bead_of_a_public_stack_is_its_strongest_spot():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import voxwave
 from planted import planted
-from support import CORPUS, ROOT, environment, noise, voxwave_command
+from support import CORPUS, ROOT, command_here, environment, noise, voxwave_command
 from voxwave.core.regions import index_of, tiles, whole
 from voxwave.preview.digest import Digest
 from voxwave_cli.main import cli
@@ -72,9 +72,9 @@ def test_a_volume_has_three_views_in_true_proportions_and_a_scale_bar(drawn):
 
 def test_blocks_do_not_change_the_picture_nor_the_picture_the_result(here, device):
     line = f"smooth --sigma 1 --device {device.name} {SAMPLES / 'beads.tif'}"
-    voxwave_command(f"{line} -o plain.tif")
-    voxwave_command(f"{line} -o a.tif --preview a.png")
-    piped = voxwave_command(f"{line} --preview b.png --memory 1M").stdout
+    command_here(f"{line} -o plain.tif")
+    command_here(f"{line} -o a.tif --preview a.png")
+    piped = command_here(f"{line} --preview b.png --memory 1M").stdout
     assert Path("a.png").read_bytes() == Path("b.png").read_bytes()
     assert Path("plain.tif").read_bytes() == Path("a.tif").read_bytes() == piped
 
@@ -217,20 +217,20 @@ def test_names_stay_text(drawn):
 
 def test_a_batch_takes_a_template_and_no_picture_overwrites_another(here):
     planes = [SAMPLES / f"planes/plane{number}.tif" for number in (1, 2)]
-    voxwave_command("log -o out/ --sigma 1 --preview 'png/{stem}_log.png'", *planes)
-    voxwave_command("info --preview png/", *planes)
+    command_here("log -o out/ --sigma 1 --preview 'png/{stem}_log.png'", *planes)
+    command_here("info --preview png/", *planes)
     assert len(os.listdir("png")) == 4
     for line in (
         "log -o x/ --sigma 1 --preview a.png",
         "info --preview a.png",
         "info --preview a.tif",
     ):
-        voxwave_command(line, *planes, status=2)
+        command_here(line, *planes, status=2)
     assert sorted(os.listdir()) == ["out", "png"]
 
 
 def test_a_failure_leaves_no_picture(here):
-    voxwave_command(
+    command_here(
         "log -o a.tif --sigma 1um --preview a.png", SAMPLES / "planes/plane1.tif", status=1
     )
     assert not os.listdir()

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from scipy import ndimage
 
-from support import ROOT, assert_close, info, noise, records, shell
+from support import ROOT, assert_close, command_here, info, noise, records, shell
 from support import voxwave_command as run
 
 pytestmark = pytest.mark.usefixtures("both_ways")
@@ -59,13 +59,13 @@ def test_a_list_is_read_as_any_tool_writes_it(listing):
 
 @pytest.mark.parametrize("output", ["-o one.tif", "-o out/", "-o -", ""])
 def test_two_inputs_for_one_output_are_refused_before_any_work(output):
-    run(f"convert in/p1.tif in/p2.tif in/../in/p1.tif {output}", status=2)
+    command_here(f"convert in/p1.tif in/p2.tif in/../in/p1.tif {output}", status=2)
     assert os.listdir() == ["in"]
 
 
 def test_one_input_is_never_replaced_by_the_result_of_another():
     os.rename("in/p2.tif", "in/p1_s.tif")
-    assert "is an input" in run("convert in -o 'in/{stem}_s.tif' --force", status=2).stderr
+    assert "is an input" in command_here("convert in -o 'in/{stem}_s.tif' --force", status=2).stderr
 
 
 def test_a_bad_file_does_not_stop_the_rest_and_the_batch_can_be_resumed(planes):

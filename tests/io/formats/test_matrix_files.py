@@ -10,7 +10,7 @@ import scipy.sparse
 import tifffile
 
 import voxwave
-from support import CORPUS, corpus, info, noise, records, shell, voxwave_command
+from support import CORPUS, command_here, corpus, info, noise, records, shell
 from voxwave import FormatError
 from voxwave.io.formats.sparse import market_body
 
@@ -134,9 +134,9 @@ def test_bare_arrays_to_every_form():
     np.savez(
         "A.npz", indptr=[1, 4, 4, 6], indices=[3, 1, 3, 4, 2], data=[1, 2, 7, -4, 5], shape=[3, 4]
     )
-    assert "--index-base 1" in voxwave_command("convert A.npz -o A.npy", status=1).stderr
+    assert "--index-base 1" in command_here("convert A.npz -o A.npy", status=1).stderr
     for options in "A.npy --order F", "A.tif --duplicates last", "A.mtx", "B.npz --dtype float32":
-        voxwave_command(f"convert A.npz --index-base 1 -o {options}")
+        command_here(f"convert A.npz --index-base 1 -o {options}")
     summed = [[2, 0, 8, 0], [0] * 4, [0, 5, 0, -4]]
     assert np.load("A.npy").tolist() == summed and np.load("A.npy").flags.f_contiguous
     assert tifffile.imread("A.tif")[0].tolist() == [2, 0, 7, 0]
@@ -158,8 +158,8 @@ def test_dense_arrays_become_matrix_files():
 
 def test_a_huge_matrix_stays_sparse_or_is_refused():
     market("coordinate real general", "3000000 3000000 1\n7 9 1\n")
-    assert voxwave_command("convert A.mtx").stdout.endswith(b"1\n7 9 1\n")
-    assert "limit" in voxwave_command("convert A.mtx -o A.npy", status=1).stderr
+    assert command_here("convert A.mtx").stdout.endswith(b"1\n7 9 1\n")
+    assert "limit" in command_here("convert A.mtx -o A.npy", status=1).stderr
 
 
 def test_vectors_share_one_matrix_from_a_pipe(device):
@@ -185,7 +185,7 @@ def test_vectors_share_one_matrix_from_a_pipe(device):
 def test_a_dense_integer_matrix_and_columns(device):
     np.save("A.npy", np.full((3, 2), 100, "i1"))
     np.save("x.npy", np.ones((4, 3), "i1"))
-    voxwave_command(
+    command_here(
         f"spmv A.npy x.npy -o out.npy --transpose --transpose-x --order F --device {device.name}"
     )
     out = np.load("out.npy")
@@ -195,7 +195,7 @@ def test_a_dense_integer_matrix_and_columns(device):
 def test_power_iteration_reports_its_eigenvalue(device):
     path = corpus("mtx/karate.mtx")
     line = "spmv --ones -o v.npy --normalize --iterations 500 --tolerance 1e-9 -v --timings t"
-    said = voxwave_command(f"{line} --device {device.name}", path).stderr
+    said = command_here(f"{line} --device {device.name}", path).stderr
     values, vectors = np.linalg.eigh(scipy.io.mmread(path).toarray())
     (record,) = records("t")
     assert record["eigenvalue"] == pytest.approx(values[-1]) and 10 < record["iterations"] < 100
@@ -223,7 +223,7 @@ def test_errors_leave_the_old_output(line, status, message):
     np.save("x.npy", np.ones(3))
     np.save("out.npy", 7)
     np.savez("bad.npz", indptr=[0, 1, 1], indices=[7], data=[1.0], shape=[2, 2], format="csr")
-    assert message in voxwave_command(f"spmv {line} -o out.npy", status=status).stderr
+    assert message in command_here(f"spmv {line} -o out.npy", status=status).stderr
     assert np.load("out.npy") == 7
 
 
@@ -239,7 +239,7 @@ def test_damage_to_an_archive_never_gives_another_matrix(old, new):
 
 def test_sums_are_converted_and_integers_stay_exact():
     market("coordinate integer general", "1 2 3\n1 1 9007199254740993\n1 2 100\n1 2 100\n")
-    same, small = (voxwave_command(f"convert A.mtx --dtype {name}") for name in ("same", "int8"))
+    same, small = (command_here(f"convert A.mtx --dtype {name}") for name in ("same", "int8"))
     assert same.stdout.endswith(b"integer general\n1 2 2\n1 1 9007199254740993\n1 2 200\n")
     assert small.stdout.endswith(b"1 1 127\n1 2 127\n") and "clipped" in small.stderr
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import wavfile
 
 import voxwave
-from support import corpus, noise, voxwave_command
+from support import command_here, corpus, noise
 from voxwave import FormatError, VoxwaveWarning
 from voxwave.core.description import Description
 from voxwave.core.metadata import Metadata
@@ -89,7 +89,7 @@ def test_a_file_that_is_cut_short_is_an_error(length):
 )
 def test_the_level_survives_filtering_and_any_type(option, expected):
     wavfile.write("in.wav", 8000, np.tile(np.array([8192, 0], "i2"), (40, 1)))
-    assert not voxwave_command(f"smooth in.wav -o out.wav --sigma 0.5ms {option}").stderr
+    assert not command_here(f"smooth in.wav -o out.wav --sigma 0.5ms {option}").stderr
     result = wavfile.read("out.wav")[1]
     assert result.dtype == expected.dtype
     np.testing.assert_allclose(result[:, 0], expected, rtol=1e-6)

@@ -13,7 +13,15 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import voxwave
-from support import COMMAND, ROOT, assert_close, environment, info, noise, voxwave_command
+from support import (
+    COMMAND,
+    ROOT,
+    assert_close,
+    command_here,
+    environment,
+    info,
+    noise,
+)
 from voxwave.io.formats.zarr import reader
 from voxwave.io.publish import staging
 
@@ -45,7 +53,7 @@ def ome_axes(name):
 def test_plain_arrays_are_filtered_by_block(here, device, options):
     x = noise((20, 50, 70), "u2")
     store("a.zarr", x, **options)
-    voxwave_command(f"smooth a.zarr/ -o b.zarr --sigma 1 --memory 1M --device {device.name}")
+    command_here(f"smooth a.zarr/ -o b.zarr --sigma 1 --memory 1M --device {device.name}")
     assert_close(zarr.open("b.zarr")["0"][:], ndimage.gaussian_filter(x * 1.0, 1), 2**16)
 
 
@@ -62,7 +70,7 @@ def test_parts_of_raw_chunks_are_read_either_way(here, monkeypatch, cores):
 def test_chunks_larger_than_the_staging_buffer_reach_the_gpu(here):
     x = noise((70, 200, 300))
     store("a.zarr", x, chunks=(32, 64, 128))
-    voxwave_command("smooth a.zarr -o b.zarr --sigma 1 --mode wrap --memory 40M --device gpu")
+    command_here("smooth a.zarr -o b.zarr --sigma 1 --mode wrap --memory 40M --device gpu")
     assert_close(zarr.open("b.zarr")["0"][:], ndimage.gaussian_filter(x, 1, mode="wrap"))
 
 
@@ -90,7 +98,7 @@ def test_ome_zarr_reads_our_output_in_its_own_order(here):
     fields = {"axes": "TZCYX", "PhysicalSizeZ": 0.5, "PhysicalSizeY": 0.2, "PhysicalSizeX": 0.1}
     fields |= {"TimeIncrement": 30, "Channel": {"Name": ["a", "b", "c"]}}
     tifffile.imwrite("a.ome.tif", x, photometric="minisblack", metadata=fields)
-    voxwave_command("convert a.ome.tif -o a.zarr --chunks z=2,y=8 --compress zstd")
+    command_here("convert a.ome.tif -o a.zarr --chunks z=2,y=8 --compress zstd")
     node = next(reading.Reader(io.parse_url("a.zarr"))())
     np.testing.assert_array_equal(node.data[0].compute(), x.transpose(0, 2, 1, 3, 4))
     assert node.data[0].chunksize == (1, 1, 2, 8, 30)
@@ -102,7 +110,7 @@ def test_ome_zarr_reads_our_output_in_its_own_order(here):
     assert node.metadata["coordinateTransformations"][0][0]["scale"] == [30, 1, 0.5, 0.2, 0.1]
     assert node.metadata["channel_names"] == ["a", "b", "c"]
     pytest.importorskip("ome_zarr_models.v05.image").Image.from_zarr(zarr.open_group("a.zarr"))
-    Path("b.tif").write_bytes(voxwave_command("convert a.zarr").stdout)
+    Path("b.tif").write_bytes(command_here("convert a.zarr").stdout)
     before, after = info("a.ome.tif"), info("b.tif")
     assert after == before | {"file": "b.tif"}
 
@@ -121,7 +129,7 @@ def test_we_read_ome_zarrs_output_and_its_levels(here, version):
         axes_units=dict.fromkeys("zyx", "micrometer"),
         scale_factors=[2],
     )
-    voxwave_command("smooth a.zarr -o b.npy --sigma 1um")
+    command_here("smooth a.zarr -o b.npy --sigma 1um")
     assert_close(np.load("b.npy"), ndimage.gaussian_filter(x, (0, 0.5, 2, 2)))
     for coarse in voxwave.read("a.zarr", select=1), voxwave.read("a.zarr/s1"):
         assert (coarse.shape, coarse.axes) == ((2, 6, 16, 16), "CZYX")
@@ -129,20 +137,20 @@ def test_we_read_ome_zarrs_output_and_its_levels(here, version):
 
 
 def test_channels_keep_their_colours_and_sound_its_encoding(here):
-    voxwave_command("convert -o a.zarr", ROOT / "sample_data/cells.ome.tif")
+    command_here("convert -o a.zarr", ROOT / "sample_data/cells.ome.tif")
     channels = [{"label": "a", "color": "0000FF"}, {"label": "b", "color": "FF8000"}]
     edit("a.zarr/zarr.json", lambda d: d["attributes"]["ome"].update(omero={"channels": channels}))
     voxwave.write("b.zarr", voxwave.read("a.zarr"))
     written = zarr.open_group("b.zarr").attrs["ome"]["omero"]["channels"]
     assert [one["color"] for one in written] == ["0000FF", "FF8000"]
-    voxwave_command("convert -o c.zarr", ROOT / "sample_data/signals/chirp.wav")
-    voxwave_command("convert c.zarr -o c.wav")
+    command_here("convert -o c.zarr", ROOT / "sample_data/signals/chirp.wav")
+    command_here("convert c.zarr -o c.wav")
     assert Path("c.wav").read_bytes() == (ROOT / "sample_data/signals/chirp.wav").read_bytes()
 
 
 def test_an_image_keeps_its_place(here):
-    voxwave_command("convert -o a.zarr --slice z=4:,x=10:", BEADS)
-    voxwave_command("interp a.zarr -o b.zarr --axis z --at 0.5um,1um,1.5um --slice x=5::2")
+    command_here("convert -o a.zarr --slice z=4:,x=10:", BEADS)
+    command_here("interp a.zarr -o b.zarr --axis z --at 0.5um,1um,1.5um --slice x=5::2")
     scale, shift = ome_axes("b.zarr")[1]
     assert scale["scale"] == pytest.approx([0.5, 0.1, 0.2])
     assert shift["translation"] == pytest.approx([1.5, 0, 1.5])
@@ -153,7 +161,7 @@ def test_named_dimensions_keep_channels_apart_and_a_missing_chunk_is_the_fill(he
         "a.zarr", shape=(2, 8, 8), chunks=(1, 8, 8), dtype="f4", fill_value=7, dimension_names="cyx"
     )
     array[0] = 1
-    voxwave_command("smooth a.zarr -o b.npy --sigma 2")
+    command_here("smooth a.zarr -o b.npy --sigma 2")
     assert_close(np.load("b.npy"), array[:])
 
 
@@ -162,7 +170,7 @@ def test_a_group_of_several_arrays_needs_a_choice(here):
     group.create_array("raw/one", data=np.ones(3))
     assert voxwave.read("a.zarr").shape == (3,)
     group.create_array("two", data=np.ones(4))
-    assert "raw/one (3 float64)" in voxwave_command("convert a.zarr -o b.npy", status=1).stderr
+    assert "raw/one (3 float64)" in command_here("convert a.zarr -o b.npy", status=1).stderr
     assert voxwave.read("a.zarr", select="two").shape == (4,)
     assert list(info("a.zarr")["series"]) == ["raw/one", "two"]
 
@@ -179,13 +187,13 @@ def test_a_group_of_several_arrays_needs_a_choice(here):
 def test_every_array_command_gives_what_it_gives_for_a_tiff(here, line):
     voxwave.write("a.zarr", voxwave.read(BEADS), chunks=(16, 40, 50))
     voxwave.write("mean.zarr", voxwave.read(BEADS).data.mean(axis=0))
-    voxwave_command(f"{line} -o b.npy", BEADS)
-    voxwave_command(f"{line} a.zarr -o b.zarr")
+    command_here(f"{line} -o b.npy", BEADS)
+    command_here(f"{line} a.zarr -o b.zarr")
     np.testing.assert_array_equal(voxwave.read("b.zarr").data, np.load("b.npy"))
 
 
 def test_blocks_line_up_with_the_chunks(here):
-    done = voxwave_command("smooth -o a.zarr --sigma 1 --chunks 5,30,50 --memory 2M -v", BEADS)
+    done = command_here("smooth -o a.zarr --sigma 1 --chunks 5,30,50 --memory 2M -v", BEADS)
     block = done.stderr.partition("blocks of ")[2].partition(",")[0].split("x")
     for length, chunk, full in zip(map(int, block), (5, 30, 50), (24, 128, 128), strict=True):
         assert length == full or length % chunk == 0
@@ -196,15 +204,15 @@ def test_blocks_line_up_with_the_chunks(here):
         "--format zarr",
         "-o b.zarr --compress lzw",
     ):
-        voxwave_command(f"convert {options}", BEADS, status=2)
+        command_here(f"convert {options}", BEADS, status=2)
 
 
 def test_a_folder_of_stores_is_a_batch(here):
     for name in "ab":
         voxwave.write(f"in/{name}.zarr", noise((9, 9)))
-    voxwave_command("log in -o out/ --sigma 1")
+    command_here("log in -o out/ --sigma 1")
     assert sorted(os.listdir("out")) == ["a.zarr", "b.zarr"]
-    assert "2 skipped" in voxwave_command("log in -o out --sigma 1 --skip-existing -v").stderr
+    assert "2 skipped" in command_here("log in -o out --sigma 1 --skip-existing -v").stderr
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
@@ -223,17 +231,17 @@ def test_a_folder_that_is_no_store_is_never_replaced(here, content):
     os.mkdir("a.zarr")
     for name in content:
         Path("a.zarr", name).write_text("{}")
-    done = voxwave_command("convert -o a.zarr --force", BEADS, status=1)
+    done = command_here("convert -o a.zarr --force", BEADS, status=1)
     assert "no Zarr store" in done.stderr
     assert os.listdir("a.zarr") == content and os.listdir() == ["a.zarr"]
 
 
 def test_a_store_that_holds_the_input_needs_force(here):
     voxwave.write("a.zarr", x := noise((9, 9)))
-    voxwave_command("smooth --sigma 1 a.zarr -o a.zarr/0 --format zarr", status=2)
+    command_here("smooth --sigma 1 a.zarr -o a.zarr/0 --format zarr", status=2)
     for line in "a.zarr -o a.zarr/", "a.zarr/0 -o a.zarr", f"{BEADS} -o a.zarr --timings a.zarr/t":
-        voxwave_command(f"smooth --sigma 1 {line}", status=2)
-    voxwave_command("smooth --sigma 1 a.zarr -o a.zarr --force")
+        command_here(f"smooth --sigma 1 {line}", status=2)
+    command_here("smooth --sigma 1 a.zarr -o a.zarr --force")
     assert_close(voxwave.read("a.zarr").data, ndimage.gaussian_filter(x, 1))
 
 
@@ -298,8 +306,8 @@ def test_damage_is_an_error(here, damage, compress):
 def test_a_pyramid(here, options):
     x = noise((2, 301, 600), "u2")
     voxwave.write("x.tif", voxwave.Array(x, "CYX", {"y": "1um", "x": "2um"}))
-    voxwave_command(f"convert x.tif -o x.zarr {options}")
-    voxwave_command(f"chain x.tif -o labels.zarr --do 'compare --gt 50000' --do label {options}")
+    command_here(f"convert x.tif -o x.zarr {options}")
+    command_here(f"chain x.tif -o labels.zarr --do 'compare --gt 50000' --do label {options}")
     image, labels = zarr.open_group("x.zarr"), zarr.open_group("labels.zarr")
     datasets = image.attrs["ome"]["multiscales"][0]["datasets"]
     assert [one["path"] for one in datasets] == ["0", "1", "2"]

@@ -169,7 +169,7 @@ def test_a_worker_gets_only_the_last_round_of_a_loop(here, cluster, monkeypatch)
     x, sent, run_blocks = noise((8, 150_000), "u2").astype("i4"), [], ClusterExecutor.run_blocks
 
     def noting(executor, run, *others):
-        sent.append((len(run.passes.answers), sum(path.is_dir() for path in here.glob(".*scr*"))))
+        sent.append((len(run.answers), sum(path.is_dir() for path in here.glob(".*scr*"))))
         return run_blocks(executor, run, *others)
 
     monkeypatch.setattr(ClusterExecutor, "run_blocks", noting)

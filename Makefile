@@ -20,7 +20,7 @@ demo: $(VENV)/.installed
 	PATH="$(abspath $(BIN)):$$PATH" examples/demo.sh $(OUT)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -q -n auto --dist worksteal $(PYTEST_FLAGS)
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto -m gpu --require-gpu $(PYTEST_FLAGS)

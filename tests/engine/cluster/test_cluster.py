@@ -17,7 +17,17 @@ import pytest
 
 import voxwave
 from small_steps import Bind, CumulativeSum, RunningMaximum
-from support import COMMAND, ROOT, call_here, do, environment, noise, records, voxwave_command
+from support import (
+    COMMAND,
+    ROOT,
+    call_here,
+    command_here,
+    do,
+    environment,
+    noise,
+    records,
+    voxwave_command,
+)
 from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.batch.job import Batch
 from voxwave.engine.batch.pairs import make_pairs
@@ -118,7 +128,7 @@ def same_as_here(cluster, line, status=0):
     runs = []
     for out, option in ("here", ""), ("there", cluster.option):
         full = f"{line.replace('{out}', out)} {option} --device cpu --timings {out}.jsonl"
-        messages = voxwave_command(full, status=status).stderr.replace(out + "/", "")
+        messages = command_here(full, status=status).stderr.replace(out + "/", "")
         kept = [
             {name: value for name, value in record.items() if name not in ("seconds", "output")}
             for record in sorted(records(f"{out}.jsonl"), key=lambda record: record["input"])
@@ -161,7 +171,7 @@ def test_saved_results_are_those_of_one_machine(here, cluster, source, saved):
 def test_workers_publish_nothing_if_a_later_step_fails(here, cluster, ending):
     steps = do(f"save out/mid.{ending}", "calc --expr log(-x-1)")
     line = f"chain {SAMPLES}/beads.tif -o out/last.{ending} {steps} --strict {cluster.option}"
-    assert "NaN" in voxwave_command(line, status=1).stderr
+    assert "NaN" in command_here(line, status=1).stderr
     assert not contents("out")
 
 
@@ -222,7 +232,7 @@ def test_killing_a_worker_midway_loses_nothing(here, cluster):
         victim.kill()
         assert process.poll() is None
         assert (process.stderr.read(), process.wait()) == ("", 0)
-    voxwave_command(f"{line} -o expected/b.zarr")
+    command_here(f"{line} -o expected/b.zarr")
     assert contents("out") == contents("expected")
 
 
@@ -267,7 +277,7 @@ def test_the_work_of_a_frozen_worker_moves_to_the_others(here, cluster):
         finally:
             victim.kill()
     wait_until(lambda: address not in cluster.client.nthreads())
-    voxwave_command(f"{line} -o expected/b.zarr")
+    command_here(f"{line} -o expected/b.zarr")
     assert contents("out") == contents("expected")
 
 
@@ -370,7 +380,7 @@ def test_a_worker_keeps_opencv_to_its_threads(here, cluster):
 def test_a_file_never_replaces_a_store(here, cluster):
     voxwave.write("a.zarr", np.ones((2, 2)))
     line = f"convert -o a.zarr --format tiff {cluster.option}"
-    assert "directory" in voxwave_command(line, SAMPLES / "beads.tif", status=1).stderr
+    assert "directory" in command_here(line, SAMPLES / "beads.tif", status=1).stderr
     assert voxwave.read("a.zarr").shape == (2, 2)
 
 
@@ -448,7 +458,7 @@ def test_losing_the_scheduler_is_an_error(here, tmp_path_factory):
 @pytest.mark.parametrize("line", ["- -o a.npy", "a.npy -o -", "a.npy -o b.npy --scheduler what"])
 def test_pipes_and_malformed_addresses_are_bad_usage(here, line):
     np.save("a.npy", np.ones(9))
-    voxwave_command(f"convert --scheduler local {line}".replace("- -o a", "- -o b"), status=2)
+    command_here(f"convert --scheduler local {line}".replace("- -o a", "- -o b"), status=2)
 
 
 def test_the_local_cluster_admits_only_the_holder_of_its_key():
@@ -476,6 +486,6 @@ def test_local_workers_listen_on_loopback_only_and_end_with_the_command(here, de
     # One port for each process leaves none for a dashboard.
     assert sum(one.status == "LISTEN" for one in sockets) == len(family)
     assert family[1:] and not any(member.is_running() for member in family)
-    voxwave_command(f"{line} -o expected/b.zarr")
+    command_here(f"{line} -o expected/b.zarr")
     assert contents("out") == contents("expected")
     assert records("t.jsonl")[0]["device"] == device.name

@@ -201,4 +201,4 @@ AREAS = {
     "cpu": ("On the CPU", CPU),
 }
 #: Tables of results.toml that the page shows whole, each under a marker of its own name.
-WHOLE = ("scaling",)
+WHOLE = ("formats", "scaling")

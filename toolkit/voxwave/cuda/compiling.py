@@ -4,7 +4,6 @@ CuPy's own cannot say whether it holds a kernel, and loads the compiler even to 
 """
 
 import fcntl
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -67,6 +66,8 @@ class Compiler:
 
 
 def _digest(data: bytes) -> bytes:
+    import hashlib  # a call on the CPU would wait for it in vain
+
     return hashlib.blake2b(data, digest_size=_DIGEST_BYTES).digest()
 
 

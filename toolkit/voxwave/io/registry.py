@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from itertools import chain
@@ -59,6 +60,7 @@ _FOREIGN = {
 FOREIGN_EXTENSIONS = (".dcm", ".dicom", ".ics", ".tdms", ".jp2")
 
 
+@cache
 def format_named(name: str) -> "Format":
     if name not in READ_ONLY:
         check_choice("format", name, FORMAT_NAMES)
@@ -66,9 +68,9 @@ def format_named(name: str) -> "Format":
     return found
 
 
-@cache
-def all_formats() -> tuple["Format", ...]:
-    return tuple(map(format_named, _MODULES))
+def all_formats() -> Iterator["Format"]:
+    """Import each format in its turn, so that a search pays only for those that it passes."""
+    return map(format_named, _MODULES)
 
 
 def usual_format(kind: str) -> "Format":
@@ -82,10 +84,9 @@ def format_of_content(start: bytes, fd: int | None = None) -> "Format":
     for signature, advice in _FOREIGN.items():
         if re.match(signature, start, re.DOTALL):
             raise FormatError(f"this is {advice}")
-    signed = [one for one in all_formats() if one.has_signature]
     candidates = chain(
-        (one for one in signed if one.recognises(start)),
-        (one for one in signed if fd is not None and one.recognises_further_on(fd)),
+        (one for one in all_formats() if one.has_signature and one.recognises(start)),
+        (one for one in all_formats() if fd is not None and one.recognises_further_on(fd)),
         (one for one in all_formats() if not one.has_signature and one.recognises(start)),
     )
     if found := next(candidates, None):
@@ -126,6 +127,8 @@ def split_extension(name: str) -> tuple[str, str]:
 
 def format_of_extension(name: str) -> "Format | None":
     extension = extension_of(name)
+    if not extension:  # which spares importing every format
+        return None
     return next((one for one in all_formats() if extension in one.extensions), None)
 
 

@@ -131,6 +131,25 @@ def test_a_stack_from_digital_micrograph(units, axes, expected):
     assert spacing("a.tif") == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_digital_micrographs_intensities_are_scaled_or_refused(dtype):
+    def write(origin, scale):
+        tags = [(65024, "d", 1, origin, False), (65025, "d", 1, scale, False)]
+        tifffile.imwrite("a.tif", IMAGE.astype(dtype), metadata=None, extratags=tags)
+
+    write(0.0, 1.0)
+    assert voxwave.read("a.tif").data.dtype == dtype
+    write(0.0, 0.25)
+    assert call_here("convert a.tif -o b.tif") == (0, "")
+    for name in "a.tif", "b.tif":
+        np.testing.assert_array_equal(voxwave.read(name).data, IMAGE / 4)
+    write(100.0, 0.25)
+    with pytest.raises(FormatError, match="--no-unscale"):
+        voxwave.read("a.tif")
+    assert call_here("convert a.tif -o c.npy --no-unscale") == (0, "")
+    np.testing.assert_array_equal(np.load("c.npy"), IMAGE)
+
+
 def test_a_streak_image_is_time_by_wavelength():
     found = voxwave.read(case("streak.tif")).spacing
     assert (found["y"].to("ps"), found["x"].to("nm")) == (2, 0.5)

@@ -1,4 +1,4 @@
-"""What GDAL and ImageJ declare about a TIFF's values: a scale, an offset and a marker."""
+"""What GDAL, ImageJ and DigitalMicrograph declare about a TIFF's values: scales and markers."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from voxwave.core.errors import FormatError
 from voxwave.core.metadata import Scaling
 from voxwave.io.contract import Reading, Source
-from voxwave.io.formats.tiff import imagej
+from voxwave.io.formats.tiff import digital_micrograph, imagej
 from voxwave.io.formats.tiff.geotiff import declared_scales, parse_nodata
 from voxwave.io.formats.tiff.sidecars import BandValues, values_beside
 from voxwave.io.views.declared import Retyped, numbers_among, scalings_of
@@ -33,6 +33,9 @@ def with_declared_values(source: Source, reading: Reading, tiff: Any, keyframe: 
             # unknown which of the two it starts from.
             scalings = () if scalings == _SIGNED else None
             problem = "it has both signed samples and a calibration"
+    if scalings == ():
+        scalings = digital_micrograph.calibration(keyframe)
+        problem = "its DigitalMicrograph calibration of intensities is not a plain factor"
     if scalings is None and reading.options.unscale is not False:
         raise FormatError(f"{problem}; --no-unscale reads the values as they are stored")
     is_signed = tiff.is_imagej and own.dtype == np.uint16 and scalings == _SIGNED

@@ -63,6 +63,7 @@ def run_batch(
             with table.errors():
                 table.place()  # so that long work does not end in a refusal
         records = _follow(command, batch, executor, log, reading)
+        executor.dismiss()
         statuses = Counter(record.status for record in records.values())
         if table:
             _join(table, [records[pair] for pair in batch.pairs], given["keep_going"])

@@ -55,6 +55,9 @@ class Executor(ABC):
         """Take an input along the route, in this process or in another."""
         run.process()
 
+    def dismiss(self) -> None:  # noqa: B027
+        """Hear that no more inputs will come."""
+
     @abstractmethod
     def run_blocks(self, run: FileRun, chain: Chain, plan: Plan, sink: Sink) -> list[Findings]:
         """Write each block to the sink, or for a reduction each partial result."""

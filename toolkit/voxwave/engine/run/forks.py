@@ -68,13 +68,14 @@ class Copies:
         self.channels: list[list[Any]] = []
         self._children: list[int] = []
         # The copies end when this closes, however this process ends.
-        lifeline, self._held_end = os.pipe()
+        lifeline, held_end = os.pipe()
+        self._held_ends = [held_end]
         session = current_session()
         session.unfinished["the copies' outputs"] = self._stop
         for _ in range(count):
             ends = [socket.socketpair() for _ in range(_FILES_ON_GPU if expects_gpu else 1)]
             if not (child := os.fork()):
-                os.close(self._held_end)
+                os.close(held_end)
                 channels = [theirs.makefile("rwb") for _, theirs in ends]
                 _serve(batch, channels, lifeline, expects_gpu)
             self._children.append(child)
@@ -86,10 +87,14 @@ class Copies:
         session.cleanup.callback(self._stop)
         os.close(lifeline)
 
+    def dismiss(self) -> None:
+        """Tell the copies to end. Closing a GPU takes them a while."""
+        with suppress(IndexError):  # a signal's thread may have come first
+            os.close(self._held_ends.pop())
+
     def _stop(self) -> None:
-        if children := self._children:
-            self._children = []
-            os.close(self._held_end)
+        self.dismiss()
+        children, self._children = self._children, []
         for child in children:
             with suppress(ChildProcessError):
                 os.waitpid(child, 0)
@@ -105,6 +110,7 @@ class ForkingExecutor(LocalExecutor):
                 helpers = helpers[: max(device.mem_info[0] // _GPU_BYTES_A_PROCESS - 1, 0)]
         sharers = len(helpers) + bool(gpu)
         super().__init__(gpu, None, None, sharers, is_batch=True)
+        self._copies = copies
         self._numbers = {pair: number for number, pair in enumerate(batch.pairs)}
         #: None stands for work that is done here, as is the share of a copy that has died.
         self._idle: queue.SimpleQueue[Any | None] = queue.SimpleQueue()
@@ -126,6 +132,9 @@ class ForkingExecutor(LocalExecutor):
             return
         for channel in channels:
             self._idle.put(channel)
+
+    def dismiss(self) -> None:
+        self._copies.dismiss()
 
     def run_file(self, run: FileRun) -> None:
         channel = self._idle.get()

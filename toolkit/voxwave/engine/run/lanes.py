@@ -140,7 +140,7 @@ class GpuLane:
         self._device = gpu.index
         self.piece_bytes = piece_bytes
         self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._clock = GpuClock()
+        self._clock = GpuClock(self._stream)
 
     def run(self, work: BlockWork, region: Box, findings: list[Findings]) -> None:
         clock = self._clock

@@ -17,6 +17,8 @@ MOST_AXES = 3
 _STATISTICS = {"count", "size", "sum", "mean", "min", "max", "centroid", "bbox"}
 _THREADS = 256
 _EACH = 8
+# So many entries are fetched unasked, which mostly saves a second wait.
+_FEW_LABELS = 2**10
 _USUAL_LABELS = 2**14
 _MOST_LABELS = 2**20
 # These follow Entry in tallies.cu.
@@ -60,10 +62,12 @@ def tallied(labels: Block, values: Block, spans: Sequence[range]) -> Groups | No
         launch = Launch(kernel(values.dtype, labels.dtype), blocks, (_THREADS,), 0, arguments)
         launch(labels.device.id, labels, values, table)
         # The entry of the background holds the highest label.
-        highest = int(table[:8].get().view(np.uint64)[0])
+        entries = table[: _FEW_LABELS * _ENTRY.itemsize].get().view(_ENTRY)
+        highest = int(entries["size"].view(np.uint64)[0])
         if highest < capacity:
-            entries = table[: (highest + 1) * _ENTRY.itemsize].get().view(_ENTRY)
-            return _groups(entries, spans, _lowest(values.dtype))
+            if highest >= len(entries):
+                entries = table[: (highest + 1) * _ENTRY.itemsize].get().view(_ENTRY)
+            return _groups(entries[: highest + 1], spans, _lowest(values.dtype))
         capacity = highest + 1
     return None
 

@@ -54,7 +54,14 @@ class Histogram(AlongAxes[Any]):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Any:
         rows = orderable(as_rows(blocks[0], self.along.axes))
-        return (gpu if on_gpu(rows) else cpu).histogram(rows, self.edges(self.placed(region)))
+        counts = (gpu if on_gpu(rows) else cpu).histogram(rows, self.edges(self.placed(region)))
+        if tally.is_thorough and not self.along.ignores:
+            tally.add(NOT_FINITE, rows.size - int(counts.sum()))
+        return counts
+
+    @property
+    def counts_not_finite(self) -> bool:
+        return False  # they are the samples that no bin holds
 
     def finish(self, total: Any, part: Box, findings: Findings) -> Any:
         return total.reshape(shape_of(part))

@@ -23,7 +23,8 @@ def calc(files: tuple[str, ...], **options: Any) -> Steps:
 
     x is the step's input, and input the chain's; x["GFP"] and x[0] pick a channel or a series.
     There are Python's arithmetic and comparisons, & | ~, and NumPy's usual functions. min, max,
-    sum, mean, std, median, percentile and otsu reduce the signal axes, or those named last.
+    sum, mean, std, median, percentile and the thresholds otsu, li and triangle reduce the signal
+    axes, or those named last.
 
     \b
     Examples:

@@ -29,6 +29,7 @@ BANDS = ("lowpass", "highpass", "bandpass", "bandstop")
 WINDOWS = ("hann", "hamming", "blackman", "flattop")
 STORAGES = ("float16", "bfloat16")
 RELATIONS = ("le", "lt", "ge", "gt", "eq", "ne")
+THRESHOLDS = ("otsu", "li", "triangle")
 STATISTICS = (
     "min",
     "max",
@@ -41,6 +42,7 @@ STATISTICS = (
     "count",
     "argmin",
     "argmax",
+    *THRESHOLDS,
 )
 SKIP_POLICIES = ("propagate", "ignore")
 BROADCASTS = ("numpy", "matlab")

@@ -12,7 +12,7 @@ import numpy as np
 from voxwave.core.axes import chosen_axes
 from voxwave.core.broadcasting import Side, broadcast, with_type
 from voxwave.core.chain import Chain
-from voxwave.core.choices import SKIP_POLICIES
+from voxwave.core.choices import SKIP_POLICIES, THRESHOLDS
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, real_type
@@ -30,7 +30,6 @@ from voxwave.ops.shared.expressions.formula import Formula
 from voxwave.ops.shared.expressions.terms import Term
 from voxwave.ops.shared.options import Precision, StepWithOptions, one_of
 from voxwave.ops.shared.statistics.describing import without_axes
-from voxwave.ops.shared.statistics.histogram import otsu_of
 from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
 from voxwave.ops.shared.statistics.steps import (
@@ -39,6 +38,7 @@ from voxwave.ops.shared.statistics.steps import (
     require_samples,
     statistics_of,
 )
+from voxwave.ops.shared.statistics.thresholds import threshold_of
 
 NamedArrays = tuple[tuple[str, Operand], ...]
 
@@ -168,8 +168,8 @@ class BoundCalc(Composite):
             chain = chain_of(inner)
             is_plain = isinstance(node.argument, Name) and node.argument.pick is None
             source = chain.inputs[0] if is_plain and not inner.formula.term.arguments else chain
-            if node.statistic.name == "otsu":
-                results[node] = passes.kept(otsu_of(passes, source, along, output))
+            if (name := node.statistic.name) in THRESHOLDS:
+                results[node] = passes.kept(threshold_of(passes, source, along, name, output))
             else:
                 results[node] = passes.kept(
                     statistics_of(passes, source, along, (node.statistic,), output)

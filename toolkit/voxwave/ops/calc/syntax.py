@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.axes import AxisKey, parse_axes
+from voxwave.core.choices import THRESHOLDS
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import counted
 from voxwave.ops.shared.expressions.functions import FUNCTIONS, SYNONYMS
@@ -27,7 +28,7 @@ MOST_DEPTH = 100
 MOST_NUMBERS = 200
 MOST_ARRAYS = 32
 CONSTANTS = {"pi": math.pi, "e": math.e, "nan": math.nan, "inf": math.inf}
-SUMMARIES = ("min", "max", "sum", "mean", "std", "var", "median", "percentile", "otsu")
+SUMMARIES = ("min", "max", "sum", "mean", "std", "var", "median", "percentile", *THRESHOLDS)
 #: The names that an expression calls.
 CALLED = (*FUNCTIONS, *SYNONYMS, *SUMMARIES, "clip", "round")
 _OPERATORS = {

@@ -9,7 +9,7 @@ import numpy as np
 from voxwave.core.axes import PerAxis, chosen_axes
 from voxwave.core.blocks import to_host
 from voxwave.core.chain import Node
-from voxwave.core.choices import SKIP_POLICIES
+from voxwave.core.choices import SKIP_POLICIES, THRESHOLDS
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
@@ -33,6 +33,7 @@ from voxwave.ops.shared.statistics.steps import (
     require_samples,
     statistics_of,
 )
+from voxwave.ops.shared.statistics.thresholds import threshold_of
 
 _HISTOGRAM_USAGE = f"--histogram takes a number of bins from 1 to {MOST_BINS}, and no --bin"
 
@@ -72,6 +73,11 @@ class Reduce(StepWithOptions):
             raise ParameterError("give the labels with --by, or the values with --of; not both")
         if self.operands and (self.histogram or self.bin):
             raise ParameterError("--by and --of go with neither --bin nor --histogram")
+        if (self.operands or self.bin) and any(one.name in THRESHOLDS for one in self.statistics):
+            raise ParameterError(
+                "otsu, li and triangle are thresholds of whole axes, so they go with none of --by, "
+                "--of and --bin; choose the axes with --axes"
+            )
         if not self.operands and any(one.name in GEOMETRY for one in self.statistics):
             raise ParameterError(
                 "centroid, bbox and size are those of objects, so they need --by LABELS or --of"
@@ -178,6 +184,8 @@ class _Array(Composite):
         return self.along.length * cost_of(self.statistic)
 
     def prepare(self, passes: Passes) -> Node:
+        if (name := self.statistic.name) in THRESHOLDS:
+            return threshold_of(passes, passes.inputs[0], self.along, name, self.output)
         return statistics_of(passes, passes.inputs[0], self.along, (self.statistic,), self.output)
 
 
@@ -211,7 +219,8 @@ class _Table(Composite):
         columns = {}
         if not self.output.size:
             return HeldArray(np.empty(self.output.shape, self._dtype), self.output)
-        if self.bins or len({one.quantile is None for one in self._statistics}) > 1:
+        thresholds = [name for name in self.names if name in THRESHOLDS]
+        if self.bins or thresholds or len({one.quantile is None for one in self._statistics}) > 1:
             source = passes.reread(source)
         if self.bins:
             step = histogram_of(passes, source, along, self.bins)
@@ -222,7 +231,11 @@ class _Table(Composite):
                 "count": to_host(passes.reduce(step, source)),
             }
         else:
-            moments = tuple(one for one in self._statistics if one.quantile is None)
+            for name in thresholds:
+                found = threshold_of(passes, source, along, name, along.described(self._dtype))
+                columns[name] = to_host(passes.held(found))
+            others = [one for one in self._statistics if one.name not in THRESHOLDS]
+            moments = tuple(one for one in others if one.quantile is None)
             quantiles = tuple(one for one in self._statistics if one.quantile is not None)
             for alike in filter(None, (moments, quantiles)):
                 output = along.described(self._dtype, len(alike))

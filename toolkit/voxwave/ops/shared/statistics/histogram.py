@@ -1,4 +1,4 @@
-"""Histograms between each place's least and greatest value, and Otsu's threshold from them."""
+"""Histograms between each place's least and greatest value."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, on_gpu, to_host
-from voxwave.core.chain import Chain, Node
+from voxwave.core.chain import Node
 from voxwave.core.description import Description
 from voxwave.core.passes import Passes
 from voxwave.core.regions import Box, index_of, shape_of, size_of
@@ -16,11 +16,6 @@ from voxwave.ops.shared.statistics import cpu, gpu
 from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes, as_rows, orderable
 from voxwave.ops.shared.statistics.steps import AlongAxes, Sums
-
-# As in scikit-image, floats get so many bins.
-_OTSU_BINS = 256
-# Integers get a bin each, up to so many.
-_MOST_WHOLE_BINS = 2**16
 
 
 class Histogram(AlongAxes[Any]):
@@ -76,30 +71,8 @@ class Histogram(AlongAxes[Any]):
         }
 
 
-class _Otsu(Histogram):
-    is_whole = False
-
-    def edges(self, part: Box) -> Any:
-        if not self.is_whole:
-            return super().edges(part)
-        return self._ends[index_of(part)].reshape(-1, 2)[:, :1] + np.arange(self._bins + 1) - 0.5
-
-    def finish(self, total: Any, part: Box, findings: Findings) -> Any:
-        edges = self.edges(part)
-        low, high = self._ends[index_of(part)].reshape(-1, 2).T
-        # Counted in bins, since an offset would cancel.
-        count = np.cumsum(total, 1, float)
-        moment = np.cumsum(total * np.arange(self._bins), 1, float)
-        rest = count[:, -1:] - count
-        with np.errstate(all="ignore"):
-            between = count * rest * (moment / count - (moment[:, -1:] - moment) / rest) ** 2
-        best = np.nan_to_num(between).argmax(axis=1)
-        places = np.arange(len(edges))
-        centres = edges[places, best] / 2 + edges[places, best + 1] / 2
-        return np.where(low < high, centres, low).astype(self.output.dtype).reshape(shape_of(part))
-
-
-def _ends(passes: Passes, source: Node, along: ReducedAxes) -> Any:
+def ends_of(passes: Passes, source: Node, along: ReducedAxes) -> Any:
+    """Return each place's least and greatest finite value, on a last axis."""
     finite = replace(along, ignores=along.source.dtype.kind == "f")
     extremes = Sums(
         finite, (Statistic("min"), Statistic("max")), along.described(np.dtype(float), 2)
@@ -109,15 +82,4 @@ def _ends(passes: Passes, source: Node, along: ReducedAxes) -> Any:
 
 def histogram_of(passes: Passes, source: Node, along: ReducedAxes, bins: int) -> Histogram:
     """Return the step that counts, after a pass for the range. It reads ``source`` again."""
-    return Histogram(along, _ends(passes, source, along), bins)
-
-
-def otsu_of(passes: Passes, source: Node, along: ReducedAxes, output: Description) -> Chain:
-    source = passes.reread(source)
-    ends = _ends(passes, source, along)
-    span = 0 if along.source.dtype.kind == "f" else int((ends[..., 1] - ends[..., 0]).max()) + 1
-    if span and passes.runner.is_sizing:  # the true values may need all bins
-        span = min(256**along.source.dtype.itemsize, _MOST_WHOLE_BINS)
-    step = _Otsu(along, ends, span if 0 < span <= _MOST_WHOLE_BINS else _OTSU_BINS, output)
-    step.is_whole = 0 < span <= _MOST_WHOLE_BINS
-    return Chain(step, source)
+    return Histogram(along, ends_of(passes, source, along), bins)

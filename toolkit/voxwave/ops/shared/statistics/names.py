@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.choices import STATISTICS
+from voxwave.core.choices import STATISTICS, THRESHOLDS
 from voxwave.core.dtypes import DType, real_type, require_numbers, result_type
 from voxwave.core.errors import ComplexOrderError, ParameterError
 
@@ -35,7 +35,7 @@ class Statistic(NamedTuple):
 
     @property
     def keeps_units(self) -> bool:
-        return self.selects or self.quantile is not None or self.name in ("mean", "otsu")
+        return self.selects or self.quantile is not None or self.name in ("mean", *THRESHOLDS)
 
     @property
     def keeps_value_unit(self) -> bool:
@@ -67,7 +67,7 @@ def parse_statistics(given: Any) -> tuple[Statistic, ...]:
 
 
 def _statistic(name: str) -> Statistic:
-    if name in (*MOMENTS, *GEOMETRY, "median"):
+    if name in (*MOMENTS, *THRESHOLDS, *GEOMETRY, "median"):
         return Statistic(name, 0.5 if name == "median" else None)
     if re.fullmatch(r"p(\d+\.?\d*|\.\d+)", name) and float(name[1:]) <= 100:
         return Statistic(name, float(name[1:]) / 100)

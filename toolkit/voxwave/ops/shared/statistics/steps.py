@@ -12,6 +12,7 @@ import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.chain import Chain, Node
+from voxwave.core.choices import THRESHOLDS
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
 from voxwave.core.inputs import HeldArray, Input
@@ -265,7 +266,8 @@ def ignores_missing(source: Description, nan: str | None) -> bool:
 
 
 def require_samples(along: ReducedAxes, statistics: Sequence[Statistic]) -> None:
-    needy = (one for one in statistics if one.name.endswith(("min", "max", "otsu", "histogram")))
+    endings = ("min", "max", "histogram", *THRESHOLDS)
+    needy = (one for one in statistics if one.name.endswith(endings))
     if not along.length and (first := next(needy, None)):
         raise ShapeError(
             f"there is no {first.name} of no samples: the shape is {along.source.shape}"

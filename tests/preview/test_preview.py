@@ -153,11 +153,55 @@ def test_a_field_is_drawn_on_its_coordinates_with_north_up(drawn, order):
     assert panel.get_ylabel() == "wind (m/s)"
 
 
-def test_each_label_has_a_colour_of_its_own(drawn):
-    np.save("mask.npy", np.kron(np.ones((3, 3)), [[1, 0], [0, 0]]) > 0)
+def numbers(panel):
+    """Where each number is written, as y and x."""
+    return {
+        int(t.get_text()): t.get_position()[::-1] for t in panel.texts if t.get_text().isdigit()
+    }
+
+
+def two_boxes():
+    x = np.zeros((32, 40), np.float32)
+    x[2:9, 2:9] = 5
+    x[20:25, 20:30] = 8
+    return x
+
+
+def test_each_label_has_an_outline_of_its_own_colour_and_its_number(drawn):
+    np.save("mask.npy", np.kron(np.ones((3, 3)), np.pad(np.ones((2, 2)), 1)) > 0)
     _, panel = drawn("label mask.npy -o labels.npy")
-    pixels = panel.images[0].get_array()
-    assert len(np.unique(pixels.reshape(-1, 3), axis=0)) == 10 and not pixels[1::2].any()
+    pixels = np.asarray(panel.images[1].get_array())
+    assert len(np.unique(pixels[pixels[..., 3] > 0], axis=0)) == 9
+    middles = list(itertools.product([2, 6, 10], repeat=2))
+    np.testing.assert_allclose([numbers(panel)[n] for n in range(1, 10)], middles, atol=0.05)
+
+
+def test_labels_of_a_projection_lie_over_the_projected_input(drawn):
+    np.save("x.npy", np.stack([two_boxes(), *np.zeros((4, 32, 40))]))
+    steps = "--do 'reduce --op max --axes 0' --do 'compare --gt 1' --do label"
+    _, panel = drawn(f"chain x.npy -o labels.npy {steps}")
+    backdrop, _ = (image.get_array() for image in panel.images)
+    np.testing.assert_array_equal(backdrop.any(axis=-1), two_boxes() > 0)
+    assert sorted(numbers(panel)) == [1, 2]
+
+
+def test_labels_that_do_not_fit_the_input_are_drawn_alone(drawn):
+    np.save("x.npy", two_boxes())
+    steps = "--do 'reduce --op max --bin 2' --do 'compare --gt 1' --do label"
+    _, panel = drawn(f"chain x.npy -o labels.npy {steps}")
+    assert [image.get_array().shape for image in panel.images] == [(16, 20, 3)]
+    assert sorted(numbers(panel)) == [1, 2]
+
+
+def test_channels_have_their_own_colours(drawn):
+    tifffile = pytest.importorskip("tifffile")
+    x = np.stack([two_boxes()] * 2)
+    luts = [np.outer(colour, np.arange(256)).astype("u1") for colour in ((0, 0, 1), (1, 0, 0))]
+    tifffile.imwrite("own.tif", x, imagej=True, metadata={"axes": "CYX", "LUTs": luts})
+    voxwave.write("usual.tif", voxwave.Array(x, "CYX"))
+    for name, colours in ("own", [(0, 0, 1), (1, 0, 0)]), ("usual", [(0, 1, 0), (1, 0, 1)]):
+        panels = drawn(f"info {name}.tif")
+        assert [tuple(panel.images[0].get_array()[22, 22, :3]) for panel in panels] == colours
 
 
 ODD_ARRAYS = [
@@ -261,14 +305,33 @@ def test_a_missing_extra_is_one_line_with_its_remedy(here, module, extra, option
     assert f"[{extra}]" in done.stderr and os.listdir() == [f"{module}.py"]
 
 
-def test_a_chain_that_measures_its_objects_shows_them(drawn):
-    x = np.zeros((30, 40), np.float32)
-    x[2:9, 2:9] = x[20:25, 20:30] = 5
+@pytest.mark.parametrize(
+    "line",
+    [
+        "chain x.npy --do 'compare --gt 1' --do label --do 'reduce --of input --op centroid,mean'",
+        "reduce x.npy --by labels.npy --op centroid,mean",
+        "reduce labels.npy --of x.npy --op centroid,mean",
+    ],
+)
+def test_measured_objects_are_outlined_beside_a_histogram(drawn, line):
+    x = two_boxes()
     np.save("x.npy", x)
-    steps = "--do 'compare --gt 1' --do label --do 'reduce --of input --op mean'"
-    before, after = drawn(f"chain x.npy -o a.csv {steps}")
-    assert after.get_title().endswith("labels")
-    colours = after.images[0].get_array()[..., :3]
-    assert "2 rows" in after.get_title() and before.get_title().startswith("input")
-    np.testing.assert_array_equal(colours.any(axis=-1), x > 1)
-    assert (colours[2, 2] != colours[20, 20]).any()
+    np.save("labels.npy", (x > 0).astype(int) + (x > 6))
+    image, histogram = drawn(f"{line} -o a.csv")
+    backdrop, outlines = (one.get_array() for one in image.images)
+    np.testing.assert_allclose(backdrop[..., 0] / backdrop.max(), x / 8, atol=0.01)
+    # Each sample is 16 cells wide, so this row runs through the first box.
+    assert np.flatnonzero(outlines[88, :, 3]).tolist() == [32, 33, 34, 141, 142, 143]
+    np.testing.assert_allclose([numbers(image)[n] for n in (1, 2)], [(5.5, 5.5), (22.5, 25)], 0.01)
+    counts, edges, _ = histogram.patches[0].get_data()
+    assert (counts[0], counts[-1], counts.sum(), edges[0], edges[-1]) == (1, 1, 2, 5, 8)
+    assert histogram.get_xlabel() == "mean" and "2 rows" in histogram.get_title()
+
+
+@pytest.mark.parametrize(
+    ("shape", "fill"), [((6, 7), 0), ((6, 7), 1), ((9,), 1), ((5, 6, 7), 1), ((0, 7), 0)]
+)
+def test_any_objects_get_a_picture(drawn, shape, fill):
+    np.save("x.npy", noise(shape, "f4"))
+    np.save("labels.npy", np.full(shape, fill))
+    assert drawn("reduce x.npy --by labels.npy --op size,mean -o a.csv")

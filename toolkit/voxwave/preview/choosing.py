@@ -1,22 +1,24 @@
 """The choice of views for an input and its result. A step says which kind of picture it wants."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
 from voxwave.core.chain import Chain
 from voxwave.core.description import Description
 from voxwave.core.inputs import Input
+from voxwave.core.metadata import Kind
 from voxwave.core.step import BoundStep
 from voxwave.engine.run.pictures import Scene
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.interp.bound import BoundInterp
 from voxwave.ops.reduce.objects import Objects
 from voxwave.ops.spots.bound import BoundSpots
+from voxwave.preview.digest import read_into
 from voxwave.preview.images import ImageView, spatial_axes
 from voxwave.preview.matrices import PatternView, ProductView
-from voxwave.preview.objects import ObjectsView
+from voxwave.preview.objects import MeasuresView, OutlinesView
 from voxwave.preview.positions import Abscissa, own_abscissa
 from voxwave.preview.response import ResponseView
 from voxwave.preview.series import SeriesView
@@ -59,7 +61,8 @@ class Views(NamedTuple):
 def views_of(scene: Scene) -> Views:
     source = scene.source
     if scene.chain is None:
-        views = Views(plain_view(source.description))
+        view = plain_view(source.description)
+        views = Views(OutlinesView(view, view) if _shows_labels(view) else view)
     elif steps := _pictured(scene.chain):
         last = steps[-1]
         views = _PICTURES[str(last.picture)](scene, scene.chain, last)
@@ -68,6 +71,10 @@ def views_of(scene: Scene) -> Views:
     if source.matrix and views.shown is None:
         return views._replace(before=PatternView(source.matrix._csr))
     return views
+
+
+def _shows_labels(view: View) -> TypeGuard[ImageView]:
+    return isinstance(view, ImageView) and view.has_labels
 
 
 def _pictured(chain: Chain) -> list[BoundStep]:
@@ -82,6 +89,9 @@ def _plain(scene: Scene, chain: Chain, _: Any) -> Views:
     before = plain_view(source)
     changing = [step for step in steps if not step.keeps_units]
     after = plain_view(output, bool(changing) and changing[-1].is_signed)
+    if _shows_labels(after):
+        image = _backdrop(source, after)
+        return Views(image or before, OutlinesView(image or after, after))
     # Integers may have been clipped, or for sound be on another scale.
     is_narrowed = output.dtype.kind in "biu" and output.dtype != output.metadata.stored_dtype
     if changing or (is_narrowed and output.dtype != source.dtype):
@@ -118,7 +128,7 @@ def _spectrum(scene: Scene, chain: Chain, step: BoundFft) -> Views:
 
 def _spots(scene: Scene, chain: Chain, step: BoundSpots) -> Views:
     assert scene.last_input
-    searched = scene.last_input()
+    searched = scene.last_input(0)
     image = plain_view(searched.description, projection="min" if step.sign > 0 else "max")
     circles = (
         SpotsView(image, step)
@@ -148,16 +158,42 @@ def _rings(scene: Scene, chain: Chain, step: Any) -> Views:
     return Views(plain_view(scene.source.description), after)
 
 
+def _backdrop(image: Description, labels: ImageView) -> ImageView | None:
+    """Return a view of the image that the labels lie on, or None if they do not fit it."""
+    view = plain_view(image)
+    if not isinstance(view, ImageView) or labels.panels not in (1, view.panels):
+        return None
+    if view.lengths[1:] == labels.lengths:
+        return ImageView(image, projection="max", is_flat=True)
+    return view if view.lengths == labels.lengths else None
+
+
 def _objects(scene: Scene, chain: Chain, step: Objects) -> Views:
-    before = plain_view(scene.source.description)
-    if step.reads_labels and scene.last_input:
-        found = chain.inputs[0]
-        if found is not scene.source:
-            # Only the planned description knows them as labels.
-            return Views(before, ObjectsView(plain_view(found.description), scene.last_input()))
-    names = chain.description.metadata.channel_names
-    measured = names[names.index("label") + 1 :]
-    return Views(before, StatisticsView(chain.description, measured, None))
+    assert scene.last_input
+    source = scene.source
+    if chain.step is not step:  # its inputs are then out of reach
+        return _plain(scene, chain, step)
+    of_labels, of_values = (0, 1) if step.reads_labels else (1, 0)
+    values = chain.inputs[of_values].description
+    measures = MeasuresView(chain.description, values.metadata.channel_names)
+    labels = plain_view(chain.inputs[of_labels].description.with_metadata(kind=Kind.LABELS))
+    if not _shows_labels(labels):
+        return Views(plain_view(source.description), measures)
+    read_into(labels.digests, scene.last_input(of_labels))
+    image = _backdrop(source.description, labels)
+    role = "input"
+    if image is None or chain.inputs[of_labels] is source or _has_objects(source.description):
+        source = scene.last_input(of_values)
+        image = _backdrop(values, labels)
+        role = "measured image"
+    outlines = OutlinesView(image or labels, labels)
+    outlines.digests = image.digests if image else ()
+    outlines.title = f"the objects, over the {role}" if image else "the objects"
+    return Views(outlines, measures, source)
+
+
+def _has_objects(description: Description) -> bool:
+    return description.metadata.kind in (Kind.MASK, Kind.LABELS)
 
 
 def _statistics(scene: Scene, chain: Chain, step: Any) -> Views:

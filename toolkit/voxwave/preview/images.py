@@ -3,18 +3,19 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, patheffects
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, Normalize
+from matplotlib.colors import Colormap, ListedColormap, Normalize
 
 from voxwave.core.description import Description
 from voxwave.core.metadata import Kind
 from voxwave.core.units import Quantity
-from voxwave.ops.convert.colors import label_colors
+from voxwave.ops.convert.colors import channel_tables, label_colors
 from voxwave.preview.digest import Digest, window_of
 from voxwave.preview.positions import has_positions, is_mirrored, place_of, ticks, value_label
 from voxwave.preview.view import View, as_text, unit_symbol
@@ -29,6 +30,8 @@ _NARROWEST = 0.125
 _CAPTION_WIDTH = 72
 _MISSING = "#e6a23c"
 _BACKING = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 1.5}
+# Under outlines, white is dimmed to this, and the inside of a mask to half of it.
+_BACKDROP = 0.8
 _LADDER = ("nm", "um", "mm", "m", "km")
 
 
@@ -60,10 +63,17 @@ class Plane(NamedTuple):
 
 
 class ImageView(View):
-    """Sections through the middle of an image, or its projections by "max" or "min"."""
+    """Sections through the middle of an image, or its projections by "max" or "min".
+
+    Of a volume that ``is_flat``, it shows only the projection along z.
+    """
 
     def __init__(
-        self, description: Description, is_signed: bool = False, projection: str | None = None
+        self,
+        description: Description,
+        is_signed: bool = False,
+        projection: str | None = None,
+        is_flat: bool = False,
     ) -> None:
         self.description = description
         self.is_signed = is_signed
@@ -73,6 +83,9 @@ class ImageView(View):
         self.axes = spatial_axes(description)
         self._colour = colour_axis(description)
         others = [a for a in range(len(shape)) if a not in self.axes and a != self._colour]
+        self._is_flat = is_flat and len(self.axes) == 3
+        if is_flat:
+            self.axes = self.axes[-2:]
         self.is_coloured = self._colour is not None and not is_signed
         self._channel = next((a for a in others if names[a] in "cs" and shape[a] > 1), None)
         if is_signed and self._colour is not None:  # a colour cannot show a sign
@@ -84,7 +97,7 @@ class ImageView(View):
         if self._channel is not None:
             for panel, place in enumerate(self.places):
                 place[self._channel] = panel
-        self._has_labels = description.metadata.kind is Kind.LABELS and self._colour is None
+        self.has_labels = description.metadata.kind is Kind.LABELS and self._colour is None
         y, x = self.axes[-2:]
         self._mirrored = {a for a in (y, x) if is_mirrored(description.dimensions[a], a == y)}
         self._has_ticks = any(has_positions(description.dimensions[a]) for a in (y, x))
@@ -108,33 +121,25 @@ class ImageView(View):
         if len(self.axes) == 3:
             middle = ", ".join(place_of(description, a, shape[a] // 2) for a in self.axes)
             said.append(f"{projection}imum projections" if projection else f"sections at {middle}")
+        if self._is_flat:
+            said.append(f"{projection}imum projection")
         if description.dtype.kind == "c":
             said.append("magnitude")
-        if self._has_labels:
+        if self.has_labels:
             said.append("labels")
         return "\n".join(textwrap.wrap("; ".join(dict.fromkeys(said)), _CAPTION_WIDTH))
 
-    def draw(self, panels: Sequence[Axes]) -> None:
+    def draw(self, panels: Sequence[Axes], is_backdrop: bool = False) -> None:
+        """A backdrop is dim and grey, so that colours on it stand out."""
         for number, panel in enumerate(panels):
             low, high = (self.like or self).limits(number)
-            scale = ScalarMappable(Normalize(low, high), self._colour_map())
-            for plane, digest in zip(self.planes, self._digests[number], strict=True):
-                values = digest.result()
-                sides = enumerate((plane.down, plane.across))
-                values = np.flip(values, tuple(n for n, axis in sides if axis in self._mirrored))
-                if self._has_labels:
-                    pixels = label_colors(values)
-                elif self._colour is None:
-                    pixels = scale.to_rgba(np.ma.masked_invalid(values))
-                else:
-                    pixels = np.nan_to_num(np.clip((values - low) / (high - low), 0, 1))
-                right = plane.left + self.sizes[plane.across]
-                bottom = plane.top + self.sizes[plane.down]
-                extent = (plane.left, right, bottom, plane.top)
+            scale = ScalarMappable(Normalize(low, high), self._colour_map(number, is_backdrop))
+            for plane, section in zip(self.planes, self.sections(number), strict=True):
+                pixels = self._pixels(self.as_drawn(section, plane), scale, is_backdrop)
                 panel.imshow(
                     pixels,
-                    extent=extent,
-                    interpolation="nearest" if self._has_labels else "antialiased",
+                    extent=self.extent(plane),
+                    interpolation="nearest" if self.has_labels else "antialiased",
                 )
                 if len(self.planes) > 1:
                     names = self.description.names
@@ -156,9 +161,43 @@ class ImageView(View):
                     va="center",
                     transform=panel.transAxes,
                 )
-            if self._colour is None and not self._has_labels:
+            if self._colour is None and not self.has_labels and not is_backdrop:
                 bar = panel.inset_axes((1.025, 0, 0.03 * max(self.aspect or 1, 1), 1))
                 panel.figure.colorbar(scale, cax=bar, label=value_label(self.description))
+
+    def _pixels(self, values: Any, scale: ScalarMappable, is_backdrop: bool) -> Any:
+        if is_backdrop and (self.has_labels or self._is_mask(values)):
+            is_inside = np.atleast_3d(np.nan_to_num(values) != 0).any(axis=2, keepdims=True)
+            return is_inside * np.full(3, _BACKDROP / 2)
+        if self.has_labels:
+            return label_colors(values)
+        if self._colour is None:
+            pixels = scale.to_rgba(np.ma.masked_invalid(values))
+        else:
+            low, high = scale.get_clim()
+            pixels = np.nan_to_num(np.clip((values - low) / (high - low), 0, 1))
+        return pixels[..., :3] * _BACKDROP if is_backdrop else pixels
+
+    def _is_mask(self, values: Any) -> bool:
+        """Fiji's masks, of 0 and 255, do not say what they are."""
+        return self.description.metadata.kind is Kind.MASK or bool(np.isin(values, (0, 255)).all())
+
+    def sections(self, panel: int) -> list[Any]:
+        """Return a panel's values on each plane."""
+        return [digest.result() for digest in self._digests[panel]]
+
+    def as_drawn(self, section: Any, plane: Plane) -> Any:
+        """Flip the axes that run against the picture's."""
+        sides = enumerate((plane.down, plane.across))
+        return np.flip(section, tuple(n for n, axis in sides if axis in self._mirrored))
+
+    def extent(self, plane: Plane) -> tuple[float, float, float, float]:
+        right = plane.left + self.sizes[plane.across]
+        return plane.left, right, plane.top + self.sizes[plane.down], plane.top
+
+    @property
+    def lengths(self) -> list[int]:
+        return [self.description.shape[axis] for axis in self.axes]
 
     def drawn_at(self, axis: int, indices: Any) -> Any:
         """Return how far from a plane's edge the middles of these samples are drawn."""
@@ -168,12 +207,19 @@ class ImageView(View):
     def limits(self, panel: int) -> tuple[float, float]:
         if self.description.dtype.kind == "b":
             return 0.0, 1.0
-        return contrast((digest.result() for digest in self._digests[panel]), self.is_signed)
+        return contrast(self.sections(panel), self.is_signed)
 
-    def _colour_map(self) -> Colormap:
+    def _colour_map(self, panel: int, is_grey: bool) -> Colormap:
         if self.is_signed:
             return colormaps["RdBu_r"].with_extremes(bad="0.5")
-        is_inverted = self.description.metadata.photometric == 0
+        metadata = self.description.metadata
+        is_inverted = metadata.photometric == 0
+        has_channels = self._channel is not None and self.description.names[self._channel] == "c"
+        has_colours = has_channels or (self.panels == 1 and len(metadata.channel_luts) == 1)
+        if has_colours and not is_grey and not is_inverted:
+            shown = replace(metadata.of_channels(range(self.panels)), photometric=None)
+            table = channel_tables(shown, self.panels)[panel]
+            return ListedColormap(table / 255).with_extremes(bad=_MISSING)
         return colormaps["gray_r" if is_inverted else "gray"].with_extremes(bad=_MISSING)
 
     def _measure(self) -> None:
@@ -212,7 +258,7 @@ class ImageView(View):
             fixed[self._colour] = range(3)
             bins[self._colour] = 3
         # The mean of two labels would be a third.
-        reduction = self._projection or ("max" if self._has_labels else "mean")
+        reduction = self._projection or ("max" if self.has_labels else "mean")
         return Digest(window_of(shape, fixed), bins, reduction)
 
     def _ticks(self, panel: Axes, is_last: bool) -> None:

@@ -50,7 +50,7 @@ class Painting(Picture):
         self._label = scene.label
         self._output = (scene.chain or scene.source).description
         read_into(views.before.digests, shown)
-        title = _title(views.role, shown.description) if views.role else ""
+        title = views.before.title or (_title(views.role, shown.description) if views.role else "")
         self._input = _Side(title, views.before)
 
     def write(self, box: Box, data: HostArray) -> None:
@@ -101,7 +101,7 @@ def _figure(sides: list[_Side]) -> Figure:
         count = max(view.panels for view in views if view.aspect)
         columns, rows = (count, 1) if is_row else (len(views), count)
         width = _PANEL_WIDTH * (columns + gap * (columns - 1))
-        height = panel * (1.04 * rows - 0.04)
+        height = max(panel * (1.04 * rows - 0.04), *(view.least_height for view in views))
     figure = Figure((width, height + _TITLES), dpi=110)
     shape = (len(sides), 1) if is_stacked else (1, len(sides))
     top = height / (height + _TITLES)

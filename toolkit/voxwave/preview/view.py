@@ -17,6 +17,8 @@ class View(ABC):
     panels = 1
     #: The height of a panel over its width; None for a plot, which takes any.
     aspect: float | None = None
+    #: In inches, for plots that stand beside an image.
+    least_height = 0.0
     #: What part of the array it shows, if not all.
     caption = ""
     #: Whether its panels have labelled axes or a labelled colour bar, which take room beside them.

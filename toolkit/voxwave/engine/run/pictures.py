@@ -20,8 +20,8 @@ class Scene(NamedTuple):
     source: Input
     #: None if there is no result to show.
     chain: Chain | None = None
-    #: Gives what the last step reads.
-    last_input: Callable[[], Input] | None = None
+    #: Gives what the last step reads: its main input for 0, and then its operands.
+    last_input: Callable[[int], Input] | None = None
 
 
 class Picture(Sink):

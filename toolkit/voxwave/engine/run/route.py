@@ -183,7 +183,10 @@ class Route(FileRun):
         output.chunks = plan.grain
         self._samples = max(math.prod(chain.step.domain), 1)
         scene = Scene(
-            pair.label, source, None if is_sparse else bound, lambda: self._input_of(chain)
+            pair.label,
+            source,
+            None if is_sparse else bound,
+            lambda which: self._input_of(chain, which),
         )
         with previewing(batch.painter, pair.preview, scene, record.reports) as picture:
             with output.errors():
@@ -257,11 +260,11 @@ class Route(FileRun):
         dropped = left_out(description, output.format, is_copy=not self.batch.steps)
         self._warn(*warnings_of(results).values(), *sink.warnings, *dropped)
 
-    def _input_of(self, chain: Chain) -> Input:
-        first = chain.inputs[0]
-        if isinstance(first, Chain):
-            return Computed(first, self._executor.allowance.plan(first).block)
-        return first
+    def _input_of(self, chain: Chain, which: int) -> Input:
+        node = chain.inputs[which]
+        if isinstance(node, Chain):
+            return Computed(node, self._executor.allowance.plan(node).block)
+        return node
 
     def _warn(self, *messages: str) -> None:
         if messages and self.batch.is_strict:

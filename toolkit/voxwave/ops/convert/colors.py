@@ -7,6 +7,7 @@ import numpy as np
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, load_extra
 from voxwave.core.inputs import HostArray
+from voxwave.core.metadata import Metadata
 
 _NAMED = {
     "red": "ff0000",
@@ -62,9 +63,13 @@ def is_rgb(plane: Description) -> bool:
 
 def own_tables(plane: Description, count: int) -> list[HostArray]:
     """Return a table for each channel: the file's own where they differ, or else the usual ones."""
-    metadata = plane.metadata
     if is_rgb(plane):
         return [color_table(name) for name in ("red", "green", "blue")]
+    return channel_tables(plane.metadata, count)
+
+
+def channel_tables(metadata: Metadata, count: int) -> list[HostArray]:
+    """Return the tables of channels that are not the parts of a colour."""
     if len(set(metadata.channel_luts)) == len(metadata.channel_luts) == count:
         return [np.frombuffer(one, np.uint8).reshape(3, 256).T for one in metadata.channel_luts]
     if count == 1:

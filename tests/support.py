@@ -94,7 +94,7 @@ def voxwave_command(line, *paths, status=0, env=None, **options):
     )
     done.stderr = done.stderr.decode(errors="replace")
     assert done.returncode == status, done.stderr
-    assert "Traceback" not in done.stderr or "--debug" in line
+    assert "Traceback" not in done.stderr or "--debug" in line, done.stderr
     return done
 
 

@@ -182,7 +182,11 @@ KERNELS = [
     distance.columns_kernel(np.dtype("u8"), False),
     morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
-    *{components.kernel(phase, 2, sifts): 0 for phase in components.PHASES for sifts in (0, 1)},
+    *{
+        components.kernel(phase, np.dtype(code), 2, sifts): 0
+        for phase in components.PHASES
+        for code, sifts in (("?", 0), ("?", 1), ("i8", 1))
+    },
     *(tallies.kernel(*map(np.dtype, pair)) for pair in (("u2", "i4"), ("i4", "u8"), ("?", "?"))),
     *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 17, True, "constant")),
     *calc_kernels(),

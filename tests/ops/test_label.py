@@ -10,7 +10,7 @@ from scipy import ndimage
 import voxwave
 from engine_runs import run
 from planted import planted
-from support import call_here, noise
+from support import call_here, noise, ok
 from voxwave import Array
 from voxwave.core.regions import ceil_div
 from voxwave.engine.plan.memory import Allowance
@@ -203,3 +203,21 @@ def test_spots_get_their_labels_and_their_place_in_the_world(device, here):
 def test_spots_doubt_the_depth(sigma, message):
     with pytest.warns(voxwave.VoxwaveWarning, match=message):
         voxwave.spots(Array(noise((5, 30, 30)), "ZYX"), sigma)
+
+
+@pytest.mark.parametrize(
+    ("shape", "connectivity"), [((70,), 1), ((33, 45), 1), ((33, 64), 2), ((6, 9, 37), 3)]
+)
+def test_integers_join_only_where_they_are_equal(device, shape, connectivity, here):
+    measure = pytest.importorskip("skimage.measure")
+    values = np.random.default_rng(1).integers(-1, 3, shape).astype("i2").repeat(2, axis=-1)
+    expected = measure.label(values, connectivity=connectivity)
+    found = voxwave.label(device.put(values), connectivity=connectivity)
+    np.testing.assert_array_equal(device.get(found), expected)
+    np.save("x.npy", values)
+    line = f"label x.npy --connectivity {connectivity} --device {device.name}"
+    ok(f"{line} -o cut.npy --memory {values.size * 10 + 20000}")
+    np.testing.assert_array_equal(np.load("cut.npy"), expected)
+    ok(f"{line} -o marked.npy --missing 2")
+    without = measure.label(values * (values != 2), connectivity=connectivity)
+    np.testing.assert_array_equal(np.load("marked.npy"), without)

@@ -13,7 +13,7 @@ from support import do, noise, ok, refused
 pytestmark = pytest.mark.usefixtures("here")
 
 
-def with_suggested_memory(line, too_little="1K"):
+def with_suggested_memory(line, too_little="16B"):
     (amount,) = re.findall(r"give --memory (\S+) or more", refused(f"{line} --memory {too_little}"))
     ok(f"{line} --memory {amount}")
 

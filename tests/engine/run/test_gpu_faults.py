@@ -30,13 +30,14 @@ def test_without_nvrtc_gpu_fails_and_auto_says_why_it_takes_the_cpu(here):
         "import cupy.cuda.compiler as compiler\n"
         "def fail(*_, **__):\n"
         "    raise RuntimeError('CuPy failed to load libnvrtc.so')\n"
-        "compiler._compile_module_with_cache = fail\n"
+        "compiler.compile_using_nvrtc = fail\n"
     )
     np.save("in.npy", noise((200, 400, 400), "u1"))
     paths = os.pathsep.join([str(here), environment()["PYTHONPATH"]])
-    said = voxwave_command(f"{HEAVY} --device gpu", status=1, env={"PYTHONPATH": paths}).stderr
+    broken = {"PYTHONPATH": paths, "CUPY_CACHE_DIR": str(here / "empty")}
+    said = voxwave_command(f"{HEAVY} --device gpu", status=1, env=broken).stderr
     assert "libnvrtc" in said and "pip install" in said and not os.path.exists("out.npy")
-    assert "using the CPU" in voxwave_command(HEAVY, env={"PYTHONPATH": paths}).stderr
+    assert "using the CPU" in voxwave_command(HEAVY, env=broken).stderr
     assert records("t")[1]["device"] == "cpu"
 
 

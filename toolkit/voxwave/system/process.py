@@ -24,6 +24,16 @@ def keep_pandas_out() -> None:
     sys.meta_path.insert(0, _NoPandas())
 
 
+def keep_failed_frees_quiet() -> None:
+    """Once a GPU has failed, CuPy prints a traceback for all that it frees. One error says it."""
+
+    def hook(unraisable: "sys.UnraisableHookArgs") -> None:
+        if not unraisable.exc_type.__module__.startswith("cupy"):
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = hook
+
+
 def reuse_freed_memory() -> None:
     """Have each block take the memory that the last one freed, on whichever thread.
 

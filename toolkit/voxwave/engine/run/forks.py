@@ -23,9 +23,9 @@ from voxwave.io.publish.destination import is_stream
 from voxwave.system.session import Session, cores, current_session
 
 #: So many copies share a GPU with the process that made them. Each needs a context of its own.
-GPU_HELPERS = 3
+GPU_HELPERS = 5
 # With a GPU, a process works on several files, since each often waits for it or for the disk.
-_FILES_ON_GPU = 3
+_FILES_ON_GPU = 2
 # A card with less free memory than this for each process is not shared.
 _GPU_BYTES_A_PROCESS = 2**32
 _FEWEST_PROCESSES = 4

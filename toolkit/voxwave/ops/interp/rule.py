@@ -1,6 +1,6 @@
 """How values come from samples: what the CPU and the GPU path are both given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from voxwave.core.blocks import Block
@@ -17,6 +17,11 @@ class Rule:
     beyond: str
     #: The value outside, unless ``beyond`` is extrapolate or clamp.
     fill: complex
+    #: Rules are keys of caches, and -0.0 equals 0.0.
+    _spelled_fill: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_spelled_fill", repr(self.fill))
 
     @property
     def selects(self) -> bool:

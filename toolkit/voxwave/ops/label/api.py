@@ -23,6 +23,7 @@ def label(
 
     Args:
         x: A NumPy array, a CUDA array or an ``Array``. All but 0 and NaN is in the mask.
+            Integers join only where they are equal, so touching labels stay apart.
         connectivity: Along how many axes at once neighbours may differ; 1 is faces.
         min_size: Drop objects of fewer samples.
         clear_border: Drop objects that touch the border.

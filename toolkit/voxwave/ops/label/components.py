@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.dtypes import DType
 from voxwave.core.regions import ceil_div
+from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.system.parallel import in_parallel
 
@@ -34,12 +36,15 @@ class Sieve(NamedTuple):
 
 
 @cache
-def kernel(phase: int, connectivity: int, sifts: bool) -> Kernel:
+def kernel(phase: int, dtype: DType, connectivity: int, sifts: bool) -> Kernel:
+    is_mask = dtype.kind == "b" or phase > JOIN
     # A phase is compiled only for the settings that it depends on.
     return Kernel.of(
         __file__,
         "forest",
         PHASE=phase,
+        VALUE="bool" if is_mask else c_type(np.dtype(f"u{dtype.itemsize}")),
+        IS_MASK=int(is_mask),
         CONNECTIVITY=connectivity if phase == JOIN else 0,
         SIFTS=int(sifts and phase not in (JOIN, ADD_COUNTS)),
         THREADS=_THREADS,
@@ -47,7 +52,10 @@ def kernel(phase: int, connectivity: int, sifts: bool) -> Kernel:
 
 
 def components(mask: Block, connectivity: int, sieve: Sieve, out: Block) -> None:
-    """Both arrays are C-contiguous, with the images on their first axis."""
+    """Both arrays are C-contiguous, with the images on their first axis.
+
+    In a ``mask`` of integers, neighbours join only where they are equal.
+    """
     if not on_gpu(mask):
         in_parallel(lambda n: _on_cpu(mask[n], connectivity, sieve, out[n]), range(len(mask)))
         return
@@ -67,7 +75,8 @@ def _on_gpu(mask: Block, connectivity: int, sieve: Sieve, out: Block) -> None:
     threads = {JOIN: words, COUNT_ROOTS: words, ADD_COUNTS: _THREADS}
     for phase in PHASES:
         blocks = ceil_div(threads.get(phase, 32 * ceil_div(words + 1, 8)), _THREADS)
-        launch = Launch(kernel(phase, connectivity, sieve.drops), blocks, (_THREADS,), 0, (size,))
+        chosen = kernel(phase, mask.dtype, connectivity, sieve.drops)
+        launch = Launch(chosen, blocks, (_THREADS,), 0, (size,))
         launch(mask.device.id, mask, parents, bits, roots, before, groups, out)
 
 
@@ -102,6 +111,13 @@ def _runs(labels: Any) -> tuple[Any, Any]:
 
 def _number(mask: Any, connectivity: int, out: Any) -> int:
     """Label one image, and return the number of its objects."""
+    if mask.dtype.kind != "b":
+        values = mask
+        mask = values != 0
+        if np.count_nonzero(values == values.flat[mask.argmax()]) < np.count_nonzero(mask):
+            from voxwave.ops.label.equal_values import number_equal_values  # slow to import
+
+            return number_equal_values(values, connectivity, out)
     if mask.ndim == 2 and _FEWEST_FOR_OPENCV <= mask.size <= MOST_SAMPLES:
         import cv2  # slow to import
 

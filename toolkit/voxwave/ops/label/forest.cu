@@ -9,7 +9,9 @@
 // With SIFTS, phase 2 also notes at each root in `out` the object's size, and in the sign whether
 // it touches the border. Phase 3 then clears the roots of the objects that are dropped.
 //
-// Macros: PHASE, CONNECTIVITY, SIFTS, THREADS.
+// Integers join only where they are equal. Phase 0 then notes in `roots` which samples continue a run.
+//
+// Macros: PHASE, VALUE, IS_MASK, CONNECTIVITY, SIFTS, THREADS.
 
 struct Size {
     unsigned count, depth, height, width, min_size, clears_border;
@@ -39,7 +41,7 @@ __device__ void join(int* parents, int a, int b) {
 }
 
 // The bits of the 32 samples from `first`, which may lie before the array.
-__device__ __forceinline__ unsigned bits_from(const unsigned* __restrict__ bits, long long first) {
+__device__ __forceinline__ unsigned bits_from(const unsigned* bits, long long first) {
     const long long word = first >> 5;
     return __funnelshift_r(word < 0 ? 0 : bits[word], word < -1 ? 0 : bits[word + 1], first & 31);
 }
@@ -71,21 +73,27 @@ __device__ __forceinline__ int running_sum(int value) {
 
 // `bits` has an empty word after the last.
 extern "C" __global__ void __launch_bounds__(THREADS)
-forest(const bool* __restrict__ mask, int* parents, unsigned* bits, unsigned* roots, int* before,
+forest(const VALUE* __restrict__ values, int* parents, unsigned* bits, unsigned* roots, int* before,
        int* groups, int* out, const Size size) {
     const unsigned thread = blockIdx.x * THREADS + threadIdx.x, lane = thread % 32;
     if constexpr (PHASE == 0) {
         // A warp takes 8 words, so that as many loads are in flight.
         const unsigned first = (thread - lane) * 8 + lane;
-        bool inside[8];
+        VALUE own[8];
 #pragma unroll
-        for (int k = 0; k < 8; ++k) inside[k] = first + 32 * k < size.count && mask[first + 32 * k];
+        for (int k = 0; k < 8; ++k) own[k] = first + 32 * k < size.count ? values[first + 32 * k] : 0;
 #pragma unroll
         for (int k = 0; k < 8; ++k) {
-            const unsigned at = first + 32 * k, word = __ballot_sync(~0u, inside[k]);
+            const unsigned at = first + 32 * k, word = __ballot_sync(~0u, own[k] != 0);
+            unsigned continues = word & word << 1;
+            if constexpr (!IS_MASK) {
+                const long long value = own[k];
+                continues &= __ballot_sync(~0u, __shfl_up_sync(~0u, value, 1) == value);
+                if (!lane && at < size.count + 32) roots[at / 32] = continues;
+            }
             if (!lane && at < size.count + 32) bits[at / 32] = word;
-            if (!inside[k]) continue;
-            const unsigned run = __clz(~(word << (31 - lane))) - 1;
+            if (!own[k]) continue;
+            const unsigned run = __clz(~(continues << (31 - lane)));
             const unsigned back = min(run, at % size.width);
             parents[at] = at - back;
             if (SIFTS && !back) out[at] = 0;
@@ -102,7 +110,7 @@ forest(const bool* __restrict__ mask, int* parents, unsigned* bits, unsigned* ro
             top |= y ? 0 : span, bottom |= y + 1 < size.height ? 0 : span;
             front |= row / size.height % size.depth ? 0 : span, i += length;
         }
-        const unsigned follows = own & own << 1 & ~left;
+        const unsigned follows = (IS_MASK ? own & own << 1 : roots[thread]) & ~left;
 #pragma unroll 1
         for (int n = 0; n < 13; ++n) {
             const int dz = n / 9 - 1, dy = n / 3 % 3 - 1, dx = n % 3 - 1;
@@ -111,9 +119,10 @@ forest(const bool* __restrict__ mask, int* parents, unsigned* bits, unsigned* ro
             const unsigned edges = (dz ? front : 0) | (dy < 0 ? top : dy ? bottom : 0) | (dx < 0 ? left : dx ? right : 0);
             const unsigned pairs = own & ~edges & bits_from(bits, start + step);
             // Along two runs, the first pair is enough.
-            for (unsigned rest = n == 12 ? pairs & 1 : pairs & ~(pairs << 1 & follows); rest; rest &= rest - 1) {
+            const unsigned both_follow = IS_MASK ? follows : follows & bits_from(roots, start + step);
+            for (unsigned rest = n == 12 ? pairs & 1 : pairs & ~(pairs << 1 & both_follow); rest; rest &= rest - 1) {
                 const int at = start + __ffs(rest) - 1;
-                join(parents, at, at + step);
+                if (IS_MASK || values[at] == values[at + step]) join(parents, at, at + step);
             }
         }
     } else if constexpr (PHASE == 3) {

@@ -164,10 +164,9 @@ def _starts_a_run(values: Block) -> Block:
 
 
 def _pieces_in_layer(labels: Block, axis: int, end: int) -> Any:
-    """Return the label of each run of the mask. Two cells find the same runs in a shared layer."""
+    """Return the label of each run. Two cells find the same runs in a shared layer."""
     layer = np.atleast_1d(to_host(labels[(*[slice(None)] * axis, end, ...)]))
-    is_inside = layer != 0
-    return layer[is_inside & _starts_a_run(is_inside)]
+    return layer[(layer != 0) & _starts_a_run(layer)]
 
 
 def _touching(carries: Mapping[Box, Pieces], starts: Mapping[Box, int]) -> Any:

@@ -38,12 +38,29 @@ class Rule:
     def labelled(self, block: Block, sieve: Sieve, out: Block | None = None) -> Block:
         """Return the labels as (images, ...). NaN is outside the mask."""
         xp = array_module(block)
-        mask = block if block.dtype.kind == "b" else (block != 0) & (block == block)
+        mask = self._objects(block)
         shape = (-1, *(block.shape[axis] for axis in self.axes))
         mask = xp.ascontiguousarray(mask.transpose(self.order)).reshape(shape)
         labels = xp.empty(mask.shape, np.int32) if out is None else out.reshape(shape)
         components(mask, self.connectivity, sieve, labels)
         return labels
+
+    def _objects(self, block: Block) -> Block:
+        """Return a mask, or integers of which only equal ones may join."""
+        metadata = self.source.metadata
+        if block.dtype.kind in "biu":
+            return block
+        is_inside = (block != 0) & (block == block)
+        if block.dtype.kind == "c":
+            return is_inside
+        # A file's marker of missing samples has turned its integers into floats.
+        stored = metadata.stored_dtype
+        if metadata.nodata is not None and stored and stored.kind in "iu":
+            xp = array_module(block)
+            # Only whole numbers can be labels. All others count as one mask.
+            is_whole = (abs(block) < 2**53) & (xp.rint(block) == block)
+            return xp.where(is_whole, block, is_inside * 2.0**53).astype(np.int64)
+        return is_inside
 
     def restored(self, images: Block, like: Block) -> Block:
         moved = images.reshape([like.shape[axis] for axis in self.order])

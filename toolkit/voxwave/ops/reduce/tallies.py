@@ -56,7 +56,8 @@ def tallied(labels: Block, values: Block, spans: Sequence[range]) -> Groups | No
     size = by_value(np.array([labels.size, *(1, 1, *labels.shape)[-2:]], np.uint32))
     blocks = ceil_div(labels.size, _THREADS * _EACH)
     capacity = _USUAL_LABELS
-    while capacity <= _MOST_LABELS:
+    # A larger table would take more memory than the block was given.
+    while capacity <= max(min(8 * labels.size // _ENTRY.itemsize, _MOST_LABELS), _USUAL_LABELS):
         table = cupy.zeros(capacity * _ENTRY.itemsize, np.uint8)
         arguments = (size, np.uint64(capacity))
         launch = Launch(kernel(values.dtype, labels.dtype), blocks, (_THREADS,), 0, arguments)

@@ -1,1 +1,0 @@
-"""The exact Euclidean distance to the edge of an object, an axis at a time."""

@@ -7,6 +7,8 @@ from engine_runs import fft_with
 from support import ROOT
 from voxwave.core.choices import METHODS
 from voxwave.core.description import Description
+from voxwave.core.inputs import HeldArray
+from voxwave.core.passes import Passes
 from voxwave.cuda.compiling import COMPILE_OPTIONS
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.kernels import Launch
@@ -107,7 +109,8 @@ def calc_kernels():
             if "logical" not in name
         )
         step = Calc(expr=" + ".join(calls) + " + ~(x == 3)", arrays=(), nan=None, precision=None)
-        formula = step.bind(Description.bare((9,), dtype))._whole.formula
+        source = HeldArray(np.zeros(9, dtype), None)
+        formula = step.bind(source.description).prepare(Passes(None, (source,))).step
         yield formula.compiled.kernel(((dtype, True, width > 1),), width, width, 1, width == 2)
     for source, target in ("i4", "u2"), ("i8", "u8"):  # as labels and top-hats are converted
         term = Term("cast", np.dtype(target), (Term("array", np.dtype(source), (), 0),))
@@ -213,7 +216,10 @@ LATER = [
 def test_it_compiles(kernel, card):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     from_cupy = ("--device-as-default-execution-space",)
-    options = [option.encode() for option in (*COMPILE_OPTIONS, *from_cupy, f"-arch=sm_{card}")]
+    # The code is never run. The assembler still refuses what the card lacks, and much sooner.
+    unoptimised = ("--Ofast-compile=max", "--minimal") if nvrtc.nvrtcVersion()[1] >= 13 else ()
+    given = (*COMPILE_OPTIONS, *from_cupy, *unoptimised, f"-arch=sm_{card}")
+    options = [option.encode() for option in given]
     _, program = nvrtc.nvrtcCreateProgram(kernel.source().encode(), b"k.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

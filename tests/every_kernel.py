@@ -108,13 +108,21 @@ def products(put):
 if __name__ == "__main__":
     cupy = load_cupy()
     cupy.cuda.set_allocator(None)  # a pool would hide where each array ends
+    launched = set()
+    launch = kernels.Launch.__call__
+
+    def noting(self, *arguments):
+        launched.add(self.kernel)
+        launch(self, *arguments)
+
+    kernels.Launch.__call__ = noting
     for run in filters, spots, transforms, resampling, statistics, signals, objects, products:
         run(cupy.asarray)
     cupy.cuda.Device().synchronize()
-    missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one, _ in kernels._loaded}
+    missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one in launched}
     if describe_gpu(0).capability not in tensor_cores.CAPABILITIES:
         missed = {
             template for template in missed if not template.match("separable/tensor_cores.cu")
         }
     assert not missed, missed
-    print(len(kernels._loaded), "kernels ran")
+    print(len(launched), "kernels ran")

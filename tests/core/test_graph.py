@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from unittest.mock import Mock
 
 import click
 import numpy as np
@@ -19,6 +20,7 @@ from voxwave.core.description import Description
 from voxwave.core.regions import size_of
 from voxwave.core.step import BoundStep
 from voxwave.engine.plan.kept import Room
+from voxwave.engine.run import lanes
 from voxwave.engine.run.passes import FilePasses
 from voxwave.ops.shared.calling import call
 from voxwave_cli.commands.calc import calc
@@ -109,19 +111,20 @@ def test_shared_nodes_give_the_same_in_any_blocks_and_modes(device, hats, block)
 
 
 def test_the_input_is_read_once_a_block_for_all_its_readers(device, monkeypatch):
-    x, tasks = noise((40, 30), "u2"), evaluation._tasks
-    nodes = []
+    x = noise((40, 30), "u2")
+    reads = []
 
-    def noting(chain, region):
-        found = tasks(chain, region)
-        nodes.append([task.node for task in found if task.node in chain.sources])
-        return found
+    def noting(chain, region, load, *others):
+        counted = Mock(side_effect=load)
+        result = evaluation.compute(chain, region, counted, *others)
+        reads.append(counted.call_count)
+        return result
 
-    monkeypatch.setattr(evaluation, "_tasks", noting)
+    monkeypatch.setattr(lanes, "compute", noting)
     steps = [*steps_of(median, "--size", "5"), *steps_of(calc, "--expr", "input - x")]
     out, _ = run(x, steps, device, (10, 30))
     np.testing.assert_array_equal(out, x.astype("f4") - ndimage.median_filter(x, 5))
-    assert len(nodes) >= 4 and {len(sources) for sources in nodes} == {1}
+    assert len(reads) >= 4 and set(reads) == {1}
 
 
 def test_missing_samples_are_counted_once_for_all_readers(device):

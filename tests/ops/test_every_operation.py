@@ -15,6 +15,8 @@ from support import do, noise, ok
 from voxwave import Array, Table
 from voxwave.core.coordinates import STAGE
 from voxwave.core.metadata import Kind
+from voxwave.data.array import description_of
+from voxwave.data.table import container
 from voxwave_cli.main import cli
 from voxwave_cli.step_command import StepCommand
 
@@ -160,7 +162,7 @@ def beside_the_files(here, files):
 def outcome_in(name, messages):
     if name.endswith(".tif"):
         array = voxwave.read(name)
-        return Outcome(array.data, array._description, sorted(messages))
+        return Outcome(array.data, description_of(array), sorted(messages))
     table = voxwave.read(name, coordinate="none")
     text = {column: list(cells) for column, cells in table.text.items()}
     return Outcome(table.data, (table.names, text), sorted(messages))
@@ -259,9 +261,9 @@ MEANINGS = {
 
 
 def on_a_stage(**metadata):
-    stack = DATA["stack"]._description
+    stack = description_of(DATA["stack"])
     grid = replace(stack.dimensions[3].coordinate, start=100.0, reference=STAGE)
-    return Array._described(_STACK, stack.with_coordinate(3, grid).with_metadata(**metadata))
+    return container(_STACK, stack.with_coordinate(3, grid).with_metadata(**metadata))
 
 
 def test_every_command_that_gives_an_image_states_its_meaning():
@@ -272,7 +274,7 @@ def test_every_command_that_gives_an_image_states_its_meaning():
 @pytest.mark.parametrize("name", MEANINGS)
 def test_coordinates_units_and_kinds(name):
     meaning = MEANINGS[name]
-    result = meaning.function(on_a_stage(unit="K"))._description
+    result = description_of(meaning.function(on_a_stage(unit="K")))
     grid = result.dimensions[-1].coordinate
     assert ((grid.start, grid.step), grid.unit, grid.reference) == (meaning.x, "um", STAGE)
     assert result.metadata.unit == meaning.unit
@@ -281,4 +283,4 @@ def test_coordinates_units_and_kinds(name):
         with pytest.raises(voxwave.DTypeError, match="labels"):
             meaning.function(labels)
     else:
-        assert meaning.function(labels)._description.metadata.kind is meaning.labels
+        assert description_of(meaning.function(labels)).metadata.kind is meaning.labels

@@ -1,12 +1,12 @@
 """The limits of control groups and of Slurm, on made-up trees."""
 
 import gc
+import importlib.util
 import os
 import weakref
 
 import pytest
 
-from voxwave.system import host
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import Session
 
@@ -14,7 +14,16 @@ MIB = 2**20
 
 
 @pytest.fixture
-def groups(tmp_path, monkeypatch):
+def host():
+    """A copy of the module, which remembers nothing of this machine."""
+    spec = importlib.util.find_spec("voxwave.system.host")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture
+def groups(host, tmp_path, monkeypatch):
     def lay_out(own, mounts, files):
         mounts = "".join(
             f"1 2 0:3 {root} {tmp_path / at} rw - {kind}\n" for root, at, kind in mounts
@@ -28,12 +37,10 @@ def groups(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     for name in [name for name in os.environ if name.startswith("SLURM")]:
         monkeypatch.delenv(name)
-    host._control_groups.cache_clear()
-    yield lay_out
-    host._control_groups.cache_clear()
+    return lay_out
 
 
-def test_the_tightest_of_nested_groups_holds(groups):
+def test_the_tightest_of_nested_groups_holds(host, groups):
     files = {
         "v2/job/cpu.max": "250000 100000",
         "v2/job/memory.max": 300 * MIB,
@@ -46,7 +53,7 @@ def test_the_tightest_of_nested_groups_holds(groups):
     assert (host.usable_cores(), host.free_memory()) == (3, 200 * MIB)
 
 
-def test_version_1_in_a_container_that_sees_a_part_of_the_tree(groups):
+def test_version_1_in_a_container_that_sees_a_part_of_the_tree(host, groups):
     own = "5:cpuset:/\n4:cpu,cpuacct:/pod/a\n3:memory:/pod/a\n"
     mounts = [
         ("/pod", "cpu", "cgroup cgroup rw,cpu,cpuacct"),
@@ -72,7 +79,7 @@ def test_version_1_in_a_container_that_sees_a_part_of_the_tree(groups):
         ({"CPUS_PER_TASK": 2, "MEM_PER_CPU": 20}, (2, 40 * MIB)),
     ],
 )
-def test_the_limits_of_a_slurm_job_hold(groups, monkeypatch, variables, expected):
+def test_the_limits_of_a_slurm_job_hold(host, groups, monkeypatch, variables, expected):
     for name, value in variables.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     assert (host.usable_cores(), host.free_memory()) == expected

@@ -10,6 +10,8 @@ from support import call_here, noise
 from voxwave.core.coordinates import STAGE, Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.metadata import Kind, Metadata
+from voxwave.data.array import description_of
+from voxwave.data.table import container
 from voxwave.io.formats.hdf5 import tree
 
 xr = pytest.importorskip("xarray")
@@ -132,7 +134,7 @@ def image(kind):
     dtype = {Kind.MASK: "u1", Kind.LABELS: "u2"}.get(kind, "f4")
     data = (noise((2, 4, 5)) * 2).astype(dtype)
     metadata = Metadata("signal", "counts", kind, (("long_name", "Light"),), ("a", "b"))
-    return voxwave.Array._described(data, Description(data.shape, data.dtype, axes, metadata))
+    return container(data, Description(data.shape, data.dtype, axes, metadata))
 
 
 def field():
@@ -154,7 +156,7 @@ def elevation():
 
 
 def meaning(array):
-    own = array._description
+    own = description_of(array)
     axes = [
         (axis.letter, axis.name, one if isinstance(one, Grid | None) else listed(one))
         for axis in own.dimensions
@@ -202,9 +204,12 @@ def test_every_format_holds_every_property(specimen, ending):
     elif ending == "zarr" and is_image:
         assert_ome_zarr(name, array)
     elif ending != "zarr" or specimen in ("field", "log"):
-        theirs, ours = opened(name)[array._description.metadata.name or "data"], array.to_xarray()
+        theirs, ours = (
+            opened(name)[description_of(array).metadata.name or "data"],
+            array.to_xarray(),
+        )
         xr.testing.assert_equal(theirs, ours)
-        assert theirs.attrs.get("units", "") == array._description.metadata.unit
+        assert theirs.attrs.get("units", "") == description_of(array).metadata.unit
         if is_image:
             np.testing.assert_array_equal(theirs.x, -7.25 + 0.3 * np.arange(5))
         elif specimen == "map":
@@ -255,7 +260,7 @@ def test_a_pyramid_of_labels_or_of_a_mask_is_by_nearest(kind):
     run("convert a.h5 -o a.zarr --levels 2")
     level = voxwave.read("a.zarr", select=1)
     np.testing.assert_array_equal(level.data, image(kind).data[:, ::2, ::2])
-    assert level._description.metadata.kind is kind
+    assert description_of(level).metadata.kind is kind
 
 
 @pytest.mark.parametrize("calendar", ["standard", "360_day"])

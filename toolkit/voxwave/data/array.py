@@ -193,9 +193,14 @@ class Array:
         return f"Array({self.shape} {self.dtype}, axes={self.axes!r}, spacing={spacing!r})"
 
 
+def description_of(array: Array) -> Description:
+    """Return all that an array knows of its data."""
+    return array._describe(array.data)
+
+
 def _with_description(operand: Any) -> tuple[Any, Description | None]:
     if isinstance(operand, Array):
-        return operand.data, operand._describe(operand.data)
+        return operand.data, description_of(operand)
     if np.isscalar(operand):
         return operand, None
     block = as_block(operand)

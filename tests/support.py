@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from preloading import Preloaded
 from voxwave.cuda.runtime import load_cupy
 from voxwave_cli.call import Call
 from voxwave_cli.main import run
@@ -80,13 +81,35 @@ def environment(**changes):
     return {**env, "PYTHONPATH": os.pathsep.join(roots), **changes}
 
 
+# As the command has it. Idle threads of OpenBLAS would spin on the cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+IMPORTS = """
+import contextlib, importlib, pkgutil
+import voxwave.io, voxwave.ops, voxwave_cli.main, voxwave_cli.running
+names = ["cv2", "scipy.fft", "scipy.ndimage", "scipy.sparse", "h5py", "zarr"]
+for package in voxwave.io, voxwave.ops:
+    names += [one.name for one in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
+for name in names:
+    with contextlib.suppress(ImportError):
+        importlib.import_module(name)
+"""
+_PRELOADED = Preloaded(IMPORTS, environment())
+
+
+def preloaded_command():
+    """Return what does as COMMAND does, in a process of its own that need not import anything."""
+    return _PRELOADED.standing_in(COMMAND)
+
+
 def voxwave_command(line, *paths, status=0, env=None, **options):
-    """Run the real command. Its stderr comes back as text, its stdout as bytes."""
+    """Run the command in a process of its own. Stderr comes back as text, and stdout as bytes."""
+    # A fork would not inherit what that function does.
+    command = COMMAND if "preexec_fn" in options else preloaded_command()
     options = {"stdout": subprocess.PIPE, **options}
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     done = subprocess.run(
-        [*COMMAND, *shlex.split(line), *map(str, paths)],
+        [*command, *shlex.split(line), *map(str, paths)],
         stderr=subprocess.PIPE,
         env=environment(**(env or {})),
         timeout=300,
@@ -144,8 +167,8 @@ def do(*steps):
 
 
 def shell(script, status=0, **env):
-    """Run a bash script in which `voxwave` is the real command."""
-    prelude = f'set -eo pipefail; voxwave() {{ {shlex.join(COMMAND)} "$@"; }}; '
+    """Run a bash script in which each `voxwave` is a process of its own."""
+    prelude = f'set -eo pipefail; voxwave() {{ {shlex.join(preloaded_command())} "$@"; }}; '
     done = subprocess.run(
         ["bash", "-c", prelude + script],
         stdin=subprocess.DEVNULL,

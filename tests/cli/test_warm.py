@@ -219,10 +219,16 @@ with socket.socket(socket.AF_UNIX) as s:
         os.close(folder)
 
 
-@pytest.mark.parametrize("is_greeted", [False, True])
-@pytest.mark.parametrize("sent", [b"\xff" * 64, b".\0\0\0\3abc", b".\xff\0\0\0", b"\0\0\0\0", b""])
-def test_a_malformed_request_is_dropped_and_harms_no_other(server, monkeypatch, sent, is_greeted):
-    before = status()
+def test_a_malformed_request_is_dropped_and_harms_no_other(server):
+    workers = status()["workers"]
+    for sent in b"\xff" * 64, b".\0\0\0\3abc", b".\xff\0\0\0", b"\0\0\0\0", b"":
+        for is_greeted in False, True:
+            assert_dropped(sent, is_greeted)
+            wait_until(lambda: not status()["busy"])
+            assert was_warm()[0] and status()["workers"] == workers, (sent, is_greeted)
+
+
+def assert_dropped(sent, is_greeted):
     code = f"""from voxwave_cli.warm import client, protocol
 connection = client.connect("server")
 assert not {is_greeted} or client.greet(connection, protocol.CALL) == [protocol.GO]
@@ -233,8 +239,6 @@ try:
 except ConnectionResetError:
     pass"""
     subprocess.run([sys.executable, "-c", code], env=environment(), check=True)
-    wait_until(lambda: not status()["busy"])
-    assert was_warm()[0] and status()["workers"] == before["workers"]
 
 
 def test_a_silent_visitor_holds_up_no_call(server):

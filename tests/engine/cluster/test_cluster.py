@@ -16,9 +16,11 @@ import numpy as np
 import pytest
 
 import voxwave
+from preloading import Forked, Preloaded
 from small_steps import Bind, CumulativeSum, RunningMaximum
 from support import (
     COMMAND,
+    IMPORTS,
     ROOT,
     call_here,
     command_here,
@@ -45,6 +47,10 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 # Workers must find the steps that the tests make up.
 _WORKER_ENVIRONMENT = environment()
 _WORKER_ENVIRONMENT["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"
+_WITH_DASK = Preloaded(
+    f"{IMPORTS}\nimport distributed.cli.dask_scheduler, distributed.cli.dask_worker",
+    _WORKER_ENVIRONMENT,
+)
 
 
 def wait_until(condition, seconds=120):
@@ -65,8 +71,8 @@ class Cluster:
 
     def start(self, *arguments):
         """In a folder of its own, as on another machine."""
-        process = subprocess.Popen(
-            [sys.executable, "-m", "dask", *map(str, arguments), *LOOPBACK],
+        process = Forked(
+            _WITH_DASK.standing_in([sys.executable, "-m", "dask", *map(str, arguments), *LOOPBACK]),
             cwd=self.folder,
             env=_WORKER_ENVIRONMENT,
             stderr=subprocess.DEVNULL,
@@ -83,6 +89,10 @@ class Cluster:
         ]
         self.client.wait_for_workers(total, 60)
         return workers
+
+    def address_of(self, worker):
+        pids = self.client.run(os.getpid)
+        return next(address for address, pid in pids.items() if pid == worker.program_pid)
 
     def tasks_done(self):
         return self.client.run(lambda dask_worker: dask_worker.state.executed_count)
@@ -101,8 +111,8 @@ def cluster(tmp_path_factory):
 
 @contextmanager
 def running(line):
-    command = [*COMMAND, *line.split()]
-    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as process:
+    command = _WITH_DASK.standing_in([*COMMAND, *line.split()])
+    with Forked(command, env=_WORKER_ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -225,8 +235,7 @@ def test_killing_a_worker_midway_loses_nothing(here, cluster):
     slow_input()
     line = "log a.zarr --sigma 2 --memory 64M --device cpu"
     (victim,) = cluster.add_workers(1)
-    others = set(cluster.client.run(os.getpid).items())
-    address = next(worker for worker, pid in others if pid == victim.pid)
+    address = cluster.address_of(victim)
     with running(f"{line} -o out/b.zarr {cluster.option}") as process:
         wait_until(lambda: cluster.tasks_done()[address] and cluster.client.processing()[address])
         victim.kill()
@@ -264,16 +273,22 @@ def test_a_large_batch_loses_no_file(here, cluster):
     assert contents("out") == contents("in")
 
 
-def test_the_work_of_a_frozen_worker_moves_to_the_others(here, cluster):
+def test_the_work_of_a_frozen_worker_moves_to_the_others(here, cluster, monkeypatch):
+    monkeypatch.setattr(watch, "_STALLED_SECONDS", 3)
     slow_input()
     line = "log a.zarr --sigma 2 --memory 64M --device cpu"
     (victim,) = cluster.add_workers(1)
-    address = next(w for w, pid in cluster.client.run(os.getpid).items() if pid == victim.pid)
-    with running(f"{line} -o out/b.zarr {cluster.option}") as process:
+    address = cluster.address_of(victim)
+
+    def stop():
+        wait_until(lambda: cluster.client.processing()[address])
+        victim.send_signal(signal.SIGSTOP)
+
+    with ThreadPoolExecutor() as pool:
+        stopping = pool.submit(stop)
         try:
-            wait_until(lambda: cluster.client.processing()[address])
-            victim.send_signal(signal.SIGSTOP)
-            assert process.wait(120) == 0
+            command_here(f"{line} -o out/b.zarr {cluster.option}")
+            stopping.result()
         finally:
             victim.kill()
     wait_until(lambda: address not in cluster.client.nthreads())
@@ -291,7 +306,7 @@ def test_a_batch_loses_no_file_to_a_stopped_worker(here, cluster, monkeypatch):
     monkeypatch.setattr(watch, "_STALLED_SECONDS", 3)
     many_files(600)
     (victim,) = cluster.add_workers(1)
-    address = next(w for w, pid in cluster.client.run(os.getpid).items() if pid == victim.pid)
+    address = cluster.address_of(victim)
 
     def stop():
         wait_until(lambda: cluster.tasks_done()[address] > 10)
@@ -315,7 +330,9 @@ def test_a_cancelled_task_is_sent_again(here, cluster):
 
     many_files(200)
     with running(f"convert in -o out/ {cluster.option}") as process:
-        wait_until(lambda: cluster.client.run_on_scheduler(cancel_all))
+        while not cluster.client.run_on_scheduler(cancel_all):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.01)
         assert (process.stderr.read(), process.wait()) == ("", 0)
     assert contents("out") == contents("in")
 
@@ -372,7 +389,7 @@ def test_a_cluster_that_stops_is_an_error(here, tmp_path_factory, monkeypatch, f
 
 
 def test_a_worker_keeps_opencv_to_its_threads(here, cluster):
-    voxwave_command(f"smooth {SAMPLES}/planes -o out/ --sigma 2 {cluster.option}")
+    command_here(f"smooth {SAMPLES}/planes -o out/ --sigma 2 {cluster.option}")
     threads = cluster.client.run(lambda: __import__("cv2").getNumThreads())
     assert set(threads.values()) == {1}
 
@@ -386,15 +403,15 @@ def test_a_file_never_replaces_a_store(here, cluster):
 
 def test_a_gpu_that_a_worker_lacks_is_one_error(here, cluster):
     line = f"log -o out/ --sigma 1 --device gpu:99 {cluster.option}"
-    (message,) = voxwave_command(line, SAMPLES / "planes", status=1).stderr.splitlines()
+    (message,) = command_here(line, SAMPLES / "planes", status=1).stderr.splitlines()
     assert "the worker tcp://" in message
 
 
 def test_local_workers_end_with_a_command_that_is_stopped_as_they_start(here):
     slow_input()
     with running("smooth a.zarr --sigma 1 -o b.zarr --scheduler local") as process:
-        wait_until(psutil.Process(process.pid).children)
-        workers = psutil.Process(process.pid).children()
+        wait_until(psutil.Process(process.program_pid).children)
+        workers = psutil.Process(process.program_pid).children()
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
 
@@ -416,9 +433,7 @@ def test_another_version_is_refused(here, cluster):
     worker = min(cluster.client.nthreads())
     cluster.client.run(pretend, "0.0.1", workers=[worker])
     try:
-        done = voxwave_command(
-            f"convert -o a.zarr {cluster.option}", SAMPLES / "beads.tif", status=1
-        )
+        done = command_here(f"convert -o a.zarr {cluster.option}", SAMPLES / "beads.tif", status=1)
     finally:
         cluster.client.run(pretend, voxwave.__version__)
     assert f"{worker} has voxwave 0.0.1" in done.stderr and not os.listdir()
@@ -427,7 +442,7 @@ def test_another_version_is_refused(here, cluster):
 def test_a_path_that_workers_cannot_see_is_refused(here, cluster):
     np.save("a.npy", np.ones(9))
     line = f"smooth /proc/self/cwd/a.npy -o b.npy --sigma 1 --scheduler {cluster.file}"
-    assert "cannot see /proc/self/cwd/a.npy" in voxwave_command(line, status=1).stderr
+    assert "cannot see /proc/self/cwd/a.npy" in command_here(line, status=1).stderr
     assert os.listdir() == ["a.npy"]
 
 
@@ -479,7 +494,7 @@ def test_local_workers_listen_on_loopback_only_and_end_with_the_command(here, de
     line = f"smooth a.zarr --sigma 1 --device {device.name}"
     with running(f"{line} -o out/b.zarr --scheduler local --timings t.jsonl") as process:
         wait_until(lambda: process.poll() is not None or has_begun())
-        family = [parent := psutil.Process(process.pid), *parent.children()]
+        family = [parent := psutil.Process(process.program_pid), *parent.children()]
         sockets = [one for member in family for one in member.net_connections()]
         assert (process.stderr.read(), process.wait()) == ("", 0)
     assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}

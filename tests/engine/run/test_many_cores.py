@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 import tifffile
 
-from support import assert_close, do, environment, noise, records, shell
+from preloading import Forked, Preloaded
+from support import IMPORTS, assert_close, do, environment, noise, records, shell
 
 # Maps are taken whatever the file system makes of them, and each leaves a mark.
 FORCED = """
@@ -24,10 +25,9 @@ session.usable_cores = lambda: 8
 request.MANY_FILES = 8
 mapping.LEAST_FILE_BYTES, streams._GROWTH_BYTES = 2**22, 2**23
 mapping.FileMap._has_huge_pages = lambda _: open(os.environ["MARK"], "w").close() is None
-from voxwave_cli.main import main
-main()
 """
-COMMAND = [sys.executable, "-c", FORCED]
+COMMAND = [sys.executable, "-c", f"{FORCED}from voxwave_cli.main import main; main()"]
+_PRELOADED = Preloaded(FORCED + IMPORTS, environment())
 X = noise((60, 400, 400), "u2")
 
 
@@ -44,7 +44,8 @@ def files(here, monkeypatch, tmp_path_factory):
 
 
 def forced(script, status=0):
-    return shell(f'fast() {{ {shlex.join(COMMAND)} "$@"; }}; {script}', status)
+    command = shlex.join(_PRELOADED.standing_in(COMMAND))
+    return shell(f'fast() {{ {command} "$@"; }}; {script}', status)
 
 
 def hidden_files(folder="."):
@@ -52,9 +53,8 @@ def hidden_files(folder="."):
 
 
 def started(line, folder=".", **options):
-    process = subprocess.Popen(
-        [*COMMAND, *line.split()], env=environment(), stderr=subprocess.PIPE, text=True, **options
-    )
+    command = _PRELOADED.standing_in([*COMMAND, *line.split()])
+    process = Forked(command, env=environment(), stderr=subprocess.PIPE, text=True, **options)
     while not (os.path.isdir(folder) and hidden_files(folder)):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.001)
@@ -183,7 +183,7 @@ def test_copies_stop_with_the_command_and_one_that_dies_fails_one_input(victim):
     psutil = pytest.importorskip("psutil")
     small_files()
     with started("log in -o out/ --sigma 5 --device cpu", "out") as process:
-        copies = psutil.Process(process.pid).children()
+        copies = psutil.Process(process.program_pid).children()
         (process if victim == "command" else copies[0]).send_signal(
             signal.SIGTERM if victim == "command" else signal.SIGKILL
         )

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import COMMAND, environment, noise, shell
+from preloading import Forked
+from support import COMMAND, environment, noise, preloaded_command, shell
 from support import voxwave_command as run
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full or /proc")
@@ -181,13 +182,14 @@ def test_at_any_moment_the_name_holds_the_old_file_or_the_whole_new_one(number, 
     line = f"convert in.npy -o {name} -qq " + (
         "--slice 0=:3,2=0" if "csv" in name else "--compress zlib"
     )
+    run("--version")  # so that the time is not that of the first fork
     start = time.perf_counter()
     run(line)
     seconds, whole = time.perf_counter() - start, Path(name).read_bytes()
-    for fraction in np.linspace(0.4, 1.1, 8):
+    for fraction in np.linspace(0.05, 1.1, 8):
         Path(name).write_bytes(b"old")
-        with subprocess.Popen(
-            [*COMMAND, *line.split()], env=environment(), stderr=subprocess.DEVNULL
+        with Forked(
+            [*preloaded_command(), *line.split()], env=environment(), stderr=subprocess.DEVNULL
         ) as process:
             time.sleep(fraction * seconds)
             process.send_signal(number)

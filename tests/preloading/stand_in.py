@@ -10,7 +10,7 @@ import sys
 #: How the variables begin that Python or a library reads as it loads.
 _READ_EARLY = (
     *("PYTHON", "LD_PRELOAD", "LC_", "LANG", "TZ", "HOME", "TMPDIR", "XDG_"),
-    *("OPENBLAS_NUM_THREADS", "HDF5_", "ZARR_", "DASK_", "MPL"),
+    *("OPENBLAS_NUM_THREADS", "HDF5_USE_FILE_LOCKING", "ZARR_", "DASK_", "MPL"),
 )
 MOST_DESCRIPTORS = 64
 

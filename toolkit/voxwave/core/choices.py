@@ -44,6 +44,20 @@ STATISTICS = (
     "argmax",
     *THRESHOLDS,
 )
+#: What objects have beside the statistics of their values.
+EXTENTS = ("centroid", "bbox", "size")
+SHAPES = (
+    "perimeter",
+    "circularity",
+    "major",
+    "minor",
+    "orientation",
+    "feret",
+    "solidity",
+    "surface",
+    "sphericity",
+    "length",
+)
 SKIP_POLICIES = ("propagate", "ignore")
 BROADCASTS = ("numpy", "matlab")
 

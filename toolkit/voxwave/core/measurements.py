@@ -25,7 +25,7 @@ class Position(NamedTuple):
 
 
 class SizeUnit(NamedTuple):
-    """The unit of the column ``size``: a power of a unit, or samples if that is empty."""
+    """The unit in the column ``unit``: a power of a unit, or samples if that is empty."""
 
     unit: str = ""
     power: int = 1
@@ -42,6 +42,8 @@ class Measurements(Columns):
 
     positions: tuple[Position, ...] = ()
     size_unit: SizeUnit | None = None
+    #: The series that are in a power of that unit's length, each with its power.
+    powers: tuple[tuple[str, int], ...] = ()
     #: For a spectrum: what its frequencies count cycles in. It is empty for samples.
     cycles_in: str | None = None
     #: Dates or names along an axis, each with the name of the series that holds its index.
@@ -107,9 +109,13 @@ class Places:
         return columns
 
     def measurements(
-        self, axes: Collection[int], more: Iterable[Position] = (), size: SizeUnit | None = None
+        self,
+        axes: Collection[int],
+        more: Iterable[Position] = (),
+        unit: str = "",
+        powers: Collection[tuple[str, int]] = (),
     ) -> Measurements:
-        """Describe the ``columns`` of these axes, and further positions."""
+        """Describe the ``columns`` of these axes, further positions, and sizes in ``unit``."""
         positions = [*filter(None, map(self.position, axes)), *more]
         listed = []
         for axis in axes:
@@ -121,7 +127,10 @@ class Places:
                     (index, replace(own.as_dates(), name=own.name if is_named else usual))
                 )
         known = tuple(one for one in positions if canonical_unit(one.unit) == one.unit)
-        return Measurements(positions=known, size_unit=size, listed=tuple(listed))
+        size = SizeUnit(unit, max(power for _, power in powers) if unit else 1) if powers else None
+        return Measurements(
+            positions=known, size_unit=size, powers=tuple(powers), listed=tuple(listed)
+        )
 
 
 def with_rows(table: Description, rows: Any) -> Description:

@@ -77,7 +77,8 @@ def _converted(
         factors[column] = Quantity(1, position.unit).to(wanted.unit)
     if own.size_unit and size_unit and len(rows.block):
         length = Quantity(1, own.size_unit.unit).to(size_unit.unit)
-        factors[names.index("size")] = length**size_unit.power
+        for name, power in own.powers:
+            factors[names.index(name)] = length**power
     columns = replace(own, size_unit=size_unit)
     metadata = replace(metadata, channel_names=tuple(names), table=columns)
     values = rows.block if set(factors) == {1.0} else rows.block * factors

@@ -34,7 +34,8 @@ def reduce(
         bin: Reduce groups of neighbours instead, as in ``{"y": 2, "x": 2}`` or ``"1d"``.
         histogram: Instead of ``op``, count the values in so many bins.
         by: A label image, for a ``Table`` with a row for each object. ``op`` may then also be
-            centroid, bbox or size.
+            centroid, bbox, size, perimeter, circularity, major, minor, orientation, feret,
+            solidity, surface, sphericity or length.
         of: The other way round: ``x`` is the label image, and these are the values.
         nan: propagate; or ignore, which leaves out NaN and Inf.
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import array_module, to_host
+from voxwave.core.errors import DTypeError
 from voxwave.ops.reduce.runs import Runs
 from voxwave.ops.shared.statistics import ranks
 from voxwave.ops.shared.statistics.moments import statistic_of
@@ -15,6 +16,14 @@ from voxwave.ops.shared.statistics.names import Statistic
 #: By name, an array with a value for each group; but ``values`` has their samples, end to end.
 Groups = dict[str, Any]
 _EXTREMES = {"min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
+
+
+def require_whole(labels: Any) -> None:
+    is_fractional = labels.dtype.kind == "f" and (labels % 1).any()
+    if is_fractional or max(float(labels.max()), -float(labels.min())) >= 2**53:
+        raise DTypeError(
+            "the labels must be whole numbers below 2**53; voxwave label makes them from a mask"
+        )
 
 
 def fields_for(wanted: Collection[str], axes: int) -> list[str]:

@@ -4,13 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxwave.core.axes import AxisKey, chosen_axes
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.broadcasting import Side, broadcast
+from voxwave.core.choices import SHAPES
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DTypeError, ShapeError
@@ -20,8 +21,26 @@ from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box, Selection, Shape, selection_of, shape_of, size_of
 from voxwave.core.step import NOT_FINITE, Counts, Findings, Reduction, Step, Tally
 from voxwave.ops.reduce import tallies
-from voxwave.ops.reduce.groups import Groups, combined, fields_for, of_samples, statistic_by_group
+from voxwave.ops.reduce.groups import (
+    Groups,
+    combined,
+    fields_for,
+    of_samples,
+    require_whole,
+    statistic_by_group,
+)
+from voxwave.ops.reduce.shapes import POWERS, Shapes
 from voxwave.ops.shared.statistics.names import GEOMETRY, Statistic
+
+# If every sample is a segment of its own, as in noise.
+_SHAPE_BYTES_PER_SAMPLE = 300
+
+
+class Pieces(NamedTuple):
+    """What blocks have found of the objects, with an entry for each block and image."""
+
+    sums: list[Groups]
+    shapes: list[Groups]
 
 
 @dataclass(frozen=True)
@@ -39,7 +58,7 @@ class ByLabel(Step):
         return Objects(self, other, source) if self.reads_labels else Objects(self, source, other)
 
 
-class Objects(Reduction[list[Groups]]):
+class Objects(Reduction[Pieces]):
     picture = "objects"
 
     def __init__(self, step: ByLabel, source: Description, labels: Description) -> None:
@@ -59,7 +78,8 @@ class Objects(Reduction[list[Groups]]):
         self.reads_labels = step.reads_labels
         #: Which of its inputs holds the values, and which the labels.
         self._order = (1, 0) if step.reads_labels else (0, 1)
-        self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, step.statistics)
+        summed = [one for one in step.statistics if one.name not in SHAPES]
+        self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, summed)
         self._axes = [joined.places[0][axis] for axis in chosen_axes(step.axes, source.axes)]
         self._others = [axis for axis in joined.places[0] if axis not in self._axes]
         self._ignores = step.nan == "ignore" if step.nan else source.metadata.nodata is not None
@@ -68,12 +88,21 @@ class Objects(Reduction[list[Groups]]):
         }
         self._steps = {axis: apart for axis in self._axes if (apart := self._frame.spacing[axis])}
         self._places = Places(self._frame)
+        self._shape_axes = self._without_flat_axes()
+        self._shapes = self._shapes_wanted()
+        # Shapes come with sizes and places, which spares a look at every sample.
+        self._sums_samples = not (
+            self._shapes and self._wanted <= {*GEOMETRY} and self._shape_axes == self._axes
+        )
         names = tuple(self._columns(None))
+        size_unit = self._size_unit()
+        powers = POWERS | {"size": size_unit.power}
         centroids = [*self._centroids().values(), *self._world().values()]
         measurements = self._places.measurements(
             self._others,
             centroids if "centroid" in self._wanted else (),
-            self._size_unit() if "size" in self._wanted else None,
+            size_unit.unit,
+            [(name, power) for name, power in powers.items() if name in self._wanted],
         )
         self.output = Description.labelled(
             (0, len(names)),
@@ -88,12 +117,15 @@ class Objects(Reduction[list[Groups]]):
         return self._frame.shape
 
     def needs(self, region: Box, which: int = 0) -> Selection:
-        return selection_of(self._sides[self._order[which]].part(region))
+        side = self._order[which]
+        return selection_of(self._sides[side].part(self._with_halo(region) if side else region))
 
     def share_of_input(self, share: Box) -> Box:
         return self._sides[self._order[0]].share(share)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        if self._shapes:
+            return _SHAPE_BYTES_PER_SAMPLE * size_of(self._with_halo(region))
         if gpu and self._is_tallied and len(self._axes) <= tallies.MOST_AXES:
             # Labels that are too large for its table take more, and then get smaller blocks.
             return 12 * size_of(region)
@@ -104,23 +136,35 @@ class Objects(Reduction[list[Groups]]):
 
     def apply(
         self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
-    ) -> list[Groups]:
+    ) -> Pieces:
         outer = [axis for axis in range(len(region)) if axis not in self._axes]
         xp = array_module(blocks[0])
+        read = self._with_halo(region)
         views = (self._sides[n].view(blocks[at], len(region)) for n, at in enumerate(self._order))
         values, labels = (
-            xp.broadcast_to(view, shape_of(region)).transpose(*outer, *self._axes) for view in views
+            xp.broadcast_to(view, shape_of(box)).transpose(*outer, *self._axes)
+            for view, box in zip(views, (region, read), strict=True)
         )
         spans = [region[axis] for axis in self._axes]
-        found = []
+        inner = [
+            slice(region[a].start - read[a].start, region[a].stop - read[a].start)
+            for a in self._axes
+        ]
+        shape_spans = [[box[axis] for axis in self._shape_axes] for box in (read, region)]
+        found = Pieces([], [])
         for place in np.ndindex(values.shape[: len(outer)]):
             starts = {axis: region[axis][at] for axis, at in zip(outer, place, strict=True)}
             image = np.ravel_multi_index(
                 [starts[a] for a in self._others], [self.domain[a] for a in self._others]
             )
-            groups = self._groups(labels[(*place, ...)], values[(*place, ...)], spans)
-            if groups and len(groups["label"]):
-                found.append(groups | {"image": np.full(len(groups["label"]), image)})
+            sums = shapes = None
+            if self._sums_samples:
+                sums = self._groups(labels[(*place, *inner, ...)], values[(*place, ...)], spans)
+            if self._shapes and values.size:
+                shapes = self._shapes.of_block(labels[(*place, ...)], *shape_spans)
+            for pieces, groups in zip(found, (sums, shapes), strict=True):
+                if groups and len(groups["label"]):
+                    pieces.append(groups | {"image": np.full(len(groups["label"]), image)})
         return found
 
     def _groups(self, labels: Block, values: Block, spans: list[range]) -> Groups | None:
@@ -133,31 +177,31 @@ class Objects(Reduction[list[Groups]]):
         if not len(inside := array_module(own).flatnonzero(is_inside)):
             return None
         names = own[inside]
-        is_fractional = names.dtype.kind == "f" and (names % 1).any()
-        if is_fractional or max(float(names.max()), -float(names.min())) >= 2**53:
-            raise DTypeError(
-                "the labels must be whole numbers below 2**53; voxwave label makes them from a mask"
-            )
+        require_whole(names)
         shape = [self.domain[axis] for axis in self._axes]
         samples = values.ravel()[inside]
         return of_samples(names, samples, inside, spans, shape, self._wanted, self._ignores)
 
-    def merge(self, first: list[Groups], second: list[Groups]) -> list[Groups]:
-        first += second
+    def merge(self, first: Pieces, second: Pieces) -> Pieces:
+        first.sums.extend(second.sums)
+        first.shapes.extend(second.shapes)
         return first
 
-    def held_bytes(self, partial: list[Groups]) -> int:
+    def held_bytes(self, partial: Pieces) -> int:
         # They are joined, sorted and summed, and then become rows and the text of a table.
-        sums = sum(column.nbytes for groups in partial for column in groups.values())
-        return 4 * sums + sum(24 * self.output.shape[1] * len(one["label"]) for one in partial)
+        sums = sum(column.nbytes for kind in partial for one in kind for column in one.values())
+        rows = sum(len(one["label"]) for one in partial.sums or partial.shapes)
+        return 4 * sums + 24 * self.output.shape[1] * rows
 
-    def finish(self, total: list[Groups] | None, part: Box, findings: Findings) -> Any:
-        if not total:
+    def finish(self, total: Pieces | None, part: Box, findings: Findings) -> Any:
+        if total is None or not any(total):
             return np.empty(self.output.shape)
-        groups = combined(total)
-        findings.counts[NOT_FINITE] += (
-            0 if self._ignores else int(np.count_nonzero(~np.isfinite(groups["sum"])))
-        )
+        groups = self._shapes.measured(total.shapes) if self._shapes else {}
+        if self._sums_samples:
+            groups |= combined(total.sums)
+            findings.counts[NOT_FINITE] += (
+                0 if self._ignores else int(np.count_nonzero(~np.isfinite(groups["sum"])))
+            )
         return np.stack(list(self._columns(groups).values()), axis=1, dtype=float)
 
     def warnings(self, counts: Counts) -> dict[str, str]:
@@ -167,6 +211,41 @@ class Objects(Reduction[list[Groups]]):
             NOT_FINITE: f"{counts[NOT_FINITE]} objects held NaN or Inf; --nan ignore leaves those "
             f"samples out"
         }
+
+    def _without_flat_axes(self) -> list[int]:
+        """A stack of one plane has the shapes of an image."""
+        axes = list(self._axes)
+        for axis in self._axes:
+            if self.domain[axis] == 1 and len(axes) > 2:
+                axes.remove(axis)
+        return axes
+
+    def _shapes_wanted(self) -> Shapes | None:
+        if not (names := [one.name for one in self._statistics if one.name in SHAPES]):
+            return None
+        unit = self._size_unit().unit
+        steps = [self._steps.get(axis) for axis in self._shape_axes]
+        shapes = Shapes(names, [step.to(unit) if step and unit else 1.0 for step in steps])
+        # Solidity is the same for any spacing.
+        if any(steps) and not (unit and all(steps)) and names != ["solidity"]:
+            known = ", ".join(
+                f"{self._frame.names[axis]}={self._steps.get(axis) or 'unknown'}"
+                for axis in self._axes
+            )
+            raise ShapeError(
+                f"shapes need a spacing of one kind on all axes or on none, not {known}; "
+                "give it with --spacing, or choose the axes with --axes"
+            )
+        return shapes
+
+    def _with_halo(self, region: Box) -> Box:
+        halo = self._shapes.halo if self._shapes else 0
+        return tuple(
+            range(max(span.start - halo, 0), min(span.stop + halo, self.domain[axis]))
+            if axis in self._shape_axes
+            else span
+            for axis, span in enumerate(region)
+        )
 
     def _centroids(self) -> dict[int, Position]:
         return {a: one for a in self._axes if (one := self._places.position(a, "centroid_"))}
@@ -197,6 +276,8 @@ class Objects(Reduction[list[Groups]]):
         for statistic in self._statistics:
             if statistic.name not in GEOMETRY:
                 columns[statistic.name] = groups and statistic_by_group(groups, statistic)
+            elif statistic.name in SHAPES:
+                columns[statistic.name] = found[statistic.name]
             elif statistic.name == "size":
                 unit = self._size_unit().unit
                 columns["size"] = found["size"] * (

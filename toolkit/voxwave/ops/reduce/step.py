@@ -78,10 +78,9 @@ class Reduce(StepWithOptions):
                 "otsu, li and triangle are thresholds of whole axes, so they go with none of --by, "
                 "--of and --bin; choose the axes with --axes"
             )
-        if not self.operands and any(one.name in GEOMETRY for one in self.statistics):
-            raise ParameterError(
-                "centroid, bbox and size are those of objects, so they need --by LABELS or --of"
-            )
+        for one in self.statistics:
+            if one.name in GEOMETRY and not self.operands:
+                raise ParameterError(f"only objects have {one.name}; they need --by LABELS or --of")
 
     @property
     def statistics(self) -> tuple[Statistic, ...]:

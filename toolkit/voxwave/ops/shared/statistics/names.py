@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.choices import STATISTICS, THRESHOLDS
+from voxwave.core.choices import EXTENTS, SHAPES, STATISTICS, THRESHOLDS
 from voxwave.core.dtypes import DType, real_type, require_numbers, result_type
 from voxwave.core.errors import ComplexOrderError, ParameterError
 
@@ -20,7 +20,7 @@ MOMENTS = {
     **dict.fromkeys(("std", "var"), ("sum", "spread")),
 }
 #: Those of an object's shape.
-GEOMETRY = ("centroid", "bbox", "size")
+GEOMETRY = (*EXTENTS, *SHAPES)
 
 
 class Statistic(NamedTuple):
@@ -72,5 +72,6 @@ def _statistic(name: str) -> Statistic:
     if re.fullmatch(r"p(\d+\.?\d*|\.\d+)", name) and float(name[1:]) <= 100:
         return Statistic(name, float(name[1:]) / 100)
     raise ParameterError(
-        f"op must be among {', '.join(STATISTICS)}, with N from 0 to 100; not {name!r}"
+        f"op must be among {', '.join(STATISTICS)}, with N from 0 to 100, or for objects "
+        f"{', '.join(GEOMETRY)}; not {name!r}"
     )

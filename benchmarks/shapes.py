@@ -1,0 +1,48 @@
+"""The shapes of objects, against regionprops_table: `python benchmarks/shapes.py`."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+import voxwave
+from measuring import wall_milliseconds
+from reporting import Table, benchmark, main, shape_text
+
+MOMENTS = {"size": "area", "major": "axis_major_length", "minor": "axis_minor_length"}
+HULLS = {"feret": "feret_diameter_max", "solidity": "solidity"}
+FLAT = {"perimeter": "perimeter_crofton", "orientation": "orientation"}
+
+
+def objects(shape, sigma):
+    """Labels of which about a fifth or a tenth is objects. None is flat, which the peer refuses."""
+    field = voxwave.smooth(np.random.default_rng(0).random(shape, "f4"), sigma)
+    mask = field > np.percentile(field, 80 if len(shape) == 2 else 90)
+    return voxwave.label(mask, min_size=30 if len(shape) == 2 else 200)
+
+
+@benchmark("shapes-cpu", device="cpu", needs=["skimage"])
+def cpu() -> Iterator[Table]:
+    from skimage.measure import regionprops_table
+
+    rows = []
+    for shape, sigma, kind, names in (
+        ((2048, 2048), 6, "all shapes", MOMENTS | FLAT | HULLS),
+        ((2048, 2048), 6, "no hulls", MOMENTS | FLAT),
+        ((2048, 2048), 30, "all shapes, large objects", MOMENTS | FLAT | HULLS),
+        ((64, 256, 256), 3, "all shapes", MOMENTS | HULLS),
+        ((64, 256, 256), 3, "no hulls", MOMENTS),
+    ):
+        labels = objects(shape, sigma)
+        ours = partial(voxwave.reduce, labels, [*names], by=labels)
+        theirs = partial(regionprops_table, labels, properties=[*names.values()])
+        found, expected = ours(), theirs()
+        for name, their_name in names.items():
+            assert np.allclose(found[name], expected[their_name]), name
+        times = wall_milliseconds(ours), wall_milliseconds(theirs, 1)
+        rows.append([f"{shape_text(shape)}, {kind}", len(found), *times])
+    yield Table("shapes-cpu", ["labels", "objects", "voxwave", "peer"], rows)
+
+
+if __name__ == "__main__":
+    main()

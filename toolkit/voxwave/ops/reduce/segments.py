@@ -1,0 +1,89 @@
+"""A block of labels as segments of rows, which are far fewer than its samples."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module, to_host
+from voxwave.ops.reduce.groups import require_whole
+
+#: A move along z, y and x.
+Offset = tuple[int, ...]
+
+
+class Segments(NamedTuple):
+    """Stretches of one label along x, in the order of label, z, y and x. An image has z = 0."""
+
+    label: Any
+    z: Any
+    y: Any
+    x: Any
+    length: Any
+
+    @classmethod
+    def of(cls, labels: Block, spans: Sequence[range]) -> Self:
+        """Find them on the labels' device, and bring only them to the host."""
+        xp = array_module(labels)
+        _, height, width = map(len, spans)
+        flat = labels.ravel()
+        is_first = xp.empty(flat.size, bool)
+        xp.not_equal(flat[1:], flat[:-1], out=is_first[1:])
+        is_first[::width] = True
+        starts = xp.flatnonzero(is_first)
+        names = to_host(flat[starts])
+        starts = to_host(starts)
+        kept = np.flatnonzero((names != 0) & (names == names))
+        if len(kept):
+            require_whole(names[kept])
+        kept = kept[np.argsort(names[kept], kind="stable")]
+        lengths = np.diff(starts, append=flat.size)[kept]
+        rows, x = np.divmod(starts[kept], width)
+        z, y = np.divmod(rows, height)
+        places = (at + span.start for at, span in zip((z, y, x), spans, strict=True))
+        return cls._make([names[kept].astype(np.int64), *places, lengths])
+
+    def within(self, spans: Sequence[range]) -> Self:
+        start = np.maximum(self.x, spans[2].start)
+        length = np.minimum(self.x + self.length, spans[2].stop) - start
+        is_kept = length > 0
+        for at, span in zip((self.z, self.y), spans[:2], strict=True):
+            is_kept &= (at >= span.start) & (at < span.stop)
+        return self._make(one[is_kept] for one in self._replace(x=start, length=length))
+
+
+class Coverage:
+    """All segments on one line of keys, on which each label has a padded block of its own.
+
+    A neighbour with the same label is then a covered key at a fixed distance.
+    """
+
+    def __init__(self, segments: Segments, spans: Sequence[range]) -> None:
+        self._spans = spans
+        self._labels = segments.label[np.append(True, np.diff(segments.label) != 0)]
+        # A first segment that covers nothing lies before every key that is asked for.
+        self._starts = np.append(-1, self.keys(segments))
+        self._lengths = np.append(0, segments.length)
+
+    def keys(self, segments: Segments) -> Any:
+        keys = np.searchsorted(self._labels, segments.label)
+        for at, span in zip((segments.z, segments.y, segments.x), self._spans, strict=True):
+            keys = keys * (len(span) + 2) + (at - span.start + 1)
+        return keys
+
+    def distance(self, offset: Offset) -> int:
+        _, height, width = (len(span) + 2 for span in self._spans)
+        return (offset[0] * height + offset[1]) * width + offset[2]
+
+    def covers(self, keys: Any) -> Any:
+        at = np.searchsorted(self._starts, keys, "right") - 1
+        return keys - self._starts[at] < self._lengths[at]
+
+    def count_below(self, keys: Any) -> Any:
+        at = np.searchsorted(self._starts, keys, "right") - 1
+        return self._before[at] + np.minimum(keys - self._starts[at], self._lengths[at])
+
+    @cached_property
+    def _before(self) -> Any:
+        return np.cumsum(self._lengths) - self._lengths

@@ -38,7 +38,11 @@ def cpu() -> Iterator[Table]:
         theirs = partial(regionprops_table, labels, properties=[*names.values()])
         found, expected = ours(), theirs()
         for name, their_name in names.items():
-            assert np.allclose(found[name], expected[their_name]), name
+            apart = found[name] - expected[their_name]
+            # Angles that differ by pi are one axis.
+            assert np.allclose(np.sin(apart) if name == "orientation" else apart, 0, atol=1e-6), (
+                name
+            )
         times = wall_milliseconds(ours), wall_milliseconds(theirs, 1)
         rows.append([f"{shape_text(shape)}, {kind}", len(found), *times])
     yield Table("shapes-cpu", ["labels", "objects", "voxwave", "peer"], rows)

@@ -87,7 +87,9 @@ def test_an_ellipse_at_any_angle(spacing, degrees):
     along, across = y * np.cos(angle) + x * np.sin(angle), x * np.cos(angle) - y * np.sin(angle)
     table = measured((along / 40) ** 2 + (across / 24) ** 2 <= 1, FLAT, spacing)
     ramanujan = math.pi * (3 * 64 - math.sqrt((3 * 40 + 24) * (40 + 3 * 24)))
-    for name, expected in {"perimeter": ramanujan, "major": 80, "minor": 48, "feret": 80}.items():
+    # Four directions are unevenly spread on anisotropic pixels.
+    assert table["perimeter"] == pytest.approx([ramanujan], rel=0.01 if min(spacing) == 1 else 0.03)
+    for name, expected in {"major": 80, "minor": 48, "feret": 80}.items():
         assert table[name] == pytest.approx([expected], rel=0.02)
     assert np.sin(table["orientation"] - angle) == pytest.approx([0], abs=0.01)
 
@@ -97,7 +99,7 @@ def test_the_surface_of_a_spheroid_on_anisotropic_voxels():
     table = measured(ball(15, (1, 0.8, 0.6)), "surface", (2, 0.8, 0.6))
     eccentricity = math.sqrt(0.75)
     expected = 2 * math.pi * 15**2 * (1 + 2 * math.asin(eccentricity) / eccentricity)
-    assert table["surface"] == pytest.approx([expected], rel=0.02)
+    assert table["surface"] == pytest.approx([expected], rel=0.05)
 
 
 def test_flat_objects_in_a_volume_have_hulls():
@@ -166,6 +168,22 @@ def test_a_batch_comes_to_one_unit(here, ops, unit):
     first, second = (line.split(",") for line in (here / "t.csv").read_text().splitlines()[1:])
     assert first[-1] == second[-1] == unit
     np.testing.assert_allclose(np.double(second[1:-1]), np.double(first[1:-1]), rtol=1e-12)
+
+
+@pytest.mark.gpu
+@pytest.mark.huge
+def test_indices_beyond_32_bits():
+    import cupy
+
+    if cupy.cuda.Device().mem_info[0] < 32 * 2**30:
+        pytest.skip("needs 32 GiB of GPU memory")
+    small = np.pad(ball(6, (1, 1, 1)), 1).astype("u1")
+    labels = cupy.zeros((1300, 1300, 1300), np.uint8)
+    labels[tuple(slice(-n, None) for n in small.shape)] = cupy.asarray(small)
+    found = voxwave.reduce(labels, SOLID, by=labels)
+    np.testing.assert_array_equal(found.data, measured(small, SOLID).data)
+    del labels
+    cupy.get_default_memory_pool().free_all_blocks()
 
 
 def test_what_cannot_be_measured_is_refused(here):

@@ -13,7 +13,7 @@ import voxwave
 from engine_runs import small_blocks
 from support import ok, refused
 from voxwave import Array
-from voxwave.core.choices import SHAPES
+from voxwave.core.choices import SHAPE_MEASURES
 
 FLAT = "perimeter,circularity,major,minor,orientation,feret,solidity,length"
 SOLID = "surface,sphericity,major,minor,feret,solidity,length"
@@ -198,4 +198,4 @@ def test_what_cannot_be_measured_is_refused(here):
     assert "whole numbers" in refused("reduce halves.npy -o u.csv --of input --op major")
     assert "--by" in refused("reduce stack.tif -o u.csv --op feret", 2)
     message = refused(f"{line} roundness", 2)
-    assert all(name in message for name in (*SHAPES, "mean", "centroid"))
+    assert all(name in message for name in (*SHAPE_MEASURES, "mean", "centroid"))

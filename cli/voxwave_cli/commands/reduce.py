@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from voxwave.core.choices import EXTENTS, SHAPES, STATISTICS
+from voxwave.core.choices import EXTENTS, SHAPE_MEASURES, STATISTICS
 from voxwave_cli.operands import labels_operand, templated_operand
 from voxwave_cli.options import PATH, axes_option, offering, precision_option, skipping_option
 from voxwave_cli.step_command import StepCommand, Steps
@@ -12,7 +12,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.option(
     "--op",
     metavar="NAMES",
-    shell_complete=offering(*STATISTICS, *EXTENTS, *SHAPES),
+    shell_complete=offering(*STATISTICS, *EXTENTS, *SHAPE_MEASURES),
     help=f"One, or for a table several: {', '.join(STATISTICS)}.",
 )
 @axes_option
@@ -22,7 +22,7 @@ from voxwave_cli.step_command import StepCommand, Steps
     "--by",
     type=PATH,
     metavar="LABELS",
-    help=f"A row for each object; adds the ops {', '.join((*EXTENTS, *SHAPES))}.",
+    help=f"A row for each object; adds the ops {', '.join((*EXTENTS, *SHAPE_MEASURES))}.",
 )
 @click.option(
     "--of",

@@ -46,7 +46,7 @@ STATISTICS = (
 )
 #: What objects have beside the statistics of their values.
 EXTENTS = ("centroid", "bbox", "size")
-SHAPES = (
+SHAPE_MEASURES = (
     "perimeter",
     "circularity",
     "major",

@@ -11,7 +11,7 @@ import numpy as np
 from voxwave.core.axes import AxisKey, chosen_axes
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.broadcasting import Side, broadcast
-from voxwave.core.choices import SHAPES
+from voxwave.core.choices import SHAPE_MEASURES
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import DTypeError, ShapeError
@@ -78,7 +78,7 @@ class Objects(Reduction[Pieces]):
         self.reads_labels = step.reads_labels
         #: Which of its inputs holds the values, and which the labels.
         self._order = (1, 0) if step.reads_labels else (0, 1)
-        summed = [one for one in step.statistics if one.name not in SHAPES]
+        summed = [one for one in step.statistics if one.name not in SHAPE_MEASURES]
         self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, summed)
         self._axes = [joined.places[0][axis] for axis in chosen_axes(step.axes, source.axes)]
         self._others = [axis for axis in joined.places[0] if axis not in self._axes]
@@ -221,7 +221,7 @@ class Objects(Reduction[Pieces]):
         return axes
 
     def _shapes_wanted(self) -> Shapes | None:
-        if not (names := [one.name for one in self._statistics if one.name in SHAPES]):
+        if not (names := [one.name for one in self._statistics if one.name in SHAPE_MEASURES]):
             return None
         unit = self._size_unit().unit
         steps = [self._steps.get(axis) for axis in self._shape_axes]
@@ -276,7 +276,7 @@ class Objects(Reduction[Pieces]):
         for statistic in self._statistics:
             if statistic.name not in GEOMETRY:
                 columns[statistic.name] = groups and statistic_by_group(groups, statistic)
-            elif statistic.name in SHAPES:
+            elif statistic.name in SHAPE_MEASURES:
                 columns[statistic.name] = found[statistic.name]
             elif statistic.name == "size":
                 unit = self._size_unit().unit

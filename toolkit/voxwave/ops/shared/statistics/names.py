@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.choices import EXTENTS, SHAPES, STATISTICS, THRESHOLDS
+from voxwave.core.choices import EXTENTS, SHAPE_MEASURES, STATISTICS, THRESHOLDS
 from voxwave.core.dtypes import DType, real_type, require_numbers, result_type
 from voxwave.core.errors import ComplexOrderError, ParameterError
 
@@ -20,7 +20,7 @@ MOMENTS = {
     **dict.fromkeys(("std", "var"), ("sum", "spread")),
 }
 #: Those of an object's shape.
-GEOMETRY = (*EXTENTS, *SHAPES)
+GEOMETRY = (*EXTENTS, *SHAPE_MEASURES)
 
 
 class Statistic(NamedTuple):

@@ -22,6 +22,7 @@ from voxwave.ops.interp import sinc
 from voxwave.ops.label import components
 from voxwave.ops.reduce import runs, tallies
 from voxwave.ops.shared import cast
+from voxwave.ops.shared.distance import gpu as distance
 from voxwave.ops.shared.expressions.functions import FUNCTIONS
 from voxwave.ops.shared.expressions.gpu import Compiled
 from voxwave.ops.shared.expressions.terms import Term
@@ -179,6 +180,9 @@ KERNELS = [
         for code in ("u2", "f8")
     ),
     morph.kernel("rows", np.dtype("u2"), IS_MAXIMUM=0, ROUNDS=18, WARPS=4, PAIRED=1),
+    distance.rows_kernel(np.dtype("u1")),
+    distance.columns_kernel(None, True),
+    distance.columns_kernel(np.dtype("u8"), False),
     morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
     *{

@@ -88,6 +88,10 @@ def objects(put):
             x[:, :, : mask.shape[2]], "std,argmax,bbox", by=voxwave.label(mask, connectivity=3)
         )
         labels = voxwave.label(mask, min_size=3, clear_border=True)
+        for objects in mask, labels:
+            voxwave.morph(objects, "distance")
+            voxwave.morph(objects, "ring", distance=3)
+            voxwave.morph(objects, "skeleton")
         voxwave.reduce(labels, "mean,max,centroid,bbox", of=x[:, :, : mask.shape[2]])
     # The table of tallies grows for these labels.
     voxwave.reduce(put(noise((7, 33), "i1")), "sum,min", by=put(noise((7, 33), "u2")))

@@ -255,11 +255,18 @@ filter_options = together(
     precision_option,
 )
 
-window_options = together(
-    click.option(
-        "--size", metavar="LENGTHS", required=True, help="Of the window: 3, 2um or y=3,x=3."
-    ),
-    axes_option,
-    choice_option("--mode", MODES[:-1], "What lies outside the array."),
-    click.option("--cval", default=0.0, show_default=True, help="The value for --mode constant."),
-)
+
+def window_options(needs_size: bool) -> Callable[[Any], Any]:
+    return together(
+        click.option(
+            "--size",
+            metavar="LENGTHS",
+            required=needs_size,
+            help="Of the window: 3, 2um or y=3,x=3.",
+        ),
+        axes_option,
+        choice_option("--mode", MODES[:-1], "What lies outside the array."),
+        click.option(
+            "--cval", default=0.0, show_default=True, help="The value for --mode constant."
+        ),
+    )

@@ -20,6 +20,7 @@ from voxwave.ops.filter import gpu as convolve
 from voxwave.ops.interp import gpu as interp
 from voxwave.ops.interp import sinc
 from voxwave.ops.label import components
+from voxwave.ops.morph import expanding, skeleton
 from voxwave.ops.reduce import runs, tallies
 from voxwave.ops.shared import cast
 from voxwave.ops.shared.distance import gpu as distance
@@ -180,6 +181,9 @@ KERNELS = [
         for code in ("u2", "f8")
     ),
     morph.kernel("rows", np.dtype("u2"), IS_MAXIMUM=0, ROUNDS=18, WARPS=4, PAIRED=1),
+    expanding.kernel(np.dtype("u2"), 1, True, False, False),
+    expanding.kernel(np.dtype("f4"), 8, False, True, True),
+    *(skeleton.kernel(np.dtype("u1"), marks) for marks in (True, False)),
     distance.rows_kernel(np.dtype("u1")),
     distance.columns_kernel(None, True),
     distance.columns_kernel(np.dtype("u8"), False),

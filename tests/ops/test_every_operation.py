@@ -60,6 +60,9 @@ JOBS = [
     Job("stack", "log --sigma 1um", lambda x: voxwave.log(x, "1um")),
     Job("stack", "median --size 3", lambda x: voxwave.median(x, 3)),
     Job("gaps", "median --size 5", lambda x: voxwave.median(x, 5)),
+    Job(
+        "stack", "morph --op expand --distance 2", lambda x: voxwave.morph(x, "expand", distance=2)
+    ),
     Job("stack", "morph --op tophat --size 5", lambda x: voxwave.morph(x, "tophat", 5)),
     Job(
         "gaps",
@@ -243,6 +246,7 @@ MEANINGS = {
     ),
     "median": Meaning(lambda x: voxwave.median(x, 3), "K", Kind.LABELS),
     "morph": Meaning(lambda x: voxwave.morph(x, "open", 3), "K", Kind.LABELS),
+    "morph ring": Meaning(lambda x: voxwave.morph(x, "ring", distance=2), "K", Kind.LABELS),
     "morph tophat": Meaning(lambda x: voxwave.morph(x, "tophat", 3), "K", _PLAIN),
     "compare": Meaning(lambda x: voxwave.compare(x, "gt", 40), "", Kind.MASK),
     "label": Meaning(voxwave.label, "", Kind.LABELS),

@@ -7,7 +7,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand)
-@window_options
+@window_options(needs_size=True)
 def median(**options: Any) -> Steps:
     """Take the median of each window, which removes hot pixels.
 

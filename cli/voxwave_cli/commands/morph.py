@@ -8,11 +8,17 @@ from voxwave_cli.step_command import StepCommand, Steps
 
 
 @click.command(cls=StepCommand)
-@click.option("--op", type=click.Choice(MORPHS), required=True, help="tophat removes a background.")
+@click.option(
+    "--op",
+    type=click.Choice(MORPHS),
+    required=True,
+    help="tophat removes a background. The last four take a mask or labels.",
+)
 @choice_option("--shape", SHAPES, "Of the window.")
-@window_options
+@click.option("--distance", metavar="LENGTH", help="How far expand and ring reach: 5 or 2um.")
+@window_options(needs_size=False)
 def morph(**options: Any) -> Steps:
-    """Erode, dilate, open or close; or remove a background.
+    """Erode, dilate, remove a background; expand, thin, map distances.
 
     \b
     Example:

@@ -1,1 +1,1 @@
-"""median and morph: filters that select among a window's samples."""
+"""morph: filters that select among a window's samples, and what follows from distances."""

@@ -10,8 +10,9 @@ from voxwave.ops.shared.signatures import Axes, Lengths
 def morph(
     x: Any,
     op: str,
-    size: Lengths,
+    size: Lengths | None = None,
     *,
+    distance: float | str | None = None,
     shape: str = "box",
     axes: Axes | None = None,
     mode: str = "reflect",
@@ -23,6 +24,8 @@ def morph(
 ) -> Any:
     """Apply erode, dilate, open, close, tophat or blackhat, with a box or a ball.
 
-    They equal SciPy's grey morphology. The other arguments are those of ``median``.
+    They equal SciPy's grey morphology. The ops distance, expand, ring and skeleton take a mask or
+    labels, and no ``size``. ``distance`` is how far expand and ring reach, as 5 or "2um".
+    The other arguments are those of ``median``.
     """
     return call(Morph, x, locals())

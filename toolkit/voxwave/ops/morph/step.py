@@ -6,16 +6,18 @@ from typing import Annotated
 import numpy as np
 
 from voxwave.core.chain import Chain
-from voxwave.core.choices import MORPHS, SHAPES
+from voxwave.core.choices import MORPHS, SHAPES, WINDOW_MORPHS
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, integer_range, result_type
 from voxwave.core.errors import ParameterError
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import Shape
 from voxwave.core.step import BoundStep
+from voxwave.core.units import Quantity, parse_width
+from voxwave.ops.morph.objects import on_objects
 from voxwave.ops.shared.options import one_of
 from voxwave.ops.shared.windows.bound import Difference, Select
-from voxwave.ops.shared.windows.step import WindowStep
+from voxwave.ops.shared.windows.step import Sizes, WindowStep
 
 _STAGES = {"open": ("erode", "dilate"), "close": ("dilate", "erode")}
 _HATS = {"tophat": "open", "blackhat": "close"}
@@ -25,8 +27,30 @@ _HATS = {"tophat": "open", "blackhat": "close"}
 class Morph(WindowStep):
     op: Annotated[str, one_of(MORPHS)]
     shape: Annotated[str, one_of(SHAPES)]
+    size: Sizes | None  # type: ignore[assignment]
+    distance: Annotated[Quantity, parse_width] | None = None
+
+    def check(self) -> None:
+        has_window, grows = self.op in WINDOW_MORPHS, self.op in ("expand", "ring")
+        if grows and self.distance is None:
+            raise ParameterError(f"{self.op} needs --distance, as in --distance 5 or 2um")
+        if self.distance is not None and not grows:
+            raise ParameterError(f"--distance is for expand and ring, not for {self.op}")
+        if has_window and self.size is None:
+            raise ParameterError(f"{self.op} needs --size, as in --size 3 or 2um")
+        window = self.size, self.shape, self.mode, self.cval
+        if not has_window and window != (None, "box", "reflect", 0):
+            raise ParameterError(
+                f"{self.op} has no window, so it takes no --size, --shape, --mode or --cval"
+            )
+
+    @property
+    def takes_markers(self) -> bool:  # type: ignore[override]
+        return self.op not in WINDOW_MORPHS
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
+        if self.op not in WINDOW_MORPHS:
+            return on_objects(source, self.op, self.axes, self.distance)
         sizes = self._sizes(source, self.op)
         is_ball = self.shape == "ball"
         if is_ball and not all(size % 2 for size in sizes):

@@ -32,11 +32,14 @@ def _size(name: str, given: Any) -> Quantity:
     return size
 
 
+Sizes = Annotated[PerAxis[Quantity], per_axis(_size)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class WindowStep(StepWithOptions):
     """A step that selects one sample from the window around each."""
 
-    size: Annotated[PerAxis[Quantity], per_axis(_size)]
+    size: Sizes
     axes: AxisKeys | None
     mode: Annotated[str, one_of(MODES[:-1])]
     cval: Real

@@ -185,8 +185,8 @@ KERNELS = [
     expanding.kernel(np.dtype("f4"), 8, False, True, True),
     *(skeleton.kernel(np.dtype("u1"), marks) for marks in (True, False)),
     distance.rows_kernel(np.dtype("u1")),
-    distance.columns_kernel(None, True),
-    distance.columns_kernel(np.dtype("u8"), False),
+    *distance.columns_kernels(None, True),
+    *distance.columns_kernels(np.dtype("u8"), False),
     morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
     *{

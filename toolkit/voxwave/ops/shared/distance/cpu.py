@@ -1,6 +1,5 @@
 """One axis of a distance map on the CPU, by the operations of ``envelope.cu``."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -96,4 +95,5 @@ def _line(
                 top -= 1
             if end < length:
                 least = min(least, weight * float(end - i) ** 2)
-            line[i] = math.sqrt(least) * scale if scale else least
+            square = np.float32(least)
+            line[i] = np.float64(np.sqrt(square)) * scale if scale else square

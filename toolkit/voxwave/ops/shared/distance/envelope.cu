@@ -1,4 +1,4 @@
-// One axis of a distance map: the lower envelope of the parabolas that stand on a line's squares.
+// One axis of a distance map, where edges are far: the lower envelope of the parabolas on a line's squares.
 // Macros: OBJECT, HAS_OBJECTS, HAS_SQUARES, THREADS.
 //
 // A thread takes a line, and its neighbours take the lines beside it. Going forwards, it stacks the
@@ -38,10 +38,10 @@ __device__ __forceinline__ bool is_hidden(Parabola a, Parabola b, Parabola c, do
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-envelope(const OBJECT* __restrict__ objects, const float* __restrict__ squares, int* links, float* __restrict__ out,
-         long long lines, long long inner, int length, double weight, double scale) {
+envelope(const OBJECT* __restrict__ objects, const float* __restrict__ squares, const unsigned char* is_far,
+         int* links, float* __restrict__ out, long long lines, long long inner, int length, double weight, double scale) {
     const long long number = blockIdx.x * (long long)THREADS + threadIdx.x;
-    if (number >= lines) return;
+    if (number >= lines || !is_far[number]) return;
     const long long start = number / inner * inner * length + number % inner;
     const Line line = {objects + start, squares + start, links + start, inner};
     out += start;

@@ -1,4 +1,7 @@
-// The arithmetic of a distance map. No operation is fused, so that cpu.py gives the same bits.
+// The arithmetic of a distance map, in which cpu.py gives the same bits.
+//
+// Heights and weights are float32 and at least 1, so a parabola below 2^30 is exact in float64. Rounding
+// that to float32 gives what one fused multiply-add does.
 
 #define ENDLESS __int_as_float(0x7f800000)
 
@@ -7,6 +10,8 @@ __device__ __forceinline__ double parabola(double height, int offset, double wei
 }
 
 // With a scale of 0, the result stays squared.
-__device__ __forceinline__ float finished(double square, double scale) {
-    return scale == 0 ? square : __dmul_rn(sqrt(square), scale);
+__device__ __forceinline__ float finished(float square, double scale) {
+    if (scale == 0 || square == 0) return square;
+    const float root = __fsqrt_rn(square);
+    return scale == 1 ? root : (float)__dmul_rn(root, scale);
 }

@@ -105,7 +105,7 @@ class Distance(Composite):
                 self.output,
                 axis,
                 (*uncut, axis),
-                (spacing / finest) ** 2,
+                float(np.float32((spacing / finest) ** 2)),
                 finest if is_last else 0.0,
                 self.on_host,
                 is_first=not uncut,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -10,11 +11,13 @@ from skimage.measure import euler_number
 
 import voxwave
 from engine_runs import run, small_blocks
-from support import CPU
+from support import CPU, ok
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.engine.run.passes import FilePasses
 from voxwave.ops.morph.step import Morph
+from voxwave.ops.shared.distance import gpu as distance_on_gpu
 
+GDAL_NODATA = 42113
 SMALL = arrays("u1", array_shapes(max_dims=3, max_side=7), elements=st.integers(0, 2))
 
 
@@ -75,6 +78,20 @@ def test_distance_with_a_spacing_has_the_same_bits_on_both_devices(device):
     np.testing.assert_array_equal(result, voxwave.morph(x, "distance", **options))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["?", "u1"])
+@pytest.mark.parametrize("axes", ["zyx", "zy"])
+@pytest.mark.parametrize("reach", [0, 4])
+def test_lines_with_far_edges_have_the_same_bits(monkeypatch, dtype, axes, reach):
+    import cupy
+
+    monkeypatch.setattr(distance_on_gpu, "_REACHES", (reach, reach))
+    x = blobs((29, 50, 41), dtype, background=0.03)
+    options = {"layout": "ZYX", "spacing": "z=0.17um,y=130nm,x=0.11um", "axes": axes}
+    result = voxwave.morph(cupy.asarray(x), "distance", **options).get()
+    np.testing.assert_array_equal(result, voxwave.morph(x, "distance", **options))
+
+
 def test_distance_of_floats_along_chosen_axes(device):
     x = np.array([[0.5, 1], [2, 1], [np.nan, 1], [3, 1]], "f4")
     result = device.run(voxwave.morph, x, "distance", axes=0)
@@ -116,6 +133,24 @@ def test_expand_takes_nan_as_background(device):
         1.5,
         0,
     ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "marker", "before"),
+    [("u1", 0, ""), ("u1", 255, "--do 'save copy.npy'"), ("i4", -1, "--do 'convert --dtype same'")],
+)
+def test_labels_with_missing_samples_stay_apart(device, here, dtype, marker, before):
+    x = blobs((20, 31), dtype)
+    marked = np.where(x, x, marker).astype(dtype)
+    tifffile.imwrite("x.tif", marked, extratags=[(GDAL_NODATA, "s", 0, str(marker))])
+    ok(f"chain x.tif -o d.npy {before} --do 'morph --op distance' --device {device.name}")
+    np.testing.assert_array_equal(np.load("d.npy"), distances(x))
+    labels = voxwave.read("x.tif")
+    grown = voxwave.morph(labels, "expand", distance=2).data
+    np.testing.assert_array_equal(grown, expansion(x, 2), strict=True)
+    # What is computed from them is no longer whole numbers, and so is one mask.
+    for computed in labels / 4, voxwave.calc(labels, "x / 4"):
+        np.testing.assert_array_equal(voxwave.morph(computed, "distance").data, distances(x != 0))
 
 
 @pytest.mark.parametrize("shape", [(61, 90), (15, 22, 31)])

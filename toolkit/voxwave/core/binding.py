@@ -10,7 +10,7 @@ from voxwave.core.errors import DTypeError
 from voxwave.core.inputs import CHAIN_INPUT, Input, Operand
 from voxwave.core.limits import require_sane_shape
 from voxwave.core.metadata import Kind
-from voxwave.core.missing import MarkerToNan, has_marker
+from voxwave.core.missing import MarkerToNan, MissingToBackground, has_gaps_in_integers, has_marker
 from voxwave.core.pairing import Reorder
 from voxwave.core.step import Step
 
@@ -22,7 +22,9 @@ def bind_chain(steps: Iterable[Step], source: Input, opened: Callable[[Operand],
         operands = (source if one == CHAIN_INPUT else opened(one) for one in step.operands)
         inputs: list[Node] = [last, *operands]
         for which, one in enumerate(inputs):
-            if has_marker(one.description) and not step.takes_markers:
+            if step.takes_objects(which) and has_gaps_in_integers(one.description):
+                inputs[which] = Chain(MissingToBackground(one.description), one)
+            elif has_marker(one.description) and not step.takes_markers:
                 inputs[which] = Chain(MarkerToNan(_with_stored_type(one.description)), one)
         for which, one in enumerate(inputs[1:]):
             if order := order_for(inputs[0].description, one.description, step.pairing(which)):

@@ -83,6 +83,8 @@ def result_of(step: BoundStep) -> Description:
         metadata = own.in_other_units()
         if own.unit and step.keeps_value_unit:
             metadata = replace(metadata, unit=own.unit)
+    if own.widened_from is not None and not step.copies_values:
+        metadata = replace(metadata, widened_from=None)
     if (kind := step.gives or _kind_of(output, step.keeps_units)) is not own.kind:
         metadata = replace(metadata, kind=kind)
         if kind is not Kind.SPECTRUM:
@@ -107,6 +109,7 @@ def as_chain(node: Node) -> Chain:
 
 
 class Copy(BoundStep):
+    copies_values = True
     keeps_zeros = True
     keeps_units = True
     picture = None

@@ -59,6 +59,8 @@ class Metadata:
     #: The type and the marker that the input was stored with, for ``--dtype same``.
     stored_dtype: DType | None = None
     stored_nodata: float | None = None
+    #: The type of integers that became floats only so that NaN could mark the missing ones.
+    widened_from: DType | None = None
     table: Columns | None = None
     #: Where the data itself is dates: as in ``Column``.
     utc_offset: int | None = None

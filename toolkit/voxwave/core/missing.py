@@ -54,6 +54,43 @@ class MarkerToNan(BoundStep):
         return marker_to_nan(blocks[0], self._source)
 
 
+def has_gaps_in_integers(source: Description) -> bool:
+    """Whether the values are integers of which some may be missing, by a marker or as NaN."""
+    if source.dtype.kind == "f":
+        return source.metadata.widened_from is not None
+    return source.dtype.kind in "iu" and has_marker(source)
+
+
+class MissingToBackground(BoundStep):
+    """It goes in front of a step that takes objects, which would see floats as one mask."""
+
+    picture = None
+    keeps_units = True
+
+    def __init__(self, source: Description) -> None:
+        self._source = source
+        dtype = source.metadata.widened_from if source.dtype.kind == "f" else source.dtype
+        assert dtype is not None
+        metadata = replace(source.metadata, nodata=None, stored_nodata=None)
+        self.output = replace(source, dtype=dtype, metadata=metadata)
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return 9 * size_of(region)
+
+    def cost(self) -> float:
+        return 1.0
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,) = blocks
+        xp = array_module(block)
+        if block.dtype.kind == "f":
+            is_missing = xp.isnan(block)
+        else:
+            is_missing = block == block.dtype.type(self._source.metadata.nodata)
+        cleared = xp.where(is_missing, block.dtype.type(0), block)
+        return cleared.astype(self.output.dtype, copy=False)
+
+
 def overflow_warning(counts: Counts, dtype: DType) -> dict[str, str]:
     """Return the warning of a step whose ``may_be_spoiled`` looks at the result."""
     if not counts[SPOILED] or counts[NOT_FINITE]:

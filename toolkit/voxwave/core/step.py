@@ -96,6 +96,13 @@ class Step(ABC):
         """Return its inputs after the main one."""
         return ()
 
+    def takes_objects(self, which: int) -> bool:
+        """Whether this input, from 0 for the main one, is a mask or labels.
+
+        Integers with missing samples then stay integers, and those samples become background.
+        """
+        return False
+
     def pairing(self, operand: int) -> Pairing:
         """Return how the operand of this number, from 0, is lined up with the main input."""
         return Pairing.NONE
@@ -136,6 +143,8 @@ class BoundStep(ABC):
     on_host = False
     #: Whether it works value by value and leaves 0 as it is, so that a matrix can stay sparse.
     keeps_zeros = False
+    #: Whether its result holds nothing but its input's values, as they were.
+    copies_values = False
     #: False for a step that holds all its data, whatever ``--memory`` says.
     obeys_memory_limit = True
     #: The kind of preview that suits its result; None leaves that to the step before.

@@ -43,7 +43,7 @@ def apply_ufunc(
 
 
 def _computed(frame: Description, block: Block) -> Description:
-    metadata = frame.metadata.in_other_units()
+    metadata = replace(frame.metadata.in_other_units(), widened_from=None)
     if metadata.kind is not Kind.SPECTRUM or block.dtype.kind == "b":
         metadata = replace(
             metadata, kind=Kind.MASK if block.dtype.kind == "b" else Kind.MEASUREMENT, spectrum=None

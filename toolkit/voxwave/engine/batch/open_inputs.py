@@ -25,6 +25,9 @@ class _Remembering(Step):
         self.takes_markers = step.takes_markers
         self.mixes_values = step.mixes_values
 
+    def takes_objects(self, which: int) -> bool:
+        return self._step.takes_objects(which)
+
     def pairing(self, operand: int) -> Pairing:
         return self._step.pairing(operand)
 

@@ -60,6 +60,8 @@ class _Converted(View):
         super().__init__(base)
         self.chunks = base.chunks
         own = base.description
+        if own.dtype.kind in "iu" and dtype.kind == "f":
+            metadata.setdefault("widened_from", own.dtype)
         self.description = replace(own, dtype=dtype, metadata=replace(own.metadata, **metadata))
 
     def read(self, box: Box, out: HostArray) -> None:
@@ -160,7 +162,13 @@ class Unscaled(_Converted):
         if (abs(self._scalings[1]) > 2**20 * abs(self._scalings[0])).any():
             dtype = np.promote_types(dtype, np.float64)
         super().__init__(
-            base, dtype, scalings=(), channel_ranges=(), stored_dtype=dtype, stored_nodata=None
+            base,
+            dtype,
+            scalings=(),
+            channel_ranges=(),
+            stored_dtype=dtype,
+            stored_nodata=None,
+            widened_from=None,
         )
 
     def _converted(self, values: HostArray, box: Box) -> HostArray:

@@ -44,8 +44,7 @@ class Morph(WindowStep):
                 f"{self.op} has no window, so it takes no --size, --shape, --mode or --cval"
             )
 
-    @property
-    def takes_markers(self) -> bool:  # type: ignore[override]
+    def takes_objects(self, which: int) -> bool:
         return self.op not in WINDOW_MORPHS
 
     def bind(self, source: Description, *others: Description) -> BoundStep:

@@ -31,6 +31,7 @@ class Save(Step):
 
 
 class _BoundSave(Composite):
+    copies_values = True
     keeps_units = True
     picture = None
 

@@ -21,16 +21,25 @@ def objects(shape, sigma):
     return voxwave.label(mask, min_size=30 if len(shape) == 2 else 200)
 
 
+def check(name, ours, theirs):
+    if name == "perimeter":  # the peer's has 4 directions, and ours has 12
+        np.testing.assert_allclose(ours, theirs, rtol=0.06)
+    else:
+        # Angles that differ by pi are one axis.
+        apart = np.sin(ours - theirs) if name == "orientation" else ours - theirs
+        np.testing.assert_allclose(apart, 0, atol=1e-6, err_msg=name)
+
+
 @benchmark("shapes-cpu", device="cpu", needs=["skimage"])
 def cpu() -> Iterator[Table]:
     from skimage.measure import regionprops_table
 
     rows = []
     for shape, sigma, kind, names in (
-        ((2048, 2048), 6, "all shapes", MOMENTS | FLAT | HULLS),
+        ((1024, 1024), 6, "all shapes", MOMENTS | FLAT | HULLS),
         ((2048, 2048), 6, "no hulls", MOMENTS | FLAT),
-        ((2048, 2048), 30, "all shapes, large objects", MOMENTS | FLAT | HULLS),
-        ((64, 256, 256), 3, "all shapes", MOMENTS | HULLS),
+        ((1024, 1024), 20, "all shapes, large objects", MOMENTS | FLAT | HULLS),
+        ((32, 96, 96), 2, "all shapes", MOMENTS | HULLS),
         ((64, 256, 256), 3, "no hulls", MOMENTS),
     ):
         labels = objects(shape, sigma)
@@ -38,11 +47,7 @@ def cpu() -> Iterator[Table]:
         theirs = partial(regionprops_table, labels, properties=[*names.values()])
         found, expected = ours(), theirs()
         for name, their_name in names.items():
-            apart = found[name] - expected[their_name]
-            # Angles that differ by pi are one axis.
-            assert np.allclose(np.sin(apart) if name == "orientation" else apart, 0, atol=1e-6), (
-                name
-            )
+            check(name, found[name], expected[their_name])
         times = wall_milliseconds(ours), wall_milliseconds(theirs, 1)
         rows.append([f"{shape_text(shape)}, {kind}", len(found), *times])
     yield Table("shapes-cpu", ["labels", "objects", "voxwave", "peer"], rows)

@@ -64,8 +64,24 @@ def test_moments_and_hulls_are_those_of_scikit_image(device, spacing):
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(arrays("u1", array_shapes(min_dims=2, max_dims=2, max_side=9), elements=st.integers(0, 4)))
 def test_specks_and_lines_are_measured_as_by_scikit_image(labels):
-    names = IN_SKIMAGE | {"perimeter": "perimeter_crofton"}
+    assert_as_skimage(measured(labels, [*IN_SKIMAGE]), labels, None, IN_SKIMAGE)
+
+
+def test_thin_objects_have_the_perimeter_of_scikit_image():
+    labels = 3 * np.eye(30, dtype="u1")
+    labels[0, 9] = 1
+    labels[-1, :20] = labels[-9:, 0] = 2
+    names = {"perimeter": "perimeter_crofton"}
     assert_as_skimage(measured(labels, [*names]), labels, None, names)
+
+
+@pytest.mark.parametrize("centre", [(0, 0), (0, 0.5), (0.5, 0.5), (0.3, 0.8), (0.1, 0.25)])
+def test_the_perimeter_of_a_disc_is_within_two_percent(centre):
+    y, x = np.ogrid[-21:22, -21:22]
+    radii = np.arange(8, 21)
+    discs = [(y - centre[0]) ** 2 + (x - centre[1]) ** 2 <= radius**2 for radius in radii]
+    labels = np.hstack([number * disc for number, disc in enumerate(discs, 1)])
+    assert measured(labels, "perimeter")["perimeter"] == pytest.approx(2 * np.pi * radii, rel=0.02)
 
 
 @pytest.mark.parametrize("spacing", [(1, 1), (1, 0.4), (1, 1, 1), (1.5, 0.5, 0.5)])
@@ -87,8 +103,7 @@ def test_an_ellipse_at_any_angle(spacing, degrees):
     along, across = y * np.cos(angle) + x * np.sin(angle), x * np.cos(angle) - y * np.sin(angle)
     table = measured((along / 40) ** 2 + (across / 24) ** 2 <= 1, FLAT, spacing)
     ramanujan = math.pi * (3 * 64 - math.sqrt((3 * 40 + 24) * (40 + 3 * 24)))
-    # Four directions are unevenly spread on anisotropic pixels.
-    assert table["perimeter"] == pytest.approx([ramanujan], rel=0.01 if min(spacing) == 1 else 0.03)
+    assert table["perimeter"] == pytest.approx([ramanujan], rel=0.01)
     for name, expected in {"major": 80, "minor": 48, "feret": 80}.items():
         assert table[name] == pytest.approx([expected], rel=0.02)
     assert np.sin(table["orientation"] - angle) == pytest.approx([0], abs=0.01)

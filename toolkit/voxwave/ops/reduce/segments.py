@@ -59,8 +59,10 @@ class Coverage:
     A neighbour with the same label is then a covered key at a fixed distance.
     """
 
-    def __init__(self, segments: Segments, spans: Sequence[range]) -> None:
+    def __init__(self, segments: Segments, spans: Sequence[range], reach: int) -> None:
+        """No offset that is asked about may go farther than ``reach`` on any axis."""
         self._spans = spans
+        self._reach = reach
         self._labels = segments.label[np.append(True, np.diff(segments.label) != 0)]
         # A first segment that covers nothing lies before every key that is asked for.
         self._starts = np.append(-1, self.keys(segments))
@@ -69,11 +71,11 @@ class Coverage:
     def keys(self, segments: Segments) -> Any:
         keys = np.searchsorted(self._labels, segments.label)
         for at, span in zip((segments.z, segments.y, segments.x), self._spans, strict=True):
-            keys = keys * (len(span) + 2) + (at - span.start + 1)
+            keys = keys * (len(span) + 2 * self._reach) + (at - span.start + self._reach)
         return keys
 
     def distance(self, offset: Offset) -> int:
-        _, height, width = (len(span) + 2 for span in self._spans)
+        _, height, width = (len(span) + 2 * self._reach for span in self._spans)
         return (offset[0] * height + offset[1]) * width + offset[2]
 
     def covers(self, keys: Any) -> Any:

@@ -44,7 +44,9 @@ class Shapes:
                 remedies = [f"ask for {other}"] if other else []
                 remedies += ["measure each plane with --axes yx"] if count == 3 else []
                 raise ShapeError(f"objects in {count}-D have no {name}; {', or '.join(remedies)}")
-        self.halo = 1 if self._names & {*_FROM_EXITS, "length"} else 0
+        self.halo = 1 if "length" in self._names else 0
+        if self._names & _FROM_EXITS:
+            self.halo = int(np.abs(neighbours.exit_moves(count)).max())
 
     def of_block(self, labels: Block, read: Sequence[range], own: Sequence[range]) -> Groups | None:
         """Return the sums for ``own``, from the labels in ``read``, which includes the halo."""
@@ -77,7 +79,7 @@ class Shapes:
                         terms += (lengths**3 - lengths) / 12  # the spread within a segment
                     products[:, a, b] = products[:, b, a] = objects.joined(np.add, terms)
         if self.halo:
-            counted = (segments, Coverage(every, read), objects.starts, self._dimensions)
+            counted = (segments, Coverage(every, read, self.halo), objects.starts, self._dimensions)
             if self._names & _FROM_EXITS:
                 found["exits"] = neighbours.exits(*counted)
             if "length" in self._names:
@@ -104,12 +106,11 @@ class Shapes:
             found[f"place{number}"] = whole["sums"][:, axis] + first * whole["size"]
         content = whole["size"] * math.prod(spacing)
         if "exits" in whole:
-            boundary = neighbours.boundary(whole["exits"], spacing)
             if self._dimensions == 2:
-                found["perimeter"] = boundary
+                found["perimeter"] = boundary = neighbours.perimeter(whole["exits"], spacing)
                 found["circularity"] = 4 * math.pi * content / boundary**2
             else:
-                found["surface"] = boundary
+                found["surface"] = boundary = neighbours.surface(whole["exits"], spacing)
                 found["sphericity"] = np.cbrt(36 * math.pi * content**2) / boundary
         if "links" in whole:
             found["length"] = neighbours.length(whole["links"], spacing)

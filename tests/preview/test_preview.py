@@ -328,6 +328,17 @@ def test_measured_objects_are_outlined_beside_a_histogram(drawn, line):
     assert histogram.get_xlabel() == "mean" and "2 rows" in histogram.get_title()
 
 
+def test_histograms_have_units_and_show_a_shape_once_for_all_channels(drawn):
+    x = two_boxes()
+    voxwave.write("x.tif", voxwave.Array(np.stack([x, 2 * x]), "CYX", {"y": "2um", "x": "2um"}))
+    np.save("labels.npy", (x > 0).astype(int) + (x > 6))
+    *_, size, major, mean = drawn("reduce x.tif --by labels.npy --op size,major,mean -o a.csv")
+    assert [one.get_xlabel() for one in (size, major, mean)] == ["size (µm²)", "major (µm)", "mean"]
+    assert len(size.patches) == 1
+    green, magenta = (np.sign(one.get_facecolor()[:3]).tolist() for one in mean.patches)
+    assert (green, magenta) == ([0, 1, 0], [1, 0, 1])
+
+
 @pytest.mark.parametrize(
     ("shape", "fill"), [((6, 7), 0), ((6, 7), 1), ((9,), 1), ((5, 6, 7), 1), ((0, 7), 0)]
 )

@@ -175,7 +175,7 @@ def _objects(scene: Scene, chain: Chain, step: Objects) -> Views:
         return _plain(scene, chain, step)
     of_labels, of_values = (0, 1) if step.reads_labels else (1, 0)
     values = chain.inputs[of_values].description
-    measures = MeasuresView(chain.description, values.metadata.channel_names)
+    measures = MeasuresView(chain.description, values.metadata)
     labels = plain_view(chain.inputs[of_labels].description.with_metadata(kind=Kind.LABELS))
     if not _shows_labels(labels):
         return Views(plain_view(source.description), measures)

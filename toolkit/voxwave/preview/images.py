@@ -13,7 +13,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 
 from voxwave.core.description import Description
-from voxwave.core.metadata import Kind
+from voxwave.core.metadata import Kind, Metadata
 from voxwave.core.units import Quantity
 from voxwave.ops.convert.colors import channel_tables, label_colors
 from voxwave.preview.digest import Digest, window_of
@@ -31,7 +31,7 @@ _CAPTION_WIDTH = 72
 _MISSING = "#e6a23c"
 _BACKING = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 1.5}
 # Under outlines, white is dimmed to this, and the inside of a mask to half of it.
-_BACKDROP = 0.8
+_BACKDROP = 0.65
 _LADDER = ("nm", "um", "mm", "m", "km")
 
 
@@ -133,6 +133,8 @@ class ImageView(View):
         """A backdrop is dim and grey, so that colours on it stand out."""
         for number, panel in enumerate(panels):
             low, high = (self.like or self).limits(number)
+            if is_backdrop:
+                high = _without_specks(self.sections(number), low, high)
             scale = ScalarMappable(Normalize(low, high), self._colour_map(number, is_backdrop))
             for plane, section in zip(self.planes, self.sections(number), strict=True):
                 pixels = self._pixels(self.as_drawn(section, plane), scale, is_backdrop)
@@ -217,8 +219,7 @@ class ImageView(View):
         has_channels = self._channel is not None and self.description.names[self._channel] == "c"
         has_colours = has_channels or (self.panels == 1 and len(metadata.channel_luts) == 1)
         if has_colours and not is_grey and not is_inverted:
-            shown = replace(metadata.of_channels(range(self.panels)), photometric=None)
-            table = channel_tables(shown, self.panels)[panel]
+            table = channel_table(metadata, panel, self.panels)
             return ListedColormap(table / 255).with_extremes(bad=_MISSING)
         return colormaps["gray_r" if is_inverted else "gray"].with_extremes(bad=_MISSING)
 
@@ -318,6 +319,22 @@ class ImageView(View):
         )
 
 
+class Overlay(View):
+    """Marks on an image, whose layout it shares."""
+
+    def __init__(self, image: ImageView) -> None:
+        self._image = image
+        self.panels = image.panels
+        self.aspect = image.aspect
+        self.has_margins = image.has_margins
+
+
+def channel_table(metadata: Metadata, index: int, count: int) -> Any:
+    """Return the colours of one of the first few channels."""
+    shown = replace(metadata.of_channels(range(count)), photometric=None)
+    return channel_tables(shown, count)[index]
+
+
 def _step_like(step: Quantity | None, of_x: Quantity | None) -> float:
     """Return a spacing in the unit of x. One that has no such unit is drawn as that of x."""
     if of_x is None:
@@ -330,6 +347,14 @@ def _spelled(length: Quantity) -> str:
         unit = next((unit for unit in _LADDER if length.to(unit) < 1000), _LADDER[-1])
         length = Quantity(length.to(unit), unit)
     return f"{length.value:g} {unit_symbol(length.unit)}"
+
+
+def _without_specks(images: Iterable[Any], low: float, high: float) -> float:
+    """Return a lower upper limit, so that hot pixels do not leave a backdrop's objects dark."""
+    values = np.concatenate([image[np.isfinite(image)] for image in images])
+    usual = float(np.percentile(values.astype(float), 99.5)) if values.size else high
+    # Where the objects themselves are specks, that would show only the noise.
+    return usual if (high - low) / 4 < usual - low < high - low else high
 
 
 def contrast(images: Iterable[Any], is_signed: bool = False) -> tuple[float, float]:

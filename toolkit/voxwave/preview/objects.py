@@ -11,10 +11,11 @@ from matplotlib.ticker import MaxNLocator
 from voxwave.core.description import Description
 from voxwave.core.inputs import HostArray
 from voxwave.core.measurements import Measurements
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Box
 from voxwave.core.units import counted
 from voxwave.ops.convert.colors import label_colors
-from voxwave.preview.images import ImageView, Plane
+from voxwave.preview.images import ImageView, Overlay, Plane, channel_table
 from voxwave.preview.view import View, as_text, unit_symbol
 
 # Outlines are traced on a grid with so many cells along the image's longest side.
@@ -25,22 +26,22 @@ _MOST_NUMBERS = 150
 _FEWEST_CELLS = 900
 # Outlines are mixed with so much white, or blue ones would be lost on black.
 _WHITE = 0.15
+# A channel's colour is dimmed to this in a histogram, or a grey one's would be lost on white.
+_ON_WHITE = 0.75
+_POWERS = {2: "²", 3: "³"}
 _MOST_HISTOGRAMS = 3
 _MOST_CHANNELS = 4
-_HISTOGRAM_INCHES = 1.5
+_HISTOGRAM_INCHES = 1.6
 _POSITIONS = ("centroid", "bbox", "argm")
 
 
-class OutlinesView(View):
+class OutlinesView(Overlay):
     """Its digests are those of the labels. The image's are filled by whoever owns it."""
 
     def __init__(self, image: ImageView, labels: ImageView) -> None:
-        self._image = image
+        super().__init__(image)
         self._labels = labels
         self.digests = labels.digests
-        self.panels = image.panels
-        self.aspect = image.aspect
-        self.has_margins = image.has_margins
         self.caption = image.caption
 
     def draw(self, panels: Sequence[Axes]) -> None:
@@ -87,7 +88,7 @@ def _number(panel: Axes, labels: HostArray, found: HostArray, extent: Sequence[f
         is_small = len(down) < _FEWEST_CELLS
         # The middle of a bent object lies outside it, so the nearest of its own cells is taken.
         middle = np.hypot(down - down.mean(), across - across.mean()).argmin()
-        column = across.max() + 2 if is_small else across[middle] + 0.5
+        column = across[down == down[middle]].max() + 2 if is_small else across[middle] + 0.5
         panel.text(
             left + (right - left) * column / labels.shape[1],
             top + (bottom - top) * (down[middle] + 0.5) / labels.shape[0],
@@ -107,9 +108,9 @@ class MeasuresView(View):
 
     has_margins = True
 
-    def __init__(self, table: Description, channel_names: Sequence[str]) -> None:
+    def __init__(self, table: Description, measured_image: Metadata) -> None:
         self._names = table.metadata.channel_names
-        self._channel_names = channel_names
+        self._image = measured_image
         self._table = table
         measured = self._names[self._names.index("label") + 1 :]
         shown = [name for name in measured if not name.startswith(_POSITIONS)] or measured
@@ -126,29 +127,40 @@ class MeasuresView(View):
 
     def draw(self, panels: Sequence[Axes]) -> None:
         channels = self._columns.get("c", np.zeros_like(self._columns["label"]))
-        present = np.unique(channels).astype(int)[:_MOST_CHANNELS]
+        present = np.unique(channels[channels < _MOST_CHANNELS]).astype(int)
         for panel, name in zip(panels, self._shown, strict=True):
             values = self._columns[name].astype(float)
             is_finite = abs(values) < 1e300
             edges = _bin_edges(values[is_finite])
-            for channel in present:
-                counts, _ = np.histogram(values[is_finite & (channels == channel)], edges)
-                panel.stairs(counts, edges, fill=True, alpha=0.7, label=self._channel(channel))
+            by_channel = [values[is_finite & (channels == channel)] for channel in present]
+            # Where all channels share the labels, they share the shapes too.
+            if all(np.array_equal(own, by_channel[0]) for own in by_channel[1:]):
+                for own in by_channel[:1]:
+                    panel.stairs(np.histogram(own, edges)[0], edges, fill=True, alpha=0.7)
+            else:
+                for channel, own in zip(present, by_channel, strict=True):
+                    style = self._channel_style(channel, present[-1] + 1)
+                    panel.stairs(np.histogram(own, edges)[0], edges, fill=True, alpha=0.7, **style)
+                panel.legend()
             panel.set(xlabel=self._with_unit(name), ylabel="objects")
             panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        if len(present) > 1:
-            panels[0].legend()
 
-    def _channel(self, index: int) -> str:
-        names = self._channel_names
-        return as_text(names[index]) if index < len(names) else f"c = {index}"
+    def _channel_style(self, index: int, count: int) -> dict[str, Any]:
+        names = self._image.channel_names
+        return {
+            "label": as_text(names[index]) if index < len(names) else f"c = {index}",
+            "color": _ON_WHITE * channel_table(self._image, index, count)[-1] / 255,
+        }
 
     def _with_unit(self, name: str) -> str:
+        if name == "orientation":
+            return f"{name} (radians)"
         columns = self._table.metadata.table
-        size = columns.size_unit if isinstance(columns, Measurements) else None
-        if size is None or name != "size":
+        if not isinstance(columns, Measurements) or name not in dict(columns.powers):
             return name
-        return f"{name} ({unit_symbol(size.unit)}{ {2: '²', 3: '³'}.get(size.power, '') })"
+        unit = columns.size_unit.unit if columns.size_unit else ""
+        power = dict(columns.powers)[name] if unit else 1
+        return f"{name} ({unit_symbol(unit)}{_POWERS.get(power, '')})"
 
 
 def _bin_edges(values: HostArray) -> Any:

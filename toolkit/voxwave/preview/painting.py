@@ -108,7 +108,7 @@ def _figure(sides: list[_Side]) -> Figure:
     grid = figure.add_gridspec(*shape, left=0, right=1, bottom=0, top=top, wspace=gap, hspace=0.42)
     for number, (title, view) in enumerate(sides):
         inner = (1, view.panels) if is_row else (view.panels, 1)
-        cells = grid[number].subgridspec(*inner, wspace=gap, hspace=0.04 if view.aspect else 0.3)
+        cells = grid[number].subgridspec(*inner, wspace=gap, hspace=0.04 if view.aspect else 0.4)
         panels = [figure.add_subplot(cells[place]) for place in range(view.panels)]
         view.draw(panels)
         panels[0].set_title("\n".join(filter(None, [title, view.caption])))

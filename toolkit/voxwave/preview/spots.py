@@ -10,21 +10,18 @@ from matplotlib.patches import Rectangle
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box
 from voxwave.ops.spots.bound import BoundSpots
-from voxwave.preview.images import ImageView
-from voxwave.preview.view import View
+from voxwave.preview.images import ImageView, Overlay
 
 _MOST_CIRCLES = 5000
 # A circle of this many σ lies just outside what is seen of a spot.
 _RADIUS = 1.9
 
 
-class SpotsView(View):
+class SpotsView(Overlay):
     def __init__(self, image: ImageView, step: BoundSpots) -> None:
-        self._image = image
+        super().__init__(image)
         self._scales = step.scales
         self._names = step.output.metadata.channel_names
-        self.panels = image.panels
-        self.aspect = image.aspect
         self.write((), np.empty(step.output.shape))
 
     def write(self, box: Box, data: HostArray) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from voxwave.core.inputs import Operand
-from voxwave.core.step import Step
+from voxwave.core.step import Step, steps_before_writing
 from voxwave.core.units import parse_bytes
 from voxwave.engine.batch.collisions import check_collisions
 from voxwave.engine.batch.job import Batch
@@ -122,4 +122,4 @@ def _fitted_to_output(
         raise click.UsageError(
             "a step that gives a table must be the last: no --do and no --dtype can follow it"
         )
-    return [*fitted, *fitted[-1].before_writing] if fitted else []
+    return [*fitted, *steps_before_writing(fitted)]

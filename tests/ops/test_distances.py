@@ -115,6 +115,15 @@ def test_expand_and_ring(device, here, dtype, distance):
     np.testing.assert_array_equal(ring, expected * (x == 0), strict=True)
 
 
+def test_the_rings_of_new_labels_are_written_as_narrow_as_those(here):
+    x = blobs((30, 41), "?", background=0.9)
+    np.save("x.npy", x)
+    ok("chain x.npy -o rings.npy --do label --do 'morph --op ring --distance 2' --do 'save b.npy'")
+    expected = expansion(ndimage.label(x)[0].astype("u2"), 2) * ~x
+    for name in "rings.npy", "b.npy":
+        np.testing.assert_array_equal(np.load(name), expected, strict=True)
+
+
 def test_expand_by_a_length(device):
     x = blobs((9, 30, 41), background=0.99, sigma=1)
     options = {"distance": "600nm", "layout": "ZYX", "spacing": "z=0.3um,y=0.1um,x=0.1um"}

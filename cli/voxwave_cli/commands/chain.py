@@ -41,9 +41,8 @@ def chain(lines: tuple[str, ...], precision: str | None) -> Steps:
         except ValueError as error:
             raise click.UsageError(f'in --do "{line}": {error}') from error
         if name == "save":
-            previous = steps[-1] if steps else None
             with errors_in_line(name, arguments):
-                steps.append(save.invoke(save.make_context(name, list(arguments), obj=previous)))
+                steps.append(save.invoke(save.make_context(name, list(arguments), obj=steps)))
             continue
         if name not in commands:
             known = ", ".join([*commands, "save"])

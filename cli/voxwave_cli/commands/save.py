@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @order_option
 @click.pass_obj
 def save(
-    previous: "Step | None",
+    previous: "list[Step]",
     /,
     name: str,
     dtype: str | None,
@@ -25,11 +25,11 @@ def save(
     **writing: Any,
 ) -> "Step":
     """Write the result so far, and pass it on."""
+    from voxwave.core.step import steps_before_writing
     from voxwave.engine.batch.templates import OutputTemplate
     from voxwave.io.write_options import WriteOptions
     from voxwave.ops.save.step import Save
     from voxwave.ops.shared.cast import cast_steps
 
-    usual = tuple(previous.before_writing) if previous else ()
     output = OutputTemplate(name, format_name, WriteOptions.parse(**writing))
-    return Save(output, tuple(cast_steps(dtype)) or usual, usual)
+    return Save(output, tuple(cast_steps(dtype) or steps_before_writing(previous)))

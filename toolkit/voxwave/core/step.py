@@ -122,6 +122,11 @@ class Step(ABC):
         return self
 
     @property
+    def keeps_labels(self) -> bool:
+        """Whether it gives only its input's labels or 0, so that they fit a file as those do."""
+        return False
+
+    @property
     def before_writing(self) -> Sequence["Step"]:
         """Return steps that fit its result for a file. They may still change its type."""
         return ()
@@ -129,6 +134,11 @@ class Step(ABC):
     @abstractmethod
     def bind(self, source: Description, *others: Description) -> "BoundStep":
         """Settle everything that depends on the inputs, or raise if they do not fit."""
+
+
+def steps_before_writing(steps: Sequence[Step]) -> Sequence[Step]:
+    """Return the steps that fit the result of these for a file."""
+    return next((step.before_writing for step in reversed(steps) if not step.keeps_labels), ())
 
 
 class BoundStep(ABC):

@@ -44,6 +44,10 @@ class Morph(WindowStep):
                 f"{self.op} has no window, so it takes no --size, --shape, --mode or --cval"
             )
 
+    @property
+    def keeps_labels(self) -> bool:
+        return self.op in ("expand", "ring", "skeleton")
+
     def takes_objects(self, which: int) -> bool:
         return self.op not in WINDOW_MORPHS
 

@@ -14,8 +14,6 @@ class Save(Step):
     name: Hashable
     #: They change only what is saved, as ``--dtype`` does.
     finishing: tuple[Step, ...]
-    #: Those of the step before, whose result this is too.
-    passed_on: tuple[Step, ...]
     takes_markers = True
 
     @property
@@ -23,8 +21,8 @@ class Save(Step):
         return (self.name,)
 
     @property
-    def before_writing(self) -> Sequence[Step]:
-        return self.passed_on
+    def keeps_labels(self) -> bool:
+        return True
 
     def bind(self, source: Description, *others: Description) -> "_BoundSave":
         return _BoundSave(self.name, InTurn(self.finishing, source), source)

@@ -52,11 +52,11 @@ def _thin(
                         marks[i] = row // height % 2 * 4 + row % height % 2 * 2 + at % width % 2
             marked = np.flatnonzero(marks[: len(left)] != _UNMARKED)
             for subfield in order:
-                for i in marked:
-                    if marks[i] == subfield and _is_simple(
-                        _surroundings(flat, left[i], shifts, neighbours)
+                for place in marked:
+                    if marks[place] == subfield and _is_simple(
+                        _surroundings(flat, left[place], shifts, neighbours)
                     ):
-                        flat[left[i]] = 0
+                        flat[left[place]] = 0
             count = 0
             for at in left:
                 left[count] = at

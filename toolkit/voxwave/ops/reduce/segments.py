@@ -50,7 +50,7 @@ class Segments(NamedTuple):
         is_kept = length > 0
         for at, span in zip((self.z, self.y), spans[:2], strict=True):
             is_kept &= (at >= span.start) & (at < span.stop)
-        return self._make(one[is_kept] for one in self._replace(x=start, length=length))
+        return type(self)(*(one[is_kept] for one in self._replace(x=start, length=length)))
 
 
 class Coverage:

@@ -12,7 +12,7 @@ from support import ROOT, noise
 from voxwave.cuda import kernels
 from voxwave.cuda.runtime import describe_gpu, load_cupy
 from voxwave.ops.shared.separable import tensor_cores
-from voxwave.ops.spmv import gpu as sparse
+from voxwave.ops.shared.sparse import gpu as sparse
 
 
 def filters(put):
@@ -107,6 +107,10 @@ def products(put):
         with patch.multiple(sparse, FEWEST_PAGED=1, describe_gpu=lambda _: small):
             for shape in (width,), (width, 3):
                 voxwave.spmv(matrix, put(noise(shape, dtype)))
+    bands = [-np.ones(3000), 3 + noise(3001, "f8"), -np.ones(3000)]
+    matrix = voxwave.SparseMatrix(scipy.sparse.diags_array(bands, offsets=[-1, 0, 1]))
+    for shape, method in ((3001,), "cg"), ((3001, 3), "cg"), ((3001, 7), "lsmr"):
+        voxwave.solve(matrix, put(noise(shape, "f8")), method=method)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,8 @@ def make_batch(
         **{name: given[name] for name in READING if name in given},
         first_column=next((step.first_column for step in steps if step.first_column), None),
     )
+    if steps and steps[0].takes_matrix:
+        reading = replace(reading, wants_matrix=True)
     writing = WriteOptions.parse(
         given["compress"],
         given.get("order", "C"),

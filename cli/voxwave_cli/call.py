@@ -6,7 +6,7 @@ Messages are plain text, so a file's name is never taken for markup.
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
@@ -28,9 +28,12 @@ class Call(Session):
         super().__init__(streams)
         #: 0 by default; each -v adds one and each -q takes one away.
         self.verbosity = 0
+        self._process = os.getpid()
         self.debug = False
         self.is_strict = False
         self.shows_bar = False
+        #: What shows the progress of a long loop, while someone is watching.
+        self.shows_round: Callable[[str, float], None] | None = None
         self.has_failed = False
         #: What a heavy command was asked to run on.
         self.device: DeviceRequest | None = None
@@ -65,6 +68,11 @@ class Call(Session):
 
         if self.device and start_early(self.device, size) and cuda_version():
             self.helpers.submit(load_cupy)
+
+    def on_round(self, state: str, fraction: float) -> None:
+        # A forked copy of the process must not draw over the bar of its parent.
+        if self.shows_round and os.getpid() == self._process:
+            self.shows_round(state, fraction)
 
     def on_compiling(self) -> None:
         self.summary("compiling kernels for this GPU, which later calls will find in the cache")

@@ -23,6 +23,7 @@ from voxwave_cli.commands.chain import chain
 from voxwave_cli.commands.compare import compare
 from voxwave_cli.commands.convert import convert
 from voxwave_cli.commands.doctor import doctor
+from voxwave_cli.commands.eigen import eigen
 from voxwave_cli.commands.fft import fft
 from voxwave_cli.commands.filter import filter_command
 from voxwave_cli.commands.info import info
@@ -33,6 +34,7 @@ from voxwave_cli.commands.median import median
 from voxwave_cli.commands.morph import morph
 from voxwave_cli.commands.reduce import reduce
 from voxwave_cli.commands.smooth import smooth
+from voxwave_cli.commands.solve import solve
 from voxwave_cli.commands.spmv import spmv
 from voxwave_cli.commands.spots import spots
 from voxwave_cli.commands.warm import warm
@@ -47,7 +49,7 @@ JOBS: dict[str, list[click.Command]] = {
     "Clean images": [smooth, median, morph, log],
     "Find objects": [compare, label, spots],
     "Work on signals": [fft, filter_command, interp],
-    "Calculate": [calc, reduce, spmv],
+    "Calculate": [calc, reduce, spmv, solve, eigen],
     "Look at and convert files": [info, convert],
     "Run and set up": [chain, warm, doctor],
 }

@@ -1,6 +1,7 @@
 """Work under way. rich takes a while to import, so a job that is over in a moment gets no bar."""
 
 import sys
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +13,7 @@ from voxwave.engine.run.file_run import Observer
 from voxwave_cli.call import current_call
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, TaskID
 
 _SMALL_JOB_BYTES = 2**24
 
@@ -28,9 +29,10 @@ class ProgressReport(Observer):
         self._sizes = {pair: pair.size() for pair in pairs}
         self._left = dict(self._sizes)
         total = sum(self._sizes.values())
-        if len(pairs) > 1 or total > _SMALL_JOB_BYTES:
-            self._bar = _rich_bar()
-            self._row = self._bar.add_task(command, total=total, files=self._files_done())
+        self._is_large = len(pairs) > 1 or total > _SMALL_JOB_BYTES
+        self._command = command
+        self._loop_row: TaskID | None = None
+        self._starting = threading.Lock()
 
     def planned(self, pair: FilePair, plan: Plan) -> None:
         self._call.detail(
@@ -42,29 +44,48 @@ class ProgressReport(Observer):
             self._call.warning(f"{pair.label}: {plan.warning}")
 
     def advanced(self, pair: FilePair, fraction: float) -> None:
-        if self._bar:
+        if self._bar and self._is_large:
             done = int(fraction * self._sizes[pair])
             self._left[pair] -= done
             self._bar.advance(self._row, done)
 
     def finish(self, pair: FilePair) -> None:
-        if self._bar:
+        if self._bar and self._is_large:
             self._bar.advance(self._row, self._left.pop(pair))
-            self._bar.update(self._row, files=self._files_done())
+            self._bar.update(self._row, note=self._files_done())
 
     def _files_done(self) -> str:
         return f"{len(self._sizes) - len(self._left)}/{len(self._sizes)} files"
 
+    def _on_round(self, state: str, fraction: float) -> None:
+        """Show a long loop in a row of its own, even for a small input."""
+        with self._starting:
+            bar = self._bar or self._start()
+            if self._loop_row is None:
+                self._loop_row = bar.add_task(self._command, total=1, note=state, is_loop=True)
+        # A finished row would stop its clock, and another block's loop may follow.
+        bar.update(self._loop_row, completed=min(fraction, 0.99), note=state)
+
+    def _start(self) -> "Progress":
+        self._bar = _rich_bar()
+        self._call.shows_bar = True
+        self._bar.start()
+        # rich has put itself there, to print messages above the bar.
+        self._plain = self._call.err
+        self._call.err = sys.stderr
+        return self._bar
+
     def __enter__(self) -> Self:
-        if self._bar:
-            self._call.shows_bar = True
-            self._bar.start()
-            # rich has put itself there, to print messages above the bar.
-            self._plain = self._call.err
-            self._call.err = sys.stderr
+        if self._call.is_watched:
+            self._call.shows_round = self._on_round
+            if self._is_large:
+                total = sum(self._sizes.values())
+                note = self._files_done()
+                self._row = self._start().add_task(self._command, total=total, note=note)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._call.shows_round = None
         if self._bar:
             self._call.err = self._plain
             self._bar.stop()
@@ -74,13 +95,18 @@ class ProgressReport(Observer):
 def _rich_bar() -> "Progress":
     from rich import progress
     from rich.console import Console
+    from rich.text import Text
+
+    class Speed(progress.TransferSpeedColumn):
+        def render(self, task: progress.Task) -> Text:
+            return Text() if task.fields.get("is_loop") else super().render(task)
 
     return progress.Progress(
         progress.TextColumn("{task.description}"),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
-        progress.TextColumn("{task.fields[files]}"),
-        progress.TransferSpeedColumn(),
+        progress.TextColumn("{task.fields[note]}"),
+        Speed(),
         progress.TimeRemainingColumn(),
         # Messages pass through this console while the bar is up, and must stay plain text.
         console=Console(

@@ -30,10 +30,11 @@ from voxwave.ops.shared.expressions.terms import Term
 from voxwave.ops.shared.fourier import gpu as fft
 from voxwave.ops.shared.separable import launches, tensor_cores
 from voxwave.ops.shared.separable.stage import Stage, plan_passes
+from voxwave.ops.shared.sparse import gpu as sparse
 from voxwave.ops.shared.statistics import gpu as reduce
 from voxwave.ops.shared.statistics.names import MOMENTS, Statistic
 from voxwave.ops.shared.windows import gpu as morph
-from voxwave.ops.spmv import gpu as sparse
+from voxwave.ops.solve import gpu as solve
 from voxwave.ops.spots import gpu as spots
 
 TURING_SHARED_MEMORY = 64 * 1024
@@ -141,6 +142,9 @@ def sparse_kernels():
         yield from (sparse.kernel("stripes", *types, PHASE=phase, THREADS=256) for phase in (0, 1))
         yield sparse.kernel("spread", *types, **sparse.SPREAD_LAYOUT)
         yield sparse.kernel("pages", *types)
+        yield sparse.kernel("vector", *types, **layout, PAGED=1, STRIPED=0, DOT=1)
+        yield sparse.kernel("rows", *types[:3], types[2])
+        yield from (solve.kernel(name, types[-1]) for name in ("combine", "gradients"))
         width = 16 // types[-1].itemsize
         yield sparse.kernel("panel", *types, LANES=4, WIDTH=width, **sparse.PANEL_LAYOUT)
         yield sparse.kernel("joins", *types, LANES=4)

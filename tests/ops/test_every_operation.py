@@ -34,6 +34,8 @@ DATA = {
     "plane": Array(noise((40, 52), "u1") // 32, "YX", {"y": "0.5um", "x": "0.5um"}),
     "kernel": Array(noise((5, 7)), "YX"),
     "matrix": Array(noise((52, 52)) * (noise((52, 52), seed=1) < 0.1)),
+    "system": Array(noise((52, 52)) * (noise((52, 52), seed=1) < 0.1) + 3 * np.eye(52, dtype="f4")),
+    "symmetric": Array(noise((52, 52), "f8") + noise((52, 52), "f8").T),
 }
 MATRIX = DATA["matrix"].data
 
@@ -137,6 +139,13 @@ JOBS = [
         lambda x: voxwave.spmv(MATRIX, x, axes="x"),
         is_exact=False,
     ),
+    Job(
+        "stack",
+        "solve system.tif --axes x",
+        lambda x: voxwave.solve(DATA["system"].data, x, axes="x"),
+        is_exact=False,
+    ),
+    Job("symmetric", "eigen --count 3", lambda x: voxwave.eigen(x, count=3), is_exact=False),
     Job("stack", "convert --dtype float32", lambda x: voxwave.calc(x, "x", dtype="float32")),
 ]
 each_job = pytest.mark.parametrize("job", JOBS, ids=lambda job: job.line)
@@ -185,7 +194,8 @@ def by_function(job, device):
 
 def by_command(words, job, device, name, options=""):
     said = ok(f"{words} {job.source}.tif -o {name} --device {device.name} {options}")
-    return outcome_in(name, [line.split(".tif: ", 1)[1] for line in said.splitlines()])
+    warned = [line for line in said.splitlines() if ": residual " not in line]
+    return outcome_in(name, [line.split(".tif: ", 1)[1] for line in warned])
 
 
 def assert_same(actual, expected, is_exact):
@@ -220,7 +230,7 @@ def test_small_blocks_agree_with_one(device, job):
         whole = by_command(job.line, job, device, name)
     with small_blocks(12) as numbers:
         assert_same(by_command(job.line, job, device, name), whole, job.is_exact)
-    assert max(numbers) > 1
+    assert max(numbers) > 1 or job.command == "eigen"  # which holds its matrix whole
     # With little memory, some steps also take another way, through more passes.
     assert_same(by_command(job.line, job, device, name, "--memory 512K"), whole, job.is_exact)
 
@@ -260,6 +270,7 @@ MEANINGS = {
     "reduce var": Meaning(lambda x: voxwave.reduce(x, "var", axes="z"), "", None),
     "reduce count": Meaning(lambda x: voxwave.reduce(x, "count", axes="z"), "", _PLAIN),
     "reduce --bin": Meaning(lambda x: voxwave.reduce(x, "mean", bin="x=4"), "K", None, (100.75, 2)),
+    "solve": Meaning(lambda x: voxwave.solve(DATA["system"].data, x, axes="x"), "", None),
     "spmv": Meaning(lambda x: voxwave.spmv(MATRIX, x, axes="x"), "", _PLAIN),
 }
 
@@ -271,7 +282,7 @@ def on_a_stage(**metadata):
 
 
 def test_every_command_that_gives_an_image_states_its_meaning():
-    commands = {job.command for job in JOBS} - {"spots", "fft"}
+    commands = {job.command for job in JOBS} - {"spots", "eigen", "fft"}
     assert {name.split()[0] for name in MEANINGS} == commands
 
 

@@ -21,8 +21,8 @@ from voxwave import (
 )
 from voxwave.core.csr import Csr
 from voxwave.cuda.runtime import describe_gpu
-from voxwave.ops.spmv import gpu
-from voxwave.ops.spmv.tiles import cut_into_tiles
+from voxwave.ops.shared.sparse import gpu
+from voxwave.ops.shared.sparse.tiles import cut_into_tiles
 
 NAN, INF = np.nan, np.inf
 TYPES = ["f4", "f8", "c8", "c16"]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from voxwave.io.api import read, write
     from voxwave.ops.calc.api import calc
     from voxwave.ops.compare.api import compare
+    from voxwave.ops.eigen.api import eigen
     from voxwave.ops.fft.api import fft
     from voxwave.ops.filter.api import filter
     from voxwave.ops.interp.api import interp
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from voxwave.ops.morph.api import morph
     from voxwave.ops.reduce.api import reduce
     from voxwave.ops.smooth.api import separable, smooth
+    from voxwave.ops.solve.api import solve
     from voxwave.ops.spmv.api import spmv
     from voxwave.ops.spots.api import Spots, spots
 
@@ -60,6 +62,7 @@ __all__ = [
     "VoxwaveWarning",
     "calc",
     "compare",
+    "eigen",
     "fft",
     "filter",
     "interp",
@@ -71,6 +74,7 @@ __all__ = [
     "reduce",
     "separable",
     "smooth",
+    "solve",
     "spmv",
     "spots",
     "write",

@@ -1,31 +1,16 @@
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from voxwave_cli.call import current_call
+from voxwave_cli.matrices import MatrixCommand, matrix_operand
 from voxwave_cli.operands import file_operand, given
 from voxwave_cli.options import PATH, index_base_option, order_option, precision_option
-from voxwave_cli.step_command import StepCommand, Steps
-
-if TYPE_CHECKING:
-    from voxwave.core.inputs import Operand
+from voxwave_cli.step_command import Steps
 
 
-class _Spmv(StepCommand):
-    def stand_in(self, steps: Steps, options: dict[str, Any]) -> "Operand | None":
-        from voxwave.ops.spmv.step import Ones, Spmv
-
-        if options["ones"] == bool(options["inputs"] or options["from_list"]):
-            raise click.UsageError("give X, a file or - for stdin; or else --ones")
-        if not options["ones"] or not isinstance(steps[0], Spmv):
-            return None
-        if options["cuts"] or options["columns"]:
-            raise click.UsageError(
-                "--slice and --columns apply to X; convert takes a part of MATRIX"
-            )
-        options["inputs"] = [given("matrix")]
-        return Ones(steps[0])
+class _Spmv(MatrixCommand):
+    def axis_of_vectors(self, step: Any) -> int:
+        return 0 if step.product.transposes else 1
 
 
 @click.command(
@@ -66,16 +51,13 @@ def spmv(matrix: str, y: str | None, index_base: int, **options: Any) -> Steps:
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o row_sums.csv
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o mode.npy --normalize --iterations 99
     """
-    from voxwave.ops.spmv.product import parse_factor
+    from voxwave.ops.shared.sparse.product import parse_factor
     from voxwave.ops.spmv.step import Spmv
 
     if options["beta"] and parse_factor("beta", options["beta"]) and y is None:
         raise click.UsageError("--beta scales y, so it needs --y")
     if given("ones") and (options["axes"] is not None or options["shape"] is not None):
         raise click.UsageError("--axes names axes of X, so it cannot go with --ones")
-    if given("device") != "gpu":  # while the matrix is read
-        current_call().helpers.submit(import_module, "scipy.sparse")
-    select = given("select") if given("ones") else None
-    A = file_operand(matrix, select, is_matrix=True, coordinate="none", index_base=index_base)
+    A = matrix_operand(matrix, index_base)
     added = None if y is None else file_operand(y, coordinate="none")
     return [Spmv(matrix=A, y=added, is_traced=given("preview") is not None, **options)]

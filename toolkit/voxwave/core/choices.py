@@ -60,6 +60,9 @@ SHAPE_MEASURES = (
     "length",
 )
 SKIP_POLICIES = ("propagate", "ignore")
+SOLVERS = ("auto", "direct", "cg", "minres", "bicgstab", "gmres", "lsmr")
+PRECONDITIONERS = ("jacobi", "none")
+SPECTRUM_ENDS = ("largest", "smallest")
 BROADCASTS = ("numpy", "matlab")
 
 

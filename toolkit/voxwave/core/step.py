@@ -33,6 +33,8 @@ class Report(NamedTuple):
     summary: tuple[str, ...] = ()
     #: Whether that summary is a result, and so is printed without a terminal too.
     is_result: bool = False
+    #: Of the reports of several blocks, one with the highest rank stands for all.
+    rank: float = 0.0
 
 
 @dataclass
@@ -50,7 +52,8 @@ def add_findings(totals: Sequence[Findings], more: Sequence[Findings]) -> None:
     for total, one in zip(totals, more, strict=True):
         total.counts.update(one.counts)
         total.warnings |= one.warnings
-        total.report = one.report or total.report
+        if one.report and (not total.report or one.report.rank >= total.report.rank):
+            total.report = one.report
 
 
 class Tally(NamedTuple):
@@ -85,6 +88,8 @@ class Step(ABC):
     takes_markers = False
     #: Whether it works out new values from neighbours, which makes nonsense of labels.
     mixes_values = False
+    #: Whether its main input is a matrix, which it gets as a ``SparseMatrix`` where it is first.
+    takes_matrix = False
 
     @property
     def gives_rows(self) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Self, TypeVar
@@ -17,6 +18,7 @@ from voxwave.core.csr import (
     from_coordinates,
     from_dense,
 )
+from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold, result_type
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.limits import require_memory
@@ -103,6 +105,10 @@ class SparseMatrix:
     def dtype(self) -> DType:
         """Integers are converted by the type rule."""
         return result_type(self._entries.values.dtype)
+
+    @cached_property
+    def _description(self) -> Description:
+        return replace(Description.bare(self.shape, self.dtype), entries=self.nnz)
 
     @property
     def base(self) -> int:

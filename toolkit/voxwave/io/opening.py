@@ -15,6 +15,7 @@ from voxwave.io.formats.shared.tables import records_as_table
 from voxwave.io.input_file import InputFile
 from voxwave.io.read_options import CopyTarget, ReadOptions
 from voxwave.io.registry import format_named
+from voxwave.io.views.base import AsMatrix
 from voxwave.io.views.declared import NodataAsNan, Unscaled, numbers_among, with_missing
 from voxwave.io.views.slicing import Picked, Sliced
 from voxwave.io.views.stacking import Stacked
@@ -47,6 +48,8 @@ def open_source(
             source = Sliced(source, options.cuts)
         if source.description.metadata.nodata is not None and not _keeps_marker(source, options):
             source = NodataAsNan(source)
+        if options.wants_matrix:
+            source = AsMatrix(source)
         cleanup.pop_all()
     return source
 

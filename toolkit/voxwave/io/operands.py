@@ -4,12 +4,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from voxwave.core.columns import Column
-from voxwave.core.csr import from_dense
-from voxwave.core.description import Description
 from voxwave.core.errors import FormatError, errors_about, file_errors
 from voxwave.core.inputs import HostArray, Input, Opener, Operand
 from voxwave.core.regions import Box
-from voxwave.data.sparse import SparseMatrix
 from voxwave.io.cache import SegmentCache
 from voxwave.io.contract import SeveralArrays, Source
 from voxwave.io.input_file import InputFile
@@ -48,11 +45,6 @@ class FileOperand(Operand):
                     "is for the inputs; pass on one, as in "
                     f"<(voxwave convert {self.file.name} --select KEY)"
                 ) from None
-            if self.is_matrix:
-                matrix = source.base.matrix or SparseMatrix._of(from_dense(source.base.load()))
-                bare = Description.bare(matrix.shape, matrix.dtype)
-                source.matrix = matrix
-                source.description = replace(bare, entries=matrix.nnz)
             cleanup.pop_all()
         return source
 
@@ -62,6 +54,7 @@ class _Named(View):
 
     def __init__(self, base: Source, file: InputFile) -> None:
         super().__init__(base)
+        self.matrix = base.matrix if base.description.entries is not None else None
         self._file = file
         self.warnings = tuple(f"{file.label}: {message}" for message in base.warnings)
 

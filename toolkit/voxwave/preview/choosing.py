@@ -17,7 +17,7 @@ from voxwave.ops.reduce.objects import Objects
 from voxwave.ops.spots.bound import BoundSpots
 from voxwave.preview.digest import read_into
 from voxwave.preview.images import ImageView, spatial_axes
-from voxwave.preview.matrices import PatternView, ProductView
+from voxwave.preview.matrices import EigenvaluesView, PatternView, ProductView
 from voxwave.preview.objects import MeasuresView, OutlinesView
 from voxwave.preview.positions import Abscissa, own_abscissa
 from voxwave.preview.response import ResponseView
@@ -146,6 +146,14 @@ def _product(scene: Scene, chain: Chain, step: BoundStep) -> Views:
     return Views(PatternView(matrix.matrix._csr), ProductView(vector), matrix, "")
 
 
+def _solution(scene: Scene, chain: Chain, step: BoundStep) -> Views:
+    return Views(plain_view(scene.source.description), ProductView(plain_view(chain.description)))
+
+
+def _eigenvalues(scene: Scene, chain: Chain, step: BoundStep) -> Views:
+    return Views(plain_view(scene.source.description), EigenvaluesView())
+
+
 def _response(scene: Scene, chain: Chain, step: Any) -> Views:
     plain = _plain(scene, chain, step)
     return Views(plain.before, plain.after and ResponseView(plain.after, step))
@@ -214,6 +222,8 @@ _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
     "response": _response,
     "spots": _spots,
     "product": _product,
+    "solution": _solution,
+    "eigenvalues": _eigenvalues,
     "statistics": _statistics,
 }
 

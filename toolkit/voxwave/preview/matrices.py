@@ -1,4 +1,4 @@
-"""A sparse matrix's pattern, and the convergence of a power iteration."""
+"""A sparse matrix's pattern, the convergence of an iteration, and eigenvalues."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +10,8 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 
 from voxwave.core.csr import Csr
-from voxwave.core.regions import format_shape
+from voxwave.core.inputs import HostArray
+from voxwave.core.regions import Box, format_shape
 from voxwave.preview.view import View
 
 _BINS = 200
@@ -56,7 +57,7 @@ class PatternView(View):
 
 
 class ProductView(View):
-    """A view of a vector, above any residuals that led to it."""
+    """A view of a result, above any residuals that led to it."""
 
     def __init__(self, vector: View) -> None:
         self._vector = vector
@@ -67,16 +68,15 @@ class ProductView(View):
     def take_reports(self, fields: Mapping[str, Any]) -> None:
         self._residuals = np.array(fields.get("residuals", ()))
         if self._residuals.size:
-            self.panels = 2
-            self.caption = ""
+            self.panels = self._vector.panels + 1
 
     def draw(self, panels: Sequence[Axes]) -> None:
         if not self._residuals.size:
             self._vector.draw(panels)
             return
-        self._vector.draw(panels[:1])
+        self._vector.draw(panels[:-1])
         residuals = self._residuals
-        panel = panels[1]
+        panel = panels[-1]
         panel.plot(
             np.arange(1, len(residuals) + 1), residuals, ".-" if len(residuals) < 60 else "-"
         )
@@ -84,3 +84,21 @@ class ProductView(View):
         panel.set(xlabel="iteration", ylabel="relative residual", yscale=scale)
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.grid(color="0.9")
+
+
+class EigenvaluesView(View):
+    """The values in the order of their table, above their residuals."""
+
+    panels = 2
+    title = ""
+
+    def write(self, box: Box, data: HostArray) -> None:
+        self._rows = np.array(data)
+
+    def draw(self, panels: Sequence[Axes]) -> None:
+        for panel, column, name in zip(panels, self._rows.T, ("value", "residual"), strict=True):
+            panel.plot(np.arange(1, len(column) + 1), column, "o", markersize=4)
+            panel.set(ylabel=name)
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+            panel.grid(color="0.9")
+        panels[1].set(xlabel="row of the table", yscale="log" if column.all() else "linear")

@@ -54,6 +54,9 @@ class Session:
     def on_large_pipe(self, size: int) -> None:
         """This hears now and then how much of a large input has come."""
 
+    def on_round(self, state: str, fraction: float) -> None:
+        """This hears, from any thread, how far a long loop within one block has come."""
+
     @contextmanager
     def offering_rehearsal(self, rehearse: Callable[[], None]) -> Iterator[None]:
         """Within this, a kernel that is missing may start the compiling of all that a job needs."""

@@ -57,6 +57,7 @@ class FileRecord:
             or None,
             **{name: reported.get(name) for name in ("iterations", "eigenvalue", "threshold")},
             "warm": is_warm,
+            "residual": reported.get("residual"),
         }
 
 

@@ -1,4 +1,4 @@
-"""The base of all views, and two that only rearrange: by a palette, and by reversing axes."""
+"""The base of all views, and those that only rearrange: as a matrix, by a palette, or reversed."""
 
 import math
 from dataclasses import replace
@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from voxwave.core.coordinates import Axis
+from voxwave.core.csr import from_dense
 from voxwave.core.inputs import HostArray
 from voxwave.core.regions import Box, index_of, slabs
+from voxwave.data.sparse import SparseMatrix
 from voxwave.io.buffers import SCRATCH_BYTES
 from voxwave.io.contract import Source
 
@@ -26,6 +28,21 @@ class View(Source):
 
     def close(self) -> None:
         self.base.close()
+
+
+class AsMatrix(View):
+    """A source that steps get as a sparse matrix: of a dense array, the entries that are not 0."""
+
+    def __init__(self, base: Source) -> None:
+        super().__init__(base)
+        self.matrix = base.matrix or SparseMatrix._of(from_dense(base.load()))
+        self.description = self.matrix._description
+
+    def read(self, box: Box, out: HostArray) -> None:
+        self.base.read(box, out)
+
+    def require_unchanged(self) -> None:
+        self.base.require_unchanged()
 
 
 class Paletted(View):

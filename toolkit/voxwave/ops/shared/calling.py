@@ -171,8 +171,8 @@ def call(
         return again
     labelled = isinstance(x, Array)
     given = out.data if isinstance(out, Array) else out
-    others = (one._csr.values if type(one) is SparseMatrix else one for one in operands)
-    device = common_gpu((block, given, *others))
+    others = (one._csr.values if type(one) is SparseMatrix else one for one in (block, *operands))
+    device = common_gpu((given, *others))
     with device or nullcontext():
         binding = binding or _bind.__wrapped__(kind, source, *values)
         if binding.gives_rows and out is not None:
@@ -215,6 +215,8 @@ def _described(x: Any) -> tuple[Block, Description]:
     if isinstance(x, Array):
         block = as_block(x.data)
         return block, x._describe(block)
+    if type(x) is SparseMatrix:
+        return x, x._description
     block = as_block(x)
     return block, _bare_description(block.shape, block.dtype)
 

@@ -1,15 +1,13 @@
 """The public spmv function."""
 
-from dataclasses import replace
 from typing import Any
 
 from voxwave.core.blocks import array_module, as_block
 from voxwave.core.choices import ORDERS, check_choice
-from voxwave.core.description import Description
-from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
-from voxwave.data.sparse import SparseMatrix, as_sparse
-from voxwave.ops.shared.calling import Argument, argument, call
+from voxwave.data.sparse import as_sparse
+from voxwave.ops.shared.calling import argument, call
+from voxwave.ops.shared.sparse.options import as_floats, matrix_argument
 from voxwave.ops.spmv.step import Spmv
 
 
@@ -59,9 +57,9 @@ def spmv(
     A = as_sparse(A)
     is_stack = axes is not None or shape is not None
     if not is_stack:
-        x = _floats("x", x)
-        y = None if y is None else _floats("y", y)
-    matrix = A._remembered("argument", lambda: _as_argument(A))
+        x = as_floats("x", x)
+        y = None if y is None else as_floats("y", y)
+    matrix = matrix_argument(A)
     y, block = (None, None) if y is None else argument(2, y)
     given_out = out
     if out is not None and not is_stack:
@@ -76,10 +74,6 @@ def spmv(
     return result
 
 
-def _as_argument(A: SparseMatrix) -> Argument:
-    return Argument(1, replace(Description.bare(A.shape, A.dtype), entries=A.nnz))
-
-
 def _shaped_like_product(out: Any, x: Any) -> Any:
     """Return ``out`` as a view in which (n, 1) pairs with (n,)."""
     if getattr(out, "ndim", x.ndim) == x.ndim:
@@ -88,15 +82,3 @@ def _shaped_like_product(out: Any, x: Any) -> Any:
     if block.ndim == 1:
         return block[:, None]
     return block[:, 0] if block.shape[1:] == (1,) else block
-
-
-def _floats(name: str, given: Any) -> Any:
-    if isinstance(given, SparseMatrix) or hasattr(given, "tocoo"):  # as a vector in Matrix Market
-        return as_sparse(given).to_dense()
-    values = given if isinstance(given, Array) else as_block(given)
-    if values.dtype.kind not in "fc":
-        raise DTypeError(
-            f"{name} must hold floats, not {values.dtype}, whose products could overflow or be "
-            f"mistaken for indices; convert it, as in {name}.astype('float32')"
-        )
-    return values

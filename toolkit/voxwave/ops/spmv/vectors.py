@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.broadcasting import require_same_grid
-from voxwave.core.columns import Columns
 from voxwave.core.description import Description
-from voxwave.core.dtypes import DType, gpu_can_hold
-from voxwave.core.metadata import Metadata
+from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.missing import count_not_finite
-from voxwave.core.regions import Box, Selection, Shape, selection_of, size_of, whole
+from voxwave.core.regions import Box, Selection, selection_of, size_of, whole
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Step, Tally
+from voxwave.ops.shared.sparse.product import NANOSECONDS_AN_ENTRY, Product, described_product
 from voxwave.ops.spmv.iteration import Iteration, Progress
-from voxwave.ops.spmv.product import Product
 
-NANOSECONDS_AN_ENTRY = 1.5
 # Uploading an entry takes as long as this many products on a core.
 _UPLOAD_PRODUCTS = 4
 # Up to this relative residual, a Rayleigh quotient is called an eigenvalue.
@@ -42,15 +39,6 @@ class Multiply(Step):
         bound = BoundMultiply(source, A, output, self.product, self.iteration, known_warnings)
         bound.on_host = not all(gpu_can_hold(one.dtype) for one in (source, *others))
         return bound
-
-
-def described_product(x: Description, product: Product, shape: Shape, dtype: DType) -> Description:
-    """Return the description of a product, which keeps only the names of a table's columns."""
-    metadata = Metadata(stored_dtype=x.metadata.stored_dtype)
-    if x.metadata.table:
-        names = () if product.transposes_x else x.metadata.channel_names
-        metadata = replace(metadata, channel_names=names, table=Columns())
-    return replace(Description.bare(shape, dtype), metadata=metadata)
 
 
 @dataclass(eq=False)

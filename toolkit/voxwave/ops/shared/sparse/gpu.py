@@ -1,7 +1,9 @@
 """Products on the GPU: one kernel over the tiles, and a small one for the rows that they split."""
 
 import struct
-from functools import cache, lru_cache
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from voxwave.cuda.counter import zeroed_counter
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.cuda.runtime import describe_gpu, load_cupy
-from voxwave.ops.spmv.tiles import Tiles, cut_into_tiles
+from voxwave.ops.shared.sparse.tiles import Tiles, cut_into_tiles
 
 #: The quickest on an H100, by how the columns are stored and by the size of a value.
 VECTOR_LAYOUTS = {
@@ -31,6 +33,8 @@ VECTOR_LAYOUTS = {
 PANEL_LAYOUT = {"THREADS": 128, "MIN_BLOCKS": 8, "DEPTH": 4, "LONG_ROW": 32}
 PANEL_CAPACITY = 256
 _THREADS = 256
+# As in rows.cu.
+_ROW_LANES = 8
 # A smaller matrix lies in the cache, so 16-bit columns would save nothing.
 FEWEST_PAGED = 2**20
 _RUN_PAGE = 512
@@ -87,10 +91,7 @@ class Multiplier:
         pointers = (0 if y is None else y.data.ptr, out.data.ptr)
         alignment = 16 | width * dtype.itemsize | x.data.ptr | pointers[0] | pointers[1]
         together = (alignment & -alignment) // dtype.itemsize if width > 1 else 1
-        key = (dtype, width, together)
-        if key not in self._kept:
-            self._kept[key] = self._make_launches(*key)
-        spread, product, joins, parts_size = self._kept[key]
+        spread, product, joins, parts_size = self._launches(dtype, width, together)
         if spread:  # first, so that the GPU starts early
             launch, count = spread
             given = x
@@ -99,9 +100,52 @@ class Multiplier:
         parts = load_cupy().cuda.alloc(parts_size) if joins else None
         packed = struct.pack("4Q", *pointers, parts.ptr if parts else 0, width)
         result = by_value(packed, _factors(alpha, beta, dtype))
+        self._run(product, joins, x, result, parts)
+
+    def with_dots(self, x: Block, out: Block) -> tuple[Callable[[], None], Block] | None:
+        """Return what sets ``out`` to A·x for these two vectors, and the terms of xᴴ·A·x it leaves.
+
+        That is None where the kernel reads copies of x, and not x itself.
+        """
+        dtype = out.dtype
+        spread, plain, joins, parts_size = self._launches(dtype, 1, 1)
+        if spread:
+            return None
+        cupy = load_cupy()
+        dots = cupy.empty(plain.blocks, np.float64)
+        parts = cupy.empty(parts_size, np.uint8)
+        fused = replace(plain.kernel, macros=(*plain.kernel.macros, ("DOT", 1)))
+        product = replace(plain, kernel=fused, arguments=(*plain.arguments, dots))
+
+        result = by_value(
+            struct.pack("4Q", 0, out.data.ptr, parts.data.ptr, 1), _factors(1.0, 0.0, dtype)
+        )
+        return partial(self._run, product, joins, x, result, parts), dots
+
+    def _run(
+        self, product: Launch, joins: Launch | None, x: Block, result: Any, parts: Any
+    ) -> None:
+        """``result`` holds the address of ``parts``, which must live until the launches."""
         product(self._device, x, result)
         if joins:
             joins(self._device, result)
+
+    def survey_rows(self) -> tuple[Any, Any]:
+        """Return the diagonal, and the squared length of each row, on the host."""
+        matrix = self._matrix
+        rows = matrix.shape[0]
+        cupy = load_cupy()
+        diagonal = cupy.empty(rows, matrix.values.dtype)
+        squares = cupy.empty(rows, np.float64)
+        arguments = (*matrix[:3], diagonal, squares, np.int64(rows))
+        self._launch("rows", diagonal.dtype, {}, _ROW_LANES * rows, *arguments)(self._device)
+        return diagonal.get(), squares.get()
+
+    def _launches(self, dtype: DType, width: int, together: int) -> _Launches:
+        key = (dtype, width, together)
+        if key not in self._kept:
+            self._kept[key] = self._make_launches(*key)
+        return self._kept[key]
 
     def _make_launches(self, dtype: DType, width: int, together: int) -> _Launches:
         matrix = self._matrix

@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.columns import Columns
 from voxwave.core.csr import Csr
+from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.limits import require_memory
+from voxwave.core.metadata import Metadata
 from voxwave.core.regions import Shape
 from voxwave.cuda.runtime import load_cupy
 from voxwave.data.sparse import SparseMatrix
-from voxwave.ops.spmv import gpu
+from voxwave.ops.shared.sparse import gpu
+
+NANOSECONDS_AN_ENTRY = 1.5
 
 
 def parse_factor(name: str, given: Any) -> complex:
@@ -40,13 +45,13 @@ class Matrix(Protocol):
 
 @dataclass(frozen=True)
 class Product:
-    alpha: complex
-    beta: complex
-    transposes: bool
-    conjugates: bool
-    transposes_x: bool
-    conjugates_x: bool
-    precision: str | None
+    alpha: complex = 1.0
+    beta: complex = 1.0
+    transposes: bool = False
+    conjugates: bool = False
+    transposes_x: bool = False
+    conjugates_x: bool = False
+    precision: str | None = None
 
     def shape(self, A: Matrix) -> Shape:
         """Return the shape of op(A)."""
@@ -99,30 +104,47 @@ class Product:
         self, A: SparseMatrix, device: int | None, shape: Shape, dtype: DType
     ) -> Callable[..., None]:
         """Return ``apply`` for results of one shape and type."""
-        precision = "float32" if dtype.char in "fF" else "float64"
-        key = (
-            "product",
-            device,
-            precision,
-            self.transposes,
-            self.conjugates and A.dtype.kind == "c",
-        )
-        multiplier = A._remembered(key, partial(self._analyse, A, device, precision))
+        chosen = multiplier(A, device, dtype, self.transposes, self.conjugates)
         width = math.prod(shape[1:])
-        return lambda x, y, out: multiplier.multiply(x, width, self.alpha, self.beta, y, out)
+        return lambda x, y, out: chosen.multiply(x, width, self.alpha, self.beta, y, out)
 
-    def _analyse(self, A: SparseMatrix, device: int | None, precision: str) -> Any:
-        csr = A._csr if device is None else A._uploaded(load_cupy(), device)
-        if self.transposes:
-            csr = A._remembered(("transpose", device), csr.transposed)
-        with np.errstate(over="ignore"):
-            values = csr.values.astype(result_type(csr.values.dtype, precision), copy=False)
-        csr = csr._replace(values=values.conj() if self.conjugates else values)
-        if device is not None:
-            return gpu.Multiplier(_settled(csr), device)
-        from voxwave.ops.spmv import cpu  # SciPy is slow to import
 
-        return cpu.Multiplier(csr)
+def multiplier(
+    A: SparseMatrix,
+    device: int | None,
+    dtype: DType,
+    transposes: bool = False,
+    conjugates: bool = False,
+) -> Any:
+    """Return the ``Multiplier`` of a device for vectors of this type. The matrix keeps it."""
+    precision = "float32" if dtype.char in "fF" else "float64"
+    key = (device, precision, transposes, conjugates and A.dtype.kind == "c")
+    return A._remembered(("product", *key), partial(_analyse, A, *key))
+
+
+def _analyse(
+    A: SparseMatrix, device: int | None, precision: str, transposes: bool, conjugates: bool
+) -> Any:
+    csr = A._csr if device is None else A._uploaded(load_cupy(), device)
+    if transposes:
+        csr = A._remembered(("transpose", device), csr.transposed)
+    with np.errstate(over="ignore"):
+        values = csr.values.astype(result_type(csr.values.dtype, precision), copy=False)
+    csr = csr._replace(values=values.conj() if conjugates else values)
+    if device is not None:
+        return gpu.Multiplier(_settled(csr), device)
+    from voxwave.ops.shared.sparse import cpu  # SciPy is slow to import
+
+    return cpu.Multiplier(csr)
+
+
+def described_product(x: Description, product: Product, shape: Shape, dtype: DType) -> Description:
+    """Return the description of a product, which keeps only the names of a table's columns."""
+    metadata = Metadata(stored_dtype=x.metadata.stored_dtype)
+    if x.metadata.table:
+        names = () if product.transposes_x else x.metadata.channel_names
+        metadata = replace(metadata, channel_names=names, table=Columns())
+    return replace(Description.bare(shape, dtype), metadata=metadata)
 
 
 def is_same_vector(first: Shape, second: Shape) -> bool:

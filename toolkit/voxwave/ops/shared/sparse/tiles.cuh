@@ -1,30 +1,19 @@
-// Shared by the sparse kernels: the numbers, a tile, and where the sum of a row goes.
+// Shared by the sparse kernels: a tile, and where the sum of a row goes.
 // tiles.py makes the tiles.
 //
 // Macros: REAL; COMPLEX_MATRIX and COMPLEX_RESULT; OFFSET and COLUMN, the types of the indices.
 
-#include "elements.cuh"
+#include "numbers.cuh"
 
-typedef REAL Real;
 typedef OFFSET Offset;
 typedef COLUMN Column;
-
-struct alignas(2 * sizeof(Real)) Complex {
-    Real re, im;
-};
 
 #if COMPLEX_MATRIX
 typedef Complex Entry;
 #else
 typedef Real Entry;
 #endif
-#if COMPLEX_RESULT
-typedef Complex Value;
-#else
-typedef Real Value;
-#endif
 
-constexpr unsigned WHOLE_WARP = 0xffffffff;
 // See pages.cu.
 constexpr int PAGE = 2048;
 // See stripes.cu. Mirrored in gpu.py.
@@ -33,30 +22,6 @@ constexpr int RUN_PAGE = 512, RUN_PAGES = 128;
 // Where a stripe holds its column in shared memory. Hot columns often share their low bits, and
 // would all lie in one bank.
 __device__ __forceinline__ unsigned stripe_slot(unsigned i) { return i ^ i / 32 * 2654435761u >> 27; }
-
-__device__ __forceinline__ Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
-__device__ __forceinline__ Complex operator*(Real a, Complex b) { return {a * b.re, a * b.im}; }
-__device__ __forceinline__ Complex operator*(Complex a, Complex b) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
-// A real factor is applied as one, so that it turns no infinity into NaN.
-__device__ __forceinline__ Real scaled(Real factor, Real v) { return factor * v; }
-__device__ __forceinline__ Complex scaled(Complex factor, Complex v) {
-    return factor.im == 0 ? factor.re * v : factor * v;
-}
-
-template <typename T>
-__device__ __forceinline__ T from_lane(T v, int lane) { return __shfl_sync(WHOLE_WARP, v, lane); }
-__device__ __forceinline__ Complex from_lane(Complex v, int lane) {
-    return {from_lane(v.re, lane), from_lane(v.im, lane)};
-}
-
-// The sum over the lanes that differ in the bits from `low` up to `high`, in every one of them.
-__device__ __forceinline__ Value across_lanes(Value v, int low, int high) {
-    for (int mask = low; mask < high; mask *= 2) v = v + from_lane(v, threadIdx.x % 32 ^ mask);
-    return v;
-}
 
 struct Result {
     // `y` is null where there is none. `parts` has two rows for each tile: its share of a row that

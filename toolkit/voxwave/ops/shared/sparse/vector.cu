@@ -6,10 +6,15 @@
 // far longer than that gets its whole warp.
 //
 // Macros: THREADS, DEPTH, MIN_BLOCKS; PAGED, for columns as pages.cu writes them; STRIPED, for
-// those of stripes.cu, with the copies of spread.cu as x.
+// those of stripes.cu, with the copies of spread.cu as x. With DOT, each tile also gives its
+// share of the real part of conj(x) . (A x), which conjugate gradients need. That sum is linear in
+// the rows, so split ones need no joining for it.
 
 #include "tiles.cuh"
 
+#ifndef DOT
+#define DOT 0
+#endif
 #if PAGED || STRIPED
 typedef unsigned short Code;
 #else
@@ -22,7 +27,11 @@ __device__ __forceinline__ int slot(unsigned i) { return i + i / 32; }
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 vector(const Value* __restrict__ x, const Result result, const Edge* __restrict__ edges,
        const Offset* __restrict__ offsets, const Code* __restrict__ columns,
-       const Entry* __restrict__ entries, const void* __restrict__ pages, const long long rows) {
+       const Entry* __restrict__ entries, const void* __restrict__ pages, const long long rows
+#if DOT
+       , double* __restrict__ dots
+#endif
+) {
     __shared__ Value products[THREADS * DEPTH / 32 * 33];
     const Column page = PAGED ? load_once((const Column*)pages + blockIdx.x * 32ll + threadIdx.x % 32) : 0;
     __shared__ int runs[STRIPED ? RUN_PAGES : 1];
@@ -67,7 +76,10 @@ vector(const Value* __restrict__ x, const Result result, const Edge* __restrict_
         for (int i = start; i < stop; i += step) sum = sum + products[slot(i)];
         return sum;
     };
+    double dot = 0;
     while (__any_sync(WHOLE_WARP, row < tile.rows)) {
+        const bool has_dot = DOT && !lane && run.kind != Run::NOTHING;
+        const Value own = has_dot ? x[tile.first_row + row] : Value{};
         const Run next = tile.run(offsets, row + groups);
         const bool is_long = run.stop - run.start > 32 * lanes;
         Value sum = across_lanes(sum_from(run.start + lane, is_long ? 0 : run.stop, lanes), 1, lanes);
@@ -79,6 +91,17 @@ vector(const Value* __restrict__ x, const Result result, const Edge* __restrict_
             if (threadIdx.x % 32 == owner) sum = total;
         }
         if (!lane) tile.store(result, run, row, 0, Pack<Value, 1>{sum});
+        if (has_dot) dot += real_dot(own, sum);
         row += groups, run = next;
     }
+#if DOT
+    __shared__ double of_warps[THREADS / 32];
+    dot = warp_sum(dot);
+    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = dot;
+    __syncthreads();
+    if (threadIdx.x) return;
+#pragma unroll
+    for (int warp = 1; warp < THREADS / 32; ++warp) dot += of_warps[warp];
+    dots[blockIdx.x] = dot;
+#endif
 }

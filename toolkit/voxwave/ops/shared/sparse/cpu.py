@@ -42,6 +42,24 @@ class Multiplier:
 
         in_parallel(run, self._parts)
 
+    def survey_rows(self) -> tuple[Any, Any]:
+        """Return the diagonal, and the squared length of each row."""
+
+        def survey(part: tuple[slice, Any]) -> tuple[Any, Any]:
+            rows, matrix = part
+            diagonal = np.zeros(matrix.shape[0], matrix.dtype)
+            found = matrix.diagonal(rows.start)
+            diagonal[: len(found)] = found
+            squares = np.zeros(len(diagonal))
+            is_filled = np.diff(matrix.indptr) > 0
+            with np.errstate(all="ignore"):
+                terms = np.square(abs(matrix.data), dtype=np.float64)
+                squares[is_filled] = np.add.reduceat(terms, matrix.indptr[:-1][is_filled])
+            return diagonal, squares
+
+        diagonals, squares = zip(*in_parallel(survey, self._parts), strict=True)
+        return np.concatenate(diagonals), np.concatenate(squares)
+
 
 def _scaled(values: Any, factor: complex) -> Any:
     if factor == 1:

@@ -1,0 +1,1 @@
+"""A few eigenvalues of a sparse symmetric matrix."""

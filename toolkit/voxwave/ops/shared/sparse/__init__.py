@@ -1,0 +1,1 @@
+"""What the sparse operations share: the product, facts about a matrix, and its factors."""

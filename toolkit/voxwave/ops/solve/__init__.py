@@ -1,0 +1,1 @@
+"""Solving sparse linear systems, and least squares."""

@@ -34,6 +34,8 @@ nav:
       - reduce.md
       - smooth.md
       - spmv.md
+      - solve.md
+      - eigen.md
       - spots.md
       - warm.md
   - Topics:

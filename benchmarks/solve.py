@@ -65,7 +65,7 @@ def gpu() -> Iterator[Table]:
 @benchmark("solve-cpu", device="cpu")
 def cpu() -> Iterator[Table]:
     rows = []
-    for method, side, rounds in ("cg", 128, 20), ("cg", 64, 100), ("lsmr", 128, 10):
+    for method, side, rounds in ("cg", 128, 20), ("cg", 64, 50), ("lsmr", 64, 30):
         peer = scipy.sparse.csr_array(poisson(np, side), (side**3,) * 2)
         b = np.random.default_rng(0).standard_normal(side**3)
         ours = partial(

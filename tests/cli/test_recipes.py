@@ -126,6 +126,26 @@ def test_the_ranks_solve_their_equation(bash, code):
     np.testing.assert_allclose(np.loadtxt("ranks.csv"), expected, rtol=1e-6)
 
 
+@recipe("Solve a Poisson problem")
+def test_the_membrane_sags_and_rings(bash, code):
+    bash(*code)
+    sag = np.pad(tifffile.imread("sag.tif"), 1)
+    pull = 4 * sag[1:-1, 1:-1] - sag[2:, 1:-1] - sag[:-2, 1:-1] - sag[1:-1, 2:] - sag[1:-1, :-2]
+    np.testing.assert_allclose(pull.ravel(), np.load("sample_data/matrices/load.npy"), atol=1e-10)
+    along = [2 - 2 * np.cos(np.pi * np.arange(1, n + 1) / (n + 1)) for n in (24, 25)]
+    np.testing.assert_allclose(rows("tones.csv")["value"], np.sort(np.add.outer(*along), None)[:4])
+    assert tifffile.imread("modes.tif").shape == (4, 24, 25)
+
+
+@recipe("Reconstruct CT slices")
+def test_the_slices_come_back(bash, code):
+    exec(code[0], {})
+    bash(code[1])
+    expected = tifffile.imread("sample_data/beads.tif")[:, :48, :48].astype(float)
+    error = np.linalg.norm(tifffile.imread("slices.tif") - expected)
+    assert error < 0.2 * np.linalg.norm(expected - expected.mean())
+
+
 @recipe("Use it in Snakemake")
 def test_snakemake_makes_every_well(bash, code):
     pytest.importorskip("snakemake")

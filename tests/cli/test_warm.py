@@ -308,7 +308,7 @@ def test_timings_append_to_a_csv_with_the_first_releases_columns():
     columns = "schema,command,input,output,status,device,device_name,shape,dtype,output_shape,"
     columns += "output_dtype,error,message,startup,read,upload,compute,download,write,total,plan,"
     Path("old.csv").write_text(columns + "iterations,eigenvalue,threshold\r\n")
-    for name, width in ("old.csv", 24), ("new.csv", 25):
+    for name, width in ("old.csv", 24), ("new.csv", 26):
         run(f"convert a.npy -o b.npy --timings {name}")
         assert [len(row) for row in csv.reader(Path(name).read_text().splitlines())] == [width] * 2
 

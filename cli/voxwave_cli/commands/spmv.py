@@ -49,7 +49,6 @@ def spmv(matrix: str, y: str | None, index_base: int, **options: Any) -> Steps:
     Examples:
       voxwave spmv sample_data/matrices/membrane.mtx sample_data/matrices/load.npy -o force.npy
       voxwave spmv sample_data/matrices/membrane.mtx --ones -o row_sums.csv
-      voxwave spmv sample_data/matrices/membrane.mtx --ones -o mode.npy --normalize --iterations 99
     """
     from voxwave.ops.shared.sparse.product import parse_factor
     from voxwave.ops.spmv.step import Spmv

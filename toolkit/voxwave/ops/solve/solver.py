@@ -31,7 +31,7 @@ _WIDEST_COLUMN_RANGE = 1e4
 _SAFE_SIZES = (1e-12, 1e12)
 _SINGULAR = (
     "the matrix is singular, so there is no one solution; --method lsmr finds the shortest x that "
-    "fits best, and --damp a damped one"
+    "fits best"
 )
 
 
@@ -49,6 +49,8 @@ class Way(NamedTuple):
     method: str
     reason: str
     is_weighted: bool = False
+    #: Whether it goes on through a long stall, since no better way is left.
+    is_patient: bool = False
 
 
 @dataclass
@@ -157,6 +159,9 @@ class Solver:
         if may_factorise and not is_cheap and factors_fit(system.matrix):
             yield Way("direct", "no iteration got there")
         elif may_factorise and self._is_square:
+            if not request.iterations:
+                again = "minres" if system.is_hermitian else "bicgstab"
+                yield Way(again, "the factors would not fit", is_weighted, is_patient=True)
             yield Way("lsmr", "no other iteration got there")
 
     def _least_squares_ways(self, reason: str) -> Iterator[Way]:
@@ -188,7 +193,7 @@ class Solver:
         goal = _AIM * enough
         best = math.inf
         idle = 0
-        while idle < _MOST_IDLE_RESTARTS:
+        while idle < _MOST_IDLE_RESTARTS or tolerance is None:
             watch.begin(self._sizes, goal, ~(outcome.misfit.errors <= enough))
             is_first_direct = way.method == "direct" and not watch.rounds
             if not (watch.goes_on or is_first_direct) or watch.has_broken_down:
@@ -218,8 +223,8 @@ class Solver:
         length = min(self._system.matrix.shape)
         limit = request.iterations or max(10 * length, 10_000)
         # News crosses a plane's mesh in some √n rounds. With factors to fall on, less is waited.
-        has_way_out = request.method == "auto" and self._is_square
-        patience = 200 + 2 * math.isqrt(length) if has_way_out else 10_000 + length // 10
+        has_way_out = request.method == "auto" and self._is_square and not way.is_patient
+        patience = 200 + 4 * math.isqrt(length) if has_way_out else 10_000 + length // 10
         if way.method == "direct":
             limit = _MOST_REFINEMENTS
         title = f"{way.method} with jacobi" if self._weights(way) is not None else way.method
@@ -253,7 +258,7 @@ class Solver:
         if request.tolerance is not None and best.error < 0.3:
             remedies.append(f"--tolerance {looser(best.error)}")
         if best.way.method == "direct":
-            remedies.append("--damp, for a damped solution")
+            remedies.append("--damp L, which keeps x short")
             cause = "rounding leaves that much, as the matrix is nearly singular or badly scaled; "
             return f"{cause}give {', or '.join(remedies)}"
         return f"give {', or '.join(remedies or ['--method direct'])}"

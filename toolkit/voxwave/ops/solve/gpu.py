@@ -16,7 +16,8 @@ from voxwave.cuda.runtime import describe_gpu, load_cupy
 from voxwave.ops.solve.space import MOST_COLUMNS, Scalars, Space
 
 _THREADS = 256
-BLOCKS_A_MULTIPROCESSOR = 4
+#: As many as its registers hold at once.
+BLOCKS_A_MULTIPROCESSOR = 2
 # What a block takes in one turn, for the usual types.
 _BLOCK_VALUES = 4 * _THREADS
 #: The most rounds of conjugate gradients that are queued before the host looks.

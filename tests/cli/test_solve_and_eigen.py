@@ -15,15 +15,13 @@ import scipy.sparse as sparse
 
 from engine_runs import small_blocks
 from sparse_systems import laplacian, normal, residual, scattered
-from support import CORPUS, environment, ok, refused
+from support import corpus, environment, ok, refused
 
 pytestmark = pytest.mark.usefixtures("here")
 
 
 def public(name):
-    path = CORPUS / "mtx" / f"{name}.mtx"
-    if not path.exists():
-        pytest.skip("the corpus is absent")
+    path = corpus(f"mtx/{name}.mtx")
     return path, sparse.csr_array(scipy.io.mmread(path))
 
 

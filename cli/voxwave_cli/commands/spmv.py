@@ -55,8 +55,6 @@ def spmv(matrix: str, y: str | None, index_base: int, **options: Any) -> Steps:
 
     if options["beta"] and parse_factor("beta", options["beta"]) and y is None:
         raise click.UsageError("--beta scales y, so it needs --y")
-    if given("ones") and (options["axes"] is not None or options["shape"] is not None):
-        raise click.UsageError("--axes names axes of X, so it cannot go with --ones")
     A = matrix_operand(matrix, index_base)
     added = None if y is None else file_operand(y, coordinate="none")
     return [Spmv(matrix=A, y=added, is_traced=given("preview") is not None, **options)]

@@ -71,12 +71,24 @@ def find_axes(keys: Iterable[AxisKey], labels: str) -> list[int]:
         if axis < 0:
             raise ShapeError(
                 f"there is no axis {key} among the {len(labels)} axes {labels}; "
-                "--layout relabels them"
+                f"{_axis_remedy(key, labels)}"
             )
         if axis in found:
             raise ParameterError(f"axis {key} is named twice")
         found.append(axis)
     return found
+
+
+def _axis_remedy(key: AxisKey, labels: str) -> str:
+    if key == "c" and "S" in labels:
+        return "the colours of this image lie on axis s, so write s in place of c"
+    if key == "s" and "C" in labels:
+        return "the channels of this image lie on axis c, so write c in place of s"
+    if not labels:
+        return "it is a single value"
+    numbers = f"0 to {len(labels) - 1}" if len(labels) > 1 else "0"
+    by_number = f"give an axis by its number, {numbers}"
+    return by_number if isinstance(key, int) else f"{by_number}, or relabel them with --layout"
 
 
 def chosen_axes(keys: tuple[AxisKey, ...] | None, labels: str) -> list[int]:

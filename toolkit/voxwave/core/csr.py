@@ -91,9 +91,8 @@ def checked_csr(offsets: Block, columns: Block, values: Block, shape: Any, base:
     first = int(offsets[0])
     last = int(offsets[-1])
     if first != base:
-        remedy = (
-            f"; if it counts from {first}, give --index-base {first}" if first in (0, 1) else ""
-        )
+        hint = f"; if it counts from {first}, give --index-base {first} to spmv, solve or convert"
+        remedy = hint if first in (0, 1) else ""
         raise FormatError(f"indptr starts at {first}, not at {base}{remedy}")
     if (falls := offsets[1:] < offsets[:-1]).any():
         raise FormatError(f"indptr falls after its offset {int(falls.argmax())}; it must not")

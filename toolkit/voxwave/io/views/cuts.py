@@ -15,6 +15,7 @@ from voxwave.core.units import Quantity, parse_number, parse_quantity
 
 # In samples: a bound this near to one is on it.
 _TOLERANCE = 1e-6
+_LISTED_CHANNELS = re.compile(r"(?:^|,)[cs]=([^,=:]+(?:,[^,=:]+)+)(?=,|$)", re.IGNORECASE)
 
 
 class Between(NamedTuple):
@@ -30,6 +31,11 @@ Cut = int | Quantity | str | Between | tuple[int | Quantity | None, ...]
 
 def parse_slice(given: Any) -> PerAxis[Cut]:
     """Read "c=0,z=10:20", or a mapping of axes to indices and slices."""
+    if isinstance(given, str) and (listed := _LISTED_CHANNELS.search(given)):
+        raise ParameterError(
+            f"--slice takes one index or one range of an axis; for several channels, give "
+            f"--columns {listed[1]}"
+        )
     cuts = PerAxis.parse("slice", given, _parse_cut)
     if cuts.keys is None:
         raise ParameterError(f"a slice names its axes, as in c=0,z=10:20, not {given}")

@@ -64,9 +64,9 @@ class Product:
             matrix = "transposed matrix" if self.transposes else "matrix"
             remedy = ""
             if len(x) == 2 and used[1] == columns:
-                remedy = f"; try it {'without' if self.transposes_x else 'with'} --transpose-x"
+                remedy = _other_way(self.transposes_x, self.conjugates_x) + "-x"
             elif len(x) in (1, 2) and used[0] == rows:
-                remedy = f"; try it {'without' if self.transposes else 'with'} --transpose"
+                remedy = _other_way(self.transposes, self.conjugates)
             raise ShapeError(
                 f"the {matrix} is {rows}x{columns}, so x needs {columns} rows, "
                 f"but it has shape {used}{remedy}"
@@ -107,6 +107,11 @@ class Product:
         chosen = multiplier(A, device, dtype, self.transposes, self.conjugates)
         width = math.prod(shape[1:])
         return lambda x, y, out: chosen.multiply(x, width, self.alpha, self.beta, y, out)
+
+
+def _other_way(transposes: bool, conjugates: bool) -> str:
+    option = "--adjoint" if conjugates else "--transpose"
+    return f"; try it {'without' if transposes else 'with'} {option}"
 
 
 def multiplier(

@@ -1,0 +1,43 @@
+"""A hint names an option that the user can give, and that then works."""
+
+import numpy as np
+import pytest
+import tifffile
+
+from support import ROOT, noise, ok, refused
+
+pytestmark = pytest.mark.usefixtures("here")
+MATRIX = ROOT / "sample_data/matrices/membrane.mtx"
+
+
+def test_the_channels_of_a_colour_image():
+    tifffile.imwrite("rgb.tif", image := noise((8, 9, 3), "u1"), photometric="rgb")
+    assert "write s in place of c" in refused("convert rgb.tif -o out.npy --slice c=2")
+    ok("convert rgb.tif -o out.npy --slice s=2")
+    np.testing.assert_array_equal(np.load("out.npy"), image[..., 2])
+    for cuts in "c=1,0", "y=0:4,s=1,0,x=2":
+        assert "give --columns 1,0\n" in refused(f"convert rgb.tif -o out.npy --slice {cuts}", 2)
+    ok("convert rgb.tif -o out.npy --columns 1,0")
+    np.testing.assert_array_equal(np.load("out.npy"), image[..., [1, 0]])
+
+
+def test_an_axis_without_a_letter():
+    np.save("a.npy", np.arange(6))
+    assert "by its number, 0, or" in refused("convert a.npy -o out.npy --slice t=2:4")
+    for options in "--slice 0=2:4", "--layout t --slice t=2:4":
+        ok(f"convert a.npy -o out.npy {options}")
+        assert np.load("out.npy").tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("command", ["spmv", "solve"])
+def test_a_shape_for_one_vector(command):
+    line = f"{command} {MATRIX} --ones -o out.npy --shape 24,25"
+    assert "--axes 0 for a vector" in refused(line, 2)
+    ok(f"{line} --axes 0")
+    assert np.load("out.npy").shape == (24, 25)
+
+
+def test_the_flag_that_was_given_is_the_one_to_leave_out():
+    np.save("A.npy", np.ones((2, 3)))
+    np.save("x.npy", np.ones(3))
+    assert "without --adjoint" in refused("spmv A.npy x.npy -o out.npy --adjoint")

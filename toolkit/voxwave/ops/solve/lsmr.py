@@ -38,13 +38,15 @@ def lsmr(system: System, x: Block, r: Block, weights: Block | None, watch: Watch
     alpha_bar = alpha
     rho = rho_bar = c_bar = np.ones(space.width)
     s_bar = np.zeros(space.width)
+    product = system.multiply(z, image[: len(u)])
     while watch.goes_on:
-        product = system.multiply(z, image[: len(u)])
         beta = space.combine_and_norm(u, (-ratio(alpha, beta), u), (ratio(1, alpha), product))
         alpha = space.combine_and_norm(
             v, (-ratio(beta, alpha), v), (ratio(1, beta), adjoint_of_u())
         )
         z = weighted_v()
+        if watch.rounds + 1 < watch.limit:  # a GPU multiplies while the host finds the scalars
+            system.multiply(z, product)
 
         before = rho * rho_bar
         rho = np.hypot(alpha_bar, beta)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.columns import Columns
 from voxwave.core.csr import Csr
 from voxwave.core.description import Description
@@ -130,7 +130,7 @@ def multiplier(
 def _analyse(
     A: SparseMatrix, device: int | None, precision: str, transposes: bool, conjugates: bool
 ) -> Any:
-    csr = A._csr if device is None else A._uploaded(load_cupy(), device)
+    csr = A._csr.moved(to_host) if device is None else A._uploaded(load_cupy(), device)
     if transposes:
         csr = A._remembered(("transpose", device), csr.transposed)
     with np.errstate(over="ignore"):

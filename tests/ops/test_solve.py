@@ -12,7 +12,7 @@ from sparse_systems import laplacian, normal, residual, scattered
 from voxwave import ConvergenceError, ParameterError, ShapeError, SparseMatrix
 from voxwave.core.blocks import to_host
 from voxwave.ops.shared.sparse import gpu as products
-from voxwave.ops.solve import gpu, solver
+from voxwave.ops.solve import gpu, solver, symmetric
 
 WAYS = [
     ("cg", "definite"),
@@ -74,6 +74,21 @@ def test_columns_end_on_their_own(device, method):
     for options in {}, {"iterations": 150}:
         x = solved(device, A, b, method=method, **options)
         assert (abs(x - expected).max(axis=0) <= 1e-7 * abs(expected).max(axis=0)).all()
+
+
+@pytest.mark.parametrize(("dtype", "precondition"), [("f8", "none"), ("c16", "jacobi")])
+def test_the_compiled_rounds_on_the_cpu(monkeypatch, dtype, precondition):
+    monkeypatch.setattr(symmetric, "FEWEST_COMPILED_ENTRIES", 0)
+    monkeypatch.setattr("voxwave.ops.solve.cpu_gradients._PIECE_ROWS", 50)
+    A = scattered("definite", dtype=dtype)
+    b = normal(A.shape[0]).astype(dtype)
+    inverse = sparse.diags_array(1 / A.diagonal()) if precondition == "jacobi" else None
+    options = {"method": "cg", "precondition": precondition}
+    expected = linalg.cg(A, b, rtol=0, maxiter=4, M=inverse)[0]
+    np.testing.assert_allclose(voxwave.solve(A, b, iterations=4, **options), expected, atol=1e-13)
+    assert residual(-A, voxwave.solve(-A, b, **options), b) < 1e-8
+    with pytest.raises(ConvergenceError, match="not definite"):
+        voxwave.solve(scattered("indefinite", dtype=dtype), b, **options)
 
 
 @pytest.mark.gpu

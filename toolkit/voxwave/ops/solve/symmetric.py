@@ -13,6 +13,8 @@ from voxwave.ops.solve.watch import Watch
 
 # The entries that a GPU multiplies between two looks of the host: some milliseconds of work.
 _QUEUED_ENTRIES = 2**30
+#: Compiled loops on the CPU repay the loading of Numba from so many entries.
+FEWEST_COMPILED_ENTRIES = 2**20
 
 
 def cg(system: System, x: Block, r: Block, weights: Block | None, watch: Watch) -> None:
@@ -27,6 +29,13 @@ def cg(system: System, x: Block, r: Block, weights: Block | None, watch: Watch) 
         queued = min(_QUEUED_ENTRIES // (system.matrix.nnz * space.width + 1) + 1, MOST_QUEUED)
         while watch.goes_on:
             watch.note_all(rounds.run(min(queued, watch.limit - watch.rounds)) / watch.sizes)
+        return
+    if space.width == 1 and system.matrix.nnz >= FEWEST_COMPILED_ENTRIES:
+        from voxwave.ops.solve import cpu_gradients  # Numba is slow to import
+
+        loops = cpu_gradients.Gradients(system.multiplier.matrix, (x, r, p, q), weights, rho[0])
+        while watch.goes_on:
+            watch.note(loops.advance())
         return
     alpha = np.zeros(space.width)
     while watch.goes_on:

@@ -17,6 +17,7 @@ _MOST_WORK = 2**21
 
 class Multiplier:
     def __init__(self, matrix: Csr) -> None:
+        self.matrix = matrix
         rows = matrix.shape[0]
         work = matrix.offsets + np.arange(rows + 1)
         each = min(max(int(work[-1]) // cores() + 1, _LEAST_WORK), _MOST_WORK)

@@ -87,7 +87,8 @@ $(LOWEST)/.installed: pyproject.toml
 $(READERS)/.installed:
 	$(PYTHON) -m venv $(READERS)
 	$(READERS)/bin/python -m $(INSTALL) numpy tifffile
-	-for reader in 'ome-types xmlschema' ome-zarr rasterio netCDF4 scipy pyarrow; do \
+	-for reader in 'ome-types xmlschema' ome-zarr rasterio netCDF4 scipy pyarrow \
+	    SimpleITK xarray; do \
 	    $(READERS)/bin/python -m $(INSTALL) $$reader; done
 	-micromamba create -q -y -p $(abspath $(READERS))/jars --override-channels -c conda-forge \
 	    --no-deps bioformats_jar=6.7.0.post2

@@ -15,7 +15,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,45 +23,37 @@ from typing import Any
 
 import numpy as np
 import tifffile
+from reader_cases import (
+    ARROW,
+    BIO_FORMATS,
+    IMAGEJ,
+    ITK,
+    NETCDF,
+    OME_ZARR,
+    RASTERIO,
+    SCHEMA,
+    SCIPY,
+    XARRAY,
+    Case,
+    Content,
+    all_cases,
+)
 
 HERE = Path(__file__).resolve().parent
-# All differ, so that no two axes can be swapped unnoticed.
-LENGTHS = {"t": 2, "z": 5, "c": 4, "y": 18, "x": 26, "s": 3}
-STEPS = {"t": (1.5, "s"), "z": (0.75, "um"), "y": (0.2, "um"), "x": (0.125, "um")}
 UNITS = {
     **dict.fromkeys(("s", "sec", "second"), ("s", 1.0)),
     **dict.fromkeys(("ms", "millisecond"), ("s", 1e-3)),
     **dict.fromkeys(("nm", "nanometer"), ("m", 1e-9)),
     **dict.fromkeys(("um", "µm", "micron", "micrometer"), ("m", 1e-6)),
+    "mm": ("m", 1e-3),
+    "angstrom": ("m", 1e-10),
     "cm": ("m", 1e-2),
     **dict.fromkeys(("m", "metre", "meter"), ("m", 1.0)),
 }
-IMAGEJ, BIO_FORMATS, SCHEMA = "ImageJ", "Bio-Formats", "OME's schema"
-OME_ZARR, RASTERIO, NETCDF, SCIPY, ARROW = "ome-zarr", "rasterio", "netCDF4", "SciPy", "PyArrow"
 
 
 class Failure(Exception):
     """Why a file was not written, or not read."""
-
-
-@dataclass(frozen=True)
-class Content:
-    """What was put into a file, or what a reader sees in it."""
-
-    values: Any
-    axes: str
-    spacing: dict[str, tuple[float, str]] = field(default_factory=dict)
-    #: Whatever else must be equal, such as the names of channels.
-    facts: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Case:
-    output: str
-    #: The arguments of voxwave, without the output.
-    arguments: str
-    wanted: Content
-    readers: tuple[str, ...]
 
 
 def run(*command: str | Path, cwd: Path) -> None:
@@ -71,131 +62,6 @@ def run(*command: str | Path, cwd: Path) -> None:
     )
     if done.returncode:
         raise Failure(f"{' '.join(map(str, command))}: status {done.returncode}\n{done.stderr}")
-
-
-def noise(axes: str, dtype: str) -> Any:
-    """Integers fill the range of their type, so that a wrong sign shows."""
-    random, shape = np.random.default_rng(0), [LENGTHS[axis] for axis in axes]
-    if dtype.startswith("float"):
-        return random.normal(0, 1000, shape).astype(dtype)
-    ends = np.iinfo(dtype).min, np.iinfo(dtype).max
-    values = random.integers(*ends, shape).astype(dtype)
-    values.flat[:2] = ends
-    return values
-
-
-def labelled(folder: Path, values: Any, axes: str, **steps: tuple[float, str]) -> Case:
-    """An NPY file that is given axes and spacing. Its output and readers are yet to be set."""
-    name, steps = f"{axes}-{values.dtype}.npy", STEPS | steps
-    np.save(folder / name, values)
-    spacing = {axis: steps[axis] for axis in axes if axis in steps}
-    lengths = ",".join(f"{axis}={value}{unit}" for axis, (value, unit) in spacing.items())
-    arguments = f"convert {name} --layout {axes.upper()} --spacing {lengths}"
-    return Case("", arguments, Content(values, axes, spacing), ())
-
-
-def written(case: Case, output: str, options: str, *readers: str) -> Case:
-    return Case(output, f"{case.arguments} {options}".strip(), case.wanted, readers)
-
-
-def pyramid(case: Case, output: str, levels: int, options: str = "") -> Case:
-    case = replace(case, wanted=replace(case.wanted, facts={"levels": levels}))
-    return written(case, output, f"--levels {levels} {options}", OME_ZARR)
-
-
-def microscopy_cases(folder: Path) -> Iterator[Case]:
-    def source(axes: str, dtype: str, **steps: tuple[float, str]) -> Case:
-        return labelled(folder, noise(axes, dtype), axes, **steps)
-
-    usual = [("tzcyx", dtype) for dtype in ("uint8", "uint16", "int16", "float32")]
-    usual += [("czyx", "uint16"), ("tyx", "uint16"), ("yxs", "uint8"), ("zyxs", "uint8")]
-    usual += [("yxs", "float32"), ("zyxc", "uint8")]
-    sources = {f"{axes}-{dtype}": source(axes, dtype) for axes, dtype in usual}
-    sources["units"] = source("tzyx", "uint16", t=(40, "ms"), y=(65, "nm"), x=(65, "nm"))
-    for name, case in sources.items():
-        # Bio-Formats 6.7 ignores the units of ImageJ's dialect, as docs/tiff.md says.
-        readers = (IMAGEJ,) if name == "units" else (IMAGEJ, BIO_FORMATS)
-        yield written(case, f"{name}-imagej.tif", "--dialect imagej", *readers)
-        yield written(case, f"{name}-ome.tif", "--dialect ome", BIO_FORMATS, SCHEMA)
-        yield pyramid(case, f"{name}.zarr", 2)
-        yield written(case, f"{name}.h5", "", NETCDF)
-    stack = sources["tzcyx-uint16"]
-    yield written(stack, "unasked.tif", "", IMAGEJ, BIO_FORMATS)
-    yield written(sources["czyx-uint16"], "unasked-czyx.tif", "", BIO_FORMATS, SCHEMA)
-    for codec in "zlib", "lzw":
-        yield written(stack, f"{codec}.tif", f"--compress {codec}", IMAGEJ, BIO_FORMATS)
-    yield written(stack, "zlib.ome.btf", "--compress zlib", BIO_FORMATS, SCHEMA)
-    yield pyramid(stack, "zstd.zarr", 3, "--compress zstd --chunks y=8,x=8")
-    yield written(stack, "zlib.nc", "--compress zlib --chunks y=8,x=8", NETCDF)
-    for dtype in "int8", "int32", "float64":
-        yield written(source("zyx", dtype), f"{dtype}.ome.tif", "", BIO_FORMATS, SCHEMA)
-    for axes, dtype in ("yx", "uint8"), ("yx", "int16"), ("yx", "float32"), ("yxs", "uint8"):
-        plain = source(axes, dtype)
-        yield written(plain, f"{axes}-{dtype}-plain.tif", "--dialect plain", IMAGEJ, BIO_FORMATS)
-
-    names, values = ["nuclei", "actin", "GFP & RFP", "phase"], noise("zcyx", "uint16")
-    metadata = {"axes": "ZCYX", "Channel": {"Name": names}}
-    tifffile.imwrite(folder / "named.ome.tif", values, photometric="minisblack", metadata=metadata)
-    named = Case("", "convert named.ome.tif", Content(values, "zcyx", facts={"names": names}), ())
-    yield written(named, "names-imagej.tif", "--dialect imagej", IMAGEJ)
-    yield written(named, "names-ome.tif", "--dialect ome", BIO_FORMATS, SCHEMA)
-    yield written(named, "names.zarr", "", OME_ZARR)
-
-    objects = np.zeros((5, 18, 26), np.uint8)
-    objects[:2, 1:4, 1:4], objects[1:4, 8:12, 10:20], objects[4, 15:, 22:] = 1, 2, 3
-    mask = labelled(folder, objects > 0, "zyx")
-    arguments = mask.arguments.replace("convert", "label")
-    labels = Case("", arguments, replace(mask.wanted, values=objects), ())
-    yield written(mask, "mask.tif", "", IMAGEJ, BIO_FORMATS)
-    yield written(labels, "labels-imagej.tif", "--dialect imagej --dtype uint16", IMAGEJ)
-    yield written(labels, "labels.ome.tif", "", BIO_FORMATS, SCHEMA)
-    yield pyramid(labels, "labels.zarr", 2)
-
-    values, line = noise("yx", "uint16"), {"cf": 0, "c0": -10, "c1": 0.5, "vunit": "K"}
-    tifffile.imwrite(folder / "calibrated.tif", values, imagej=True, metadata=line)
-    meant = Content(values * 0.5 - 10, "yx")
-    yield Case("calibration.tif", "convert calibrated.tif", meant, (IMAGEJ,))
-    yield Case("calibration.nc", "convert calibrated.tif", meant, (NETCDF,))
-    gaps = replace(meant, values=np.where(values == 0, np.nan, meant.values))
-    yield Case("gaps.nc", "convert calibrated.tif --missing 0", gaps, (NETCDF,))
-
-
-def map_cases(folder: Path) -> Iterator[Case]:
-    """The input is GDAL's own, so without rasterio there are none."""
-    if not find_spec("rasterio"):
-        return
-    rasterio, values = import_module("rasterio"), noise("syx", "int16")[:2]
-    values[:, 3, 4] = -9999
-    place = rasterio.Affine(30, 0, 500_000, 0, -30, 4_100_000)
-    profile = {"crs": "EPSG:32633", "transform": place, "nodata": -9999, "dtype": "int16"}
-    with rasterio.open(folder / "map.tif", "w", height=18, width=26, count=2, **profile) as file:
-        file.write(values)
-        file.scales, file.offsets = (0.5, 0.25), (100, -8)
-    meant = np.where(values == -9999, np.nan, values * [[[0.5]], [[0.25]]] + [[[100]], [[-8]]])
-    for name, options, part, corner in (
-        ("copy", "", meant, (500_000, 4_100_000)),
-        ("zstd", "--compress zstd", meant, (500_000, 4_100_000)),
-        ("plain", "--dialect plain", meant, (500_000, 4_100_000)),
-        ("unscaled", "--unscale", meant, (500_000, 4_100_000)),
-        ("part", "--slice y=2:,x=3:", meant[:, 2:, 3:], (500_090, 4_099_940)),
-    ):
-        spacing = dict.fromkeys("yx", (30.0, "m"))
-        wanted = Content(part, "cyx", spacing, {"EPSG code": 32633, "corner": corner})
-        yield Case(f"map-{name}.tif", f"convert map.tif {options}", wanted, (RASTERIO,))
-
-
-def other_cases(folder: Path) -> Iterator[Case]:
-    for dtype, codec in ("int16", "none"), ("float32", "zlib"):
-        case = labelled(folder, noise("zyx", dtype), "zyx")
-        case = replace(case, wanted=replace(case.wanted, spacing={}, facts={"type": dtype}))
-        yield written(case, f"{dtype}.mat", f"--compress {codec}", SCIPY)
-    times = ["2024-03-01T10:00:00+01:00", "2024-03-01T10:30:00+01:00"]
-    rows = f"time,level,flow,site\n{times[0]},1.5,,pier\n{times[1]},2.25,7,quay\n"
-    (folder / "gauge.csv").write_text(rows)
-    facts = {"names": ["time", "level", "flow", "site"], "time": times, "site": ["pier", "quay"]}
-    table = Content(np.array([[1.5, np.nan], [2.25, 7]]), "tc", facts=facts)
-    for codec in "none", "zlib", "zstd":
-        yield Case(f"{codec}.parquet", f"convert gauge.csv --compress {codec}", table, (ARROW,))
 
 
 def from_java(path: Path) -> Content:
@@ -249,13 +115,36 @@ def with_netcdf(path: Path) -> Content:
         return Content(values, "".join(data.dimensions), spacing)
 
 
+def with_itk(path: Path) -> Content:
+    itk = import_module("SimpleITK")
+    image = itk.ReadImage(path)
+    axes = "zyx"[-image.GetDimension() :]
+    unit = "angstrom" if path.suffix == ".mrc" else "mm"
+    spacing = {axis: (step, unit) for axis, step in zip("xyz", image.GetSpacing(), strict=False)}
+    colours = "s" if image.GetNumberOfComponentsPerPixel() > 1 else ""
+    return Content(itk.GetArrayFromImage(image), axes + colours, spacing)
+
+
+def with_xarray(path: Path) -> Content:
+    options = {"engine": "zarr", "consolidated": False} if path.is_dir() else {}
+    with import_module("xarray").open_dataarray(path, **options) as array:
+        facts = {name: array[name].values.tolist() for name in array.dims}
+        return Content(array.values, "tyx", facts=facts | {"name": array.name, **array.attrs})
+
+
 def with_scipy(path: Path) -> Content:
+    if path.suffix == ".mtx":
+        return Content(import_module("scipy.io").mmread(path), "yx")
+    if path.suffix == ".npz":
+        return Content(import_module("scipy.sparse").load_npz(path).toarray(), "yx")
     values = import_module("scipy.io").loadmat(path)["data"]
     return Content(values, "zyx", facts={"type": values.dtype.name})
 
 
 def with_arrow(path: Path) -> Content:
     columns = import_module("pyarrow.parquet").read_table(path).to_pydict()
+    if "time" not in columns:
+        return Content(np.array(list(columns.values())).T, "tc", facts={"names": list(columns)})
     times = [time.isoformat() for time in columns["time"]]
     facts = {"names": list(columns), "time": times, "site": columns["site"]}
     return Content(np.array([columns["level"], columns["flow"]], float).T, "tc", facts=facts)
@@ -273,6 +162,8 @@ PYTHON_READERS: dict[str, tuple[tuple[str, ...], Callable[[Path], Content | None
     RASTERIO: (("rasterio",), with_rasterio),
     NETCDF: (("netCDF4",), with_netcdf),
     SCIPY: (("scipy",), with_scipy),
+    ITK: (("SimpleITK",), with_itk),
+    XARRAY: (("xarray", "netCDF4", "zarr"), with_xarray),
     ARROW: (("pyarrow",), with_arrow),
 }
 
@@ -345,8 +236,9 @@ def write(voxwave: Path, folder: Path, case: Case) -> None:
 def check(voxwave: Path, folder: Path) -> bool:
     """Whether some reader ran, and none found a fault."""
     absent = {reader: why_absent(reader) for reader in (*JAVA_READERS, *PYTHON_READERS)}
-    cases = [*microscopy_cases(folder), *map_cases(folder), *other_cases(folder)]
-    cases = [case for case in cases if not all(absent[reader] for reader in case.readers)]
+    cases = [
+        case for case in all_cases(folder) if not all(absent[reader] for reader in case.readers)
+    ]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         list(pool.map(partial(write, voxwave, folder), cases))
     passed = failed = 0

@@ -1,10 +1,15 @@
 """A hint names an option that the user can give, and that then works."""
 
+import ast
+import re
+
+import click
 import numpy as np
 import pytest
 import tifffile
 
 from support import ROOT, noise, ok, refused
+from voxwave_cli.main import cli
 
 pytestmark = pytest.mark.usefixtures("here")
 MATRIX = ROOT / "sample_data/matrices/membrane.mtx"
@@ -41,3 +46,34 @@ def test_the_flag_that_was_given_is_the_one_to_leave_out():
     np.save("A.npy", np.ones((2, 3)))
     np.save("x.npy", np.ones(3))
     assert "without --adjoint" in refused("spmv A.npy x.npy -o out.npy --adjoint")
+
+
+@pytest.mark.parametrize("band", ["8Hz..13Hz", "8Hz:13Hz", "0.008kHz..0.013kHz", "8..13"])
+def test_a_band_of_our_own_spectrum(band):
+    ok(
+        f"fft {ROOT}/sample_data/signals/hum.wav -o psd.csv --real --frame 1s --spectrum psd "
+        "--average mean"
+    )
+    ok(f"convert psd.csv -o band.csv --slice t={band} --strict")
+    assert np.loadtxt("band.csv", delimiter=",", skiprows=1)[:, 0].tolist() == [8, 9, 10, 11, 12]
+
+
+def test_every_option_that_a_message_names_exists():
+    context = click.Context(cli)
+    options = {}
+    for name in cli.list_commands(context):
+        command = cli.get_command(context, name)
+        commands = [command, *getattr(command, "commands", {}).values()]
+        parameters = [one for each in commands for one in each.get_params(context)]
+        options[name] = {flag for one in parameters for flag in one.opts + one.secondary_opts}
+    every = set().union(*options.values())
+    unknown = []
+    for path in (ROOT / "toolkit").rglob("*.py"):
+        text = path.read_text("utf-8")
+        nodes = ast.walk(ast.parse(text)) if " --" in text else ()
+        for node in nodes:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                for word, flag in re.findall(r"(\w+) (--[a-z][a-z-]*[a-z])\b(?!-)", node.value):
+                    if flag not in options.get(word, every):
+                        unknown.append(f"{path.name}: {word} {flag}")
+    assert unknown == ["tree.py: h5repack --merge"]

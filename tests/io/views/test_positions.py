@@ -155,7 +155,7 @@ def test_a_coordinate_that_we_write_names_its_unit(table):
     rows = np.loadtxt("d.csv", delimiter=",", skiprows=1)
     np.testing.assert_allclose(rows.T, [[8, 9, 10, 11, 12], [0, 0, 0.5, 0, 0]], atol=1e-6)
     done(f"fft {table} --real --spectrum amplitude -o e.csv")
-    assert "taken as Hz" in call_here("convert e.csv --slice t=8Hz..13Hz -o f.csv")[1]
+    done("convert e.csv --slice t=8Hz..13Hz -o f.csv --strict")
     np.testing.assert_array_equal(np.loadtxt("f.csv", delimiter=",", skiprows=1), rows)
 
 

@@ -47,7 +47,9 @@ def parse_axis(key: Any) -> AxisKey:
         name = key.strip().lower()
         return name if len(name) == 1 and name.isalpha() else int(name)
     except (TypeError, ValueError):
-        raise ParameterError(f"{key!r} is not an axis; give a letter or a number") from None
+        raise ParameterError(
+            f"{key!r} is not an axis; give its letter, as voxwave info shows it, or its number"
+        ) from None
 
 
 def parse_axes(axes: Any) -> tuple[AxisKey, ...] | None:
@@ -69,9 +71,9 @@ def find_axes(keys: Iterable[AxisKey], labels: str) -> list[int]:
             names = axis_names(labels)
             axis = names.find(key) if key in names else labels.find(key.upper())
         if axis < 0:
+            others = f"among the {len(labels)} axes" if len(labels) != 1 else "but only"
             raise ShapeError(
-                f"there is no axis {key} among the {len(labels)} axes {labels}; "
-                f"{_axis_remedy(key, labels)}"
+                f"there is no axis {key} {others} {labels}; {_axis_remedy(key, labels)}"
             )
         if axis in found:
             raise ParameterError(f"axis {key} is named twice")
@@ -88,6 +90,8 @@ def _axis_remedy(key: AxisKey, labels: str) -> str:
         return "it is a single value"
     numbers = f"0 to {len(labels) - 1}" if len(labels) > 1 else "0"
     by_number = f"give an axis by its number, {numbers}"
+    if not set(labels) & set(ALL_UNLABELLED):
+        by_number = f"give one of those letters, or a number, {numbers}"
     return by_number if isinstance(key, int) else f"{by_number}, or relabel them with --layout"
 
 

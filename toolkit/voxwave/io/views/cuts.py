@@ -8,7 +8,6 @@ import numpy as np
 
 from voxwave.core.axes import PerAxis
 from voxwave.core.columns import FREQUENCY, Column
-from voxwave.core.deferred_warnings import defer_warning
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.units import Quantity, parse_number, parse_quantity
@@ -51,6 +50,8 @@ def parse_slice(given: Any) -> PerAxis[Cut]:
 def _parse_cut(given: Any) -> Cut:
     if isinstance(given, str) and ".." in given:
         return Between(*map(str.strip, given.split("..", 1)))
+    if isinstance(given, str) and given.count(":") == 1 and "hz" in given.lower():
+        return Between(*map(str.strip, given.split(":")))
     parts = (
         [given.start, given.stop, given.step] if isinstance(given, slice) else str(given).split(":")
     )
@@ -211,7 +212,7 @@ def _position(text: str, own: Column) -> Any:
     ):
         raise ShapeError(
             f"{text!r} is no position on the coordinate {own.label}, which starts at "
-            f"{own.values[0]}"
+            f"{own.values[0]}; write the bounds like that"
         )
     if given.unit:
         return Quantity(float(given.values[0]), given.unit)
@@ -227,14 +228,10 @@ def _in_hertz(text: str, own: Column) -> float | None:
     number = parse_number(match[1]) if match else None
     if not match or not isinstance(number, int | float):
         return None
-    if dict(own.attributes).get("units") != "Hz" and not re.search(r"[(\[_ ]Hz\b", own.name):
-        # Our own tables leave Hz unsaid. Cycles a sample, which they leave unsaid too, end at 0.5.
-        if own.name != FREQUENCY or np.abs(own.values).max() <= 0.5:
-            return None
-        defer_warning(
-            f"the coordinate {own.label} names no unit, and is taken as Hz; give bare numbers, or "
-            "name it with fft --frequency-unit s"
-        )
+    names_hertz = dict(own.attributes).get("units") == "Hz" or re.search(r"[(\[_ ]Hz\b", own.name)
+    # Our own tables leave Hz unsaid. Cycles a sample, which they leave unsaid too, end at 0.5.
+    if not (names_hertz or (own.name == FREQUENCY and np.abs(own.values).max() > 0.5)):
+        return None
     return number * (1000.0 if match[2] else 1.0)
 
 

@@ -112,6 +112,8 @@ def _report(outcome: Outcome, remark: str) -> Report:
     residual = float(outcome.misfit.residuals.max())
     is_direct = outcome.way.method == "direct"
     how = "factors" if is_direct else f"{counted(watch.rounds, 'iteration')} of {watch.method}"
+    if outcome.way.method == "lsmr" and outcome.way.is_weighted:
+        how += "; if several x fit equally well, --precondition none gives the shortest"
     name = "least-squares residual" if outcome.is_least_squares else "residual"
     fields = {
         "iterations": 0 if is_direct else watch.rounds,

@@ -77,3 +77,28 @@ def test_every_option_that_a_message_names_exists():
                     if flag not in options.get(word, every):
                         unknown.append(f"{path.name}: {word} {flag}")
     assert unknown == ["tree.py: h5repack --merge"]
+
+
+def test_regridding_a_field_with_levels():
+    xarray = pytest.importorskip("xarray")
+
+    def save(name, levels, unit, step):
+        lat, lon = np.arange(0, 13.0, step), np.arange(0, 25.0, step)
+        places = {
+            "level": ("level", levels, {"units": unit, "axis": "Z"}),
+            "lat": ("lat", lat, {"units": "degrees_north"}),
+            "lon": ("lon", lon, {"units": "degrees_east"}),
+        }
+        values = np.add.outer(levels, np.add.outer(2 * lat, lon))
+        xarray.DataArray(values, places, tuple(places), "u").to_netcdf(name, engine="scipy")
+        return values
+
+    save("fine.nc", [200.0, 500, 850], "hPa", 1)
+    expected = save("coarse.nc", [200.0, 500, 850], "hPa", 3)
+    save("surface.nc", [0.0], "m", 3)
+    assert "as in --step y=3deg,x=3deg" in refused("interp fine.nc -o out.npy --step 3deg")
+    said = refused("interp fine.nc -o out.npy --step y=3deg,x=3deg --strict")
+    assert "--method linear accepts it" in said
+    for grid in "--step y=3deg,x=3deg", "--like surface.nc":
+        ok(f"interp fine.nc -o out.npy {grid} --strict --method linear")
+        np.testing.assert_allclose(np.load("out.npy"), expected)

@@ -67,7 +67,17 @@ def _differs(source: Description, axis: int, theirs: Axis, count: int) -> bool:
         return length > 1 and mismatch(ours, theirs, length) is not None
     # One sample is repeated for all, unless it lies at a position that the input knows too.
     is_placed = all(one.coordinate and not _is_relative(one.coordinate) for one in (ours, theirs))
-    return length > 1 and (count > 1 or is_placed)
+    return length > 1 and (count > 1 or (is_placed and not _is_unrelated(ours, theirs)))
+
+
+def _is_unrelated(ours: Axis, theirs: Axis) -> bool:
+    """Return whether only one has a unit that we know and the other names its own, as hPa and m."""
+    both = [one.coordinate for one in (ours, theirs) if isinstance(one.coordinate, Column)]
+    is_foreign = [
+        "units" in dict(one.attributes) and not (one.unit or one.holds_times or one.calendar)
+        for one in both
+    ]
+    return any(is_foreign) and any(one.unit for one in both)
 
 
 def _by_step(

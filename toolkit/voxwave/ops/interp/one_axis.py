@@ -105,6 +105,29 @@ class OneAxis(Step):
     def _axis(self, source: Description) -> int:
         return source.signal_axes(None if self.axis is None else (self.axis,))[0]
 
+    def _require_axis_of_step(self, source: Description, axis: int) -> None:
+        """Refuse a step in degrees for the levels of a field, and name the axes that it fits."""
+        step = self.step
+        if not step or not step.unit or self.x or self.axis is not None:
+            return
+        own = source.coordinate(axis)
+        if (
+            not own
+            or own.holds_times
+            or (own.unit and Quantity(1, own.unit).measures == step.measures)
+        ):
+            return
+        fitting = [
+            f"{name}={step}"
+            for name, spacing in zip(source.names, source.spacing, strict=True)
+            if spacing and spacing.measures == step.measures and name != source.names[axis]
+        ]
+        if fitting and (own.unit or "units" in dict(own.attributes)):
+            raise ParameterError(
+                f"one --step is for axis {source.names[axis]}, which is not in {step.unit}; name "
+                f"the axes, as in --step {','.join(fitting)}"
+            )
+
     def bind(self, source: Description, *others: Description) -> BoundStep:
         names_objects = source.metadata.kind in (Kind.LABELS, Kind.MASK) or source.dtype.kind == "b"
         if names_objects and self.chooses_method:
@@ -130,13 +153,18 @@ class OneAxis(Step):
         if not source.shape:
             raise ShapeError("interp needs at least 2 samples, but the input is a single value")
         axis = self._axis(source)
+        self._require_axis_of_step(source, axis)
         x = self.x or source.coordinate(axis)
         resampling = self._resampling(source, axis)
         output, warnings = describe_result(replace(source, dtype=dtype), axis, resampling)
         if self.onto:
             output = output.with_coordinate(axis, self.onto)
-        if self.rule.method == "sinc" or dtype.kind in "biu":
+        # A field or an image is often thinned on purpose, and then naming the method settles it.
+        is_meant = not self.chooses_method and source.names[axis] != "t"
+        if self.rule.method == "sinc" or dtype.kind in "biu" or is_meant:
             warnings.pop("aliasing", None)
+        elif "aliasing" in warnings and source.names[axis] != "t":
+            warnings["aliasing"] += ", and --method linear accepts it"
         if self.rule.method == "sinc":
             return BoundSinc(source, output, axis, resampling, _even_step(resampling, x), warnings)
         fills_gaps = self.fills_gaps and source.dtype.kind in "fc"

@@ -68,7 +68,7 @@ def describe_result(
     even = resampling.queries.even_step if is_signal or unit or has_grid else None
     # A bare array need not be a signal that could alias.
     if even and is_signal and not source.metadata.is_bare and not on_gpu(resampling.knots.values):
-        warnings |= _aliasing(resampling.knots, abs(even[1]))
+        warnings |= _aliasing(resampling, abs(even[1]))
     spacing = None
     if even and unit:
         exact = simplest(abs(even[1])) * simplest(unit.value)
@@ -91,14 +91,18 @@ def describe_result(
     ), warnings
 
 
-def _aliasing(knots: Knots, step: float) -> dict[str, str]:
+def _aliasing(resampling: Resampling, step: float) -> dict[str, str]:
+    knots = resampling.knots
     first, last = knots.ends
     factor = step * (knots.count - 1) / float(last - first)
     if factor <= 1.01:
         return {}
+    # sinc takes no listed positions.
+    is_grid = isinstance(resampling.queries, Grid)
+    remedy = "for evenly spaced data, --method sinc" if is_grid else "smoothing first"
     return {
         "aliasing": f"the new samples are {factor:.3g} times as far apart, and downsampling can "
-        "alias; for evenly spaced data, --method sinc prevents that"
+        f"alias; {remedy} prevents that"
     }
 
 

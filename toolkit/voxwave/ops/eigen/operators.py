@@ -1,6 +1,5 @@
 """Operators whose dominant eigenvectors are the wanted ones, and the libraries' Lanczos on them."""
 
-import inspect
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -105,10 +104,9 @@ class Operator(ABC):
         )
         # eigsh hands a complex operator to eigs too, but without the seed of its restarts.
         search = linalg.eigs if self.dtype.kind == "c" else linalg.eigsh
-        seed = {"rng": 0} if "rng" in inspect.signature(search).parameters else {}
         try:
             return search(
-                operator, count, v0=start, ncv=size, maxiter=self._limit, tol=tolerance, **seed
+                operator, count, v0=start, ncv=size, maxiter=self._limit, tol=tolerance, rng=0
             )
         except linalg.ArpackError:
             raise OutOfProducts(f"{self.title} broke down") from None

@@ -94,6 +94,22 @@ FILES = [
     ),
     Line("read 8M entries of Matrix Market", "SciPy", MS, "matrix-market", "^by row", "reading"),
     Line(
+        "solve a Poisson problem of 200³",
+        "a CuPy script",
+        S,
+        "solve-command-gpu",
+        "³",
+        peer_column="a CuPy script",
+    ),
+    Line(
+        "solve one of 100³, with no GPU",
+        "a SciPy script",
+        S,
+        "solve-command-cpu",
+        "³",
+        peer_column="a SciPy script",
+    ),
+    Line(
         "smooth 1 GiB on two Dask workers",
         "dask-image",
         S,
@@ -159,6 +175,9 @@ GPU = [
         headline="a stencil of 117M entries times a vector, on the GPU",
     ),
     Line("spmv, 67M scattered, float64", "cuSPARSE", MS, "spmv-float64", "random", "A·x"),
+    Line("solve, a round of CG on 256³", "CuPy", MS, "solve-gpu", "^CG on 256", peer_column="CuPy"),
+    Line("solve, a round of CG on 64³", "CuPy", MS, "solve-gpu", "^CG on 64", peer_column="CuPy"),
+    Line("solve, a round of LSMR on 256³", "CuPy", MS, "solve-gpu", "^LSMR", peer_column="CuPy"),
 ]
 
 CPU = [
@@ -192,6 +211,7 @@ CPU = [
     ),
     _on_cpu("interp, 2²² random queries", "NumPy", "interp-cpu", "random.*1000 knots"),
     Line("spmv, a stencil of 10M entries", "SciPy", MS, "spmv-cpu", "^7-point", "A·x"),
+    _on_cpu("solve, a round of CG on 128³", "SciPy", "solve-cpu", "^CG on 128", "SciPy"),
 ]
 
 #: By the name of each one's marker on the page: its heading in the chart, and its lines.

@@ -25,6 +25,7 @@ nav:
       - doctor.md
       - fft.md
       - filter.md
+      - peaks.md
       - info.md
       - interp.md
       - label.md

@@ -74,6 +74,12 @@ def signals(put):
         voxwave.fft(x, axes=axis, real=True, frame=512, hop=201, average="mean", detrend=True)
         for taps in 5, 1001:
             voxwave.filter(x, kernel=noise(taps), axis=axis)
+        voxwave.calc(x, f"cumsum(x, {axis}) + gradient(x, {axis})")
+        voxwave.reduce(x, "mean", window=201, axes=axis)
+        voxwave.reduce(x, "std", window=6)
+        x[0, 1] = np.nan
+        voxwave.filter(x, lowpass=0.1, design="butter:4", axis=axis)
+        x[0, 1] = 0
         for step in 0.7, 160 / 147, 33:
             voxwave.interp(None, x, axis=axis, step=step, method="sinc")
 

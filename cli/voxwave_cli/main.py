@@ -32,6 +32,7 @@ from voxwave_cli.commands.label import label
 from voxwave_cli.commands.log import log
 from voxwave_cli.commands.median import median
 from voxwave_cli.commands.morph import morph
+from voxwave_cli.commands.peaks import peaks
 from voxwave_cli.commands.reduce import reduce
 from voxwave_cli.commands.smooth import smooth
 from voxwave_cli.commands.solve import solve
@@ -48,7 +49,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 JOBS: dict[str, list[click.Command]] = {
     "Clean images": [smooth, median, morph, log],
     "Find objects": [compare, label, spots],
-    "Work on signals": [fft, filter_command, interp],
+    "Work on signals": [fft, filter_command, peaks, interp],
     "Calculate": [calc, reduce, spmv, solve, eigen],
     "Look at and convert files": [info, convert],
     "Run and set up": [chain, warm, doctor],

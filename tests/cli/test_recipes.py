@@ -46,6 +46,24 @@ def test_every_recipe_has_a_test():
     assert sorted(TESTED) == sorted(RECIPES)
 
 
+@recipe("Find a heart rate in an ECG")
+def test_a_beat_every_800_milliseconds(bash, code):
+    bash(*code)
+    np.testing.assert_allclose(rows("rate.csv")["interval"][1:4], 75, atol=0.5)
+
+
+@recipe("Take a bearing's envelope spectrum")
+def test_the_fault_and_its_harmonics(bash, code):
+    bash(*code)
+    np.testing.assert_allclose(rows("faults.csv")["frequency"], [87, 174, 261])
+
+
+@recipe("Find the delay between two microphones")
+def test_the_delay_of_40_samples(bash, code):
+    bash(*code)
+    assert rows("delay.csv")["lag_s"] == 40 / 8000
+
+
 @recipe("Correct a flat field")
 def test_the_background_becomes_even(bash, code):
     def spread(folder):

@@ -13,6 +13,7 @@ from voxwave.cuda.compiling import COMPILE_OPTIONS
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import Gpu
+from voxwave.ops.calc import running
 from voxwave.ops.calc.step import Calc
 from voxwave.ops.compare import gpu as compare
 from voxwave.ops.fft import welch
@@ -22,12 +23,14 @@ from voxwave.ops.interp import sinc
 from voxwave.ops.label import components
 from voxwave.ops.morph import expanding, skeleton
 from voxwave.ops.reduce import runs, tallies
+from voxwave.ops.reduce.rolling import gpu as rolling
 from voxwave.ops.shared import cast
 from voxwave.ops.shared.distance import gpu as distance
 from voxwave.ops.shared.expressions.functions import FUNCTIONS
 from voxwave.ops.shared.expressions.gpu import Compiled
 from voxwave.ops.shared.expressions.terms import Term
 from voxwave.ops.shared.fourier import gpu as fft
+from voxwave.ops.shared.recursion import gpu as recursion
 from voxwave.ops.shared.separable import launches, tensor_cores
 from voxwave.ops.shared.separable.stage import Stage, plan_passes
 from voxwave.ops.shared.sparse import gpu as sparse
@@ -179,6 +182,28 @@ KERNELS = [
     ),
     convolve.direct_kernel(np.dtype("f8"), 3, 64),
     *(convolve.segments_kernel(np.dtype(code), code == "u2") for code in ("f4", "u2")),
+    *(
+        recursion.sweep_kernel(np.dtype(source), np.dtype(real), *options)
+        for source, real, *options in (
+            ("f2", "f4", 4, recursion.FORWARD, False, 3),
+            ("i4", "f8", 2, recursion.BACKWARD, False, 0),
+            ("f8", "f8", 0, recursion.CAUSAL, True, 1),
+        )
+    ),
+    recursion.sums_kernel(np.dtype("?"), np.dtype("f4"), True),
+    recursion.carries_kernel(8),
+    running.neighbours_kernel(np.dtype("f2"), np.dtype("f4"), running.TURNS, True, True),
+    *(
+        rolling.kernel(
+            rolling.Job(name, ignores, np.dtype(real)), source and np.dtype(source), *more
+        )
+        for name, ignores, real, source, *more in (
+            ("mean", False, "f4", "u2", False, False, 16, 1),
+            ("std", True, "f8", "f8", True, True, 16, 0),
+            ("count", True, "i8", None, False, False, 4, 0),
+            ("min", False, "?", "?", False, False, 2, 3),
+        )
+    ),
     sinc.kernel(np.dtype("f4")),
     *(
         morph.kernel("spans", np.dtype(code), IS_MAXIMUM=1, WIDTH=2, STAGED=int(code == "u2"))

@@ -99,6 +99,32 @@ JOBS = [
         lambda x: voxwave.filter(x, kernel=DATA["kernel"]),
         is_exact=False,
     ),
+    Job(
+        "signal",
+        "filter --lowpass 100Hz --design butter:4",
+        lambda x: voxwave.filter(x, lowpass="100Hz", design="butter:4"),
+        is_exact=False,
+    ),
+    Job(
+        "signal",
+        "peaks --prominence 0.9",
+        lambda x: voxwave.peaks(x, prominence=0.9),
+        is_exact=False,
+    ),
+    Job(
+        "gaps",
+        "reduce --op std --window 4",
+        lambda x: voxwave.reduce(x, "std", window=4),
+        is_exact=False,
+    ),
+    Job("gaps", "median --size 3 --nan fill", lambda x: voxwave.median(x, 3, nan="fill")),
+    Job("stack", "smooth --savgol 5,2", lambda x: voxwave.smooth(x, savgol="5,2"), is_exact=False),
+    Job(
+        "signal",
+        "calc --expr integral(x)",
+        lambda x: voxwave.calc(x, "integral(x)"),
+        is_exact=False,
+    ),
     Job("stack", "interp --step z=0.7um", lambda x: voxwave.interp(None, x, step={"z": "0.7um"})),
     Job(
         "gaps",
@@ -282,7 +308,7 @@ def on_a_stage(**metadata):
 
 
 def test_every_command_that_gives_an_image_states_its_meaning():
-    commands = {job.command for job in JOBS} - {"spots", "eigen", "fft"}
+    commands = {job.command for job in JOBS} - {"spots", "peaks", "eigen", "fft"}
     assert {name.split()[0] for name in MEANINGS} == commands
 
 

@@ -346,3 +346,23 @@ def test_any_objects_get_a_picture(drawn, shape, fill):
     np.save("x.npy", noise(shape, "f4"))
     np.save("labels.npy", np.full(shape, fill))
     assert drawn("reduce x.npy --by labels.npy --op size,mean -o a.csv")
+
+
+@pytest.mark.parametrize("memory", ["1G", "1M"])
+def test_peaks_are_circled_and_the_close_up_holds_the_highest(drawn, memory):
+    x = noise(100_000, "f8")
+    x[[700, 80_000]] = 3, 5
+    np.save("in.npy", x)
+    *_, whole_line, close_up = drawn(f"peaks in.npy -o out.csv --height 2 --memory {memory}")
+    assert whole_line.lines[-1].get_xydata().tolist() == [[80_000, 5], [700, 3]]
+    np.testing.assert_array_equal(close_up.lines[0].get_ydata(), x[79_500:80_500])
+
+
+def test_a_result_lies_over_its_input_unless_that_would_flatten_it(drawn):
+    x = noise(5000, "f8")
+    np.save("in.npy", x)
+    _, close_up = drawn("reduce in.npy -o mean.npy --op mean --window 3")
+    under, over = (line.get_ydata() for line in close_up.lines)
+    np.testing.assert_array_equal(under, x[2000:3000])
+    np.testing.assert_allclose(over, np.convolve(x, np.ones(3) / 3, "same")[2000:3000])
+    assert len(drawn("reduce in.npy -o std.npy --op std --window 999")) == 4

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from voxwave.ops.log.api import log
     from voxwave.ops.median.api import median
     from voxwave.ops.morph.api import morph
+    from voxwave.ops.peaks.api import peaks
     from voxwave.ops.reduce.api import reduce
     from voxwave.ops.smooth.api import separable, smooth
     from voxwave.ops.solve.api import solve
@@ -70,6 +71,7 @@ __all__ = [
     "log",
     "median",
     "morph",
+    "peaks",
     "read",
     "reduce",
     "separable",

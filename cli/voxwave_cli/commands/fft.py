@@ -1,8 +1,10 @@
+import os
 from typing import Any
 
 import click
 
 from voxwave.core.choices import AVERAGES, NORMS, SPECTRA, STORAGES, TRENDS, WINDOWS
+from voxwave_cli.operands import templated_operand
 from voxwave_cli.options import axes_option, choice_option, offering, precision_option
 from voxwave_cli.step_command import StepCommand, Steps
 
@@ -35,6 +37,9 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.option(
     "--average", type=click.Choice(AVERAGES), help="Of the frames, as Welch's method does."
 )
+@click.option(
+    "--reference", metavar="CHANNEL|FILE", help="The other signal, for csd, coherence and transfer."
+)
 @click.option("--radial", is_flag=True, help="Average over rings of one frequency, into a table.")
 @click.option(
     "--frequency-unit", metavar="UNIT", help="Give frequencies in cycles per this, as in d."
@@ -53,7 +58,7 @@ from voxwave_cli.step_command import StepCommand, Steps
     help="One radix, as in 4; the stages in order, as in 4,5,6; or for each axis, y=4,4,8.",
 )
 @precision_option
-def fft(**options: Any) -> Steps:
+def fft(reference: str | None, **options: Any) -> Steps:
     """Take the Fourier transform, of any length.
 
     \b
@@ -66,4 +71,13 @@ def fft(**options: Any) -> Steps:
     """
     from voxwave.ops.fft.step import Fft
 
-    return [Fft(**options, widens=True)]
+    return [Fft(**options, reference=_channel_or_file(reference), widens=True)]
+
+
+def _channel_or_file(given: str | None) -> Any:
+    if given is None:
+        return None
+    if given.removeprefix("-").isdecimal():
+        return int(given)
+    is_file = given == "-" or "{" in given or (os.path.exists(given) and not given.isidentifier())
+    return templated_operand(given) if is_file else given

@@ -4,12 +4,13 @@ import click
 
 from voxwave.core.choices import ALL_METHODS, EXTRAPOLATIONS, GAP_POLICIES, REPEATS
 from voxwave_cli.call import current_call
+from voxwave_cli.joining import JoiningCommand, joined_tables
 from voxwave_cli.operands import file_operand, read_positions
 from voxwave_cli.options import choice_option, offering, precision_option
-from voxwave_cli.step_command import StepCommand, Steps
+from voxwave_cli.step_command import Steps
 
 
-@click.command(cls=StepCommand)
+@click.command(cls=JoiningCommand)
 @click.option(
     "--at",
     metavar="LIST|FILE",
@@ -28,6 +29,7 @@ from voxwave_cli.step_command import StepCommand, Steps
     shell_complete=offering(or_files=True),
     help="Or this file's grid, on all axes that both have.",
 )
+@click.option("--join", is_flag=True, help="Put all inputs side by side, in one table on one grid.")
 @click.option(
     "--x",
     shell_complete=offering(or_files=True),
@@ -53,7 +55,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.option("--max-gap", metavar="LENGTH", help="Leave NaN across longer gaps, as in 3h.")
 @choice_option("--repeats", REPEATS, "What to make of samples at one position.")
 @precision_option
-def interp(x: str | None, at: str | None, like: str | None, **options: Any) -> Steps:
+def interp(x: str | None, at: str | None, like: str | None, join: Any, **options: Any) -> Steps:
     """Resample a table, a sound or a stack.
 
     \b
@@ -70,4 +72,5 @@ def interp(x: str | None, at: str | None, like: str | None, **options: Any) -> S
         with file_operand(like).open_with(SegmentCache()) as source:
             current_call().shared_warnings(source.warnings)
             model = source.description
+    options |= joined_tables(join)
     return [Interp(x=read_positions(x), at=read_positions(at), like=model, **options)]

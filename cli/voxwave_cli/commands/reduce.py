@@ -17,6 +17,10 @@ from voxwave_cli.step_command import StepCommand, Steps
 )
 @axes_option
 @click.option("--bin", metavar="LENGTHS", help="Reduce groups of neighbours, as in y=2,x=2 or 1d.")
+@click.option(
+    "--window", metavar="LENGTHS", help="Or the window around each sample, as in 5 or 7d."
+)
+@click.option("--causal", is_flag=True, help="Let each window end at its sample.")
 @click.option("--histogram", type=int, metavar="N", help="Instead of --op, count values in N bins.")
 @click.option(
     "--by",
@@ -33,7 +37,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @skipping_option
 @precision_option
 def reduce(by: str | None, of: str | None, **options: Any) -> Steps:
-    """Project, bin, or tabulate statistics.
+    """Project, bin, roll, or tabulate statistics.
 
     An array takes one statistic. A table gets a column for each, and a row for each place on the
     axes that are left; several inputs can share one table.
@@ -43,6 +47,7 @@ def reduce(by: str | None, of: str | None, **options: Any) -> Steps:
       voxwave reduce sample_data/beads.tif -o mip.tif --op max --axes z
       voxwave reduce sample_data/planes -o stats.csv --op mean,std,p99.5
       voxwave reduce sample_data/beads.tif -o binned.tif --op mean --bin y=2,x=2
+      voxwave reduce sample_data/signals/hum.wav -o level.wav --op rms --window 100ms
       voxwave reduce sample_data/beads.tif -o histogram.csv --histogram 256
     """
     from voxwave.core.inputs import CHAIN_INPUT

@@ -10,6 +10,7 @@ from voxwave_cli.step_command import StepCommand, Steps
 @click.command(cls=StepCommand)
 @sigma_option(required=False)
 @click.option("--taps", metavar="LIST", help="Instead of --sigma, convolve with this, as in 1,2,1.")
+@click.option("--savgol", metavar="WINDOW,DEGREE", help="Or fit polynomials, as in 11,3 or 50ms,2.")
 @click.option("--derivative", metavar="ORDERS", help="0, 1 or 2 for each axis, as in 0,1,0 or y=1.")
 @click.option(
     "--nan",

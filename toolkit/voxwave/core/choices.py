@@ -23,7 +23,8 @@ WINDOW_MORPHS = ("erode", "dilate", "open", "close", "tophat", "blackhat")
 MORPHS = (*WINDOW_MORPHS, "distance", "expand", "ring", "skeleton")
 SHAPES = ("box", "ball")
 NORMS = ("backward", "ortho", "forward", "none")
-SPECTRA = ("complex", "magnitude", "power", "db", "phase", "psd", "amplitude")
+CROSS_SPECTRA = ("csd", "coherence", "transfer")
+SPECTRA = ("complex", "magnitude", "power", "db", "phase", "psd", "amplitude", *CROSS_SPECTRA)
 AVERAGES = ("mean", "median")
 TRENDS = ("mean", "linear")
 BANDS = ("lowpass", "highpass", "bandpass", "bandstop")
@@ -38,6 +39,7 @@ STATISTICS = (
     "mean",
     "std",
     "var",
+    "rms",
     "median",
     "pN",
     "count",

@@ -110,7 +110,7 @@ class Column:
         return local - np.timedelta64(self.utc_offset or 0, "m")
 
     @cached_property
-    def _offsets(self) -> Any:
+    def offsets(self) -> Any:
         """Return the distances from the first row, in the column's unit or in seconds."""
         values = self.values
         if self.holds_times:
@@ -125,7 +125,7 @@ class Column:
         """Return the mean distance between rows, which is negative if they descend."""
         if self.values.dtype.kind not in "biufmM":
             return None
-        step = float(self._offsets[-1]) / (len(self.values) - 1) if len(self.values) > 1 else 0.0
+        step = float(self.offsets[-1]) / (len(self.values) - 1) if len(self.values) > 1 else 0.0
         return step if step and math.isfinite(step) else None
 
     @cached_property
@@ -133,7 +133,7 @@ class Column:
         """Return the mean distance between rows, without the gaps where rows are missing."""
         if self.is_even or self.mean_step is None:
             return self.mean_step
-        steps = np.diff(self._offsets)
+        steps = np.diff(self.offsets)
         middle = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
         # Their mean, since rounded positions make the steps differ.
         usual = steps[np.abs(steps - middle) < abs(middle) / 2]
@@ -180,7 +180,7 @@ class Column:
         """Local days, months and years count as even, though their lengths differ."""
         if self.mean_step is None:
             return len(self.values) < 2
-        drift = self._offsets / self.mean_step - np.arange(len(self.values))
+        drift = self.offsets / self.mean_step - np.arange(len(self.values))
         if np.abs(drift).max() <= _EVEN_TOLERANCE:
             return True
         if self.calendar:

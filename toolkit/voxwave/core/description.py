@@ -202,6 +202,18 @@ class Description:
             return axes
         return [axis for axis in axes if self.shape[axis] != 1] or axes
 
+    def line_axis(self, keys: tuple[AxisKey, ...] | None, work: str, remedy: str = "--axis") -> int:
+        """Return the one axis that some work runs along: as named, or time, or the signal axis."""
+        if keys is None and "T" in self.axes:
+            return self.axes.index("T")
+        axes = self.signal_axes(keys)
+        if len(axes) != 1:
+            raise ShapeError(
+                f"{work} runs along one axis, and the axes are {self.axes or 'none'}; choose it "
+                f"with {remedy}"
+            )
+        return axes[0]
+
     def assigned(self, values: PerAxis[T], keys: tuple[AxisKey, ...] | None) -> dict[int, T]:
         """Return the value of each axis that gets one. A lone value is for the signal axes."""
         if values.is_for_all:

@@ -23,7 +23,7 @@ from voxwave.core.regions import (
     shape_of,
     tiles,
 )
-from voxwave.core.step import BoundStep, Findings, Reduction, Tally
+from voxwave.core.step import BoundStep, Counts, Findings, Reduction, Tally
 
 Carry = TypeVar("Carry")
 Context = TypeVar("Context")
@@ -34,6 +34,8 @@ class Scan(ABC, Generic[Carry, Context]):
 
     output: Description
     on_host = False
+    #: As that of a step.
+    counts_not_finite = False
 
     def needs(self, region: Box) -> Box:
         """Return the part of the input that a cell, or a group of them, is computed from."""
@@ -55,9 +57,16 @@ class Scan(ABC, Generic[Carry, Context]):
     @abstractmethod
     def finish(self, block: Block, cell: Box, context: Context) -> Block: ...
 
+    def then(self, contexts: Mapping[Box, Context]) -> "Scan[Any, Any] | None":
+        """Return a scan of the same cells that builds on these contexts, and finishes instead."""
+        return None
+
     def held_bytes(self, carry: Carry) -> int:
         """Return the memory that a carry takes, with its share of the combining."""
         return 0
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        return {}
 
     def cell_within(self, block: Shape) -> Shape:
         """Return the shape of the cells, given the largest block that fits."""
@@ -70,6 +79,9 @@ def scanned(passes: Passes, scan: Scan[Any, Any]) -> Input:
     smallest = (1,) * len(scan.output.shape)
     cell = scan.cell_within(passes.block(_Finish(scan, None, {}), source) or smallest)
     contexts = passes.reduce(_Carries(scan, cell), source)
+    while following := scan.then(contexts):
+        scan = following
+        contexts = passes.reduce(_Carries(scan, cell), source)
     return passes.kept(Chain(_Finish(scan, cell, contexts), source))
 
 
@@ -133,6 +145,13 @@ class _Finish(_OverCells):
         super().__init__(scan, cell)
         self.output = scan.output
         self._contexts = contexts
+
+    @property
+    def counts_not_finite(self) -> bool:
+        return self._scan.counts_not_finite
+
+    def warnings(self, counts: Counts) -> dict[str, str]:
+        return self._scan.warnings(counts)
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         cells = self._cells(region)

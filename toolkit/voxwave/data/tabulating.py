@@ -17,7 +17,7 @@ from voxwave.core.units import canonical_unit, unit_in_name
 
 #: The endings of the two columns that hold a complex series.
 COMPLEX_PARTS = ("real", "imag")
-_COORDINATE_NAMES = {"time", "t", "x", "date", "year", "datetime", "timestamp", FREQUENCY}
+_COORDINATE_NAMES = {"time", "t", "x", "date", "year", "datetime", "timestamp", "lag", FREQUENCY}
 _NAME_AND_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|[_/]\s*([^_/]+))")
 
 

@@ -13,12 +13,14 @@ from voxwave.core.step import BoundStep
 from voxwave.engine.run.pictures import Scene
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.interp.bound import BoundInterp
+from voxwave.ops.peaks.bound import BoundPeaks
 from voxwave.ops.reduce.objects import Objects
 from voxwave.ops.spots.bound import BoundSpots
 from voxwave.preview.digest import read_into
 from voxwave.preview.images import ImageView, spatial_axes
 from voxwave.preview.matrices import EigenvaluesView, PatternView, ProductView
 from voxwave.preview.objects import MeasuresView, OutlinesView
+from voxwave.preview.peaks import PeaksView
 from voxwave.preview.positions import Abscissa, own_abscissa
 from voxwave.preview.response import ResponseView
 from voxwave.preview.series import SeriesView
@@ -46,7 +48,8 @@ def plain_view(
         len(axes) == 2 and "Y" not in description.axes and lengths[0] <= _FEW < lengths[1] / 4
     )
     if len(axes) < 2 or (is_narrow and not projection):
-        return SeriesView(description)
+        view = SeriesView(description)
+        return view if description.metadata.spectrum else view.with_close_up()
     return ImageView(description, is_signed, projection)
 
 
@@ -94,6 +97,10 @@ def _plain(scene: Scene, chain: Chain, _: Any) -> Views:
         return Views(image or before, OutlinesView(image or after, after))
     # Integers may have been clipped, or for sound be on another scale.
     is_narrowed = output.dtype.kind in "biu" and output.dtype != output.metadata.stored_dtype
+    is_alike = all(step.keeps_value_unit for step in steps) and output.shape == source.shape
+    if changing and is_alike and isinstance(before, SeriesView) and isinstance(after, SeriesView):
+        after.under = before
+        after.may_stand_alone = True
     if changing or (is_narrowed and output.dtype != source.dtype):
         return Views(before, after)
     resamplings = [cast(BoundInterp, step) for step in steps if step.picture == "resampled"]
@@ -137,6 +144,14 @@ def _spots(scene: Scene, chain: Chain, step: BoundSpots) -> Views:
     )
     circles.title = ""
     return Views(image, circles, searched, "input" if searched is scene.source else "searched")
+
+
+def _peaks(scene: Scene, chain: Chain, step: BoundPeaks) -> Views:
+    assert scene.last_input
+    before = plain_view(scene.source.description)
+    if not step.lines.source.size:
+        return Views(before, Note("no values"))
+    return Views(before, PeaksView(scene.last_input(0), step))
 
 
 def _product(scene: Scene, chain: Chain, step: BoundStep) -> Views:
@@ -217,7 +232,11 @@ _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
     "resampled": _plain,
     "spectrum": _spectrum,
     "average": lambda scene, chain, step: _spectrum(scene, chain, step.like),
+    "joined": lambda scene, chain, _: Views(
+        plain_view(scene.source.description), plain_view(chain.description)
+    ),
     "objects": _objects,
+    "peaks": _peaks,
     "rings": _rings,
     "response": _response,
     "spots": _spots,

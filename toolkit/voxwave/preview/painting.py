@@ -71,7 +71,7 @@ class Painting(Picture):
             summary = [line for report in reports for line in report.summary]
             title = "; ".join(filter(None, [title, *summary]))
             sides.append(_Side(title, view))
-            if isinstance(view, SeriesView) and view.under is self._input.view:
+            if isinstance(view, SeriesView) and view.shown_under() is self._input.view:
                 sides = [_Side(f"{self._input.title}, under the {title}", view)]
         with _drawing, style.context(["default", _STYLE]):
             figure = _figure(sides)
@@ -96,6 +96,7 @@ def _figure(sides: list[_Side]) -> Figure:
     if is_stacked:
         width = _PLOT_WIDTH
         height = _LONE_PLOT_HEIGHT if len(views) == 1 else _PLOT_HEIGHT * len(views)
+        height *= 1 + 0.3 * (max(view.panels for view in views) - 1)
     else:
         panel = min(max(*(view.aspect or 0 for view in views), 0.2), 1.3) * _PANEL_WIDTH
         count = max(view.panels for view in views if view.aspect)

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxwave.core.dtypes import DType
 from voxwave.core.errors import ComplexOrderError, DTypeError
-from voxwave.ops.calc.syntax import Apply, Name, Node, Number, Summary, as_float
+from voxwave.ops.calc.syntax import Apply, Leaf, Name, Node, Number, Summary, as_float
 from voxwave.ops.shared.expressions.functions import FUNCTIONS
 from voxwave.ops.shared.expressions.terms import Term
 from voxwave.ops.shared.relations.outcomes import OUTCOMES, in_own_type
@@ -18,7 +18,7 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 class Typing:
     """All arithmetic is in one precision. Arrays keep their own type until they take part in it."""
 
-    def __init__(self, real: DType, array: Callable[[Name | Summary], Term]) -> None:
+    def __init__(self, real: DType, array: Callable[[Leaf], Term]) -> None:
         self._real = real
         self._complex = np.result_type(real, np.complex64)
         self._array = array

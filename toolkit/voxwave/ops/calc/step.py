@@ -12,6 +12,7 @@ import numpy as np
 from voxwave.core.axes import chosen_axes
 from voxwave.core.broadcasting import Side, broadcast, with_type
 from voxwave.core.chain import Chain
+from voxwave.core.chain import Node as GraphNode
 from voxwave.core.choices import SKIP_POLICIES, THRESHOLDS
 from voxwave.core.cutting import cut_description
 from voxwave.core.description import Description
@@ -25,7 +26,8 @@ from voxwave.core.regions import spliced, whole
 from voxwave.core.step import BoundStep, Pairing
 from voxwave.ops.calc.keyed import KeyedCalc, with_keys
 from voxwave.ops.calc.program import Typing
-from voxwave.ops.calc.syntax import Name, Node, Summary, parse, walk
+from voxwave.ops.calc.running import steps_for
+from voxwave.ops.calc.syntax import Leaf, Name, Node, Running, Summary, parse, walk
 from voxwave.ops.shared.expressions.formula import Formula
 from voxwave.ops.shared.expressions.terms import Term
 from voxwave.ops.shared.options import Precision, StepWithOptions, one_of
@@ -121,7 +123,7 @@ class _Array(NamedTuple):
 class _Fitted(NamedTuple):
     formula: Formula
     #: What its inputs are.
-    nodes: list[Name | Summary]
+    nodes: list[Leaf]
 
 
 class BoundCalc(Composite):
@@ -132,53 +134,66 @@ class BoundCalc(Composite):
         self._real: DType = np.result_type(
             *(real_type(named[name].dtype, step.precision) for name in used)
         )
+        # In float32, the positions and the phases of a long signal would lose their steps.
+        functions = {node.function for node in walk(step.tree) if isinstance(node, Running)}
+        if functions & {"position", "turns"} and not step.precision:
+            self._real = np.dtype(np.float64)
+        #: For each function along an axis: its argument, its steps, and its result.
+        self._running: dict[Running, tuple[_Fitted, list[BoundStep], _Array]] = {}
         #: For each statistic: its argument, the axes, and its result.
         self._summaries: dict[Summary, tuple[_Fitted, ReducedAxes, Description]] = {}
         self._whole = self._fitted(step.tree, is_result=True)
         self.output = self._whole.formula.output
-        self.on_host = any(
-            one.formula.on_host for one in (self._whole, *(s[0] for s in self._summaries.values()))
-        )
+        self.on_host = any(one.formula.on_host for one in self._parts)
+
+    @property
+    def _parts(self) -> list[_Fitted]:
+        inner = (*self._summaries.values(), *self._running.values())
+        return [self._whole, *(one[0] for one in inner)]
 
     def cost(self) -> float:
         passes = (
             inner.formula.cost() + cost_of(node.statistic)
             for node, (inner, _, _) in self._summaries.items()
         )
-        return self._whole.formula.cost() + sum(passes)
+        running = (step.cost() for _, steps, _ in self._running.values() for step in steps)
+        return self._whole.formula.cost() + sum(passes) + sum(running)
 
     def prepare(self, passes: Passes) -> Input | Chain:
         if not self.output.size:
             return HeldArray(np.empty(self.output.shape, self.output.dtype), self.output)
         inputs = dict(zip(self._named, passes.inputs, strict=True))
-        results: dict[Summary, Input] = {}
+        results: dict[Leaf, GraphNode] = {}
         for name in self._read_again():
             inputs[name] = passes.reread(inputs[name])
 
+        def read(node: Leaf) -> GraphNode:
+            if isinstance(node, Running) and node not in results:
+                inner, steps, _ = self._running[node]
+                result = _without_copy(chain_of(inner), node.argument)
+                for step in steps:
+                    result = passes.then(step, result)
+                results[node] = result
+            return inputs[self._key(node)] if isinstance(node, Name) else results[node]
+
         def chain_of(fitted: _Fitted) -> Chain:
-            return Chain(
-                fitted.formula,
-                *(
-                    inputs[self._key(n)] if isinstance(n, Name) else results[n]
-                    for n in fitted.nodes
-                ),
-            )
+            return Chain(fitted.formula, *map(read, fitted.nodes))
 
         for node, (inner, along, output) in self._summaries.items():  # the inner ones come first
-            chain = chain_of(inner)
-            is_plain = isinstance(node.argument, Name) and node.argument.pick is None
-            source = chain.inputs[0] if is_plain and not inner.formula.term.arguments else chain
+            source = _without_copy(chain_of(inner), node.argument)
             if (name := node.statistic.name) in THRESHOLDS:
                 results[node] = passes.kept(threshold_of(passes, source, along, name, output))
             else:
                 results[node] = passes.kept(
                     statistics_of(passes, source, along, (node.statistic,), output)
                 )
-        return chain_of(self._whole)
+        tree = self._step.tree
+        whole = chain_of(self._whole)
+        return _without_copy(whole, tree) if isinstance(tree, Running) else whole
 
     def _read_again(self) -> list[str]:
         """Return the names of the arrays that more than one pass reads."""
-        parts = [self._whole, *(inner for inner, _, _ in self._summaries.values())]
+        parts = self._parts
         uses = [
             {self._key(node) for node in part.nodes if isinstance(node, Name)} for part in parts
         ]
@@ -193,14 +208,14 @@ class BoundCalc(Composite):
         found = sorted(
             dict.fromkeys(_names_in(tree)), key=lambda node: list(self._named).index(node.name)
         )
-        nodes: list[Name | Summary] = list(found)
+        nodes: list[Leaf] = list(found)
         arrays = [self._input(node) for node in found]
 
-        def term_of(node: Name | Summary) -> Term:
-            if isinstance(node, Summary):
+        def term_of(node: Leaf) -> Term:
+            if not isinstance(node, Name):
                 nodes.append(node)
-                arrays.append(self._summary(node))
-            number = len(nodes) - 1 if isinstance(node, Summary) else nodes.index(node)
+                arrays.append(self._summary(node) if isinstance(node, Summary) else self._run(node))
+            number = nodes.index(node) if isinstance(node, Name) else len(nodes) - 1
             return Term("array", arrays[number].seen.dtype, (), number)
 
         typing = Typing(self._real, term_of)
@@ -248,6 +263,22 @@ class BoundCalc(Composite):
         seen = cut_description(own, spliced(whole(own.shape), axis, (span,)), [axis])
         return _Array(seen, Side(own.shape, (*places[:axis], span, *places[axis:-1])))
 
+    def _run(self, node: Running) -> _Array:
+        if node not in self._running:
+            inner = self._fitted(node.argument)
+            source = inner.formula.output
+            name = "unwrap" if node.function == "turns" else node.function
+            axis = source.line_axis(node.axes, name, 'a last argument, such as "x"')
+            ignores = ignores_missing(source, self._step.nan)
+            steps = steps_for(node.function, source, axis, self._real, ignores)
+            result = steps[-1].output
+            places = tuple(range(len(source.shape)))
+            if node.function == "position":
+                places = (axis,)
+            seen = replace(source, dtype=result.dtype)
+            self._running[node] = inner, steps, _Array(seen, Side(result.shape, places))
+        return self._running[node][2]
+
     def _summary(self, node: Summary) -> _Array:
         if node not in self._summaries:
             inner = self._fitted(node.argument)
@@ -265,6 +296,14 @@ class BoundCalc(Composite):
             self._summaries[node] = inner, along, along.described(dtype)
         _, along, result = self._summaries[node]
         return _Array(replace(along.source, dtype=result.dtype), Side(result.shape, along.kept))
+
+
+def _without_copy(chain: Chain, tree: Node) -> GraphNode:
+    """Return the chain of an expression, or its array if it does nothing but copy that."""
+    assert isinstance(chain.step, Formula)
+    is_array = (isinstance(tree, Name) and tree.pick is None) or isinstance(tree, Running)
+    is_whole = is_array and chain.inputs[0].description.shape == chain.description.shape
+    return chain.inputs[0] if is_whole and not chain.step.term.arguments else chain
 
 
 def _without_repeats(

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, parse_axes
+from voxwave.core.axes import AxisKey, parse_axes, parse_axis
 from voxwave.core.choices import THRESHOLDS
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import counted
@@ -28,9 +28,11 @@ MOST_DEPTH = 100
 MOST_NUMBERS = 200
 MOST_ARRAYS = 32
 CONSTANTS = {"pi": math.pi, "e": math.e, "nan": math.nan, "inf": math.inf}
-SUMMARIES = ("min", "max", "sum", "mean", "std", "var", "median", "percentile", *THRESHOLDS)
+SUMMARIES = ("min", "max", "sum", "mean", "std", "var", "rms", "median", "percentile", *THRESHOLDS)
+#: Those that run along one axis.
+RUNNING = ("cumsum", "integral", "gradient", "hilbert", "unwrap", "position")
 #: The names that an expression calls.
-CALLED = (*FUNCTIONS, *SYNONYMS, *SUMMARIES, "clip", "round")
+CALLED = (*FUNCTIONS, *SYNONYMS, *SUMMARIES, *RUNNING, "clip", "round")
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -103,13 +105,26 @@ class Summary:
         return f"the {self.statistic.name}"
 
 
-Node = Number | Name | Apply | Summary
+@dataclass(frozen=True)
+class Running:
+    #: One of ``RUNNING``; but for unwrap, the turns that it adds.
+    function: str
+    argument: "Node"
+    axes: tuple[AxisKey, ...] | None
+
+    def __str__(self) -> str:
+        return f"the {self.function}"
+
+
+Node = Number | Name | Apply | Summary | Running
+#: What the fused part of an expression reads as an array.
+Leaf = Name | Summary | Running
 
 
 def walk(node: Node) -> Iterator[Node]:
     yield node
     inner = node.arguments if isinstance(node, Apply) else ()
-    for one in (node.argument,) if isinstance(node, Summary) else inner:
+    for one in (node.argument,) if isinstance(node, Summary | Running) else inner:
         yield from walk(one)
 
 
@@ -127,7 +142,7 @@ def parse(text: str, names: Collection[str]) -> Node:
     ).tree()
     nodes = list(walk(tree))
     arrays = len({node for node in nodes if isinstance(node, Name)}) + sum(
-        isinstance(node, Summary) for node in nodes
+        isinstance(node, Summary | Running) for node in nodes
     )
     if arrays > MOST_ARRAYS or sum(isinstance(node, Number) for node in nodes) > MOST_NUMBERS:
         raise ParameterError(
@@ -230,9 +245,9 @@ class _Parser:
         least = (
             FUNCTIONS[name].arguments
             if name in FUNCTIONS
-            else {"clip": 3, "percentile": 2}.get(name, 1)
+            else {"clip": 3, "percentile": 2, "position": 0}.get(name, 1)
         )
-        most = least + (name in (*SUMMARIES, "round"))
+        most = least + (name in (*SUMMARIES, *RUNNING, "round"))
         if not least <= len(node.args) <= most:
             raise self._error(
                 node,
@@ -240,6 +255,8 @@ class _Parser:
             )
         if name in SUMMARIES:
             return self._summary(node.args, name, node.args[least:], depth)
+        if name in RUNNING:
+            return self._running(node, name, node.args[least:], depth)
         if name == "round" and len(node.args) > 1:
             remedy = "give a whole number of digits from -30 to 30"
             digits = self._key(node.args[1], depth, remedy)
@@ -279,6 +296,22 @@ class _Parser:
             if statistic.selects and isinstance(key, int):  # NumPy and Python read that differently
                 raise self._error(last[0], remedy)
         return Summary(statistic, argument, axes)
+
+    def _running(self, node: ast.Call, name: str, last: list[ast.expr], depth: int) -> Node:
+        argument = Name("x") if name == "position" else self._node(node.args[0], depth + 2)
+        if isinstance(argument, Number):
+            raise self._error(node.args[0], f"{name} takes an array")
+        axes = None
+        if last:
+            key = self._key(last[0], depth, 'name the axis in quotes, as in "t" or "0"')
+            try:
+                axes = (parse_axis(key),)
+            except ParameterError as error:
+                raise self._error(last[0], str(error)) from None
+        if name != "unwrap":
+            return Running(name, argument, axes)
+        added = Apply("multiply", (Running("turns", argument, axes), Number(math.tau)))
+        return self._bounded(node, Apply("add", (argument, added)))
 
     def _key(self, node: ast.expr, depth: int, remedy: str) -> str | int:
         """Return the string or the whole number that a node spells."""

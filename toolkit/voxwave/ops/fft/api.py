@@ -1,10 +1,11 @@
 """The public fft function."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from voxwave.ops.fft.step import Fft
-from voxwave.ops.shared.calling import call
+from voxwave.ops.shared.calling import argument, call
 
 
 def fft(
@@ -24,6 +25,7 @@ def fft(
     rate: float | str | None = None,
     trend: str | None = None,
     average: str | None = None,
+    reference: Any = None,
     radial: bool = False,
     frequency_unit: str | None = None,
     interleaved: bool = False,
@@ -44,7 +46,8 @@ def fft(
         real: The signal is real, and its spectrum has n // 2 + 1 bins on the last of ``axes``.
         n: Pad or crop to this length, or one for each of ``axes``. A real inverse gives that.
         norm: Which direction is divided by the length: backward, forward, none; or ortho.
-        spectrum: complex, magnitude, power, db, phase, psd or amplitude.
+        spectrum: complex, magnitude, power, db, phase, psd or amplitude; or with ``reference``,
+            csd, coherence or transfer.
         shift: Frequency 0 lies in the middle of the spectrum.
         window: hann, hamming, blackman, flattop or kaiser:BETA; periodic, and before any padding.
         detrend: Remove the mean of each transform's samples first.
@@ -54,6 +57,7 @@ def fft(
         rate: Samples a second, for the frequencies of a ``Table``.
         trend: mean, as ``detrend``; or linear, which removes a line.
         average: mean or median, over the frames that are finite.
+        reference: The other signal of a pair: a channel's name or number, or an array.
         radial: Average over rings of one frequency, into a ``Table``.
         frequency_unit: Give frequencies and densities in cycles per this unit, such as "d".
         interleaved: Complex values are a last axis of 2, in the input and in the result.
@@ -63,4 +67,9 @@ def fft(
 
     The other arguments are those of ``smooth``.
     """
-    return call(Fft, x, locals() | {"widens": dtype is not None})
+    block = None
+    if isinstance(reference, Integral):
+        reference = int(reference)
+    elif not (reference is None or isinstance(reference, str)):
+        reference, block = argument(1, reference)
+    return call(Fft, x, locals() | {"widens": dtype is not None}, [block])

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from voxwave.core.axes import PerAxis, chosen_axes, find_axes
 from voxwave.core.choices import (
     AVERAGES,
+    CROSS_SPECTRA,
     NORMS,
     SPECTRA,
     STORAGES,
@@ -14,6 +15,7 @@ from voxwave.core.choices import (
 )
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
+from voxwave.core.inputs import Operand
 from voxwave.core.limits import LONGEST_TRANSFORM
 from voxwave.core.units import Quantity, parse_interval, parse_quantity, whole_number
 from voxwave.ops.fft.calibration import UNCALIBRATED
@@ -100,6 +102,8 @@ class FftOptions(StepWithOptions):
     storage: Annotated[str, _storage] | None
     radix: Annotated[PerAxis[RadixRequest], _radix]
     precision: Precision | None
+    #: A channel's name or number, or another array.
+    reference: Operand | str | int | None = None
     #: Whether a bfloat16 result is handed on as float32, which files and other steps can hold.
     widens: bool = False
     #: Whether its output is a text table.
@@ -109,8 +113,23 @@ class FftOptions(StepWithOptions):
     def check(self) -> None:
         is_summary = self.average or self.radial
         is_calibrated = self.spectrum in UNCALIBRATED
+        is_cross = self.spectrum in CROSS_SPECTRA
         for is_wrong, message in (
             (self.axes == (), "fft needs at least one axis"),
+            (
+                is_cross != (self.reference is not None),
+                "--reference goes with --spectrum csd, coherence or transfer, and those need it",
+            ),
+            (
+                is_cross and not self.frame,
+                "--reference averages frames, so it needs --frame; SciPy's defaults are --real "
+                "--frame 256 --window hann --detrend",
+            ),
+            (
+                is_cross and (self.inverse or self.interleaved or self.average == "median"),
+                "--reference takes neither --inverse, --interleaved nor --average median",
+            ),
+            (is_cross and self.norm != "backward", "--reference takes no --norm"),
             (self.hop and not self.frame, "--hop needs --frame"),
             (self.storage and not self.interleaved, "--storage needs --interleaved"),
             (self.storage and self.precision == "float64", "--storage computes in float32 only"),
@@ -137,6 +156,10 @@ class FftOptions(StepWithOptions):
         ):
             if is_wrong:
                 raise ParameterError(message)
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.reference] if isinstance(self.reference, Operand) else []
 
     @property
     def gives_rows(self) -> bool:

@@ -16,6 +16,7 @@ from voxwave.core.units import Quantity
 from voxwave.ops.fft.averages import Averaged
 from voxwave.ops.fft.bound import BoundFft
 from voxwave.ops.fft.calibration import UNCALIBRATED, Calibration
+from voxwave.ops.fft.cross import CrossSpectrum, lined_up
 from voxwave.ops.fft.frequencies import rate_along
 from voxwave.ops.fft.inverting import missing_length, settled
 from voxwave.ops.fft.options import FftOptions
@@ -34,6 +35,8 @@ from voxwave.ops.shared.fourier.transform import AxisTransform, Transform
 @dataclass(frozen=True, kw_only=True)
 class Fft(FftOptions):
     def bind(self, source: Description, *others: Description) -> BoundStep:
+        if self.reference is not None:
+            return self._crossed(source, *others)
         if steps := steps_of(self, source):
             return InTurn(steps, source)
         if self.inverse:
@@ -46,6 +49,20 @@ class Fft(FftOptions):
             self, spectrum={**UNCALIBRATED, "db": "power"}.get(spectrum, spectrum)
         )._bind(source)
         return Averaged(frames, replace(self, spectrum=spectrum)._bind(source, False), self.average)
+
+    def _crossed(self, source: Description, *others: Description) -> CrossSpectrum:
+        plain = replace(self, spectrum="complex", reference=None, average=None)
+        frames = plain._bind(source)
+        axis = frames.transform.axes[0].axis
+        reference: BoundFft | int
+        if isinstance(self.reference, str | int):
+            reference = source.channel(self.reference)
+        else:
+            other = lined_up(others[0], source, axis)
+            reference = replace(plain, axes=(min(axis, len(other.shape) - 1),))._bind(other)
+        density = replace(plain, spectrum="psd")._bind(source, False)
+        like = density if self.spectrum == "coherence" else plain._bind(source, False)
+        return CrossSpectrum(self.spectrum, frames, reference, density, like)
 
     def _bind(self, source: Description, keeps_frames: bool = True) -> BoundFft:
         narrowest = np.dtype("f2") if source.dtype.name == "bfloat16" else source.dtype

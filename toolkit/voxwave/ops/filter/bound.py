@@ -82,6 +82,16 @@ class BoundConvolve(BoundStep):
     def is_signed(self) -> bool:
         return bool(abs(self.given.sum()) < 1e-3 * abs(self.given).sum())
 
+    def gain(self, cycles: Any) -> Any:
+        """Return a band's gain at frequencies in cycles a sample."""
+        size = max(1 << (8 * len(self.given)).bit_length(), 2**14)
+        return abs(np.fft.rfft(self.given, size)[np.rint(cycles * size).astype(int)])
+
+    @property
+    def slowest(self) -> float:
+        """This is a frequency, in cycles a sample, below which the gain hardly changes."""
+        return 0.25 / max(len(self.given), 1024)
+
     def may_be_spoiled(self, result: Block) -> bool:
         return self.source.dtype.kind in "fc" and count_not_finite(result) > 0
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,14 +10,28 @@ import numpy as np
 from voxwave.core.axes import axis_names, chosen_axes
 from voxwave.core.choices import BANDS, MODES
 from voxwave.core.description import Description
-from voxwave.core.dtypes import require_numbers, result_type
+from voxwave.core.dtypes import DType, require_numbers, result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.pairing import is_same_step
+from voxwave.core.passes import InTurn
 from voxwave.core.regions import Shape
+from voxwave.core.step import BoundStep
 from voxwave.core.units import Quantity
-from voxwave.ops.filter.bands import band_taps, parse_frequency
+from voxwave.ops.filter.bands import band_taps, edges_in_cycles, parse_frequency
 from voxwave.ops.filter.bound import BoundConvolve
+from voxwave.ops.filter.designs import (
+    BoundRecursive,
+    Design,
+    Sections,
+    notch_sections,
+    parse_design,
+    parse_quality,
+    parse_sections,
+    require_stable,
+)
+from voxwave.ops.filter.lags import Extend
 from voxwave.ops.shared.options import AxisKeys, Flag, Precision, Real, StepWithOptions, one_of
+from voxwave.ops.shared.recursion.recurrence import MOST_SECTIONS
 
 
 class Weights(NamedTuple):
@@ -40,12 +54,18 @@ class Weights(NamedTuple):
         )
 
 
-def _edges(band: str, given: Any) -> tuple[Quantity, ...]:
+def _frequencies(name: str, given: Any) -> tuple[Quantity, ...]:
     if isinstance(given, str):
         given = given.split(",")
     elif isinstance(given, Quantity) or not isinstance(given, Iterable):
         given = [given]
-    edges = tuple(parse_frequency(band, one) for one in given)
+    if not (found := tuple(parse_frequency(name, one) for one in given)):
+        raise ParameterError(f"{name} needs a frequency")
+    return found
+
+
+def _edges(band: str, given: Any) -> tuple[Quantity, ...]:
+    edges = _frequencies(band, given)
     if len(edges) != (2 if band.startswith("band") else 1):
         raise ParameterError(
             "a band takes two edges, as in 1Hz,40Hz; a low or a high pass takes one"
@@ -54,6 +74,8 @@ def _edges(band: str, given: Any) -> tuple[Quantity, ...]:
 
 
 Edges = Annotated[tuple[Quantity, ...], _edges]
+Frequencies = Annotated[tuple[Quantity, ...], _frequencies]
+_USUAL_QUALITY = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +84,15 @@ class Filter(StepWithOptions):
     highpass: Edges | None
     bandpass: Edges | None
     bandstop: Edges | None
-    transition: Annotated[Quantity, parse_frequency] | None
+    transition: Frequencies | None
+    design: Annotated[Design, parse_design] | None = None
+    notch: Frequencies | None = None
+    quality: Annotated[float, parse_quality] | None = None
+    sos: Annotated[Sections, parse_sections] | None = None
+    causal: Flag = False
     kernel: Weights | None
     correlate: Flag
+    lags: Flag = False
     axes: AxisKeys | None
     mode: Annotated[str, one_of(MODES[:-1])]
     cval: Real
@@ -72,35 +100,59 @@ class Filter(StepWithOptions):
     mixes_values = True
 
     def check(self) -> None:
-        if sum(getattr(self, name) is not None for name in (*BANDS, "kernel")) != 1:
-            raise ParameterError(
-                f"give exactly one of {', '.join(f'--{band}' for band in BANDS)} and --kernel"
-            )
-        if self.kernel and self.transition:
-            raise ParameterError("--transition is for a band, and not for --kernel")
+        kinds = (*BANDS, "notch", "sos", "kernel")
+        if sum(getattr(self, name) is not None for name in kinds) != 1:
+            listed = ", ".join(f"--{name}" for name in kinds[:-1])
+            raise ParameterError(f"give exactly one of {listed} and --kernel")
+        band = self.band
+        has_edges = self.mode != MODES[0] or self.cval
+        for is_wrong, message in (
+            (self.kernel and self.transition, "--transition is for a band, and not for --kernel"),
+            (self.design and not band, "--design needs a band, such as --lowpass"),
+            (self.lags and not self.kernel, "--lags needs --kernel"),
+            (self.lags and has_edges, "--lags takes neither --mode nor --cval"),
+            (self.quality and not self.notch, "--quality needs --notch"),
+            (
+                self.causal and not self._is_recursive,
+                "--causal needs a recursive filter: --design, --notch or --sos",
+            ),
+            (
+                self._is_recursive and (self.transition or self.correlate or has_edges),
+                "a recursive filter takes neither --transition, --correlate, --mode nor --cval",
+            ),
+            (
+                band and len(self.transition or ()) > len(getattr(self, band)),
+                "--transition takes one width, or one for each edge",
+            ),
+            (
+                len(self.notch or ()) > MOST_SECTIONS,
+                f"--notch takes at most {MOST_SECTIONS} frequencies",
+            ),
+        ):
+            if is_wrong:
+                raise ParameterError(message)
+
+    @property
+    def _is_recursive(self) -> bool:
+        return bool(self.design or self.notch or self.sos)
 
     @property
     def band(self) -> str | None:
-        """This is the name of the option that gave edges, or None for a kernel."""
+        """This is the name of the option that gave edges, if one did."""
         return next((band for band in BANDS if getattr(self, band)), None)
 
-    def bind(self, source: Description, *others: Description) -> BoundConvolve:
+    def bind(self, source: Description, *others: Description) -> BoundStep:
         dtype = result_type(source.dtype, self.precision)
+        if self._is_recursive:
+            return self._recursive(source, dtype)
+        if self.lags and self.kernel:
+            return self._at_all_lags(self.kernel, source)
         warnings: dict[str, str] = {}
         if self.kernel:
             axes, weights = self._placed(self.kernel, source)
             _require_same_spacing(self.kernel, source, self._lies_on(self.kernel, source, axes))
         else:
-            axes = (
-                [source.axes.index("T")]
-                if self.axes is None and "T" in source.axes
-                else source.signal_axes(self.axes)
-            )
-            if len(axes) != 1:
-                raise ShapeError(
-                    f"a band filter runs along one axis, and the axes are {source.axes}; choose it "
-                    f"with --axis"
-                )
+            axes = [source.line_axis(self.axes, "a band filter")]
             band = str(self.band)
             weights = band_taps(
                 band, getattr(self, band), self.transition, source, axes[0], warnings
@@ -119,6 +171,36 @@ class Filter(StepWithOptions):
             warnings,
             self.band,
         )
+
+    def _at_all_lags(self, kernel: Weights, source: Description) -> InTurn:
+        axis = source.line_axis(self.axes, "--lags")
+        source.require_even([axis])
+        taps = math.prod(kernel.shape)
+        if taps != max(kernel.shape) or not source.shape[axis]:
+            raise ShapeError(
+                f"--lags needs samples, and a kernel of one series, not of shape {kernel.shape}; "
+                "take one with convert --columns or --slice"
+            )
+        _require_same_spacing(kernel, source, {kernel.shape.index(taps): axis})
+        line = Weights((taps,), "Q", (None,), kernel.doubles)
+        plain = replace(
+            self, kernel=line, lags=False, correlate=True, mode="constant", axes=(axis,)
+        )
+        return InTurn([Extend(axis, taps), plain], source)
+
+    def _recursive(self, source: Description, dtype: DType) -> BoundRecursive:
+        axis = source.line_axis(self.axes, "a recursive filter")
+        source.require_even([axis])
+        if self.design:
+            cycles = edges_in_cycles(getattr(self, str(self.band)), source, axis)
+            sections = self.design.sections(str(self.band), sorted(cycles))
+        elif self.notch:
+            cycles = edges_in_cycles(tuple(dict.fromkeys(self.notch)), source, axis)
+            sections = notch_sections(cycles, self.quality or _USUAL_QUALITY)
+        else:
+            sections = np.array(self.sos)
+        require_stable(sections, self.causal)
+        return BoundRecursive(source, dtype, axis, sections, self.causal)
 
     def _goes_by_labels(self, kernel: Weights, source: Description) -> bool:
         return self.axes is None and set(kernel.axes) <= set(source.axes) - {"Q", "I", "T", "C"}

@@ -27,6 +27,7 @@ def interp(
     step: Any = None,
     num: Any = None,
     like: Any = None,
+    join: Any = None,
     max_gap: Any = None,
     repeats: str = "error",
     dtype: Any = None,
@@ -53,6 +54,7 @@ def interp(
         num: Instead of ``xq``, this many points from the first position to the last.
             Both take several axes, as ``{"y": 512, "x": 512}``, and ``step`` takes "finest".
         like: Instead of ``xq``, the grid of this ``Array`` or ``Table``, on all shared axes.
+        join: A ``Table``, or a list of them, to put beside ``y`` on a grid that spans them all.
         max_gap: Leave NaN between samples that lie further apart than this.
         repeats: For samples at one position: error, first, last or mean.
 
@@ -61,7 +63,7 @@ def interp(
     is_plain = (
         axis is step is num is like is max_gap is dtype is precision is layout is spacing is None
     )
-    if is_plain and (nan, repeats) == ("propagate", "error"):
+    if is_plain and join is None and (nan, repeats) == ("propagate", "error"):
         result = interp_resident(x, y, xq, method or "linear", extrapolation, out)
         if result is not None:
             return result
@@ -69,7 +71,12 @@ def interp(
     at = _positions(xq)
     if like is not None:
         like = argument(1, like)[0].description
-    return call(Interp, y, locals(), [column.values for column in (x, at) if column])
+    tables = join if isinstance(join, list | tuple) else [] if join is None else [join]
+    others = [argument(number, table) for number, table in enumerate(tables, 1)]
+    join = tuple(stand_in for stand_in, _ in others)
+    table_names = tuple(f"table{number}" for number in range(len(tables) + 1))
+    blocks = [*(block for _, block in others), *(column.values for column in (x, at) if column)]
+    return call(Interp, y, locals(), blocks)
 
 
 def _positions(given: Any) -> Column | None:

@@ -17,9 +17,11 @@ from voxwave.core.choices import (
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
+from voxwave.core.inputs import Operand
 from voxwave.core.limits import MOST_POINTS
 from voxwave.core.step import BoundStep, Step
 from voxwave.core.units import Quantity, parse_interval, whole_number
+from voxwave.ops.interp.joining import Join
 from voxwave.ops.interp.like import Like
 from voxwave.ops.interp.multiple_axes import FINEST, MultipleAxes
 from voxwave.ops.interp.one_axis import OneAxis
@@ -102,6 +104,9 @@ class Interp(StepWithOptions):
     max_gap: Annotated[Quantity, _gap] | None
     repeats: Annotated[str, one_of(REPEATS)]
     precision: Precision | None
+    #: The tables that are joined to the input, and the names of all, the input's first.
+    join: tuple[Operand, ...] = ()
+    table_names: tuple[str, ...] = ()
 
     def check(self) -> None:
         if sum(given is not None for given in (self.at, self.step, self.num, self.like)) != 1:
@@ -117,13 +122,33 @@ class Interp(StepWithOptions):
             if isinstance(self._resampler(), MultipleAxes):
                 raise ParameterError("with finest or with named axes, give neither --x nor --axis")
 
+        if self.join:
+            self._joining()
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return self.join
+
     @property
     def first_column(self) -> str:
         # Given --x, a first column that happens to rise is a series like the others.
         return "declared" if self.x or self.axis not in (None, 0, "t") else "always"
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
-        return self._resampler().bind(source)
+        return (self._joining() if self.join else self._resampler()).bind(source, *others)
+
+    def _joining(self) -> Join:
+        each = self._resampler()
+        if isinstance(each, Like) and (grid := each.model.coordinate(0)):
+            each = replace(each.each, at=grid)
+        if not isinstance(each, OneAxis) or self.x or self.axis not in (None, 0, "t"):
+            raise ParameterError(
+                "--join goes by each table's own coordinate; give one --step, --num, --at or a "
+                "table for --like, and neither --x nor --axis"
+            )
+        if self.method == "sinc":
+            raise ParameterError("--join takes no sinc; first lower each table's rate by itself")
+        return Join(each, self.table_names)
 
     def _resampler(self) -> Step:
         """Return the step for one axis, for several, or for another array's grid."""

@@ -14,6 +14,7 @@ def median(
     axes: Axes | None = None,
     mode: str = "reflect",
     cval: float = 0.0,
+    nan: str = "propagate",
     dtype: Any = None,
     layout: str | None = None,
     spacing: Lengths | None = None,

@@ -14,6 +14,8 @@ def reduce(
     *,
     axes: Axes | None = None,
     bin: Lengths | None = None,
+    window: Lengths | None = None,
+    causal: bool = False,
     histogram: int | None = None,
     by: Any = None,
     of: Any = None,
@@ -24,14 +26,16 @@ def reduce(
     spacing: Lengths | None = None,
     out: Any = None,
 ) -> Any:
-    """Reduce axes or bins. One statistic gives an array; several, or a histogram, a ``Table``.
+    """Reduce axes, bins or windows. One statistic gives an array, and several a ``Table``.
 
     Args:
         x: A NumPy array, a CUDA array, an ``Array`` or a ``Table``.
-        op: min, max, sum, mean, std, var, median, count, argmin, argmax, or a percentile such
+        op: min, max, sum, mean, std, var, rms, median, count, argmin, argmax, or a percentile such
             as p99.5. Several go between commas, or in a list.
         axes: The axes to reduce. By default, the signal axes.
         bin: Reduce groups of neighbours instead, as in ``{"y": 2, "x": 2}`` or ``"1d"``.
+        window: Give the statistic of the window around each sample instead, as in 5 or "7d".
+        causal: Let each window end at its sample.
         histogram: Instead of ``op``, count the values in so many bins.
         by: A label image, for a ``Table`` with a row for each object. ``op`` may then also be
             centroid, bbox, size, perimeter, circularity, major, minor, orientation, feret,

@@ -63,7 +63,7 @@ def of_samples(
     }
     with np.errstate(all="ignore"):
         found["sum"] = runs.joined(np.add, valid(values, 0))
-        if {"std", "var"} & {*wanted}:
+        if {"std", "var", "rms"} & {*wanted}:
             deviations = valid(values - runs.spread(found["sum"] / found["count"]), 0)
             found["spread"] = runs.joined(np.add, deviations**2)
     if {"centroid", "bbox", "argmin", "argmax"} & {*wanted}:

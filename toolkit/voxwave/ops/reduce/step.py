@@ -22,7 +22,9 @@ from voxwave.core.units import Quantity, whole_number
 from voxwave.ops.reduce import result
 from voxwave.ops.reduce.binning import MONTHS, Binned, Grouped, group_rows, parse_bin, samples_in
 from voxwave.ops.reduce.objects import ByLabel
-from voxwave.ops.shared.options import AxisKeys, Precision, StepWithOptions, one_of, per_axis
+from voxwave.ops.reduce.rolling.bound import Rolling
+from voxwave.ops.reduce.rolling.windows import parse_window
+from voxwave.ops.shared.options import AxisKeys, Flag, Precision, StepWithOptions, one_of, per_axis
 from voxwave.ops.shared.statistics.describing import without_axes
 from voxwave.ops.shared.statistics.histogram import histogram_of
 from voxwave.ops.shared.statistics.names import GEOMETRY, Statistic, parse_statistics
@@ -63,12 +65,22 @@ class Reduce(StepWithOptions):
     precision: Precision | None
     #: Whether its output asks for a table, even of one statistic.
     is_table: bool = False
+    window: Annotated[PerAxis[Quantity], per_axis(lambda _, given: parse_window(given))] | None = (
+        None
+    )
+    causal: Flag = False
 
     def check(self) -> None:
         if (self.op is None) == (self.histogram is None):
             raise ParameterError("give either --op or --histogram")
         if self.histogram and self.bin:
             raise ParameterError(_HISTOGRAM_USAGE)
+        if self.window and (self.histogram or self.bin or self.operands):
+            raise ParameterError("--window goes with neither --bin, --histogram, --by nor --of")
+        if self.window and any(one.name.startswith("arg") for one in self.statistics):
+            raise ParameterError("--window gives no argmin or argmax; peaks finds where those lie")
+        if self.causal and not self.window:
+            raise ParameterError("--causal needs --window")
         if self.by and self.of:
             raise ParameterError("give the labels with --by, or the values with --of; not both")
         if self.operands and (self.histogram or self.bin):
@@ -99,12 +111,14 @@ class Reduce(StepWithOptions):
 
     @property
     def mixes_values(self) -> bool:  # type: ignore[override]
-        is_summary = self.gives_rows and not self.bin
+        is_summary = self.gives_rows and not (self.bin or self.window)
         return not is_summary and any(one.mixes_values for one in self.statistics)
 
     def written_as(self, is_table: bool | None) -> Self:
         if is_table is False and len(self.statistics) > 1 and not self.operands:
             raise ParameterError("an array takes one --op; for several, write a table such as .csv")
+        if self.window:  # the result has its input's rows
+            return self
         is_summary = is_table is None and self.axes is None and self.bin is None
         return replace(self, is_table=self.is_table or bool(is_table) or is_summary)
 
@@ -113,14 +127,20 @@ class Reduce(StepWithOptions):
             by_label = ByLabel(other, self.statistics, self.axes, self.nan, self.of is not None)
             return by_label.bind(source, *others)
         widths = self._widths(source)
-        axes = tuple(widths) if self.bin else tuple(chosen_axes(self.axes, source.axes))
+        axes = (
+            tuple(widths) if self.bin or self.window else tuple(chosen_axes(self.axes, source.axes))
+        )
         along = ReducedAxes(source, axes, ignores_missing(source, self.nan))
         statistics = self.statistics or (Statistic("histogram"),)
         types = [one.dtype(source.dtype, self.precision) for one in statistics]
-        if not self.bin:
+        if not (self.bin or self.window):
             require_samples(along, statistics)
         if self.gives_rows:
             types = [result_type(np.result_type(*types), "float64")] * len(types)
+        if self.window:
+            pairs = zip(statistics, types, strict=True)
+            rolled = [Rolling(along, widths, self.causal, *pair) for pair in pairs]
+            return _BinnedTable(rolled) if self.gives_rows else rolled[0]
         if self.bin:
             parts = [_binned(along, widths, *pair) for pair in zip(statistics, types, strict=True)]
             return _BinnedTable(parts) if self.gives_rows else parts[0]
@@ -132,13 +152,17 @@ class Reduce(StepWithOptions):
         )
 
     def _widths(self, source: Description) -> dict[int, Quantity]:
-        if not self.bin:
+        if not (given := self.bin or self.window):
             return {}
-        first = self.bin.values[0]
-        is_duration = self.bin.is_for_all and (first.unit == MONTHS or first.measures == "time")
+        first = given.values[0]
+        is_duration = given.is_for_all and (first.unit == MONTHS or first.measures == "time")
         if is_duration and self.axes is None and "T" in source.axes:
             return {source.axes.index("T"): first}
-        return self.bin.assign(source.axes, self.axes)
+        if self.window:
+            widths = source.assigned(given, self.axes)
+            source.require_no_mixing(widths, self.axes is not None or not given.is_for_all)
+            return widths
+        return given.assign(source.axes, self.axes)
 
 
 def _binned(
@@ -246,7 +270,7 @@ class _Table(Composite):
 
 
 class _BinnedTable(Composite):
-    def __init__(self, parts: Sequence[Binned | Grouped]) -> None:
+    def __init__(self, parts: Sequence[Binned | Grouped | Rolling]) -> None:
         self._parts = parts
         like = parts[0].output
         statistics = [part.statistic for part in parts]
@@ -258,7 +282,7 @@ class _BinnedTable(Composite):
                 like, False, [one.name for one in statistics]
             )
         self.output = replace(output, dtype=like.dtype)
-        self.on_host = parts[0].on_host
+        self.on_host = any(part.on_host for part in parts)
 
     def cost(self) -> float:
         return sum(part.cost() for part in self._parts)

@@ -13,6 +13,7 @@ def smooth(
     sigma: Lengths | None = None,
     *,
     taps: Sequence[float] | str | None = None,
+    savgol: Sequence[Any] | str | None = None,
     axes: Axes | None = None,
     truncate: float = 4.0,
     mode: str = "reflect",
@@ -33,6 +34,7 @@ def smooth(
         sigma: One value or one an axis, in samples or physical: ``2``, ``(1, 2, 2)``,
             ``"0.3um"``, ``{"z": 1, "x": 2}``.
         taps: Instead of ``sigma``, one odd-length kernel to convolve each axis with.
+        savgol: Or a window and a degree, as for ``scipy.signal.savgol_filter``: ``(11, 3)``.
         axes: The axes to filter, as letters or numbers. By default, the signal axes.
         truncate: The kernel's radius is ``int(truncate * sigma + 0.5)``.
         mode: reflect, mirror, nearest, wrap or constant, as in SciPy; or normalize, which

@@ -9,13 +9,17 @@ import numpy as np
 
 from voxwave.core.axes import PerAxis
 from voxwave.core.blocks import to_host
+from voxwave.core.choices import MODES
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
+from voxwave.core.passes import InTurn
+from voxwave.core.step import BoundStep
 from voxwave.core.units import Quantity, parse_real
 from voxwave.ops.shared.edges.folding import fold
 from voxwave.ops.shared.options import Widths, per_axis
 from voxwave.ops.shared.separable.stage import Stage
 from voxwave.ops.shared.separable.steps import GaussianFilter, SeparableFilter, sigma_in_samples
+from voxwave.ops.smooth.savgol import Fit, Savgol, parse_fit
 
 #: A kernel for each axis. None leaves an axis as it is.
 Taps = PerAxis[tuple[float, ...] | None]
@@ -70,13 +74,32 @@ class Smooth(GaussianFilter):
     sigma: Widths | None
     taps: Annotated[Taps, _same_taps] | None
     derivative: Annotated[PerAxis[int], per_axis(_order)] | None
+    savgol: Annotated[Fit, parse_fit] | None = None
 
     def check(self) -> None:
-        if (self.sigma is None) == (self.taps is None):
-            raise ParameterError("give either --sigma or --taps")
+        if sum(one is not None for one in (self.sigma, self.taps, self.savgol)) != 1:
+            raise ParameterError("give either --sigma or --taps, or else --savgol")
+        if self.savgol and (self.nan in ("ignore", "fill") or self.mode == "normalize"):
+            raise ParameterError(
+                "--savgol needs whole windows, so it takes neither --mode normalize nor --nan; "
+                "first fill gaps with interp --nan fill"
+            )
         if self.taps and self.derivative:
             raise ParameterError("--derivative needs --sigma; it cannot be combined with --taps")
         super().check()
+
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        if not self.savgol or not source.size:
+            return super().bind(source)
+        orders = source.assigned(self.derivative, self.axes) if self.derivative else {}
+        axes = sorted({*source.signal_axes(self.axes), *(a for a in orders if orders[a])})
+        source.require_no_mixing(axes, self.axes is not None)
+        mode = None if self.mode == MODES[0] else self.mode
+        fits = [
+            Savgol(self.savgol, axis, orders.get(axis, 0), mode, self.cval, self.precision)
+            for axis in axes
+        ]
+        return InTurn(fits, source)
 
     def _is_weightless(self) -> bool:
         if self.taps:

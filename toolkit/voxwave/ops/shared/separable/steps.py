@@ -10,9 +10,10 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
 from voxwave.core.errors import ParameterError
 from voxwave.core.limits import WIDEST_SIGMA
+from voxwave.core.step import BoundStep
 from voxwave.core.units import Quantity, parse_real
 from voxwave.ops.shared.options import AxisKeys, Precision, Real, StepWithOptions, one_of
-from voxwave.ops.shared.separable.bound import BoundFilter, bind_stages
+from voxwave.ops.shared.separable.bound import bind_stages
 from voxwave.ops.shared.separable.gaussian import gaussian_taps
 from voxwave.ops.shared.separable.stage import Stage
 
@@ -58,7 +59,7 @@ class SeparableFilter(StepWithOptions):
     @abstractmethod
     def _stages(self, source: Description, warnings: dict[str, str]) -> list[Stage]: ...
 
-    def bind(self, source: Description, *others: Description) -> BoundFilter:
+    def bind(self, source: Description, *others: Description) -> BoundStep:
         dtype = result_type(source.dtype, self.precision)
         has_nodata = source.metadata.nodata is not None and not self._is_weightless()
         nan = self.nan or ("ignore" if has_nodata else "propagate")

@@ -31,6 +31,7 @@ _RESULTS = {
     "mean": "s.sum / s.count",
     "var": "s.spread / s.count",
     "std": "sqrt(s.spread / s.count)",
+    "rms": "hypot(sqrt(s.spread / s.count), s.sum / s.count)",
 }
 # Longer and fewer columns than these are searched by many threads each.
 _LONGEST_ALONE = 2**13

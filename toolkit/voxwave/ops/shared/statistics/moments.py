@@ -42,6 +42,8 @@ def statistic_of(moments: Moments, name: str) -> Any:
     with np.errstate(all="ignore"):
         if name == "mean":
             return moments["sum"] / moments["count"]
+        if name == "rms":
+            return np.hypot(statistic_of(moments, "std"), abs(statistic_of(moments, "mean")))
         if name in ("var", "std"):
             variance = moments["spread"] / moments["count"]
             return variance if name == "var" else np.sqrt(variance)

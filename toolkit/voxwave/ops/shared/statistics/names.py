@@ -17,7 +17,7 @@ MOMENTS = {
     "argmax": ("max", "argmax"),
     "count": (),
     **dict.fromkeys(("sum", "mean"), ("sum",)),
-    **dict.fromkeys(("std", "var"), ("sum", "spread")),
+    **dict.fromkeys(("std", "var", "rms"), ("sum", "spread")),
 }
 #: Those of an object's shape.
 GEOMETRY = (*EXTENTS, *SHAPE_MEASURES)
@@ -39,15 +39,15 @@ class Statistic(NamedTuple):
 
     @property
     def keeps_value_unit(self) -> bool:
-        return self.keeps_units or self.name in ("std", "sum")
+        return self.keeps_units or self.name in ("std", "sum", "rms")
 
     @property
     def mixes_values(self) -> bool:
-        return self.quantile is not None or self.name in ("sum", "mean", "std", "var")
+        return self.quantile is not None or self.name in ("sum", "mean", "std", "var", "rms")
 
     def dtype(self, source: DType, precision: str | None) -> DType:
         require_numbers(source)
-        if source.kind == "c" and self.name not in ("sum", "mean", "std", "var", "count"):
+        if source.kind == "c" and self.name not in ("sum", "mean", "std", "var", "rms", "count"):
             raise ComplexOrderError(
                 f"complex values have no order, so they have no {self.name}; take their abs first"
             )

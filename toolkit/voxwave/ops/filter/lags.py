@@ -1,0 +1,71 @@
+"""``--lags``: a correlation at every shift at which the kernel meets the input."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module
+from voxwave.core.columns import Column, Columns
+from voxwave.core.description import Description
+from voxwave.core.regions import Box, Selection, index_of, selection_of, shape_of, spliced
+from voxwave.core.step import BoundStep, Step, Tally
+from voxwave.core.units import simplest
+
+
+class Extend(Step):
+    """Add the zeros that a kernel's centre passes over, and make the lags the coordinate."""
+
+    def __init__(self, axis: int, taps: int) -> None:
+        self._axis = axis
+        self._taps = taps
+
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        axis = self._axis
+        lags = np.arange(1 - self._taps, source.shape[axis])
+        column = Column("lag", lags)
+        if spacing := source.spacing[axis]:
+            unit = "s" if spacing.measures == "time" else spacing.unit
+            step = simplest(spacing.to(unit))
+            values = lags * float(step.numerator) / float(step.denominator)
+            column = Column(f"lag ({unit})", values, unit=unit)
+        output = replace(source, shape=spliced(source.shape, axis, (len(lags),)))
+        output = output.with_coordinate(axis, column).with_metadata(encoding=None)
+        if axis == 0 and (
+            source.metadata.table or source.axes in ("T", "TC") or len(source.shape) == 1
+        ):
+            output = output.with_metadata(table=Columns())
+        return _Extended(output, axis, (self._taps - 1) // 2, source.shape[axis])
+
+
+class _Extended(BoundStep):
+    picture = None
+
+    def __init__(self, output: Description, axis: int, before: int, length: int) -> None:
+        self.output = output
+        self._axis = axis
+        self._before = before
+        self._length = length
+
+    def needs(self, region: Box, which: int = 0) -> Selection:
+        # Beyond the ends, one sample is read for nothing, since no block may be empty.
+        span = self.share_of_input(region)[self._axis]
+        return selection_of(spliced(region, self._axis, (span or range(1),)))
+
+    def share_of_input(self, share: Box) -> Box:
+        span = share[self._axis]
+        ends = (min(max(end - self._before, 0), self._length) for end in (span.start, span.stop))
+        return tuple(spliced(share, self._axis, (range(*ends),)))
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return 0
+
+    def cost(self) -> float:
+        return 1.0
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        result = array_module(blocks[0]).zeros(shape_of(region), self.output.dtype)
+        if span := self.share_of_input(region)[self._axis]:
+            moved = range(span.start + self._before, span.stop + self._before)
+            result[index_of(spliced(region, self._axis, (moved,)), region)] = blocks[0]
+        return result

@@ -1,0 +1,1 @@
+"""peaks: a table of the local maxima of signals."""

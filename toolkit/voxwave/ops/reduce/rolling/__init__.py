@@ -1,0 +1,1 @@
+"""``--window``: a statistic of the window around each sample."""

@@ -1,0 +1,168 @@
+"""Windows that slide along the middle axis of (outer, length, inner), on the host.
+
+Window i holds the samples from ``low[i]`` to before ``high[i]``. Both never fall, and no window is
+empty. A window is an older part, which was accumulated backwards once, and a newer part that grows.
+When the older part is used up, the whole window becomes the next. So nothing is subtracted, and a
+sample is added about twice whatever the window.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from voxwave.ops.shared.jit import compiled
+
+#: How two partial results are joined. The last two pass over NaN.
+ADD, MINIMUM, MAXIMUM, LEAST_VALID, GREATEST_VALID = range(5)
+
+
+@compiled
+def _joined(how: int, a: Any, b: Any) -> Any:
+    if how == MINIMUM:
+        return a if a < b or a != a else b
+    if how == MAXIMUM:
+        return a if a > b or a != a else b
+    if how == LEAST_VALID:
+        return a if a < b or b != b else b
+    return a if a > b or b != b else b
+
+
+@compiled
+def _join_rows(how: int, first: Any, i: int, second: Any, j: int, out: Any, k: int) -> None:
+    if how == ADD:
+        for column in range(out.shape[1]):
+            out[k, column] = first[i, column] + second[j, column]
+    else:
+        for column in range(out.shape[1]):
+            out[k, column] = _joined(how, first[i, column], second[j, column])
+
+
+@compiled
+def slide_rows(how: int, values: Any, low: Any, high: Any, nothing: Any, out: Any) -> None:
+    """Move along many neighbouring lines together."""
+    older = np.empty(((high - low).max() + 1, values.shape[2]), values.dtype)
+    newer = np.empty((1, values.shape[2]), values.dtype)
+    older[0] = nothing
+    for outer in range(len(values)):
+        rows = values[outer]
+        results = out[outer]
+        split = reached = 0
+        for i in range(len(low)):
+            if low[i] >= split:
+                split = reached = high[i]
+                for back in range(1, split - low[i] + 1):
+                    _join_rows(how, rows, split - back, older, back - 1, older, back)
+                newer[0] = nothing
+            for row in range(reached, high[i]):
+                _join_rows(how, newer, 0, rows, row, newer, 0)
+            reached = high[i]
+            _join_rows(how, older, split - low[i], newer, 0, results, i)
+
+
+@compiled
+def slide_lines(how: int, values: Any, low: Any, high: Any, nothing: Any, out: Any) -> None:
+    """Move along one line after the other."""
+    older = np.empty((high - low).max() + 1, values.dtype)
+    for outer in range(values.shape[0]):
+        for column in range(values.shape[2]):
+            split = reached = 0
+            newer = nothing
+            for i in range(len(low)):
+                if low[i] >= split:
+                    split = reached = high[i]
+                    total = newer = nothing
+                    for back in range(1, split - low[i] + 1):
+                        value = values[outer, split - back, column]
+                        total = value + total if how == ADD else _joined(how, value, total)
+                        older[back] = total
+                while reached < high[i]:
+                    value = values[outer, reached, column]
+                    newer = newer + value if how == ADD else _joined(how, newer, value)
+                    reached += 1
+                old = older[split - low[i]]
+                out[outer, i, column] = old + newer if how == ADD else _joined(how, old, newer)
+
+
+@compiled
+def _pooled(a: Any, b: Any) -> Any:
+    """Each is a count, a mean, and the sum of squares around that."""
+    if a[0] == 0 or b[0] == 0:
+        return b if a[0] == 0 else a
+    apart = b[1] - a[1]
+    moved = apart * (b[0] / (a[0] + b[0]))
+    return a[0] + b[0], a[1] + moved, a[2] + b[2] + apart * moved * a[0]
+
+
+@compiled
+def slide_moments(moments: Any, low: Any, high: Any, out: Any) -> None:
+    """Both arrays have a first axis more, for the three numbers of ``_pooled``."""
+    older = np.empty(((high - low).max() + 1, 3))
+    counts, means, spreads = moments[0], moments[1], moments[2]
+    for outer in range(moments.shape[1]):
+        for column in range(moments.shape[3]):
+            split = reached = 0
+            newer = 0.0, 0.0, 0.0
+            for i in range(len(low)):
+                if low[i] >= split:
+                    split = reached = high[i]
+                    total = newer = 0.0, 0.0, 0.0
+                    for back in range(1, split - low[i] + 1):
+                        at = outer, split - back, column
+                        total = _pooled(total, (counts[at], means[at], spreads[at]))
+                        older[back, 0], older[back, 1], older[back, 2] = total
+                while reached < high[i]:
+                    at = outer, reached, column
+                    newer = _pooled(newer, (counts[at], means[at], spreads[at]))
+                    reached += 1
+                back = split - low[i]
+                total = _pooled((older[back, 0], older[back, 1], older[back, 2]), newer)
+                for part in range(3):
+                    out[part, outer, i, column] = total[part]
+
+
+@compiled
+def _count_in(tree: Any, place: int, change: int) -> None:
+    place += 1
+    while place < len(tree):
+        tree[place] += change
+        place += place & -place
+
+
+@compiled
+def _place_of(tree: Any, rank: int) -> int:
+    place = 0
+    step = len(tree) // 2
+    while step:
+        below = tree[place + step]
+        is_passed = below <= rank
+        rank -= below * is_passed
+        place += step * is_passed
+        step //= 2
+    return place
+
+
+@compiled
+def slide_ranks(order: Any, low: Any, high: Any, ranks: Any) -> Any:
+    """Return, for each window of one line, the indices of the samples of its two ranks.
+
+    ``order`` sorts the line. A Fenwick tree counts the window's samples by their place in that.
+    """
+    places = np.empty(len(order), np.intp)
+    for place in range(len(order)):
+        places[order[place]] = place
+    size = 2
+    while size < len(order):
+        size *= 2
+    tree = np.zeros(size, np.int32)
+    found = np.empty((len(low), 2), np.intp)
+    start = stop = 0
+    for i in range(len(low)):
+        for sample in range(stop, high[i]):
+            _count_in(tree, places[sample], 1)
+        for sample in range(start, low[i]):
+            _count_in(tree, places[sample], -1)
+        start, stop = low[i], high[i]
+        found[i, 0] = found[i, 1] = order[_place_of(tree, ranks[i, 0])]
+        if ranks[i, 1] != ranks[i, 0]:
+            found[i, 1] = order[_place_of(tree, ranks[i, 1])]
+    return found

@@ -1,0 +1,92 @@
+"""The samples that each window holds, along one axis."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.columns import Column
+from voxwave.core.description import Description
+from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.regions import as_slice
+from voxwave.core.units import Quantity, parse_interval
+
+
+class Windows(NamedTuple):
+    """Window i starts at ``first + i``, and has ``size`` samples. It is cut off at the ends."""
+
+    first: int
+    size: int
+    #: On an uneven axis, these take the place of those: each window's start, and each one's stop.
+    bounds: Any = None
+
+    def reach(self, span: range, length: int) -> range:
+        """Return the samples that the windows of a span hold."""
+        if self.bounds is not None and span:
+            return range(int(self.bounds[0, span.start]), int(self.bounds[1, span.stop - 1]))
+        stop = span.stop + self.first + self.size - 1
+        return range(max(span.start + self.first, 0), min(stop, length))
+
+    def within(self, span: range, held: range) -> "Windows":
+        """Return the windows of a span, as they lie in a block that holds some samples."""
+        bounds = None if self.bounds is None else self.bounds[:, as_slice(span)] - held.start
+        return Windows(self.first + span.start - held.start, self.size, bounds)
+
+    def listed(self, count: int, length: int) -> Any:
+        """Return the starts and the stops of the first so many windows."""
+        if self.bounds is not None:
+            return self.bounds
+        starts = np.arange(self.first, self.first + count)
+        return np.stack([starts, starts + self.size]).clip(0, length)
+
+
+def parse_window(given: Any) -> Quantity:
+    width = parse_interval(given)
+    if not 0 < width.value < math.inf or (not width.unit and width.value % 1):
+        raise ParameterError(
+            f"a window is a whole number from 1, or a length such as 7d; not {width}"
+        )
+    return width
+
+
+def windows_along(source: Description, axis: int, width: Quantity, is_causal: bool) -> Windows:
+    """As in pandas, a length takes the samples after its start, up to and with its end."""
+    length = source.shape[axis]
+    own = source.coordinate(axis)
+    if own and width.unit and not own.assumed_step and length > 1:
+        return _by_coordinate(own, width, is_causal, source.names[axis])
+    samples = min(width.value / source.step_in(width, axis), 2 * length) if length > 1 else 1
+    if not width.unit:
+        before = int(samples) - 1 if is_causal else int(samples) // 2
+        after = int(samples) - 1 - before
+    else:
+        half = samples if is_causal else samples / 2
+        before = math.ceil(half * (1 - 1e-9)) - 1
+        after = 0 if is_causal else math.floor(half * (1 + 1e-9))
+    before, after = (min(one, max(length - 1, 0)) for one in (before, after))
+    return Windows(-before, before + after + 1)
+
+
+def _by_coordinate(own: Column, width: Quantity, is_causal: bool, name: str) -> Windows:
+    if own.values.dtype.kind not in "iufmM":
+        raise ShapeError(f"the coordinate {own.label} is not numbers; give --window a count")
+    extent = width.to(own.unit_for(width.unit, name, "a count of rows"))
+    positions = own.offsets if own.offsets[-1] >= 0 else -own.offsets
+    if not (np.diff(positions) >= 0).all():
+        raise ShapeError(
+            f"the coordinate {own.label} has gaps or is out of order; sort the rows, or give "
+            "--window a count of them"
+        )
+    # A row that lies on a window's edge, but for rounding, is taken to lie on it.
+    slack = 4 * np.spacing(positions[-1] + extent)
+    if own.values.dtype.kind == "f":
+        slack += 2 * float(np.spacing(abs(own.values).max()))
+    rows = np.arange(len(positions))
+    back = extent if is_causal else extent / 2
+    starts = np.minimum(np.searchsorted(positions, positions - back + slack, "right"), rows)
+    stops = rows + 1 if is_causal else np.searchsorted(positions, positions + back + slack, "right")
+    before = int((rows - starts).max())
+    even = Windows(-before, before + int((stops - rows).max()))
+    bounds = np.stack([starts, stops])
+    is_even = np.array_equal(even.listed(len(rows), len(rows)), bounds)
+    return even if is_even else even._replace(bounds=bounds)

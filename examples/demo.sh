@@ -46,8 +46,10 @@ echo $'\nThe tides, from a gauge that reports unevenly'
 show tides chain sample_data/signals/gauge.csv -o "$out/tides.csv" --do 'interp --step 1h --nan fill' \
     --do 'fft --real --detrend --window hann --spectrum amplitude --frequency-unit d'
 
-echo $'\nA sparse matrix times a vector'
+echo $'\nA sparse matrix times a vector, and the solution of its system'
 show force spmv sample_data/matrices/membrane.mtx sample_data/matrices/load.npy -o "$out/force.npy"
+show sag solve sample_data/matrices/membrane.mtx sample_data/matrices/load.npy -o "$out/sag.tif" \
+    --axes 0 --shape 24,25
 
 if [[ $(voxwave doctor) =~ GPU\ 0\ +ready ]]; then
     echo $'\nThe samples are too small to be worth a GPU, so this call asks for it'

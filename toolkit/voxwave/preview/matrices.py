@@ -63,10 +63,14 @@ class ProductView(View):
         self._vector = vector
         self.digests = vector.digests
         self.panels = vector.panels
+        self.aspect = vector.aspect
+        self.has_margins = True
         self.caption = vector.caption
 
     def take_reports(self, fields: Mapping[str, Any]) -> None:
-        self._residuals = np.array(fields.get("residuals", ()))
+        residuals = fields.get("residuals", ())
+        # Factors leave just one, which the title gives.
+        self._residuals = np.array(residuals if len(residuals) > 1 else ())
         if self._residuals.size:
             self.panels = self._vector.panels + 1
 
@@ -77,6 +81,8 @@ class ProductView(View):
         self._vector.draw(panels[:-1])
         residuals = self._residuals
         panel = panels[-1]
+        if self.aspect:
+            panel.set(box_aspect=0.5, anchor="N")
         panel.plot(
             np.arange(1, len(residuals) + 1), residuals, ".-" if len(residuals) < 60 else "-"
         )

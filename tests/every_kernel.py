@@ -99,6 +99,9 @@ def objects(put):
             voxwave.morph(objects, "ring", distance=3)
             voxwave.morph(objects, "skeleton")
         voxwave.reduce(labels, "mean,max,centroid,bbox", of=x[:, :, : mask.shape[2]])
+    for part in x[:, :, :70], x[0, :, :70]:
+        voxwave.label(part > 15_000, split_depth=0.1, fill_holes=True)
+        voxwave.label(part > 15_000, seeds=part // 65_000, relief=part // 30_000)
     # The table of tallies grows for these labels.
     voxwave.reduce(put(noise((7, 33), "i1")), "sum,min", by=put(noise((7, 33), "u2")))
 

@@ -9,6 +9,7 @@ from voxwave_cli.call import current_call
 
 if TYPE_CHECKING:
     from voxwave.core.columns import Column
+    from voxwave.core.inputs import Operand
     from voxwave.engine.batch.templates import TemplatedOperand
     from voxwave.io.operands import FileOperand
     from voxwave.io.read_options import ReadOptions
@@ -47,6 +48,15 @@ def templated_operand(template: str, **reading: Any) -> "TemplatedOperand | File
 def labels_operand(template: str | None) -> "TemplatedOperand | FileOperand | None":
     """Return an operand of labels, to which options about the input's values do not apply."""
     return None if template is None else templated_operand(template, missing=None, unscale=False)
+
+
+def operand_or_input(template: str | None) -> "Operand | None":
+    """Return an operand for which the word input names the chain's own input."""
+    from voxwave.core.inputs import CHAIN_INPUT
+
+    if template is None:
+        return None
+    return CHAIN_INPUT if template == "input" else templated_operand(template)
 
 
 def _read_options(select: str | None, reading: dict[str, Any]) -> "ReadOptions":

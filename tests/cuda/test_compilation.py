@@ -21,6 +21,8 @@ from voxwave.ops.filter import gpu as convolve
 from voxwave.ops.interp import gpu as interp
 from voxwave.ops.interp import sinc
 from voxwave.ops.label import components
+from voxwave.ops.label.watershed import gpu as watershed
+from voxwave.ops.label.watershed import terrain
 from voxwave.ops.morph import expanding, skeleton
 from voxwave.ops.reduce import runs, tallies
 from voxwave.ops.reduce.rolling import gpu as rolling
@@ -223,6 +225,12 @@ KERNELS = [
         for phase in components.PHASES
         for code, sifts in (("?", 0), ("?", 1), ("i8", 1))
     },
+    *(watershed.start_kernel(stage, np.dtype("u1"), None, True) for stage in terrain.Stage),
+    *(
+        watershed.start_kernel(stage, np.dtype("u8"), np.dtype("i4"), False)
+        for stage in [*terrain.Stage][1:]
+    ),
+    *map(watershed.spread_kernel, (False, True)),
     *(tallies.kernel(*map(np.dtype, pair)) for pair in (("u2", "i4"), ("i4", "u8"), ("?", "?"))),
     *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 17, True, "constant")),
     *calc_kernels(),

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from voxwave.core.choices import EXTENTS, SHAPE_MEASURES, STATISTICS
-from voxwave_cli.operands import labels_operand, templated_operand
+from voxwave_cli.operands import labels_operand, operand_or_input
 from voxwave_cli.options import PATH, axes_option, offering, precision_option, skipping_option
 from voxwave_cli.step_command import StepCommand, Steps
 
@@ -50,10 +50,6 @@ def reduce(by: str | None, of: str | None, **options: Any) -> Steps:
       voxwave reduce sample_data/signals/hum.wav -o level.wav --op rms --window 100ms
       voxwave reduce sample_data/beads.tif -o histogram.csv --histogram 256
     """
-    from voxwave.core.inputs import CHAIN_INPUT
     from voxwave.ops.reduce.step import Reduce
 
-    values = None
-    if of is not None:
-        values = CHAIN_INPUT if of == "input" else templated_operand(of)
-    return [Reduce(by=labels_operand(by), of=values, **options)]
+    return [Reduce(by=labels_operand(by), of=operand_or_input(of), **options)]

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from voxwave.core.blocks import Block, array_module
-from voxwave.core.chain import Chain
+from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
 from voxwave.core.evaluation import gather
 from voxwave.core.inputs import Input
@@ -73,9 +73,9 @@ class Scan(ABC, Generic[Carry, Context]):
         return block
 
 
-def scanned(passes: Passes, scan: Scan[Any, Any]) -> Input:
-    """Run a scan over the step's input, and return its result."""
-    source = passes.reread(passes.inputs[0])
+def scanned(passes: Passes, scan: Scan[Any, Any], source: Node | None = None) -> Input:
+    """Run a scan over a node, by default the step's input, and return its result."""
+    source = passes.reread(source or passes.inputs[0])
     smallest = (1,) * len(scan.output.shape)
     cell = scan.cell_within(passes.block(_Finish(scan, None, {}), source) or smallest)
     contexts = passes.reduce(_Carries(scan, cell), source)

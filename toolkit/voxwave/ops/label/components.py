@@ -14,10 +14,11 @@ from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.system.parallel import in_parallel
 
 #: Samples are counted in 32 bits.
-MOST_SAMPLES = 2**31 - 2**12
+MOST_SAMPLES = 2**31 - 2**14
 MOST_GPU_AXES = 3
+ANY_SIZE = 2**62
 #: The phases of forest.cu.
-NOTE_RUNS, JOIN, FIND_ROOTS, COUNT_ROOTS, ADD_COUNTS, NUMBER = PHASES = range(6)
+JOIN_IN_GROUPS, JOIN, FIND_ROOTS, COUNT_ROOTS, ADD_COUNTS, NUMBER = PHASES = range(6)
 _THREADS = 256
 _SLAB = 2**18
 # Below this, importing OpenCV takes longer than it saves.
@@ -28,11 +29,15 @@ class Sieve(NamedTuple):
     """Which objects are dropped."""
 
     min_size: int = 0
+    max_size: int = ANY_SIZE
     clears_border: bool = False
 
     @property
     def drops(self) -> bool:
-        return self.min_size > 1 or self.clears_border
+        return self.min_size > 1 or self.max_size < ANY_SIZE or self.clears_border
+
+    def allows(self, sizes: Any) -> Any:
+        return (sizes >= self.min_size) & (sizes <= self.max_size)
 
 
 @cache
@@ -45,7 +50,7 @@ def kernel(phase: int, dtype: DType, connectivity: int, sifts: bool) -> Kernel:
         PHASE=phase,
         VALUE="bool" if is_mask else c_type(np.dtype(f"u{dtype.itemsize}")),
         IS_MASK=int(is_mask),
-        CONNECTIVITY=connectivity if phase == JOIN else 0,
+        CONNECTIVITY=connectivity if phase <= JOIN else 0,
         SIFTS=int(sifts and phase not in (JOIN, ADD_COUNTS)),
         THREADS=_THREADS,
     )
@@ -66,18 +71,16 @@ def components(mask: Block, connectivity: int, sieve: Sieve, out: Block) -> None
 
 def _on_gpu(mask: Block, connectivity: int, sieve: Sieve, out: Block) -> None:
     cupy = array_module(mask)
-    limits = min(sieve.min_size, 2**31 - 1), sieve.clears_border
+    limits = min(sieve.min_size, 2**31 - 1), min(sieve.max_size, 2**31 - 1), sieve.clears_border
     size = by_value(np.array([mask.size, *(1, 1, *mask.shape[1:])[-3:], *limits], np.uint32))
     words = ceil_div(mask.size, 32)
-    parents = cupy.empty(mask.size, np.int32)
-    bits, roots, before = cupy.empty((3, words + 1), np.int32)
-    groups = cupy.empty(ceil_div(words, _THREADS), np.int32)
-    threads = {JOIN: words, COUNT_ROOTS: words, ADD_COUNTS: _THREADS}
+    blocks = ceil_div(words, _THREADS)
+    parents = cupy.empty(32 * words, np.int32)
+    tables = cupy.empty((5, blocks * _THREADS + 32), np.int32)
     for phase in PHASES:
-        blocks = ceil_div(threads.get(phase, 32 * ceil_div(words + 1, 8)), _THREADS)
         chosen = kernel(phase, mask.dtype, connectivity, sieve.drops)
-        launch = Launch(chosen, blocks, (_THREADS,), 0, (size,))
-        launch(mask.device.id, mask, parents, bits, roots, before, groups, out)
+        launch = Launch(chosen, 1 if phase == ADD_COUNTS else blocks, (_THREADS,), 0, (size,))
+        launch(mask.device.id, mask, parents, tables, out)
 
 
 def _on_cpu(mask: Any, connectivity: int, sieve: Sieve, out: Any) -> None:
@@ -90,7 +93,7 @@ def _on_cpu(mask: Any, connectivity: int, sieve: Sieve, out: Any) -> None:
     for slab in slabs:
         np.add.at(sizes, *_runs(slab))
     sizes[0] = 0
-    is_kept = sizes >= max(sieve.min_size, 1)
+    is_kept = sieve.allows(sizes) & (sizes > 0)
     for axis in range(out.ndim) if sieve.clears_border else ():
         if out.shape[axis] > 1:
             is_kept[np.moveaxis(out, axis, 0)[:: out.shape[axis] - 1]] = False

@@ -39,14 +39,15 @@ class Pieces(NamedTuple):
 class Joining(Scan[Pieces, Any]):
     """The context of a cell is the number of each of its pieces' objects, after a 0."""
 
-    def __init__(self, rule: Rule, output: Description, on_host: bool) -> None:
+    def __init__(self, rule: Rule, output: Description) -> None:
         self._rule = rule
+        self._images = rule.images
         self.output = output
-        self.on_host = on_host
+        self.on_host = rule.images.on_host
 
     def needs(self, region: Box) -> Box:
         return tuple(
-            range(max(span.start - 1, 0), span.stop) if axis in self._rule.axes else span
+            range(max(span.start - 1, 0), span.stop) if axis in self._images.axes else span
             for axis, span in enumerate(region)
         )
 
@@ -58,8 +59,8 @@ class Joining(Scan[Pieces, Any]):
         return 16.0
 
     def cell_within(self, block: Shape) -> Shape:
-        cell = [length if axis in self._rule.axes else 1 for axis, length in enumerate(block)]
-        while math.prod(cell[axis] + 1 for axis in self._rule.axes) > MOST_SAMPLES:
+        cell = [length if axis in self._images.axes else 1 for axis, length in enumerate(block)]
+        while math.prod(cell[axis] + 1 for axis in self._images.axes) > MOST_SAMPLES:
             longest = cell.index(max(cell))
             cell[longest] = ceil_div(cell[longest], 2)
         return tuple(cell)
@@ -72,13 +73,13 @@ class Joining(Scan[Pieces, Any]):
         own = labels[self._own_part(cell)]
         sizes, firsts = _sizes_and_firsts(own, count)
         found = firsts != _NO_SAMPLE  # the others lie only in the shared layer
-        places = np.unravel_index(firsts[found], [len(cell[axis]) for axis in rule.order])
-        moved = [at + cell[axis].start for at, axis in zip(places, rule.order, strict=True)]
-        firsts[found] = np.ravel_multi_index(moved, [full[axis] for axis in rule.order])
+        places = np.unravel_index(firsts[found], [len(cell[axis]) for axis in self._images.order])
+        moved = [at + cell[axis].start for at, axis in zip(places, self._images.order, strict=True)]
+        firsts[found] = np.ravel_multi_index(moved, [full[axis] for axis in self._images.order])
         is_on_border = np.zeros(count + 1, bool)
         lower: dict[int, Any] = {}
         upper: dict[int, Any] = {}
-        for number, axis in enumerate(rule.axes):
+        for number, axis in enumerate(self._images.axes):
             ends = (0, cell[axis].start > 0, lower), (-1, cell[axis].stop < full[axis], upper)
             for end, is_shared, layers in ends:
                 if is_shared:
@@ -102,11 +103,11 @@ class Joining(Scan[Pieces, Any]):
         np.add.at(sizes, speakers, sizes[others])
         np.minimum.at(firsts, speakers, firsts[others])
         is_on_border[speakers[is_on_border[others]]] = True
-        is_kept = (sizes >= self._rule.sieve.min_size) & ~is_on_border
+        is_kept = self._rule.sieve.allows(sizes) & ~is_on_border
         is_kept[others] = False
         kept = np.flatnonzero(is_kept)
         kept = kept[np.argsort(firsts[kept], kind="stable")]
-        images = firsts[kept] // self._rule.image_size
+        images = firsts[kept] // self._images.size
         ranks = np.arange(1, len(kept) + 1) - images.searchsorted(images)
         if (most := ranks.max(initial=0)) >= 2**31:
             raise ShapeError(
@@ -131,7 +132,7 @@ class Joining(Scan[Pieces, Any]):
     def _own_part(self, cell: Box) -> Any:
         """Return the index of the cell itself in its labels, which have the image's axes."""
         held = self.needs(cell)
-        axes = self._rule.axes
+        axes = self._images.axes
         return index_of(tuple(cell[axis] for axis in axes), tuple(held[axis] for axis in axes))
 
 

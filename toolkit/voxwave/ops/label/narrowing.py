@@ -1,17 +1,15 @@
 """Labels are written as uint16 where they fit, which only the work can tell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from voxwave.core.blocks import to_host
-from voxwave.core.broadcasting import Side
-from voxwave.core.chain import Chain, Node
+from voxwave.core.blocks import Block, to_host
+from voxwave.core.chain import Node
 from voxwave.core.description import Description
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.step import Step
-from voxwave.ops.shared.expressions.formula import Formula
-from voxwave.ops.shared.expressions.terms import Term
+from voxwave.ops.label.elementwise import anywhere, cast
 from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes
 from voxwave.ops.shared.statistics.steps import Sums
@@ -21,21 +19,21 @@ _NARROW = np.dtype(np.uint16)
 
 @dataclass(frozen=True)
 class Narrow(Step):
+    may_be_negative: bool = False
+
     def bind(self, source: Description, *others: Description) -> "_BoundNarrow":
-        return _BoundNarrow(source)
+        return _BoundNarrow(source, self.may_be_negative)
 
 
 class _BoundNarrow(Composite):
     keeps_units = True
     picture = None
 
-    def __init__(self, source: Description) -> None:
+    def __init__(self, source: Description, may_be_negative: bool) -> None:
         self.output = source
-        axes = tuple(range(len(source.shape)))
-        along = ReducedAxes(source, axes, ignores=False)
+        self._may_be_negative = may_be_negative
+        along = ReducedAxes(source, tuple(range(len(source.shape))), ignores=False)
         self._highest = Sums(along, (Statistic("max"),), along.described(source.dtype))
-        term = Term("cast", _NARROW, (Term("array", source.dtype, (), 0),))
-        self._cast = Formula(term, [Side(source.shape, axes)], replace(source, dtype=_NARROW), {})
 
     def cost(self) -> float:
         return 1.0
@@ -46,4 +44,10 @@ class _BoundNarrow(Composite):
         labels = passes.reread(passes.inputs[0])
         if to_host(passes.reduce(self._highest, labels)) > np.iinfo(_NARROW).max:
             return labels
-        return Chain(self._cast, labels)
+        if self._may_be_negative and anywhere(passes, _is_negative, labels):
+            return labels
+        return cast(labels, _NARROW)
+
+
+def _is_negative(labels: Block) -> Block:
+    return labels < 0

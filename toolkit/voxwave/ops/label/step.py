@@ -1,5 +1,6 @@
-"""The label step: its parameters, and the way that suits one input."""
+"""The label step: its parameters, and the graph that they ask for."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -7,81 +8,256 @@ from typing import Annotated, Any
 import numpy as np
 
 from voxwave.core.axes import chosen_axes
-from voxwave.core.chain import Node
+from voxwave.core.blocks import Block
+from voxwave.core.broadcasting import Side, broadcast
+from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
-from voxwave.core.dtypes import gpu_can_hold, require_numbers
-from voxwave.core.errors import ParameterError, ShapeError
-from voxwave.core.inputs import HeldArray
+from voxwave.core.dtypes import DType, gpu_can_hold, require_numbers
+from voxwave.core.errors import DTypeError, ParameterError, ShapeError
+from voxwave.core.inputs import HeldArray, Input, Operand
 from voxwave.core.metadata import Kind
-from voxwave.core.passes import Composite, Passes
-from voxwave.core.scan import scanned
-from voxwave.core.step import BoundStep, Step
-from voxwave.core.units import whole_number
-from voxwave.ops.label.components import MOST_GPU_AXES, MOST_SAMPLES, Sieve
-from voxwave.ops.label.joining import Joining
+from voxwave.core.passes import Composite, Passes, described_like
+from voxwave.core.step import Pairing, Step
+from voxwave.core.units import Quantity, parse_width, whole_number
+from voxwave.ops.label.by_number import sifted, without_holes
+from voxwave.ops.label.components import ANY_SIZE, MOST_GPU_AXES, Sieve
+from voxwave.ops.label.elementwise import (
+    FloatsAsLabels,
+    FloatsAsMask,
+    anywhere,
+    cast,
+    spread_over,
+)
+from voxwave.ops.label.images import Images
 from voxwave.ops.label.narrowing import Narrow
+from voxwave.ops.label.numbering import numbered
 from voxwave.ops.label.objects import Rule, WholeImages
-from voxwave.ops.shared.options import AxisKeys, Flag, Parser, StepWithOptions
+from voxwave.ops.label.sizes import Size, parse_size
+from voxwave.ops.label.watershed.steps import watershed
+from voxwave.ops.label.watershed.terrain import Terrain
+from voxwave.ops.shared.distance.step import Distance, distance_unit, sample_steps
+from voxwave.ops.shared.options import AxisKeys, Flag, StepWithOptions
+
+#: A slanted edge dips by one whole sample, which must not count as a neck when floats round.
+_ROUNDING_MARGIN = 1 + 2**-12
+_WATERSHED_COST = 40.0
+_ONE_SAMPLE = Size(1)
 
 
-def _whole_number(least: int, most: int) -> Parser:
-    def parse(_: str, given: Any) -> int:
-        number = whole_number(given, least, most)
-        if number is None:
-            raise ParameterError(
-                "connectivity must be a whole number from 1, and min-size one from 0"
-            )
-        return number
-
-    return parse
+def _connectivity(name: str, given: Any) -> int:
+    number = whole_number(given, 1, 20)
+    if number is None:
+        raise ParameterError(f"{name} must be a whole number from 1")
+    return number
 
 
 @dataclass(frozen=True, kw_only=True)
 class Label(StepWithOptions):
-    connectivity: Annotated[int, _whole_number(1, 20)]
-    min_size: Annotated[int, _whole_number(0, 2**62)]
-    clear_border: Flag
-    axes: AxisKeys | None
+    connectivity: Annotated[int, _connectivity] = 1
+    min_size: Annotated[Size, parse_size] = _ONE_SAMPLE
+    max_size: Annotated[Size, parse_size] | None = None
+    clear_border: Flag = False
+    fill_holes: Flag = False
+    keep_ids: Flag = False
+    split: Flag = False
+    split_depth: Annotated[Quantity, parse_width] | None = None
+    seeds: Operand | None = None
+    relief: Operand | None = None
+    axes: AxisKeys | None = None
+
+    def check(self) -> None:
+        if self.splits and (self.seeds or self.keep_ids):
+            other = "--seeds" if self.seeds else "--keep-ids"
+            raise ParameterError(f"--split numbers its own objects, so it takes no {other}")
+        if self.relief and not self.seeds and self.split_depth is None:
+            raise ParameterError(
+                "--relief needs --seeds, or --split-depth for how deep a basin must be, in the "
+                "relief's values"
+            )
+        if self.relief and self.split_depth and self.split_depth.unit:
+            raise ParameterError("with --relief, --split-depth is in the relief's values")
+
+    @property
+    def splits(self) -> bool:
+        return self.split or self.split_depth is not None
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [one for one in (self.seeds, self.relief) if one is not None]
+
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.GRIDS
 
     @property
     def before_writing(self) -> Sequence[Step]:
-        return (Narrow(),)
+        return (Narrow(may_be_negative=self.keep_ids or self.seeds is not None),)
 
     def bind(self, source: Description, *others: Description) -> "BoundLabel":
-        require_numbers(source.dtype)
+        for one in source, *others:
+            require_numbers(one.dtype)
         axes = tuple(chosen_axes(self.axes, source.axes))
         source.require_no_mixing(axes, self.axes is not None)
         if self.connectivity > len(axes):
             raise ShapeError(
                 f"connectivity may be at most the number of axes, which is {len(axes)}"
             )
-        sieve = Sieve(self.min_size, self.clear_border)
-        return BoundLabel(Rule(source, axes, self.connectivity, sieve))
+        can_hold = all(gpu_can_hold(one.dtype) for one in (source, *others))
+        images = Images(source.shape, axes, len(axes) > MOST_GPU_AXES or not can_hold)
+        rule = Rule(images, self.connectivity, self._sieve(source, images))
+        return BoundLabel(self, rule, source, others)
+
+    def _sieve(self, source: Description, images: Images) -> Sieve:
+        least = self.min_size.in_samples("--min-size", source, images.long_axes)
+        most = (self.max_size or Size(ANY_SIZE)).in_samples("--max-size", source, images.long_axes)
+        if least > most:
+            raise ParameterError(f"--min-size {self.min_size} is above --max-size {self.max_size}")
+        return Sieve(math.ceil(min(least, ANY_SIZE)), int(min(most, ANY_SIZE)), self.clear_border)
 
 
 class BoundLabel(Composite):
     gives = Kind.LABELS
 
-    def __init__(self, rule: Rule) -> None:
-        source = rule.source
+    def __init__(
+        self, options: Label, rule: Rule, source: Description, others: Sequence[Description]
+    ) -> None:
+        self._options = options
+        self._rule = rule
+        self.on_host = rule.images.on_host
+        names = [name for name in ("seeds", "relief") if getattr(options, name) is not None]
+        self._sides = {
+            name: _side_in(source, f"--{name}", one)
+            for name, one in zip(names, others, strict=True)
+        }
+        self._terrain = _terrain(options, rule, source) if options.splits or others else None
+        dtype = np.dtype(np.int32)
+        if options.seeds or options.keep_ids:
+            dtype = _type_for_numbers(others[0] if options.seeds else source)
         metadata = replace(
             source.metadata.without_colours(),
             nodata=None,
             encoding=None,
             channel_luts=(),
         )
-        self.output = replace(source, dtype=np.dtype(np.int32), metadata=metadata)
-        self.on_host = len(rule.axes) > MOST_GPU_AXES or not gpu_can_hold(source.dtype)
-        self._whole = WholeImages(rule, self.output)
-        self._whole.on_host = self.on_host
-        self._joining = Joining(rule, self.output, self.on_host)
+        self.output = replace(source, dtype=dtype, metadata=metadata)
 
     def cost(self) -> float:
-        return self._whole.cost()
+        numbering = WholeImages.COST * (2 if self._options.fill_holes else 1)
+        return numbering + (_WATERSHED_COST if self._terrain else 0)
 
-    def prepare(self, passes: Passes) -> BoundStep | Node:
+    def prepare(self, passes: Passes) -> Node:
         if not self.output.size:
-            return HeldArray(np.empty(self.output.shape, np.int32), self.output)
-        if self._whole.rule.image_size <= MOST_SAMPLES and passes.block(self._whole) is not None:
-            return self._whole
-        return scanned(passes, self._joining)
+            return HeldArray(np.empty(self.output.shape, self.output.dtype), self.output)
+        labels = self._labels(passes)
+        return labels if isinstance(labels, Input) else described_like(labels, self.output)
+
+    def _labels(self, passes: Passes) -> Node:
+        options = self._options
+        images = self._rule.images
+        keeps_ids = options.keep_ids and not options.seeds
+        objects = _as_integers(passes.inputs[0], "the input" if keeps_ids else None)
+        keeps_ids = keeps_ids and not _is_mask(passes, objects)
+        if options.fill_holes:
+            objects = without_holes(passes, images, objects)
+        if options.fill_holes and self._terrain:
+            objects = passes.kept(objects)  # so that the two never need their memory at once
+        if self._terrain:
+            objects = self._basins(passes, self._terrain, objects)
+        if keeps_ids or options.seeds:
+            return sifted(passes, images, self._rule.sieve, cast(objects, self.output.dtype))
+        return cast(numbered(passes, self._rule, objects), self.output.dtype)
+
+    def _basins(self, passes: Passes, terrain: Terrain, objects: Node) -> Node:
+        images = self._rule.images
+        if self._options.relief:
+            heights = self._fitted("relief", passes.inputs[-1], np.dtype(np.float32))
+        else:
+            heights = passes.then(Distance(objects.description, images.axes), objects)
+        if not self._options.seeds:
+            return watershed(passes, images, terrain, objects, heights)
+        seeds = _as_integers(passes.inputs[1], "--seeds")
+        is_mask = _is_mask(passes, seeds)
+        seeds = self._fitted("seeds", seeds, self.output.dtype)
+        if is_mask:
+            # A skeleton or a drawn line holds together only by its corners.
+            seeds = numbered(passes, Rule(images, len(images.axes), Sieve()), seeds)
+        return watershed(passes, images, terrain, objects, heights, seeds)
+
+    def _fitted(self, name: str, operand: Node, dtype: DType) -> Node:
+        return spread_over(operand, self._sides[name], replace(self.output, dtype=dtype))
+
+
+def _side_in(source: Description, name: str, operand: Description) -> Side:
+    """An operand may lack axes of the input, and is then repeated along them."""
+    if operand.dtype.kind == "c":
+        raise DTypeError(f"{name} must be real; take its magnitude with calc --expr 'abs(x)'")
+    lined_up = broadcast([("the input", source), (name, operand)])
+    if lined_up.result.shape != source.shape:
+        raise ShapeError(
+            f"{name}, of shape {operand.shape} and axes {operand.axes}, has more than the input, "
+            f"of shape {source.shape} and axes {source.axes}; take a part with convert --slice"
+        )
+    return Side(operand.shape, lined_up.places[1])
+
+
+def _type_for_numbers(labels: Description) -> DType:
+    if labels.dtype.kind == "c":
+        raise DTypeError("complex numbers are no labels; leave out --keep-ids")
+    if labels.dtype.kind not in "iu" or np.can_cast(labels.dtype, np.int32):
+        return np.dtype(np.int32)
+    return labels.dtype
+
+
+def _terrain(options: Label, rule: Rule, source: Description) -> Terrain:
+    images = rule.images
+    if len(images.long_axes) > MOST_GPU_AXES:
+        raise ShapeError("a watershed works along at most three axes; choose them with --axes")
+    axes = images.long_axes or images.axes
+    steps = dict(zip(axes, sample_steps(source, axes), strict=True))
+    # Where voxels are not cubes, the errors along all their sides add up.
+    sample = math.sqrt(sum(step**2 for step in steps.values()) / len(steps))
+    depth = options.split_depth or Quantity(1)
+    if options.relief:
+        height = depth.value
+    elif not depth.unit:
+        height = depth.value * sample * _ROUNDING_MARGIN
+    elif unit := distance_unit(source, axes):
+        height = depth.to(unit) * _ROUNDING_MARGIN
+    else:
+        raise ParameterError(
+            f"--split-depth is {depth}, but the spacing of the input is unknown; give --spacing, "
+            "or a number of samples"
+        )
+    spacing = [steps.get(axis, 0.0) for axis in range(len(source.shape))]
+    return Terrain(
+        shape=images.in_volume(source.shape, 1),
+        spacing=images.in_volume(spacing, min(steps.values())),
+        connectivity=rule.connectivity,
+        sign=1 if options.relief else -1,
+        depth=height,
+        has_seeds=options.seeds is not None,
+    )
+
+
+def _as_integers(node: Node, name_of_labels: str | None) -> Node:
+    """Return a mask or integers. Floats are a mask, unless they are known to be labels."""
+    source = node.description
+    if source.dtype.kind in "biu":
+        return node
+    stored = source.metadata.stored_dtype
+    # A file's marker of missing samples has turned its integers into floats.
+    was_integer = source.metadata.nodata is not None and stored and stored.kind in "iu"
+    if name_of_labels or (was_integer and source.dtype.kind == "f"):
+        return Chain(FloatsAsLabels(source, name_of_labels), node)
+    return Chain(FloatsAsMask(source), node)
+
+
+def _is_mask(passes: Passes, node: Node) -> bool:
+    """Whether its values tell no objects apart. ImageJ saves a mask as bytes of 0 and 255."""
+    source = node.description
+    if source.dtype != np.uint8 or source.metadata.kind is Kind.LABELS:
+        return source.dtype.kind == "b"
+    return source.metadata.kind is Kind.MASK or not anywhere(passes, _is_grey, node)
+
+
+def _is_grey(values: Block) -> Block:
+    return (values != 0) & (values != 255)

@@ -74,6 +74,11 @@ JOBS = [
     Job("stack", "compare --gt 40", lambda x: voxwave.compare(x, "gt", 40)),
     Job("stack", "compare --le plane.tif", lambda x: voxwave.compare(x, "le", DATA["plane"])),
     # Only a file gets the narrower type unasked.
+    Job(
+        "mask",
+        "label --split --fill-holes",
+        lambda x: voxwave.label(x, split=True, fill_holes=True, dtype="uint16"),
+    ),
     Job("mask", "label --min-size 3", lambda x: voxwave.label(x, min_size=3, dtype="uint16")),
     Job("stack", "spots --sigma 1.5", lambda x: voxwave.spots(x, 1.5)),
     Job("stack", "fft --real", lambda x: voxwave.fft(x, real=True), is_exact=False),

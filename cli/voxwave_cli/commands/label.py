@@ -20,7 +20,11 @@ from voxwave_cli.step_command import StepCommand, Steps
 )
 @click.option("--fill-holes", is_flag=True, help="First give each object what it encloses.")
 @click.option(
-    "--min-size", default="1", metavar="SIZE", help="Drop smaller objects, as in 50 or 20um2."
+    "--min-size",
+    default=1,
+    type=str,
+    metavar="SIZE",
+    help="Drop smaller objects: 50, 20um2.",
 )
 @click.option("--max-size", metavar="SIZE", help="Drop larger objects.")
 @click.option("--clear-border", is_flag=True, help="Drop objects that touch the border.")

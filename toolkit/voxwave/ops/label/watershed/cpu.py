@@ -128,15 +128,16 @@ def _start(
                 continue
             inside = in_row & _moves_within(x, size[2], 0x1249249, 2)
             linked = flat = 0
-            for move in moves:
+            for number in range(len(moves)):
+                move = moves[number]
                 other = at + offsets[move]
                 if inside >> move & 1 and objects[other] == own:
                     linked |= 1 << move
                     if has_seeds and height_bits[other] == height_bits[at]:
                         flat |= 1 << move
             linked &= always_linked
-            for move in moves[: len(moves) if flat else 0]:
-                if not CORNERS[move] & ~flat:
+            for move in range(len(CORNERS) if flat else 0):
+                if CORNERS[move] and not CORNERS[move] & ~flat:
                     linked |= 1 << move
             place = row_place + x
             bottom = _floor_of(sign * heights[at] + depth) | _KEY(1 + place % 0xFFFFFFFF)
@@ -151,26 +152,21 @@ def _start(
                 key = _ZERO if has_seeds else _KEY(1) << _KEY(63) | _KEY(own)
                 linked = 0
             else:
-                least, linked = _source(earlier, at, linked, moves, offsets, steps)
+                least = _UNREACHED
+                source = 0
+                for number in range(len(moves)):
+                    move = moves[number]
+                    if linked >> move & 1:
+                        arrival = _after_step(earlier[at + offsets[move]], steps[move])
+                        if arrival < least:
+                            least = arrival
+                            source = 1 << move
+                linked = source
                 if seeds[at] != 0 if has_seeds else least > earlier[at]:
                     key = _KEY(seeds[at]) if has_seeds else _KEY(1 + place)
                     linked = 0
             keys[at] = key
             links[at] = linked
-
-
-@compiled
-def _source(keys: Any, at: int, linked: int, moves: Any, offsets: Any, steps: Any) -> Any:
-    """Return the least key that arrives by these links, and the first link that brings it."""
-    least = _UNREACHED
-    source = 0
-    for move in moves:
-        if linked >> move & 1:
-            arrival = _after_step(keys[at + offsets[move]], steps[move])
-            if arrival < least:
-                least = arrival
-                source = 1 << move
-    return least, source
 
 
 @compiled
@@ -188,87 +184,75 @@ def _spread(
     """A sweep each way settles most keys. The others then spread from the lowest, by a heap.
 
     With a ``sign`` of 0 there are no floors. ``places`` has each one's place in the heap, from 1.
+    The parts are inner functions, since Numba counts references to each array that a call is given.
     """
-    size = len(keys)
+
+    def floor_at(at: int) -> Any:
+        return _floor_of(sign * heights[at]) if sign else _ZERO
+
+    def take_in(at: int, move_count: int) -> bool:
+        """Lower a key by its links among the first moves. Return whether it fell."""
+        floor = floor_at(at)
+        least = keys[at]
+        for number in range(move_count):
+            if least <= floor:
+                break
+            move = moves[number]
+            if links[at] >> move & 1:
+                least = min(least, _after_step(keys[at + offsets[move]], steps[move]))
+        least = max(least, floor)
+        has_fallen: bool = least < keys[at]
+        keys[at] = least
+        return has_fallen
+
+    def put(at: int, place: int) -> None:
+        heap[place - 1] = at
+        places[at] = place
+
+    def hand_on(at: int, move_count: int, count: int) -> int:
+        """Lower and queue those that link to a sample by the first moves. Return the new count."""
+        for number in range(move_count):
+            move = moves[number]
+            other = at - offsets[move]
+            key = keys[at] + _KEY(steps[move])
+            if not 0 <= other < len(keys) or key >= keys[other] or not links[other] >> move & 1:
+                continue
+            key = max(key, floor_at(other))
+            if key >= keys[other]:
+                continue
+            keys[other] = key
+            count += not places[other]
+            place = places[other] or count
+            while place > 1 and key < keys[heap[place // 2 - 1]]:
+                put(heap[place // 2 - 1], place)
+                place //= 2
+            put(other, place)
+        return count
+
+    def sink(at: int, count: int) -> None:
+        place = 1
+        while 2 * place <= count:
+            child = 2 * place
+            if child < count and keys[heap[child]] < keys[heap[child - 1]]:
+                child += 1
+            if keys[at] <= keys[heap[child - 1]]:
+                break
+            put(heap[child - 1], place)
+            place = child
+        put(at, place)
+
+    # The first half of the moves lead to earlier samples.
+    backward = len(moves) // 2
+    for at in range(len(keys)):
+        if links[at]:
+            take_in(at, backward)
     count = 0
-    for turn in range(2 * size):
-        at = turn if turn < size else 2 * size - 1 - turn
-        if not links[at]:
-            continue
-        floor = _floor_of(sign * heights[at]) if sign else _ZERO
-        if keys[at] == floor:
-            continue
-        key = max(_source(keys, at, np.int64(links[at]), moves, offsets, steps)[0], floor)
-        if key < keys[at]:
-            keys[at] = key
-            if turn >= size:
-                count = _hand_on(
-                    at, keys, links, heights, sign, moves, offsets, steps, heap, places, count, at
-                )
+    for at in range(len(keys) - 1, -1, -1):
+        if links[at] and take_in(at, len(moves)):
+            count = hand_on(at, backward, count)
     while count:
         at = heap[0]
-        places[at] = 0
         count -= 1
-        if count:
-            _sink(keys, heap, places, count)
-        count = _hand_on(
-            at, keys, links, heights, sign, moves, offsets, steps, heap, places, count, 0
-        )
-
-
-@compiled
-def _hand_on(
-    at: int,
-    keys: Any,
-    links: Any,
-    heights: Any,
-    sign: Any,
-    moves: Any,
-    offsets: Any,
-    steps: Any,
-    heap: Any,
-    places: Any,
-    count: int,
-    first: int,
-) -> int:
-    """Lower and queue those from ``first`` on that link to a sample. Return the heap's length."""
-    for move in moves:
-        other = at - offsets[move]
-        if not first <= other < len(keys) or not links[other] >> move & 1:
-            continue
-        key = keys[at] + _KEY(steps[move])
-        if key >= keys[other]:
-            continue
-        key = max(key, _floor_of(sign * heights[other]) if sign else _ZERO)
-        if key >= keys[other]:
-            continue
-        keys[other] = key
-        if not places[other]:
-            count += 1
-            places[other] = count
-        place = places[other]
-        while place > 1 and key < keys[heap[place // 2 - 1]]:
-            heap[place - 1] = heap[place // 2 - 1]
-            places[heap[place - 1]] = place
-            place //= 2
-        heap[place - 1] = other
-        places[other] = place
-    return count
-
-
-@compiled
-def _sink(keys: Any, heap: Any, places: Any, count: int) -> None:
-    """Put the entry after the heap's last at its top, and let it sink to its place."""
-    moved = heap[count]
-    place = 1
-    while 2 * place <= count:
-        child = 2 * place
-        if child < count and keys[heap[child]] < keys[heap[child - 1]]:
-            child += 1
-        if keys[moved] <= keys[heap[child - 1]]:
-            break
-        heap[place - 1] = heap[child - 1]
-        places[heap[place - 1]] = place
-        place = child
-    heap[place - 1] = moved
-    places[moved] = place
+        sink(heap[count], count)
+        places[at] = 0
+        count = hand_on(at, len(moves), count)

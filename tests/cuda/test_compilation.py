@@ -231,6 +231,7 @@ KERNELS = [
         for stage in [*terrain.Stage][1:]
     ),
     *map(watershed.spread_kernel, (False, True)),
+    watershed.follow_kernel(),
     *(tallies.kernel(*map(np.dtype, pair)) for pair in (("u2", "i4"), ("i4", "u8"), ("?", "?"))),
     *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 17, True, "constant")),
     *calc_kernels(),

@@ -43,6 +43,11 @@ def spread_kernel(is_deep: bool) -> Kernel:
     return Kernel.of(__file__, "spread", **_tile_macros(_DEEP_TILE if is_deep else _FLAT_TILE))
 
 
+@cache
+def follow_kernel() -> Kernel:
+    return Kernel.of(__file__, "follow", **_tile_macros(_FLAT_TILE))
+
+
 class Spreading:
     def __init__(
         self, terrain: Terrain, stage: Stage, heights: Block, origin: Sequence[int]
@@ -68,10 +73,15 @@ class Spreading:
         launch(keys.device.id, objects, self._heights, *given, keys, links, self._rounds)
 
     def spread(self, keys: Block, links: Block) -> None:
-        has_floors = np.int32(self._stage is not Stage.NUMBERS)
+        if self._stage is Stage.NUMBERS:
+            _, _, height, width = keys.shape
+            sizes = tuple(map(np.int64, (keys.size, width, height * width)))
+            blocks = ceil_div(keys.size, math.prod(_FLAT_TILE))
+            Launch(follow_kernel(), blocks, (_THREADS,), 0, sizes)(keys.device.id, keys, links)
+            return
         packed = self._packed(self._terrain.steps_of(self._stage))
         kernel = spread_kernel(self._is_deep)
-        launch = Launch(kernel, self._blocks, (_THREADS,), 0, (has_floors, packed))
+        launch = Launch(kernel, self._blocks, (_THREADS,), 0, (packed,))
         done = 0
         while not done or self._rounds[:1].get()[0] > done:
             for number in np.arange(done + 1, done + 1 + _ROUNDS_A_WAIT, dtype=np.int32):

@@ -4,8 +4,6 @@
 // tile is due; 0 is for a tile without links. A tile that changes its rim calls its neighbours to the
 // next round. A neighbour's rim may be read while it changes, since either value is a bound, and
 // the neighbour then calls again.
-//
-// The samples that have links are listed first, so that a sparse mask leaves no thread idle.
 
 #include "keys.cuh"
 
@@ -13,7 +11,6 @@
 #define ROW (WIDTH + 2)
 #define PLANE (ROW * (HEIGHT + 2))
 #define HELD (PLANE * (DEPTH + 2 * RIM))
-#define EACH (TILE / THREADS)
 
 __device__ __forceinline__ int held_at(int i) {
     return (i / WIDTH / HEIGHT + RIM) * PLANE + (i / WIDTH % HEIGHT + 1) * ROW + i % WIDTH + 1;
@@ -24,9 +21,9 @@ __device__ __forceinline__ unsigned moves_from(int at, int length, unsigned lowe
     return (at == 0 ? lower : 0) | lower << shift | (at == length - 1 ? lower << 2 * shift : 0);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
 spread(Key* keys, const unsigned* __restrict__ links, const float* __restrict__ heights, int* rounds,
-       const int round, const int has_floors, const Terrain terrain) {
+       const int round, const Terrain terrain) {
     __shared__ Key held[HELD];
     __shared__ unsigned short listed[TILE];
     __shared__ int offsets[27];
@@ -35,11 +32,6 @@ spread(Key* keys, const unsigned* __restrict__ links, const float* __restrict__ 
     if (!__syncthreads_or(!threadIdx.x && *(volatile int*)(rounds + 1 + blockIdx.x) >= round)) return;
 
     const Tile tile(terrain);
-    const long long row = terrain.size[2], plane = row * terrain.size[1], first = tile.first(terrain);
-    const int depth = min((long long)DEPTH + 1, terrain.size[0] - tile.z);
-    const int height = min((long long)HEIGHT + 1, terrain.size[1] - tile.y);
-    const int width = min((long long)WIDTH + 1, row - tile.x);
-    const auto global_at = [&](int i) { return first + i / WIDTH / HEIGHT * plane + i / WIDTH % HEIGHT * row + i % WIDTH; };
     if (threadIdx.x < 27) {
         const int n = threadIdx.x;
         offsets[n] = (n / 9 - 1) * PLANE + (n / 3 % 3 - 1) * ROW + n % 3 - 1;
@@ -49,39 +41,39 @@ spread(Key* keys, const unsigned* __restrict__ links, const float* __restrict__ 
 #pragma unroll
         for (int n = 0; n < 27; ++n) steps[n] = terrain.steps[n];
     }
-#pragma unroll 7
+#pragma unroll
     for (int i = threadIdx.x; i < HELD; i += THREADS) {
         const int z = i / PLANE - RIM, y = i % PLANE / ROW - 1, x = i % ROW - 1;
-        if (z < depth && y < height && x < width && tile.z + z >= 0 && tile.y + y >= 0 && tile.x + x >= 0)
-            held[i] = keys[first + z * plane + y * row + x];
+        if (z < tile.depth && y < tile.height && x < tile.width && tile.z + z >= 0 && tile.y + y >= 0 && tile.x + x >= 0)
+            held[i] = keys[tile.first + z * tile.plane + y * tile.row + x];
     }
-    unsigned linked[EACH];
+    unsigned has_links = 0;
 #pragma unroll
     for (int k = 0; k < EACH; ++k) {
         const int i = k * THREADS + threadIdx.x;
-        const bool is_inside = i / WIDTH / HEIGHT < depth && i / WIDTH % HEIGHT < height && i % WIDTH < width;
-        linked[k] = is_inside ? links[global_at(i)] : 0;
+        has_links |= ((tile.has(i) ? links[tile.at(i)] : 0) != 0) << k;
     }
     __syncthreads();
-#pragma unroll
-    for (int k = 0; k < EACH; ++k) {
-        const unsigned lane = threadIdx.x % 32, word = __ballot_sync(~0u, linked[k] != 0);
-        const unsigned before = __shfl_sync(~0u, lane || !word ? 0 : atomicAdd(&count, __popc(word)), 0);
-        if (linked[k]) listed[before + __popc(word & ~(~0u << lane))] = k * THREADS + threadIdx.x;
-    }
+    list_samples(has_links, listed, count);
     __syncthreads();
 
     int places[EACH];
-    unsigned levels[EACH], changed = 0;
+    unsigned linked[EACH], levels[EACH], changed = 0;
 #pragma unroll
     for (int k = 0; k < EACH; ++k) {
         linked[k] = 0;
         if (k * THREADS + threadIdx.x >= count) continue;
         const int i = listed[k * THREADS + threadIdx.x];
         places[k] = held_at(i);
-        levels[k] = has_floors ? floor_of(signed_height(heights[global_at(i)], terrain.sign)) >> 32 : 0;
+        levels[k] = __float_as_uint(heights[tile.at(i)]);
+        linked[k] = links[tile.at(i)];
+    }
+#pragma unroll
+    for (int k = 0; k < EACH; ++k) {
+        if (!linked[k]) continue;
+        levels[k] = floor_of(signed_height(__uint_as_float(levels[k]), terrain.sign)) >> 32;
         // A key on its floor is final.
-        if (held[places[k]] != Key(levels[k]) << 32) linked[k] = links[global_at(i)];
+        if (held[places[k]] == Key(levels[k]) << 32) linked[k] = 0;
     }
     for (;;) {
         Key lower[EACH];
@@ -97,8 +89,7 @@ spread(Key* keys, const unsigned* __restrict__ links, const float* __restrict__ 
             }
             lower[k] = max(least, floor);
             falls |= (lower[k] < own) << k;
-            // With one link and no floor, the first key to arrive is final too.
-            if (least <= floor || (!has_floors && least < own)) linked[k] = 0;
+            if (least <= floor) linked[k] = 0;
         }
         if (!__syncthreads_or(falls)) break;
 #pragma unroll
@@ -113,7 +104,7 @@ spread(Key* keys, const unsigned* __restrict__ links, const float* __restrict__ 
     for (int k = 0; k < EACH; ++k) {
         if (!(changed >> k & 1)) continue;
         const int i = listed[k * THREADS + threadIdx.x];
-        keys[global_at(i)] = held[places[k]];
+        keys[tile.at(i)] = held[places[k]];
         calls |= moves_from(i / WIDTH / HEIGHT, DEPTH, 0x1ff, 9) & moves_from(i / WIDTH % HEIGHT, HEIGHT, 0x1c0e07, 3) &
                  moves_from(i % WIDTH, WIDTH, 0x1249249, 1);
     }
@@ -124,7 +115,7 @@ spread(Key* keys, const unsigned* __restrict__ links, const float* __restrict__ 
     const int z = n / 9 - 1, y = n / 3 % 3 - 1, x = n % 3 - 1;
     const auto is_within = [](long long at, long long length) { return at >= 0 && at < length; };
     if (!is_within(tile.z + z * DEPTH, terrain.size[0]) || !is_within(tile.y + y * HEIGHT, terrain.size[1]) ||
-        !is_within(tile.x + x * WIDTH, row))
+        !is_within(tile.x + x * WIDTH, tile.row))
         return;
     volatile int* due = rounds + 1 + blockIdx.x + (z * terrain.tiles[1] + y) * terrain.tiles[2] + x;
     if (*due) *due = *rounds = round + 1;

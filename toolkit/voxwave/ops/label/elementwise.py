@@ -19,7 +19,6 @@ from voxwave.ops.shared.expressions.formula import Formula
 from voxwave.ops.shared.expressions.terms import Term
 
 MASK = np.dtype(bool)
-_BEYOND_WHOLE = 2.0**53
 
 
 def _cast_term(node: Node, number: int, dtype: DType) -> Term:
@@ -74,14 +73,14 @@ class FloatsAsMask(BoundStep):
 
 @dataclass(eq=False)
 class FloatsAsLabels(BoundStep):
-    """Labels that are held as floats become int64. NaN is background."""
+    """Labels that were stored as floats, as ImageJ does, become int32. NaN is background."""
 
     source: Description
-    #: What to call them in refusing other numbers. Without a name, those count as one mask.
-    name: str | None
+    #: For messages.
+    name: str
 
     def __post_init__(self) -> None:
-        self.output = replace(self.source, dtype=np.dtype(np.int64))
+        self.output = replace(self.source, dtype=np.dtype(np.int32))
         self.on_host = not gpu_can_hold(self.source.dtype)
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
@@ -93,13 +92,12 @@ class FloatsAsLabels(BoundStep):
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         xp = array_module(blocks[0])
         values = xp.where(blocks[0] == blocks[0], blocks[0], 0).astype(np.float64, copy=False)
-        is_whole = (xp.rint(values) == values) & (abs(values) < _BEYOND_WHOLE)
-        if self.name and not (is_whole & (abs(values) < 2**31)).all():
+        if not ((xp.rint(values) == values) & (abs(values) < 2**31)).all():
             raise DTypeError(
                 f"{self.name} must hold labels, which in floats are whole numbers below 2³¹; "
                 "make a mask with calc --expr 'x > 0'"
             )
-        return xp.where(is_whole, values, _BEYOND_WHOLE).astype(np.int64)
+        return values.astype(np.int32)
 
 
 def anywhere(passes: Passes, condition: Callable[..., Block], *nodes: Node) -> bool:

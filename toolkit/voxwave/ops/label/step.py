@@ -85,6 +85,9 @@ class Label(StepWithOptions):
     def operands(self) -> list[Operand]:
         return [one for one in (self.seeds, self.relief) if one is not None]
 
+    def takes_objects(self, which: int) -> bool:
+        return which == 0 or (which == 1 and self.seeds is not None)
+
     def pairing(self, operand: int) -> Pairing:
         return Pairing.GRIDS
 
@@ -243,10 +246,7 @@ def _as_integers(node: Node, name_of_labels: str | None) -> Node:
     source = node.description
     if source.dtype.kind in "biu":
         return node
-    stored = source.metadata.stored_dtype
-    # A file's marker of missing samples has turned its integers into floats.
-    was_integer = source.metadata.nodata is not None and stored and stored.kind in "iu"
-    if name_of_labels or (was_integer and source.dtype.kind == "f"):
+    if name_of_labels:
         return Chain(FloatsAsLabels(source, name_of_labels), node)
     return Chain(FloatsAsMask(source), node)
 

@@ -39,10 +39,10 @@ def watershed(passes: Passes, images: Images, terrain: Terrain, *inputs: Node) -
     if passes.block(steps[-1], *inputs, *earlier) is not None:
         return Chain(steps[-1], *inputs, *earlier)
     inputs = tuple(map(passes.kept, inputs))
-    earlier = ()
-    for step in steps:
-        earlier = (_settled(passes, step, (*inputs, *earlier)),)
-    return earlier[0]
+    keys = _settled(passes, steps[0], inputs)
+    for step in steps[1:]:
+        keys = _settled(passes, step, (*inputs, keys))
+    return keys
 
 
 def _settled(passes: Passes, step: "_Spread", inputs: tuple[Node, ...]) -> Node:

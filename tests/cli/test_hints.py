@@ -102,3 +102,21 @@ def test_regridding_a_field_with_levels():
     for grid in "--step y=3deg,x=3deg", "--like surface.nc":
         ok(f"interp fine.nc -o out.npy {grid} --strict --method linear")
         np.testing.assert_allclose(np.load("out.npy"), expected)
+
+
+def test_a_signal_without_a_rate():
+    np.save("a.npy", np.sin(np.arange(500) * 2 * np.pi / 50))
+    line = "peaks a.npy -o peaks.csv --min-distance 100ms"
+    assert "--layout T" in refused(f"{line} --spacing t=250Hz")
+    assert "--spacing t=250Hz" in refused(f"{line} --layout T")
+    ok(f"{line} --layout T --spacing t=250Hz")
+    ok("reduce peaks.csv -o median.csv --columns interval --op median --nan ignore --strict")
+    np.testing.assert_allclose(np.loadtxt("median.csv", skiprows=1), 0.2, atol=0.005)
+
+
+def test_a_guessed_coordinate_can_be_confirmed():
+    np.savetxt("a.csv", [[1, 5], [2, 3], [4, 4]], delimiter=",", header="my clock,a", comments="")
+    line = "convert a.csv -o out.csv --strict"
+    assert "--coordinate 'my clock' confirms" in refused(line)
+    ok(f"{line} --coordinate 'my clock'")
+    assert np.loadtxt("out.csv", delimiter=",", skiprows=1)[:, 1].tolist() == [5, 3, 4]

@@ -155,6 +155,18 @@ def test_the_membrane_sags_and_rings(bash, code):
     assert tifffile.imread("modes.tif").shape == (4, 24, 25)
 
 
+@recipe("Regrid a NetCDF field")
+def test_the_field_lies_on_the_new_grid(bash, code):
+    xarray = pytest.importorskip("xarray")
+    exec(code[0], {})
+    bash(code[1])
+    for name, error in ("coarse.nc", 0.01), ("nearest.nc", 0.9):
+        tas = xarray.load_dataarray(name)
+        expected = 250 + 50 * np.cos(np.radians(tas.lat)) + np.sin(np.radians(tas.lon))
+        assert tas.shape == (37, 72)
+        np.testing.assert_allclose(tas, expected, atol=error)
+
+
 @recipe("Reconstruct CT slices")
 def test_the_slices_come_back(bash, code):
     exec(code[0], {})

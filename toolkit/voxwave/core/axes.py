@@ -92,7 +92,10 @@ def _axis_remedy(key: AxisKey, labels: str) -> str:
     by_number = f"give an axis by its number, {numbers}"
     if not set(labels) & set(ALL_UNLABELLED):
         by_number = f"give one of those letters, or a number, {numbers}"
-    return by_number if isinstance(key, int) else f"{by_number}, or relabel them with --layout"
+    if isinstance(key, int):
+        return by_number
+    layout = f"it with --layout {key.upper()}" if len(labels) == 1 else "them with --layout"
+    return f"{by_number}, or relabel {layout}"
 
 
 def chosen_axes(keys: tuple[AxisKey, ...] | None, labels: str) -> list[int]:

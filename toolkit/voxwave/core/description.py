@@ -182,6 +182,11 @@ class Description:
         spacing = self.distance(axis)
         name = self.names[axis]
         if spacing is None:
+            if length.measures == "time":
+                raise ParameterError(
+                    f"times and frequencies need the spacing of axis {name}, which is unknown; "
+                    f"give its rate or its step, as in --spacing {name}=250Hz or {name}=4ms"
+                )
             raise ParameterError(
                 f"{length} needs the spacing of axis {name}, which is unknown; "
                 f"give it, as in --spacing {name}=1{length.unit}, or give the length in samples"

@@ -1,6 +1,7 @@
 """Sorting a table's columns into series, a coordinate and text."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -116,12 +117,14 @@ def _choose_coordinate(
         return None, []
     if rules.first_column != "always" and not is_monotonic(first.values):
         return None, []
-    if names_a_coordinate(first.name) or first.name in keys_among(one.name for one in columns):
+    keys = ("index", *keys_among(one.name for one in columns))
+    if names_a_coordinate(first.name) or first.name in keys:
         return first, []
     likelier = next((column for column in columns[1:2] if is_declared_coordinate(column)), None)
+    other = f"{likelier.name} or " if likelier else ""
     return first, [
-        f"column {first.label} is taken as the coordinate; "
-        f"--coordinate {likelier.name if likelier else 'NAME'} or --coordinate none overrules that"
+        f"column {first.label} is taken as the coordinate; --coordinate "
+        f"{shlex.quote(first.name or '0')} confirms that, and --coordinate {other}none overrules it"
     ]
 
 

@@ -18,10 +18,13 @@ nav:
   - recipes.md
   - command-line.md
   - Commands:
+      - affine.md
+      - align.md
       - calc.md
       - chain.md
       - compare.md
       - convert.md
+      - deconvolve.md
       - doctor.md
       - fft.md
       - filter.md

@@ -106,6 +106,19 @@ def objects(put):
     voxwave.reduce(put(noise((7, 33), "i1")), "sum,min", by=put(noise((7, 33), "u2")))
 
 
+def geometry(put):
+    x = put(noise((5, 37, 67), "u2"))
+    for method in "nearest", "linear", "cubic":
+        for axes in (1, 2), (0, 1):
+            voxwave.affine(x, rotate=31, axes=axes, method=method, fit=True)
+    voxwave.interp(None, x, points=[[0, 0, 0], [4, 36, 66]], method="spline")
+    voxwave.affine(x, rotate=90, axes=(0, 2), pad=3)
+    for shape in (3, 131, 67), (2, 7, 19, 35):
+        voxwave.align(put(np.broadcast_to(noise(shape[1:], "u2"), shape).copy()))
+    for image in x, x[0]:
+        voxwave.deconvolve(image, sigma=1, iterations=3)
+
+
 def products(put):
     random = np.random.default_rng(0)
     offsets = np.cumsum([0, 0, 5001, 1, *random.integers(0, 70, 9001), 0])
@@ -135,6 +148,7 @@ if __name__ == "__main__":
     kernels.Launch.__call__ = noting
     for run in filters, spots, transforms, resampling, statistics, signals, objects, products:
         run(cupy.asarray)
+    geometry(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one in launched}
     if describe_gpu(0).capability not in tensor_cores.CAPABILITIES:

@@ -18,10 +18,13 @@ from voxwave.system import process
 from voxwave.system.session import current_session
 from voxwave_cli import STARTED
 from voxwave_cli.call import Call, current_call
+from voxwave_cli.commands.affine import affine
+from voxwave_cli.commands.align import align
 from voxwave_cli.commands.calc import calc
 from voxwave_cli.commands.chain import chain
 from voxwave_cli.commands.compare import compare
 from voxwave_cli.commands.convert import convert
+from voxwave_cli.commands.deconvolve import deconvolve
 from voxwave_cli.commands.doctor import doctor
 from voxwave_cli.commands.eigen import eigen
 from voxwave_cli.commands.fft import fft
@@ -47,7 +50,8 @@ CLOSED_PIPE = 128 + signal.SIGPIPE
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 #: Every command, under its heading in --help and in the manual.
 JOBS: dict[str, list[click.Command]] = {
-    "Clean images": [smooth, median, morph, log],
+    "Clean images": [smooth, median, morph, log, deconvolve],
+    "Move images": [affine, align],
     "Find objects": [compare, label, spots],
     "Work on signals": [fft, filter_command, peaks, interp],
     "Calculate": [calc, reduce, spmv, solve, eigen],

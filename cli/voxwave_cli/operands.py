@@ -65,7 +65,8 @@ def _read_options(select: str | None, reading: dict[str, Any]) -> "ReadOptions":
     return ReadOptions.parse(select, **{name: given(name) for name in _SHARED_OPTIONS} | reading)
 
 
-def read_positions(text: str | None) -> "Column | None":
+def read_positions(text: str | None) -> "tuple[Column | None, tuple[str, ...]]":
+    """Return them, and the names of all columns if the first of a table was taken unasked."""
     import numpy as np
 
     from voxwave.core.calendars import is_iso_date
@@ -75,18 +76,22 @@ def read_positions(text: str | None) -> "Column | None":
     from voxwave.io.positions import listed_positions
 
     if text is None:
-        return None
+        return None, ()
     try:
         if listed := listed_positions(text, given("dates")):
-            return listed
+            return listed, ()
     except ParameterError:
         if not all(map(is_iso_date, dates := text.split(","))):
             raise
-        return Column("", np.array(dates))  # the input's calendar may have a 30 February
+        return Column("", np.array(dates)), ()  # the input's calendar may have a 30 February
     try:
         with file_operand(text, first_column="declared").open_with(SegmentCache()) as source:
             current_call().shared_warnings(source.warnings)
-            return positions_in(source, given("coordinate"))
+            names = source.description.metadata.channel_names
+            if first := source.description.coordinate(0):
+                names = (first.name, *names)
+            chosen = given("coordinate")
+            return positions_in(source, chosen), () if chosen in names else names
     except FileError as error:
         if text.isidentifier():
             error.strerror = f"{error}; a column of the input is named with --coordinate"

@@ -16,6 +16,8 @@ from voxwave.core.choices import (
     ORDERS,
     PRECISIONS,
     SKIP_POLICIES,
+    WARP_METHODS,
+    WARP_MODES,
 )
 from voxwave.io.registry import FORMAT_NAMES
 from voxwave_cli.call import current_call
@@ -270,3 +272,17 @@ def window_options(needs_size: bool) -> Callable[[Any], Any]:
             "--cval", default=0.0, show_default=True, help="The value for --mode constant."
         ),
     )
+
+
+def sampling_options(usual_cval: str) -> Callable[[Any], Any]:
+    """Return the options of a command that moves an image."""
+    method = click.option(
+        "--method",
+        type=click.Choice(WARP_METHODS),
+        help="cubic is a spline.  [default: linear; nearest for labels]",
+    )
+    mode = choice_option("--mode", WARP_MODES, "What lies outside the array.")
+    cval = click.option(
+        "--cval", type=float, help=f"The value for --mode constant.  [default: {usual_cval}]"
+    )
+    return together(method, mode, cval, precision_option)

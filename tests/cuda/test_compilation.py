@@ -13,9 +13,11 @@ from voxwave.cuda.compiling import COMPILE_OPTIONS
 from voxwave.cuda.elements import C_TYPES
 from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import Gpu
+from voxwave.ops.align import gpu as align
 from voxwave.ops.calc import running
 from voxwave.ops.calc.step import Calc
 from voxwave.ops.compare import gpu as compare
+from voxwave.ops.deconvolve import gpu as deconvolve
 from voxwave.ops.fft import welch
 from voxwave.ops.filter import gpu as convolve
 from voxwave.ops.interp import gpu as interp
@@ -38,6 +40,8 @@ from voxwave.ops.shared.separable.stage import Stage, plan_passes
 from voxwave.ops.shared.sparse import gpu as sparse
 from voxwave.ops.shared.statistics import gpu as reduce
 from voxwave.ops.shared.statistics.names import MOMENTS, Statistic
+from voxwave.ops.shared.warping import copying
+from voxwave.ops.shared.warping import gpu as warping
 from voxwave.ops.shared.windows import gpu as morph
 from voxwave.ops.solve import gpu as solve
 from voxwave.ops.spots import gpu as spots
@@ -155,6 +159,22 @@ def sparse_kernels():
         yield sparse.kernel("joins", *types, LANES=4)
 
 
+def geometry_kernels():
+    short, real = np.dtype("u2"), np.dtype("f4")
+    yield from (copying.kernel(size, 3, 32, 32, size < 9) for size in (2, 16))
+    for order in 0, 1, 3:
+        yield warping.kernel("slices", short, real, order, INDEX="int", LOADS=10, SIDE=32)
+        layout = {"DIMS": 2, "RANK": 3, "LOOP": 0, "EACH": 4, "LOOP_MOVES": int(order == 1)}
+        yield warping.kernel("gather", short, real, order, **layout)
+    yield from (align.RELIEF, align.SQUASH, align.CORRELATE, align.SUMMITS)
+    yield from (align.bins_kernel(short), align.overlap_kernel(3))
+    for work in "FORWARD", "BACKWARD", "PRODUCT":
+        yield deconvolve.strided_kernel((4, 4, 3), work, 16, TURING_SHARED_MEMORY)[0]
+    for work in "LOAD", "WEIGHTS", "RATIO", "UPDATE":
+        is_traced = work == "RATIO"
+        yield deconvolve.rows_kernel((4, 4, 3), work, short, is_traced, TURING_SHARED_MEMORY)[0]
+
+
 def fft_launches(shape, dtype, **options):
     bound = fft_with(**options).bind(Description.bare(shape, np.dtype(dtype)))
     with pytest.MonkeyPatch.context() as patch:
@@ -235,6 +255,7 @@ KERNELS = [
     *(tallies.kernel(*map(np.dtype, pair)) for pair in (("u2", "i4"), ("i4", "u8"), ("?", "?"))),
     *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 17, True, "constant")),
     *calc_kernels(),
+    *geometry_kernels(),
     *reduce_kernels(),
     *sparse_kernels(),
     *(cast.rounding_kernel(*map(np.dtype, pair)) for pair in (("f4", "u2"), ("f8", "i8"))),

@@ -32,6 +32,8 @@ DATA = {
     "signal": Array(noise((6000, 2)) - 0.5, "TC", {"t": "1kHz"}),
     "mask": Array(noise((9, 40, 52)) < 0.3, "ZYX", _SPACING),
     "plane": Array(noise((40, 52), "u1") // 32, "YX", {"y": "0.5um", "x": "0.5um"}),
+    "movie": Array(np.stack([np.roll(_STACK[4], n, -1) for n in range(12)]), "TCYX"),
+    "points": Array(noise((30, 3)) * np.float32([8, 39, 51])),
     "kernel": Array(noise((5, 7)), "YX"),
     "matrix": Array(noise((52, 52)) * (noise((52, 52), seed=1) < 0.1)),
     "system": Array(noise((52, 52)) * (noise((52, 52), seed=1) < 0.1) + 3 * np.eye(52, dtype="f4")),
@@ -177,6 +179,20 @@ JOBS = [
         is_exact=False,
     ),
     Job("symmetric", "eigen --count 3", lambda x: voxwave.eigen(x, count=3), is_exact=False),
+    Job("stack", "affine --flip x --pad y=3", lambda x: voxwave.affine(x, flip="x", pad="y=3")),
+    Job("stack", "affine --rotate 20", lambda x: voxwave.affine(x, rotate=20), is_exact=False),
+    Job("movie", "align --mode wrap", lambda x: voxwave.align(x, mode="wrap"), is_exact=False),
+    Job(
+        "movie",
+        "deconvolve --sigma 1 --iterations 3",
+        lambda x: voxwave.deconvolve(x, sigma=1, iterations=3),
+        is_exact=False,
+    ),
+    Job(
+        "stack",
+        "interp --points points.tif",
+        lambda x: voxwave.interp(None, x, points=DATA["points"]),
+    ),
     Job("stack", "convert --dtype float32", lambda x: voxwave.calc(x, "x", dtype="float32")),
 ]
 each_job = pytest.mark.parametrize("job", JOBS, ids=lambda job: job.line)
@@ -302,6 +318,9 @@ MEANINGS = {
     "reduce count": Meaning(lambda x: voxwave.reduce(x, "count", axes="z"), "", _PLAIN),
     "reduce --bin": Meaning(lambda x: voxwave.reduce(x, "mean", bin="x=4"), "K", None, (100.75, 2)),
     "solve": Meaning(lambda x: voxwave.solve(DATA["system"].data, x, axes="x"), "", None),
+    "affine": Meaning(lambda x: voxwave.affine(x, pad="x=2"), "K", Kind.LABELS, (99, 0.5)),
+    "align": Meaning(lambda x: voxwave.align(x, along="c", max_shift=3), "K", Kind.LABELS),
+    "deconvolve": Meaning(lambda x: voxwave.deconvolve(x, sigma=1, iterations=1), "K", None),
     "spmv": Meaning(lambda x: voxwave.spmv(MATRIX, x, axes="x"), "", _PLAIN),
 }
 

@@ -26,8 +26,11 @@ if TYPE_CHECKING:
     from voxwave.data.sparse import SparseMatrix
     from voxwave.data.table import Table
     from voxwave.io.api import read, write
+    from voxwave.ops.affine.api import affine
+    from voxwave.ops.align.api import align
     from voxwave.ops.calc.api import calc
     from voxwave.ops.compare.api import compare
+    from voxwave.ops.deconvolve.api import deconvolve
     from voxwave.ops.eigen.api import eigen
     from voxwave.ops.fft.api import fft
     from voxwave.ops.filter.api import filter
@@ -61,8 +64,11 @@ __all__ = [
     "Table",
     "VoxwaveError",
     "VoxwaveWarning",
+    "affine",
+    "align",
     "calc",
     "compare",
+    "deconvolve",
     "eigen",
     "fft",
     "filter",

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from voxwave.core.choices import DUPLICATES
@@ -14,6 +16,7 @@ _BATCH_OPTIONS = [
 
 
 @click.command(cls=StepCommand, is_light=True, batch_options=_BATCH_OPTIONS)
+@click.option("--transpose", metavar="AXES", help="Put the axes in this order, as in ZCYX.")
 @click.option(
     "--colors", metavar="NAMES", help="Draw a figure, with a colour or a colour map a channel."
 )
@@ -22,7 +25,7 @@ _BATCH_OPTIONS = [
 )
 @click.option("--scale-bar", metavar="LENGTH", help="Draw a bar of this length on it, as in 10um.")
 @click.option("--outlines", type=PATH, metavar="LABELS", help="Outline these objects on it.")
-def convert(outlines: str | None, **drawing: str | None) -> Steps:
+def convert(transpose: Any, outlines: str | None, **drawing: str | None) -> Steps:
     """Change the format or type, take a part, stack planes, or draw a figure.
 
     Packed values stay packed where the output can declare their scale, unless
@@ -36,8 +39,13 @@ def convert(outlines: str | None, **drawing: str | None) -> Steps:
       voxwave convert sample_data/matrices/membrane.mtx -o membrane.npz
       voxwave convert sample_data/cells.ome.tif -o figure.png --slice t=0 --colors blue,green
     """
-    if outlines is None and all(value is None for value in drawing.values()):
-        return []
-    from voxwave.ops.convert.step import Figure
+    steps: Steps = []
+    if transpose is not None:
+        from voxwave.ops.convert.transposing import Transpose
 
-    return [Figure(outlines=labels_operand(outlines), **drawing)]
+        steps.append(Transpose(transpose=transpose))
+    if outlines is not None or any(value is not None for value in drawing.values()):
+        from voxwave.ops.convert.step import Figure
+
+        steps.append(Figure(outlines=labels_operand(outlines), **drawing))
+    return steps

@@ -29,6 +29,12 @@ from voxwave_cli.step_command import Steps
     shell_complete=offering(or_files=True),
     help="Or this file's grid, on all axes that both have.",
 )
+@click.option(
+    "--points",
+    metavar="FILE",
+    shell_complete=offering(or_files=True),
+    help="Or scattered points: a table with columns such as y and x.",
+)
 @click.option("--join", is_flag=True, help="Put all inputs side by side, in one table on one grid.")
 @click.option(
     "--x",
@@ -55,7 +61,9 @@ from voxwave_cli.step_command import Steps
 @click.option("--max-gap", metavar="LENGTH", help="Leave NaN across longer gaps, as in 3h.")
 @choice_option("--repeats", REPEATS, "What to make of samples at one position.")
 @precision_option
-def interp(x: str | None, at: str | None, like: str | None, join: Any, **options: Any) -> Steps:
+def interp(
+    x: str | None, at: str | None, like: str | None, points: str | None, join: Any, **options: Any
+) -> Steps:
     """Resample a table, a sound or a stack.
 
     \b
@@ -65,6 +73,7 @@ def interp(x: str | None, at: str | None, like: str | None, join: Any, **options
       voxwave interp sample_data/signals/chirp.wav -o coarse.wav --step 4kHz
     """
     from voxwave.io.cache import SegmentCache
+    from voxwave.ops.interp.places import Points
     from voxwave.ops.interp.step import Interp
 
     model = None
@@ -73,4 +82,11 @@ def interp(x: str | None, at: str | None, like: str | None, join: Any, **options
             current_call().shared_warnings(source.warnings)
             model = source.description
     options |= joined_tables(join)
-    return [Interp(x=read_positions(x), at=read_positions(at), like=model, **options)]
+    if points is not None:
+        operand = file_operand(points, coordinate="none", missing=None, unscale=False)
+        with operand.open_with(SegmentCache()) as source:
+            current_call().shared_warnings(source.warnings)
+            options["points"] = Points.of(source.load(), source.description)
+    knots, _ = read_positions(x)
+    queries, columns = read_positions(at)
+    return [Interp(x=knots, at=queries, at_columns=columns, like=model, **options)]

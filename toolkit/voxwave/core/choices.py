@@ -3,6 +3,9 @@
 from voxwave.core.errors import ParameterError
 
 MODES = ("reflect", "mirror", "nearest", "wrap", "constant", "normalize")
+WARP_MODES = ("constant", "reflect", "mirror", "nearest", "wrap")
+WARP_METHODS = ("linear", "nearest", "cubic")
+REFERENCES = ("first", "previous", "mean")
 NAN_POLICIES = ("propagate", "ignore", "fill")
 KERNELS = ("corrected", "sampled")
 PRECISIONS = ("float32", "float64")

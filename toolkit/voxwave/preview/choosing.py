@@ -1,6 +1,7 @@
 """The choice of views for an input and its result. A step says which kind of picture it wants."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
@@ -22,6 +23,7 @@ from voxwave.preview.matrices import EigenvaluesView, PatternView, ProductView
 from voxwave.preview.objects import MeasuresView, OutlinesView
 from voxwave.preview.peaks import PeaksView
 from voxwave.preview.positions import Abscissa, own_abscissa
+from voxwave.preview.progress import FitView, ShiftsView
 from voxwave.preview.response import ResponseView
 from voxwave.preview.series import SeriesView
 from voxwave.preview.spectra import spectrum_view
@@ -174,6 +176,18 @@ def _response(scene: Scene, chain: Chain, step: Any) -> Views:
     return Views(plain.before, plain.after and ResponseView(plain.after, step))
 
 
+def _above_a_plot(kind: Callable[[View], View], scene: Scene, chain: Chain, step: Any) -> Views:
+    plain = _plain(scene, chain, step)
+    return Views(plain.before, plain.after and kind(plain.after))
+
+
+def _points(scene: Scene, chain: Chain, step: Any) -> Views:
+    output = chain.description
+    if output.shape != step.output.shape or not output.size or not step.first_value:
+        return _plain(scene, chain, step)
+    return Views(plain_view(scene.source.description), SeriesView(output, first=step.first_value))
+
+
 def _rings(scene: Scene, chain: Chain, step: Any) -> Views:
     after = plain_view(chain.description)
     if isinstance(after, SeriesView):
@@ -235,8 +249,11 @@ _PICTURES: dict[str, Callable[[Scene, Chain, Any], Views]] = {
     "joined": lambda scene, chain, _: Views(
         plain_view(scene.source.description), plain_view(chain.description)
     ),
+    "aligned": partial(_above_a_plot, ShiftsView),
+    "deconvolved": partial(_above_a_plot, FitView),
     "objects": _objects,
     "peaks": _peaks,
+    "points": _points,
     "rings": _rings,
     "response": _response,
     "spots": _spots,

@@ -36,10 +36,11 @@ class SeriesView(View):
         value: Callable[[HostArray], HostArray] = magnitude_if_complex,
         whole_axis: int | None = None,
         span: range | None = None,
+        first: int = 0,
     ) -> None:
         """``value`` is given all of ``whole_axis``, which is then not drawn.
 
-        With a ``span``, only those samples are drawn.
+        With a ``span``, only those samples are drawn. The series before ``first`` are not.
         """
         self._description = description
         shape = description.shape
@@ -47,7 +48,8 @@ class SeriesView(View):
         self.abscissa = abscissa or own_abscissa(description, self.axis)
         others = [a for a in range(len(shape)) if a not in (self.axis, whole_axis)]
         among = next((a for a in reversed(others) if shape[a] > 1), None)
-        count = 1 if among is None else min(shape[among], _MOST_SERIES)
+        count = 1 if among is None else min(shape[among] - first, _MOST_SERIES)
+        shown = range(first, first + count)
         fixed: dict[int, int | range] = dict.fromkeys(others, 0)
         fixed[self.axis] = span = span or range(shape[self.axis])
         # A bin of uneven rows may span much of the plot, so such a table gets many more.
@@ -55,15 +57,15 @@ class SeriesView(View):
         most = _UNEVEN_BINS if coordinate and not coordinate.is_even else _BINS
         bins = {self.axis: most}
         if among is not None:
-            fixed[among] = range(count)
+            fixed[among] = shown
             bins = {among: count} | bins
         self.digests = [Digest(window_of(shape, fixed), bins, end, value) for end in ("min", "max")]
         self._is_exact = len(span) <= most
         self._is_mask = description.dtype.kind == "b"
         names = description.metadata.channel_names
-        self._names = [as_text(names[n]) if n < len(names) else str(n) for n in range(count)]
+        self._names = [as_text(names[n]) if n < len(names) else str(n) for n in shown]
         if among is not None and has_positions(description.dimensions[among]):
-            self._names = [place_of(description, among, n) for n in range(count)]
+            self._names = [place_of(description, among, n) for n in shown]
         self.label = value_label(description)
         if count == 1 and names and not description.metadata.name:
             self.label = f"{self._names[0]} ({self.label})" if self.label else self._names[0]

@@ -1,14 +1,17 @@
 """The public interp function."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from voxwave.core.blocks import on_gpu
+from voxwave.core.blocks import on_gpu, to_host
 from voxwave.core.calendars import is_iso_date
 from voxwave.core.columns import Column
 from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
+from voxwave.data.table import Table
+from voxwave.ops.interp.places import Points
 from voxwave.ops.interp.resident import interp_resident
 from voxwave.ops.interp.step import Interp
 from voxwave.ops.shared.arrays import as_exact_block, as_plain
@@ -28,6 +31,7 @@ def interp(
     num: Any = None,
     like: Any = None,
     join: Any = None,
+    points: Any = None,
     max_gap: Any = None,
     repeats: str = "error",
     dtype: Any = None,
@@ -55,6 +59,8 @@ def interp(
             Both take several axes, as ``{"y": 512, "x": 512}``, and ``step`` takes "finest".
         like: Instead of ``xq``, the grid of this ``Array`` or ``Table``, on all shared axes.
         join: A ``Table``, or a list of them, to put beside ``y`` on a grid that spans them all.
+        points: Instead of ``xq``, scattered points: a ``Table``, a ``DataFrame`` or a mapping whose
+            columns are named after axes, or rows of indices. For an ``Array`` it gives a ``Table``.
         max_gap: Leave NaN between samples that lie further apart than this.
         repeats: For samples at one position: error, first, last or mean.
 
@@ -63,7 +69,7 @@ def interp(
     is_plain = (
         axis is step is num is like is max_gap is dtype is precision is layout is spacing is None
     )
-    if is_plain and join is None and (nan, repeats) == ("propagate", "error"):
+    if is_plain and join is points is None and (nan, repeats) == ("propagate", "error"):
         result = interp_resident(x, y, xq, method or "linear", extrapolation, out)
         if result is not None:
             return result
@@ -76,7 +82,19 @@ def interp(
     join = tuple(stand_in for stand_in, _ in others)
     table_names = tuple(f"table{number}" for number in range(len(tables) + 1))
     blocks = [*(block for _, block in others), *(column.values for column in (x, at) if column)]
+    points = _points(points)
     return call(Interp, y, locals(), blocks)
+
+
+def _points(given: Any) -> Points | None:
+    if given is None:
+        return None
+    if isinstance(given, Mapping):
+        given = Table(given, "none")
+    elif hasattr(given, "iloc"):
+        given = Table.from_pandas(given, "none")
+    own, block = argument(1, given)
+    return Points.of(to_host(block), own.description)
 
 
 def _positions(given: Any) -> Column | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,7 +25,9 @@ from voxwave.ops.interp.joining import Join
 from voxwave.ops.interp.like import Like
 from voxwave.ops.interp.multiple_axes import FINEST, MultipleAxes
 from voxwave.ops.interp.one_axis import OneAxis
+from voxwave.ops.interp.places import Points, require_one_axis
 from voxwave.ops.interp.rule import Rule
+from voxwave.ops.interp.scattered import AtPoints
 from voxwave.ops.shared.options import Precision, StepWithOptions, one_of, per_axis
 
 # One object, since rules are compared, and a NaN equals no other.
@@ -107,10 +109,23 @@ class Interp(StepWithOptions):
     #: The tables that are joined to the input, and the names of all, the input's first.
     join: tuple[Operand, ...] = ()
     table_names: tuple[str, ...] = ()
+    points: Points | None = None
+    #: The columns of the table that ``at`` was taken from, unless the user chose one.
+    at_columns: tuple[str, ...] = ()
+    #: Whether values at points come with the points' own columns.
+    is_table: bool = True
 
     def check(self) -> None:
-        if sum(given is not None for given in (self.at, self.step, self.num, self.like)) != 1:
-            raise ParameterError("give exactly one of --at, --step, --num and --like")
+        places = (self.at, self.step, self.num, self.like, self.points)
+        if sum(given is not None for given in places) != 1:
+            raise ParameterError("give exactly one of --at, --step, --num, --like and --points")
+        if self.points:
+            if self.x or self.axis is not None or self.nan == "fill" or self.max_gap:
+                raise ParameterError(
+                    "the columns of --points name the axes, so it goes with none of --x, --axis, "
+                    "--nan fill and --max-gap"
+                )
+            self._resampler()
         if self.method == "sinc" and (self.at or self.nan == "fill" or self.max_gap):
             raise ParameterError(
                 "sinc takes even samples to an even grid, so it goes with neither --at, --nan fill "
@@ -134,7 +149,11 @@ class Interp(StepWithOptions):
         # Given --x, a first column that happens to rise is a series like the others.
         return "declared" if self.x or self.axis not in (None, 0, "t") else "always"
 
+    def written_as(self, is_table: bool | None) -> Self:
+        return replace(self, is_table=is_table is not False)
+
     def bind(self, source: Description, *others: Description) -> BoundStep:
+        require_one_axis(self.at_columns, source)
         return (self._joining() if self.join else self._resampler()).bind(source, *others)
 
     def _joining(self) -> Join:
@@ -151,7 +170,7 @@ class Interp(StepWithOptions):
         return Join(each, self.table_names)
 
     def _resampler(self) -> Step:
-        """Return the step for one axis, for several, or for another array's grid."""
+        """Return the step for one axis, for several, for another array's grid, or for points."""
         each = OneAxis(
             x=self.x,
             at=self.at,
@@ -166,6 +185,10 @@ class Interp(StepWithOptions):
             chooses_method=self.method is None,
             is_rate=self.step is not None and self.step.is_rate,
         )
+        if self.points:
+            return AtPoints(
+                self.points, each.rule, each.chooses_method, self.precision, self.is_table
+            )
         if self.like is not None:
             return Like(each, self.like)
         if isinstance(self.num, PerAxis):

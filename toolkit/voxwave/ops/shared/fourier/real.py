@@ -13,6 +13,11 @@ from voxwave.ops.shared.fourier import gpu
 from voxwave.ops.shared.fourier.transform import AxisTransform, Transform
 
 
+def quick_length(least: int) -> int:
+    """Return the next even length that has no prime factor over 7."""
+    return next(n for n in range(least + least % 2, 2 * least + 3, 2) if not pow(210, 64, n))
+
+
 def rfftn(values: Block, sizes: Shape, axes: Shape) -> Block:
     """Return the spectrum of float32 or float64 values, as ``scipy.fft.rfftn`` does."""
     if on_gpu(values):

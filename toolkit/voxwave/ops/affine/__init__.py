@@ -1,0 +1,1 @@
+"""Shifts, rotations, flips and other linear maps of an image, in one resampling."""

@@ -1,0 +1,119 @@
+"""The two tables that affine reads: a matrix, and the shifts of each image."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from voxwave.core.description import Description
+from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.units import Quantity, canonical_unit
+
+_PREFIX = "shift_"
+
+
+class Numbers(NamedTuple):
+    """A small array as a value, so that calls with the same one share their binding."""
+
+    shape: tuple[int, ...]
+    #: Those of its columns, if it is a table.
+    names: tuple[str, ...]
+    doubles: bytes
+
+    @classmethod
+    def of(cls, option: str, values: Any, description: Description) -> Self:
+        if values.dtype.kind not in "biuf":
+            raise ParameterError(f"{option} must hold real numbers, not {values.dtype}")
+        names = column_names(description)
+        values = values.reshape(len(values), len(names)) if names else values
+        coordinate = description.coordinate(0)
+        if names and coordinate and coordinate.values.dtype.kind in "iuf":
+            names = (*names, coordinate.name.strip().lower())
+            values = np.column_stack([values, coordinate.values])
+        return cls(values.shape, names, values.astype(np.float64).tobytes())
+
+    @property
+    def values(self) -> Any:
+        return np.frombuffer(self.doubles).reshape(self.shape)
+
+
+def column_names(table: Description) -> tuple[str, ...]:
+    return tuple(name.strip().lower() for name in table.metadata.channel_names)
+
+
+def matrix_on(given: Numbers, axes: list[int], are_named: bool) -> tuple[list[int], Any, Any]:
+    """Return which of these axes a matrix is for, its linear part, and its offset."""
+    values = given.values
+    if values.ndim != 2 or not values.size or not np.isfinite(values).all():
+        raise ParameterError("--matrix must be rows of finite numbers, with no header")
+    rows, columns = values.shape
+    is_closed = rows == columns > 1 and np.allclose(values[-1], np.eye(rows)[-1], 0, 1e-12)
+    if is_closed and rows == len(axes) and not are_named and values[:-1, -1].any():
+        raise ShapeError(
+            f"a {rows}x{rows} matrix that ends in this row may shift {rows - 1} axes, or shear "
+            f"{rows}; say which with --axes, as in --axes {'zyx'[1 - rows :]}"
+        )
+    if is_closed and rows != len(axes):
+        values = values[:-1]
+        rows -= 1
+    if columns - rows not in (0, 1) or rows > len(axes) or (are_named and rows != len(axes)):
+        count = len(axes)
+        raise ShapeError(
+            f"--matrix is {given.shape[0]}x{columns}, but {count} axes take {count}x{count}, "
+            f"{count}x{count + 1} with an offset, or that and a last row of zeros and a 1; "
+            "--axes chooses the axes"
+        )
+    offset = values[:, rows] if columns > rows else np.zeros(rows)
+    return axes[len(axes) - rows :], values[:, :rows], offset
+
+
+def shifts_for(table: Numbers, source: Description) -> dict[int, Any]:
+    """Return the shifts along each axis in samples, in arrays that broadcast to the input."""
+    columns = dict(zip(table.names, table.values.T, strict=False))
+    shifts = {}
+    for name in sorted(columns, key=len, reverse=True):  # so that samples overrule units
+        letter, _, spelled = name.removeprefix(_PREFIX).partition("_")
+        unit = canonical_unit(spelled) if spelled else ""
+        if not name.startswith(_PREFIX) or unit is None or (unit and _PREFIX + letter in columns):
+            continue
+        if letter not in source.column_names:
+            raise ShapeError(
+                f"--shifts has a column {name}, but the axes are {source.axes}; "
+                "--layout relabels them"
+            )
+        axis = source.column_names.index(letter)
+        shifts[axis] = columns[name] / source.step_in(Quantity(1, unit), axis)
+    if not shifts:
+        raise ParameterError("--shifts must be a table with columns such as t, shift_y and shift_x")
+    if not all(np.isfinite(values).all() for values in shifts.values()):
+        raise ParameterError("--shifts has an empty cell, or one that is not a finite number")
+    indexed = [
+        a for a, name in enumerate(source.column_names) if name in columns and a not in shifts
+    ]
+    shape = [length if axis in indexed else 1 for axis, length in enumerate(source.shape)]
+    rows = _rows_in_order(
+        [columns[source.column_names[a]] for a in indexed], indexed, source, table
+    )
+    return {axis: shifts[axis][rows].reshape(shape) for axis in sorted(shifts)}
+
+
+def _rows_in_order(indices: list[Any], axes: list[int], source: Description, table: Numbers) -> Any:
+    count = table.shape[0]
+    if not axes:
+        if count != 1:
+            raise ShapeError(
+                f"--shifts has {count} rows, and no column that is named after one of the axes "
+                f"{source.axes}, such as t, to say which image each is for"
+            )
+        return [0]
+    lengths = [source.shape[axis] for axis in axes]
+    rows = np.lexsort(indices[::-1])
+    expected = np.indices(lengths).reshape(len(axes), -1)
+    if not np.array_equal(np.array(indices)[:, rows], expected):
+        names = " and ".join(source.column_names[axis] for axis in axes)
+        raise ShapeError(
+            f"--shifts must have one row for each of the input's {expected.shape[1]} indices of "
+            f"{names}, counted from 0, but it has {count} rows, "
+            f"from {min(indices[0], default=0):g} to {max(indices[0], default=0):g}; "
+            "take the same part as when they were found"
+        )
+    return rows

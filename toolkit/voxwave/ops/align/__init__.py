@@ -1,0 +1,1 @@
+"""Finding the translation of each frame, to a fraction of a sample, and applying it."""

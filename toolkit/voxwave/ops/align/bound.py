@@ -1,0 +1,191 @@
+"""The passes of align: frames, their matches with a reference, and the shifted input."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.blocks import to_host
+from voxwave.core.chain import Chain, Node
+from voxwave.core.description import Description
+from voxwave.core.inputs import HeldArray
+from voxwave.core.passes import Composite, Passes
+from voxwave.core.regions import Shape, spliced
+from voxwave.core.step import BoundStep
+from voxwave.ops.align.course import ShiftTable, bridged, without_outliers
+from voxwave.ops.align.matching import Matches
+from voxwave.ops.align.measuring import Frames, Match
+from voxwave.ops.shared.warping.resampling import Resample
+from voxwave.ops.shared.warping.warp import Warp
+
+# A larger frame is binned. So many samples still place it to a small fraction of one.
+_MOST_SAMPLES = 2**23
+# To save memory, no axis is binned below this length, nor by more than this.
+_SHORTEST_BINNED = 64
+_WIDEST_FOR_MEMORY = 2
+# The table then holds exactly what was applied, in few digits.
+_DECIMALS = 4
+
+
+class Layout(NamedTuple):
+    """Which samples of an array make a frame."""
+
+    source: Description
+    along: int | None
+    axes: Sequence[int]
+    chosen: Mapping[int, int]
+
+    def frames(self, bins: Shape) -> Frames:
+        return Frames(*self, bins)
+
+
+@dataclass(eq=False)
+class BoundAlign(Composite):
+    layout: Layout
+    #: first, previous or mean; or that of another array, which is the second input.
+    to: str | Layout
+    #: The largest shift along each axis, in samples.
+    limits: Sequence[float]
+    #: It gives the step that applies these shifts, by axis.
+    shifted: Callable[[Mapping[int, Any]], BoundStep]
+    table_name: Hashable | None
+    keeps_units = True
+    picture = "aligned"
+
+    def __post_init__(self) -> None:
+        source, _, axes, _ = self.layout
+        self.output = self._applying(np.zeros((self._count, len(axes)))).output
+        if self.table_name is not None:
+            self.side_results = {self.table_name: ShiftTable(source, self._along, axes).output}
+
+    @cached_property
+    def _along(self) -> int:
+        assert self.layout.along is not None
+        return self.layout.along
+
+    @cached_property
+    def _count(self) -> int:
+        return self.layout.source.shape[self._along]
+
+    def cost(self) -> float:
+        return 130.0 if self.to == "mean" else 65.0
+
+    def prepare(self, passes: Passes) -> Node:
+        source = passes.reread(passes.inputs[0])
+        bins = self._bins(passes, source)
+        frames = Chain(self.layout.frames(bins), source)
+        limits = [limit / size for limit, size in zip(self.limits, bins, strict=True)]
+        matcher = _Matcher(passes, frames, limits)
+        if isinstance(self.to, Layout):
+            matches = matcher.to_one(passes.kept(Chain(self.to.frames(bins), passes.inputs[1])))
+        elif self.to == "first":
+            matches = matcher.to_own(0)
+        else:
+            matches = matcher.to_previous() if self.to == "previous" else matcher.to_mean()
+        shifts = (bridged(matches.shifts, matches.is_found) * bins).round(_DECIMALS) + 0.0
+        described = (self.layout.source, self._along, self.layout.axes)
+        table = ShiftTable(*described, matches._replace(shifts=shifts))
+        rows = Chain(table, HeldArray(table.rows, table.output))
+        if self.table_name is None:
+            passes.held(rows)
+        else:
+            passes.give(self.table_name, rows)
+        return passes.then(self._applying(shifts), source)
+
+    def _applying(self, shifts: Any) -> BoundStep:
+        shape = spliced((1,) * len(self.layout.source.shape), self._along, (-1,))
+        pairs = zip(self.layout.axes, shifts.T, strict=True)
+        return self.shifted({axis: own.reshape(shape) for axis, own in pairs})
+
+    def _bins(self, passes: Passes, source: Node) -> Shape:
+        lengths = np.array([self.layout.source.shape[axis] for axis in self.layout.axes])
+        bins = np.ones_like(lengths)
+        while math.prod((lengths // bins).tolist()) > _MOST_SAMPLES:
+            bins[(lengths // bins).argmax()] += 1
+        frames = Chain(self.layout.frames(tuple(bins.tolist())), source)
+        step = Match(frames.description, range(self._count), self.limits, 0, follows=False)
+        if not passes.fits(step, frames, frames):
+            is_long = lengths // bins >= _WIDEST_FOR_MEMORY * _SHORTEST_BINNED
+            bins[is_long] *= _WIDEST_FOR_MEMORY
+        return tuple(bins.tolist())
+
+
+class _Matcher:
+    """The ways to choose each frame's reference."""
+
+    def __init__(self, passes: Passes, frames: Chain, limits: Sequence[float]) -> None:
+        self._passes = passes
+        self._frames = frames
+        self._limits = limits
+        self._count, *self._shape = frames.description.shape
+
+    def to_one(self, reference: Node) -> Matches:
+        return without_outliers(self._matches(range(self._count), reference, 0))
+
+    def to_own(self, index: int) -> Matches:
+        matches = self.to_one(self._frame(index))
+        matches.shifts[index] = 0
+        matches.is_found[index] = True
+        return matches
+
+    def to_previous(self) -> Matches:
+        """After frames that match nothing, the next is matched with the last one before them."""
+        rows = np.zeros((self._count, len(self._limits) + 3))
+        rows[0, -3:] = 1, 0, 1
+        if self._count > 1:
+            steps = self._matches(range(1, self._count), self._frames, 0, follows=True)
+            rows[1:] = without_outliers(steps).as_rows()
+        matches = Matches.of_rows(rows)
+        is_linked = matches.is_found.copy()
+        last = 0
+        for index in range(1, self._count):
+            ends_gap = index + 1 == self._count or is_linked[index + 1]
+            if not is_linked[index] and last < index - 1:
+                again = self._matches(range(index, index + 1), self._frame(last), 0)
+                for field, value in zip(matches, again, strict=True):
+                    field[index] = value[0]
+            if matches.is_found[index]:
+                matches.shifts[index] += matches.shifts[last]
+            elif ends_gap:  # a new scene goes on from where the old one was
+                matches.shifts[index] = matches.shifts[last]
+            else:
+                continue
+            last = index
+        return matches
+
+    def to_mean(self) -> Matches:
+        """A mean of frames that drift is smeared, so they are first laid on one of them."""
+        tried = dict.fromkeys((self._count - 1) * part // 4 for part in (2, 0, 4, 1, 3))
+        rough = None
+        for index in tried:
+            own = self.to_own(index)
+            rough = own if rough is None or own.is_found.sum() > rough.is_found.sum() else rough
+            if 2 * rough.is_found.sum() > self._count:
+                break
+        assert rough
+        drift = -rough.shifts
+        if rough.is_found.sum() > 1:
+            drift -= drift[rough.is_found].mean(0)
+            drift[~rough.is_found] = self._shape  # which moves them out of the mean
+        else:
+            drift[:] = 0
+        rank = len(self._shape)
+        axes = tuple(range(1, rank + 1))
+        drift = drift.reshape(-1, *[1] * rank, rank)
+        warp = Warp(axes, np.eye(rank), np.zeros(rank), 1, "constant", math.nan, drift)
+        described = self._frames.description
+        laid = Chain(Resample(described, described, warp), self._frames)
+        mean = Chain(Frames(described, None, axes, {}, (1,) * rank), laid)
+        return self.to_one(self._passes.kept(mean))
+
+    def _frame(self, index: int) -> Node:
+        rank = len(self._shape)
+        one = Frames(self._frames.description, None, range(1, rank + 1), {0: index}, (1,) * rank)
+        return self._passes.kept(Chain(one, self._frames))
+
+    def _matches(self, indices: range, references: Node, to: int, follows: bool = False) -> Matches:
+        step = Match(self._frames.description, indices, self._limits, to, follows)
+        return Matches.of_rows(to_host(self._passes.reduce(step, self._frames, references)))

@@ -1,0 +1,34 @@
+"""The step that puts an array's axes in another order."""
+
+from dataclasses import dataclass, replace
+
+from voxwave.core.axes import find_axes
+from voxwave.core.description import Description
+from voxwave.core.errors import ShapeError
+from voxwave.core.step import BoundStep
+from voxwave.ops.shared.options import AxisKeys, StepWithOptions
+from voxwave.ops.shared.warping.moving import Move, Track
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transpose(StepWithOptions):
+    transpose: AxisKeys
+    takes_markers = True
+
+    def bind(self, source: Description, *others: Description) -> BoundStep:
+        order = find_axes(self.transpose, source.axes)
+        if len(order) != len(source.shape):
+            example = source.names.upper() if len(set(source.names)) == len(source.names) else ""
+            example = example[::-1] or ",".join(map(str, reversed(range(len(source.shape)))))
+            raise ShapeError(
+                f"--transpose must name each of the axes {source.axes} once, as in {example}"
+            )
+        output = source.transposed(order)
+        table = source.metadata.table
+        if table and order[0] != 0:
+            if table.text:
+                raise ShapeError(
+                    "a table's columns of text cannot become rows; leave them out with --columns"
+                )
+            output = replace(output, metadata=replace(output.metadata, table=None))
+        return Move(source.shape, output, [Track(axis) for axis in order])

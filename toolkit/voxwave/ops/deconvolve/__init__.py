@@ -1,0 +1,1 @@
+"""Richardson–Lucy deconvolution, with what lies outside the image taken as unknown."""

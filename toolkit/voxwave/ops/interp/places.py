@@ -1,0 +1,164 @@
+"""A table of points, and the indices of an array at which they lie."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from voxwave.core.columns import Column
+from voxwave.core.coordinates import Grid
+from voxwave.core.description import Description
+from voxwave.core.errors import ParameterError, ShapeError
+from voxwave.core.units import Quantity, canonical_unit
+from voxwave.data.tabulating import columns_of
+
+# ``reduce --by`` names its columns so.
+_PREFIXES = ("", "centroid_")
+_WORLD = "world_"
+# A position in units may miss a sample by so much through rounding alone.
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def of(cls, values: Any, description: Description) -> Self:
+        """Take a table, or an array with a row for each point."""
+        if values.ndim not in (1, 2) or values.dtype.kind not in "biufM":
+            raise ParameterError("--points must be a table of numbers, with a row for each point")
+        if not description.metadata.table:
+            description = Description.bare(values.shape, values.dtype)
+        return cls(tuple(columns_of(values, description)))
+
+    def named_for(self, source: Description) -> Self:
+        """Give columns without a header the names of the last signal axes."""
+        if any(column.name for column in self.columns):
+            return self
+        axes = source.signal_axes(None)
+        if not 0 < len(self.columns) <= len(axes):
+            raise ShapeError(
+                f"--points has {len(self.columns)} columns and no header, but the axes are "
+                f"{source.axes}; give it a row for each point, and a header such as y,x"
+            )
+        names = (source.column_names[axis] for axis in axes[-len(self.columns) :])
+        pairs = zip(self.columns, names, strict=True)
+        return replace(self, columns=tuple(replace(one, name=name) for one, name in pairs))
+
+    def indices_in(self, source: Description) -> dict[int, Any]:
+        """Return the points' indices, with fractions, along each axis that a column names."""
+        indices = {}
+        for axis in range(len(source.shape)):
+            if found := _columns_for(self.columns, source, axis):
+                own = _indices(found, source, axis)
+                nearest = np.rint(own)
+                with np.errstate(invalid="ignore"):
+                    indices[axis] = np.where(abs(own - nearest) < _ROUNDING, nearest, own)
+        if not indices:
+            raise ShapeError(
+                f"--points has no column that is named after one of the axes {source.axes}, such "
+                f"as {source.column_names[-1]} or {source.column_names[-1]}_um; rename the "
+                "columns, or relabel the axes with --layout"
+            )
+        return indices
+
+
+def require_one_axis(names: tuple[str, ...], source: Description) -> None:
+    """Refuse a table of points as ``--at``, which would take its first column alone."""
+    columns = tuple(Column(name, None) for name in names)
+    named = [
+        name for axis, name in enumerate(source.column_names) if _columns_for(columns, source, axis)
+    ]
+    if len(named) > 1 and not source.metadata.table:
+        raise ShapeError(
+            f"--at takes positions along one axis, but its table has columns for "
+            f"{', '.join(named)}; to sample at those points, give it as --points, or else take one "
+            "column of it with convert --columns"
+        )
+
+
+def _columns_for(columns: tuple[Column, ...], source: Description, axis: int) -> dict[str, Column]:
+    """Return the columns that name an axis, by what follows its name: nothing, or a unit."""
+    stems = {source.column_names[axis], _own_name(source, axis)} - {""}
+    for prefix in _PREFIXES:
+        found: dict[str, Column] = {}
+        for column in columns:
+            name = column.name.strip()
+            for stem in (prefix + one for one in stems):
+                rest = name[len(stem) :]
+                if name[: len(stem)].lower() != stem or rest[:1].isalnum():
+                    continue
+                rest = rest.strip("_ ()[]")
+                if not rest or canonical_unit(rest.removeprefix(_WORLD)):
+                    found.setdefault(rest, column)
+        if found:
+            return found
+    return {}
+
+
+def _own_name(source: Description, axis: int) -> str:
+    listed = source.coordinate(axis)
+    return (source.dimensions[axis].name or (listed.name if listed else "")).strip().lower()
+
+
+def _indices(found: dict[str, Column], source: Description, axis: int) -> Any:
+    """Our own tables have the index beside a position, and the index is the exact one."""
+    spelled = min(found, key=len)
+    column = found[spelled]
+    listed = source.coordinate(axis)
+    if column.holds_times:
+        return _among_dates(column, listed, source.names[axis])
+    if column.values.dtype.kind not in "biuf":
+        if axis != source.channel_axis:
+            raise ParameterError(f"in --points, the column {column.label} holds text")
+        return np.array([source.channel(str(name)) for name in column.values], float)
+    values = column.values.astype(float)
+    grid = source.dimensions[axis].coordinate
+    if spelled:
+        unit = Quantity(1, canonical_unit(spelled.removeprefix(_WORLD)) or "")
+        if listed and listed.unit:
+            return _among(values * _in_unit(unit, listed.unit, column), listed.values, column)
+        if isinstance(grid, Grid) and grid.unit and spelled.startswith(_WORLD):
+            return (values * _in_unit(unit, grid.unit, column) - grid.start) / grid.step
+        return values / source.step_in(unit, axis)
+    name = column.name.strip().lower()
+    is_position = len(found) == 1 and not name.startswith(_PREFIXES[1])
+    if is_position and listed and name == _own_name(source, axis):
+        return _among(values, listed.values, column)
+    is_named = name != source.column_names[axis]
+    if is_position and isinstance(grid, Grid) and (grid.is_on_map or is_named):
+        return (values - grid.start) / grid.step
+    return values
+
+
+def _in_unit(given: Quantity, unit: str, column: Column) -> float:
+    if given.measures != Quantity(1, unit).measures:
+        raise ParameterError(f"in --points, {column.label} does not fit an axis in {unit}")
+    return given.to(unit)
+
+
+def _among_dates(column: Column, listed: Column | None, name: str) -> Any:
+    dates = listed.as_dates().values if listed else None
+    if dates is None or dates.dtype.kind != column.values.dtype.kind:
+        raise ParameterError(
+            f"in --points, {column.label} holds dates, but axis {name} has no ordinary dates; "
+            f"give its indices in a column {name}"
+        )
+    second = np.timedelta64(1, "s")
+    return _among((column.values - dates[0]) / second, (dates - dates[0]) / second, column)
+
+
+def _among(positions: Any, knots: Any, column: Column) -> Any:
+    """Return indices that lie on lines between the knots, and one beyond an end for the rest."""
+    if knots.dtype.kind not in "iuf":
+        raise ParameterError(f"in --points, {column.label} holds numbers, but its axis does not")
+    # A coordinate in float32 is meant to hold the short decimals that users type.
+    knots = knots.astype(str).astype(float) if knots.dtype == np.float32 else knots.astype(float)
+    sign = -1 if knots[0] > knots[-1] else 1
+    if not (np.diff(sign * knots) > 0).all():
+        raise ShapeError(
+            f"the input's positions along {column.label} are not in order; first resample it with "
+            "interp --step"
+        )
+    return np.interp(sign * positions, sign * knots, np.arange(len(knots)), -1, len(knots))

@@ -1,0 +1,1 @@
+"""Moving samples to other places: exact copies, and interpolation at any positions."""

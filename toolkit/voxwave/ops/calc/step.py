@@ -162,34 +162,34 @@ class BoundCalc(Composite):
     def prepare(self, passes: Passes) -> Input | Chain:
         if not self.output.size:
             return HeldArray(np.empty(self.output.shape, self.output.dtype), self.output)
-        inputs = dict(zip(self._named, passes.inputs, strict=True))
-        results: dict[Leaf, GraphNode] = {}
+        known: dict[str | Leaf, GraphNode] = dict(zip(self._named, passes.inputs, strict=True))
         for name in self._read_again():
-            inputs[name] = passes.reread(inputs[name])
-
-        def read(node: Leaf) -> GraphNode:
-            if isinstance(node, Running) and node not in results:
-                inner, steps, _ = self._running[node]
-                result = _without_copy(chain_of(inner), node.argument)
-                for step in steps:
-                    result = passes.then(step, result)
-                results[node] = result
-            return inputs[self._key(node)] if isinstance(node, Name) else results[node]
-
-        def chain_of(fitted: _Fitted) -> Chain:
-            return Chain(fitted.formula, *map(read, fitted.nodes))
-
+            known[name] = passes.reread(known[name])
         for node, (inner, along, output) in self._summaries.items():  # the inner ones come first
-            source = _without_copy(chain_of(inner), node.argument)
+            source = _without_copy(self._chain_of(inner, passes, known), node.argument)
             if (name := node.statistic.name) in THRESHOLDS:
-                results[node] = passes.kept(threshold_of(passes, source, along, name, output))
+                known[node] = passes.kept(threshold_of(passes, source, along, name, output))
             else:
-                results[node] = passes.kept(
+                known[node] = passes.kept(
                     statistics_of(passes, source, along, (node.statistic,), output)
                 )
         tree = self._step.tree
-        whole = chain_of(self._whole)
+        whole = self._chain_of(self._whole, passes, known)
         return _without_copy(whole, tree) if isinstance(tree, Running) else whole
+
+    def _chain_of(
+        self, fitted: _Fitted, passes: Passes, known: dict[str | Leaf, GraphNode]
+    ) -> Chain:
+        """``known`` has the inputs by name, and the results so far. Running functions are added."""
+        for node in fitted.nodes:
+            if isinstance(node, Running) and node not in known:
+                inner, steps, _ = self._running[node]
+                result = _without_copy(self._chain_of(inner, passes, known), node.argument)
+                for step in steps:
+                    result = passes.then(step, result)
+                known[node] = result
+        keys = (self._key(node) if isinstance(node, Name) else node for node in fitted.nodes)
+        return Chain(fitted.formula, *map(known.__getitem__, keys))
 
     def _read_again(self) -> list[str]:
         """Return the names of the arrays that more than one pass reads."""

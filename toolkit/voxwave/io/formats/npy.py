@@ -184,14 +184,18 @@ def zip_errors() -> Iterator[None]:
 
 
 def load_member(
-    archive: zipfile.ZipFile, name: str, opening: AbstractContextManager[Any]
+    archive: zipfile.ZipFile, name: str, in_turn: AbstractContextManager[Any]
 ) -> HostArray:
-    """Return an array of the archive, taking memory only as its bytes really come."""
-    with opening:  # zipfile moves in the file without its own lock while it opens one
+    """Return an array of the archive, taking memory only as its bytes really come.
+
+    Some releases of zipfile lose their place if one thread opens a member while another reads.
+    """
+    entry = archive.getinfo(name)
+    with in_turn:
         member = archive.open(name)
     with member:
-        entry = archive.getinfo(name)
-        shape, fortran, dtype, offset = _read_header(member, entry.file_size)
+        with in_turn:
+            shape, fortran, dtype, offset = _read_header(member, entry.file_size)
         size = math.prod(shape) * dtype.itemsize
         require_memory(size, f"its array {name}")
         is_large = offset + size == entry.file_size > SCRATCH_BYTES
@@ -200,9 +204,11 @@ def load_member(
             data = data[offset:]
         else:
             data = bytearray()
-            while len(data) < size and (piece := member.read(min(size - len(data), 2**24))):
-                data += piece
-            if member.read(1):  # the checksum is only tested at the end
+            with in_turn:
+                while len(data) < size and (piece := member.read(min(size - len(data), 2**24))):
+                    data += piece
+                has_more = member.read(1)  # the checksum is only tested at the end
+            if has_more:
                 raise FormatError(
                     f"the NPZ archive is damaged: {name} holds more than its header says"
                 )

@@ -30,6 +30,17 @@ def hidden_files():
     return [name for name in os.listdir() if name.startswith(".")]
 
 
+def use_two_cores():
+    """Each core needs buffers of its own, which a small --memory would not hold."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+
+
+def prepare_process():
+    use_two_cores()
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case of nohup
+
+
 def start_writing():
     """A run that takes a while, returned once its hidden file exists."""
     line = [
@@ -49,7 +60,7 @@ def start_writing():
         [*COMMAND, *line],
         env=environment(),
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # in case of nohup
+        preexec_fn=prepare_process,
     )
     while not hidden_files():
         assert process.poll() is None, process.stderr.read()
@@ -153,7 +164,9 @@ def peak_megabytes(script):
     probe = "import os, resource, sys; assert not os.system(sys.argv[1]); "
     probe += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     line = script.replace("voxwave", shlex.join(COMMAND))
-    output = subprocess.check_output([sys.executable, "-c", probe, line], env=environment())
+    output = subprocess.check_output(
+        [sys.executable, "-c", probe, line], env=environment(), preexec_fn=use_two_cores
+    )
     return int(output) / 1024
 
 

@@ -66,8 +66,11 @@ def sort_into_volumes(tiff: Any, series: Any) -> tuple[Any, list[str]]:
     kept = [
         page for start in range(0, volumes * each, each) for page in pages[start : start + used]
     ]
-    axes = ("TZRC" if volumes > 1 else "RZTC") + series.keyframe.axes
-    shape = (volumes, slices, frames, channels, *series.keyframe.shape)
+    counts = volumes, slices, frames, channels
+    letters = "TZRC" if volumes > 1 else "RZTC"
+    lengths = {letter: n for letter, n in zip(letters, counts, strict=True) if n > 1}
+    axes = "".join(lengths) + series.keyframe.axes
+    shape = (*lengths.values(), *series.keyframe.shape)
     return tifffile.TiffPageSeries(kept, shape, series.dtype, axes, kind="scanimage"), warnings
 
 

@@ -105,6 +105,47 @@ def test_a_plateau_is_shared_evenly(device, other):
     assert (found != nearest).mean() < 0.03
 
 
+def test_seeds_meet_at_a_neck_and_else_halfway(device):
+    y, x = np.indices((50, 80))
+    mask = (np.hypot(y - 25, x - 22) < 20) | (np.hypot(y - 25, x - 50) < 11)
+    seeds = np.zeros(mask.shape, "u2")
+    seeds[25, 4], seeds[25, 23], seeds[25, 50] = 4, 5, 6
+    found = device.run(voxwave.label, mask, seeds=device.put(seeds))
+    # The circles cross at x = 22 + (28² + 20² - 11²) / (2 · 28) = 41.
+    wanted = np.select([x <= 13, x < 41], [4, 5], 6) * mask
+    assert (found != wanted).sum() < 0.03 * mask.sum()
+    seeds[25, 50] = 0
+    assert (device.run(voxwave.label, mask, seeds=device.put(seeds))[mask & (x > 41)] == 5).all()
+
+
+@pytest.mark.parametrize("relief", ["input", "wall.npy"])
+def test_a_grey_input_that_is_its_own_relief_is_flooded_whole(device, here, relief):
+    wall = noise((20, 40), "u1") // 8
+    wall[:, 29] = 200
+    seeds = np.zeros(wall.shape, "u1")
+    seeds[9, 3], seeds[9, 35] = 2, 3
+    np.save("wall.npy", wall)
+    np.save("seeds.npy", seeds)
+    ok(f"label wall.npy -o x.npy --seeds seeds.npy --relief {relief} --device {device.name}")
+    found = np.load("x.npy")
+    assert (found[:, :29] == 2).all()
+    assert (found[:, 30:] == 3).all()
+
+
+@pytest.mark.huge
+@pytest.mark.gpu
+def test_indices_beyond_32_bits():
+    cupy = pytest.importorskip("cupy")
+    if cupy.cuda.Device().mem_info[0] < 70 * 2**30:
+        pytest.skip("needs 70 GiB of GPU memory")
+    pair, nearest = balls((32, 48), [(15, 13), (15, 33)], 12)
+    mask = cupy.zeros((2**16 + 64, 2**15), bool)
+    mask[:32, :48] = mask[-32:, -48:] = cupy.asarray(pair)
+    found = voxwave.label(mask, split=True)
+    assert int(found.max()) == 4
+    assert overlaps(found[-32:, -48:].get(), nearest * pair).min() > 0.9
+
+
 def test_a_thin_slanted_membrane_holds(device):
     y, x = np.indices((40, 40))
     seeds = np.zeros((40, 40), "u8")
@@ -137,6 +178,7 @@ def test_seeds_keep_their_numbers_and_leave_the_rest(device, here):
     [
         ((150, 170), "600K", "--split-depth 0.5 --fill-holes --min-size 9 --max-size 700"),
         ((150, 170), "600K", "--seeds seeds.npy --relief relief.npy --min-size 40 --clear-border"),
+        ((90, 100), "400K", "--seeds seeds.npy"),
         ((24, 2, 30, 36), "1M", "--split-depth 0.3 --axes 0,2,3 --connectivity 2"),
         ((150, 170), "400K", "--keep-ids --fill-holes --max-size 900 --clear-border"),
     ],

@@ -8,9 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from voxwave.core.axes import chosen_axes
-from voxwave.core.blocks import Block
 from voxwave.core.broadcasting import Side, broadcast
-from voxwave.core.chain import Chain, Node
+from voxwave.core.chain import Node
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold, require_numbers
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
@@ -21,11 +20,10 @@ from voxwave.core.step import Pairing, Step
 from voxwave.core.units import Quantity, parse_width, whole_number
 from voxwave.ops.label.by_number import sifted, without_holes
 from voxwave.ops.label.components import ANY_SIZE, MOST_GPU_AXES, Sieve
+from voxwave.ops.label.contents import as_integers, is_mask, is_own_relief
 from voxwave.ops.label.elementwise import (
-    FloatsAsLabels,
-    FloatsAsMask,
-    anywhere,
     cast,
+    logical,
     spread_over,
 )
 from voxwave.ops.label.images import Images
@@ -33,13 +31,10 @@ from voxwave.ops.label.narrowing import Narrow
 from voxwave.ops.label.numbering import numbered
 from voxwave.ops.label.objects import Rule, WholeImages
 from voxwave.ops.label.sizes import Size, parse_size
-from voxwave.ops.label.watershed.steps import watershed
-from voxwave.ops.label.watershed.terrain import Terrain
-from voxwave.ops.shared.distance.step import Distance, distance_unit, sample_steps
+from voxwave.ops.label.splitting import parted, terrain_of
 from voxwave.ops.shared.options import AxisKeys, Flag, StepWithOptions
 
-#: A slanted edge dips by one whole sample, which must not count as a neck when floats round.
-_ROUNDING_MARGIN = 1 + 2**-12
+_FLOAT = np.dtype(np.float32)
 _WATERSHED_COST = 40.0
 _ONE_SAMPLE = Size(1)
 
@@ -131,7 +126,9 @@ class BoundLabel(Composite):
             name: _side_in(source, f"--{name}", one)
             for name, one in zip(names, others, strict=True)
         }
-        self._terrain = _terrain(options, rule, source) if options.splits or others else None
+        self._terrain = None
+        if options.splits or others:
+            self._terrain = terrain_of(rule, source, options.split_depth, bool(options.relief))
         dtype = np.dtype(np.int32)
         if options.seeds or options.keep_ids:
             dtype = _type_for_numbers(others[0] if options.seeds else source)
@@ -157,33 +154,30 @@ class BoundLabel(Composite):
         options = self._options
         images = self._rule.images
         keeps_ids = options.keep_ids and not options.seeds
-        objects = _as_integers(passes.inputs[0], "the input" if keeps_ids else None)
-        keeps_ids = keeps_ids and not _is_mask(passes, objects)
+        objects = as_integers(passes.inputs[0], "the input" if keeps_ids else None)
+        keeps_ids = keeps_ids and not is_mask(passes, objects)
+        if options.relief and is_own_relief(passes, passes.inputs[0], passes.inputs[-1]):
+            objects = logical("logical_or", objects, logical("logical_not", objects))
         if options.fill_holes:
             objects = without_holes(passes, images, objects)
         if options.fill_holes and self._terrain:
             objects = passes.kept(objects)  # so that the two never need their memory at once
         if self._terrain:
-            objects = self._basins(passes, self._terrain, objects)
+            seeds = self._seeds(passes) if options.seeds else None
+            relief = self._fitted("relief", passes.inputs[-1], _FLOAT) if options.relief else None
+            objects = parted(passes, images, self._terrain, objects, seeds, relief)
         if keeps_ids or options.seeds:
             return sifted(passes, images, self._rule.sieve, cast(objects, self.output.dtype))
         return cast(numbered(passes, self._rule, objects), self.output.dtype)
 
-    def _basins(self, passes: Passes, terrain: Terrain, objects: Node) -> Node:
+    def _seeds(self, passes: Passes) -> Node:
+        given = as_integers(passes.inputs[1], "--seeds")
+        seeds = self._fitted("seeds", given, self.output.dtype)
+        if not is_mask(passes, given):
+            return seeds
+        # A skeleton or a drawn line holds together only by its corners.
         images = self._rule.images
-        if self._options.relief:
-            heights = self._fitted("relief", passes.inputs[-1], np.dtype(np.float32))
-        else:
-            heights = passes.then(Distance(objects.description, images.axes), objects)
-        if not self._options.seeds:
-            return watershed(passes, images, terrain, objects, heights)
-        seeds = _as_integers(passes.inputs[1], "--seeds")
-        is_mask = _is_mask(passes, seeds)
-        seeds = self._fitted("seeds", seeds, self.output.dtype)
-        if is_mask:
-            # A skeleton or a drawn line holds together only by its corners.
-            seeds = numbered(passes, Rule(images, len(images.axes), Sieve()), seeds)
-        return watershed(passes, images, terrain, objects, heights, seeds)
+        return passes.kept(numbered(passes, Rule(images, len(images.axes), Sieve()), seeds))
 
     def _fitted(self, name: str, operand: Node, dtype: DType) -> Node:
         return spread_over(operand, self._sides[name], replace(self.output, dtype=dtype))
@@ -208,56 +202,3 @@ def _type_for_numbers(labels: Description) -> DType:
     if labels.dtype.kind not in "iu" or np.can_cast(labels.dtype, np.int32):
         return np.dtype(np.int32)
     return labels.dtype
-
-
-def _terrain(options: Label, rule: Rule, source: Description) -> Terrain:
-    images = rule.images
-    if len(images.long_axes) > MOST_GPU_AXES:
-        raise ShapeError("a watershed works along at most three axes; choose them with --axes")
-    axes = images.long_axes or images.axes
-    steps = dict(zip(axes, sample_steps(source, axes), strict=True))
-    # Where voxels are not cubes, the errors along all their sides add up.
-    sample = math.sqrt(sum(step**2 for step in steps.values()) / len(steps))
-    depth = options.split_depth or Quantity(1)
-    if options.relief:
-        height = depth.value
-    elif not depth.unit:
-        height = depth.value * sample * _ROUNDING_MARGIN
-    elif unit := distance_unit(source, axes):
-        height = depth.to(unit) * _ROUNDING_MARGIN
-    else:
-        raise ParameterError(
-            f"--split-depth is {depth}, but the spacing of the input is unknown; give --spacing, "
-            "or a number of samples"
-        )
-    spacing = [steps.get(axis, 0.0) for axis in range(len(source.shape))]
-    return Terrain(
-        shape=images.in_volume(source.shape, 1),
-        spacing=images.in_volume(spacing, min(steps.values())),
-        connectivity=rule.connectivity,
-        sign=1 if options.relief else -1,
-        depth=height,
-        has_seeds=options.seeds is not None,
-    )
-
-
-def _as_integers(node: Node, name_of_labels: str | None) -> Node:
-    """Return a mask or integers. Floats are a mask, unless they are known to be labels."""
-    source = node.description
-    if source.dtype.kind in "biu":
-        return node
-    if name_of_labels:
-        return Chain(FloatsAsLabels(source, name_of_labels), node)
-    return Chain(FloatsAsMask(source), node)
-
-
-def _is_mask(passes: Passes, node: Node) -> bool:
-    """Whether its values tell no objects apart. ImageJ saves a mask as bytes of 0 and 255."""
-    source = node.description
-    if source.dtype != np.uint8 or source.metadata.kind is Kind.LABELS:
-        return source.dtype.kind == "b"
-    return source.metadata.kind is Kind.MASK or not anywhere(passes, _is_grey, node)
-
-
-def _is_grey(values: Block) -> Block:
-    return (values != 0) & (values != 255)

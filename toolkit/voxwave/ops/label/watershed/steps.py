@@ -25,11 +25,20 @@ _KEYS = np.dtype(np.uint64)
 _HALOS = (32, 8, 1)
 
 
-def watershed(passes: Passes, images: Images, terrain: Terrain, *inputs: Node) -> Node:
+def watershed(
+    passes: Passes,
+    images: Images,
+    terrain: Terrain,
+    objects: Node,
+    relief: Node,
+    seeds: Node | None = None,
+) -> Node:
     """Return a number for each sample's basin, in uint64, and 0 outside the objects.
 
-    The inputs are the objects, their relief in float32, and any seeds.
+    The relief is in float32. With seeds, the numbers are theirs.
     """
+    inputs = (objects, relief) if seeds is None else (objects, relief, seeds)
+    terrain = replace(terrain, has_seeds=seeds is not None)
     output = Description.bare(images.shape, _KEYS)
     stages = list(Stage)[1:] if terrain.has_seeds else list(Stage)
     steps = [_Spread(output, images, terrain, stage) for stage in stages]

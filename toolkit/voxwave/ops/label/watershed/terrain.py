@@ -46,7 +46,7 @@ class Terrain:
     #: -1 for a distance map, whose peaks are the basins.
     sign: int
     depth: float
-    has_seeds: bool
+    has_seeds: bool = False
 
     def moves(self, most_axes: int) -> int:
         """Return the bits of the moves along at most so many axes at once."""

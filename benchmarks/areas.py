@@ -33,9 +33,9 @@ def _warm(job: str, peer: str, row: str) -> Line:
     return Line(job, peer, S, "warm", row, "warm, s", "script, s")
 
 
-def _filter(job: str, peer: str, row: str, sigma: int, headline: str = "") -> Line:
+def _filter(job: str, peer: str, row: str, sigma: int) -> Line:
     ours, theirs = f"{row}.voxwave", f"{row}.{peer}"
-    return Line(job, peer, FLOORS, "filters-gpu", ours, f"σ = {sigma}", "", theirs, headline)
+    return Line(job, peer, FLOORS, "filters-gpu", ours, f"σ = {sigma}", "", theirs)
 
 
 def _on_gpu(job: str, table: str, row: str, headline: str = "") -> Line:
@@ -121,7 +121,7 @@ FILES = [
 ]
 
 GPU = [
-    _filter("smooth 512³, σ = 2", "cuCIM", "^smooth 512³", 2, "smooth 512³ at σ = 2, on the GPU"),
+    _filter("smooth 512³, σ = 2", "cuCIM", "^smooth 512³", 2),
     _filter("smooth 8192×16384, σ = 2", "cuCIM", "^smooth 8192×16384", 2),
     _filter("log 512³, σ = 2", "cuCIM", "^log 512³", 2),
     Line(
@@ -134,7 +134,18 @@ GPU = [
     ),
     _on_gpu("median 3×3×3 of 512³ uint16", "objects-gpu", "^median 3×3×3"),
     _on_gpu("top-hat 1×31×31 of 512³ uint16", "objects-gpu", "^top-hat"),
-    _on_gpu("label 512³", "objects-gpu", "^label"),
+    _on_gpu("label 512³, a tenth of it objects", "label-gpu", "512³, 10% blobs"),
+    _on_gpu("label 512³, half of it objects", "label-gpu", "512³, 50% blobs"),
+    _on_gpu("label 512³ of noise", "label-gpu", "512³, 50% noise"),
+    Line(
+        "fill the holes of 512³, and label it",
+        "CuPy",
+        MS,
+        "label-split-gpu",
+        "fill-holes",
+        "voxwave, ms",
+        "CuPy, ms",
+    ),
     Line(
         "count, mean and centroid of 7,000 objects",
         "cuCIM",
@@ -152,7 +163,6 @@ GPU = [
         "Welch's spectrum of 8 × 2²⁴",
         "signals-gpu",
         "^Welch",
-        "Welch's spectrum of 8 × 2²⁴ samples, on the GPU",
     ),
     _on_gpu("filter 8 × 2²⁴ with 1001 taps", "signals-gpu", "^1001"),
     _on_gpu("resample 8 × 2²⁴, 48 to 44.1 kHz", "signals-gpu", "^48 kHz"),
@@ -172,7 +182,6 @@ GPU = [
         "spmv-float32",
         "^7-point",
         "A·x",
-        headline="a stencil of 117M entries times a vector, on the GPU",
     ),
     Line("spmv, 67M scattered, float64", "cuSPARSE", MS, "spmv-float64", "random", "A·x"),
     Line("solve, a round of CG on 256³", "CuPy", MS, "solve-gpu", "^CG on 256", peer_column="CuPy"),
@@ -196,6 +205,13 @@ CPU = [
     ),
     _on_cpu("median 3×3×3 of 32×512×512", "SciPy", "objects-cpu", "^median 3×3×3"),
     _on_cpu("label 32×512×512", "SciPy", "objects-cpu", "^label"),
+    _on_cpu(
+        "split the objects of 32×512×512",
+        "SciPy and scikit-image",
+        "label-split-cpu",
+        "32×512×512",
+        "SciPy and scikit-image",
+    ),
     _on_cpu("calc, a flat field on 256×512×512", "numexpr", "calc-cpu", "^`.x - d"),
     _on_cpu("a mean projection of 256×512×512", "NumPy", "calc-cpu", "mean. over the first"),
     Line("fft, 256³", "SciPy", MS, "fft-cpu", "³", "`auto`", "`scipy.fft`"),

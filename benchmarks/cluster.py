@@ -1,4 +1,4 @@
-"""A Zarr volume on a Dask cluster: `python benchmarks/cluster.py [cpu | growth | gpu]`.
+"""Jobs on a Dask cluster: `python benchmarks/cluster.py [cpu | job | growth | gpu]`.
 
 The scheduler and the workers are real processes, on loopback. Files go to the temporary folder
 (set TMPDIR), which needs 24 GiB.
@@ -20,6 +20,7 @@ import numpy as np
 from scipy import ndimage
 
 import voxwave
+from jobs import make_plate, one_call
 from measuring import VOXWAVE, process_usage
 from reporting import Table, benchmark, main
 
@@ -103,6 +104,25 @@ def smoothed(client: Any, source: Path, device: str, repeats: int) -> list[Any]:
     return [taken, planes * math.prod(SHAPE[1:]) / taken / 1e6, peak]
 
 
+def plate_row(client: Any, plate: Path, device: str, repeats: int) -> list[Any]:
+    """The job of jobs.py, from a plate to its labels and one table, checked against a local run."""
+    out, local = plate.with_name("out"), plate.with_name("local")
+    line = [*one_call(plate, out), "--device", device, "--scheduler", client.scheduler.address]
+    seconds(line, out, 1)  # the workers import, and compile
+    taken = seconds(line, out, repeats)
+    alone = seconds([*one_call(plate, local), "--device", device], local, 1)
+    assert (out / "cells.csv").read_bytes() == (local / "cells.csv").read_bytes()
+    images = len(os.listdir(plate))
+    return [f"{images} images of 2048²", len(client.nthreads()), taken, images / taken, alone]
+
+
+JOB_HEADER = [
+    "a plate to a table of cells",
+    "workers",
+    "s",
+    "images a second",
+    "no cluster, s",
+]
 HEADER = ["s", "million voxels a second", "a worker's peak memory, MiB"]
 
 
@@ -131,16 +151,28 @@ def cpu(folder: Path) -> Iterator[Table]:
     yield Table("cluster-cpu", ["by", "workers", *HEADER[:2]], rows)
 
 
+@benchmark("cluster-job-cpu", device="cpu", needs=["distributed"])
+def job(folder: Path) -> Iterator[Table]:
+    plate = make_plate(folder / "plate", 24)
+    rows = []
+    for count in 1, 2:
+        with cluster(folder, two_cores()[:count]) as client:
+            rows.append(plate_row(client, plate, "cpu", 1))
+    yield Table("cluster-job-cpu", JOB_HEADER, rows)
+
+
 @benchmark("cluster-growth", device="cpu", needs=["zarr", "distributed"])
 def growth(folder: Path) -> Iterator[Table]:
     with cluster(folder, two_cores()) as client:
         yield Table("cluster-growth", ["input", *HEADER], sizes(client, folder, "cpu", (1, 10)))
 
 
-@benchmark("cluster-gpu", device="gpu", needs=["zarr", "distributed"])
+@benchmark("cluster-gpu", "cluster-job-gpu", device="gpu", needs=["zarr", "distributed"])
 def gpu(folder: Path) -> Iterator[Table]:
     with cluster(folder, [os.sched_getaffinity(0)], threads=2) as client:
         yield Table("cluster-gpu", ["input", *HEADER], sizes(client, folder, "gpu", (1, 4)))
+        row = plate_row(client, make_plate(folder / "plate", 96), "gpu", 1)
+        yield Table("cluster-job-gpu", JOB_HEADER, [row])
 
 
 if __name__ == "__main__":

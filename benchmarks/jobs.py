@@ -104,8 +104,10 @@ def check_labels(ours: Path, theirs: Path) -> None:
 
 
 def check_table(ours: Path, theirs: Path) -> None:
-    own, other = voxwave.read(ours, coordinate="none"), voxwave.read(theirs, coordinate="none")
-    last = max(name for name in other.names if name.startswith("centroid"))
+    import pandas
+
+    own, other = pandas.read_csv(ours), pandas.read_csv(theirs)
+    last = max(name for name in other.columns if name.startswith("centroid"))
     for name, their_name in (
         ("count", "num_pixels"),
         ("mean", "intensity_mean"),

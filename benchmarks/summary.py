@@ -1,7 +1,7 @@
 """The tables of docs/performance.md and of the README, made from the results alone."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from reporting import Table
 from results import Result
 
 Results = Mapping[str, Result]
-_SIGNS = "†‡§¶"
 
 
 class Comparison(NamedTuple):
@@ -49,23 +48,16 @@ def comparisons(lines: Iterable[Line], results: Results) -> list[Comparison]:
     return found
 
 
-def _table(found: list[Comparison], jobs: list[str]) -> str:
-    """The commonest hardware is named once, and a sign marks the rows from any other."""
-    usual, *others = (name for name, _ in Counter(c.result.hardware for c in found).most_common())
-    signs = {usual: ""} | {name: f" {_SIGNS[place]}" for place, name in enumerate(others)}
-    rows = [
-        [
-            job + signs[one.result.hardware],
-            f"{one.ours} {one.line.unit}",
-            f"{one.theirs} {one.line.unit}",
-            one.line.peer,
-            ratio_text(one.speed_up),
-        ]
-        for job, one in zip(jobs, found, strict=True)
-    ]
-    table = Table("", ["job", "voxwave", "peer", "the peer", "speed-up"], rows)
-    notes = "".join(f"{signs[name]} On {name}." for name in others)
-    return f"{table.markdown()}\n\nOn {usual}.{notes}"
+def _tables(found: list[Comparison], jobs: list[str]) -> str:
+    """Each machine gets a table of its own."""
+    rows: defaultdict[str, list[list[str]]] = defaultdict(list)
+    for job, one in zip(jobs, found, strict=True):
+        times = (f"{time} {one.line.unit}" for time in (one.ours, one.theirs))
+        rows[one.result.hardware].append([job, *times, one.line.peer, ratio_text(one.speed_up)])
+    header = ["job", "voxwave", "peer", "the peer", "speed-up"]
+    return "\n\n".join(
+        f"On {hardware}:\n\n{Table('', header, own).markdown()}" for hardware, own in rows.items()
+    )
 
 
 def _sources(used: Iterable[Result]) -> str:
@@ -76,8 +68,8 @@ def page_tables(results: Results) -> dict[str, str]:
     tables = {"machine": " ".join(_machine(results["machine"]))}
     for name, (_, lines) in AREAS.items():
         found = comparisons(lines, results)
-        table = _table(found, [one.line.job for one in found])
-        tables[name] = f"{table}\n{_sources(one.result for one in found)}"
+        table = _tables(found, [one.line.job for one in found])
+        tables[name] = f"{table}\n\n{_sources(one.result for one in found)}"
     for name in WHOLE:
         one = results[name]
         tables[name] = f"{one.markdown()}\n\nOn {one.hardware}. {_sources([one])}"
@@ -91,4 +83,4 @@ def _machine(result: Result) -> Iterable[str]:
 def readme_tables(results: Results) -> dict[str, str]:
     lines = [line for _, lines in AREAS.values() for line in lines if line.headline]
     found = comparisons(lines, results)
-    return {"headlines": _table(found, [one.line.headline for one in found])}
+    return {"headlines": _tables(found, [one.line.headline for one in found])}

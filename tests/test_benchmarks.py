@@ -104,13 +104,14 @@ def test_a_speed_up_is_the_time_of_the_peer_over_ours():
         speed_ups("t", "others", "s")
 
 
-def test_a_row_from_other_hardware_is_marked():
+def test_each_machine_has_a_table_of_its_own():
     stored = results.load()
     first = AREAS["cpu"][1][0]
     stored[first.table] = stored[first.table]._replace(hardware="an abacus")
     table = summary.page_tables(stored)["cpu"]
-    sign = table[table.index(" On an abacus.") - 1]
-    assert f"| {first.job} {sign} |" in table
+    heading, own, other_heading, others, _ = table.split("\n\n", 4)
+    assert heading == "On an abacus:" != other_heading
+    assert first.job in own and first.job not in others
 
 
 def test_the_docs_are_made_from_the_results_alone(tmp_path):

@@ -39,6 +39,12 @@ def server(files):
     run("warm stop")
 
 
+@pytest.fixture
+def used_server(files, warm_folder, monkeypatch):
+    """That of the whole run, for a test that neither counts its calls nor harms it."""
+    monkeypatch.setenv("VOXWAVE_WARM", warm_folder)
+
+
 def status():
     return json.loads(run("warm status --json").stdout)
 
@@ -84,12 +90,12 @@ def test_a_warm_call_gives_what_a_cold_one_does(server, device):
     assert status()["calls"] == 3
 
 
-def test_the_client_imports_neither_click_nor_numpy(server):
+def test_the_client_imports_neither_click_nor_numpy(used_server):
     said = run("info a.npy", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "warm.client" in said and "click" not in said and "numpy" not in said
 
 
-def test_the_folder_variables_umask_and_descriptors_are_the_callers(server):
+def test_the_folder_variables_umask_and_descriptors_are_the_callers(used_server):
     shell(
         """mkdir deeper; cd deeper; umask 027
         voxwave convert <(cat ../a.npy) -o /dev/fd/7 --timings t 7> b.npy
@@ -102,7 +108,7 @@ def test_the_folder_variables_umask_and_descriptors_are_the_callers(server):
     assert Path("deeper/e.npy").read_bytes() == Path("a.npy").read_bytes()
 
 
-def test_a_pipeline_longer_than_the_pool_does_not_wait(server):
+def test_a_pipeline_longer_than_the_pool_does_not_wait(used_server):
     count = status()["most_workers"] + 2
     shell("cat slow.npy " + "| voxwave convert - " * count + "> b.npy")
     assert Path("b.npy").read_bytes() == Path("slow.npy").read_bytes()
@@ -173,7 +179,7 @@ def test_what_the_server_cannot_take_on_means_a_cold_run(server, here):
     os.chmod("server", 0o700)
 
 
-def test_a_call_with_other_priorities_or_limits_runs_cold(server):
+def test_a_call_with_other_priorities_or_limits_runs_cold(used_server):
     tools = ["nice -n 5", "ionice -c 3", "chrt --batch 0"]
     limits = ["ulimit -n 64;", "ulimit -s 2048;", "ulimit -u 999;", "ulimit -f 9999;"]
     line = f"{shlex.join(COMMAND)} convert a.npy -o b.npy -v --timings t"

@@ -225,9 +225,13 @@ def _import_everything() -> None:
     from voxwave_cli.main import take_over_process
 
     take_over_process()
+    # Numba would add half to the wait for a server. With this entry, its users are left for later.
+    sys.modules["numba"] = None  # type: ignore[assignment]
     for package in map(import_module, ("voxwave.ops", "voxwave.io")):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            import_module(module.name)
+            with suppress(ModuleNotFoundError):
+                import_module(module.name)
+    del sys.modules["numba"]
     import_module("voxwave_cli.running")
     import_module("voxwave_cli.warm.worker")
     from voxwave.core.errors import DeviceError

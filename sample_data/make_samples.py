@@ -1,5 +1,6 @@
 """Make the sample files beside this script. They are synthetic, and the same on every run."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,11 @@ from scipy.io import mmwrite, wavfile
 
 HERE = Path(__file__).parent
 random = np.random.default_rng(2026)
+#: The uneven light on each well of the plate.
+LIGHT = np.fromfunction(
+    lambda y, x: np.exp(-((y - 70) ** 2 + (x - 90) ** 2) / (2 * 110**2)), (160, 160)
+)
+PLATE_FIELDS = {"imagej": True, "resolution": (2, 2), "compression": "zlib", "predictor": True}
 
 
 def blobs(shape: tuple[int, ...], sigma: tuple[float, ...], count: int) -> NDArray[np.float64]:
@@ -53,10 +59,13 @@ def main() -> None:
 
     signals(HERE / "signals")
     matrices(HERE / "matrices")
-    plate(HERE / "plate", HERE / "camera")
+    dark = camera(HERE / "camera")
+    for count in 1, 2, 3:
+        well(HERE / "plate" / f"A0{count}.tif", apart(), count, dark)
     calcium(HERE / "movies")
     hum(HERE / "signals")
     links(HERE / "matrices")
+    well(HERE / "plate" / "A04.tif", touching(), 4, dark)
 
 
 def matrices(folder: Path) -> None:
@@ -85,31 +94,53 @@ def signals(folder: Path) -> None:
     wavfile.write(folder / "chirp.wav", 8000, np.rint(sound * 32767).astype(np.int16))
 
 
-def plate(folder: Path, camera: Path) -> None:
-    """Three wells of 12 nuclei, with 1, 2 and 3 spots in each; and their camera's frames."""
+def camera(folder: Path) -> NDArray[np.uint16]:
+    """The dark frame and the flat field of the plate's camera. It returns the first."""
     folder.mkdir(exist_ok=True)
-    camera.mkdir(exist_ok=True)
-    y, x = np.indices((160, 160))
-    light = np.exp(-((y - 70) ** 2 + (x - 90) ** 2) / (2 * 110**2))
-    dark = random.integers(98, 103, y.shape, np.uint16)
-    dark[random.random(y.shape) < 0.001] = 900  # hot pixels
-    fields = {"imagej": True, "resolution": (2, 2), "compression": "zlib", "predictor": True}
-    for name, frame in ("dark", dark), ("flat", dark + np.rint(2000 * light).astype(np.uint16)):
-        tifffile.imwrite(camera / f"{name}.tif", frame, metadata={"unit": "um"}, **fields)
+    dark = random.integers(98, 103, LIGHT.shape, np.uint16)
+    dark[random.random(LIGHT.shape) < 0.001] = 900  # hot pixels
+    for name, frame in ("dark", dark), ("flat", dark + np.rint(2000 * LIGHT).astype(np.uint16)):
+        tifffile.imwrite(folder / f"{name}.tif", frame, metadata={"unit": "um"}, **PLATE_FIELDS)
+    return dark
 
-    for count, well in enumerate(["A01", "A02", "A03"], start=1):
-        nuclei, spots = np.zeros((2, *y.shape))
-        for place in random.permutation(16)[:12]:  # on a loose grid, so that none touch
-            row, column = 23 + 38 * np.array(divmod(place, 4)) + random.uniform(-5, 5, 2)
-            radii, turn = random.uniform(9, 12, 2), random.uniform(0, 2 * np.pi)
-            distance = np.hypot((y - row) / radii[0], (x - column) / radii[1])
-            nuclei += random.uniform(0.8, 1.2) / (1 + distance**12)
-            for angle in turn + 2 * np.pi * np.arange(count) / count:
-                offset = np.hypot(y - row - 4.5 * np.sin(angle), x - column - 4.5 * np.cos(angle))
-                spots += np.exp(-((offset / 1.5) ** 2) / 2)
-        image = dark + photons(light * np.array([40 + 300 * nuclei, 20 + 400 * spots]))
-        labels = {"axes": "CYX", "unit": "um", "Labels": ["nuclei", "spots"]}
-        tifffile.imwrite(folder / f"{well}.tif", image, metadata=labels, **fields)
+
+def apart() -> Iterator[NDArray[np.float64]]:
+    """Twelve centres on a loose grid, so that no nuclei touch."""
+    for place in random.permutation(16)[:12]:
+        yield 23 + 38 * np.array(divmod(place, 4)) + random.uniform(-5, 5, 2)
+
+
+def touching() -> Iterator[NDArray[np.float64]]:
+    """Twelve centres: a bent row of three, three pairs, and three on their own."""
+    clumps = [
+        [(24, 26), (33, 44), (52, 49)],
+        [(36, 103), (27, 121)],
+        [(122, 26), (125, 46)],
+        [(84, 98), (99, 112)],
+        [(84, 50)],
+        [(136, 90)],
+        [(66, 138)],
+    ]
+    yield from np.concatenate(clumps, dtype=float)
+
+
+def well(
+    path: Path, centres: Iterator[NDArray[np.float64]], count: int, dark: NDArray[np.uint16]
+) -> None:
+    """A nucleus at each centre, with so many spots in it."""
+    path.parent.mkdir(exist_ok=True)
+    y, x = np.indices(LIGHT.shape)
+    nuclei, spots = np.zeros((2, *y.shape))
+    for row, column in centres:
+        radii, turn = random.uniform(9, 12, 2), random.uniform(0, 2 * np.pi)
+        distance = np.hypot((y - row) / radii[0], (x - column) / radii[1])
+        nuclei += random.uniform(0.8, 1.2) / (1 + distance**12)
+        for angle in turn + 2 * np.pi * np.arange(count) / count:
+            offset = np.hypot(y - row - 4.5 * np.sin(angle), x - column - 4.5 * np.cos(angle))
+            spots += np.exp(-((offset / 1.5) ** 2) / 2)
+    image = dark + photons(LIGHT * np.array([40 + 300 * nuclei, 20 + 400 * spots]))
+    labels = {"axes": "CYX", "unit": "um", "Labels": ["nuclei", "spots"]}
+    tifffile.imwrite(path, image, metadata=labels, **PLATE_FIELDS)
 
 
 def calcium(folder: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from scipy import io
+from scipy import io, ndimage
 
 import voxwave
 from support import ROOT
@@ -16,7 +16,7 @@ RECIPES = {
     section.partition("\n")[0]: re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)
     for section in (ROOT / "docs/recipes.md").read_text().split("\n## ")[1:]
 }
-WELLS = "A01", "A02", "A03"
+WELLS = "A01", "A02", "A03", "A04"
 TESTED = []
 
 
@@ -107,6 +107,36 @@ def test_each_nucleus_has_the_spots_of_its_well(bash, code):
         assert np.bincount(labels).tolist() == [0] + [count] * 12
 
 
+@recipe("Compare each nucleus with its ring")
+def test_the_ratios_are_those_of_the_means(bash, code):
+    bash(*code)
+    ratios = rows("ratios.csv")["mean"].reshape(len(WELLS), 12)
+    signal = tifffile.imread("sample_data/plate/A04.tif")[1] - 100.0
+    inside, around = (
+        ndimage.mean(signal, tifffile.imread(f"{folder}/A04.tif"), range(1, 13))
+        for folder in ("nuclei", "rings")
+    )
+    np.testing.assert_allclose(ratios[-1], inside / around, rtol=1e-5)
+    # Each well has one more spot in a nucleus than the well before.
+    assert (np.diff(ratios.mean(axis=1)) > 0.3).all()
+
+
+@recipe("Threshold locally")
+def test_a_local_threshold_finds_every_nucleus(bash, code):
+    bash(*code)
+    assert [tifffile.imread(f"local/{well}.tif").max() for well in WELLS] == [12] * len(WELLS)
+
+
+@recipe("Measure colocalisation")
+def test_the_spots_lie_in_the_nuclei(bash, code):
+    bash(*code)
+    wells = (tifffile.imread(f"sample_data/plate/{well}.tif") for well in WELLS)
+    clean = (ndimage.median_filter(well, (1, 3, 3)).reshape(2, -1) for well in wells)
+    expected = [np.corrcoef(channels)[0, 1] for channels in clean]
+    assert rows("pearson.csv")["mean"] == pytest.approx(expected, rel=1e-5)
+    assert rows("manders.csv")["mean"] == pytest.approx([1] * len(WELLS))
+
+
 @recipe("Prepare a large volume for a viewer")
 def test_the_pyramid_has_three_levels(bash, code):
     bash(*code)
@@ -187,7 +217,7 @@ def test_snakemake_makes_every_well(bash, code):
 @recipe("Use it in a Slurm array")
 def test_the_tasks_of_an_array_share_the_wells(bash, code):
     Path("clean.sh").write_text(code[0])
-    for task, made in (0, 1), (1, 3):
+    for task, made in (0, 2), (1, 4):
         bash(f"SLURM_ARRAY_TASK_COUNT=2 SLURM_ARRAY_TASK_ID={task} bash -eo pipefail clean.sh")
         assert len(list(Path("clean").iterdir())) == made
     assert_wells_are_clean()

@@ -87,7 +87,7 @@ def test_named_coordinates(here):
     places = {"time": days, "lat": [60.0, 50, 20, 10], "lon": [0.0, 5, 30]}
     x = noise((3, 4, 3), "float64")
     field = Array.from_xarray(xarray.DataArray(x, places, name="heat"))
-    points = {"lon": [2.5, 29], "lat": [55, 11], "time": days[:2] + np.timedelta64(1, "D")}
+    points = {"lon": [2.5, 29 - 360], "lat": [55, 11], "time": days[:2] + np.timedelta64(1, "D")}
     expected = interpn(([0, 2, 7], places["lat"], places["lon"]), x, [[1, 55, 2.5], [3, 11, 29]])
     assert_close(voxwave.interp(None, field, points=points)["heat"], expected)
 

@@ -14,6 +14,7 @@ from voxwave.data.tabulating import columns_of
 
 # ``reduce --by`` names its columns so.
 _PREFIXES = ("", "centroid_")
+_LONGITUDES = ("lon", "longitude")
 _WORLD = "world_"
 # A position in units may miss a sample by so much through rounding alone.
 _ROUNDING = 1e-9
@@ -125,11 +126,21 @@ def _indices(found: dict[str, Column], source: Description, axis: int) -> Any:
     name = column.name.strip().lower()
     is_position = len(found) == 1 and not name.startswith(_PREFIXES[1])
     if is_position and listed and name == _own_name(source, axis):
+        if name in _LONGITUDES and listed.values.dtype.kind in "iuf":
+            values = _within_a_turn(values, listed.values)
         return _among(values, listed.values, column)
     is_named = name != source.column_names[axis]
     if is_position and isinstance(grid, Grid) and (grid.is_on_map or is_named):
         return (values - grid.start) / grid.step
     return values
+
+
+def _within_a_turn(degrees: Any, knots: Any) -> Any:
+    """A longitude of −20 lies on a grid that counts it as 340."""
+    west, east = float(knots.min()), float(knots.max())
+    with np.errstate(invalid="ignore"):
+        turned = west + (degrees - west) % 360
+    return np.where(((degrees < west) | (degrees > east)) & (turned <= east), turned, degrees)
 
 
 def _in_unit(given: Quantity, unit: str, column: Column) -> float:

@@ -95,7 +95,7 @@ def affine_cpu() -> Iterator[Table]:
     yield Table("affine-cpu", ["", "voxwave", "SciPy"], rows)
 
 
-def movie(count, side):
+def movie(count, side, light=1.0):
     """Return noisy crops of one scene, and the shifts that lay them on the first."""
     from scipy import ndimage
 
@@ -103,7 +103,7 @@ def movie(count, side):
     size = 2 * side + 80
     fine = ndimage.gaussian_filter((random.random((size, size)) < 1e-3) * 3e4, 6) + 10
     starts = random.integers(0, 80, (min(count, 32), 2))
-    frames = [random.poisson(fine[y::2, x::2][:side, :side]) for y, x in starts]
+    frames = [random.poisson(light * fine[y::2, x::2][:side, :side]) for y, x in starts]
     which = np.arange(count) % len(frames)
     return np.array(frames, np.float32)[which], (starts - starts[0])[which] / 2
 
@@ -132,8 +132,10 @@ def align_gpu() -> Iterator[Table]:
         found = (phase_cross_correlation(x[0], one, upsample_factor=20)[0] for one in x)
         return [[float(value) for value in shift] for shift in found]
 
+    noisy = cupy.asarray(movie(512, 512, light=0.03)[0])
     ways = {
         "voxwave, with the shifts applied": (ours, 9),
+        "the same in 3% of the light": (partial(our_shifts, noisy, out=cupy.empty_like(x)), 9),
         "cuCIM": (by_cucim, 1),
         "whole pixels by CuPy's FFT": (partial(fourier_shifts, x), 5),
     }
@@ -199,10 +201,10 @@ def deconvolve_files(folder: Path) -> Iterator[Table]:
     rows = []
     for name, command in commands.items():
         times = []
-        for _ in range(2):
+        for _ in range(3):
             times.append(process_usage([*command, folder / "out.tif"]).seconds)
             (folder / "out.tif").unlink()
-        rows.append([name, min(times)])
+        rows.append([name, sorted(times)[1]])
     yield Table("deconvolve-files", [shape_text(STACK), "seconds"], rows)
 
 
@@ -211,7 +213,7 @@ def deconvolve_cpu() -> Iterator[Table]:
     from skimage.restoration import richardson_lucy
 
     psf, rows = wide_psf(21), []
-    for shape in (32, 128, 128), (48, 200, 240):
+    for shape in (32, 128, 128), (21, 150, 190):
         x = blurred_beads(np, shape, psf)
         ours = partial(voxwave.deconvolve, x, psf=psf)
         peer = partial(richardson_lucy, x.astype("float32"), psf, 50, clip=False)

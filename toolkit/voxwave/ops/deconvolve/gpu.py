@@ -29,6 +29,7 @@ from voxwave.ops.shared.fourier.radices import Plan
 _RADICES = (16, 15, 14, 12, 10, 9, 8, 7, 6, 5, 4, 3, 2)
 # An odd last radix keeps the banks of shared memory apart.
 _LAST_RADICES = (3, 5, 7, 9, 15)
+_FIRST_ROW_RADIX = 8
 # A stage more costs about as much as this share of the length.
 _STAGE_COST = 0.06
 _COMPLEX_BYTES = 8
@@ -44,7 +45,7 @@ class Tuning(NamedTuple):
     row_threads: int = 128
     #: The registers that a thread may take.
     strided_registers: int = 80
-    row_registers: int = 96
+    row_registers: int = 128
 
 
 TUNING = Tuning()
@@ -65,6 +66,19 @@ def plan_for(least: int) -> Plan:
         key=lambda plan: (math.prod(plan) * (1 + _STAGE_COST * len(plan)), max(plan)),
         default=(least,),
     )
+
+
+@cache
+def plan_for_rows(least: int) -> Plan:
+    """Return a plan of the same length. Its first stage holds the update's values in registers."""
+    usual = plan_for(least)
+    plans = [
+        (*first, last)
+        for first in itertools.product(_RADICES, repeat=len(usual) - 1)
+        for last in _LAST_RADICES
+        if math.prod(first) * last == math.prod(usual)
+    ]
+    return min(plans, key=lambda plan: (abs(plan[0] - _FIRST_ROW_RADIX), max(plan)), default=usual)
 
 
 def padded_shape(estimate: Shape) -> Shape:
@@ -163,7 +177,7 @@ class _Run:
         self._device = images.data.device_id
         self._shared_memory = describe_gpu(self._device).shared_memory
         estimate = problem.estimate_shape(images.shape[1:])
-        self._plans = [plan_for(length) for length in estimate]
+        self._plans = [*map(plan_for, estimate[:-1]), plan_for_rows(estimate[-1])]
         self._twiddles = [cupy.asarray(_twiddles(plan)) for plan in self._plans]
         self.padded = _in_three(padded_shape(estimate), 1)
         self.estimate = _in_three(estimate, 1)

@@ -68,6 +68,28 @@ def test_long_and_bent_objects_stay_whole(angle, half, shift, kind):
     assert voxwave.label(mask, split=True, connectivity=2).max() == 1
 
 
+@pytest.mark.parametrize("step", [3, 5])
+@pytest.mark.parametrize("tilt", [10, 20, 30])
+def test_a_tilted_band_in_thick_planes_stays_whole(device, step, tilt):
+    z, y, x = np.ogrid[-36:36:step, -32:32, -60:60]
+    place = (x + 1j * z) * np.exp(1j * np.radians(tilt))
+    mask = (np.hypot(place.imag / 11, y / 28) < 1) & (abs(place.real) < 50)
+    spacing = f"z={step}um,y=1um,x=1um"
+    assert device.run(voxwave.label, mask, split=True, layout="ZYX", spacing=spacing).max() == 1
+
+
+@pytest.mark.parametrize("name", ["labels.tif", "labels.zarr"])
+def test_labels_of_planes_are_measured_by_plane(here, name):
+    mask = np.zeros((2, 20, 20), bool)
+    mask[0, 2:8, 2:8] = mask[1, 5:13, 5:13] = True
+    voxwave.write("x.tif", Array(mask, "ZYX"))
+    ok(f"label x.tif -o {name} --axes yx")
+    ok(f"reduce x.tif -o apart.csv --by {name} --op count")
+    ok(f"reduce x.tif -o joined.csv --by {name} --op count --axes zyx")
+    assert voxwave.read("apart.csv", coordinate="none")["count"].tolist() == [36, 64]
+    assert voxwave.read("joined.csv", coordinate="none")["count"].tolist() == [100]
+
+
 def test_real_clumps_of_nuclei_are_split(device):
     mask = tifffile.imread(corpus("more/touching_nuclei_mask.tif"))
     wanted = tifffile.imread(corpus("more/touching_nuclei_labels.tif"))

@@ -87,6 +87,8 @@ def result_of(step: BoundStep) -> Description:
         metadata = replace(metadata, widened_from=None)
     if (kind := step.gives or _kind_of(output, step.keeps_units)) is not own.kind:
         metadata = replace(metadata, kind=kind)
+        if kind is not Kind.LABELS:
+            metadata = replace(metadata, restarts_along="")
         if kind is not Kind.SPECTRUM:
             metadata = replace(metadata, spectrum=None)
         if kind in (Kind.MASK, Kind.LABELS):

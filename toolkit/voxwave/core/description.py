@@ -115,6 +115,12 @@ class Description:
         """Return the letter by which options refer to each axis."""
         return axis_names(self.axes)
 
+    def object_axes(self, keys: tuple[AxisKey, ...] | None, labels: "Description") -> list[int]:
+        """Return the axes along which the objects of some labels extend, unless they are named."""
+        axes = chosen_axes(keys, self.axes)
+        restarts = labels.metadata.restarts_along if keys is None else ""
+        return [axis for axis in axes if self.names[axis] not in restarts] or axes
+
     @property
     def column_names(self) -> list[str]:
         """Return each axis's name in a table. Axes that share a letter go by their number."""

@@ -42,6 +42,8 @@ class Metadata:
     name: str = ""
     unit: str = ""
     kind: Kind = Kind.MEASUREMENT
+    #: For labels: the names of the signal axes along which their numbers start again.
+    restarts_along: str = ""
     #: What else the file says of the measured quantity, by CF's names, such as ``long_name``.
     attributes: tuple[tuple[str, Any], ...] = ()
     channel_names: tuple[str, ...] = ()

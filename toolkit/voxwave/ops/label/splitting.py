@@ -17,8 +17,10 @@ from voxwave.ops.label.watershed.steps import watershed
 from voxwave.ops.label.watershed.terrain import Terrain
 from voxwave.ops.shared.distance.step import Distance, distance_unit, sample_steps
 
-#: A slanted edge dips by one whole sample, which must not count as a neck when floats round.
+#: A dip of exactly the depth must not count as a neck when floats round.
 _ROUNDING_MARGIN = 1 + 2**-12
+#: The grid alone gives a bent object necks of up to 1.1 samples.
+_GRID_MARGIN = 0.125
 
 
 def terrain_of(
@@ -29,15 +31,17 @@ def terrain_of(
         raise ShapeError("a watershed works along at most three axes; choose them with --axes")
     axes = images.long_axes or images.axes
     steps = dict(zip(axes, sample_steps(source, axes), strict=True))
-    # Where voxels are not cubes, the errors along all their sides add up.
-    sample = math.sqrt(sum(step**2 for step in steps.values()) / len(steps))
     depth = depth or Quantity(1)
     if has_relief:
-        height = depth.value
+        least = most = depth.value
     elif not depth.unit:
-        height = depth.value * sample * _ROUNDING_MARGIN
+        # An edge's place is only known to the side of a voxel that it lies along.
+        typical = math.sqrt(sum(step**2 for step in steps.values()) / len(steps))
+        samples = depth.value + min(depth.value, 1) * _GRID_MARGIN
+        least = samples * typical
+        most = samples * max(steps.values())
     elif unit := distance_unit(source, axes):
-        height = depth.to(unit) * _ROUNDING_MARGIN
+        least = most = depth.to(unit) * _ROUNDING_MARGIN
     else:
         raise ParameterError(
             f"--split-depth is {depth}, but the spacing of the input is unknown; give --spacing, "
@@ -49,7 +53,8 @@ def terrain_of(
         spacing=images.in_volume(spacing, min(steps.values())),
         connectivity=rule.connectivity,
         sign=1 if has_relief else -1,
-        depth=height,
+        depth=least,
+        coarse_depth=most,
     )
 
 

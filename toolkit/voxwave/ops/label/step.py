@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from voxwave.core.axes import chosen_axes
 from voxwave.core.broadcasting import Side, broadcast
 from voxwave.core.chain import Node
 from voxwave.core.description import Description
@@ -93,7 +92,7 @@ class Label(StepWithOptions):
     def bind(self, source: Description, *others: Description) -> "BoundLabel":
         for one in source, *others:
             require_numbers(one.dtype)
-        axes = tuple(chosen_axes(self.axes, source.axes))
+        axes = tuple(source.object_axes(self.axes, source))
         source.require_no_mixing(axes, self.axes is not None)
         if self.connectivity > len(axes):
             raise ShapeError(
@@ -137,6 +136,7 @@ class BoundLabel(Composite):
             nodata=None,
             encoding=None,
             channel_luts=(),
+            restarts_along=_restarts(source, rule.images, others[0] if options.seeds else None),
         )
         self.output = replace(source, dtype=dtype, metadata=metadata)
 
@@ -194,6 +194,15 @@ def _side_in(source: Description, name: str, operand: Description) -> Side:
             f"of shape {source.shape} and axes {source.axes}; take a part with convert --slice"
         )
     return Side(operand.shape, lined_up.places[1])
+
+
+def _restarts(source: Description, images: Images, seeds: Description | None) -> str:
+    """Return the names of the axes that could be taken for an object's own, and are not."""
+    own = {source.names[axis] for axis in images.axes}
+    names = {name for name in source.names if name in "zyxiq"} - own
+    if seeds is not None:
+        names = set(seeds.metadata.restarts_along)
+    return "".join(sorted(names))
 
 
 def _type_for_numbers(labels: Description) -> DType:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.axes import AxisKey, chosen_axes
+from voxwave.core.axes import AxisKey
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.broadcasting import Side, broadcast
 from voxwave.core.choices import SHAPE_MEASURES
@@ -80,7 +80,7 @@ class Objects(Reduction[Pieces]):
         self._order = (1, 0) if step.reads_labels else (0, 1)
         summed = [one for one in step.statistics if one.name not in SHAPE_MEASURES]
         self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, summed)
-        self._axes = [joined.places[0][axis] for axis in chosen_axes(step.axes, source.axes)]
+        self._axes = [joined.places[0][axis] for axis in source.object_axes(step.axes, labels)]
         self._others = [axis for axis in joined.places[0] if axis not in self._axes]
         self._ignores = step.nan == "ignore" if step.nan else source.metadata.nodata is not None
         self._wanted = {

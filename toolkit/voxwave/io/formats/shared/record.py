@@ -44,6 +44,7 @@ def record_of(
         "unit": not is_dataset and metadata.unit,
         "attributes": not is_dataset and dict(metadata.attributes),
         "kind": metadata.kind is not Kind.MEASUREMENT and metadata.kind.value,
+        "restarts_along": metadata.restarts_along,
         "encoding": metadata.encoding,
     }
     own |= {key: value for key, value in optional.items() if value}
@@ -129,6 +130,7 @@ def _with_values(found: Description, own: dict[str, Any]) -> Description:
     # Earlier releases marked only labels, by a key of their own.
     if named := own.get("kind", own.get("labels") is True and "labels"):
         changes["kind"] = Kind.named(named, dtype)
+        changes["restarts_along"] = str(own.get("restarts_along", ""))
     if own.get("encoding") in ENCODINGS and dtype.kind == "f":
         changes["encoding"] = own["encoding"]
     # The first release kept a marker and a scale here. They are now in the CF attributes.

@@ -47,7 +47,8 @@ class Spreading:
             terrain.steps,
             terrain.linked(self._stage),
             np.float32(terrain.sign),
-            np.float32(terrain.depth),
+            np.array([terrain.depth, terrain.coarse_depth], np.float32),
+            terrain.steep_rises,
         )
         in_parallel(
             lambda row: _start(row, min(row + each, rows), *arguments), range(0, rows, each)
@@ -109,7 +110,8 @@ def _start(
     steps: Any,
     always_linked: int,
     sign: Any,
-    depth: Any,
+    depths: Any,
+    steep_rises: Any,
 ) -> None:
     """These are the operations of ``start.cu``."""
     size, origin, whole = geometry[0], geometry[1], geometry[2]
@@ -139,6 +141,12 @@ def _start(
             for move in range(len(CORNERS) if flat else 0):
                 if CORNERS[move] and not CORNERS[move] & ~flat:
                     linked |= 1 << move
+            depth = depths[1]
+            for number in range(len(moves) if depth != depths[0] else 0):
+                move = moves[number]
+                if linked >> move & 1:
+                    rise = sign * heights[at + offsets[move]] - sign * heights[at]
+                    depth = depths[0] if rise > steep_rises[move] else depth
             place = row_place + x
             bottom = _floor_of(sign * heights[at] + depth) | _KEY(1 + place % 0xFFFFFFFF)
             key = _UNREACHED

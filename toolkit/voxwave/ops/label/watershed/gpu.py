@@ -96,5 +96,6 @@ class Spreading:
             steps,
             CORNERS,
             np.array(moves, np.uint32),
-            np.array([terrain.sign, terrain.depth], np.float32),
+            np.array([terrain.sign, terrain.depth, terrain.coarse_depth], np.float32),
+            terrain.steep_rises,
         )

@@ -12,7 +12,7 @@ struct Terrain {
     long long size[3], origin[3], whole[3], tiles[3];
     unsigned steps[27], corners[27];
     unsigned linked, linked_if_flat;
-    float sign, depth;
+    float sign, depth, coarse_depth, steep_rises[27];
 };
 
 // The tile of this block. Its samples are numbered in scan order.

@@ -67,7 +67,17 @@ start(const OBJECT* __restrict__ objects, const float* __restrict__ heights, con
         }
         const Key place = ((z + terrain.origin[0]) * terrain.whole[1] + y + terrain.origin[1]) * terrain.whole[2] +
                           x + terrain.origin[2];
-        const Key bottom = floor_of(height + terrain.depth) | 1 + place % 0xffffffffu;
+        float depth = terrain.coarse_depth;
+        if (STAGE != NUMBERS && depth != terrain.depth) {
+#pragma unroll
+            for (int n = 4; n < 23; ++n) {
+                const int dz = n / 9 - 1, dy = n / 3 % 3 - 1, dx = n % 3 - 1;
+                if (dz * dz + dy * dy + dx * dx != 1 || !(linked >> n & 1)) continue;
+                const float beside = signed_height(heights[at + dz * plane + dy * row + dx], terrain.sign);
+                if (beside - height > terrain.steep_rises[n]) depth = terrain.depth;
+            }
+        }
+        const Key bottom = floor_of(height + depth) | 1 + place % 0xffffffffu;
         if constexpr (STAGE == BASINS) {
             key = bottom;
         } else if constexpr (STAGE == FLOOD) {

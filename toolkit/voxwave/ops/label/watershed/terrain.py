@@ -24,6 +24,8 @@ MOVES = tuple(itertools.product((-1, 0, 1), repeat=3))
 #: The step of the shortest move across a plateau.
 _SHORTEST_STEP = 16
 _LONGEST_STEP = 2**16
+#: The slope of a distance map along an axis that points within 45° of the nearest edge.
+_STEEP = 0.7
 
 
 class Stage(IntEnum):
@@ -46,6 +48,8 @@ class Terrain:
     #: -1 for a distance map, whose peaks are the basins.
     sign: int
     depth: float
+    #: What counts in its place where the nearest edge lies along the coarsest axis.
+    coarse_depth: float
     has_seeds: bool = False
 
     def moves(self, most_axes: int) -> int:
@@ -72,6 +76,13 @@ class Terrain:
         finest = min(self.spacing)
         lengths = [_length(move, self.spacing) / finest for move in MOVES]
         return np.rint(_SHORTEST_STEP * np.array(lengths)).clip(0, _LONGEST_STEP).astype(np.uint32)
+
+    @cached_property
+    def steep_rises(self) -> Any:
+        """For each move along one finer axis, the rise that shows an edge in that direction."""
+        lengths = np.array([_length(move, self.spacing) for move in MOVES])
+        is_finer = (np.count_nonzero(MOVES, axis=1) == 1) & (lengths < max(self.spacing))
+        return np.where(is_finer, _STEEP * lengths, np.inf).astype(np.float32)
 
     def steps_of(self, stage: Stage) -> Any:
         return self.steps if stage is Stage.FLOOD else np.zeros_like(self.steps)

@@ -29,19 +29,25 @@ def gpu() -> Iterator[Table]:
     from cucim.skimage.segmentation import expand_labels
     from cupyx.scipy import ndimage
 
-    noise, rows = load_cupy().random.default_rng(0).integers(0, 4096, (512,) * 3, "u2"), []
+    cupy = load_cupy()
+    noise = cupy.random.default_rng(0).integers(0, 4096, (512,) * 3, "u2")
+    squares = (cupy.arange(512, dtype="f4") - 256) ** 2
+    rows = []
 
     def add(case, x, ours, theirs, out):
         times = gpu_milliseconds(partial(ours, out=out)), gpu_milliseconds(theirs, 3)
         rows.append([case, *(time / floor_milliseconds(x, out) for time in times)])
 
-    for share, percentile in ("a tenth", 90), ("nine tenths", 10):
-        mask = blobs(noise, percentile)
+    for content, mask in (
+        ("a tenth objects", blobs(noise, 90)),
+        ("nine tenths objects", blobs(noise, 10)),
+        ("one ball of radius 200", squares[:, None, None] + squares[:, None] + squares < 200**2),
+    ):
         ours = partial(voxwave.morph, mask, "distance")
         theirs = partial(ndimage.distance_transform_edt, mask, float64_distances=False)
         out = ours()
         assert abs(out - theirs()).max() < 1e-4
-        add(f"distance, {share} objects (CuPy)", mask, ours, theirs, out)
+        add(f"distance, {content} (CuPy)", mask, ours, theirs, out)
     labels = voxwave.label(blobs(noise))
     ours = partial(voxwave.morph, labels, "expand", distance=5)
     theirs = partial(expand_labels, labels, 5)

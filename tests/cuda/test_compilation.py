@@ -232,7 +232,7 @@ KERNELS = [
         for code in ("u2", "f8")
     ),
     morph.kernel("rows", np.dtype("u2"), IS_MAXIMUM=0, ROUNDS=18, WARPS=4, PAIRED=1),
-    expanding.kernel(np.dtype("u2"), 1, True, False, False),
+    expanding.kernel(np.dtype("u2"), 2, True, False, False),
     expanding.kernel(np.dtype("f4"), 8, False, True, True),
     *(skeleton.kernel(np.dtype("u1"), marks) for marks in (True, False)),
     distance.rows_kernel(np.dtype("u1")),

@@ -86,6 +86,8 @@ def test_lines_with_far_edges_have_the_same_bits(monkeypatch, dtype, axes, reach
     import cupy
 
     monkeypatch.setattr(distance_on_gpu, "_REACHES", (reach, reach))
+    monkeypatch.setattr(distance_on_gpu, "_PROBES_APART", 32)
+    monkeypatch.setattr(distance_on_gpu, "_FEWEST_PROBED", 0)
     x = blobs((29, 50, 41), dtype, background=0.03)
     options = {"layout": "ZYX", "spacing": "z=0.17um,y=130nm,x=0.11um", "axes": axes}
     result = voxwave.morph(cupy.asarray(x), "distance", **options).get()

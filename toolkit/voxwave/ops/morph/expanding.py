@@ -22,8 +22,9 @@ from voxwave.cuda.kernels import Kernel, Launch
 from voxwave.ops.morph.margins import cropped, with_margins
 
 _THREADS = 256
-#: How many samples of a line a thread takes, unless the line is contiguous.
+#: How many samples of a line a thread takes, and how many of a contiguous one.
 _EACH = 8
+_EACH_OF_A_ROW = 2
 #: A label at just the distance is within it, however the squares were rounded.
 _ROUNDING = 1 + 2**-22
 
@@ -92,7 +93,7 @@ class Expand(BoundStep):
         for search in self._searches:
             is_first, is_last = search is self._searches[0], search is self._searches[-1]
             length, inner = given.shape[search.axis], math.prod(given.shape[search.axis + 1 :])
-            each = 1 if inner == 1 else _EACH
+            each = _EACH_OF_A_ROW if inner == 1 else _EACH
             threads = given.size // length * ceil_div(length, each)
             is_wide = given.size >= 2**30
             index = np.int64 if is_wide else np.int32

@@ -14,7 +14,6 @@ nearest_label(const LABEL* __restrict__ labels, const float* __restrict__ square
               INDEX threads, INDEX length, INDEX inner, INDEX reach, float weight, float limit, int is_ring) {
     const INDEX number = blockIdx.x * (INDEX)THREADS + threadIdx.x;
     if (number >= threads) return;
-    if (EACH == 1) inner = 1;
     const INDEX parts = (length + EACH - 1) / EACH, part = number / inner;
     const INDEX start = part / parts * length * inner + number % inner, first = part % parts * EACH;
 

@@ -1,7 +1,6 @@
 """Launches for one axis of a distance map."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,12 @@ _THREADS = 128
 #: How many samples of a line a thread searches for.
 _EACH = 8
 #: The search goes at least the first far. Beyond the second, float32 cannot square an offset.
-_REACHES = 96, 4000
+_REACHES = 64, 4000
 #: An envelope takes about as long as a search of this reach, divided by the number of lines.
 _REACH_TIMES_LINES = 2**21
+#: A first search, from places so far apart on each line, spares the second most far lines.
+_PROBES_APART = 256
+_FEWEST_PROBED = 2**22
 
 
 @cache
@@ -75,10 +77,15 @@ def _along_columns(
     reach = min(max(_REACH_TIMES_LINES // lines, _REACHES[0]), _REACHES[1])
     is_far = cupy.zeros(lines, np.uint8)
 
-    blocks = ceil_div(lines, 32) * ceil_div(length, _THREADS // 32 * _EACH)
-    numbers: tuple[Any, ...] = (*sizes, np.int32(reach), np.float32(weight), np.float64(scale))
-    Launch(search, blocks, (_THREADS,), 0, numbers)(out.device.id, *given, is_far, out)
-    if length > reach:
-        numbers = (*sizes, np.float64(weight), np.float64(scale))
-        launch = Launch(envelope, ceil_div(lines, _THREADS), (_THREADS,), 0, numbers)
+    can_be_far = length > reach
+    # A probe's time is mostly its launch, unless the array is large.
+    is_probed = can_be_far and out.size >= _FEWEST_PROBED
+    for apart in (_PROBES_APART, _EACH) if is_probed else (_EACH,):
+        blocks = ceil_div(lines, 32) * ceil_div(length, _THREADS // 32 * apart)
+        numbers = np.int32(apart), np.int32(reach), np.float32(weight), np.float64(scale)
+        launch = Launch(search, blocks, (_THREADS,), 0, (*sizes, *numbers))
+        launch(out.device.id, *given, is_far, out)
+    if can_be_far:
+        arguments = (*sizes, np.float64(weight), np.float64(scale))
+        launch = Launch(envelope, ceil_div(lines, _THREADS), (_THREADS,), 0, arguments)
         launch(out.device.id, *given, is_far, cupy.empty(out.shape, np.int32), out)

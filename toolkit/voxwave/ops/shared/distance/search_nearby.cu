@@ -4,6 +4,7 @@
 // A thread takes EACH samples of a line, and a warp 32 lines side by side. Blocks follow each other along
 // the lines, so the candidates come from the cache, and the data cross memory once. The search widens
 // until no farther candidate can win. A line that needs more than `reach` is left to envelope.cu.
+// The threads of a line start `apart` samples apart. A launch that leaves gaps finds most such lines cheaply.
 
 #include "squares.cuh"
 
@@ -45,12 +46,12 @@ __device__ __forceinline__ float highest(const float (&values)[EACH]) {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 search_nearby(const OBJECT* __restrict__ objects, const float* __restrict__ squares, unsigned char* is_far,
-              float* __restrict__ out, long long lines, long long inner, int length, int reach, float weight,
-              double scale) {
+              float* __restrict__ out, long long lines, long long inner, int length, int apart, int reach,
+              float weight, double scale) {
     constexpr int WARPS = THREADS / 32;
-    const unsigned parts = (length + WARPS * EACH - 1) / (WARPS * EACH);
+    const unsigned parts = (length + WARPS * apart - 1) / (WARPS * apart);
     const long long number = blockIdx.x / parts * 32LL + threadIdx.x % 32;
-    const int first = (blockIdx.x % parts * WARPS + threadIdx.x / 32) * EACH;
+    const int first = (blockIdx.x % parts * WARPS + threadIdx.x / 32) * apart + (apart - EACH) / 2;
     if (number >= lines || first >= length) return;
     const long long start = number / inner * inner * (length - 1) + number;
     const Line line = {objects + start, squares + start, inner, length - 1};

@@ -146,6 +146,13 @@ GPU = [
         "voxwave, ms",
         "CuPy, ms",
     ),
+    Line("distance map of 512³", "CuPy", FLOORS, "distances-gpu", "a tenth", peer_column="peer"),
+    Line(
+        "distance map of a large ball", "CuPy", FLOORS, "distances-gpu", "ball", peer_column="peer"
+    ),
+    Line(
+        "expand 512³ labels by 5", "cuCIM", FLOORS, "distances-gpu", "^expand", peer_column="peer"
+    ),
     Line(
         "count, mean and centroid of 7,000 objects",
         "cuCIM",

@@ -64,7 +64,7 @@ def cpu() -> Iterator[Table]:
     from skimage.morphology import skeletonize
     from skimage.segmentation import expand_labels
 
-    mask = blobs(np.random.default_rng(0).integers(0, 4096, (32, 512, 512), "u2"))
+    mask = blobs(np.random.default_rng(0).integers(0, 4096, (64, 256, 256), "u2"))
     labels, rows = voxwave.label(mask), []
     for case, ours, theirs, check in (
         (

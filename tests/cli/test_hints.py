@@ -120,3 +120,14 @@ def test_a_guessed_coordinate_can_be_confirmed():
     assert "--coordinate 'my clock' confirms" in refused(line)
     ok(f"{line} --coordinate 'my clock'")
     assert np.loadtxt("out.csv", delimiter=",", skiprows=1)[:, 1].tolist() == [5, 3, 4]
+
+
+def test_a_psf_of_several_beads():
+    y, x = np.indices((31, 61))
+    beads = sum(np.exp(-((y - 15) ** 2 + (x - at) ** 2) / 4) for at in (15, 45))
+    np.save("beads.npy", beads)
+    line = "deconvolve beads.npy -o out.npy --iterations 10 --strict --psf"
+    assert "2 bright spots" in refused(f"{line} beads.npy")
+    ok("convert beads.npy -o bead.npy --slice x=0:31")
+    ok(f"{line} bead.npy")
+    assert np.load("out.npy")[15, 15] > beads[15, 15]

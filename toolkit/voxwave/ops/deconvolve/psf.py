@@ -16,6 +16,8 @@ from voxwave.core.units import Quantity, parse_quantity
 _OPTICS_USAGE = "--optics takes na, wavelength and index, as in na=1.4,wavelength=520nm,index=1.515"
 # A centre this near to a sample is taken to be on it, which spares the PSF a resampling.
 _CENTRED = 0.1
+# In a picture of beads, no more than this share of the samples is bright.
+_MOST_BRIGHT_SHARE = 0.05
 # How far a computed PSF reaches: in σ; in radii of the Airy disc; and along z in first minima.
 _SIGMAS = 4
 _AIRY_RADII = 8
@@ -113,6 +115,11 @@ def fitted(values: Any, ratios: Sequence[float], radii: Sequence[int]) -> Any:
     psf = _without_pedestal(values)
     if not psf.max() > 0:
         raise ParameterError("the PSF has no value above 0")
+    if (beads := _count_beads(psf)) > 1:
+        defer_warning(
+            f"the PSF shows {beads} bright spots, which are taken together as the image of one "
+            "point; if they are beads, cut out one with convert --slice"
+        )
     for axis, (centre, ratio, most) in enumerate(zip(_centre(psf), ratios, radii, strict=True)):
         length = psf.shape[axis]
         radius = min(math.ceil((max(centre, length - 1 - centre) + 0.5) / ratio - 0.5 - 1e-6), most)
@@ -151,6 +158,18 @@ def _without_pedestal(psf: Any) -> Any:
     )
     # The noise that is left would add up to a haze too. Its 5th percentile lies 1.64 σ down.
     return np.where(psf - level > 2 * (level - low), psf - level, 0)
+
+
+def _count_beads(psf: Any) -> int:
+    """Count the spots that hold a good share of the light. A small or dense kernel is just one."""
+    is_bright = psf > psf.max() / 4
+    if is_bright.mean() > _MOST_BRIGHT_SHARE:
+        return 1
+    from scipy import ndimage  # slow to import
+
+    spots, _ = ndimage.label(is_bright, np.ones((3,) * psf.ndim))
+    light = np.bincount(spots[is_bright], psf[is_bright])
+    return int((light > light.max() / 4).sum())
 
 
 def _centre(psf: Any) -> list[float]:

@@ -29,6 +29,8 @@ _ENOUGH = 2e-11
 # The search of the rest stops at the first of these that shows it to be worse by a margin.
 _REST_TOLERANCES = (1e-4, 1e-8, _AIM)
 _MARGIN = 100
+# A residual must also be small beside its own value, or beside the shortest row.
+_MOST_DOUBT = 1e-3
 _MOST_PRODUCTS = 100_000
 _MOST_SOLUTIONS = 3000
 _POWER_ROUNDS = 8
@@ -62,12 +64,20 @@ class Search:
         self.products = 0
 
     def run(self) -> Pairs:
-        longest_row = float(rows_of(self._A, self._device, self._dtype).lengths.max())
+        lengths = rows_of(self._A, self._device, self._dtype).lengths
         if not is_hermitian(self._A, self._device, self._dtype):
-            raise ParameterError(
-                "the matrix is neither symmetric nor Hermitian, as eigen needs; spmv --normalize "
-                "--tolerance 1e-8 finds the dominant eigenvalue of any square matrix"
+            raise ParameterError("the matrix is neither symmetric nor Hermitian, as eigen needs")
+        found = self._found(float(lengths.max()))
+        shortest = float(lengths.min(where=lengths > 0, initial=np.inf))
+        if (found.residuals > _MOST_DOUBT * np.maximum(abs(found.values), shortest)).any():
+            raise ConvergenceError(
+                f"the lengths of the rows range from {shortest:.2g} to {lengths.max():.2g}, so "
+                f"rounding leaves these values in doubt by {found.residuals.max():.2g}; if the "
+                "long rows are a penalty for fixed values, take them and their columns out"
             )
+        return found
+
+    def _found(self, longest_row: float) -> Pairs:
         if not longest_row:
             zeros = np.zeros(self._count)
             return Pairs(zeros, np.eye(self._length, self._count, dtype=self._dtype), zeros)

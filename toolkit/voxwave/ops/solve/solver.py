@@ -25,6 +25,8 @@ _AIM = 0.9
 _MOST_REFINEMENTS = 8
 # So many restarts in a row may bring no gain.
 _MOST_IDLE_RESTARTS = 3
+# The residual of conjugate gradients may rise for a while, but not by this much.
+_DIVERGED = 1e5
 # Beyond this ratio between the lengths of columns, LSMR gets nowhere without scaling them.
 _WIDEST_COLUMN_RANGE = 1e4
 # Outside this range, squares of b and of its residuals would leave that of the type.
@@ -89,6 +91,7 @@ class Solver:
             start = space.combine(space.empty(len(start)), (factors, start))
         self._b = b
         self._start = start
+        self._first_error = 1.0
         self._sizes = np.where(sizes > 0, sizes, 1)
 
     def solve(self) -> Outcome:
@@ -188,6 +191,7 @@ class Solver:
         x = space.zeros(system.unknowns) if self._start is None else space.copy(self._start)
         misfit = self._judge(x, r, is_least_squares)
         outcome = Outcome(x, misfit, way, watch, is_least_squares)
+        self._first_error = max(outcome.error, 1)
         # Without a tolerance, rounds end only where there is nothing left to gain.
         enough = float(np.finfo(space.dtype).eps) ** 1.5 if tolerance is None else tolerance
         goal = _AIM * enough
@@ -208,7 +212,11 @@ class Solver:
             elif not watch.is_active.any():  # it believes that it has arrived
                 if tolerance is None:
                     break
-                goal *= min(max(enough / (outcome.error or 1), 1e-3), 1)
+                reached = float(outcome.misfit.residuals.max())
+                if not is_least_squares and reached <= enough < outcome.error:  # small rows lag
+                    goal = min(goal, reached) * max(_AIM * enough / outcome.error, 1e-8)
+                else:
+                    goal *= min(max(enough / (outcome.error or 1), 1e-3), 1)
             idle = 0 if outcome.error < 0.999 * best else idle + 1
             best = min(best, outcome.error)
         return outcome
@@ -216,7 +224,13 @@ class Solver:
     def _judge(self, x: Block, r: Block, is_least_squares: bool) -> Misfit:
         self._system.residual(self._b, x, r)
         tolerance = self._request.tolerance if is_least_squares else None
-        return self._system.misfit(r, self._sizes, tolerance)
+        misfit = self._system.misfit(r, self._sizes, tolerance)
+        if is_least_squares or self._request.tolerance is None:
+            return misfit
+        scaled = self._system.scaled_misfit(self._b, x, r)
+        return (
+            misfit if scaled is None else misfit._replace(errors=np.maximum(misfit.errors, scaled))
+        )
 
     def _watch(self, way: Way) -> Watch:
         request = self._request
@@ -240,7 +254,9 @@ class Solver:
     def _is_good(self, outcome: Outcome) -> bool:
         tolerance = self._request.tolerance
         if tolerance is None:
-            return math.isfinite(outcome.error) and not outcome.watch.has_broken_down
+            return (
+                outcome.error < _DIVERGED * self._first_error and not outcome.watch.has_broken_down
+            )
         return outcome.error <= tolerance
 
     def _remedy(self, best: Outcome) -> str:

@@ -11,6 +11,10 @@ from voxwave.ops.shared.sparse.facts import is_hermitian, rows_of
 from voxwave.ops.shared.sparse.product import multiplier
 from voxwave.ops.solve.space import Scalars, Space
 
+# Up to this ratio between the lengths of rows, the plain residual speaks for all of them.
+_WIDEST_ROW_RANGE = 1e3
+_ROUNDINGS = 100
+
 
 class Misfit(NamedTuple):
     """These have a value for each column."""
@@ -78,6 +82,23 @@ class System:
         rounding = 4 * float(np.finfo(space.dtype).eps) * sizes
         slopes = np.maximum(slopes - rounding, np.minimum(slopes, tolerance * lengths)) / lengths
         return Misfit(residuals, np.fmin(lengths / sizes, slopes))
+
+    def scaled_misfit(self, b: Block, x: Block, r: Block) -> Scalars | None:
+        """Return the residual with each row scaled to length 1, or None if they are alike.
+
+        A few huge rows, as of a penalty for fixed values, would otherwise hide all others.
+        """
+
+        def find() -> Any:
+            lengths = rows_of(self.matrix, *self._where).lengths
+            return _inverse(lengths) if lengths.max() > _WIDEST_ROW_RANGE * lengths.min() else None
+
+        if (weights := self._kept(("rows scaled",), find)) is None:
+            return None
+        space = self.space
+        rounding = _ROUNDINGS * float(np.finfo(space.dtype).eps) * space.norm(x)
+        sizes = space.norm(b, weights)
+        return np.maximum(space.norm(r, weights) - rounding, 0) / np.where(sizes > 0, sizes, 1)
 
     @cached_property
     def column_lengths(self) -> Any:

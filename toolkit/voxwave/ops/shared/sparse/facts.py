@@ -53,13 +53,16 @@ def is_hermitian(A: SparseMatrix, device: int | None, dtype: DType) -> bool:
     def probe() -> bool:
         # One draw serves both, since drawing takes longer than a product on a GPU.
         drawn = np.random.default_rng(0).random(A.shape[0] + 1) - 0.5
-        x = drawn[1:].astype(dtype, copy=False)
-        y = drawn[:-1].astype(dtype, copy=False)
+        # Scaled from both sides, so that one huge entry hides no other.
+        lengths = rows_of(A, device, dtype).lengths
+        scales = 1 / np.sqrt(np.where(lengths, lengths, 1))
+        x = (drawn[1:] * scales).astype(dtype, copy=False)
+        y = (drawn[:-1] * scales).astype(dtype, copy=False)
         wide = np.result_type(dtype, np.float64)
         Ax = product_of(A, device, x)
         Ay = product_of(A, device, y)
         difference = np.multiply(y, Ax, dtype=wide) - np.multiply(Ay.conj(), x, dtype=wide)
-        size = np.sqrt(np.square(abs(Ax), dtype=np.float64).sum())
+        size = np.sqrt(np.square(abs(Ax) * scales, dtype=np.float64).sum())
         rounding = max(float(np.finfo(one).eps) for one in (dtype, A.dtype))
         # A matrix in float32 has few digits to spare.
         allowed = _SYMMETRY_ROUNDINGS if rounding < 1e-10 else 4

@@ -84,6 +84,16 @@ def signals(put):
             voxwave.interp(None, x, axis=axis, step=step, method="sinc")
 
 
+def windows(put):
+    for dtype, mode in ("u2", "reflect"), ("f4", "constant"):
+        x = put(noise((5, 67, 101), dtype))
+        for size in (1, 15, 15), (5, 7, 9):
+            voxwave.median(x, size, mode=mode)
+            voxwave.morph(x, "open", size, shape="ball", mode=mode)
+    # No shared memory holds this window.
+    voxwave.median(put(noise((2, 3, 5), "u1")), 41)
+
+
 def objects(put):
     x = put(noise((5, 19, 601), "u2"))
     for size in (1, 3, 3), (3, 7, 7):
@@ -149,6 +159,7 @@ if __name__ == "__main__":
     for run in filters, spots, transforms, resampling, statistics, signals, objects, products:
         run(cupy.asarray)
     geometry(cupy.asarray)
+    windows(cupy.asarray)
     cupy.cuda.Device().synchronize()
     missed = set((ROOT / "toolkit").rglob("*.cu")) - {one.template for one in launched}
     if describe_gpu(0).capability not in tensor_cores.CAPABILITIES:

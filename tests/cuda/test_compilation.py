@@ -42,7 +42,9 @@ from voxwave.ops.shared.statistics import gpu as reduce
 from voxwave.ops.shared.statistics.names import MOMENTS, Statistic
 from voxwave.ops.shared.warping import copying
 from voxwave.ops.shared.warping import gpu as warping
+from voxwave.ops.shared.windows import ball_gpu, ranks_gpu
 from voxwave.ops.shared.windows import gpu as morph
+from voxwave.ops.shared.windows.tiling import Layout
 from voxwave.ops.solve import gpu as solve
 from voxwave.ops.spots import gpu as spots
 
@@ -183,7 +185,15 @@ def fft_launches(shape, dtype, **options):
     return [move.action for move in program.moves if isinstance(move.action, Launch)]
 
 
+def window_launches(code, sizes):
+    layout = Layout(sizes, (99,) * 3, (99,) * 3, (0,) * 3, "reflect")
+    yield ranks_gpu.plan(layout, np.dtype(code), TURING)[0]
+    yield ball_gpu.plan(layout, np.dtype(code), False, TURING)
+
+
 LAUNCHES = [
+    *window_launches("u2", (1, 51, 51)),
+    *window_launches("f8", (21, 21, 21)),
     *(launch for variant in FILTERS for launch in filter_launches(*variant)),
     *fft_launches((4096, 143), "u2", real=True, spectrum="db", shift=True, window="hann"),
     *fft_launches((30, 513), "c16", real=True, inverse=True, n=1024, shift=True),
@@ -238,7 +248,6 @@ KERNELS = [
     distance.rows_kernel(np.dtype("u1")),
     *distance.columns_kernels(None, True),
     *distance.columns_kernels(np.dtype("u8"), False),
-    morph.kernel("search", np.dtype("f4"), DIMENSIONS=3),
     *(morph.network_kernel(np.dtype(code), (1, 3, 3), code == "u1")[0] for code in ("u1", "f4")),
     *{
         components.kernel(phase, np.dtype(code), 2, sifts): 0
@@ -270,7 +279,9 @@ KERNELS = [
 
 # These have other code for later cards.
 LATER = [
-    *{kernel.name: kernel for kernel in KERNELS if kernel.name in ("volume", "lines")}.values(),
+    *{
+        kernel.name: kernel for kernel in KERNELS if kernel.name in ("volume", "lines", "network")
+    }.values(),
     *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 12, False, "reflect")),
 ]
 

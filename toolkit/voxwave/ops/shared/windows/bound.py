@@ -11,21 +11,17 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold
-from voxwave.core.regions import Box, Selection, Shape, index_of, shape_of, tiles, whole
+from voxwave.core.regions import Box, Selection, Shape, shape_of
 from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
 from voxwave.ops.shared.edges.halo import Halo
 from voxwave.ops.shared.expressions.cpu import evaluate
 from voxwave.ops.shared.expressions.gpu import Compiled
 from voxwave.ops.shared.expressions.terms import Term
-from voxwave.ops.shared.opencv import is_worth_importing
 from voxwave.ops.shared.windows import gpu
-from voxwave.ops.shared.windows import tiles as windows
-from voxwave.system.parallel import in_parallel
-from voxwave.system.session import cores
+from voxwave.ops.shared.windows.cpu import Selector
+from voxwave.ops.shared.windows.gpu import median_scratch_bytes
 
-_TILE_BYTES = 2**18
-# What NumPy's median takes for each sample of each window.
-_SECONDS_PER_WINDOW_SAMPLE = 1.3e-9
+_STEPS_OF_A_LARGE_MEDIAN = 600
 
 
 @dataclass(eq=False)
@@ -43,11 +39,16 @@ class Select(BoundStep):
     counts_not_finite = True
 
     def __post_init__(self) -> None:
+        # On one axis, a ball is a box.
+        self.is_ball &= sum(size > 1 for size in self.sizes) > 1
         # An even window reaches further back; as in SciPy, a dilation's is mirrored.
         sides = [size // 2 for size in self.sizes], [(size - 1) // 2 for size in self.sizes]
         before, after = sides[::-1] if self.kind == "dilate" else sides
         self._halo = Halo(self.output.shape, before, after, self.mode)
         self._starts = lru_cache(maxsize=8)(self._halo.starts)
+        self._on_cpu = Selector(
+            self.output, self.kind, self.sizes, self.is_ball, self._halo, self.fill
+        )
         self.on_host = not gpu_can_hold(self.output.dtype)
 
     def needs(self, region: Box, which: int = 0) -> Selection:
@@ -55,26 +56,18 @@ class Select(BoundStep):
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         shape = shape_of(region)
-        size = self.output.dtype.itemsize
-        if gpu:
-            return (
-                4
-                * math.prod(self._halo.grown(shape))
-                * (4 if self.output.dtype.char == "e" else size)
-            )
-        tile = self._halo.tile_shape(shape, _TILE_BYTES // size)
-        copies = 4 + min(math.prod(self.sizes), 125) * (self.kind == "median")
-        return (
-            min(cores(), math.ceil(math.prod(shape) / math.prod(tile)))
-            * copies
-            * math.prod(self._halo.grown(tile))
-            * size
-        )
+        if not gpu:
+            return self._on_cpu.scratch_bytes(shape)
+        dtype = np.dtype(np.float32) if self.output.dtype.char == "e" else self.output.dtype
+        copies = 4 * math.prod(self._halo.grown(shape)) * dtype.itemsize
+        if self.kind == "median":
+            return copies + median_scratch_bytes(self._halo, shape, dtype)
+        return copies
 
     def cost(self) -> float:
         count = math.prod(self.sizes)
         if self.kind == "median":
-            steps = count * math.log2(count) * 2
+            steps = min(count * math.log2(count) * 2, _STEPS_OF_A_LARGE_MEDIAN)
         elif self.is_ball:
             steps = count / max(self.sizes)
         else:
@@ -87,17 +80,10 @@ class Select(BoundStep):
         out = array_module(block).empty(shape_of(region), block.dtype) if out is None else out
         if math.prod(self.sizes) == 1:
             out[...] = block
-        elif on_gpu(block) and not self.is_ball:
+        elif on_gpu(block):
             self._on_gpu(block, starts, out)
         else:
-            shape = (
-                out.shape
-                if on_gpu(block)
-                else self._halo.tile_shape(out.shape, _TILE_BYTES // block.itemsize)
-            )
-            in_parallel(
-                lambda box: self._on_tile(block, starts, box, out), tiles(whole(out.shape), shape)
-            )
+            self._on_cpu.fill_in(block, starts, out)
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
@@ -107,23 +93,6 @@ class Select(BoundStep):
             NOT_FINITE: f"{counts[NOT_FINITE]} of the input's samples held NaN or Inf, and a "
             f"window that holds a NaN gives NaN; smooth --nan fill fills them in"
         }
-
-    def _on_tile(self, block: Block, starts: Shape, box: Box, out: Block) -> None:
-        tile = self._halo.tile(block, starts, box, self.fill, block.dtype)
-        is_maximum = self.kind == "dilate"
-        if self.kind == "median":
-            median = windows.median_by_opencv if self._uses_opencv() else windows.median
-            out[index_of(box)] = median(tile, self.sizes, shape_of(box))
-        elif self.is_ball:
-            out[index_of(box)] = windows.ball_extreme(tile, self.sizes, is_maximum, shape_of(box))
-        else:
-            out[index_of(box)] = windows.box_extreme(tile, self.sizes, is_maximum)
-
-    def _uses_opencv(self) -> bool:
-        output = self.output
-        saved = output.size * math.prod(self.sizes) * _SECONDS_PER_WINDOW_SAMPLE / cores()
-        suits = windows.suits_opencv(output.shape, self.sizes, output.dtype)
-        return suits and is_worth_importing(saved)
 
     def _on_gpu(self, block: Block, starts: Shape, out: Block) -> None:
         if block.dtype.char == "e":
@@ -137,7 +106,8 @@ class Select(BoundStep):
         if self.kind == "median":
             gpu.median(block, self._halo, starts, block.dtype.type(self.fill), out)
         else:
-            gpu.box_extreme(
+            extreme = gpu.ball_extreme if self.is_ball else gpu.box_extreme
+            extreme(
                 block, self._halo, starts, block.dtype.type(self.fill), self.kind == "dilate", out
             )
 

@@ -1,4 +1,4 @@
-"""Launches for a box's extreme and a median. Masks come as bytes, and float16 as float32."""
+"""Launches for extremes and medians. Masks come as bytes, and float16 as float32."""
 
 import math
 from functools import cache, lru_cache
@@ -12,10 +12,16 @@ from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape, ceil_div, spliced, whole
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch, by_value
-from voxwave.cuda.runtime import load_cupy
+from voxwave.cuda.runtime import describe_gpu, load_cupy
 from voxwave.ops.shared.edges.halo import Halo
-from voxwave.ops.shared.windows.network import MOST_IN_NETWORK, median_network
+from voxwave.ops.shared.windows import ball_gpu, ranks_gpu, tiles
+from voxwave.ops.shared.windows.network import median_network
+from voxwave.ops.shared.windows.tiling import layout_of
 
+# Beyond these, ranks.cu is quicker than a network. Its windows share only their sorted rows.
+_MOST_IN_NETWORK = 63
+_MOST_IN_PAIRED_NETWORK = 81
+_MOST_IN_ROW = 33
 _THREADS = 128
 _WARPS = 4
 _ROUNDS = 18
@@ -130,16 +136,31 @@ def network_kernel(dtype: DType, sizes: Shape, fills: bool) -> tuple[Kernel, int
     return chosen, rows * (1 + is_paired)
 
 
+def _suits_network(sizes: Shape, shape: Shape, dtype: DType) -> bool:
+    axes = [axis for axis, size in enumerate(sizes) if size > 1] or [0]
+    last = axes[-1]
+    count = math.prod(sizes)
+    most = _MOST_IN_PAIRED_NETWORK if _is_paired(dtype) else _MOST_IN_NETWORK
+    is_small = count <= most and count // (sizes[last - 1] if last else 1) <= _MOST_IN_ROW
+    return is_small and last - axes[0] < 3 and math.prod(shape[max(last - 1, 0) :]) < 2**31
+
+
+def median_scratch_bytes(halo: Halo, shape: Shape, dtype: DType) -> int:
+    """Return the most that the median of a region of this shape takes beside its blocks."""
+    sizes = halo.grown((1,) * len(shape))
+    if _suits_network(sizes, shape, dtype):
+        return 0
+    return ranks_gpu.scratch_bytes(sizes, shape, dtype)
+
+
 @lru_cache(maxsize=64)
 def _network_launch(
     halo: Halo, starts: Shape, shape: Shape, result: Shape, dtype: DType
 ) -> Launch | None:
     sizes = halo.grown((1,) * len(shape))
-    axes = [axis for axis, size in enumerate(sizes) if size > 1]
-    last = axes[-1]
-    plane = math.prod(shape[max(last - 1, 0) :])
-    if math.prod(sizes) > MOST_IN_NETWORK or last - axes[0] >= 3 or plane >= 2**31:
+    if not _suits_network(sizes, shape, dtype):
         return None
+    last = max(axis for axis, size in enumerate(sizes) if size > 1)
 
     def of_three(values: Any, missing: int) -> Shape:
         return tuple(values[axis] if axis >= 0 else missing for axis in range(last - 2, last + 1))
@@ -159,23 +180,17 @@ def median(block: Block, halo: Halo, starts: Shape, fill: Any, out: Block) -> No
     device = block.data.device_id
     if network := _network_launch(halo, starts, block.shape, out.shape, block.dtype):
         network(device, block, out, fill)
+    else:
+        ranks_gpu.median(block, layout_of(halo, starts, block.shape, out.shape), fill, out)
+
+
+def ball_extreme(
+    block: Block, halo: Halo, starts: Shape, fill: Any, is_maximum: bool, out: Block
+) -> None:
+    device = block.data.device_id
+    layout = layout_of(halo, starts, block.shape, out.shape)
+    if launch := ball_gpu.plan(layout, block.dtype, is_maximum, describe_gpu(device)):
+        launch(device, block, out, fill)
         return
-    sizes = halo.grown((1,) * block.ndim)
     tile = halo.tile(block, starts, whole(out.shape), fill, block.dtype)
-    strides = np.array(tile.strides, np.int64) // tile.itemsize
-    places = np.random.default_rng(0).permutation(
-        strides @ np.indices(sizes).reshape(len(sizes), -1)
-    )
-    arguments = (
-        by_value(np.array(out.shape, np.int64), strides),
-        np.int32(len(places)),
-        np.int64(out.size),
-    )
-    launch = Launch(
-        kernel("search", block.dtype, DIMENSIONS=out.ndim),
-        ceil_div(out.size, _THREADS),
-        (_THREADS,),
-        0,
-        arguments,
-    )
-    launch(device, tile, out, load_cupy().asarray(places))
+    out[...] = tiles.ball_extreme(tile, halo.grown((1,) * block.ndim), is_maximum)

@@ -7,9 +7,6 @@ rows but one.
 from functools import cache, lru_cache, reduce
 from typing import NamedTuple
 
-#: Windows with more samples are searched instead.
-MOST_IN_NETWORK = 125
-
 
 class Gate(NamedTuple):
     is_maximum: bool

@@ -34,3 +34,10 @@ def normal(*shape, seed=1):
 
 def residual(A, x, b):
     return np.max(np.linalg.norm(b - A @ x, axis=0) / np.linalg.norm(b, axis=0))
+
+
+def penalised(side, penalty):
+    """Return a square's Laplacian with a penalty that pins its border, and which rows have it."""
+    is_border = np.pad(np.zeros((side - 2,) * 2, bool), 1, constant_values=True).ravel()
+    A = laplacian(side, side) + sparse.diags_array(penalty * is_border)
+    return sparse.csr_array(A), is_border

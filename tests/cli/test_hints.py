@@ -131,3 +131,11 @@ def test_a_psf_of_several_beads():
     ok("convert beads.npy -o bead.npy --slice x=0:31")
     ok(f"{line} bead.npy")
     assert np.load("out.npy")[15, 15] > beads[15, 15]
+
+
+def test_the_tolerance_holds_for_the_type_that_is_written():
+    line = f"solve {MATRIX} --ones -o out.npy --dtype float32"
+    assert "a wider --dtype, or --tolerance" in refused(f"{line} --tolerance 1e-8")
+    ok(f"{line} --tolerance 1e-4")
+    assert np.load("out.npy").dtype == np.float32
+    ok(f"{line} --tolerance 1e-8 --dtype float64")

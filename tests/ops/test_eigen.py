@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import voxwave
-from sparse_systems import laplacian, scattered
+from sparse_systems import laplacian, penalised, scattered
 from voxwave import ConvergenceError, ParameterError, ShapeError, SparseMatrix
 from voxwave.ops.eigen import search
 
@@ -82,6 +82,25 @@ def test_it_fails_rather_than_guess(way, monkeypatch):
     monkeypatch.setattr(search, "_MOST_PRODUCTS", 50)
     with pytest.raises(ConvergenceError, match="not converged after 50 products"):
         voxwave.eigen(laplacian(500))
+
+
+@pytest.mark.parametrize(("side", "penalty"), [(5, 1e20), (20, 1e15), (28, 1e30)])
+def test_a_penalty_does_not_swamp_the_small_values(device, side, penalty):
+    A, _ = penalised(side, penalty)
+    line = 2 - 2 * np.cos(np.pi * np.arange(1, side - 1) / (side - 1))
+    expected = np.sort(np.add.outer(line, line).ravel())[:3]
+    for options in {"which": "smallest"}, {"near": 0}:
+        values = voxwave.eigen(on(device, A), count=3, **options).data[:, 0]
+        np.testing.assert_allclose(values, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("dtype", "penalty"), [("f8", 1e20), ("f4", 1e9)])
+def test_a_penalty_does_not_hide_a_lack_of_symmetry(dtype, penalty):
+    A = penalised(6, penalty)[0].astype(dtype).tolil()
+    voxwave.eigen(A.tocsr())
+    A[14, 15] = -1.5
+    with pytest.raises(ParameterError, match="neither symmetric"):
+        voxwave.eigen(A.tocsr())
 
 
 def test_vectors_as_images():

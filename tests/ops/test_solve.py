@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.sparse import linalg
 
 import voxwave
-from sparse_systems import laplacian, normal, residual, scattered
+from sparse_systems import laplacian, normal, penalised, residual, scattered
 from voxwave import ConvergenceError, ParameterError, ShapeError, SparseMatrix
 from voxwave.core.blocks import to_host
 from voxwave.ops.shared.sparse import gpu as products
@@ -124,6 +124,31 @@ def test_damping_does_not_depend_on_the_start(device, method, kind):
     for start in None, normal(A.shape[1]):
         x = solved(device, A, b, method=method, damp=9, start=start, tolerance=1e-11)
         np.testing.assert_allclose(x, expected, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("method", ["cg", "minres", "bicgstab", "gmres"])
+@pytest.mark.parametrize("penalty", [1e12, 1e30])
+def test_a_penalty_does_not_hide_the_other_rows(device, method, penalty):
+    A, _ = penalised(8, penalty)
+    x = 2 + np.sin(np.arange(64))
+    for options in {}, {"iterations": 200}:
+        np.testing.assert_allclose(solved(device, A, A @ x, method=method, **options), x, atol=1e-6)
+
+
+def test_a_penalty_in_least_squares():
+    A = sparse.vstack([penalised(8, 1e12)[0], laplacian(8, 8)])
+    x = 2 + np.sin(np.arange(64))
+    np.testing.assert_allclose(voxwave.solve(A, A @ x, method="lsmr"), x, atol=1e-6)
+
+
+def test_iterations_alone_do_not_end_worse_than_they_began():
+    A = sparse.csr_array(np.random.default_rng(0).standard_normal((60, 60)))
+    b = np.ones(60)
+    assert residual(A, linalg.bicgstab(A, b, rtol=0, maxiter=20)[0], b) > 1
+    assert residual(A, voxwave.solve(A, b, iterations=20, precondition="none"), b) < 1
+    half = A[:, :30]
+    with pytest.raises(ConvergenceError, match="singular"):
+        voxwave.solve(half @ half.T, b, iterations=200)
 
 
 def test_float32(device):

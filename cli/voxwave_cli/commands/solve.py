@@ -18,6 +18,9 @@ from voxwave_cli.step_command import Steps
 class _Solve(MatrixCommand):
     vectors = "B"
 
+    def _steps(self, dtype: str | None = None, **options: Any) -> Steps:
+        return super()._steps(dtype, stored=dtype, **options)
+
 
 @click.command(
     cls=_Solve,

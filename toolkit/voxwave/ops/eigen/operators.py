@@ -47,6 +47,10 @@ class Operator(ABC):
     @abstractmethod
     def _apply(self, x: Block) -> Block: ...
 
+    def purified(self, vectors: Any) -> Any:
+        """Return these columns with no more error in any entry than that entry can bear."""
+        return vectors
+
     def lock(self, vectors: Any) -> None:
         """Hide these orthonormal columns, so that a search finds others."""
         self._locked = self.xp.asarray(np.ascontiguousarray(vectors.T)) if vectors.size else None
@@ -154,6 +158,11 @@ class Inverted(Operator):
 
     def gain(self, values: Any) -> Any:
         return self._norm / abs(values - self._shift)
+
+    def purified(self, vectors: Any) -> Any:
+        # Lanczos leaves the same rounding in all entries, and a long row would magnify it.
+        images = np.stack([self._multiply(one) for one in vectors.T], axis=1)
+        return images / np.linalg.norm(images, axis=0)
 
     def _apply(self, x: Block) -> Block:
         # What is left of a locked vector would be magnified far beyond the rest.

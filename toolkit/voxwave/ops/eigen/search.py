@@ -29,8 +29,8 @@ _ENOUGH = 2e-11
 # The search of the rest stops at the first of these that shows it to be worse by a margin.
 _REST_TOLERANCES = (1e-4, 1e-8, _AIM)
 _MARGIN = 100
-# A residual must also be small beside its own value, or beside the shortest row.
-_MOST_DOUBT = 1e-3
+# For a vector that lies in short rows, no more than this multiple of their length counts as norm.
+_WIDEST_SCALE = 1e4
 _MOST_PRODUCTS = 100_000
 _MOST_SOLUTIONS = 3000
 _POWER_ROUNDS = 8
@@ -64,36 +64,50 @@ class Search:
         self.products = 0
 
     def run(self) -> Pairs:
-        lengths = rows_of(self._A, self._device, self._dtype).lengths
+        rows = self._rows = rows_of(self._A, self._device, self._dtype)
         if not is_hermitian(self._A, self._device, self._dtype):
-            raise ParameterError("the matrix is neither symmetric nor Hermitian, as eigen needs")
-        found = self._found(float(lengths.max()))
-        shortest = float(lengths.min(where=lengths > 0, initial=np.inf))
-        if (found.residuals > _MOST_DOUBT * np.maximum(abs(found.values), shortest)).any():
-            raise ConvergenceError(
-                f"the lengths of the rows range from {shortest:.2g} to {lengths.max():.2g}, so "
-                f"rounding leaves these values in doubt by {found.residuals.max():.2g}; if the "
-                "long rows are a penalty for fixed values, take them and their columns out"
+            raise ParameterError(
+                "the matrix is neither symmetric nor Hermitian, and eigen takes no other"
             )
-        return found
-
-    def _found(self, longest_row: float) -> Pairs:
-        if not longest_row:
+        if not rows.longest:
             zeros = np.zeros(self._count)
             return Pairs(zeros, np.eye(self._length, self._count, dtype=self._dtype), zeros)
-        if self._length > max(DENSE_ROWS, 8 * self._count):
-            self._norm = max(longest_row, self._power_estimate())
-            for make in self._operators():
-                try:
-                    return self._by_lanczos(make())
-                except OutOfProducts as error:
-                    self.notes.append(str(error))
-            if self._length > _MOST_DENSE_ROWS:
-                raise ConvergenceError(
-                    f"{'; '.join(self.notes)}; the values lie too close together, so give another "
-                    "--count, or --near with a value close to them"
-                )
-        return self._by_lapack()
+        self._norm = max(rows.longest, self._power_estimate())
+        self._is_graded = self._norm > _WIDEST_SCALE * rows.shortest
+        self._norms = (rows.shortest if self._is_graded else self._norm, self._norm)
+        is_small = self._length <= max(DENSE_ROWS, 8 * self._count)
+        if is_small and (pairs := self._by_lapack()):
+            return pairs
+        for make in self._operators() if self._count + 2 < self._length else ():
+            try:
+                return self._by_lanczos(make())
+            except OutOfProducts as error:
+                self.notes.append(str(error))
+        if not is_small and self._length <= _MOST_DENSE_ROWS and (pairs := self._by_lapack()):
+            return pairs
+        remedy = (
+            "the values lie too close together, so give another --count, or --near with a value "
+            "close to them"
+        )
+        if self._is_graded:
+            remedy = (
+                f"the lengths of the rows range from {rows.shortest:.2g} to {rows.longest:.2g}; if "
+                "the long ones are a penalty for fixed values, take them and their columns out"
+            )
+        raise ConvergenceError("; ".join([*self.notes, remedy]))
+
+    def _scales(self, pairs: Pairs) -> Any:
+        """Return the matrix's norm as each pair feels it. A penalty in other rows is no excuse."""
+        if not self._is_graded:
+            return np.full(len(pairs.values), self._norm)
+        lengths = np.maximum(self._rows.lengths, self._rows.shortest)
+        own = 1 / np.linalg.norm(pairs.vectors / lengths[:, None], axis=0)
+        return np.minimum(self._norm, _WIDEST_SCALE * np.maximum(own, abs(pairs.values)))
+
+    def _are_accurate(self, pairs: Pairs) -> Any:
+        # The two triangles of a matrix in float32 may differ in their last digit.
+        enough = max(_ENOUGH, 4 * float(np.finfo(self._A.dtype).eps))
+        return pairs.residuals <= enough * self._scales(pairs)
 
     def _rank(self, values: Any) -> Any:
         """Return a number that is the lower, the more a value is wanted."""
@@ -125,13 +139,13 @@ class Search:
             self._sign = float(np.sign(self._near))
             self._near = None
             return self._inverted_at_end()
-        return self._inverted(*inverse_near(self._matrix, self._near, self._norm))
+        return self._inverted(*inverse_near(self._matrix, self._near, self._norms))
 
     def _inverted_at_end(self) -> Operator:
         rough = Shifted(self._A, None, self._dtype, self._sign / self._norm, _MOST_PRODUCTS)
         (gain,), _ = rough.dominant(1, 1e-4)
         shift, solve = inverse_below(
-            -self._sign * self._matrix, (2 - gain) * self._norm, self._norm
+            -self._sign * self._matrix, (2 - gain) * self._norm, self._norms
         )
         return self._inverted(-self._sign * shift, solve)
 
@@ -148,13 +162,12 @@ class Search:
 
     def _by_lanczos(self, operator: Operator) -> Pairs:
         count = self._count
-        # The two triangles of a matrix in float32 may differ in their last digit.
-        enough = max(_ENOUGH, 4 * float(np.finfo(self._A.dtype).eps)) * self._norm
         locked = np.empty((self._length, 0), self._dtype)
         more = operator.dominant(count, _AIM)[1]
         for attempt in range(2 * count + 4):
+            more = operator.purified(more) if self._is_graded else more
             found = self._pairs_within(np.concatenate([locked, more], axis=1))
-            found = found.taken(found.residuals <= enough)
+            found = found.taken(self._are_accurate(found))
             locked = found.vectors
             operator.lock(locked)
             if len(found.values) < count:
@@ -177,8 +190,9 @@ class Search:
             if gain * (1 + _MARGIN * tolerance) < operator.gain(np.float64(last)):
                 return None
             start = vector[:, 0]
-        best = self._pairs_within(vector)
-        doubt = min(best.residuals[0], _ENOUGH * self._norm) + 1e-14 * self._norm
+        best = self._pairs_within(operator.purified(vector) if self._is_graded else vector)
+        (scale,) = self._scales(best)
+        doubt = min(best.residuals[0], _ENOUGH * scale) + 1e-14 * scale
         return vector if self._rank(best.values[0]) < self._rank(last) - doubt else None
 
     def _pairs_within(self, vectors: Any) -> Pairs:
@@ -195,9 +209,18 @@ class Search:
         pairs = Pairs(values, vectors, np.linalg.norm(images - vectors * values, axis=0))
         return pairs.taken(np.argsort(self._rank(values), kind="stable"))
 
-    def _by_lapack(self) -> Pairs:
+    def _by_lapack(self) -> Pairs | None:
+        """Return None if rounding in the longest rows has swamped the wanted values."""
         require_memory(4 * self._length**2 * self._dtype.itemsize, "finding so many eigenvalues")
         values, vectors = np.linalg.eigh(self._matrix.toarray())
-        wanted = np.argsort(self._rank(values), kind="stable")[: self._count]
+        order = np.argsort(self._rank(values), kind="stable")
+        # A swamped value may seem to be unwanted, so then all are checked.
+        order = order if self._is_graded else order[: self._count]
+        pairs = self._in_order(values[order], vectors[:, order], self._matrix @ vectors[:, order])
+        ranks = self._rank(pairs.values)
+        rivals = pairs.taken(ranks - pairs.residuals <= ranks[self._count - 1])
+        if not self._are_accurate(rivals).all():
+            self.notes.append(f"LAPACK leaves a residual of {rivals.residuals.max():.2g}")
+            return None
         self.notes.append("method: LAPACK, on the dense matrix")
-        return self._in_order(values[wanted], vectors[:, wanted], self._matrix @ vectors[:, wanted])
+        return pairs.taken(slice(self._count))

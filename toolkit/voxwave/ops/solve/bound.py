@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from voxwave.core.axes import AxisKey
-from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, gpu_can_hold
 from voxwave.core.errors import ConvergenceError, ShapeError
@@ -47,6 +47,8 @@ class Task:
     dtype: DType
     #: Whether the tolerance must still hold once x is rounded to the result's type.
     holds_when_rounded: bool
+    #: The type that a later step rounds x to, if any.
+    stored: DType | None
 
     def scratch_bytes(self, columns: int) -> int:
         """This counts a copy of b, of the start and of x, and the vectors of one panel."""
@@ -88,23 +90,34 @@ class Task:
         space = GpuSpace(width, b.dtype, b.device.id) if on_gpu(b) else CpuSpace(width, b.dtype)
         solver = Solver(System(A, space, self.damp), self.request, b, start)
         outcome = solver.solve()
-        if self.dtype == self.working:
-            return outcome.x, _report(outcome, "")
-        x = outcome.x.astype(self.dtype)
-        rounded = replace(
-            outcome, misfit=solver.misfit_of(x.astype(self.working), outcome.is_least_squares)
-        )
+        x = outcome.x.astype(self.dtype, copy=False)
+        stored = self.stored or self.dtype
+        if stored == self.dtype == self.working:
+            return x, _report(outcome, "")
+        written = x if stored == self.dtype else space.put(_rounded(to_host(x), stored))
+        rounded = replace(outcome, misfit=solver.misfit_of(written.astype(self.working), outcome))
         tolerance = self.request.tolerance or 0.0
         if rounded.error <= tolerance:
             return x, _report(rounded, "")
-        if self.holds_when_rounded or not rounded.error < 0.1:
+        is_spoilt = stored == self.dtype and tolerance and not rounded.error < 0.1
+        if self.holds_when_rounded or is_spoilt:
+            wider = "--precision float64" if stored == self.dtype else "a wider --dtype"
             looser_one = f", or --tolerance {looser(rounded.error)}" if rounded.error < 0.1 else ""
             raise ConvergenceError(
-                f"rounding x to {self.dtype} leaves a residual of {rounded.error:.2g}; "
-                f"give --precision float64{looser_one}"
+                f"rounding x to {stored} leaves a residual of {rounded.error:.2g}; "
+                f"give {wider}{looser_one}"
             )
         before = outcome.misfit.residuals.max()
-        return x, _report(rounded, f" ({before:.2g} before rounding to {self.dtype})")
+        return x, _report(rounded, f" ({before:.2g} before rounding to {stored})")
+
+
+def _rounded(x: Block, dtype: DType) -> Block:
+    """Return what ``--dtype`` makes of x, but leave it to that step to refuse complex values."""
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        return x
+    if dtype.kind in "iu":
+        return np.rint(x).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return x.astype(dtype)
 
 
 def _report(outcome: Outcome, remark: str) -> Report:
@@ -113,7 +126,7 @@ def _report(outcome: Outcome, remark: str) -> Report:
     is_direct = outcome.way.method == "direct"
     how = "factors" if is_direct else f"{counted(watch.rounds, 'iteration')} of {watch.method}"
     if outcome.way.method == "lsmr" and outcome.way.is_weighted:
-        how += "; if several x fit equally well, --precondition none gives the shortest"
+        how += ", so x may not be the shortest of those that fit"
     name = "least-squares residual" if outcome.is_least_squares else "residual"
     fields = {
         "iterations": 0 if is_direct else watch.rounds,

@@ -17,8 +17,7 @@ _IDENTITY = 1e-3
 
 def improve(system: System, x: Block, r: Block) -> None:
     """Add the solution for a residual to x. Doing so again refines it."""
-    A = system.matrix
-    factors = A._remembered(("factors", system.damp), lambda: _factorise(A, system.damp))
+    factors = _factors(system)
     if factors is None:
         raise Singular
     residual = to_host(r)
@@ -30,6 +29,15 @@ def improve(system: System, x: Block, r: Block) -> None:
     else:
         step = factors.solve(np.concatenate([beside, residual]))[: system.unknowns]
     system.space.combine(x, (1, x), (1, system.space.put(step)))
+
+
+def is_singular(system: System) -> bool:
+    return _factors(system) is None
+
+
+def _factors(system: System) -> Factors | None:
+    A = system.matrix
+    return A._remembered(("factors", system.damp), lambda: _factorise(A, system.damp))
 
 
 def _factorise(A: SparseMatrix, damp: float) -> Factors | None:

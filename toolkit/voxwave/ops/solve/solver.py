@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,12 @@ import numpy as np
 from voxwave.core.blocks import Block, to_host
 from voxwave.core.errors import ConvergenceError, ParameterError
 from voxwave.core.units import counted
-from voxwave.ops.shared.sparse.factors import Singular, factors_fit, is_cheap_to_factorise
+from voxwave.ops.shared.sparse.factors import (
+    ALWAYS_CHEAP_ROWS,
+    Singular,
+    factors_fit,
+    is_cheap_to_factorise,
+)
 from voxwave.ops.solve import direct
 from voxwave.ops.solve.general import bicgstab, gmres
 from voxwave.ops.solve.lsmr import lsmr
@@ -25,15 +31,14 @@ _AIM = 0.9
 _MOST_REFINEMENTS = 8
 # So many restarts in a row may bring no gain.
 _MOST_IDLE_RESTARTS = 3
-# The residual of conjugate gradients may rise for a while, but not by this much.
-_DIVERGED = 1e5
 # Beyond this ratio between the lengths of columns, LSMR gets nowhere without scaling them.
 _WIDEST_COLUMN_RANGE = 1e4
 # Outside this range, squares of b and of its residuals would leave that of the type.
 _SAFE_SIZES = (1e-12, 1e12)
+# Without a tolerance, a method that makes the residual grow so much has diverged.
+_MOST_GROWTH = 1e5
 _SINGULAR = (
-    "the matrix is singular, so there is no one solution; --method lsmr finds the shortest x that "
-    "fits best"
+    "the matrix is singular, so there is no one solution; --method lsmr finds an x that fits best"
 )
 
 
@@ -62,12 +67,19 @@ class Outcome:
     way: Way
     watch: Watch
     is_least_squares: bool
+    #: The residual of each column at the start.
+    first_residuals: Scalars
     #: What was tried before, and how it ended.
     failures: list[str] = field(default_factory=list)
 
     @property
     def error(self) -> float:
         return float(np.nan_to_num(self.misfit.errors.max(), nan=math.inf, posinf=math.inf))
+
+    @property
+    def growth(self) -> float:
+        """Return the largest factor by which a residual that is not near 0 has grown."""
+        return float((self.misfit.residuals / np.maximum(self.first_residuals, 1)).max())
 
 
 class Solver:
@@ -91,7 +103,6 @@ class Solver:
             start = space.combine(space.empty(len(start)), (factors, start))
         self._b = b
         self._start = start
-        self._first_error = 1.0
         self._sizes = np.where(sizes > 0, sizes, 1)
 
     def solve(self) -> Outcome:
@@ -119,12 +130,24 @@ class Solver:
         best = min(failed, key=lambda one: one.error)
         raise ConvergenceError(f"{'; '.join(notes)}; {self._remedy(best)}")
 
-    def misfit_of(self, x: Block, is_least_squares: bool) -> Misfit:
+    def misfit_of(self, x: Block, outcome: Outcome) -> Misfit:
         """Judge a solution that has been changed since, as by rounding."""
         space = self._system.space
         if self._scales is not None:
             x = space.combine(space.empty(len(x)), (1 / self._scales, x))
-        return self._judge(x, space.empty(self._system.equations), is_least_squares)
+        return self._judge(x, space.empty(self._system.equations), outcome.way)
+
+    @cached_property
+    def _weighted_sizes(self) -> Scalars | None:
+        weights = self._system.row_weights
+        if weights is None:
+            return None
+        sizes = self._system.space.norm(self._b, weights)
+        return np.where(sizes > 0, sizes, 1)
+
+    @property
+    def _is_least_squares(self) -> bool:
+        return not self._is_square or self._request.method == "lsmr"
 
     @property
     def _is_square(self) -> bool:
@@ -166,6 +189,8 @@ class Solver:
                 again = "minres" if system.is_hermitian else "bicgstab"
                 yield Way(again, "the factors would not fit", is_weighted, is_patient=True)
             yield Way("lsmr", "no other iteration got there")
+        elif method == "auto" and self._is_square:
+            yield Way("lsmr", "no other iteration lowered the residual")
 
     def _least_squares_ways(self, reason: str) -> Iterator[Way]:
         """Scaled columns give another x where several fit equally well, so they come second."""
@@ -185,15 +210,14 @@ class Solver:
         system = self._system
         space = system.space
         tolerance = self._request.tolerance
-        is_least_squares = not self._is_square or self._request.method == "lsmr"
         watch = self._watch(way)
         r = space.empty(system.equations)
         x = space.zeros(system.unknowns) if self._start is None else space.copy(self._start)
-        misfit = self._judge(x, r, is_least_squares)
-        outcome = Outcome(x, misfit, way, watch, is_least_squares)
-        self._first_error = max(outcome.error, 1)
+        misfit = self._judge(x, r, way)
+        outcome = Outcome(x, misfit, way, watch, self._is_least_squares, misfit.residuals)
+        rounding = float(np.finfo(space.dtype).eps)
         # Without a tolerance, rounds end only where there is nothing left to gain.
-        enough = float(np.finfo(space.dtype).eps) ** 1.5 if tolerance is None else tolerance
+        enough = rounding**1.5 if tolerance is None else tolerance
         goal = _AIM * enough
         best = math.inf
         idle = 0
@@ -206,31 +230,32 @@ class Solver:
                 direct.improve(system, x, r)
             else:
                 _ITERATIVE[way.method](system, x, r, self._weights(way), watch)
-            outcome.misfit = self._judge(x, r, is_least_squares)
+            outcome.misfit = self._judge(x, r, way)
             if way.method == "direct":
                 watch.history.append(outcome.error)
             elif not watch.is_active.any():  # it believes that it has arrived
-                if tolerance is None:
+                is_graded = self._weighted_sizes is not None
+                if tolerance is None and not (is_graded and outcome.error > rounding**0.75):
                     break
-                reached = float(outcome.misfit.residuals.max())
-                if not is_least_squares and reached <= enough < outcome.error:  # small rows lag
-                    goal = min(goal, reached) * max(_AIM * enough / outcome.error, 1e-8)
+                shortfall = min(enough / (outcome.error or 1), 1)
+                if is_graded:  # it may have seen little but the longest rows
+                    goal = min(goal, watch.history[-1] or goal) * shortfall
+                    watch.aim_deeper()
                 else:
-                    goal *= min(max(enough / (outcome.error or 1), 1e-3), 1)
+                    goal *= max(shortfall, 1e-3)
             idle = 0 if outcome.error < 0.999 * best else idle + 1
             best = min(best, outcome.error)
         return outcome
 
-    def _judge(self, x: Block, r: Block, is_least_squares: bool) -> Misfit:
+    def _judge(self, x: Block, r: Block, way: Way) -> Misfit:
         self._system.residual(self._b, x, r)
-        tolerance = self._request.tolerance if is_least_squares else None
-        misfit = self._system.misfit(r, self._sizes, tolerance)
-        if is_least_squares or self._request.tolerance is None:
-            return misfit
-        scaled = self._system.scaled_misfit(self._b, x, r)
-        return (
-            misfit if scaled is None else misfit._replace(errors=np.maximum(misfit.errors, scaled))
-        )
+        tolerance = self._request.tolerance if self._is_least_squares else None
+        # Factors come from balanced rows, so they have neglected none.
+        weighted_sizes = None if way.method == "direct" else self._weighted_sizes
+        if weighted_sizes is not None and self._request.tolerance:
+            excused = self._system.weighted_rounding(x) / self._request.tolerance
+            weighted_sizes = np.maximum(weighted_sizes, excused)
+        return self._system.misfit(r, self._sizes, tolerance, weighted_sizes)
 
     def _watch(self, way: Way) -> Watch:
         request = self._request
@@ -252,12 +277,18 @@ class Solver:
         return self._system.jacobi_weights(is_positive=way.method in ("cg", "minres"))
 
     def _is_good(self, outcome: Outcome) -> bool:
-        tolerance = self._request.tolerance
-        if tolerance is None:
-            return (
-                outcome.error < _DIVERGED * self._first_error and not outcome.watch.has_broken_down
-            )
-        return outcome.error <= tolerance
+        request = self._request
+        if request.tolerance is not None:
+            return outcome.error <= request.tolerance
+        if not math.isfinite(outcome.error) or outcome.watch.has_broken_down:
+            return False
+        if outcome.growth <= 1 or outcome.way.method == "lsmr":
+            return True
+        if self._system.unknowns <= ALWAYS_CHEAP_ROWS and direct.is_singular(self._system):
+            raise ConvergenceError(_SINGULAR)
+        # Conjugate gradients lower the error of x, even while the residual rises.
+        may_rise = outcome.way.method == "cg" or request.method != "auto"
+        return may_rise and outcome.growth < _MOST_GROWTH
 
     def _remedy(self, best: Outcome) -> str:
         request = self._request

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
+
 from voxwave.core.choices import PRECONDITIONERS, SOLVERS
 from voxwave.core.description import Description
 from voxwave.core.dtypes import result_type
@@ -32,6 +34,8 @@ class Solve(StepWithOptions):
     axes: AxisKeys | None
     shape: Sizes | None
     precision: Precision | None
+    #: The ``--dtype`` that follows, so that the residual is that of the x that is written.
+    stored: str | None = None
     mixes_values = True
 
     def check(self) -> None:
@@ -69,7 +73,10 @@ class Solve(StepWithOptions):
         # Few systems reach a tolerance in float32, so that is used only where it is asked for.
         working = dtype if tolerance is None or self.precision else result_type(dtype, "float64")
         request = Request(self.method, tolerance, self.iterations, self.precondition)
-        task = Task(request, self.damp or 0.0, A, working, dtype, self.tolerance is not None)
+        stored = source.metadata.stored_dtype if self.stored == "same" else self.stored
+        rounded = None if stored is None or np.can_cast(dtype, stored) else np.dtype(stored)
+        is_binding = self.tolerance is not None
+        task = Task(request, self.damp or 0.0, A, working, dtype, is_binding, rounded)
         if self.axes is None:
             return SolveColumns(task, source, start)
         return SolveImages(task, source, start, self.axes, self.shape or ())

@@ -11,8 +11,8 @@ from voxwave.ops.shared.sparse.facts import is_hermitian, rows_of
 from voxwave.ops.shared.sparse.product import multiplier
 from voxwave.ops.solve.space import Scalars, Space
 
-# Up to this ratio between the lengths of rows, the plain residual speaks for all of them.
-_WIDEST_ROW_RANGE = 1e3
+# Rounding is allowed for in rows of up to so many times the length of the shortest.
+_WIDEST_EXCUSE = 1e6
 _ROUNDINGS = 100
 
 
@@ -21,7 +21,8 @@ class Misfit(NamedTuple):
 
     #: ‖b − A·x‖ / ‖b‖.
     residuals: Scalars
-    #: What is held against the tolerance: that, or in least squares the slope if it is less.
+    #: What is held against the tolerance: that, or the same with rows of length 1 if it is more,
+    #: or in least squares the slope if it is less.
     errors: Scalars
 
 
@@ -68,37 +69,30 @@ class System:
             self.space.combine(out[len(b) :], (-self.damp, x))
         return out
 
-    def misfit(self, r: Block, sizes: Scalars, tolerance: float | None) -> Misfit:
-        """Judge a residual. With a tolerance, that is as one of least squares."""
+    def misfit(
+        self, r: Block, sizes: Scalars, tolerance: float | None, weighted_sizes: Scalars | None
+    ) -> Misfit:
+        """Judge a residual. With a tolerance, that is as one of least squares.
+
+        Given the lengths of b under ``row_weights``, r must be small under those too.
+        """
         space = self.space
         lengths = space.norm(r)
         residuals = (space.norm(r[: self.matrix.shape[0]]) if self.damp else lengths) / sizes
+        errors = lengths / sizes
+        if weighted_sizes is not None:
+            errors = np.maximum(errors, space.norm(r, self.row_weights) / weighted_sizes)
         if tolerance is None:
-            return Misfit(residuals, lengths / sizes)
+            return Misfit(residuals, errors)
         # The slope is the root mean square of the cosines between r and the columns. It is 0 at
         # the minimum, whatever their scales, apart from what rounding puts into a small r.
         gradient = self.multiply_adjoint(r, space.empty(self.unknowns))
         slopes = space.norm(gradient, self.column_weights) / np.sqrt(self.unknowns)
+        if weighted_sizes is not None:  # the rounding of a penalty would excuse any slope
+            sizes = np.minimum(sizes, _WIDEST_EXCUSE * weighted_sizes)
         rounding = 4 * float(np.finfo(space.dtype).eps) * sizes
         slopes = np.maximum(slopes - rounding, np.minimum(slopes, tolerance * lengths)) / lengths
-        return Misfit(residuals, np.fmin(lengths / sizes, slopes))
-
-    def scaled_misfit(self, b: Block, x: Block, r: Block) -> Scalars | None:
-        """Return the residual with each row scaled to length 1, or None if they are alike.
-
-        A few huge rows, as of a penalty for fixed values, would otherwise hide all others.
-        """
-
-        def find() -> Any:
-            lengths = rows_of(self.matrix, *self._where).lengths
-            return _inverse(lengths) if lengths.max() > _WIDEST_ROW_RANGE * lengths.min() else None
-
-        if (weights := self._kept(("rows scaled",), find)) is None:
-            return None
-        space = self.space
-        rounding = _ROUNDINGS * float(np.finfo(space.dtype).eps) * space.norm(x)
-        sizes = space.norm(b, weights)
-        return np.maximum(space.norm(r, weights) - rounding, 0) / np.where(sizes > 0, sizes, 1)
+        return Misfit(residuals, np.fmin(errors, slopes))
 
     @cached_property
     def column_lengths(self) -> Any:
@@ -109,6 +103,19 @@ class System:
     def column_weights(self) -> Block:
         """Return what scales each column to length 1."""
         return self._kept(("columns", self.damp), lambda: _inverse(self.column_lengths))
+
+    @cached_property
+    def row_weights(self) -> Block | None:
+        """Return what scales each row to length 1, or None if they are of one scale anyway."""
+        rows = rows_of(self.matrix, *self._where)
+        if self.damp or not rows.is_graded:
+            return None
+        return self._kept(("row weights",), lambda: _inverse(rows.lengths / rows.shortest))
+
+    def weighted_rounding(self, x: Block) -> Scalars:
+        """Return what rounding alone may leave of a residual under ``row_weights``."""
+        shortest = rows_of(self.matrix, *self._where).shortest
+        return _ROUNDINGS * float(np.finfo(self.space.dtype).eps) * shortest * self.space.norm(x)
 
     @cached_property
     def frobenius_norm(self) -> float:
@@ -123,7 +130,7 @@ class System:
         """Return 1 over the diagonal, or over a row's length where that is 0; None if all agree."""
 
         def find() -> Any:
-            diagonal, lengths = rows_of(self.matrix, *self._where)
+            diagonal, lengths, *_ = rows_of(self.matrix, *self._where)
             if (diagonal == diagonal[0]).all() and diagonal[0]:
                 return None
             return _inverse(np.where(diagonal, abs(diagonal) if is_positive else diagonal, lengths))

@@ -35,6 +35,11 @@ class Watch:
         self.goal = goal
         self.is_active = is_active.copy()
 
+    def aim_deeper(self) -> None:
+        """Forget the best residual, which proved to say too little about some rows."""
+        self._best = math.inf
+        self._best_round = self.rounds
+
     @property
     def rounds(self) -> int:
         return len(self.history)
@@ -79,7 +84,7 @@ class Watch:
             raise ConvergenceError("the call was stopped")
         self._told = time.perf_counter()
         fraction = self.rounds / self.limit
-        if 0 < self._tolerance < 1 and self._best > 0:
+        if 0 < self._tolerance < 1 and 0 < self._best < math.inf:
             fraction = max(fraction, math.log(self._best) / math.log(self._tolerance))
         state = f"{self.method}, iteration {self.rounds}, residual {self.history[-1]:.1e}"
         session.on_round(state, min(fraction, 1.0))

@@ -12,7 +12,7 @@ from voxwave.data.sparse import SparseMatrix
 from voxwave.system.host import free_memory
 
 # Even dense factors of so many rows take only seconds.
-_ALWAYS_CHEAP_ROWS = 2500
+ALWAYS_CHEAP_ROWS = 2500
 # Ordering more entries than this takes as long as many iterations.
 _MOST_ORDERED = 2**22
 # The work grows as the cube of the widest front. This is that of a plane of 600² points.
@@ -42,7 +42,7 @@ def as_scipy(A: SparseMatrix) -> Any:
 
 
 def is_cheap_to_factorise(A: SparseMatrix) -> bool:
-    if sum(A.shape) <= 2 * _ALWAYS_CHEAP_ROWS:
+    if sum(A.shape) <= 2 * ALWAYS_CHEAP_ROWS:
         return True
     is_like_a_line = A.nnz <= 3 * max(A.shape)
     if A.nnz > _MOST_ORDERED and not is_like_a_line:

@@ -13,12 +13,22 @@ from voxwave.ops.shared.sparse.product import multiplier
 
 # So many roundings of a product may pass for a difference between the two triangles.
 _SYMMETRY_ROUNDINGS = 200
+# Rows whose lengths lie within this ratio are of one scale.
+_WIDEST_EVEN_RANGE = 100
 
 
 class Rows(NamedTuple):
     diagonal: Any
     #: The Euclidean length of each.
     lengths: Any
+    #: The least and the greatest of those that are not 0.
+    shortest: float
+    longest: float
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether some rows drown the others in any norm, as those of a penalty method do."""
+        return self.longest > _WIDEST_EVEN_RANGE * self.shortest
 
 
 def rows_of(A: SparseMatrix, device: int | None, dtype: DType, adjoint: bool = False) -> Rows:
@@ -32,7 +42,11 @@ def rows_of(A: SparseMatrix, device: int | None, dtype: DType, adjoint: bool = F
                 "the matrix holds NaN or Inf, or values too large to compute with; "
                 "voxwave info shows their range"
             )
-        return Rows(diagonal, np.sqrt(squares, out=squares))
+        lengths = np.sqrt(squares, out=squares)
+        longest = float(lengths.max())
+        return Rows(
+            diagonal, lengths, float(lengths.min(where=lengths > 0, initial=longest)), longest
+        )
 
     return A._remembered(("rows", chosen), survey)
 
@@ -53,16 +67,21 @@ def is_hermitian(A: SparseMatrix, device: int | None, dtype: DType) -> bool:
     def probe() -> bool:
         # One draw serves both, since drawing takes longer than a product on a GPU.
         drawn = np.random.default_rng(0).random(A.shape[0] + 1) - 0.5
-        # Scaled from both sides, so that one huge entry hides no other.
-        lengths = rows_of(A, device, dtype).lengths
-        scales = 1 / np.sqrt(np.where(lengths, lengths, 1))
-        x = (drawn[1:] * scales).astype(dtype, copy=False)
-        y = (drawn[:-1] * scales).astype(dtype, copy=False)
+        rows = rows_of(A, device, dtype)
+        x = drawn[1:]
+        y = drawn[:-1]
+        if rows.is_graded:  # scaling both sides keeps the symmetry, and gives each row a say
+            scales = np.maximum(rows.lengths, rows.shortest) ** -0.5
+            x = x * scales
+            y = y * scales
+        x = x.astype(dtype, copy=False)
+        y = y.astype(dtype, copy=False)
         wide = np.result_type(dtype, np.float64)
         Ax = product_of(A, device, x)
         Ay = product_of(A, device, y)
         difference = np.multiply(y, Ax, dtype=wide) - np.multiply(Ay.conj(), x, dtype=wide)
-        size = np.sqrt(np.square(abs(Ax) * scales, dtype=np.float64).sum())
+        terms = abs(Ax) * scales if rows.is_graded else abs(Ax)
+        size = np.sqrt(np.square(terms, dtype=np.float64).sum())
         rounding = max(float(np.finfo(one).eps) for one in (dtype, A.dtype))
         # A matrix in float32 has few digits to spare.
         allowed = _SYMMETRY_ROUNDINGS if rounding < 1e-10 else 4

@@ -221,3 +221,34 @@ def test_the_tasks_of_an_array_share_the_wells(bash, code):
         bash(f"SLURM_ARRAY_TASK_COUNT=2 SLURM_ARRAY_TASK_ID={task} bash -eo pipefail clean.sh")
         assert len(list(Path("clean").iterdir())) == made
     assert_wells_are_clean()
+
+
+@recipe("Remove drift")
+def test_nuclei_that_stand_still_are_left_in_place(bash, code):
+    bash(code[0])
+    shifts = rows("shifts.csv")
+    assert np.hypot(shifts["shift_y"], shifts["shift_x"]).max() < 0.1
+    assert not shifts["flagged"].any()
+    masks = tifffile.imread("mask.tif") > 0
+    assert masks[0].any() and (masks != masks[0]).mean() < 0.03
+
+
+@recipe("Deconvolve a stack")
+def test_beads_get_brighter_where_they_are(bash, code):
+    bash(code[0])
+    light = tifffile.imread("sample_data/beads.tif") - 40.0
+    sharp = tifffile.imread("sharp.tif")
+    assert sharp.min() >= 0 and sharp.max() > 1.5 * light.max()
+    # Light that the optics spread beyond these few planes is given back too.
+    assert sharp.sum() > light.sum()
+    assert np.corrcoef(ndimage.gaussian_filter(sharp, (1, 2, 2)).ravel(), light.ravel())[0, 1] > 0.9
+
+
+@recipe("Deskew a light sheet")
+def test_the_sheet_stands_at_its_angle(bash, code):
+    bash(code[0])
+    level = voxwave.read("level.tif")
+    angle = np.radians(31.5)
+    extent = 12.7 * np.sin(angle), 12.7, 5.75 + 12.7 * np.cos(angle)
+    np.testing.assert_allclose((np.array(level.shape) - 1) * 0.1, extent, atol=0.1)
+    assert level.dtype == np.uint16

@@ -33,7 +33,7 @@ def test_savgol_on_an_image_and_with_a_mode():
     np.testing.assert_allclose(
         voxwave.smooth(x[0], savgol="7,2", mode="mirror"), expected, atol=1e-3
     )
-    for fit in "4,2", "5,5", "5", "99,2":
+    for fit in "4.5,2", "5,5", "5", "99,2":
         with pytest.raises(voxwave.VoxwaveError, match="window"):
             voxwave.smooth(x, savgol=fit)
 

@@ -29,7 +29,9 @@ from voxwave_cli.step_command import StepCommand, Steps
     help="Taper the signal first.",
 )
 @click.option("--detrend", is_flag=True, help="Remove the mean first.")
-@click.option("--trend", type=click.Choice(TRENDS), help="Remove the mean first, or a line.")
+@click.option(
+    "--trend", type=click.Choice(TRENDS), help="Remove the mean first, a line or nothing."
+)
 @click.option("--frame", metavar="LENGTH", help="Make a spectrogram of such frames: 256 or 20ms.")
 @click.option(
     "--hop", metavar="LENGTH", help="The distance between frames.  [default: half of one]"

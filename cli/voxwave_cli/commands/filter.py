@@ -53,6 +53,7 @@ def filter_command(kernel: str | None, sos: str | None, **options: Any) -> Steps
       voxwave filter sample_data/signals/hum.wav -o low.wav --lowpass 200Hz --design butter:4
       voxwave filter sample_data/beads.tif -o rows.tif --axis x --lowpass 0.2 --transition 0.2
     """
+    from voxwave.data.table import container
     from voxwave.io.cache import SegmentCache
     from voxwave.ops.filter.step import Filter, Weights
 
@@ -65,5 +66,5 @@ def filter_command(kernel: str | None, sos: str | None, **options: Any) -> Steps
     if sos is not None:
         with file_operand(sos, first_column="declared").open_with(SegmentCache()) as source:
             current_call().shared_warnings(source.warnings)
-            sections = source.load()
+            sections = container(source.load(), source.description)
     return [Filter(kernel=weights, sos=sections, **options)]

@@ -32,10 +32,19 @@ class Calendar(NamedTuple):
 
     def months(self, numbers: Any) -> Any:
         """Return the month of each, counted from the year 0."""
+        return self.months_and_days(numbers)[0]
+
+    def months_and_days(self, numbers: Any) -> tuple[Any, Any]:
+        """Return those months, and the days since each began."""
         import cftime  # slow to import
 
         dates = cftime.num2date(np.asarray(numbers), self.units, self.name)
-        return np.array([12 * date.year + date.month - 1 for date in dates])
+        months = [12 * date.year + date.month - 1 for date in dates]
+        days = [
+            date.day - 1 + (3600 * date.hour + 60 * date.minute + date.second) / 86400
+            for date in dates
+        ]
+        return np.array(months), np.array(days)
 
     def numbers(self, dates: Any) -> Any:
         """Return the numbers of ``datetime64`` values or of ISO text, such as "2001-02-30"."""

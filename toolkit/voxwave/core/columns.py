@@ -12,12 +12,13 @@ from voxwave.core.calendars import Calendar
 from voxwave.core.deferred_warnings import defer_warning
 from voxwave.core.errors import ParameterError
 from voxwave.core.regions import as_slice
+from voxwave.core.rounded_times import step_before_rounding
 from voxwave.core.units import Quantity, units_of
 from voxwave.core.zones import Zone
 
 #: The name of a spectrum's coordinate.
 FREQUENCY = "frequency"
-# How far a row may lie from an even grid, in steps. Rounded times stay within it.
+# How far a row may lie from an even grid, in steps, if rounding does not account for it.
 _EVEN_TOLERANCE = 0.03
 
 
@@ -132,7 +133,7 @@ class Column:
     def usual_step(self) -> float | None:
         """Return the mean distance between rows, without the gaps where rows are missing."""
         if self.is_even or self.mean_step is None:
-            return self.mean_step
+            return self.rounded_step or self.mean_step
         steps = np.diff(self.offsets)
         middle = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
         # Their mean, since rounded positions make the steps differ.
@@ -161,6 +162,11 @@ class Column:
             return "s" if self.holds_times else self.unit or "s"
         named = self.name or "time"
         step = abs(self.usual_step or 1)
+        if FREQUENCY in named.lower():
+            raise ParameterError(
+                f"the coordinate {self.label} holds frequencies, {step:.6g} apart, and takes no "
+                f"length with a unit here; give {bare}"
+            )
         is_in_seconds = Quantity(1, given).measures == "time" and Quantity(1, given).to("s") <= 1
         if is_in_seconds and step < 1 and not dict(self.attributes).get("units"):
             # Clocks that count milliseconds or samples do not count in fractions.
@@ -176,16 +182,38 @@ class Column:
         )
 
     @cached_property
+    def is_ordered(self) -> bool:
+        """Whether its rows only rise or only fall. They may repeat a value."""
+        steps = np.diff(self.offsets)
+        return bool((steps >= 0).all() or (steps <= 0).all())
+
+    @cached_property
+    def _drift(self) -> float:
+        """This is how far a row lies from an even grid at most, in steps."""
+        return float(np.abs(self.offsets / self.mean_step - np.arange(len(self.values))).max())
+
+    @cached_property
+    def rounded_step(self) -> float | None:
+        """Return the true step of times that only their rounding has made uneven."""
+        unit = "s" if self.holds_times else self.unit or "s"
+        if self.mean_step is None or not _EVEN_TOLERANCE < self._drift < 1:
+            return None
+        if Quantity(1, unit).measures != "time":
+            return None
+        # Whole seconds or days that differ are meant to, as Monday, Wednesday and Friday are.
+        second = Quantity(1, "s").to(unit)
+        return step_before_rounding(self.offsets, second, second / 5)
+
+    @cached_property
     def is_even(self) -> bool:
         """Local days, months and years count as even, though their lengths differ."""
         if self.mean_step is None:
             return len(self.values) < 2
-        drift = self.offsets / self.mean_step - np.arange(len(self.values))
-        if np.abs(drift).max() <= _EVEN_TOLERANCE:
+        if self._drift <= _EVEN_TOLERANCE or self.rounded_step:
             return True
         if self.calendar:
             months = np.diff(self.calendar.months(self.values))
-            return bool(months[0] and (months == months[0]).all() and np.abs(drift).max() < 0.15)
+            return bool(months[0] and (months == months[0]).all() and self._drift < 0.15)
         if self.values.dtype.kind != "M":
             return False
         steps = np.diff(self.local)
@@ -193,7 +221,7 @@ class Column:
         if steps[0] and (steps == steps[0]).all() and not steps[0] % day:
             return True
         months = np.diff(self.local.astype("M8[M]").astype(np.int64))
-        return bool(months[0] and (months == months[0]).all() and np.abs(drift).max() < 0.15)
+        return bool(months[0] and (months == months[0]).all() and self._drift < 0.15)
 
 
 @dataclass(frozen=True, eq=False)

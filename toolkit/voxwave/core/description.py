@@ -286,6 +286,17 @@ class Description:
                 f"interp {resample}, or take it as even with --spacing {name}={usual}"
             )
 
+    def require_ordered(self, axis: int) -> None:
+        """Refuse rows whose neighbours are not those of their coordinate."""
+        own = self.coordinate(axis)
+        if own is None or own.assumed_step or own.values.dtype.kind not in "iufmM":
+            return
+        if len(own.values) > 2 and not own.is_ordered:
+            raise ShapeError(
+                f"the coordinate {own.label} has gaps or is out of order; sort the rows, as "
+                "interp --step does, or count them as they stand with --coordinate none"
+            )
+
     def transposed(self, order: Sequence[int]) -> Self:
         shape = tuple(self.shape[axis] for axis in order)
         result = replace(self, shape=shape, dimensions=tuple(self.dimensions[a] for a in order))

@@ -182,6 +182,10 @@ class _ByCoordinate(_OfNeighbours):
     def __init__(self, output: Description, axis: int, ignores: bool) -> None:
         super().__init__(output, axis, ignores)
         self._ruler = Ruler.of(output, axis)
+        output.require_ordered(axis)
+        own = output.coordinate(axis)
+        if own and not own.assumed_step and own.rounded_step:
+            self._ruler = Ruler(step=own.rounded_step)
 
 
 class _Trapezoids(_ByCoordinate):

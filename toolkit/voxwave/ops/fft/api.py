@@ -55,9 +55,10 @@ def fft(
             With ``inverse``, join such frames again.
         hop: The distance between frames; by default half of one.
         rate: Samples a second, for the frequencies of a ``Table``.
-        trend: mean, as ``detrend``; or linear, which removes a line.
+        trend: mean, as ``detrend``; linear, which removes a line; or none.
         average: mean or median, over the frames that are finite.
         reference: The other signal of a pair: a channel's name or number, or an array.
+            With it, ``frame``, ``window``, ``trend`` and ``real`` have SciPy's defaults.
         radial: Average over rings of one frequency, into a ``Table``.
         frequency_unit: Give frequencies and densities in cycles per this unit, such as "d".
         interleaved: Complex values are a last axis of 2, in the input and in the result.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module, to_host
+from voxwave.core.broadcasting import require_same_grid
 from voxwave.core.chain import Node
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
@@ -36,6 +37,14 @@ def lined_up(reference: Description, source: Description, axis: int) -> Descript
             "with interp --like"
         )
     reference.require_even([axis if is_alike else 0])
+    places = range(len(source.shape)) if is_alike else [axis]
+    require_same_grid(source, reference, places, "the reference")
+    own, other = source.dimensions[axis], reference.dimensions[axis if is_alike else 0]
+    if own.coordinate and other.coordinate and own.direction != other.direction:
+        raise ShapeError(
+            "of the input and the reference, one runs backwards; turn it round with convert "
+            "--slice ::-1"
+        )
     dimensions = source.dimensions if is_alike else (source.dimensions[axis],)
     return Description(reference.shape, reference.dtype, dimensions)
 
@@ -150,6 +159,7 @@ class CrossSpectrum(Composite):
                 self.density.calibration.apply(values, whole(values.shape))
             elif self.name == "coherence":
                 values = abs(cross) ** 2 / (first.real * second.real)
+                values[count.real < 2] = np.nan  # that of one frame is always 1
             else:
                 values = cross / first.real
         return HeldArray(np.ascontiguousarray(values, self.output.dtype), self.output)

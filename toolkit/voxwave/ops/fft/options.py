@@ -17,6 +17,7 @@ from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError
 from voxwave.core.inputs import Operand
 from voxwave.core.limits import LONGEST_TRANSFORM
+from voxwave.core.step import Pairing
 from voxwave.core.units import Quantity, parse_interval, parse_quantity, whole_number
 from voxwave.ops.fft.calibration import UNCALIBRATED
 from voxwave.ops.shared.fourier.radices import RadixRequest, parse_radix
@@ -114,6 +115,7 @@ class FftOptions(StepWithOptions):
         is_summary = self.average or self.radial
         is_calibrated = self.spectrum in UNCALIBRATED
         is_cross = self.spectrum in CROSS_SPECTRA
+        has_frames = self.frame or is_cross
         for is_wrong, message in (
             (self.axes == (), "fft needs at least one axis"),
             (
@@ -121,16 +123,11 @@ class FftOptions(StepWithOptions):
                 "--reference goes with --spectrum csd, coherence or transfer, and those need it",
             ),
             (
-                is_cross and not self.frame,
-                "--reference averages frames, so it needs --frame; SciPy's defaults are --real "
-                "--frame 256 --window hann --detrend",
-            ),
-            (
                 is_cross and (self.inverse or self.interleaved or self.average == "median"),
                 "--reference takes neither --inverse, --interleaved nor --average median",
             ),
             (is_cross and self.norm != "backward", "--reference takes no --norm"),
-            (self.hop and not self.frame, "--hop needs --frame"),
+            (self.hop and not has_frames, "--hop needs --frame"),
             (self.storage and not self.interleaved, "--storage needs --interleaved"),
             (self.storage and self.precision == "float64", "--storage computes in float32 only"),
             (
@@ -142,8 +139,8 @@ class FftOptions(StepWithOptions):
                 self.inverse and (is_summary or is_calibrated),
                 "--inverse takes neither --average, --radial, psd nor amplitude",
             ),
-            (self.average and not self.frame, "--average needs --frame"),
-            (self.radial and self.frame, "--radial cannot go with --frame"),
+            (self.average and not has_frames, "--average needs --frame"),
+            (self.radial and has_frames, "--radial cannot go with --frame or --reference"),
             (is_summary and self.spectrum == "phase", "phases cannot be averaged"),
             (
                 (is_summary or is_calibrated) and self.interleaved,
@@ -161,12 +158,17 @@ class FftOptions(StepWithOptions):
     def operands(self) -> list[Operand]:
         return [self.reference] if isinstance(self.reference, Operand) else []
 
+    def pairing(self, operand: int) -> Pairing:
+        return Pairing.ALL
+
     @property
     def gives_rows(self) -> bool:
         return self.radial
 
     @property
     def removed_trend(self) -> str | None:
+        if self.trend == "none":
+            return None
         return self.trend or ("mean" if self.detrend else None)
 
     @property

@@ -31,6 +31,8 @@ from voxwave.ops.fft.result import (
 from voxwave.ops.shared.fourier.radices import requested_plan
 from voxwave.ops.shared.fourier.transform import AxisTransform, Transform
 
+_USUAL_FRAME = 256
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fft(FftOptions):
@@ -51,9 +53,26 @@ class Fft(FftOptions):
         return Averaged(frames, replace(self, spectrum=spectrum)._bind(source, False), self.average)
 
     def _crossed(self, source: Description, *others: Description) -> CrossSpectrum:
-        plain = replace(self, spectrum="complex", reference=None, average=None)
+        length = min((source.shape[axis] for axis in self.chosen(source)), default=0)
+        is_real = all(one.dtype.kind != "c" for one in (source, *others))
+        # What is left open is as in SciPy.
+        plain = replace(
+            self,
+            spectrum="complex",
+            reference=None,
+            average=None,
+            frame=self.frame or Quantity(min(_USUAL_FRAME, max(length, 1))),
+            window=self.window or "hann",
+            detrend=True,
+            real=self.real or (is_real and not self.shift),
+        )
         frames = plain._bind(source)
         axis = frames.transform.axes[0].axis
+        if self.spectrum == "coherence" and frames.output.shape[axis] < 2:
+            raise ShapeError(
+                "the coherence of a single frame is 1 whatever the signals are; give a --frame "
+                f"that is several times shorter than their {length} samples"
+            )
         reference: BoundFft | int
         if isinstance(self.reference, str | int):
             reference = source.channel(self.reference)

@@ -1,6 +1,7 @@
 """Recursive filters: the sections that ``--design``, ``--notch`` and ``--sos`` mean."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -70,17 +71,37 @@ def notch_sections(cycles: Sequence[float], quality: float) -> Any:
 
 
 def parse_sections(name: str, given: Any) -> Sections:
+    titles = getattr(given, "columns", ())
+    if isinstance(given, Array):
+        titles = given._describe(given.data).metadata.channel_names
     values = given.data if isinstance(given, Array) else given
     rows = np.atleast_2d(np.squeeze(to_host(as_block(values))))
+    if rows.shape[1:] == (7,) and rows[:, 0].tolist() == list(range(len(rows))):  # pandas' index
+        rows, titles = rows[:, 1:], titles[1:]
+    # A header of numbers, as pandas writes it, reads as a row. As a section it would be unstable.
+    if len(rows) > 1 and rows[0].tolist() in (list(range(6)), list(range(1, 7))):
+        rows = rows[1:]
     if rows.ndim != 2 or rows.shape[1] != 6 or not 1 <= len(rows) <= MOST_SECTIONS:
         raise ParameterError(
             f"{name} takes 1 to {MOST_SECTIONS} rows of b0, b1, b2, a0, a1 and a2, and not an "
             f"array of shape {rows.shape}"
         )
+    rows = rows[:, _column_order(name, titles)]
     if rows.dtype.kind not in "iuf" or not np.isfinite(rows).all() or not rows[:, 3].all():
         raise ParameterError(f"{name} takes finite real numbers, of which no a0 is 0")
     rows = rows.astype(np.float64)
     return tuple(map(tuple, (rows / rows[:, 3:4]).tolist()))
+
+
+def _column_order(name: str, titles: Any) -> list[int]:
+    """Return the columns of the numerator and then of the denominator, by their names if any."""
+    matches = [re.fullmatch(r"\W*([ab])[\W_]*(\d)\W*", str(one).lower()) for one in titles]
+    keys = [(one[1] == "a", one[2]) for one in matches if one]
+    if not keys:
+        return list(range(6))
+    if len(set(keys)) != 6 or sum(is_denominator for is_denominator, _ in keys) != 3:
+        raise ParameterError(f"the columns of {name} must be named b0, b1, b2, a0, a1 and a2")
+    return sorted(range(6), key=keys.__getitem__)
 
 
 def require_stable(sections: Any, is_causal: bool) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from voxwave.core.axes import axis_names, chosen_axes
 from voxwave.core.choices import BANDS, MODES
+from voxwave.core.columns import Column
+from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.dtypes import DType, require_numbers, result_type
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
@@ -29,7 +31,7 @@ from voxwave.ops.filter.designs import (
     parse_sections,
     require_stable,
 )
-from voxwave.ops.filter.lags import Extend
+from voxwave.ops.filter.lags import Extend, head_start
 from voxwave.ops.shared.options import AxisKeys, Flag, Precision, Real, StepWithOptions, one_of
 from voxwave.ops.shared.recursion.recurrence import MOST_SECTIONS
 
@@ -41,6 +43,8 @@ class Weights(NamedTuple):
     axes: str
     spacing: tuple[Quantity | None, ...]
     doubles: bytes
+    #: Its axes, if one lists its positions or runs backwards. Those keep calls from sharing.
+    dimensions: tuple[Axis, ...] = ()
 
     @classmethod
     def of(cls, values: Any, description: Description) -> Self:
@@ -49,9 +53,10 @@ class Weights(NamedTuple):
             raise DTypeError("the kernel must be real; filter with each of its parts in turn")
         if not values.size or not values.ndim or not np.isfinite(values).all():
             raise ParameterError("the kernel needs one or more taps, all of them finite")
-        return cls(
-            values.shape, description.axes, description.spacing, values.astype(np.float64).tobytes()
-        )
+        axes = description.dimensions
+        is_placed = any(isinstance(one.coordinate, Column) or one.direction < 0 for one in axes)
+        doubles = values.astype(np.float64).tobytes()
+        return cls(values.shape, description.axes, description.spacing, doubles, axes * is_placed)
 
 
 def _frequencies(name: str, given: Any) -> tuple[Quantity, ...]:
@@ -181,12 +186,19 @@ class Filter(StepWithOptions):
                 f"--lags needs samples, and a kernel of one series, not of shape {kernel.shape}; "
                 "take one with convert --columns or --slice"
             )
-        _require_same_spacing(kernel, source, {kernel.shape.index(taps): axis})
-        line = Weights((taps,), "Q", (None,), kernel.doubles)
+        long = kernel.shape.index(taps)
+        _require_same_spacing(kernel, source, {long: axis})
+        ours = source.dimensions[axis]
+        theirs = Axis("T", Grid.of(kernel.spacing[long]))
+        theirs = kernel.dimensions[long] if kernel.dimensions else theirs
+        Description((taps,), source.dtype, (theirs,)).require_even([0])
+        is_turned = theirs.coordinate and theirs.direction != ours.direction
+        doubles = np.frombuffer(kernel.doubles)[:: -1 if is_turned else 1].tobytes()
+        line = Weights((taps,), "Q", (None,), doubles)
         plain = replace(
             self, kernel=line, lags=False, correlate=True, mode="constant", axes=(axis,)
         )
-        return InTurn([Extend(axis, taps), plain], source)
+        return InTurn([Extend(axis, taps, head_start(ours, theirs)), plain], source)
 
     def _recursive(self, source: Description, dtype: DType) -> BoundRecursive:
         axis = source.line_axis(self.axes, "a recursive filter")

@@ -7,17 +7,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
+from voxwave.core.calendar_lengths import days_apart
 from voxwave.core.chain import Node
 from voxwave.core.columns import Column, Columns
 from voxwave.core.coordinates import Axis, Grid
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError, errors_about
 from voxwave.core.metadata import Metadata
-from voxwave.core.passes import Composite, Passes
+from voxwave.core.passes import Composite, InTurn, Passes
 from voxwave.core.regions import Box, Selection, selection_of, size_of, whole
 from voxwave.core.step import BoundStep, Counts, Step, Tally
+from voxwave.core.units import Quantity
 from voxwave.ops.interp.exact import exact_floats
 from voxwave.ops.interp.one_axis import OneAxis
+from voxwave.ops.interp.sinc import BoundSinc
+
+# Straight lines between so many samples a step keep sinc's pass band flat to 0.1%.
+_FINER = 32
 
 
 @dataclass(frozen=True)
@@ -29,16 +35,17 @@ class Join(Step):
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
         sources = source, *others
-        tables = list(map(_as_table, sources, self.names))
+        tables = _across_midnight(list(map(_as_table, sources, self.names)), self.names)
         grid = self._grid(tables)
         # Tables seldom start and end together, so what lies outside one is no cause for a warning.
         rule = self.each.rule
         rule = replace(rule, beyond="fill", fill=np.nan) if rule.beyond == "nan" else rule
         onto = replace(self.each, at=grid, onto=grid, step=None, num=None, rule=rule)
         parts = []
-        for table, name in zip(tables, self.names, strict=True):
+        for own, table, name in zip(sources, tables, self.names, strict=True):
             with errors_about(name):
-                parts.append(onto.bind(table))
+                steps = self._by_sinc(table, own.metadata.encoding is not None, grid, onto)
+                parts.append(InTurn(steps, table) if steps else onto.bind(table))
         series = _series_names(sources, self.names)
         output = Description(
             (len(grid.values), len(series)),
@@ -52,6 +59,37 @@ class Join(Step):
         warnings = Columns(text=tuple(text)).dropped_text("the rows are resampled")
         return _Joined(parts, _SideBySide(output, [part.output for part in parts], warnings))
 
+    def _by_sinc(
+        self, table: Description, is_sound: bool, grid: Column, onto: OneAxis
+    ) -> list[Step]:
+        """Return the steps onto the grid, for a table that would go by sinc on its own."""
+        each = replace(self.each, is_rate=self.each.is_rate or is_sound)
+        may_filter = each.rule.method == "sinc" or (each.chooses_method and each.is_rate)
+        if each.at or not may_filter or not grid.mean_step:
+            return []
+        step = each.step or Quantity(abs(grid.mean_step), "s" if grid.holds_times else grid.unit)
+        each = replace(each, step=step, num=None)
+        alone = each.bind(table)
+        own = alone.output.coordinate(0)
+        if not own or len(own.values) < 2 or BoundSinc not in map(type, alone.parts):
+            return []
+        rule = replace(onto.rule, method="linear")
+        plain = replace(
+            onto, rule=rule, chooses_method=False, fills_gaps=False, max_gap=None, is_filtered=True
+        )
+        places, first, _ = exact_floats(grid, replace(own, values=own.values[:1]))
+        if abs(places - first).min() <= 1e-6 * abs(places[1] - places[0]):
+            return [each, plain]
+        # Its samples lie between the grid's. So much finer, they can be joined by straight lines.
+        finer = replace(
+            plain,
+            at=None,
+            onto=None,
+            step=Quantity(step.value / _FINER, step.unit),
+            rule=replace(each.rule, method="sinc"),
+        )
+        return [each, finer, plain]
+
     def _grid(self, tables: Sequence[Description]) -> Column:
         first, *others = (one for table in tables if (one := table.coordinate(0)))
         positions = [_ends(first)]
@@ -61,7 +99,8 @@ class Join(Step):
             positions.append(scale.restore(ends))
         span = replace(first, values=_ends(replace(first, values=np.concatenate(positions))))
         model = replace(tables[0], shape=(2, *tables[0].shape[1:])).with_coordinate(0, span)
-        grid = replace(self.each, chooses_method=False).bind(model).output.coordinate(0)
+        rule = replace(self.each.rule, method="linear")
+        grid = replace(self.each, rule=rule, chooses_method=False).bind(model).output.coordinate(0)
         if grid is None:
             raise ShapeError("with --join, --at must be a plain list of positions")
         return grid
@@ -83,6 +122,23 @@ def _as_table(source: Description, name: str) -> Description:
         raise ShapeError(f"{name} needs at least 2 rows, and a position in each")
     listed = source.with_coordinate(0, replace(own, assumed_step=None))
     return listed.with_metadata(table=Columns(), encoding=None)
+
+
+def _across_midnight(tables: list[Description], names: Sequence[str]) -> list[Description]:
+    """Put times of day on the day on which they meet the others'."""
+    columns = [one for table in tables if (one := table.coordinate(0))]
+    if any(one.values.dtype.kind != "m" for one in columns):
+        return tables
+    ends = list(map(_ends, columns))
+    longest, *others = sorted(range(len(ends)), key=lambda n: ends[n][0] - ends[n][1])
+    days = {longest: np.timedelta64(0, "D")}
+    for n in others:
+        placed = np.concatenate([ends[known] + added for known, added in days.items()])
+        days[n] = days_apart(placed, ends[n], f"{names[longest]} and {names[n]}")
+    return [
+        table.with_coordinate(0, replace(own, values=own.values + days[n] - min(days.values())))
+        for n, (table, own) in enumerate(zip(tables, columns, strict=True))
+    ]
 
 
 def _ends(column: Column) -> Block:

@@ -50,6 +50,8 @@ class OneAxis(Step):
     is_rate: bool = False
     #: The coordinate that ``at`` stands for, where that is another array's.
     onto: Coordinate | None = None
+    #: Whether the step before has removed all that could alias.
+    is_filtered: bool = False
 
     def _without_aliasing(self, source: Description) -> Sequence[Step]:
         """Return the steps that lower a rate by sinc, or none if that is not called for."""
@@ -160,7 +162,7 @@ class OneAxis(Step):
         if self.onto:
             output = output.with_coordinate(axis, self.onto)
         # A field or an image is often thinned on purpose, and then naming the method settles it.
-        is_meant = not self.chooses_method and source.names[axis] != "t"
+        is_meant = self.is_filtered or (not self.chooses_method and source.names[axis] != "t")
         if self.rule.method == "sinc" or dtype.kind in "biu" or is_meant:
             warnings.pop("aliasing", None)
         elif "aliasing" in warnings and source.names[axis] != "t":

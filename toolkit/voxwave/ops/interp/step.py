@@ -165,8 +165,8 @@ class Interp(StepWithOptions):
                 "--join goes by each table's own coordinate; give one --step, --num, --at or a "
                 "table for --like, and neither --x nor --axis"
             )
-        if self.method == "sinc":
-            raise ParameterError("--join takes no sinc; first lower each table's rate by itself")
+        if self.method == "sinc" and each.at:
+            raise ParameterError("with --join, sinc needs --step or --num")
         return Join(each, self.table_names)
 
     def _resampler(self) -> Step:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from voxwave.core.calendar_lengths import MONTHS, by_calendar, parse_months
 from voxwave.core.description import Description
 from voxwave.core.dtypes import require_numbers
 from voxwave.core.errors import ComplexOrderError, ParameterError, ShapeError
@@ -33,7 +34,7 @@ def _length(name: str, given: Any) -> Quantity:
         return given
     if isinstance(given, str) and (match := re.fullmatch(r"(?i)(.*?)(k?)hz\s*", given)):
         return Quantity(parse_width(name, match[1]).value * (1000 if match[2] else 1), _HERTZ)
-    return parse_width(name, given)
+    return parse_months(given) or parse_width(name, given)
 
 
 def _limits(parse_one: Parser) -> Parser:
@@ -90,6 +91,8 @@ class FindPeaks(StepWithOptions):
                 "give fft --spectrum amplitude"
             )
         axis = source.line_axis(self.axis, "peaks")
+        if frequency_unit(source, axis) is None:  # a spectrum may end with its negative half
+            source.require_ordered(axis)
         height = _range("height", self.height)
         if self.dark:
             is_lone = self.height is not None and len(self.height) == 1
@@ -117,12 +120,18 @@ def _lengths(
 ) -> tuple[list[float | None], Any]:
     """Return them in samples; or on an uneven axis in its own unit, with the rows' positions."""
     own = source.coordinate(axis)
+    dated = [by_calendar(own, one) for one in lengths if one]
+    if dated and dated[0] and all(one and np.array_equal(one[0], dated[0][0]) for one in dated):
+        extents = (one[1] for one in dated if one)
+        return [one and next(extents) for one in lengths], abs(dated[0][0])
     units = [one.unit for one in lengths if one]
+    if MONTHS in units:
+        raise ParameterError("with one limit in months, give the other in months too")
     is_uneven = own and not (own.is_even or own.assumed_step or own.spacing is None)
     if not (own and is_uneven and units and all(units)) or _HERTZ in units:
         return [one and _in_samples(one, source, axis) for one in lengths], None
     positions = abs(own.offsets)
-    if not (np.diff(own.offsets) * np.sign(own.offsets[-1]) >= 0).all():
+    if not own.is_ordered:
         raise ShapeError(
             f"the coordinate {own.label} has gaps or is out of order; sort the rows, or give "
             "lengths as counts of them"

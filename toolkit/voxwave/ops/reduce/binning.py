@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.blocks import Block, array_module
+from voxwave.core.calendar_lengths import MONTHS, parse_months
 from voxwave.core.calendars import Calendar
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
@@ -31,16 +31,11 @@ from voxwave.ops.shared.statistics.names import Statistic
 from voxwave.ops.shared.statistics.reduced_axes import ReducedAxes, compute
 from voxwave.ops.shared.statistics.steps import Statistical, cost_of
 
-#: Months differ in length, so only dates can be binned by them.
-MONTHS = "mo"
 _SECONDS_A_DAY = 86400
 
 
 def parse_bin(given: Any) -> Quantity:
-    months = (
-        re.fullmatch(r"(?i)\s*(\d+)\s*mo(nths?)?\s*", given) if isinstance(given, str) else None
-    )
-    width = Quantity(int(months[1]), MONTHS) if months else parse_interval(given)
+    width = parse_months(given) or parse_interval(given)
     if not 0 < width.value < math.inf:
         raise ParameterError(f"a bin must be positive and finite, not {width}")
     return width

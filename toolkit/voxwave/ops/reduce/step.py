@@ -8,6 +8,7 @@ import numpy as np
 
 from voxwave.core.axes import PerAxis, chosen_axes
 from voxwave.core.blocks import to_host
+from voxwave.core.calendar_lengths import MONTHS
 from voxwave.core.chain import Node
 from voxwave.core.choices import SKIP_POLICIES, THRESHOLDS
 from voxwave.core.description import Description
@@ -20,7 +21,7 @@ from voxwave.core.regions import whole
 from voxwave.core.step import BoundStep, Pairing
 from voxwave.core.units import Quantity, whole_number
 from voxwave.ops.reduce import result
-from voxwave.ops.reduce.binning import MONTHS, Binned, Grouped, group_rows, parse_bin, samples_in
+from voxwave.ops.reduce.binning import Binned, Grouped, group_rows, parse_bin, samples_in
 from voxwave.ops.reduce.objects import ByLabel
 from voxwave.ops.reduce.rolling.bound import Rolling
 from voxwave.ops.reduce.rolling.windows import parse_window
@@ -85,10 +86,11 @@ class Reduce(StepWithOptions):
             raise ParameterError("give the labels with --by, or the values with --of; not both")
         if self.operands and (self.histogram or self.bin):
             raise ParameterError("--by and --of go with neither --bin nor --histogram")
-        if (self.operands or self.bin) and any(one.name in THRESHOLDS for one in self.statistics):
+        is_in_parts = self.operands or self.bin or self.window
+        if is_in_parts and any(one.name in THRESHOLDS for one in self.statistics):
             raise ParameterError(
                 "otsu, li and triangle are thresholds of whole axes, so they go with none of --by, "
-                "--of and --bin; choose the axes with --axes"
+                "--of, --bin and --window; choose the axes with --axes"
             )
         for one in self.statistics:
             if one.name in GEOMETRY and not self.operands:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +10,17 @@ from numpy.polynomial import legendre
 
 from voxwave.core.blocks import Block, array_module
 from voxwave.core.description import Description
-from voxwave.core.dtypes import result_type
+from voxwave.core.dtypes import DType, result_type
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.evaluation import gather
-from voxwave.core.regions import Box, Selection, selection_of, size_of, spliced
+from voxwave.core.regions import Box, Selection, selection_of, shape_of, size_of, spliced
 from voxwave.core.step import BoundStep, Counts, Step, Tally
 from voxwave.core.units import Quantity, parse_width, whole_number
 from voxwave.ops.shared.edges.folding import fold
 from voxwave.ops.shared.separable.bound import BoundFilter, bind_stages
 from voxwave.ops.shared.separable.stage import Stage
 
-_HIGHEST_DEGREE = 30
+HIGHEST_DEGREE = 30
 
 
 class Fit(NamedTuple):
@@ -31,11 +31,11 @@ class Fit(NamedTuple):
 def parse_fit(name: str, given: Any) -> Fit:
     parts = given.split(",") if isinstance(given, str) else given
     is_pair = hasattr(parts, "__len__") and len(parts) == 2
-    if not is_pair or (degree := whole_number(parts[1], 0, _HIGHEST_DEGREE)) is None:
-        raise ParameterError(f"{name} takes a window and a degree up to {_HIGHEST_DEGREE}: 11,3")
+    if not is_pair or (degree := whole_number(parts[1], 0, HIGHEST_DEGREE)) is None:
+        raise ParameterError(f"{name} takes a window and a degree up to {HIGHEST_DEGREE}: 11,3")
     window = parse_width(name, parts[0])
-    if not window.unit and window.value % 2 != 1:
-        raise ParameterError(f"{name} needs an odd window, to have a centre, not {window}")
+    if not window.unit and window.value % 1:
+        raise ParameterError(f"{name} needs a window of whole samples, or a length; not {window}")
     return Fit(window, degree)
 
 
@@ -57,7 +57,7 @@ class Savgol(Step):
         source.require_even([self.axis])
         step = source.step_in(window, self.axis)
         radius = math.floor(min(window.value / step / 2 + 1e-9, length))
-        size = 2 * radius + 1
+        size = 2 * radius + 1 if window.unit else int(window.value)
         if size <= degree or self.derivative > degree:
             raise ParameterError(
                 f"the degree {degree} must be less than the window of {size} samples, and at "
@@ -71,26 +71,37 @@ class Savgol(Step):
         # Legendre's polynomials keep a long window well conditioned.
         places = np.linspace(-1, 1, size)
         fitting = np.linalg.pinv(legendre.legvander(places, degree))
-        per_unit = source.dimensions[self.axis].direction / (max(radius, 1) * step)
+        per_unit = source.dimensions[self.axis].direction / (max(size - 1, 1) / 2 * step)
         derived = legendre.legder(np.eye(degree + 1), self.derivative, per_unit)
         values = legendre.legval(places, derived).T
         mode = self.mode or "nearest"
-        stage = Stage(source.shape, self.axis, mode, fold(values[radius] @ fitting, length, mode))
+        # As in SciPy, an even window has its centre half a sample after the result's.
+        taps = np.pad(legendre.legval(0.0, derived) @ fitting, (1 - size % 2, 0))
+        stage = Stage(source.shape, self.axis, mode, fold(taps, length, mode))
         dtype = result_type(source.dtype, self.precision)
-        inner = bind_stages(source, dtype, [stage], self.cval, "propagate", {})
-        return inner if self.mode else _WithFittedEnds(inner, self.axis, fitting, values)
+        # A derivative is a small difference of large sums, which float32 would lose to an offset.
+        wide = np.promote_types(dtype, np.float64) if self.derivative else dtype
+        inner = bind_stages(source, wide, [stage], self.cval, "propagate", {})
+        if self.mode and wide == dtype:
+            return inner
+        return _Fitted(inner, dtype, self.axis, None if self.mode else (fitting, values))
 
 
-class _WithFittedEnds(BoundStep):
+class _Fitted(BoundStep):
+    """It narrows a filter's result to its own type, and replaces the ends."""
+
     counts_not_finite = True
 
-    def __init__(self, inner: BoundFilter, axis: int, fitting: Any, values: Any) -> None:
-        """``fitting`` takes a window to its polynomial, and ``values`` that to its results."""
+    def __init__(
+        self, inner: BoundFilter, dtype: DType, axis: int, ends: tuple[Any, Any] | None
+    ) -> None:
+        """``ends`` has the matrices from a window to its polynomial, and on to its results."""
         self._inner = inner
         self._axis = axis
-        self._fitting = fitting
-        self._values = values
-        self.output = inner.output
+        self._fitting: Any = ends[0] if ends else None
+        self._values: Any = ends[1] if ends else ()
+        self.output = replace(inner.output, dtype=dtype)
+        self._is_narrowed = dtype != inner.output.dtype
 
     @property
     def keeps_units(self) -> bool:
@@ -104,11 +115,14 @@ class _WithFittedEnds(BoundStep):
         return self._inner.may_be_spoiled(result)
 
     def needs(self, region: Box, which: int = 0) -> Selection:
+        if self._fitting is None:
+            return self._inner.needs(region)
         return selection_of(spliced(region, self._axis, (self._held(region[self._axis]),)))
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         lines = size_of(spliced(region, self._axis, ()))
-        return self._inner.scratch_bytes(region, gpu) + 48 * lines * len(self._values)
+        wide = self._is_narrowed * size_of(region) * self._inner.output.dtype.itemsize
+        return self._inner.scratch_bytes(region, gpu) + wide + 48 * lines * len(self._values)
 
     def cost(self) -> float:
         return self._inner.cost()
@@ -118,8 +132,15 @@ class _WithFittedEnds(BoundStep):
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         xp = array_module(blocks[0])
-        reached = gather(blocks[0], self.needs(region), self._inner.needs(region))
-        out = self._inner.apply([reached], region, tally, out)
+        reached = blocks[0]
+        if self._fitting is not None:
+            reached = gather(reached, self.needs(region), self._inner.needs(region))
+        if self._is_narrowed:
+            out = xp.empty(shape_of(region), self.output.dtype) if out is None else out
+            with np.errstate(over="ignore"):
+                out[...] = self._inner.apply([reached], region, tally, None)
+        else:
+            out = self._inner.apply([reached], region, tally, out)
         lines, results = (xp.moveaxis(one, self._axis, -1) for one in (blocks[0], out))
         span = region[self._axis]
         size = len(self._values)

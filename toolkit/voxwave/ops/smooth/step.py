@@ -19,10 +19,11 @@ from voxwave.ops.shared.edges.folding import fold
 from voxwave.ops.shared.options import Widths, per_axis
 from voxwave.ops.shared.separable.stage import Stage
 from voxwave.ops.shared.separable.steps import GaussianFilter, SeparableFilter, sigma_in_samples
-from voxwave.ops.smooth.savgol import Fit, Savgol, parse_fit
+from voxwave.ops.smooth.savgol import HIGHEST_DEGREE, Fit, Savgol, parse_fit
 
 #: A kernel for each axis. None leaves an axis as it is.
 Taps = PerAxis[tuple[float, ...] | None]
+_ORDERS = "a derivative's order must be 0, 1 or 2, or with --savgol at most its degree"
 
 
 def _kernel(given: Any) -> tuple[float, ...]:
@@ -62,8 +63,8 @@ def _is_number(item: Any) -> bool:
 
 def _order(name: str, given: Any) -> int:
     order = parse_real(name, given)
-    if order not in (0, 1, 2):
-        raise ParameterError(f"a derivative's order must be 0, 1 or 2, not {given}")
+    if order not in range(HIGHEST_DEGREE + 1):
+        raise ParameterError(f"{_ORDERS}, not {given}")
     return int(order)
 
 
@@ -84,6 +85,8 @@ class Smooth(GaussianFilter):
                 "--savgol needs whole windows, so it takes neither --mode normalize nor --nan; "
                 "first fill gaps with interp --nan fill"
             )
+        if not self.savgol and self.derivative and max(self.derivative.values, default=0) > 2:
+            raise ParameterError(_ORDERS)
         if self.taps and self.derivative:
             raise ParameterError("--derivative needs --sigma; it cannot be combined with --taps")
         super().check()
@@ -94,6 +97,8 @@ class Smooth(GaussianFilter):
         orders = source.assigned(self.derivative, self.axes) if self.derivative else {}
         axes = sorted({*source.signal_axes(self.axes), *(a for a in orders if orders[a])})
         source.require_no_mixing(axes, self.axes is not None)
+        if not self.cval:  # derivatives go first, and remove an offset before it is rounded
+            axes.sort(key=lambda axis: not orders.get(axis))
         mode = None if self.mode == MODES[0] else self.mode
         fits = [
             Savgol(self.savgol, axis, orders.get(axis, 0), mode, self.cval, self.precision)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxwave.core.calendar_lengths import by_calendar, parse_months
 from voxwave.core.columns import Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
@@ -41,7 +42,7 @@ class Windows(NamedTuple):
 
 
 def parse_window(given: Any) -> Quantity:
-    width = parse_interval(given)
+    width = parse_months(given) or parse_interval(given)
     if not 0 < width.value < math.inf or (not width.unit and width.value % 1):
         raise ParameterError(
             f"a window is a whole number from 1, or a length such as 7d; not {width}"
@@ -51,10 +52,23 @@ def parse_window(given: Any) -> Quantity:
 
 def windows_along(source: Description, axis: int, width: Quantity, is_causal: bool) -> Windows:
     """As in pandas, a length takes the samples after its start, up to and with its end."""
+    if source.axes[axis] != "T" or source.dimensions[axis].direction > 0:
+        return _in_row_order(source, axis, width, is_causal)
+    # With the newest row first, the windows are those of the sorted rows.
+    length = source.shape[axis]
+    rising = source.dimensions[axis].cut(range(length)[::-1]).coordinate
+    first, size, bounds = _in_row_order(
+        source.with_coordinate(axis, rising), axis, width, is_causal
+    )
+    return Windows(1 - first - size, size, None if bounds is None else length - bounds[::-1, ::-1])
+
+
+def _in_row_order(source: Description, axis: int, width: Quantity, is_causal: bool) -> Windows:
     length = source.shape[axis]
     own = source.coordinate(axis)
+    dated = by_calendar(own, width)
     if own and width.unit and not own.assumed_step and length > 1:
-        return _by_coordinate(own, width, is_causal, source.names[axis])
+        return _by_coordinate(own, dated or _measured(own, width, source.names[axis]), is_causal)
     samples = min(width.value / source.step_in(width, axis), 2 * length) if length > 1 else 1
     if not width.unit:
         before = int(samples) - 1 if is_causal else int(samples) // 2
@@ -67,19 +81,26 @@ def windows_along(source: Description, axis: int, width: Quantity, is_causal: bo
     return Windows(-before, before + after + 1)
 
 
-def _by_coordinate(own: Column, width: Quantity, is_causal: bool, name: str) -> Windows:
+def _measured(own: Column, width: Quantity, name: str) -> tuple[Any, float]:
+    """Return the rows' distances from the first, and the width in their unit."""
     if own.values.dtype.kind not in "iufmM":
         raise ShapeError(f"the coordinate {own.label} is not numbers; give --window a count")
-    extent = width.to(own.unit_for(width.unit, name, "a count of rows"))
-    positions = own.offsets if own.offsets[-1] >= 0 else -own.offsets
-    if not (np.diff(positions) >= 0).all():
+    if not own.is_ordered:
         raise ShapeError(
             f"the coordinate {own.label} has gaps or is out of order; sort the rows, or give "
             "--window a count of them"
         )
+    return own.offsets, width.to(own.unit_for(width.unit, name, "a count of rows"))
+
+
+def _by_coordinate(own: Column, measured: tuple[Any, float], is_causal: bool) -> Windows:
+    offsets, extent = measured
+    positions = abs(offsets)
     # A row that lies on a window's edge, but for rounding, is taken to lie on it.
     slack = 4 * np.spacing(positions[-1] + extent)
-    if own.values.dtype.kind == "f":
+    if offsets is not own.offsets:
+        slack = 1e-10  # months since an epoch are larger than these offsets
+    elif own.values.dtype.kind == "f":
         slack += 2 * float(np.spacing(abs(own.values).max()))
     rows = np.arange(len(positions))
     back = extent if is_causal else extent / 2

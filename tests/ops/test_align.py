@@ -108,6 +108,39 @@ def test_hot_pixels_do_not_hold_a_frame_in_place():
     assert rms(voxwave.align(x, shifts=True)[1].data[:, 1:3] - truth) < 0.25
 
 
+@pytest.mark.parametrize("to", ["first", "mean"])
+@pytest.mark.parametrize("still", ["bar", "border", "pixels", "columns"])
+def test_what_stays_in_place_does_not_pull(device, still, to):
+    truth = drift(4, 4)
+    x = crops(scene((170, 170)), truth, 5) + np.float32(200)
+    if still == "bar":
+        x[:, 130:136, 20:80] = 2000
+    elif still == "border":
+        x[:, :30] = x[:, :, :30] = 0
+    else:
+        x += np.random.default_rng(3).normal(0, 20, x.shape[1 + (still == "columns") :])
+    shifts = found(device, x, to=to)[1]
+    assert rms(shifts - shifts[0] - truth) < 0.1
+
+
+def test_no_frame_matches_its_own_share_of_the_mean():
+    far = crops(scene((200, 200)), np.outer([-1, 0, 1], [30, 0]), 35)
+    for x in far, np.random.default_rng(0).poisson(20, (5, 64, 64)):
+        with pytest.warns(voxwave.VoxwaveWarning, match=f"{len(x)} of {len(x)} frames"):
+            voxwave.align(x, to="mean", max_shift=20)
+
+
+def test_one_image_is_laid_on_another(here):
+    for name, image in zip("ab", crops(scene((320, 320)), [(0, 0), (2.5, -4)], 8), strict=True):
+        voxwave.write(f"{name}.tif", Array(image, "YX"))
+    ok("align b.tif -o out.tif --to a.tif --shifts s.csv --preview p.png --strict")
+    row = np.genfromtxt("s.csv", delimiter=",", names=True)
+    np.testing.assert_allclose([row["shift_y"], row["shift_x"]], [2.5, -4], atol=0.05)
+    ok("affine b.tif -o again.tif --shifts s.csv")
+    np.testing.assert_array_equal(voxwave.read("out.tif").data, voxwave.read("again.tif").data)
+    assert "binned by 2" in ok("align b.tif -o small.tif --to a.tif --memory 5M --device cpu")
+
+
 def test_a_shift_beyond_the_limit_is_flagged():
     x = crops(scene((160, 170)), [(0, 0), (25, 3), (4, 4)], 30)
     with pytest.warns(voxwave.VoxwaveWarning, match="--max-shift"):

@@ -49,17 +49,24 @@ class ShiftTable(BoundStep):
     keeps_units = True
 
     def __init__(
-        self, source: Description, along: int, axes: Sequence[int], matches: Matches | None = None
+        self,
+        source: Description,
+        along: int | None,
+        axes: Sequence[int],
+        matches: Matches | None = None,
+        is_cramped: bool = False,
     ) -> None:
-        """Without matches, it only describes the table."""
-        count = source.shape[along]
+        """Without matches, it only describes the table. Without an axis, it has one row."""
+        self._is_cramped = is_cramped
+        indexed = [] if along is None else [along]
+        count = 1 if along is None else source.shape[along]
         shifts = matches.shifts if matches else np.zeros((count, len(axes)))
         names = source.column_names
         places = Places(source)
-        self._along = names[along]
+        self._along = None if along is None else names[along]
         self._shifts = {names[axis]: own for axis, own in zip(axes, shifts.T, strict=True)}
         self._flagged = np.flatnonzero(~matches.is_found).tolist() if matches else []
-        columns = places.columns({along: np.arange(count)})
+        columns = places.columns(dict.fromkeys(indexed, np.arange(count)))
         columns |= {f"shift_{name}": own for name, own in self._shifts.items()}
         positions = []
         for axis in axes:
@@ -69,7 +76,7 @@ class ShiftTable(BoundStep):
         columns["quality"] = matches.quality.round(4) if matches else np.zeros(count)
         columns["flagged"] = np.isin(np.arange(count), self._flagged)
         self.rows = np.column_stack(list(columns.values())).astype(float)
-        table = places.measurements([along], positions)
+        table = places.measurements(indexed, positions)
         metadata = Metadata(channel_names=tuple(columns), table=table)
         empty = Description.labelled((0, len(columns)), np.dtype(float), "TC", metadata=metadata)
         self.output = with_rows(empty, self.rows)
@@ -88,11 +95,21 @@ class ShiftTable(BoundStep):
         return blocks[0]
 
     def warnings(self, counts: Counts) -> dict[str, str]:
+        cramped = (
+            "to fit in memory, the frames were matched on a copy that is binned by 2, which loses "
+            "their finest detail; a larger --memory avoids that"
+        )
+        found = {"binned": cramped} if self._is_cramped else {}
         if not self._flagged:
-            return {}
+            return found
+        if self._along is None:
+            return found | {
+                "unmatched": "the image could not be matched, and is not moved; another --using "
+                "or --max-shift may match it"
+            }
         listed = ",".join(map(str, self._flagged[:_LISTED]))
         listed += ",…" if len(self._flagged) > _LISTED else ""
-        return {
+        return found | {
             "unmatched": f"{len(self._flagged)} of {len(self.rows)} frames could not be matched, "
             f"and take their neighbours' shift ({self._along}={listed}); another --to, --using or "
             "--max-shift may match them"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from voxwave.core.regions import (
     Box,
     Selection,
     Shape,
+    index_of,
     selection_of,
     shape_of,
     size_of,
@@ -21,6 +23,7 @@ from voxwave.core.regions import (
 from voxwave.core.step import BoundStep, Tally
 from voxwave.ops.align import cpu, gpu
 from voxwave.ops.align.matching import match
+from voxwave.ops.align.stillness import match_past_pattern
 from voxwave.ops.shared.warping.copying import copy_view
 
 _FLOAT = np.dtype(np.float32)
@@ -90,11 +93,36 @@ class Frames(BoundStep):
         return binned(images, flat + self._bins).reshape(shape_of(region))
 
 
+class WithoutOverlay(BoundStep):
+    """It makes the same samples of each frame missing."""
+
+    def __init__(self, frames: Description, overlay: Any) -> None:
+        self.output = frames
+        self._overlay = overlay
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return size_of(region[1:])
+
+    def cost(self) -> float:
+        return 1.0
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        xp = array_module(blocks[0])
+        overlay = xp.asarray(self._overlay[index_of(region[1:])])
+        return xp.where(overlay, np.float32(np.nan), blocks[0])
+
+
 class Match(BoundStep):
     """It gives the rows of ``Matches`` for some frames. Its second input has their references."""
 
     def __init__(
-        self, frames: Description, indices: range, limits: Sequence[float], to: int, follows: bool
+        self,
+        frames: Description,
+        indices: range,
+        limits: Sequence[float],
+        to: int,
+        follows: bool,
+        has_pattern: bool = False,
     ) -> None:
         """``to`` is the first one's reference. With ``follows``, each takes the next."""
         self.output = Description.bare((len(indices), len(limits) + 3), np.dtype(float))
@@ -103,6 +131,7 @@ class Match(BoundStep):
         self._limits = limits
         self._to = to
         self._follows = follows
+        self._match = match_past_pattern if has_pattern else match
 
     def can_cut(self, axis: int) -> bool:
         return axis == 0
@@ -133,7 +162,7 @@ class Match(BoundStep):
             return blocks[which][own.start - first : own.stop - first]
 
         rows = [
-            match(part(span, 0), part(span, 1), self._limits).as_rows()
+            self._match(part(span, 0), part(span, 1), self._limits).as_rows()
             for (span,) in slabs(region[:1], self._group(on_gpu(blocks[0])))
         ]
         return array_module(blocks[0]).asarray(np.concatenate(rows))

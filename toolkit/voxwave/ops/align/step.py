@@ -67,25 +67,28 @@ class Align(Sampling):
                 raise ShapeError("there are no samples to match")
         along = self._along(source)
         axes = self._axes(source, along)
-        chosen = self._chosen(source, [along, *axes])
+        chosen = self._chosen(source, axes if along is None else [along, *axes])
         layout = Layout(source, along, axes, chosen)
         to = self._reference(layout, others[0]) if others else str(self.to)
         limits = self._limits(source, axes)
         return BoundAlign(layout, to, limits, partial(self.shifted, source), self.shifts)
 
-    def _along(self, source: Description) -> int:
+    def _along(self, source: Description) -> int | None:
+        """None takes the input as one frame."""
         if self.along is not None:
             return find_axes([self.along], source.axes)[0]
         if "T" in source.axes:
             return source.axes.index("T")
         if len(source.shape) > 2 and source.axes[0] in "QI":
             return 0
+        if self.operands:
+            return None
         raise ShapeError(
             f"there is no axis t among the axes {source.axes}; name that of the frames, as in "
-            "--along z or --along c"
+            "--along z or --along c, or lay the input on another image with --to FILE"
         )
 
-    def _axes(self, source: Description, along: int) -> list[int]:
+    def _axes(self, source: Description, along: int | None) -> list[int]:
         axes = [axis for axis in source.signal_axes(self.axes) if axis != along]
         if self.axes is not None and along in source.signal_axes(self.axes):
             raise ParameterError(

@@ -1,0 +1,143 @@
+"""What stays in place while the scene moves, and would pull each shift towards 0.
+
+An overlay, such as a scale bar or a blank border, is left out of the match. A camera's fixed
+pattern is in every sample, so frames are then matched on other samples than their references.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxwave.core.blocks import Block, array_module
+from voxwave.ops.align.matching import Matches, match
+
+_PICTURES = 5
+# An overlay stands out in every picture along this share of its outline.
+_LEAST_OUTLINE = 1 / 3
+# Where less than this share of a frame changes, it is a drawing, whose flat parts are the scene.
+_LEAST_LIVE = 0.1
+# A pattern is sought in differences of this order, which leave next to nothing of a scene.
+_ORDER = 4
+_PATTERN_SAMPLES = 2**13
+_LEAST_CORRELATION = 0.1
+_SHORTEST_SPLIT = 32
+# These are in samples: how well the lattices must agree, the pull that is worth mending, and how
+# near to 0 a pattern holds a frame.
+_AGREEMENT = 1.0
+_LEAST_PULL = 0.05
+_HELD = 1.5
+_IDENTICAL = 0.99
+
+
+class Stillness(NamedTuple):
+    #: Which samples of a frame belong to an overlay, if any do.
+    overlay: Any
+    has_pattern: bool
+
+
+def stillness(picture: Callable[[int], Any], count: int) -> Stillness:
+    """Look at a few of so many pictures. Usually the first and the last show that all moves."""
+    first = picture(0)
+    last = picture(count - 1)
+    inner = np.unique(np.linspace(0, count - 1, _PICTURES).astype(int))[1:-1].tolist()
+    is_same = first == last
+    if inner and is_same.all():
+        last = picture(inner[0])
+    overlay = None
+    if _may_be_overlaid(first, is_same):
+        lowest = np.minimum(first, last)
+        highest = np.maximum(first, last)
+        for other in map(picture, inner):
+            np.minimum(lowest, other, out=lowest)
+            np.maximum(highest, other, out=highest)
+        overlay = _overlay(lowest, highest)
+    if overlay is not None:
+        first = np.where(overlay, np.nan, first)
+    return Stillness(overlay, _share_a_pattern(first, last))
+
+
+def _may_be_overlaid(first: Any, is_same: Any) -> bool:
+    return bool(_cores(is_same).any() or (is_same & (first == np.fmax.reduce(first, None))).any())
+
+
+def _cores(mask: Any) -> Any:
+    """Return which boxes of 3 samples a side lie wholly in the mask."""
+    for axis in range(mask.ndim)[-2:]:
+        along = mask.swapaxes(0, axis)
+        mask = (along[:-2] & along[1:-1] & along[2:]).swapaxes(0, axis)
+    return mask
+
+
+def _overlay(lowest: Any, highest: Any) -> Any:
+    """Return the patches and white strokes that never change, and whose outlines stay too."""
+    from scipy import ndimage  # slow to import
+
+    is_still = lowest == highest
+    if _cores(lowest < highest).sum() <= _LEAST_LIVE * lowest.size:
+        return None
+    box = np.ones((1, 3, 3)[-lowest.ndim :], bool)
+    is_white = is_still & (highest == np.fmax.reduce(highest, None))
+    patches, count = ndimage.label(ndimage.binary_opening(is_still, box) | is_white)
+    outline, standing = np.zeros((2, count + 1))
+    for axis, way in itertools.product(range(lowest.ndim), (1, -1)):
+        own, low, high = (one.swapaxes(0, axis)[::way] for one in (patches, lowest, highest))
+        is_edge = (own[:-1] > 0) & (own[1:] == 0)
+        stands_out = (low[1:] > high[:-1]) | (high[1:] < low[:-1])
+        outline += np.bincount(own[:-1][is_edge], minlength=count + 1)
+        standing += np.bincount(own[:-1][is_edge & stands_out], minlength=count + 1)
+    is_overlay = standing > _LEAST_OUTLINE * outline
+    return is_overlay[patches] if is_overlay.any() else None
+
+
+def _share_a_pattern(first: Any, last: Any) -> bool:
+    """Whether the finest detail of two pictures is alike in the same places."""
+    for axis in _split_axes(first.shape):
+        step = math.ceil(first.size / _PATTERN_SAMPLES)
+        lines = (one.swapaxes(axis, -1).reshape(-1, one.shape[axis]) for one in (first, last))
+        with np.errstate(all="ignore"):
+            ours, theirs = (np.diff(one[::step].astype(float), _ORDER).ravel() for one in lines)
+            is_known = np.isfinite(ours + theirs)
+            ours = ours[is_known]
+            theirs = theirs[is_known]
+            correlation = (ours * theirs).sum() / np.sqrt((ours**2).sum() * (theirs**2).sum())
+        if correlation > max(_LEAST_CORRELATION, 6 / math.sqrt(len(ours) + 1)):
+            return True
+    return False
+
+
+def _split_axes(shape: Sequence[int]) -> list[int]:
+    return [axis for axis in range(len(shape))[-2:] if shape[axis] >= _SHORTEST_SPLIT]
+
+
+def match_past_pattern(frames: Block, references: Block, limits: Sequence[float]) -> Matches:
+    """Match even rows and columns with odd ones, which share no pixel, row or column.
+
+    The mean of all such pairs of lattices replaces the plain match where it differs.
+    """
+    plain = match(frames, references, limits)
+    shape = frames.shape[1:]
+    axes = [axis for axis in _split_axes(shape) if limits[axis]]
+    steps = np.array([1 + (axis in axes) for axis in range(len(shape))])
+    within = ((np.array(limits) + steps - 1) / steps).tolist()
+
+    def lattice(images: Block, starts: Any) -> Block:
+        spans = map(slice, starts.tolist(), (shape // steps * steps).tolist(), steps.tolist())
+        return array_module(images).ascontiguousarray(images[(slice(None), *spans)])
+
+    shifts = []
+    is_found = np.ones(len(frames), bool)
+    for ours in map(np.array, np.ndindex(*steps)):
+        theirs = steps - 1 - ours
+        own = match(lattice(frames, ours), lattice(references, theirs), within)
+        shifts.append(own.shifts * steps + theirs - ours)
+        is_found &= own.is_found
+    mean = np.mean(shifts, 0)
+    is_found &= (abs(shifts - mean) < _AGREEMENT).all((0, 2))
+    is_found &= (abs(mean) <= np.add(limits, 0.25)).all(1)
+    is_pulled = is_found & (abs(mean - plain.shifts) > _LEAST_PULL).any(1)
+    is_free = (abs(plain.shifts) > _HELD).any(1) | (plain.quality > _IDENTICAL)
+    plain.shifts[is_pulled] = mean[is_pulled]
+    return plain._replace(is_found=is_found | (plain.is_found & is_free))

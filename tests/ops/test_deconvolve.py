@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, signal, special
@@ -132,6 +133,52 @@ def test_a_psf_is_centred_and_resampled():
     with pytest.warns(voxwave.VoxwaveWarning, match="background of 100"):
         bead = 100 + 900 * gaussian((41, 41), (2, 3))
         assert error(voxwave.deconvolve(x, psf=bead, iterations=5).data, expected) < 0.004
+
+
+def test_a_hot_pixel_or_another_bead_is_not_the_centre():
+    bead = 1000 * gaussian((41, 41), (2, 2))
+    x = gaussian((60, 60), (2, 2), (30, 30))
+    hot = bead.copy()
+    hot[3, 5] = 3000
+    with pytest.warns(voxwave.VoxwaveWarning, match="1 hot sample"):
+        assert error(voxwave.deconvolve(x, psf=hot), voxwave.deconvolve(x, psf=bead)) < 1e-3
+    with pytest.warns(voxwave.VoxwaveWarning, match="2 bright spots"):
+        result = voxwave.deconvolve(x, psf=bead + 1200 * gaussian((41, 41), (2, 2), (7, 8)))
+    assert error(result, voxwave.deconvolve(x, psf=bead)) < 0.01
+
+
+def test_a_tight_crop_loses_its_offset():
+    bead = 1000 * gaussian((15, 15), (2.5, 2.5))
+    x = noise((40, 50)) + 0.1
+    with pytest.warns(voxwave.VoxwaveWarning, match="background of 10"):
+        result = voxwave.deconvolve(x, psf=bead + 100)
+    assert error(result, voxwave.deconvolve(x, psf=bead)) < 0.02
+
+
+def test_a_psf_with_no_z_spacing_has_the_inputs(here):
+    np.save("in.npy", noise((9, 12, 12)))
+    psf = lopsided((5, 3, 3)).astype("float32")
+    meaning = {"axes": "ZYX", "unit": "um"}
+    tifffile.imwrite("psf.tif", psf, imagej=True, resolution=(10, 10), metadata=meaning)
+    line = "deconvolve in.npy -o out.npy --psf psf.tif --layout ZYX --spacing z=0.2um --strict -v"
+    assert "5x3x3 samples" in ok(line)
+
+
+def test_tiles_agree_under_a_streak(here):
+    psf = np.eye(9) + np.diag(np.arange(9) == 4) / 10
+    truth = (noise((208, 208)) < 0.01) * 1e3 + 5
+    np.save("in.npy", signal.fftconvolve(truth, psf, "valid").astype("float32"))
+    np.save("psf.npy", psf)
+    ok("deconvolve in.npy --psf psf.npy -o whole.npy")
+    assert "tiled" in ok("deconvolve in.npy --psf psf.npy -o tiles.npy --memory 1M -v")
+    assert error(np.load("tiles.npy"), np.load("whole.npy")) < 0.01
+
+
+def test_a_background_above_all_values_is_told(here, device):
+    np.save("in.npy", noise((23, 30)))
+    line = f"deconvolve in.npy --sigma 1 --device {device.name} --background"
+    assert "all 0" in ok(f"{line} 70000 -o dark.npy")
+    assert "all 0" not in ok(f"{line} 0.5 -o lit.npy")
 
 
 def test_optics_give_the_airy_pattern_and_the_axial_sinc():

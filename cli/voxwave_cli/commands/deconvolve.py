@@ -48,14 +48,21 @@ def deconvolve(psf: tuple[str, ...], optics: Any, is_plain: bool, **options: Any
       voxwave deconvolve sample_data/beads.tif -o rl.tif --optics na=1.2,wavelength=520nm,index=1.33
     """
     from voxwave.io.cache import SegmentCache
+    from voxwave.io.formats.tiff.opening import NO_Z_STEP
     from voxwave.ops.deconvolve.step import Deconvolve, GivenPsf
 
     psfs = []
     for name in psf:
         operand = file_operand(name, first_column="declared", missing=None)
         with operand.open_with(SegmentCache()) as source:
-            current_call().shared_warnings(source.warnings)
-            psfs.append(GivenPsf.of(source.load(), source.description))
+            one = GivenPsf.of(source.load(), source.description)
+            warnings = [text for text in source.warnings if NO_Z_STEP not in text]
+            if len(warnings) < len(source.warnings):
+                one = one.without_spacing("Z")
+                if given("spacing") is None:
+                    warnings.append(f"{name}: {NO_Z_STEP}, so it is taken to have the input's")
+            current_call().shared_warnings(tuple(warnings))
+            psfs.append(one)
     return [
         Deconvolve(
             psf=tuple(psfs) or None,

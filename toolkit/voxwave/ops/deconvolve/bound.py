@@ -6,7 +6,7 @@ from copy import copy
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.passes import Passes
@@ -27,6 +27,8 @@ from voxwave.ops.deconvolve.rounds import Outcome, Problem
 from voxwave.ops.shared.warping.copying import copy_view
 
 _NEGATIVE = "negative"
+_DARK = "dark"
+_LIT = "lit"
 # Small images are worked on together, up to so many samples.
 _GROUP_SAMPLES = {False: 2**19, True: 2**24}
 # How many padded arrays a run holds at most.
@@ -38,6 +40,9 @@ _HALO_RADII = 3
 _HALO_LIGHT = 0.99
 _HALO_SIGMAS = 7
 _HALO_ROUNDS = 20
+# A PSF with a hard edge, such as a disc or a streak, rings further. Its kurtosis is below this.
+_HARD_KURTOSIS = 2.4
+_HARD_HALO_RADII = 6
 
 
 class BoundDeconvolve(BoundStep):
@@ -116,17 +121,28 @@ class BoundDeconvolve(BoundStep):
                 outcome = self._run(problem, source[own], wanted, target[own], is_traced, tally)
                 tally.add(_NEGATIVE, outcome.has_negatives and not problem.background)
                 fits += outcome.fits or 0
+            if problem.background > 0 and tally.is_thorough:
+                topic = _LIT if _has_light(target[index_of(images)]) else _DARK
+                tally.add(f"{topic} {self._problems.index(problem)}", 1)
         if has_middle:
             tally.findings.report = self._report(fits / block.size if is_traced else None)
         return out
 
     def warnings(self, counts: Counts) -> dict[str, str]:
-        if not counts[_NEGATIVE]:
-            return {}
-        return {
-            _NEGATIVE: "light is never negative, so the values below 0 were taken as 0; "
-            "--background gives the value that stands for no light, which may be negative"
-        }
+        found = {}
+        if counts[_NEGATIVE]:
+            found[_NEGATIVE] = (
+                "light is never negative, so the values below 0 were taken as 0; "
+                "--background gives the value that stands for no light, which may be negative"
+            )
+        for number, problem in enumerate(self._problems):
+            if counts[f"{_DARK} {number}"] and not counts[f"{_LIT} {number}"]:
+                where = "" if self._channel is None else f" of channel {number}"
+                found[f"{_DARK} {number}"] = (
+                    f"no value{where} is above the --background of {problem.background:g}, so "
+                    "the result is all 0; give the camera's offset, in the input's values"
+                )
+        return found
 
     def _run(
         self,
@@ -188,6 +204,12 @@ class BoundDeconvolve(BoundStep):
         return max(_GROUP_SAMPLES[gpu] // padded, 1)
 
 
+def _has_light(result: Block) -> bool:
+    """One row nearly always shows it, which spares a pass over all."""
+    row = result[tuple(length // 2 for length in result.shape[:-1])]
+    return bool((row.flags.c_contiguous and (to_host(row) > 0).any()) or (result > 0).any())
+
+
 def _halo(problem: Problem, axis: int) -> int:
     psf = problem.psf
     light = np.moveaxis(psf, axis, 0).reshape(psf.shape[axis], -1).sum(1)
@@ -195,5 +217,9 @@ def _halo(problem: Problem, axis: int) -> int:
     beyond = int(((light + light[::-1]).cumsum() <= 1 - _HALO_LIGHT).sum())
     sigma = math.sqrt(light @ np.arange(-radius, radius + 1) ** 2)
     usual = min(_HALO_RADII * (radius - beyond), _HALO_SIGMAS * sigma)
+    outline = np.moveaxis(psf, axis, 0).reshape(len(light), -1).max(1)
+    squares = np.arange(-radius, radius + 1) ** 2
+    if (outline @ squares**2) * outline.sum() < _HARD_KURTOSIS * (outline @ squares) ** 2:
+        usual = _HARD_HALO_RADII * (radius - beyond)
     growth: float = max(problem.iterations / _HALO_ROUNDS, 1) ** 0.5
     return math.ceil(usual * growth)

@@ -11,13 +11,18 @@ import numpy as np
 
 from voxwave.core.deferred_warnings import defer_warning
 from voxwave.core.errors import ParameterError
-from voxwave.core.units import Quantity, parse_quantity
+from voxwave.core.units import Quantity, counted, parse_quantity
 
 _OPTICS_USAGE = "--optics takes na, wavelength and index, as in na=1.4,wavelength=520nm,index=1.515"
 # A centre this near to a sample is taken to be on it, which spares the PSF a resampling.
 _CENTRED = 0.1
 # In a picture of beads, no more than this share of the samples is bright.
 _MOST_BRIGHT_SHARE = 0.05
+# A hot pixel is so many times as bright as its brightest neighbour.
+_HOT = 3
+# A crop this long shows a background, if the light next to its corners is at most so much higher.
+_SHORTEST_CROP = 7
+_MOST_RISE = 1.25
 # How far a computed PSF reaches: in σ; in radii of the Airy disc; and along z in first minima.
 _SIGMAS = 4
 _AIRY_RADII = 8
@@ -115,12 +120,8 @@ def fitted(values: Any, ratios: Sequence[float], radii: Sequence[int]) -> Any:
     psf = _without_pedestal(values)
     if not psf.max() > 0:
         raise ParameterError("the PSF has no value above 0")
-    if (beads := _count_beads(psf)) > 1:
-        defer_warning(
-            f"the PSF shows {beads} bright spots, which are taken together as the image of one "
-            "point; if they are beads, cut out one with convert --slice"
-        )
-    for axis, (centre, ratio, most) in enumerate(zip(_centre(psf), ratios, radii, strict=True)):
+    psf, spot = _one_bead(_without_hot_pixels(psf))
+    for axis, (centre, ratio, most) in enumerate(zip(_centre(spot), ratios, radii, strict=True)):
         length = psf.shape[axis]
         radius = min(math.ceil((max(centre, length - 1 - centre) + 0.5) / ratio - 0.5 - 1e-6), most)
         edges = centre + 0.5 + ratio * (np.arange(-radius, radius + 2) - 0.5)
@@ -148,28 +149,104 @@ def trimmed(psf: Any) -> Any:
 
 def _without_pedestal(psf: Any) -> Any:
     """A picture of a bead lies on the camera's offset, which would pass for a wide haze."""
-    low, level, high = np.percentile(psf, [5, 50, 75])
-    is_flat = low > level / 2 and psf.max() - level > 5 * (high - low)
-    if not (is_flat and level * psf.size > psf.sum() / 5 and min(psf.shape) > 3):
+    level, noise = _wide_ground(psf) or _ground_in_corners(psf) or (0.0, 0.0)
+    if not level:
         return psf.clip(0)
     defer_warning(
         f"the PSF lies on a background of {level:.4g}, which was taken off; subtract it with calc "
         "to choose the level yourself"
     )
-    # The noise that is left would add up to a haze too. Its 5th percentile lies 1.64 σ down.
-    return np.where(psf - level > 2 * (level - low), psf - level, 0)
+    # The noise that is left would add up to a haze too.
+    return np.where(psf - level > noise, psf - level, 0)
 
 
-def _count_beads(psf: Any) -> int:
-    """Count the spots that hold a good share of the light. A small or dense kernel is just one."""
+def _wide_ground(psf: Any) -> tuple[float, float] | None:
+    """Return the level that most samples lie at, and how far its noise reaches."""
+    low, level, high = np.percentile(psf, [5, 50, 75])
+    is_flat = low > level / 2 and psf.max() - level > 5 * (high - low)
+    if not (is_flat and level * psf.size > psf.sum() / 5 and min(psf.shape) > 3):
+        return None
+    # The 5th percentile lies 1.64 σ down.
+    return level, 2 * (level - low)
+
+
+def _ground_in_corners(psf: Any) -> tuple[float, float] | None:
+    """In a tight crop, only the corners of the plane in focus show that the light levels off."""
+    if psf.ndim < 2 or min(psf.shape[-2:]) < _SHORTEST_CROP:
+        return None
+    *focus, y, x = np.unravel_index(psf.argmax(), psf.shape)
+    plane = psf[tuple(focus)]
+    rows, columns = np.indices(plane.shape)
+    inwards = plane.ravel()[np.argsort(-np.hypot(rows - y, columns - x), None, "stable")]
+    corners, beside = inwards[: plane.size // 10 * 2].reshape(2, -1)
+    level = float(np.median(corners))
+    is_flat = corners.std() < level / 4 and np.median(beside) < _MOST_RISE * level
+    if not (is_flat and psf.max() > 2 * level and level * plane.size > plane.sum() / 10):
+        return None
+    return level, 2 * corners.std()
+
+
+def _without_hot_pixels(psf: Any) -> Any:
+    """A lone bright sample beside a spot that holds more light is no part of that spot."""
+    is_bright = psf > psf.max() / 4
+    if psf.ndim < 2 or is_bright.mean() > _MOST_BRIGHT_SHARE:
+        return psf
+    from scipy import ndimage  # slow to import
+
+    neighbours = np.ones((3,) * psf.ndim, bool)
+    neighbours[(1,) * psf.ndim] = False
+    # A hot pixel is in every plane, so only the neighbours in its own count.
+    in_plane = neighbours[(slice(1, 2),) * (psf.ndim - 2)]
+    around = ndimage.maximum_filter(psf, footprint=in_plane, mode="mirror")
+    smooth = np.minimum(psf, around)
+    is_hot = (psf > _HOT * around) & (psf > smooth.max() / 4)
+    # A PSF that is sampled coarsely has such a peak of its own.
+    top = np.unravel_index(smooth.argmax(), psf.shape)[-2:]
+    is_hot[(..., *(slice(max(index - 1, 0), index + 2) for index in top))] = False
+    if not is_hot.any() or smooth.sum() < psf[is_hot].max():
+        return psf
+    defer_warning(
+        f"the PSF has {counted(int(is_hot.sum()), 'hot sample')}, whose light was left out"
+    )
+    return np.where(is_hot, smooth, psf)
+
+
+def _one_bead(psf: Any) -> tuple[Any, Any]:
+    """Return the bead that is nearest to the middle, and its bright part, to centre it on.
+
+    A small or dense kernel is just one. So are lobes that lie evenly around the middle.
+    """
     is_bright = psf > psf.max() / 4
     if is_bright.mean() > _MOST_BRIGHT_SHARE:
-        return 1
+        return psf, psf
     from scipy import ndimage  # slow to import
 
     spots, _ = ndimage.label(is_bright, np.ones((3,) * psf.ndim))
     light = np.bincount(spots[is_bright], psf[is_bright])
-    return int((light > light.max() / 4).sum())
+    strong = np.flatnonzero(light > light.max() / 4)
+    middle = (np.array(psf.shape) - 1) / 2
+    if len(strong) > 1 and (abs(_centre(psf) - middle) < 1).all():
+        defer_warning(
+            f"the PSF shows {len(strong)} bright spots, which are taken together as the image of "
+            "one point; if they are beads, cut out one with convert --slice"
+        )
+        return psf, psf
+    centres = np.array(ndimage.center_of_mass(psf, spots, strong))
+    chosen = np.linalg.norm(centres - middle, axis=1).argmin()
+    if len(strong) > 1:
+        defer_warning(
+            f"the PSF shows {len(strong)} bright spots, of which only that nearest to the middle "
+            "is used; to choose, cut out one with convert --slice"
+        )
+        grid = np.ix_(*map(np.arange, psf.shape))
+
+        def squared_distances(centre: Any) -> Any:
+            return sum((indices - at) ** 2 for indices, at in zip(grid, centre, strict=True))
+
+        own = squared_distances(centres[chosen])
+        for centre in centres:
+            psf = psf * (own <= squared_distances(centre))
+    return psf, psf * (spots == strong[chosen])
 
 
 def _centre(psf: Any) -> list[float]:

@@ -40,6 +40,10 @@ class GivenPsf(NamedTuple):
         names = description.metadata.channel_names
         return cls(values.shape, axes, description.spacing, names, values.astype(float).tobytes())
 
+    def without_spacing(self, letter: str) -> Self:
+        pairs = zip(self.axes, self.spacing, strict=True)
+        return self._replace(spacing=tuple(None if own == letter else step for own, step in pairs))
+
     def described(self) -> Description:
         plain = Description.labelled(self.shape, np.dtype(float), self.axes, self.spacing)
         return plain.with_metadata(channel_names=self.channel_names)

@@ -23,6 +23,9 @@ from voxwave.io.formats.tiff.reader import TiffSource
 from voxwave.io.read_options import ReadOptions
 from voxwave.io.views.base import Paletted
 
+#: How the warning about an assumed spacing starts.
+NO_Z_STEP = "it gives no z spacing"
+
 
 def open_tiff(reading: Reading, file_format: Format) -> Source:
     file = reading.file
@@ -76,7 +79,7 @@ def _z_step_warnings(
     )
     if not step or not is_imagejs or is_overruled:
         return ()
-    return (f"it gives no z spacing, which for ImageJ means {step}; --spacing z=... sets another",)
+    return (f"{NO_Z_STEP}, which for ImageJ means {step}; --spacing z=... sets another",)
 
 
 def files_of_set(path: str) -> list[str]:

@@ -250,3 +250,13 @@ def test_indices_beyond_32_bits():
     assert (voxwave.affine(x, rotate=90, axes=(0, 2))[::-1, :, -1].get() == plane.T).all()
     del x
     cupy.get_default_memory_pool().free_all_blocks()
+
+
+def test_shifts_keep_their_length_at_another_spacing(here):
+    x = noise((2, 8, 9))
+    voxwave.write("in.tif", Array(x, "TYX", "y=0.4um,x=0.4um"))
+    (here / "s.csv").write_text("t,shift_x,shift_x_um\n0,2,0.4\n1,4,0.8\n")
+    ok("affine in.tif -o out.npy --shifts s.csv")
+    np.testing.assert_allclose(np.load("out.npy")[1, :, 2:], x[1, :, :-2], atol=1e-6)
+    (here / "s.csv").write_text("t,shift_x,shift_x_um\n0,1,0.4\n1,5,0.8\n")
+    assert "contradict" in refused("affine in.tif -o edited.npy --shifts s.csv", 1)

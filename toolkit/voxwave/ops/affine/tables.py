@@ -9,6 +9,8 @@ from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.units import Quantity, canonical_unit
 
 _PREFIX = "shift_"
+# A spreadsheet may have rounded a shift by so many samples.
+_ROUNDING = 0.06
 
 
 class Numbers(NamedTuple):
@@ -70,10 +72,10 @@ def shifts_for(table: Numbers, source: Description) -> dict[int, Any]:
     """Return the shifts along each axis in samples, in arrays that broadcast to the input."""
     columns = dict(zip(table.names, table.values.T, strict=False))
     shifts = {}
-    for name in sorted(columns, key=len, reverse=True):  # so that samples overrule units
+    for name in sorted(columns, key=len):  # so that samples come before lengths
         letter, _, spelled = name.removeprefix(_PREFIX).partition("_")
         unit = canonical_unit(spelled) if spelled else ""
-        if not name.startswith(_PREFIX) or unit is None or (unit and _PREFIX + letter in columns):
+        if not name.startswith(_PREFIX) or unit is None:
             continue
         if letter not in source.column_names:
             raise ShapeError(
@@ -81,7 +83,13 @@ def shifts_for(table: Numbers, source: Description) -> dict[int, Any]:
                 "--layout relabels them"
             )
         axis = source.column_names.index(letter)
-        shifts[axis] = columns[name] / source.step_in(Quantity(1, unit), axis)
+        length = Quantity(1, unit)
+        step = source.distance(axis)
+        if axis not in shifts:
+            shifts[axis] = columns[name] / source.step_in(length, axis)
+        elif step and step.measures == length.measures:
+            its = columns[name] / step.to(unit)
+            shifts[axis] = _samples_or_lengths(shifts[axis], its, letter, name)
     if not shifts:
         raise ParameterError("--shifts must be a table with columns such as t, shift_y and shift_x")
     if not all(np.isfinite(values).all() for values in shifts.values()):
@@ -94,6 +102,20 @@ def shifts_for(table: Numbers, source: Description) -> dict[int, Any]:
         [columns[source.column_names[a]] for a in indexed], indexed, source, table
     )
     return {axis: shifts[axis][rows].reshape(shape) for axis in sorted(shifts)}
+
+
+def _samples_or_lengths(samples: Any, of_lengths: Any, letter: str, name: str) -> Any:
+    """The lengths hold for an input with another spacing than that on which they were found."""
+    if np.allclose(samples, of_lengths, 0, _ROUNDING) or not np.isfinite(of_lengths).all():
+        return samples
+    with np.errstate(all="ignore"):
+        scale = (samples @ of_lengths) / (samples @ samples)
+    if not (scale > 0 and np.allclose(samples * scale, of_lengths, 0, _ROUNDING * max(scale, 1))):
+        raise ParameterError(
+            f"in --shifts, the columns {_PREFIX}{letter} and {name} contradict each other; "
+            "delete the one that is out of date"
+        )
+    return of_lengths
 
 
 def _rows_in_order(indices: list[Any], axes: list[int], source: Description, table: Numbers) -> Any:

@@ -195,7 +195,12 @@ class _Matcher:
             return self._to_other_half(rough)
         if self._has_pattern:  # each frame would find its own copy of that in the mean
             return rough._replace(shifts=-drift)
-        return self.to_one(self._mean(drift, rough.is_found))
+        matches = self.to_one(self._mean(drift, rough.is_found))
+        # A faint match by chance must not overrule the one that laid a frame into the mean.
+        is_lost = ~matches.is_found | (abs(matches.shifts + drift) > 1).any(1)
+        is_lost &= rough.is_found & (rough.quality > matches.quality)
+        rough = rough._replace(shifts=-drift)
+        return Matches.of_rows(np.where(is_lost[:, None], rough.as_rows(), matches.as_rows()))
 
     def _to_other_half(self, rough: Matches) -> Matches:
         """Frames that are too noisy for each other may match a mean in which they have no share."""

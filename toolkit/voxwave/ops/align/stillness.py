@@ -15,13 +15,15 @@ from voxwave.core.blocks import Block, array_module
 from voxwave.ops.align.matching import Matches, match
 
 _PICTURES = 5
+# These doublings find runs of 32 samples.
+_RUN_STEPS = (1, 2, 4, 8, 16)
 # An overlay stands out in every picture along this share of its outline.
 _LEAST_OUTLINE = 1 / 3
 # Where less than this share of a frame changes, it is a drawing, whose flat parts are the scene.
 _LEAST_LIVE = 0.1
 # A pattern is sought in differences of this order, which leave next to nothing of a scene.
 _ORDER = 4
-_PATTERN_SAMPLES = 2**13
+_PATTERN_SAMPLES = 2**12
 _LEAST_CORRELATION = 0.1
 _SHORTEST_SPLIT = 32
 # These are in samples: how well the lattices must agree, the pull that is worth mending, and how
@@ -60,7 +62,24 @@ def stillness(picture: Callable[[int], Any], count: int) -> Stillness:
 
 
 def _may_be_overlaid(first: Any, is_same: Any) -> bool:
-    return bool(_cores(is_same).any() or (is_same & (first == np.fmax.reduce(first, None))).any())
+    """In dim light many samples are dark in both by chance, but no long run of them is."""
+    width = first.shape[-1]
+    # This runs on every call, so it takes eight samples a byte.
+    same, lit, white = (
+        np.packbits(mask.reshape(-1, width), -1)
+        for mask in (
+            is_same,
+            first > np.fmin.reduce(first, None),
+            first == np.fmax.reduce(first, None),
+        )
+    )
+    down = same
+    for step in _RUN_STEPS:
+        down = down[step:] & down[:-step]
+    across = same[:, :-3] & same[:, 1:-2] & same[:, 2:-1] & same[:, 3:] == 255
+    lit &= same
+    lit = lit[:-2] & lit[1:-1] & lit[2:]
+    return any(one.any() for one in (down, across, lit & lit >> 1 & lit >> 2, same & white))
 
 
 def _cores(mask: Any) -> Any:

@@ -15,6 +15,9 @@ from voxwave.core.blocks import Block, array_module
 from voxwave.ops.align.matching import Matches, match
 
 _PICTURES = 5
+# The first look at a picture with more rows than these takes only some of them.
+_ALL_ROWS = 256
+_ROW_STEP = 4
 # These doublings find runs of 32 samples.
 _RUN_STEPS = (1, 2, 4, 8, 16)
 # An overlay stands out in every picture along this share of its outline.
@@ -25,7 +28,7 @@ _LEAST_LIVE = 0.1
 _ORDER = 4
 _PATTERN_SAMPLES = 2**12
 _LEAST_CORRELATION = 0.1
-_SHORTEST_SPLIT = 32
+_SHORTEST_SPLIT = 48
 # These are in samples: how well the lattices must agree, the pull that is worth mending, and how
 # near to 0 a pattern holds a frame.
 _AGREEMENT = 1.0
@@ -45,11 +48,15 @@ def stillness(picture: Callable[[int], Any], count: int) -> Stillness:
     first = picture(0)
     last = picture(count - 1)
     inner = np.unique(np.linspace(0, count - 1, _PICTURES).astype(int))[1:-1].tolist()
-    is_same = first == last
+    rows = np.arange(first.size // first.shape[-1])
+    if len(rows) > _ALL_ROWS:
+        rows = np.append(rows[::_ROW_STEP], rows[-1])
+    ours, theirs = (one.reshape(-1, one.shape[-1])[rows] for one in (first, last))
+    is_same = ours == theirs
     if inner and is_same.all():
         last = picture(inner[0])
     overlay = None
-    if _may_be_overlaid(first, is_same):
+    if _may_be_overlaid(ours, is_same):
         lowest = np.minimum(first, last)
         highest = np.maximum(first, last)
         for other in map(picture, inner):
@@ -63,10 +70,9 @@ def stillness(picture: Callable[[int], Any], count: int) -> Stillness:
 
 def _may_be_overlaid(first: Any, is_same: Any) -> bool:
     """In dim light many samples are dark in both by chance, but no long run of them is."""
-    width = first.shape[-1]
     # This runs on every call, so it takes eight samples a byte.
     same, lit, white = (
-        np.packbits(mask.reshape(-1, width), -1)
+        np.packbits(mask, -1)
         for mask in (
             is_same,
             first > np.fmin.reduce(first, None),
@@ -117,12 +123,12 @@ def _share_a_pattern(first: Any, last: Any) -> bool:
         step = math.ceil(first.size / _PATTERN_SAMPLES)
         lines = (one.swapaxes(axis, -1).reshape(-1, one.shape[axis]) for one in (first, last))
         with np.errstate(all="ignore"):
-            ours, theirs = (np.diff(one[::step].astype(float), _ORDER).ravel() for one in lines)
-            is_known = np.isfinite(ours + theirs)
-            ours = ours[is_known]
-            theirs = theirs[is_known]
-            correlation = (ours * theirs).sum() / np.sqrt((ours**2).sum() * (theirs**2).sum())
-        if correlation > max(_LEAST_CORRELATION, 6 / math.sqrt(len(ours) + 1)):
+            ours, theirs = (np.diff(one[::step], _ORDER) for one in lines)
+            products = ours * theirs
+        # Signs are counted, since a pattern is everywhere and a scene's sharp edges are not.
+        alike = np.count_nonzero(products > 0)
+        unlike = np.count_nonzero(products < 0)
+        if alike - unlike > max(_LEAST_CORRELATION * products.size, 6 * math.sqrt(alike + unlike)):
             return True
     return False
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal
+from scipy import ndimage, signal
 
 import voxwave
 from engine_runs import small_blocks
@@ -160,6 +160,14 @@ def test_savgol_on_an_offset(device, here, window, derivative, mode):
     assert found.dtype == np.float32
     level, error = (0, 1e-8) if derivative else (1e5, 0.04)
     np.testing.assert_allclose(found, expected + level, 0, error)
+
+
+def test_a_gaussian_slope_on_an_offset(device):
+    x = (1e5 + np.sin(np.arange(400) / 30)).astype(np.float32)
+    found = device.run(voxwave.smooth, x, sigma=5, derivative=1, kernel="sampled")
+    expected = ndimage.gaussian_filter1d(x.astype(float), 5, order=1)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, expected, 0, 1e-7)
 
 
 def test_an_even_savgol_window():

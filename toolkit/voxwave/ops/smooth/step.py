@@ -17,8 +17,10 @@ from voxwave.core.step import BoundStep
 from voxwave.core.units import Quantity, parse_real
 from voxwave.ops.shared.edges.folding import fold
 from voxwave.ops.shared.options import Widths, per_axis
+from voxwave.ops.shared.separable.bound import BoundFilter, bind_stages
 from voxwave.ops.shared.separable.stage import Stage
 from voxwave.ops.shared.separable.steps import GaussianFilter, SeparableFilter, sigma_in_samples
+from voxwave.ops.smooth.finishing import Finished
 from voxwave.ops.smooth.savgol import HIGHEST_DEGREE, Fit, Savgol, parse_fit
 
 #: A kernel for each axis. None leaves an axis as it is.
@@ -93,7 +95,7 @@ class Smooth(GaussianFilter):
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
         if not self.savgol or not source.size:
-            return super().bind(source)
+            return self._convolved(source)
         orders = source.assigned(self.derivative, self.axes) if self.derivative else {}
         axes = sorted({*source.signal_axes(self.axes), *(a for a in orders if orders[a])})
         source.require_no_mixing(axes, self.axes is not None)
@@ -105,6 +107,18 @@ class Smooth(GaussianFilter):
             for axis in axes
         ]
         return InTurn(fits, source)
+
+    def _convolved(self, source: Description) -> BoundStep:
+        plain = super().bind(source)
+        assert isinstance(plain, BoundFilter)
+        if not self.derivative or not plain.is_signed or len(plain.stages) > 1 or self.precision:
+            return plain
+        # A signal often rides on an offset, whose rounding in float32 would swamp its slope.
+        dtype = plain.output.dtype
+        stages = list(plain.stages)
+        wide = np.promote_types(dtype, np.float64)
+        inner = bind_stages(source, wide, stages, self.cval, plain.nan, plain.known_warnings)
+        return plain if wide == dtype else Finished(inner, dtype, stages[0].axis, None)
 
     def _is_weightless(self) -> bool:
         if self.taps:

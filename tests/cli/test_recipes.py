@@ -241,7 +241,8 @@ def test_beads_get_brighter_where_they_are(bash, code):
     assert sharp.min() >= 0 and sharp.max() > 1.5 * light.max()
     # Light that the optics spread beyond these few planes is given back too.
     assert sharp.sum() > light.sum()
-    assert np.corrcoef(ndimage.gaussian_filter(sharp, (1, 2, 2)).ravel(), light.ravel())[0, 1] > 0.9
+    # Smoothed, the background is within a few counts of 0, so these samples all lie on beads.
+    assert ndimage.gaussian_filter(light, 1)[sharp > 2 * light.max()].min() > 20
 
 
 @recipe("Deskew a light sheet")

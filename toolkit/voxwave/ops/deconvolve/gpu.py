@@ -45,7 +45,8 @@ class Tuning(NamedTuple):
     row_threads: int = 128
     #: The registers that a thread may take.
     strided_registers: int = 80
-    row_registers: int = 128
+    row_registers: int = 96
+    update_registers: int = 128
 
 
 TUNING = Tuning()
@@ -126,9 +127,8 @@ def rows_kernel(
         lines = 1
         workers = ceil_div(workers, 32) * 32
     threads = lines * workers
-    blocks = _min_blocks(
-        threads, TUNING.row_registers, lines * size * _COMPLEX_BYTES, shared_memory
-    )
+    registers = TUNING.update_registers if work == "UPDATE" else TUNING.row_registers
+    blocks = _min_blocks(threads, registers, lines * size * _COMPLEX_BYTES, shared_memory)
     own: dict[str, str | int] = {"INPUT": c_type(source), "TRACED": int(is_traced)}
     return _kernel("real_rows", plan, work, lines, workers, blocks, **own), lines, threads
 

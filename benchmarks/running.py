@@ -41,10 +41,10 @@ def cases(xp, signal, ndimage, power, side):
         assert np.allclose(host(ours()[line]), np.cumsum(host(x[line]), dtype=float), rtol=1e-6)
         yield f"`cumsum`, {layout}", x, ours, "cumsum", partial(xp.cumsum, x, axis)
     volume = random.random((side,) * 3, dtype="f4")
-    for size in 31, 8:
+    for size in 31, 3, 8, 101:
         ours = partial(voxwave.reduce, volume, "mean", window=size)
-        expected = scipy.ndimage.uniform_filter(host(volume[:64, :64, :64]), size)
-        inside = (slice(16, 48),) * 3
+        expected = scipy.ndimage.uniform_filter(host(volume[:128, :128, :128]), size)
+        inside = (slice(52, 76),) * 3
         assert np.allclose(host(ours()[inside]), expected[inside], atol=1e-6)
         theirs = partial(ndimage.uniform_filter, volume, size)
         yield f"a box mean of {size}³ on {side}³", volume, ours, "uniform_filter", theirs

@@ -77,6 +77,7 @@ def signals(put):
         voxwave.calc(x, f"cumsum(x, {axis}) + gradient(x, {axis})")
         voxwave.reduce(x, "mean", window=201, axes=axis)
         voxwave.reduce(x, "std", window=6)
+        voxwave.reduce(x, "mean", window=31)
         x[0, 1] = np.nan
         voxwave.filter(x, lowpass=0.1, design="butter:4", axis=axis)
         x[0, 1] = 0

@@ -236,6 +236,15 @@ KERNELS = [
             ("min", False, "?", "?", False, False, 2, 3),
         )
     ),
+    *(
+        rolling.short_kernel(rolling.Job(name, ignores, np.dtype(real)), np.dtype(source), *more)
+        for name, ignores, real, source, *more in (
+            ("mean", False, "f4", "f2", 64, 63, 16),
+            ("std", True, "f8", "f8", 4, 15, 0),
+            ("min", False, "?", "?", 1, 15, 3),
+            ("max", False, "i8", "i8", 32, 31, 16),
+        )
+    ),
     sinc.kernel(np.dtype("f4")),
     *(
         morph.kernel("spans", np.dtype(code), IS_MAXIMUM=1, WIDTH=2, STAGED=int(code == "u2"))

@@ -53,6 +53,9 @@ def check(device, x, op, sizes, causal=False, nan="propagate"):
         ((300, 3), (100, 1), "std", "ignore"),
         ((25, 40), (3, 5), "rms", "ignore"),
         ((25, 40), (1, 20), "max", "ignore"),
+        ((2, 4100), (1, 4), "mean", "propagate"),
+        ((11, 50, 3), (1, 7, 1), "std", "propagate"),
+        ((110, 19), (6, 1), "min", "propagate"),
         ((90,), (2,), "count", "ignore"),
     ],
 )

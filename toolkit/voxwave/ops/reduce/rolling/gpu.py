@@ -1,4 +1,4 @@
-"""The launches of rolling.cu."""
+"""The launches of rolling.cu and short_windows.cu."""
 
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -14,13 +14,23 @@ from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.cuda.runtime import load_cupy
 from voxwave.ops.reduce.rolling.windows import Windows
 
-# In the order of rolling.cu.
+# In the order of states.cuh.
 _OPS = ("sum", "mean", "rms", "count", "var", "std", "min", "max")
 #: The results that a thread gives: from samples, and from partial results, which are larger.
 MOST_STEPS = 16
 _MOST_STEPS_OF_STATES = 4
 # A core with more whole chunks than this is taken from their totals.
 _MOST_CHUNKS_READ = 4
+#: The bytes of a short window's samples and partial results, which lie in a thread's registers.
+SHORT_WINDOW_BYTES = 768
+#: Of short windows, a thread gives at least about so many results at once.
+LEAST_SPAN = 16
+#: A line is marched along in parts, where that is needed to have so many threads.
+MARCHING_THREADS = 2**19
+# So that a block's tile fits in the shared memory of any card.
+_MOST_STAGED_BYTES = 256
+# A shorter part would read too much halo, and a longer one leave the last threads working alone.
+_SPANS_OF_A_PART = 2, 16
 
 
 class Job(NamedTuple):
@@ -42,6 +52,23 @@ class Job(NamedTuple):
         return np.dtype((np.void, 8 * numbers))
 
     @property
+    def macros(self) -> dict[str, Any]:
+        return {
+            "REAL": c_type(self.real),
+            "OP": _OPS.index(self.name),
+            "IGNORES": int(self.ignores),
+            "COUNTS": int(not self.is_separable),
+        }
+
+    def is_short(self, size: int) -> bool:
+        held = size * (self.real.itemsize + self.state.itemsize)
+        fits = size * max(self.real.itemsize, 4) <= _MOST_STAGED_BYTES
+        return self.name != "count" and fits and held <= SHORT_WINDOW_BYTES
+
+    def layout(self, *sizes: int) -> Any:
+        return by_value(np.array(sizes, np.int64), self.nothing.tobytes().ljust(8, b"\0"))
+
+    @property
     def nothing(self) -> Any:
         if self.real.kind == "f":
             extreme = np.nan if self.ignores else np.inf if self.name == "min" else -np.inf
@@ -58,10 +85,7 @@ def kernel(
         __file__,
         "rolling",
         INPUT=c_type(job.real if source is None else source),
-        REAL=c_type(job.real),
-        OP=_OPS.index(job.name),
-        IGNORES=int(job.ignores),
-        COUNTS=int(not job.is_separable),
+        **job.macros,
         FROM_STATES=int(source is None),
         TO_STATES=int(to_states),
         TOTALS=int(is_totals),
@@ -69,6 +93,12 @@ def kernel(
         WIDTH=width,
         WARPS=WARPS,
     )
+
+
+@cache
+def short_kernel(job: Job, source: DType, size: int, span: int, width: int) -> Kernel:
+    sizes = {"SIZE": size, "SPAN": span, "WIDTH": width, "THREADS": THREADS[0]}
+    return Kernel.of(__file__, "short_windows", INPUT=c_type(source), **job.macros, **sizes)
 
 
 class _Lines(NamedTuple):
@@ -103,12 +133,16 @@ def _empty(job: Job, shape: Shape, dtype: DType | None) -> _Lines:
 
 
 def _along(job: Job, source: _Lines, first: int, size: int, target: _Lines) -> None:
+    device = target.memory.device.id
+    if source.dtype is not None and target.dtype is not None and job.is_short(size):
+        launch = _short_launch(job, source.dtype, source.shape, first, size, target.shape[1])
+        launch(device, source.memory, target.memory)
+        return
     most = _MOST_STEPS_OF_STATES if source.dtype is None else MOST_STEPS
     steps = min(1 << size.bit_length() - 1, most)
     outers, count, inner = target.shape
     chunks = ceil_div(count, steps)
     whole_chunks = size // steps - 1
-    device = target.memory.device.id
     cores = source
     if has_cores := whole_chunks > _MOST_CHUNKS_READ:
         totals = _empty(job, (outers, chunks + whole_chunks, inner), None)
@@ -136,12 +170,39 @@ def _launch(
 ) -> Launch:
     outers, _, inner = shape
     width = 0 if source is None else width_of(inner)
-    nothing = job.nothing.tobytes().ljust(8, b"\0")
-    layout = by_value(np.array((*shape, *sizes), np.int64), nothing)
     return Launch(
         kernel(job, source, to_states, is_totals, steps, width),
         blocks_for(outers * sizes[-1], inner, width),
         THREADS,
         0,
-        (layout, np.int32(has_cores)),
+        (job.layout(*shape, *sizes), np.int32(has_cores)),
     )
+
+
+@lru_cache(maxsize=256)
+def _short_launch(
+    job: Job, source: DType, shape: Shape, first: int, size: int, count: int
+) -> Launch:
+    outers, _, inner = shape
+    width = width_of(inner)
+    span = ceil_div(LEAST_SPAN, size) * size
+    span -= 1 - span % 2
+    lines = 1
+    reciprocal = 0
+    if width:
+        spans = THREADS[0] // width
+        parts = ceil_div(count, spans * span)
+        with_halo = ceil_div(count + size - 1, span)
+        if 2 * with_halo <= spans:
+            lines = spans // with_halo
+            spans = with_halo
+            reciprocal = ceil_div(2**32, spans * span * width)
+        blocks = ceil_div(outers, lines) * parts
+    else:
+        total = ceil_div(count, span)
+        fewest, most = _SPANS_OF_A_PART
+        parts = ceil_div(total, min(max(total * outers * inner // MARCHING_THREADS, fewest), most))
+        spans = ceil_div(total, parts)
+        blocks = ceil_div(outers * parts * inner, THREADS[0])
+    layout = job.layout(*shape, first, count, parts, spans, lines, reciprocal)
+    return Launch(short_kernel(job, source, size, span, width), blocks, THREADS, 0, (layout,))

@@ -5,21 +5,11 @@
 // windows. A long core is not read: its whole chunks come summed in `cores`, from this same kernel
 // run on the chunks' totals. So a sample is read at most four times, and mostly from the cache.
 //
-// Macros: INPUT, REAL; OP; IGNORES, to leave out NaN and Inf; COUNTS, if a sum carries its count;
+// Macros: those of states.cuh; INPUT; IGNORES, to leave out NaN and Inf;
 // FROM_STATES and TO_STATES, for partial results; TOTALS, to give only each chunk's total; STEPS.
 
 #include "chunks.cuh"
-
-typedef REAL Real;
-// In the order of gpu.py.
-#define SUM 0
-#define MEAN 1
-#define RMS 2
-#define COUNT 3
-#define VAR 4
-#define STD 5
-#define MIN 6
-#define MAX 7
+#include "states.cuh"
 
 struct Layout {
     // Result i has the window of `size` samples from `first + i` on, as far as the line reaches.
@@ -27,52 +17,6 @@ struct Layout {
     // What any sample beats, for an extreme.
     Real nothing;
 };
-
-#if OP >= MIN
-struct State { Real value; };
-__device__ __forceinline__ State empty(const Layout& layout) { return {layout.nothing}; }
-__device__ __forceinline__ State single(Real value) { return {value}; }
-__device__ __forceinline__ State joined(State a, State b) {
-    const bool wins = OP == MIN ? a.value < b.value : a.value > b.value;
-    return wins || (IGNORES ? b.value != b.value : a.value != a.value) ? a : b;
-}
-__device__ __forceinline__ Real finished(State state, double) { return state.value; }
-
-#elif OP >= VAR
-struct State { double count, mean, spread; };
-__device__ __forceinline__ State empty(const Layout&) { return {0, 0, 0}; }
-__device__ __forceinline__ State single(double value) { return {1, value, value - value}; }
-__device__ __forceinline__ State joined(State a, State b) {
-    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-    const double apart = b.mean - a.mean, moved = apart * (b.count / (a.count + b.count));
-    return {a.count + b.count, a.mean + moved, a.spread + b.spread + apart * moved * a.count};
-}
-__device__ __forceinline__ Real finished(State state, double) {
-    const double variance = state.spread / state.count;
-    return OP == STD ? sqrt(variance) : variance;
-}
-
-#else
-struct State { double at[1 + COUNTS]; };
-__device__ __forceinline__ State empty(const Layout&) { return {}; }
-__device__ __forceinline__ State single(double value) {
-    State state;
-    state.at[COUNTS] = 1;
-    state.at[0] = OP == RMS ? value * value : value;
-    return state;
-}
-__device__ __forceinline__ State joined(State a, State b) {
-    a.at[0] += b.at[0];
-    if (COUNTS) a.at[COUNTS] += b.at[COUNTS];
-    return a;
-}
-// `share` is one over the samples of the window.
-__device__ __forceinline__ Real finished(State state, double share) {
-    if (OP == SUM || OP == COUNT) return state.at[OP == COUNT ? COUNTS : 0];
-    const double mean = COUNTS ? state.at[0] / state.at[COUNTS] : state.at[0] * share;
-    return OP == RMS ? sqrt(mean) : mean;
-}
-#endif
 
 #if FROM_STATES
 typedef State Source;
@@ -100,7 +44,7 @@ struct Samples {
 
     __device__ __forceinline__ void load(const Source* from, Tile<Value, STEPS>&) { source = from; }
     __device__ __forceinline__ State operator[](int step) const {
-        return stretch.has(step) ? source[stretch.at + step * layout.inner] : empty(layout);
+        return stretch.has(step) ? source[stretch.at + step * layout.inner] : empty(layout.nothing);
     }
 #else
     Value values[STEPS];
@@ -115,7 +59,7 @@ struct Samples {
         // What does not exist was loaded as 0, which a plain sum can take.
         if (OP <= MEAN && !COUNTS) return single(values[step]);
         const bool is_left_out = !stretch.has(step) || (IGNORES && !isfinite((double)values[step]));
-        return is_left_out ? empty(layout) : single(values[step]);
+        return is_left_out ? empty(layout.nothing) : single(values[step]);
     }
 #endif
 };
@@ -135,7 +79,7 @@ rolling(const Source* __restrict__ source, Target* __restrict__ out, const State
         samples.load(source, tile);
     };
 
-    State core = has_cores && place.exists ? cores[own] : empty(layout);
+    State core = has_cores && place.exists ? cores[own] : empty(layout.nothing);
     const Long start = TOTALS ? 0 : has_cores ? layout.size / STEPS * STEPS : STEPS;
     for (Long offset = start; offset < layout.size; offset += STEPS) {
         fetch(offset, clamped(layout.size - offset, STEPS));
@@ -150,7 +94,7 @@ rolling(const Source* __restrict__ source, Target* __restrict__ out, const State
 #pragma unroll
     for (int step = STEPS - 1; step >= 0; --step) results[step] = core = joined(samples[step], core);
     fetch(layout.size, STEPS - 1);
-    State after = empty(layout);
+    State after = empty(layout.nothing);
 #pragma unroll
     for (int step = 1; step < STEPS; ++step) {
         after = joined(after, samples[step - 1]);

@@ -151,6 +151,15 @@ sweep(const Input* source, Real* out, const States states, const States forward,
         else tile.load(source, stretch_of(place, layout.first + at, results.to, layout.length, inner), inner);
 
         for (int done = 0; done < results.to; ++done) {
+            // The usual samples have a loop of their own, which the code for the ends would slow down.
+            if (PHASE != CAUSAL && is_open) {
+                for (; done < results.to; ++done) {
+                    Real& sample = tile[PHASE == BACKWARD ? results.to - 1 - done : done];
+                    if (!isfinite(sample)) break;
+                    sample = advance(filter, state, sample);
+                }
+                if (done == results.to) break;
+            }
             const int step = PHASE == BACKWARD ? results.to - 1 - done : done;
             const Real value = tile[step];
             if ((SECTIONS || SKIPS) && !isfinite(value)) {

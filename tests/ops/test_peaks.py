@@ -10,6 +10,7 @@ from scipy.signal import find_peaks
 import voxwave
 from support import do, noise, ok, refused
 from voxwave.core.passes import Passes
+from voxwave.system.host import free_memory
 
 
 def by_scipy(x, height=None, prominence=0, min_distance=None, width=0, top=None, dark=False):
@@ -116,3 +117,15 @@ def test_the_lines_of_a_spectrum(here):
 
 def test_no_peaks():
     assert voxwave.peaks([1, 2, 3]).shape == voxwave.peaks(np.zeros(0)).shape == (0, 5)
+
+
+@pytest.mark.gpu
+@pytest.mark.huge
+def test_a_peak_beyond_32_bits():
+    import cupy
+
+    if free_memory() < 40 * 2**30:
+        pytest.skip("needs 40 GiB of memory")
+    x = cupy.zeros(2**31 + 99, "u1")
+    x[-50] = 8
+    assert voxwave.peaks(x, height=1).data[:, :4].tolist() == [[2**31 + 49, 8, 8, 1]]

@@ -11,7 +11,7 @@ from voxwave.cuda.chunks import around
 from voxwave.ops.reduce.rolling.windows import Windows
 from voxwave.system.parallel import in_parallel
 
-TILE = 2**16
+TILE = 2**17
 # From so many lines side by side, vector instructions pay.
 _FEWEST_IN_ROWS = 16
 #: Partial results: one array, or the counts with the sums, or with the means and the spreads.
@@ -97,12 +97,13 @@ class _Rule(NamedTuple):
         shape = outers, len(low), inner
         if self.name in ("var", "std"):
             moments = np.empty((3, *shape))
-            loops.slide_moments(np.stack(parts), low, high, moments)
+            loops.slide_moments(tuple(map(np.ascontiguousarray, parts)), low, high, moments)
             return list(moments)
         dtype = np.dtype(np.float64)
+        held = np.dtype(np.float32) if parts[0].dtype == np.float32 else dtype
         how, nothing = loops.ADD, 0.0
         if self.name in ("min", "max"):
-            dtype = _type_of_extremes(parts[0].dtype)
+            dtype = held = _type_of_extremes(parts[0].dtype)
             is_least = self.name == "min"
             how = loops.MINIMUM if is_least else loops.MAXIMUM
             nothing = (integer_range(dtype) if dtype.kind != "f" else (-np.inf, np.inf))[is_least]
@@ -111,7 +112,7 @@ class _Rule(NamedTuple):
         slide = loops.slide_rows if inner >= _FEWEST_IN_ROWS else loops.slide_lines
         results = [np.empty(shape, dtype) for _ in parts]
         for part, result in zip(parts, results, strict=True):
-            slide(how, np.array(part, dtype, order="C"), low, high, dtype.type(nothing), result)
+            slide(how, np.ascontiguousarray(part, held), low, high, dtype.type(nothing), result)
         return results
 
     def lifted(self, samples: Any) -> Parts:

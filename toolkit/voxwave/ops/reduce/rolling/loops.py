@@ -40,8 +40,8 @@ def _join_rows(how: int, first: Any, i: int, second: Any, j: int, out: Any, k: i
 @compiled
 def slide_rows(how: int, values: Any, low: Any, high: Any, nothing: Any, out: Any) -> None:
     """Move along many neighbouring lines together."""
-    older = np.empty(((high - low).max() + 1, values.shape[2]), values.dtype)
-    newer = np.empty((1, values.shape[2]), values.dtype)
+    older = np.empty(((high - low).max() + 1, values.shape[2]), out.dtype)
+    newer = np.empty((1, values.shape[2]), out.dtype)
     older[0] = nothing
     for outer in range(len(values)):
         rows = values[outer]
@@ -62,7 +62,7 @@ def slide_rows(how: int, values: Any, low: Any, high: Any, nothing: Any, out: An
 @compiled
 def slide_lines(how: int, values: Any, low: Any, high: Any, nothing: Any, out: Any) -> None:
     """Move along one line after the other."""
-    older = np.empty((high - low).max() + 1, values.dtype)
+    older = np.empty((high - low).max() + 1, out.dtype)
     for outer in range(values.shape[0]):
         for column in range(values.shape[2]):
             split = reached = 0
@@ -95,11 +95,11 @@ def _pooled(a: Any, b: Any) -> Any:
 
 @compiled
 def slide_moments(moments: Any, low: Any, high: Any, out: Any) -> None:
-    """Both arrays have a first axis more, for the three numbers of ``_pooled``."""
+    """The moments are three arrays, for the numbers of ``_pooled``. ``out`` has them stacked."""
     older = np.empty(((high - low).max() + 1, 3))
-    counts, means, spreads = moments[0], moments[1], moments[2]
-    for outer in range(moments.shape[1]):
-        for column in range(moments.shape[3]):
+    counts, means, spreads = moments
+    for outer in range(counts.shape[0]):
+        for column in range(counts.shape[2]):
             split = reached = 0
             newer = 0.0, 0.0, 0.0
             for i in range(len(low)):

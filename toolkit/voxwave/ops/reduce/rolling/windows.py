@@ -37,8 +37,9 @@ class Windows(NamedTuple):
         """Return the starts and the stops of the first so many windows."""
         if self.bounds is not None:
             return self.bounds
-        starts = np.arange(self.first, self.first + count)
-        return np.stack([starts, starts + self.size]).clip(0, length)
+        bounds = np.arange(self.first, self.first + count) + np.array([[0], [self.size]])
+        is_cut = self.first < 0 or self.first + count + self.size > length
+        return bounds.clip(0, length) if is_cut else bounds
 
 
 def parse_window(given: Any) -> Quantity:

@@ -21,12 +21,12 @@ MOST_STEPS = 16
 _MOST_STEPS_OF_STATES = 4
 # A core with more whole chunks than this is taken from their totals.
 _MOST_CHUNKS_READ = 4
-#: The bytes of a short window's samples and partial results, which lie in a thread's registers.
-SHORT_WINDOW_BYTES = 768
-#: Of short windows, a thread gives at least about so many results at once.
-LEAST_SPAN = 16
-#: A line is marched along in parts, where that is needed to have so many threads.
-MARCHING_THREADS = 2**19
+# The bytes of a short window's samples and partial results, which lie in a thread's registers.
+_SHORT_WINDOW_BYTES = 768
+# Of the shortest windows, a thread gives about so many results at once.
+_USUAL_SPAN = 24
+# A line is marched along in parts, where that is needed to have so many threads.
+_MARCHING_THREADS = 2**19
 # So that a block's tile fits in the shared memory of any card.
 _MOST_STAGED_BYTES = 256
 # A shorter part would read too much halo, and a longer one leave the last threads working alone.
@@ -63,7 +63,7 @@ class Job(NamedTuple):
     def is_short(self, size: int) -> bool:
         held = size * (self.real.itemsize + self.state.itemsize)
         fits = size * max(self.real.itemsize, 4) <= _MOST_STAGED_BYTES
-        return self.name != "count" and fits and held <= SHORT_WINDOW_BYTES
+        return self.name != "count" and fits and held <= _SHORT_WINDOW_BYTES
 
     def layout(self, *sizes: int) -> Any:
         return by_value(np.array(sizes, np.int64), self.nothing.tobytes().ljust(8, b"\0"))
@@ -185,7 +185,7 @@ def _short_launch(
 ) -> Launch:
     outers, _, inner = shape
     width = width_of(inner)
-    span = ceil_div(LEAST_SPAN, size) * size
+    span = max(round(_USUAL_SPAN / size), 1) * size
     span -= 1 - span % 2
     lines = 1
     reciprocal = 0
@@ -201,7 +201,7 @@ def _short_launch(
     else:
         total = ceil_div(count, span)
         fewest, most = _SPANS_OF_A_PART
-        parts = ceil_div(total, min(max(total * outers * inner // MARCHING_THREADS, fewest), most))
+        parts = ceil_div(total, min(max(total * outers * inner // _MARCHING_THREADS, fewest), most))
         spans = ceil_div(total, parts)
         blocks = ceil_div(outers * parts * inner, THREADS[0])
     layout = job.layout(*shape, first, count, parts, spans, lines, reciprocal)

@@ -79,9 +79,10 @@ def test_any_small_array(op, data):
 
 
 def test_extremes_keep_the_type(device):
-    x = noise(500, "i8")
-    result = device.run(voxwave.reduce, x, "min", window=20)
-    np.testing.assert_array_equal(result, [x[max(i - 10, 0) : i + 10].min() for i in range(500)])
+    for x in noise(500, "i8"), noise((50, 17), "i8"):
+        result = device.run(voxwave.reduce, x, "min", window=20, axes=0)
+        expected = [x[max(i - 10, 0) : i + 10].min(0) for i in range(len(x))]
+        np.testing.assert_array_equal(result, expected)
 
 
 def test_on_an_image_it_is_the_box_filter():

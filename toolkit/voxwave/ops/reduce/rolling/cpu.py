@@ -65,8 +65,6 @@ def _along(
         tile = rule.lifted(tile[0]) if is_first else tile
         low, high = np.ascontiguousarray(own.listed(targets[0][index].shape[1], tile[0].shape[1]))
         found = rule.slid(tile, low, high)
-        if rule.is_plain_mean:
-            found[0] /= (high - low).astype(np.float64)[:, None]
         for target, values in zip(
             targets, found if out is None else [rule.finished(found)], strict=True
         ):
@@ -101,7 +99,9 @@ class _Rule(NamedTuple):
             return list(moments)
         dtype = np.dtype(np.float64)
         held = np.dtype(np.float32) if parts[0].dtype == np.float32 else dtype
-        how, nothing = loops.ADD, 0.0
+        how: int | None = None
+        nothing = 0.0
+        divisors = np.subtract(high, low, dtype=float) if self.is_plain_mean else np.ones(len(low))
         if self.name in ("min", "max"):
             dtype = held = _type_of_extremes(parts[0].dtype)
             is_least = self.name == "min"
@@ -110,9 +110,10 @@ class _Rule(NamedTuple):
             if self.ignores:
                 how, nothing = loops.LEAST_VALID if is_least else loops.GREATEST_VALID, np.nan
         slide = loops.slide_rows if inner >= _FEWEST_IN_ROWS else loops.slide_lines
-        results = [np.empty(shape, dtype) for _ in parts]
+        results = [np.empty(shape, self.between or dtype) for _ in parts]
         for part, result in zip(parts, results, strict=True):
-            slide(how, np.ascontiguousarray(part, held), low, high, dtype.type(nothing), result)
+            values = np.ascontiguousarray(part, held)
+            slide(how, values, low, high, divisors, dtype.type(nothing), result)
         return results
 
     def lifted(self, samples: Any) -> Parts:

@@ -12,12 +12,14 @@ import numpy as np
 
 from voxwave.ops.shared.jit import compiled
 
-#: How two partial results are joined. The last two pass over NaN.
-ADD, MINIMUM, MAXIMUM, LEAST_VALID, GREATEST_VALID = range(5)
+#: Which extreme is kept. The last two pass over NaN. None adds, and is compiled apart.
+MINIMUM, MAXIMUM, LEAST_VALID, GREATEST_VALID = range(4)
 
 
 @compiled
-def _joined(how: int, a: Any, b: Any) -> Any:
+def _joined(how: int | None, a: Any, b: Any) -> Any:
+    if how is None:
+        return a + b
     if how == MINIMUM:
         return a if a < b or a != a else b
     if how == MAXIMUM:
@@ -28,59 +30,65 @@ def _joined(how: int, a: Any, b: Any) -> Any:
 
 
 @compiled
-def _join_rows(how: int, first: Any, i: int, second: Any, j: int, out: Any, k: int) -> None:
-    if how == ADD:
-        for column in range(out.shape[1]):
-            out[k, column] = first[i, column] + second[j, column]
-    else:
-        for column in range(out.shape[1]):
-            out[k, column] = _joined(how, first[i, column], second[j, column])
-
-
-@compiled
-def slide_rows(how: int, values: Any, low: Any, high: Any, nothing: Any, out: Any) -> None:
-    """Move along many neighbouring lines together."""
-    older = np.empty(((high - low).max() + 1, values.shape[2]), out.dtype)
-    newer = np.empty((1, values.shape[2]), out.dtype)
-    older[0] = nothing
+def slide_rows(
+    how: int | None, values: Any, low: Any, high: Any, divisors: Any, nothing: Any, out: Any
+) -> None:
+    """Move along many neighbouring lines together. Each window's sum has its own divisor."""
+    inner = values.shape[2]
+    older = np.full(((high - low).max() + 1, inner), nothing)
+    newer = np.full(inner, nothing)
     for outer in range(len(values)):
         rows = values[outer]
-        results = out[outer]
         split = reached = 0
         for i in range(len(low)):
             if low[i] >= split:
                 split = reached = high[i]
                 for back in range(1, split - low[i] + 1):
-                    _join_rows(how, rows, split - back, older, back - 1, older, back)
-                newer[0] = nothing
-            for row in range(reached, high[i]):
-                _join_rows(how, newer, 0, rows, row, newer, 0)
-            reached = high[i]
-            _join_rows(how, older, split - low[i], newer, 0, results, i)
+                    row, before, total = rows[split - back], older[back - 1], older[back]
+                    for column in range(inner):
+                        total[column] = _joined(how, row[column], before[column])
+                newer.fill(nothing)
+            while reached < high[i]:
+                row = rows[reached]
+                for column in range(inner):
+                    newer[column] = _joined(how, newer[column], row[column])
+                reached += 1
+            old, results, divisor = older[split - low[i]], out[outer, i], divisors[i]
+            for column in range(inner):
+                if how is None:
+                    results[column] = (old[column] + newer[column]) / divisor
+                else:
+                    results[column] = _joined(how, old[column], newer[column])
 
 
 @compiled
-def slide_lines(how: int, values: Any, low: Any, high: Any, nothing: Any, out: Any) -> None:
-    """Move along one line after the other."""
-    older = np.empty((high - low).max() + 1, out.dtype)
+def slide_lines(
+    how: int | None, values: Any, low: Any, high: Any, divisors: Any, nothing: Any, out: Any
+) -> None:
+    """Do the same along one line after the other."""
+    older = np.full((high - low).max() + 1, nothing)
     for outer in range(values.shape[0]):
         for column in range(values.shape[2]):
+            line = values[outer, :, column]
+            results = out[outer, :, column]
             split = reached = 0
             newer = nothing
             for i in range(len(low)):
-                if low[i] >= split:
-                    split = reached = high[i]
+                start, stop = low[i], high[i]
+                # Unsigned indices spare the check for one that counts from the end.
+                if start >= split:
+                    split = reached = stop
                     total = newer = nothing
-                    for back in range(1, split - low[i] + 1):
-                        value = values[outer, split - back, column]
-                        total = value + total if how == ADD else _joined(how, value, total)
-                        older[back] = total
-                while reached < high[i]:
-                    value = values[outer, reached, column]
-                    newer = newer + value if how == ADD else _joined(how, newer, value)
+                    for back in range(1, stop - start + 1):
+                        older[back] = total = _joined(how, line[np.uint64(stop - back)], total)
+                while reached < stop:
+                    newer = _joined(how, newer, line[np.uint64(reached)])
                     reached += 1
-                old = older[split - low[i]]
-                out[outer, i, column] = old + newer if how == ADD else _joined(how, old, newer)
+                old = older[np.uint64(split - start)]
+                if how is None:
+                    results[i] = (old + newer) / divisors[i]
+                else:
+                    results[i] = _joined(how, old, newer)
 
 
 @compiled

@@ -78,6 +78,13 @@ def test_any_small_array(op, data):
     check(CPU, x, op, sizes, data.draw(st.booleans()), nan)
 
 
+@pytest.mark.parametrize("size", [7, 60])
+def test_percentiles_of_short_and_long_windows_with_ties(size):
+    x = np.round(9 * noise((2, 200), "f8"))
+    x[0, 50:120] = np.nan
+    check(CPU, x, "p30", (1, size), False, "ignore")
+
+
 def test_extremes_keep_the_type(device):
     for x in noise(500, "i8"), noise((50, 17), "i8"):
         result = device.run(voxwave.reduce, x, "min", window=20, axes=0)

@@ -129,6 +129,31 @@ def slide_moments(moments: Any, low: Any, high: Any, out: Any) -> None:
 
 
 @compiled
+def slide_sorted(line: Any, low: Any, high: Any, ranks: Any) -> Any:
+    """Return the values of each window's two ranks, without NaN. It suits short windows."""
+    window = np.empty((high - low).max())
+    found = np.full((len(low), 2), np.nan)
+    start = stop = count = 0
+    for i in range(len(low)):
+        for sample in range(start, min(low[i], stop)):
+            if not np.isnan(line[sample]):
+                count -= 1
+                for at in range(count):
+                    window[at] = window[at] if window[at] < line[sample] else window[at + 1]
+        for sample in range(max(stop, low[i]), high[i]):
+            value = line[sample]
+            if not np.isnan(value):
+                for at in range(count):
+                    window[at], value = min(window[at], value), max(window[at], value)
+                window[count] = value
+                count += 1
+        start, stop = low[i], high[i]
+        if count:
+            found[i, 0], found[i, 1] = window[ranks[i, 0]], window[ranks[i, 1]]
+    return found
+
+
+@compiled
 def _count_in(tree: Any, place: int, change: int) -> None:
     place += 1
     while place < len(tree):

@@ -14,6 +14,9 @@ from voxwave.ops.shared.statistics.ranks import between
 from voxwave.ops.shared.statistics.reduced_axes import compute
 from voxwave.system.parallel import in_parallel
 
+# Up to this size, keeping a window in order is quicker than sorting the line.
+_LONGEST_SORTED = 48
+
 
 def roll(
     statistic: Statistic, ignores: bool, block: Any, windows: dict[int, Windows], out: Any
@@ -51,7 +54,10 @@ def _along_lines(quantile: float, ignores: bool, lines: Any, windows: Windows, o
         counts = valid[high] - valid[low]
         place = np.maximum(counts - 1, 0) * quantile
         ranks = np.stack([place, np.ceil(place)], 1).astype(np.intp)
-        pairs = values[loops.slide_ranks(np.argsort(values), low, high, ranks)]
+        if own.size <= _LONGEST_SORTED:
+            pairs = loops.slide_sorted(values, low, high, ranks)
+        else:
+            pairs = values[loops.slide_ranks(np.argsort(values), low, high, ranks)]
         split = np.flatnonzero(ranks[:, 1] > ranks[:, 0])
         lower = pairs[:, 0]
         lower[split] = between(pairs[split], (place - ranks[:, 0])[split, None])[:, 0]

@@ -244,4 +244,5 @@ def test_more_values_than_32_bits_count():
     index = cupy.arange(length + 1, dtype="i4")
     A = SparseMatrix(index, index[:-1], cupy.full(length, 4, "f4"), (length, length))
     x = voxwave.solve(A, cupy.ones((length, 32), "f4"), method="cg", iterations=1)
-    assert float(x.min()) == float(x.max()) == 0.25
+    # Reducing each row first gives the whole card work.
+    assert float(x.min(axis=1).min()) == float(x.max(axis=1).max()) == 0.25

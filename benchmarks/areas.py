@@ -142,6 +142,22 @@ GPU = [
         peer_column="cuCIM",
     ),
     _on_gpu("median 3×3×3 of 512³ uint16", "objects-gpu", "^median 3×3×3"),
+    Line(
+        "median 1×15×15 of 32 uint16 planes",
+        "CuPy",
+        MS,
+        "windows-peers",
+        "^median",
+        peer_column="CuPy",
+    ),
+    Line(
+        "erosion of those by a ball of 1×31×31",
+        "CuPy",
+        MS,
+        "windows-peers",
+        "^ball",
+        peer_column="CuPy",
+    ),
     _on_gpu("top-hat 1×31×31 of 512³ uint16", "objects-gpu", "^top-hat"),
     _on_gpu("label 512³, a tenth of it objects", "label-gpu", "512³, 10% blobs"),
     _on_gpu("label 512³, half of it objects", "label-gpu", "512³, 50% blobs"),
@@ -290,4 +306,4 @@ AREAS = {
     "cpu": ("On the CPU", CPU),
 }
 #: Tables of results.toml that the page shows whole, each under a marker of its own name.
-WHOLE = ("formats", "scaling")
+WHOLE = ("formats", "scaling", "windows-gpu", "windows-cpu")

@@ -7,7 +7,7 @@ position on all other axes, and a 2-D one has a z of length 1.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class Scales:
         # The noise leaves out padding and masks, which it knows by an exactly flat response.
         return [
             replace(log, stages=tuple(replace(stage, keeps_flat=True) for stage in log.stages))
-            for log in logs
+            for log in cast(list[BoundFilter], logs)
         ]
 
     @cached_property

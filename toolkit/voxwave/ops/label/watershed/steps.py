@@ -37,7 +37,7 @@ def watershed(
 
     The relief is in float32. With seeds, the numbers are theirs.
     """
-    inputs = (objects, relief) if seeds is None else (objects, relief, seeds)
+    inputs: tuple[Node, ...] = (objects, relief) if seeds is None else (objects, relief, seeds)
     terrain = replace(terrain, has_seeds=seeds is not None)
     output = Description.bare(images.shape, _KEYS)
     stages = list(Stage)[1:] if terrain.has_seeds else list(Stage)

@@ -10,6 +10,24 @@ from voxwave.system.budget import Budget
 
 # What Python itself takes for an entry, which outweighs a small strip.
 _ENTRY_BYTES = 2048
+# Decoding this share of the segments again costs as much as copying all through the cache.
+_BEARABLE_REPEATS = 0.15
+
+
+class Repeats:
+    """How often the segments of one file are asked for again."""
+
+    def __init__(self, segments: int) -> None:
+        self._is_seen = bytearray(segments)
+        self._requests = 0
+        self._repeats = 0
+
+    def are_rare(self, segments: range) -> bool:
+        """Count a request for each. A count that is lost between threads does no harm."""
+        self._requests += len(segments)
+        self._repeats += self._is_seen.count(1, segments.start, segments.stop)
+        self._is_seen[segments.start : segments.stop] = b"\1" * len(segments)
+        return self._repeats <= _BEARABLE_REPEATS * self._requests
 
 
 class SegmentCache:

@@ -3,7 +3,9 @@
 import itertools
 import math
 import os
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from voxwave.core.errors import FormatError
 from voxwave.core.inputs import HostArray
 from voxwave.core.limits import require_memory, require_sane_expansion
 from voxwave.core.regions import Box, Shape, ceil_div, index_of, intersect, shape_of
-from voxwave.io.cache import SegmentCache
+from voxwave.io.cache import Repeats, SegmentCache
 from voxwave.io.contract import Format, Source, stamp
 from voxwave.io.formats.tiff.damage import damaged
 from voxwave.io.formats.tiff.metadata import describe
@@ -28,6 +30,8 @@ _BATCH = 4096
 _BAND_BYTES_A_CORE = 2**16
 _LEAST_BAND_BYTES = 2**18
 _MOST_BAND_BYTES = 2**20
+# Past the cache, several bands are decoded at a time, since each call holds Python's lock a while.
+_MOST_RUN_BYTES = 2**22
 # By the code of a compression: none, LZW, Deflate twice, and PackBits.
 _MOST_EXPANSION = {1: 1, 5: 2**12, 8: 1032, 32946: 1032, 32773: 64}
 
@@ -89,6 +93,8 @@ class TiffSource(Source):
         band = min(max(_BAND_BYTES_A_CORE * cores(), _LEAST_BAND_BYTES), _MOST_BAND_BYTES)
         self._band = 1 if keyframe.is_tiled else min(band // segment_bytes, self._grid[2]) or 1
         self._cell_shape = (*segment[:2], segment[2] * self._band, *segment[3:])
+        #: Only where strips may go straight to their place, since the cache could not hold all.
+        self._repeats = None
         if coded := [page for page in self._pages if not page.is_raw]:
             if any(len(page.offsets) < math.prod(self._grid) for page in coded):
                 raise damaged("a page has too few strips or tiles")
@@ -97,6 +103,11 @@ class TiffSource(Source):
             self.grain_bytes = math.prod(self._cell_shape) * self._stored.itemsize
             grain = {axis: self._cell_shape[part] for part, axis in self._page_axes.items()}
             self.grain = tuple(grain.get(axis, 1) for axis in range(len(shape)))
+            self._bands = ceil_div(self._grid[2], self._band)
+            self._run = min(_MOST_RUN_BYTES, cache.capacity // (2 * cores())) // self.grain_bytes
+            is_plain = not (keyframe.is_tiled or self._transform) and self._grid[:2] == [1, 1]
+            if is_plain and self._run and self.description.nbytes > cache.capacity:
+                self._repeats = Repeats(len(self._pages) * self._bands)
 
     def _checked(self, page: Any) -> _Page:
         if page is None:
@@ -149,7 +160,7 @@ class TiffSource(Source):
             for span, size in zip(part, self._cell_shape, strict=True)
         ]
 
-        def pieces() -> Any:
+        def pieces() -> Iterator[Callable[[], None]]:
             for index in itertools.product(*box[: self._leading]):
                 number = 0
                 for position, length in zip(index, self.description.shape, strict=False):
@@ -157,12 +168,47 @@ class TiffSource(Source):
                 place: Any = (*(i - span.start for i, span in zip(index, box, strict=False)), ...)
                 # Only axes of length 1 come and go, so this is a view.
                 target = out[place].reshape(shape_of(part))
-                for cell in [None] if self._pages[number].is_raw else itertools.product(*cells):
-                    yield number, cell, part, target
+                if self._pages[number].is_raw:
+                    yield partial(self._read_piece, number, None, part, target)
+                elif self._passes_cache(number, cells[2], part, target):
+                    for start in range(0, len(cells[2]), self._run):
+                        bands = cells[2][start : start + self._run]
+                        yield partial(self._read_bands, number, bands, part, target)
+                else:
+                    for cell in itertools.product(*cells):
+                        yield partial(self._read_piece, number, cell, part, target)
 
         remaining = pieces()
         while batch := list(itertools.islice(remaining, _BATCH)):
-            in_parallel(lambda piece: self._read_piece(*piece), batch)
+            in_parallel(lambda piece: piece(), batch)
+
+    def _passes_cache(self, number: int, bands: range, part: Box, out: HostArray) -> bool:
+        """Whether these bands of a page are best decoded straight into ``out``."""
+        if not self._repeats:
+            return False
+        first = number * self._bands
+        height = self._cell_shape[2]
+        return (
+            self._repeats.are_rare(range(first + bands.start, first + bands.stop))
+            and part[2]
+            == range(bands.start * height, min(bands.stop * height, self._page_shape[2]))
+            and out.shape[3:] == self._page_shape[3:]
+            and out.flags.c_contiguous
+            and out.dtype == self._pages[number].keyframe.dtype
+        )
+
+    def _read_bands(self, number: int, bands: range, part: Box, out: HostArray) -> None:
+        """Decode whole bands into their rows of ``out``. Unusual ones take the usual way."""
+        page = self._pages[number]
+        strips = slice(bands.start * self._band, min(bands.stop * self._band, self._grid[2]))
+        places = list(zip(page.offsets[strips], page.sizes[strips], strict=True))
+        top = bands.start * self._cell_shape[2] - part[2].start
+        rows = out[0, 0, top : top + len(bands) * self._cell_shape[2]]
+        with self._opened(page) as file:
+            decoded = decode_plain_strips(page.keyframe, places, strips.start, file.fileno(), rows)
+        if decoded is None:
+            for band in bands:
+                self._read_piece(number, (0, 0, band, 0, 0), part, out)
 
     def _read_piece(
         self, number: int, cell: tuple[int, ...] | None, part: Box, out: HostArray

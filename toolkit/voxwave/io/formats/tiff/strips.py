@@ -16,11 +16,12 @@ _DIFFERENCES = 2
 
 
 def decode_plain_strips(
-    keyframe: Any, places: list[tuple[int, int]], first: int, fd: int
+    keyframe: Any, places: list[tuple[int, int]], first: int, fd: int, out: HostArray | None = None
 ) -> HostArray | None:
     """Return the decoded strips, or None to leave anything unusual, and all damage, to tifffile.
 
-    ``places`` holds the offset and size of each strip from the ``first`` of its plane.
+    ``places`` holds the offset and size of each strip from the ``first`` of its plane. They are
+    decoded into ``out``, if that is given, which is contiguous and has their size.
     """
     dtype = keyframe.dtype
     _, depth, length, width, samples = keyframe.shaped
@@ -42,7 +43,8 @@ def decode_plain_strips(
     ):
         return None
     rows = min(keyframe.rowsperstrip or length, length)
-    band = np.empty((min(rows * len(places), length - first * rows), width, samples), dtype)
+    shape = (min(rows * len(places), length - first * rows), width, samples)
+    band = np.empty(shape, dtype) if out is None else out.reshape(shape)
     encoded = np.empty(stop - start, np.uint8).data
     read_exactly(fd, encoded, start)
     decoded = band.reshape(-1).view(np.uint8).data
@@ -55,7 +57,7 @@ def decode_plain_strips(
             if not isinstance(result, memoryview) or len(result) != len(target):
                 return None
         if keyframe.predictor == _DIFFERENCES:
-            band = tifffile.TIFF.UNPREDICTORS[_DIFFERENCES](band, axis=-2, out=band)
+            band[...] = tifffile.TIFF.UNPREDICTORS[_DIFFERENCES](band, axis=-2, out=band)
     except Exception:  # each codec has its own
         return None
     return band[None, None]

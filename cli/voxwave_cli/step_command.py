@@ -11,6 +11,7 @@ import click
 
 from voxwave.cuda.request import MANY_FILES, parse_device, start_early
 from voxwave_cli.call import current_call
+from voxwave_cli.input_sizes import likely_bytes
 from voxwave_cli.options import dtype_option, file_options, inputs_argument, parameters_of
 from voxwave_cli.sections import option_sections
 
@@ -89,7 +90,7 @@ class StepCommand(click.Command):
             files = () if self._is_light else filter(os.path.isfile, options["inputs"])
             # A process that has started a GPU can make no copies of itself to share a batch.
             if not _may_be_many(options["inputs"], options["from_list"]):
-                start_early(options["device"], max(map(os.path.getsize, files), default=0))
+                start_early(options["device"], max(map(likely_bytes, files), default=0))
             current_call().device = None if self._is_light else options["device"]
 
         from voxwave_cli.running import run_batch

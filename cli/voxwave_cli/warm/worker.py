@@ -25,6 +25,8 @@ from voxwave_cli.warm.restraints import take_file_limit
 _REQUEST_SECONDS = 5
 # After so long without a call, the memory of its blocks is given back.
 _REST_SECONDS = 1
+# So much of the host's is kept, since faulting it in again would double a small call's work.
+_KEPT_BYTES = 2**26
 # voxwave sets these for its libraries, some of which read them late.
 _OWN_VARIABLES = {b"CUPY_CACHE_DIR", b"OPENBLAS_NUM_THREADS", b"OPENCV_FOR_THREADS_NUM"}
 
@@ -49,11 +51,14 @@ def work(server: socket.socket, opens_gpu: bool) -> NoReturn:
             with suppress(DeviceError):  # a call that needs it says why
                 free = load_cupy().cuda.Device(open_gpu().index).mem_info[0]
             server.send(b"%d %d" % (driver.is_started(), free))
+        rested = process.resident_bytes()
         while True:
             if not select.select([server], [], [], _REST_SECONDS)[0]:
                 gc.collect()
                 release_gpu_memory()
-                process.return_freed_memory()
+                if process.resident_bytes() > rested + _KEPT_BYTES:
+                    process.return_freed_memory()
+                    rested = process.resident_bytes()
             if not (passed := socket.recv_fds(server, 1, 1)[1]):
                 break
             with socket.socket(fileno=passed[0]) as client:

@@ -79,7 +79,7 @@ def tensor_trials(axes: str, reach: int, laplacian: bool) -> dict[Any, list[Laun
             passes = plan_passes(each, whole(shape), 0.0)
             with patch.object(tensor_cores, "tensor_tiling", return_value=tiling):
                 if len(passes) == 2:
-                    found = tensor_cores.plane_launch(*passes, shape, REAL, REAL, False, GPU)
+                    found = tensor_cores.plane_launch(*passes, shape, REAL, False, GPU)
                 elif is_twins:
                     found = tensor_cores.column_launch(passes[0], shape, REAL, GPU)
                 else:

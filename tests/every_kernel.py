@@ -24,6 +24,10 @@ def filters(put):
                 voxwave.log(x, sigma, mode=mode)
     x = put(noise((70, 131, 132)))
     x[3, 4, 5] = np.nan
+    x[60, 100, 130] = np.inf
+    voxwave.log(x[:5, :, :131].copy(), (1, 13, 13))
+    for sigma in 3.3, (0, 1, 1):
+        voxwave.smooth(x[:20, :70, :131].copy(), sigma, nan="ignore")
     for sigma in 1, (2, 4, 4), (3, 30, 17):
         voxwave.log(x, sigma, mode="wrap")
     voxwave.log(put(noise((33, 49, 71))), 5, mode="normalize")

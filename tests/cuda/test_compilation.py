@@ -35,7 +35,8 @@ from voxwave.ops.shared.expressions.gpu import Compiled
 from voxwave.ops.shared.expressions.terms import Term
 from voxwave.ops.shared.fourier import gpu as fft
 from voxwave.ops.shared.recursion import gpu as recursion
-from voxwave.ops.shared.separable import launches, tensor_cores
+from voxwave.ops.shared.separable import launches, tensor_cores, weighted
+from voxwave.ops.shared.separable.kernel_parameters import Weighing
 from voxwave.ops.shared.separable.stage import Stage, plan_passes
 from voxwave.ops.shared.sparse import gpu as sparse
 from voxwave.ops.shared.statistics import gpu as reduce
@@ -76,11 +77,25 @@ def tensor_launches(gpu, source, radius, laplacian, mode):
     stages = [Stage(shape, axis, mode, taps, taps if laplacian else None) for axis in range(2)]
     passes, source = plan_passes(stages, tuple(map(range, shape)), 0.0), np.dtype(source)
     terms = [(taps, 0)] * (1 + laplacian)
-    fused = tensor_cores.plane_launch(*passes, shape, source, np.dtype("f4"), source != "f4", gpu)
+    fused = []
+    if tensor_cores.takes_planes(*stages, np.dtype("f4"), gpu):
+        fused.append(tensor_cores.plane_launch(*passes, shape, source, source != "f4", gpu))
     return [
-        *filter(None, [fused]),
+        *fused,
         *(tensor_cores.axis_launch(p, terms, shape, source, gpu) for p in passes),
     ]
+
+
+def weighted_launches(source, mode):
+    shape, taps = (99, 99, 141), np.ones(29)
+    stages = [Stage(shape, axis, mode, taps) for axis in range(3)]
+    passes, types = (
+        plan_passes(stages, tuple(map(range, shape)), 0.0),
+        map(np.dtype, (source, "f4")),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(weighted, "describe_gpu", lambda _: AMPERE)
+        return weighted.fused(passes, shape, *types, Weighing(1.0, True), 0)[:2]
 
 
 FILTERS = [
@@ -272,6 +287,7 @@ KERNELS = [
     watershed.follow_kernel(),
     *(tallies.kernel(*map(np.dtype, pair)) for pair in (("u2", "i4"), ("i4", "u8"), ("?", "?"))),
     *(launch.kernel for launch in tensor_launches(AMPERE, "f4", 17, True, "constant")),
+    *(launch.kernel for launch in weighted_launches("f2", "constant")),
     *calc_kernels(),
     *geometry_kernels(),
     *reduce_kernels(),

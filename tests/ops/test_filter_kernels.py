@@ -1,9 +1,12 @@
 """Each GPU kernel against the CPU path, on odd sizes."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import voxwave
@@ -14,6 +17,7 @@ from voxwave.cuda.runtime import Gpu, describe_gpu
 from voxwave.ops.log.step import Log
 from voxwave.ops.shared import calling
 from voxwave.ops.shared.separable import gpu, launches, tensor_cores
+from voxwave.ops.shared.separable.schedule import rounds_of
 from voxwave.ops.shared.separable.stage import Stage, plan_passes
 
 FILTERS = [voxwave.smooth, voxwave.log]
@@ -80,11 +84,12 @@ def test_the_single_pass_copies_aligned_rows_of_any_type(mode, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "constant"])
-def test_the_single_pass_gives_the_same_bits_for_any_blocks(here, mode):
-    x = noise((45, 70, 132), "u2")
+@pytest.mark.parametrize(("dtype", "sigma"), [("u2", (1.5, 2, 1)), ("f4", (1, 0.7, 1))])
+def test_the_single_pass_gives_the_same_bits_for_any_blocks(here, dtype, sigma, mode):
+    x = noise((45, 70, 132), dtype)
     options = {"axes": None, "truncate": 4, "kernel": "corrected", "precision": None, "cval": 9}
-    step = Log(sigma=(1.5, 2, 1), mode=mode, scale_normalize=False, **options)
-    expected = GPU.run(voxwave.log, x, (1.5, 2, 1), mode=mode, cval=9)
+    step = Log(sigma=sigma, mode=mode, scale_normalize=False, **options)
+    expected = GPU.run(voxwave.log, x, sigma, mode=mode, cval=9)
     for block in (7, 70, 132), (45, 9, 132), (23, 35, 22), (45, 70, 64):
         np.testing.assert_array_equal(run(x, [step], GPU, block)[0], expected)
 
@@ -192,3 +197,13 @@ def test_long_kernels_spread_nan_no_further_and_give_the_same_bits_for_any_block
     assert np.isnan(expected).sum() == 75 * 281
     for block in (7, 420), (300, 5), (131, 33):
         np.testing.assert_array_equal(run(x, [step], GPU, block)[0], expected)
+
+
+@given(st.integers(1, 5000), st.integers(1, 3000), st.integers(1, 600))
+def test_rounds_take_every_walk_and_are_no_slower_than_whole_walks(walks, steps, slots):
+    rounds = rounds_of(walks, steps, 12, slots)
+    assert sum(one.walks for one in rounds) == walks and len(rounds) <= 4
+    assert all(one.walks > 0 and 0 < one.depth <= steps for one in rounds)
+    waves = [math.ceil(count * math.ceil(steps / depth) / slots) for count, depth in rounds]
+    duration = sum(count * (one.depth + 12) for count, one in zip(waves, rounds, strict=True))
+    assert duration <= math.ceil(walks / slots) * (steps + 12)

@@ -230,3 +230,15 @@ def test_a_repeated_call_is_as_right_as_the_first():
                 np.testing.assert_allclose(result.get(), expected, atol=1e-4)
         with pytest.raises(voxwave.ShapeError):
             call(given, out=cupy.empty(7, given.dtype))
+
+
+@pytest.mark.gpu
+def test_repeated_expressions_and_statistics_read_their_new_arrays():
+    for factor in 1, 2, 3:
+        x, plane, row = (factor * noise(shape) for shape in ((6, 40, 1001), (40, 1001), (6, 1, 1)))
+        on_gpu = [GPU.put(one) for one in (x, plane, row)]
+        result = voxwave.calc(on_gpu[0], "b - x * a", a=on_gpu[1], b=on_gpu[2])
+        np.testing.assert_allclose(result.get(), row - x * plane, atol=1e-5)
+        for op, axes in ("max", 0), ("mean", 2), ("std", None), ("sum", (0, 2)):
+            result = voxwave.reduce(on_gpu[0], op, axes=axes)
+            np.testing.assert_allclose(result.get(), getattr(np, op)(x.astype("f8"), axes), 1e-6)

@@ -1,15 +1,18 @@
 """Wide filters on the tensor cores, against SciPy in float64."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 import voxwave
 from engine_runs import run
 from support import GPU, SCIPY_MODES, assert_close, noise
 from voxwave.ops.log.step import Log
+from voxwave.ops.smooth.step import Smooth
 
 pytestmark = pytest.mark.gpu
 
@@ -21,6 +24,7 @@ LAYOUTS = [
     ((21, 333), (0, 31)),
     ((40, 130, 172), (1, 20, 20)),
     ((70, 33, 67), (9, 2.5, 4)),
+    ((5, 90, 133), (0, 13, 0)),
 ]
 
 
@@ -115,3 +119,65 @@ def test_a_mask_of_nan_grows_by_the_radius(shape, sigma, function):
     result, reached = sampled(function, x, sigma), np.isnan(ndimage.gaussian_filter(x, sigma))
     assert 0 < reached.mean() < 1
     np.testing.assert_array_equal(result, np.where(reached, np.nan, plain))
+
+
+@pytest.mark.parametrize("sigma", [3.3, 4])
+def test_infinities_keep_their_sign_unless_both_are_in_reach(sigma):
+    x = noise((5, 70, 141))
+    x[:, :9, :30] = x[1, 60, 100] = np.inf
+    x[:, 20:25, 40:] = -np.inf
+    x[3, 68, 3] = np.nan
+    for order in 0, 1, 2:
+        result = sampled(voxwave.smooth, x, (0, sigma, sigma), derivative=order)
+        expected = x.astype("f8")
+        for axis in 2, 1:
+            taps = ndimage.gaussian_filter1d(np.eye(81)[40], sigma, order=order)
+            taps = taps[40 - int(4 * sigma + 0.5) :][: 2 * int(4 * sigma + 0.5) + 1]
+            padded = np.pad(
+                expected.swapaxes(axis, 2), [(0, 0), (0, 0), (len(taps) // 2,) * 2], "symmetric"
+            )
+            with np.errstate(invalid="ignore"):
+                products = sliding_window_view(padded, len(taps), 2) * taps[::-1]
+                expected = products.sum(axis=-1).swapaxes(axis, 2)
+        assert np.isposinf(expected).any() and np.isneginf(expected).any()
+        np.testing.assert_allclose(result, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("nan", ["ignore", "fill"])
+@pytest.mark.parametrize(
+    ("sigma", "mode", "cval"),
+    [
+        ((4, 4, 4), "reflect", 0),
+        ((3.3, 3.5, 3.8), "wrap", 0),
+        ((0.7, 1, 6), "constant", 5),
+        ((0.9, 1, 6), "constant", np.nan),
+    ],
+)
+def test_missing_samples_get_no_weight(here, sigma, mode, cval, nan):
+    x = noise((21, 75, 141))
+    x[np.random.default_rng(0).random(x.shape) < 0.5] = np.nan
+    x[:, :40, :60] = np.inf
+    valid, outside = np.isfinite(x), np.isfinite(cval)
+    blurred = partial(ndimage.gaussian_filter, sigma=sigma, mode=mode)
+    sums = blurred(np.where(valid, x, 0).astype("f8"), cval=cval if outside else 0)
+    with np.errstate(invalid="ignore"):
+        expected = sums / blurred(valid.astype("f8"), cval=outside)
+    if nan == "ignore":
+        expected[~valid] = np.nan
+    options = {"mode": mode, "cval": cval, "nan": nan}
+    result = sampled(voxwave.smooth, x, sigma, **options)
+    np.testing.assert_allclose(result, expected, rtol=1e-5)
+    more = {"taps": None, "axes": None, "truncate": 4, "derivative": None, "precision": None}
+    step = Smooth(sigma=sigma, kernel="sampled", **more, **options)
+    np.testing.assert_array_equal(run(x, [step], GPU, (11, 40, 97))[0], result)
+
+
+@pytest.mark.parametrize("mode", ["mirror", "wrap", "constant"])
+@pytest.mark.parametrize("sigma", [0.8, 2, 4])
+@pytest.mark.parametrize("width", [132, 141])
+def test_rows_that_share_their_tiles(width, sigma, mode):
+    x, options = noise((33, 70, width)), {"mode": mode, "cval": 0.0}
+    exact, sigmas = x.astype("f8"), (sigma,) * 3
+    smooth = ndimage.gaussian_filter(exact, sigma, **options)
+    assert_close(sampled(voxwave.smooth, x, sigmas, **options), smooth, 0.2)
+    assert_close(sampled(voxwave.log, x, sigmas, **options), laplacian(exact, sigmas, **options), 1)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
@@ -35,6 +35,10 @@ class Report(NamedTuple):
     is_result: bool = False
     #: Of the reports of several blocks, one with the highest rank stands for all.
     rank: float = 0.0
+
+
+#: Takes a step's blocks and then the place for its result, and only launches kernels.
+Launcher = Callable[..., None]
 
 
 @dataclass
@@ -248,6 +252,13 @@ class BoundStep(ABC):
         whole input, and is left unchanged. The result is C-contiguous. ``out`` is offered as a
         place for it; a step is free to return another.
         """
+
+    def launcher(self, inputs: Sequence[Description], device: int) -> Launcher | None:
+        """Return a quicker way than ``apply`` to compute everything on that GPU, if there is one.
+
+        It serves repeated calls of the library, whose arrays start on 16 bytes. It notes nothing.
+        """
+        return None
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         """Return what the user should know, by topic, given the counts of all blocks."""

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache, lru_cache, partial
@@ -25,7 +25,7 @@ from voxwave.core.measurements import with_rows
 from voxwave.core.metadata import Metadata
 from voxwave.core.passes import PassRunner, prepared
 from voxwave.core.regions import Box, Selection, Shape, whole
-from voxwave.core.step import BoundStep, Findings, Reduction, Step, Tally
+from voxwave.core.step import BoundStep, Findings, Launcher, Reduction, Step, Tally
 from voxwave.core.units import parse_spacing
 from voxwave.cuda.runtime import load_cupy
 from voxwave.data.array import Array
@@ -144,7 +144,10 @@ class _Binding:
         if not all(type(one) is Argument for one in chain.inputs):
             return None
         numbers = [cast(Argument, one).number for one in chain.inputs]
-        return Repeat(chain.description, device, partial(_apply_again, chain, numbers))
+        output = chain.description
+        if launch := chain.step.launcher([one.description for one in chain.inputs], device):
+            return Repeat(output, device, _launch_again(launch, numbers, output))
+        return Repeat(output, device, partial(_apply_again, chain, numbers))
 
 
 def call(
@@ -224,6 +227,24 @@ def _described(x: Any) -> tuple[Block, Description]:
 @lru_cache(maxsize=64)
 def _bare_description(shape: Shape, dtype: DType) -> Description:
     return replace(Description.bare(shape, dtype), metadata=Metadata(is_bare=True))
+
+
+def _launch_again(
+    launch: Launcher, numbers: list[int], output: Description
+) -> Callable[..., Block]:
+    allocate = partial(load_cupy().empty, output.shape, output.dtype)
+    reads_only_x = numbers == [0]
+
+    def fill(x: Block, out: Block | None, *operands: Any) -> Block:
+        if out is None:
+            out = allocate()
+        if reads_only_x:
+            launch(x, out)
+        else:
+            launch(*map((x, *operands).__getitem__, numbers), out)
+        return out
+
+    return fill
 
 
 def _apply_again(chain: Chain, numbers: list[int], x: Block, out: Block, *operands: Any) -> Block:

@@ -15,7 +15,6 @@ typedef RESULT Result;
 typedef INDEX Index;
 
 struct Arrays {
-    const void* start[ARRAYS];
     // Along the last axis, both count packs.
     struct { long long length, stride[ARRAYS]; } axis[DIMENSIONS];
 };
@@ -39,8 +38,10 @@ struct Loaded {
     __device__ __forceinline__ T at(int row, int i) const { return rows[ALONG_FIRST ? row : 0].at[ALONG_LAST ? i : 0]; }
 };
 
+#define PARAMETER(n, Type, ...) const Type* start##n,
+
 extern "C" __global__ void __launch_bounds__(THREADS)
-calc(Result* __restrict__ out, const Arrays arrays, const Numbers numbers, Unsigned* spoiled) {
+calc(EACH_ARRAY(PARAMETER) Result* __restrict__ out, const Arrays arrays, const Numbers numbers, Unsigned* spoiled) {
     constexpr int FIRST = DIMENSIONS - 1, STEP = FIRST ? 1 : THREADS;
     long long offsets[ARRAYS] = {};
     Index rest = (Index)blockIdx.x * THREADS + threadIdx.x, place = 0, packs = 1;
@@ -56,7 +57,7 @@ calc(Result* __restrict__ out, const Arrays arrays, const Numbers numbers, Unsig
 
 #define DECLARE(n, Type, along_last, along_first) Loaded<Type, along_last, along_first> loaded##n;
 #define LOAD(n, Type, ...) \
-    loaded##n.load(row, (const Type*)arrays.start[n] + offsets[n] + top * arrays.axis[FIRST].stride[n], \
+    loaded##n.load(row, start##n + offsets[n] + top * arrays.axis[FIRST].stride[n], \
                    STEP * arrays.axis[FIRST].stride[n]);
 #define TAKE(n, Type, ...) const Type value##n = loaded##n.at(row, i);
 #define IS_FINITE(n, ...) && is_finite(value##n)

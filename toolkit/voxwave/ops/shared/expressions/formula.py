@@ -1,8 +1,9 @@
 """An expression without statistics, as a step whose inputs are the arrays in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from voxwave.core.broadcasting import Side
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.regions import Box, Selection, index_of, selection_of, shape_of, size_of
-from voxwave.core.step import BoundStep, Counts, Tally
+from voxwave.core.step import BoundStep, Counts, Launcher, Tally
 from voxwave.ops.shared.expressions import cpu, gpu
 from voxwave.ops.shared.expressions.terms import Term
 
@@ -61,6 +62,15 @@ class Formula(BoundStep):
         tally.add(_SPOILED, spoiled)
         return out
 
+    def launcher(self, inputs: Sequence[Description], device: int) -> Launcher | None:
+        if any(isinstance(at, range) for side in self.sides for at in side.places):
+            return None  # a channel that is picked starts within its array
+        count = len(self.output.shape)
+        pairs = zip(self.sides, inputs, strict=True)
+        arrays = [side.view(_laid_out(one), count) for side, one in pairs]
+        starts = [0] * (len(arrays) + 1)
+        return partial(self.compiled.launch(arrays, _laid_out(self.output), starts), device)
+
     def warnings(self, counts: Counts) -> dict[str, str]:
         if not counts[_SPOILED]:
             return self.known_warnings
@@ -77,6 +87,13 @@ class Formula(BoundStep):
     @cached_property
     def compiled(self) -> gpu.Compiled:
         return gpu.Compiled(self.term)
+
+
+def _laid_out(array: Description) -> Block:
+    """Return an array with this shape and type in C order, but with no memory to read."""
+    shape = array.shape
+    strides = [array.dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return np.lib.stride_tricks.as_strided(np.empty(1, array.dtype), shape, strides)
 
 
 def cost_of(term: Term) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import ceil_div
-from voxwave.cuda.counter import zeroed_counter
+from voxwave.cuda.counter import Counter, zeroed_counter
 from voxwave.cuda.elements import c_type, merged_axes
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.ops.shared.expressions.terms import Term
@@ -29,8 +29,21 @@ class Compiled:
 
     def evaluate(self, arrays: Sequence[Block], out: Block, counts: bool) -> int:
         """Fill ``out``, and return how many finite values became NaN or Inf."""
+        counter = zeroed_counter(out.device.id) if counts else None
+        starts = [one.data.ptr for one in (*arrays, out)]
+        self.launch(arrays, out, starts, counter)(out.device.id, *arrays, out)
+        return counter.read() if counter else 0
+
+    def launch(
+        self,
+        arrays: Sequence[Block],
+        out: Block,
+        starts: Sequence[int],
+        counter: Counter | None = None,
+    ) -> Launch:
+        """Return the launch for arrays that are laid out like these, at these addresses."""
         axes = merged_axes(out.shape, *arrays)
-        width = _width(axes, arrays, out)
+        width = _width(axes, [*arrays, out], starts)
         rows = 4 if width * max(one.itemsize for one in (*arrays, out)) > 8 else 8
         packs = out.size // width
         threads = (
@@ -44,16 +57,13 @@ class Compiled:
         table = np.array(axes, np.int64)
         table[0, 0] //= width
         table[0, 1:] *= width
-        counter = zeroed_counter(out.device.id) if counts else None
-        pointers = np.array([one.data.ptr for one in arrays], np.uint64)
         arguments = (
-            by_value(pointers, table),
+            by_value(table),
             by_value(np.frombuffer(self._numbers, np.uint8)),
             counter.address if counter else np.uint64(0),
         )
         chosen = self.kernel(kinds, len(axes), width, rows, packs >= 2**31)
-        Launch(chosen, ceil_div(threads, _THREADS), (_THREADS,), 0, arguments)(out.device.id, out)
-        return counter.read() if counter else 0
+        return Launch(chosen, ceil_div(threads, _THREADS), (_THREADS,), 0, arguments)
 
     def kernel(
         self,
@@ -110,12 +120,16 @@ def _c_type(dtype: DType) -> str:
     return f"Complex{8 * dtype.itemsize}" if dtype.kind == "c" else c_type(dtype)
 
 
-def _width(axes: list[tuple[int, ...]], arrays: Sequence[Block], out: Block) -> int:
-    """Return how many neighbours along the last axis one instruction loads."""
-    moving = [(n, one) for n, one in enumerate(arrays, 1) if axes[0][n]]
-    if any(axes[0][n] != 1 for n, _ in moving):
+def _width(axes: list[tuple[int, ...]], blocks: Sequence[Block], starts: Sequence[int]) -> int:
+    """Return how many neighbours along the last axis one instruction loads.
+
+    The last of the blocks is the result.
+    """
+    length, *steps = axes[0]
+    if any(step not in (0, 1) for step in steps):
         return 1
-    blocks = [out, *(one for _, one in moving)]
-    offsets = (axis[n] for axis in axes[1:] for n, _ in moving)
-    starts = (one.data.ptr // one.itemsize for one in blocks)
-    return math.gcd(16 // max(one.itemsize for one in blocks), axes[0][0], *offsets, *starts)
+    moving = [n for n, step in enumerate(steps) if step]
+    offsets = (axis[1 + n] for axis in axes[1:] for n in moving)
+    sizes = {n: blocks[n].itemsize for n in (*moving, -1)}
+    firsts = (starts[n] // size for n, size in sizes.items())
+    return math.gcd(16 // max(sizes.values()), length, *offsets, *firsts)

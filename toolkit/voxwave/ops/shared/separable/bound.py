@@ -18,9 +18,11 @@ from voxwave.core.regions import (
     joined_shape,
     shape_of,
     size_of,
+    whole,
 )
-from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Tally
-from voxwave.ops.shared.separable import by_fft, gpu
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Launcher, Tally
+from voxwave.ops.shared.separable import by_fft, gpu, weighted
+from voxwave.ops.shared.separable.kernel_parameters import Weighing, padded
 from voxwave.ops.shared.separable.stage import Pass, Stage, plan_passes
 
 
@@ -87,16 +89,21 @@ class BoundFilter(BoundStep):
         block = math.prod(shape)
         result = size_of(region)
         size = self.real.itemsize
-        padded = list(shape_of(region))
+        with_halos = list(shape_of(region))
         carried = 0
         peak = 0
         tiles = 0
+        fused = 0
         for stage in self.stages:
             shape[stage.axis] = outputs = len(region[stage.axis])
-            padded[stage.axis] += 2 * stage.radius
+            with_halos[stage.axis] += 2 * stage.radius
             # Beside its smooth, a Laplacian has a total and, under normalize, an edge term.
             extra = 0 if stage.curvature is None else 1 + (stage.mode == "normalize")
-            made = (extra + (stage is not self.stages[-1])) * math.prod(shape) * size
+            is_first_of_volume = gpu and len(self.stages) == 3 and stage is self.stages[0]
+            held = padded(tuple(shape)) if is_first_of_volume else shape
+            made = (extra + (stage is not self.stages[-1])) * math.prod(held) * size
+            if is_first_of_volume and self.nan != "propagate":
+                fused = 2 * made
             peak = max(peak, carried + made)
             carried = made
             if stage.radius > by_fft.LONGEST_DIRECT:
@@ -106,12 +113,12 @@ class BoundFilter(BoundStep):
             from voxwave.ops.shared.separable import cpu
 
             laplacian = any(stage.curvature is not None for stage in self.stages)
-            tiles = max(tiles, cpu.scratch_bytes(tuple(padded), self.real, laplacian))
+            tiles = max(tiles, cpu.scratch_bytes(tuple(with_halos), self.real, laplacian))
         if self.source.dtype.kind == "c":
             peak += block * self.source.dtype.itemsize // 2 + result * size
         if self.nan != "propagate":
             peak += block * (self.source.dtype.itemsize + 1) + result * (size + 2)
-        return peak + tiles + (result if self.source.dtype.kind in "fc" else 0)
+        return max(peak, fused) + tiles + (result if self.source.dtype.kind in "fc" else 0)
 
     def cost(self) -> float:
         total = 0.0
@@ -128,9 +135,9 @@ class BoundFilter(BoundStep):
         if self.nan == "propagate" and block.dtype.kind != "c":
             self._convolve(block, region, self.cval, out)
             return out
-        xp = array_module(block)
-        valid = None if self.nan == "propagate" else xp.isfinite(block)
         if block.dtype.kind == "c":
+            xp = array_module(block)
+            valid = self._valid(block)
             part = xp.empty(out.shape, self.real)
             for source, target, cval in (
                 (block.real, out.real, self.cval),
@@ -138,11 +145,22 @@ class BoundFilter(BoundStep):
             ):
                 self._filter(xp.ascontiguousarray(source), valid, region, cval, part)
                 target[...] = part
+        elif fused := self._fused(block, region):
+            fused(block, out)
         else:
-            self._filter(block, valid, region, self.cval, out)
+            self._filter(block, self._valid(block), region, self.cval, out)
         if tally.is_thorough and self.nan == "fill" and block.dtype.kind in "fc":
             tally.add("unfilled", count_not_finite(out[index_of(tally.share, region)]))
         return out
+
+    def launcher(self, inputs: Sequence[Description], device: int) -> Launcher | None:
+        passes = self._passes(whole(self.output.shape), self.cval)
+        if not passes or self.nan != "propagate" or self.source.dtype.kind == "c":
+            return None
+        plan = self._gpu_plan(passes, self.source.shape, self.source.dtype, self.real, device)
+        if plan.volumes:
+            return partial(plan.volumes[-1], device)
+        return partial(gpu.run, plan, passes, device)
 
     def warnings(self, counts: Counts) -> dict[str, str]:
         warnings = dict(self.known_warnings)
@@ -168,24 +186,44 @@ class BoundFilter(BoundStep):
             held[stage.axis] = range(span.start - stage.reach(span).offset, span.stop)
         return tuple(held)
 
+    def _valid(self, block: Block) -> Block | None:
+        if self.nan == "propagate":
+            return None
+        return weighted.valid_samples(block) if on_gpu(block) else np.isfinite(block)
+
+    def _fused(self, block: Block, region: Box) -> weighted.Fused | None:
+        if not on_gpu(block):
+            return None
+        passes = self._passes(region, self.cval)
+        device = block.data.device_id
+        return self._fused_plan(passes, block.shape, block.dtype, self.real, self._weighing, device)
+
     def _filter(self, block: Block, valid: Block, region: Box, cval: float, out: Block) -> None:
         if valid is None:
             self._convolve(block, region, cval, out)
             return
-        xp = array_module(block)
+        gpu = on_gpu(block)
         outside_is_valid = math.isfinite(self.cval) and self._mode == "constant"
-        weight = xp.empty_like(out)
-        zeroed = xp.where(valid, block, block.dtype.type(0))
+        weight = array_module(block).empty_like(out)
+        zeroed = (
+            weighted.zeroed(block, valid) if gpu else np.where(valid, block, block.dtype.type(0))
+        )
         self._convolve(zeroed, region, cval if outside_is_valid else 0.0, out)
         self._convolve(valid, region, float(outside_is_valid), weight)
+        own = valid[index_of(region, self._held(region))]
+        if gpu:
+            weighted.divide(out, weight, own, self._weighing)
+            return
         with np.errstate(all="ignore"):
             out /= weight
-        if self._mode != "normalize":
-            out *= math.prod(math.fsum(stage.taps) for stage in self.stages)
-        if self.nan == "ignore":
-            xp.copyto(
-                out, self.real.type(np.nan), where=~valid[index_of(region, self._held(region))]
-            )
+        out *= self._weighing.gain
+        if self._weighing.keeps_gaps:
+            np.copyto(out, self.real.type(np.nan), where=~own)
+
+    @cached_property
+    def _weighing(self) -> Weighing:
+        gain = math.prod(math.fsum(stage.taps) for stage in self.stages)
+        return Weighing(1.0 if self._mode == "normalize" else gain, self.nan == "ignore")
 
     @property
     def _mode(self) -> str | None:
@@ -199,6 +237,10 @@ class BoundFilter(BoundStep):
     @cached_property
     def _gpu_plan(self) -> gpu.Planner:
         return lru_cache(maxsize=32)(gpu.plan)
+
+    @cached_property
+    def _fused_plan(self) -> weighted.Planner:
+        return lru_cache(maxsize=32)(weighted.fused)
 
     def _convolve(self, block: Block, region: Box, cval: float, out: Block) -> None:
         passes = self._passes(region, cval)

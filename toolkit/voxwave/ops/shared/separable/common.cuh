@@ -26,3 +26,38 @@ struct Divisor {
         return whole - n * value;
     }
 };
+
+// Rows that are written further apart than they are read, so that each starts on a sector.
+struct Padding {
+    Divisor pitch;
+    unsigned length;
+
+    // The padding repeats the last sample of its row.
+    __device__ __forceinline__ unsigned source_of(unsigned written) const {
+        const unsigned column = pitch.split(written);
+        return written * length + min(column, length - 1);
+    }
+};
+
+// Which stretch of which walk a block takes. Made by schedule.py.
+struct Schedule {
+    static constexpr int ROUNDS = 4;
+    struct Round {
+        unsigned first_block, first_walk, depth;
+        Divisor walks;
+    } rounds[ROUNDS];
+    struct Stretch {
+        unsigned walk;
+        int start, depth;
+    };
+
+    __device__ __forceinline__ Stretch of(unsigned block) const {
+        Round round = rounds[0];
+#pragma unroll
+        for (int n = 1; n < ROUNDS; ++n)
+            if (block >= rounds[n].first_block) round = rounds[n];
+        block -= round.first_block;
+        const unsigned walk = round.first_walk + round.walks.split(block);
+        return {walk, (int)(block * round.depth), (int)round.depth};
+    }
+};

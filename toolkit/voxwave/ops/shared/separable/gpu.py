@@ -20,6 +20,7 @@ from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import Gpu, describe_gpu, load_cupy
 from voxwave.ops.shared.edges.folding import Taps
 from voxwave.ops.shared.separable import launches, tensor_cores
+from voxwave.ops.shared.separable.kernel_parameters import padded
 from voxwave.ops.shared.separable.stage import Pass
 from voxwave.ops.shared.separable.sweep import sweep
 
@@ -31,6 +32,8 @@ class Single(NamedTuple):
     #: The launch for its smooth and its total, if any; and before it, one for the total so far.
     columns: Launch | None
     of_total: Launch | None = None
+    #: Whether its results have ``padded`` rows.
+    pads: bool = False
 
 
 class Plan(NamedTuple):
@@ -48,20 +51,24 @@ Planner = Callable[[tuple[Pass, ...], Shape, DType, DType, int], Plan]
 def convolve(block: Block, passes: tuple[Pass, ...], out: Block, planner: Planner) -> None:
     """Filter ``block`` into ``out``, whose type is the one to compute in."""
     device = block.data.device_id
-    real = out.dtype
-    singles, planes, volumes = planner(passes, block.shape, block.dtype, real, device)
+    run(planner(passes, block.shape, block.dtype, out.dtype, device), passes, device, block, out)
+
+
+def run(planned: Plan, passes: tuple[Pass, ...], device: int, block: Block, out: Block) -> None:
+    singles, planes, volumes = planned
     if volumes:
         volumes[(block.data.ptr | out.data.ptr) % 16 == 0](device, block, out)
         return
+    real = out.dtype
     cupy = load_cupy()
     smooth = block
     total = None
-    for one, columns, of_total in singles:
+    for one, columns, of_total, pads in singles:
         target = out if one == passes[-1] else None
         if columns is None:
             smooth, total = sweep(_correlate, smooth, total, one, real, target, _new_total)
             continue
-        shape = one.result_shape(smooth.shape)
+        shape = one.result_shape(padded(smooth.shape) if pads else smooth.shape)
         source = smooth
         earlier = total
         total = None if one.stage.curvature is None else cupy.empty(shape, real)
@@ -81,12 +88,21 @@ def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, dev
     if volumes := tuple(filter(None, (whole(False, gpu), whole(True, gpu)))):
         return Plan([], volumes=volumes)
     singles: list[Single] = []
+    ends_on_tensor_cores = len(passes) > 1 and tensor_cores.takes_planes(
+        passes[-2].stage, passes[-1].stage, real, gpu
+    )
     for index, one in enumerate(passes):
-        single = _single(one, shape, source, real, not index, one == passes[-1], gpu)
+        if ends_on_tensor_cores and index == len(passes) - 2:
+            is_padded = bool(singles) and singles[-1].pads
+            return Plan(
+                singles,
+                tensor_cores.plane_launch(
+                    one, passes[-1], shape, source, not index, gpu, is_padded
+                ),
+            )
+        pads = ends_on_tensor_cores and len(passes) == 3 and passes[-1].stage.axis == len(shape) - 1
+        single = _single(one, shape, source, real, not index, one == passes[-1], pads, gpu)
         if index == len(passes) - 2:
-            planes = tensor_cores.plane_launch(one, passes[-1], shape, source, real, not index, gpu)
-            if planes:
-                return Plan(singles, planes)
             if single.of_total and launches.is_better_apart(one.stage):
                 after = one.result_shape(shape)
                 rest = launches.plane_launch(_idle(one), passes[-1], after, real, real, False, gpu)
@@ -102,19 +118,25 @@ def plan(passes: tuple[Pass, ...], shape: Shape, source: DType, real: DType, dev
 
 
 def _single(
-    one: Pass, shape: Shape, source: DType, real: DType, first: bool, last: bool, gpu: Gpu
+    one: Pass,
+    shape: Shape,
+    source: DType,
+    real: DType,
+    first: bool,
+    last: bool,
+    pads: bool,
+    gpu: Gpu,
 ) -> Single:
     is_laplacian = one.stage.curvature is not None
     if is_laplacian and last:  # columns.cu writes a total only beside its smooth
         return Single(one, None)
     if tensor_cores.beats_columns(one.stage, source, real, gpu):
-        is_direct = (first or not is_laplacian) and one.stage.inner > 1
-        return Single(
-            one, tensor_cores.column_launch(one, shape, source, gpu) if is_direct else None
-        )
-    columns = launches.column_launch(one, shape, source, real, first)
+        if (is_laplacian and not first) or one.stage.inner == 1:
+            return Single(one, None)
+        return Single(one, tensor_cores.column_launch(one, shape, source, gpu, pads), pads=pads)
+    columns = launches.column_launch(one, shape, source, real, first, pads)
     if not columns or not is_laplacian or first:
-        return Single(one, columns)
+        return Single(one, columns, pads=pads and bool(columns))
     plain = one._replace(stage=replace(one.stage, curvature=None), smooth_fill=one.total_fill)
     return Single(one, columns, launches.column_launch(plain, shape, real, real, True))
 

@@ -1,11 +1,12 @@
 """The macros, sizes and arguments that the register kernels and the tensor cores' kernel share."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxwave.core.dtypes import DType
-from voxwave.core.regions import ceil_div
+from voxwave.core.regions import Shape, ceil_div
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, by_value
 from voxwave.ops.shared.separable.stage import Stage
@@ -13,6 +14,17 @@ from voxwave.ops.shared.separable.stage import Stage
 #: The kernels index within a row, and count rows, in 32 bits.
 LONGEST_AXIS = 2**28
 _REACH_STEP = 4
+# The float32 samples in a sector of device memory.
+_SECTOR = 8
+
+
+class Weighing(NamedTuple):
+    """What the kernels need to work around missing samples (see weighted.py)."""
+
+    #: The sum of all taps.
+    gain: float
+    #: Whether missing samples stay missing.
+    keeps_gaps: bool
 
 
 def filter_kernel(name: str, source: DType, real: DType, **macros: int) -> Kernel:
@@ -31,17 +43,20 @@ def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
 
 
-def walk_depth(steps: int, overhead: float, walkers: int, slots: int) -> int:
-    """Return the length of stretch to cut walks into, where ``slots`` blocks run at once."""
-
-    def duration(depth: int) -> float:
-        return ceil_div(walkers * ceil_div(steps, depth), slots) * (depth + overhead)
-
-    cuts = (*range(1, 65), *(waves * slots // walkers or 1 for waves in (1, 2, 4)))
-    return min((ceil_div(steps, count) for count in cuts), key=duration)
-
-
 def divisor(value: int) -> Any:
     """Return the bytes of ``Divisor`` in common.cuh."""
     shift = 31 + (value - 1).bit_length()
     return by_value(np.array([value, ceil_div(2**shift, value), shift], np.uint32))
+
+
+def padded(shape: Shape) -> Shape:
+    """Return the shape of a result between two kernels, which move its rows as vectors."""
+    return shape if shape[-1] % 4 == 0 else (*shape[:-1], round_up(shape[-1], _SECTOR))
+
+
+def padding(shape: Shape, written: Shape, axis: int) -> Any:
+    """Return the bytes of ``Padding`` in common.cuh, for the axes after ``axis``."""
+    if shape[-1] == written[-1]:
+        inner = math.prod(shape[axis + 1 :])
+        return by_value(divisor(inner), np.uint32(inner))
+    return by_value(divisor(written[-1]), np.uint32(shape[-1]))

@@ -14,15 +14,19 @@ from voxwave.cuda.runtime import Gpu
 from voxwave.ops.shared.edges.folding import Taps
 from voxwave.ops.shared.separable.kernel_parameters import (
     LONGEST_AXIS,
+    Weighing,
     divisor,
     filter_kernel,
     is_filled,
+    padded,
+    padding,
     reach_of,
     round_up,
-    walk_depth,
 )
+from voxwave.ops.shared.separable.schedule import schedule
 from voxwave.ops.shared.separable.stage import Pass, Stage
 from voxwave.ops.shared.separable.tilings import (
+    VolumeTiling,
     column_tiling,
     line_tiling,
     plane_tiling,
@@ -43,6 +47,11 @@ _FEWEST_ACROSS = 6
 # For volume.cu: the fewest planes, in radii, and the shortest side of one.
 _SHORTEST_WALK = 4
 _SMALLEST_SIDE = 48
+# The planes that it holds in shared memory where it cannot call them into L2.
+_STAGES_UNCALLED = 4
+_FULL_WAVE = 0.95
+# Strips are joined if that leaves at most this share of the tiles, which then start within lines.
+_JOINED_SHARE = 0.98
 
 
 def volume_launch(
@@ -66,20 +75,37 @@ def volume_launch(
         or min(y.length, x.length) < _SMALLEST_SIDE
     ):
         return None
-    height, width, rows, min_blocks, stages_held, ahead = tiling
+    height, width, rows, min_blocks, stages_held, ahead, may_shift = tiling
     pitch = width + 2 * reach_of(x)
-    unit = min(4, 16 // source.itemsize)
-    if not aligned or (shape[x.axis] | across.offset | across.outputs) % 4:
-        unit = 1
-    if unit == 1 or gpu.capability < (8, 0):
+    reads_vectors = aligned and (shape[x.axis] | across.offset) % 4 == 0
+    writes_vectors = aligned and across.outputs % 4 == 0
+    copies_directly = gpu.capability >= (8, 0)
+    shifts = (
+        may_shift
+        and copies_directly
+        and not reads_vectors
+        and source.itemsize == 4
+        and x.mode != "wrap"
+        and shape[y.axis] * shape[x.axis] >= 8  # room for a vector at any shift
+    )
+    unit = min(4, 16 // source.itemsize) if reads_vectors or shifts else 1
+    staged_pitch = pitch + unit * shifts
+    middles = math.prod(shape[z.axis + 1 : y.axis])
+    volumes = math.prod(shape[: z.axis]) * middles
+    strips = ceil_div(down.outputs, height)
+    if unit == 1 or not copies_directly:
         stages_held = 2  # one more waits in registers
+    elif ahead and not _are_abreast(volumes * strips, across.outputs, tiling, gpu):
+        stages_held = _STAGES_UNCALLED
+        ahead = 0
 
-    def shared_bytes(height: int, planes: int, unit: int) -> int:
-        staged = planes * (height + 2 * reach_of(y)) * pitch * source.itemsize
-        return staged + height * (width * (unit == 1) + 2 * (1 + laplacian) * pitch) * real.itemsize
+    def shared_bytes(height: int, planes: int, writes_vectors: bool) -> int:
+        staged = planes * (height + 2 * reach_of(y)) * staged_pitch * source.itemsize
+        passing = 0 if writes_vectors else width
+        return staged + height * (passing + 2 * (1 + laplacian) * pitch) * real.itemsize
 
     # The last choice must not depend on the block.
-    choices = (height, stages_held, unit), (height, 2, unit), (rows, 2, 1)
+    choices = (height, stages_held, writes_vectors), (height, 2, writes_vectors), (rows, 2, False)
     fitting = [choice for choice in choices if shared_bytes(*choice) <= gpu.shared_memory]
     if choices[-1] not in fitting:
         return None
@@ -101,23 +127,46 @@ def volume_launch(
         STAGES=stages_held,
         AHEAD=ahead,
         UNIT=unit,
+        SHIFTS=int(shifts),
+        WRITES_VECTORS=int(writes_vectors),
     )
-    tiles = ceil_div(across.outputs, width), ceil_div(down.outputs, height)
-    middles = math.prod(shape[z.axis + 1 : y.axis])
-    columns = math.prod(shape[: z.axis]) * middles * math.prod(tiles)
-    depth = walk_depth(deep.outputs, 2 * z.radius + 4, columns, gpu.multiprocessors * min_blocks)
-    walks = ceil_div(deep.outputs, depth)
+    period, *tiles = _tiles(
+        across.outputs, ceil_div(down.outputs, height), width, staged_pitch - width
+    )
+    walks = volumes * math.prod(tiles)
+    stretches = schedule(walks, deep.outputs, 2 * z.radius + 4, gpu.multiprocessors * min_blocks)
     # CuPy takes a microsecond for each argument.
     walk = by_value(
         _axis(deep, shape, real, first_slot=2 * (reach_of(z) - z.radius)),
         _paired_axis(down, shape, real),
         _paired_axis(across, shape, real),
-        np.int32(depth),
-        *map(divisor, (*tiles, walks, middles)),
+        *map(divisor, (period, *tiles, middles)),
+        stretches.packed,
     )
-    return Launch(
-        kernel, columns * walks, (threads,), shared_bytes(height, stages_held, unit), (walk,)
+    shared = shared_bytes(height, stages_held, writes_vectors)
+    return Launch(kernel, stretches.blocks, (threads,), shared, (walk,))
+
+
+def _are_abreast(strips: int, length: int, tiling: VolumeTiling, gpu: Gpu) -> bool:
+    """Whether all tiles make one nearly full wave.
+
+    A block that calls its tile into L2 relies on its neighbours to call its halo meanwhile.
+    """
+    slots = gpu.multiprocessors * tiling.min_blocks
+    return (
+        _FULL_WAVE * slots <= strips * length / tiling.width
+        and strips * ceil_div(length, tiling.width) <= slots
     )
+
+
+def _tiles(length: int, strips: int, width: int, halos: int) -> tuple[int, int, int]:
+    """Return volume.cu's period of strips, and its tiles across and down a plane."""
+    period = round_up(length, 4) + halos
+    joined = ceil_div(strips * period - halos, width)
+    across = ceil_div(length, width)
+    if joined <= _JOINED_SHARE * across * strips:
+        return period, joined, 1
+    return across * width + halos, across, strips
 
 
 def is_better_apart(down: Stage) -> bool:
@@ -126,14 +175,21 @@ def is_better_apart(down: Stage) -> bool:
 
 
 def column_launch(
-    one: Pass, shape: Shape, source: DType, real: DType, first: bool
+    one: Pass,
+    shape: Shape,
+    source: DType,
+    real: DType,
+    first: bool,
+    pads: bool = False,
+    weighing: Weighing | None = None,
 ) -> Launch | None:
-    """Return the launch of columns.cu, if it can take this pass."""
+    """Return the launch of columns.cu, if it can take this pass. It may write ``padded`` rows."""
     stage = one.stage
-    inner = math.prod(shape[one.stage.axis + 1 :])
+    written = padded(shape) if pads else shape
+    inner = math.prod(written[stage.axis + 1 :])
     if not _fits_registers(stage, real) or not _WARP <= stage.inner < LONGEST_AXIS:
         return None
-    tiling = column_tiling(reach_of(stage), stage.curvature is not None, real)
+    tiling = column_tiling(reach_of(stage), stage.curvature is not None or bool(weighing), real)
     rows = 8 if stage.length <= 8 else tiling.rows
     threads = round_up(_even_part(inner, tiling.width), _WARP)
     kernel = filter_kernel(
@@ -142,6 +198,8 @@ def column_launch(
         real,
         **_stage_macros(stage),
         ADDS_TOTAL=int(stage.curvature is not None and not first),
+        WEIGHS=int(bool(weighing)),
+        MARKS_GAPS=int(bool(weighing and weighing.keeps_gaps)),
         REACH_DOWN=reach_of(stage),
         ROWS=rows,
         THREADS=tiling.width,
@@ -150,7 +208,8 @@ def column_launch(
     runs = ceil_div(one.outputs, rows)
     strips = ceil_div(inner, threads)
     axis = _paired_axis(one, shape, real)
-    arguments = (axis, np.uint32(inner), divisor(runs), divisor(strips))
+    inners = np.uint32(math.prod(shape[stage.axis + 1 :])), np.uint32(inner)
+    arguments = (axis, *inners, padding(shape, written, stage.axis), divisor(runs), divisor(strips))
     return Launch(kernel, math.prod(shape[: stage.axis]) * runs * strips, (threads,), 0, arguments)
 
 

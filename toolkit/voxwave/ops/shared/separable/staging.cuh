@@ -42,11 +42,14 @@ __device__ __forceinline__ void call_into_l2(const void* address) { asm volatile
 
 // Or the compiler takes the sum that made it apart, and spends four instructions on every address.
 template <typename T>
-__device__ __forceinline__ const T* pinned(const T* address) {
+__device__ __forceinline__ T* pinned(T* address) {
     asm("" : "+l"(address));
     __builtin_assume(__isGlobal(address));
     return address;
 }
+
+// In place of a source_index: a column of a tile that nobody reads.
+constexpr int UNUSED = -2;
 
 // One thread's share of tiles of TILE_ROWS x SPAN, as Real. A TEAM of threads takes part, ABREAST of them in each
 // row, and copies EACH samples at a time where those are aligned. What does not go directly waits in
@@ -59,22 +62,27 @@ struct Staging {
     static_assert(TEAM % ABREAST == 0 && UNITS <= 32 && (EACH == 1 || IS_DIRECT));
 
     const int* sources;
-    int row, column, left;
+    int row, column;
+    // Where in a row each unit starts. Only single copies are so many that this pays for its registers.
+    unsigned starts[UNITS];
     // A bit for each unit: those that are one copy, and those that go by `sources`.
     unsigned whole = 0, scattered = 0;
     unsigned filled_rows = 0;
     Real fill;
     T held[PASSES][UNITS];
 
-    // The tiles start at column `first` of rows of `length`. `columns` gives each its source_index.
-    __device__ __forceinline__ Staging(int thread, const T* array, int first, int length, const int* columns, Real fill)
+    // Rows lie `pitch` samples apart, and `columns` says where in a row each column of a tile comes from.
+    __device__ __forceinline__ Staging(int thread, const T* array, int pitch, const int* columns, Real fill)
         : row(thread / ABREAST), column(thread % ABREAST * EACH), fill(fill) {
-        sources = columns + column, left = first + column;
-        const bool is_aligned = ((unsigned long long)array / sizeof(T) | first | length) % EACH == 0;
+        sources = columns + column;
 #pragma unroll
         for (int j = 0; j < UNITS; ++j) {
-            const bool is_whole = is_aligned && (unsigned)(left + j * STRIDE) < length;
-            whole |= (has_unit(j) && is_whole) << j, scattered |= (has_unit(j) && !is_whole) << j;
+            const int start = has_unit(j) ? sources[j * STRIDE] : UNUSED;
+            bool is_whole = start >= 0 && ((unsigned long long)array / sizeof(T) | pitch | start) % EACH == 0;
+#pragma unroll
+            for (int i = 1; i < EACH; ++i) is_whole = is_whole && sources[j * STRIDE + i] == start + i;
+            whole |= is_whole << j, scattered |= (start != UNUSED && !is_whole) << j;
+            starts[j] = start;
         }
     }
 
@@ -98,16 +106,17 @@ struct Staging {
                 filled_rows |= is_filled << p;
 #pragma unroll
                 for (int j = 0; j < UNITS; ++j)
-                    if (has_unit(j)) held[p][j] = from[(unsigned)(FILLED ? max(sources[j * STRIDE], 0) : sources[j * STRIDE])];
+                    if (has_unit(j)) held[p][j] = from[(unsigned)max(sources[j * STRIDE], 0)];
             }
         }
     }
 
     __device__ __forceinline__ void copy_row(Real* to, const T* from, bool is_filled) const {
-        const T* const own = pinned(from + left);
 #pragma unroll
         for (int j = 0; j < UNITS; ++j)
-            if (!is_filled && whole >> j & 1) start_copy<EACH, true>(to + j * STRIDE, own + j * STRIDE);
+            if (!is_filled && whole >> j & 1) start_copy<EACH, true>(to + j * STRIDE, from + (EACH == 1 ? starts[j] : sources[j * STRIDE]));
+        if (EACH == 1 && !FILLED) return;
+#pragma unroll 1
         for (unsigned rest = scattered | (is_filled ? whole : 0); rest; rest &= rest - 1) {
             const int first = (__ffs(rest) - 1) * STRIDE;
             const auto at = load_pack((const Pack<int, EACH>*)(sources + first));

@@ -6,8 +6,8 @@
 // instead of rounding them, so each sum is only a few chunks of 8 long, and is then added in float32.
 //
 // The matrix is padded with zeros, and 0 times NaN would spread a NaN too far. So `wild` samples, which
-// bfloat16 cannot hold, are kept off the tensor cores. A matrix of ones then counts the NaNs in each
-// window, since masks have many. The other wild samples are added one by one.
+// bfloat16 cannot hold, are kept off the tensor cores. Masks have many NaN or Inf, so another product
+// counts those in each window, with their signs. The finite wild samples are added one by one.
 
 // A warp's patch of 16 columns and 8 rows. Lane 4 * g + t holds columns 2 * g and 2 * g + 1 of rows
 // 2 * t and 2 * t + 1. The second column is in the second half.
@@ -26,7 +26,7 @@ struct Patch {
 // From here on bfloat16 rounds to infinity, so a wild sample always shows in the sums.
 constexpr float WILD = 0x1.ffp127f;
 __device__ __forceinline__ bool is_wild(float value) { return !(fabsf(value) < WILD); }
-__device__ __forceinline__ bool is_huge(float value) { return fabsf(value) >= WILD; }
+__device__ __forceinline__ bool is_huge(float value) { return fabsf(value) >= WILD && isfinite(value); }
 
 struct Split {
     unsigned leading, pair;
@@ -68,13 +68,23 @@ __device__ __forceinline__ void multiply(Part part, Patch& sums, const Split (&a
 #endif
 }
 
-__device__ __forceinline__ Split one_if(bool is_set) { return {is_set ? __float_as_uint(1) : 0}; }
+// A mark is a pair of bfloat16: a weight and a sign. A tap's weight is MARKED, so the product of the marks
+// is MARKED times the samples that are not finite, plus the signs of the infinities that they give.
+constexpr float MARKED = 1024;
+__device__ __forceinline__ unsigned mark(float weight, float sign) { return __float_as_uint(weight) | __float_as_uint(sign) >> 16; }
+__device__ __forceinline__ Split mark_of(float sample) {
+    const unsigned infinite = mark(1, 1) | (__float_as_uint(sample) >> 16 & 0x8000), other = isnan(sample) ? mark(1, 0) : 0;
+    return {0, isinf(sample) ? infinite : other};
+}
 
-// Adds NaN where the count is not 0.
-__device__ __forceinline__ void spoil(Patch& sums, const Patch& counts) {
+// Adds Inf where all those signs agree, and NaN where they do not.
+__device__ __forceinline__ void spoil(Patch& sums, const Patch& marks) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-        if (counts.at[i]) sums.at[i] = __uint_as_float(0x7fffffff);
+    for (int i = 0; i < 4; ++i) {
+        const float count = rintf(marks.at[i] / MARKED), signs = marks.at[i] - count * MARKED;
+        const float overflowing = product(product(signs, 0x1p127f), 2.f);  // and 0 stays 0
+        sums.at[i] = sum(sums.at[i], fabsf(signs) == count ? overflowing : __uint_as_float(0x7fffffff));
+    }
 }
 
 // Centred taps in shared memory: as they are, and split in the order that the lanes need.
@@ -83,11 +93,15 @@ struct TapMatrix {
     static constexpr int CHUNKS = REACH / 4 + 1 + IS_ACROSS, ENTRIES = (IS_ACROSS ? 4 : 8) * CHUNKS + 7;
     uint4 entries[1 + IS_ACROSS][ENTRIES];
     float taps[2 * REACH + 1];
+    static constexpr int MARGIN = 16;
+    unsigned marks[MARGIN + 8 * CHUNKS];
 
     // Every thread of the block must call it.
-    __device__ __forceinline__ void set(const float (&given)[2 * REACH + 1]) {
+    __device__ __forceinline__ void set(const float (&given)[2 * REACH + 1], int radius) {
         for (int k = threadIdx.x; k <= 2 * REACH; k += blockDim.x) taps[k] = given[k];
         __syncthreads();
+        for (int k = (int)threadIdx.x - MARGIN; k < 8 * CHUNKS; k += blockDim.x)
+            marks[MARGIN + k] = reaches(k, radius) ? mark(MARKED, (taps[k] > 0) - (taps[k] < 0)) : 0;
         const auto tap = [&](int k) { return split<true>(k >= 0 && k <= 2 * REACH ? taps[k] : 0); };
         for (int e = threadIdx.x; e < ENTRIES; e += blockDim.x) {
             const int k = (1 + IS_ACROSS) * (e - 7);
@@ -118,20 +132,19 @@ struct TapMatrix {
         multiply(part, sums, samples.at, b);
     }
 
-    // The same two, for the number of NaNs within the radius.
-    static __device__ __forceinline__ void count_across(Patch& counts, int chunk, int radius, float first, float second) {
-        const int k = 8 * chunk + 2 * (threadIdx.x % 4 - threadIdx.x % 32 / 4);
-        const Split own = one_if(reaches(k, radius));
-        const Split a[] = {own, one_if(reaches(k - 1, radius)), one_if(reaches(k + 1, radius)), own};
-        const Split b[] = {one_if(isnan(first)), one_if(isnan(second))};
-        multiply(LEADING, counts, a, b);
+    // The same two, for the marks.
+    __device__ __forceinline__ void mark_across(Patch& found, int chunk, float first, float second) const {
+        const unsigned* const own = marks + (MARGIN + 8 * chunk + 2 * (threadIdx.x % 4) - 2 * (threadIdx.x % 32 / 4));
+        const Split a[] = {{0, own[0]}, {0, own[-1]}, {0, own[1]}, {0, own[0]}};
+        const Split b[] = {mark_of(first), mark_of(second)};
+        multiply(CORRECTIONS, found, a, b);
     }
-    static __device__ __forceinline__ void count_down(Patch& counts, int chunk, int radius, const Patch& samples) {
-        const int k = 8 * chunk + threadIdx.x % 4 * 2 - threadIdx.x % 32 / 4;
+    __device__ __forceinline__ void mark_down(Patch& found, int chunk, const Patch& samples) const {
+        const unsigned* const own = marks + (MARGIN + 8 * chunk + threadIdx.x % 4 * 2 - threadIdx.x % 32 / 4);
         const float(&at)[4] = samples.at;
-        const Split a[] = {one_if(isnan(at[0])), one_if(isnan(at[2])), one_if(isnan(at[1])), one_if(isnan(at[3]))};
-        const Split b[] = {one_if(reaches(k, radius)), one_if(reaches(k + 1, radius))};
-        multiply(LEADING, counts, a, b);
+        const Split a[] = {mark_of(at[0]), mark_of(at[2]), mark_of(at[1]), mark_of(at[3])};
+        const Split b[] = {{0, own[0]}, {0, own[1]}};
+        multiply(CORRECTIONS, found, a, b);
     }
 
     // For a sample this far from the start of the window.

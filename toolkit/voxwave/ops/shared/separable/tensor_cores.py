@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from voxwave.cuda.runtime import Gpu
 from voxwave.ops.shared.edges.folding import Taps
 from voxwave.ops.shared.separable.kernel_parameters import (
     LONGEST_AXIS,
+    Weighing,
     divisor,
     filter_kernel,
     is_filled,
+    padded,
+    padding,
     reach_of,
-    walk_depth,
+    round_up,
 )
+from voxwave.ops.shared.separable.schedule import schedule
 from voxwave.ops.shared.separable.stage import GRID, Pass, Stage
 
 #: The other cards multiply TF32 no faster than float32.
@@ -29,6 +33,8 @@ _SHORTEST_REACH = 12
 # Below this one columns.cu is quicker, if the input must be converted.
 _SHORTEST_CONVERTED_REACH = 20
 _NARROWEST = 64
+# Planes are joined if that leaves at most this share of the tiles, which then take more memory.
+_JOINED_SHARE = 0.96
 
 
 class TensorTiling(NamedTuple):
@@ -46,6 +52,10 @@ class _Side(NamedTuple):
     length: int
     one: Pass | None = None
     taps: Sequence[Taps] = ()
+    #: Only for x: the distance between the rows that are read, if they are padded.
+    pitch: int = 0
+    #: Only without taps: its ``Padding``, if the rows that are written are padded.
+    padding: Any = None
 
     @property
     def reach(self) -> int:
@@ -88,12 +98,12 @@ _TILINGS = {
     ("x", True): {64: TensorTiling(2, 8, 2, 2), 128: TensorTiling(2, 8, 1, 2)},
     ("yx", False): {16: TensorTiling(2, 4, 3, 3), 48: TensorTiling(2, 4, 2, 2)},
     ("yx", True): {16: TensorTiling(2, 4, 2, 3), 32: TensorTiling(2, 4, 2, 2)},
+    ("weighted", False): {16: TensorTiling(2, 4, 2, 3), 32: TensorTiling(1, 8, 1, 3)},
 }
 # For rows that are not aligned, up to a reach of 16, where memory sets the pace. Each edge of a
 # tile splits a sector, and single samples take more registers.
 _UNALIGNED_TILINGS = {
-    ("y", False): TensorTiling(2, 8, 1, 4),
-    ("twins", False): TensorTiling(2, 8, 1, 4),
+    ("y", False): TensorTiling(2, 4, 2, 4),
     ("yx", False): TensorTiling(2, 4, 2, 3),
 }
 
@@ -135,37 +145,55 @@ def axis_launch(
     return _launch(outer, side, _Side(math.prod(shape[axis + 1 :])), fills, source, is_total, gpu)
 
 
-def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu) -> Launch:
+def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu, pads: bool = False) -> Launch:
     """Return the launch for a stage that reads no total. It takes the arguments of columns.cu."""
     axis = one.stage.axis
     taps = [t for t in (one.stage.taps, one.stage.curvature) if t is not None]
-    sides = _Side(shape[axis], one, taps), _Side(math.prod(shape[axis + 1 :]))
-    planes = math.prod(shape[:axis])
-    twins = len(taps) > 1
-    return _launch(planes, *sides, [one.smooth_fill], source, False, gpu, twins)
+    x = _Side(math.prod(shape[axis + 1 :]))
+    if pads and (written := padded(shape)) != shape:
+        inner = math.prod(written[axis + 1 :])
+        x = _Side(inner, pitch=x.length, padding=padding(shape, written, axis))
+    y = _Side(shape[axis], one, taps)
+    return _launch(math.prod(shape[:axis]), y, x, [one.smooth_fill], source, False, gpu)
+
+
+def takes_planes(y: Stage, x: Stage, real: DType, gpu: Gpu, weighs: bool = False) -> bool:
+    """Whether the tensor cores should take these last two stages together."""
+    reach = max(reach_of(y), reach_of(x))
+    if weighs:
+        has_tiling = tensor_tiling("weighted", reach, False) is not None
+    else:
+        has_tiling = _takes_reach("yx", reach, y.curvature is not None)
+    return (
+        has_tiling
+        and (x.axis, x.inner) == (y.axis + 1, 1)
+        and y.mode != "normalize"
+        and not y.keeps_flat
+        and _has_room(x.length, y.length, real, gpu)
+    )
 
 
 def plane_launch(
-    down: Pass, across: Pass, shape: Shape, source: DType, real: DType, first: bool, gpu: Gpu
-) -> Launch | None:
-    """Return one launch for these last two passes, if the tensor cores should take them."""
-    y = down.stage
-    x = across.stage
-    if (
-        (x.axis, x.inner) != (y.axis + 1, 1)
-        or y.mode == "normalize"
-        or y.keeps_flat
-        or not _takes_reach("yx", max(reach_of(y), reach_of(x)), y.curvature is not None)
-        or not _has_room(x.length, y.length, real, gpu)
-    ):
-        return None
-    sides = [
+    down: Pass,
+    across: Pass,
+    shape: Shape,
+    source: DType,
+    first: bool,
+    gpu: Gpu,
+    is_padded: bool = False,
+    weighing: Weighing | None = None,
+) -> Launch:
+    """Return one launch for these last two passes. The rows that it reads may be ``padded``."""
+    y, x = (
         _Side(shape[stage.axis], one, [t for t in (stage.taps, stage.curvature) if t is not None])
-        for one, stage in ((down, y), (across, x))
-    ]
+        for one, stage in ((down, down.stage), (across, across.stage))
+    )
+    if is_padded:
+        x = x._replace(pitch=padded(shape)[-1])
     fills = (down.smooth_fill, down.total_fill)
-    reads_total = y.curvature is not None and not first
-    return _launch(math.prod(shape[: y.axis]), sides[0], sides[1], fills, source, reads_total, gpu)
+    reads_total = bool(weighing) or (down.stage.curvature is not None and not first)
+    planes = math.prod(shape[: down.stage.axis])
+    return _launch(planes, y, x, fills, source, reads_total, gpu, weighing)
 
 
 def _takes_reach(axes: str, reach: int, laplacian: bool) -> bool:
@@ -185,17 +213,27 @@ def _launch(
     source: DType,
     reads_total: bool,
     gpu: Gpu,
-    twins: bool = False,
+    weighing: Weighing | None = None,
 ) -> Launch:
     real = np.dtype("float32")
     kinds = max(len(y.taps), len(x.taps))
-    axes = "twins" if twins else "y" * bool(y.one) + "x" * bool(x.one)
+    twins = kinds > 1 and not x.one and not reads_total
+    axes = "twins" if twins else "weighted" if weighing else "y" * bool(y.one) + "x" * bool(x.one)
     one = y.one or x.one
-    aligned = x.length % 4 == len(x.span) % 4 == 0
-    tiling = tensor_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins, aligned)
+    pitch = x.pitch or x.length
+    reads_vectors = pitch % 4 == 0 and x.padding is None
+    tiling = tensor_tiling(axes, max(y.reach, x.reach), kinds > 1 + twins, reads_vectors)
     assert one and tiling
     patches, warps, min_blocks, stages = tiling
-    width = 16 * patches * warps >> twins
+    owners = warps >> twins
+    needed = ceil_div(x.span.stop, 16 * patches)
+    joins = (
+        y.one is not None
+        and owners <= needed
+        and y.length * pitch < LONGEST_AXIS
+        and round_up(planes * needed, owners) <= _JOINED_SHARE * planes * round_up(needed, owners)
+    )
+    across = needed if joins else round_up(needed, owners)
     kernel = filter_kernel(
         "tensor_cores",
         source,
@@ -203,6 +241,8 @@ def _launch(
         LAPLACIAN=kinds - 1 - twins,
         TWINS=int(twins),
         READS_TOTAL=int(reads_total),
+        WEIGHS=int(bool(weighing)),
+        JOINS=int(joins),
         FILLED=is_filled(one.stage),
         REACH_DOWN=y.reach,
         REACH_ACROSS=x.reach,
@@ -210,20 +250,26 @@ def _launch(
         WARPS=warps,
         MIN_BLOCKS=min_blocks,
         STAGES=stages,
-        UNIT=4 if aligned else 1,
+        READ_UNIT=4 if reads_vectors else 1,
+        WRITE_UNIT=4 if len(x.span) % 4 == 0 else 1,
     )
-    across = ceil_div(x.span.stop, width)
-    slots = gpu.multiprocessors * min_blocks
-    steps = ceil_div(y.span.stop, GRID)
-    depth = walk_depth(steps, 2 * y.reach / GRID + 2, planes * across, slots)
-    down = ceil_div(steps, depth)
+    stretches = schedule(
+        ceil_div(planes * across, owners),
+        ceil_div(y.span.stop, GRID),
+        2 * y.reach / GRID + 2,
+        gpu.multiprocessors * min_blocks,
+    )
+    gain, keeps_gaps = weighing or (1.0, False)
     walk = by_value(
         y.packed(kinds),
         x.packed(kinds),
-        np.array([fills[0], fills[-1]], real),
-        np.int32(depth * GRID),
-        *map(divisor, (across, down)),
+        np.array([fills[0], fills[-1], gain], real),
+        np.array([keeps_gaps, pitch, planes], np.int32),
+        padding((1, pitch), (1, pitch), 0) if x.padding is None else x.padding,
+        divisor(across),
+        stretches.packed,
     )
-    tiles = stages * (1 + reads_total) * (width + 2 * x.reach + 8)
+    span = 16 * patches * owners + 2 * x.reach * (1 + joins)
+    tiles = stages * (1 + reads_total) * (span + 8)
     shared = (tiles + (16 * patches + 4) * warps) * GRID * real.itemsize
-    return Launch(kernel, planes * across * down, (32 * warps,), shared, (walk,))
+    return Launch(kernel, stretches.blocks, (32 * warps,), shared, (walk,))

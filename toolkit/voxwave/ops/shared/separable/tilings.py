@@ -26,6 +26,8 @@ class VolumeTiling(NamedTuple):
     #: Planes in shared memory, and how many before that a tile is called into L2.
     stages: int
     ahead: int = 0
+    #: Whether rows that are not aligned are quicker as shifted vectors than as single samples.
+    shifts: bool = True
 
 
 class LineTiling(NamedTuple):
@@ -64,7 +66,7 @@ _VOLUME_TILINGS = {
     },
     True: {
         (4, 4): VolumeTiling(16, 64, 8, 2, 2, 3),
-        (8, 8): VolumeTiling(16, 32, 8, 4, 2),
+        (8, 8): VolumeTiling(16, 32, 8, 4, 2, shifts=False),
         (8, 16): VolumeTiling(16, 128, 8, 1, 3),
     },
 }

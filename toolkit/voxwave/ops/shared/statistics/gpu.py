@@ -13,7 +13,7 @@ from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import Shape, ceil_div
 from voxwave.cuda.elements import c_type
-from voxwave.cuda.kernels import Kernel, Launch
+from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.cuda.runtime import load_cupy
 from voxwave.ops.shared.statistics import ranks
 from voxwave.ops.shared.statistics.moments import Moments
@@ -44,17 +44,27 @@ def kernel(name: str, source: DType, ignores: bool, **macros: str | int) -> Kern
     return Kernel.of(__file__, name, INPUT=c_type(source), IGNORES=int(ignores), **traits, **macros)
 
 
-def _width(data: Block, run: int, most: int = 16) -> int:
+def _width(start: int, itemsize: int, run: int, most: int = 16) -> int:
     """Return how many samples one instruction loads, where so many follow each other."""
-    alignment = 16 | run * data.itemsize | data.data.ptr
-    return min(int((alignment & -alignment) // data.itemsize), most)
+    alignment = 16 | run * itemsize | start
+    return min((alignment & -alignment) // itemsize, most)
 
 
 class MomentsPlan(NamedTuple):
     first: Launch
-    #: For places that several warps share: how many states the first leaves, and their merging.
-    states: int = 0
+    #: For places that several warps share: the bytes of the states that the first leaves, and
+    #: their merging.
+    state_bytes: int = 0
     second: Launch | None = None
+
+    def run(self, device: int, data: Block, out: Block) -> None:
+        first, state_bytes, second = self
+        if second is None:
+            first(device, data, out)
+            return
+        states = load_cupy().cuda.alloc(state_bytes)  # quicker than an array
+        first(device, data, states)
+        second(device, states, out)
 
 
 @lru_cache(maxsize=64)
@@ -78,6 +88,10 @@ def moments_plan(
     )
     parts = 1 << (max(parts, ceil_div(length, 2**30)).bit_length() - 1)
     lanes = min(parts, 32) if inner == 1 else 1
+    # Long columns have few threads, and a spread keeps each busy between its loads.
+    depth = (
+        2 * _DEPTH if inner > 1 and "spread" in wanted and steps >= 8 * _DEPTH * parts else _DEPTH
+    )
     fields = {field.upper(): int(field in wanted) for field in _FIELDS}
     states = {"OUTPUT": "State", "RESULT": "s"}
     final = (
@@ -87,13 +101,12 @@ def moments_plan(
     )
 
     def launch(stage: int, lanes: int, result: dict[str, str], threads: int, *sizes: int) -> Launch:
-        layout = {"ROWS": int(inner == 1), "WIDTH": width, "LANES": lanes, "DEPTH": _DEPTH}
+        layout = {"ROWS": int(inner == 1), "WIDTH": width, "LANES": lanes, "DEPTH": depth}
         chosen = kernel(
             "moments", source, ignores, STAGE=stage, THREADS=_THREADS, **layout, **fields, **result
         )
-        return Launch(
-            chosen, ceil_div(threads, _THREADS), (_THREADS,), 0, tuple(map(np.int64, sizes))
-        )
+        arguments = (by_value(np.array(sizes, np.int64)),)
+        return Launch(chosen, ceil_div(threads, _THREADS), (_THREADS,), 0, arguments)
 
     left = parts // lanes
     if left == 1:
@@ -107,36 +120,37 @@ def moments_plan(
     second = launch(
         2, min(sharing, 32), final, outer * inner * sharing, outer, left, inner, sharing
     )
-    return MomentsPlan(
-        launch(1, lanes, states, lines * parts, *shape, parts), outer * left * inner, second
-    )
+    state_bytes = outer * left * inner * 8 * (1 + len(wanted))
+    return MomentsPlan(launch(1, lanes, states, lines * parts, *shape, parts), state_bytes, second)
 
 
-def _run_moments(
-    data: Block, wanted: tuple[str, ...], ignores: bool, name: str | None, out: Block
-) -> None:
-    width = _width(data, data.shape[1]) if data.shape[2] == 1 else _width(data, data.shape[2], 4)
-    first, states, second = moments_plan(
-        data.shape, data.dtype, width, wanted, ignores, name, out.dtype if name else None
-    )
-    device = data.device.id
-    if second is None:
-        first(device, data, out)
-        return
-    between = load_cupy().empty((states, 1 + len(wanted)), np.int64)
-    first(device, data, between)
-    second(device, between, out)
+def _moments_width(shape: Shape, source: DType, start: int) -> int:
+    _, length, inner = shape
+    if inner == 1:
+        return _width(start, source.itemsize, length)
+    return _width(start, source.itemsize, inner, 4)
+
+
+def statistic_plan(
+    shape: Shape, source: DType, start: int, name: str, ignores: bool, target: DType
+) -> MomentsPlan:
+    """Plan one statistic of data at the address ``start``."""
+    width = _moments_width(shape, source, start)
+    return moments_plan(shape, source, width, MOMENTS[name], ignores, name, target)
 
 
 def statistic(data: Block, name: str, ignores: bool, out: Block) -> None:
-    _run_moments(data, MOMENTS[name], ignores, name, out)
+    plan = statistic_plan(data.shape, data.dtype, data.data.ptr, name, ignores, out.dtype)
+    plan.run(data.device.id, data, out)
 
 
 def moments(data: Block, wanted: Collection[str], ignores: bool) -> Moments:
     """Return the wanted moments on the host, each as (outer, inner)."""
     names = ("count", *(field for field in _FIELDS if field in wanted))
     states = load_cupy().empty((*data.shape[::2], len(names)), np.int64)
-    _run_moments(data, names[1:], ignores, None, states)
+    width = _moments_width(data.shape, data.dtype, data.data.ptr)
+    plan = moments_plan(data.shape, data.dtype, width, names[1:], ignores, None, None)
+    plan.run(data.device.id, data, states)
     held = np.dtype("f4") if data.dtype == np.float16 else data.dtype
     types = {"sum": np.float64, "spread": np.float64, "min": held, "max": held}
     layout = {"names": names, "formats": [types.get(name, np.int64) for name in names]}
@@ -184,7 +198,7 @@ def quantiles(data: Block, wanted: Sequence[float], ignores: bool, out: Block) -
 
 def _counting(rows: Block, ignores: bool, digits: bool, *numbers: int) -> Launch:
     places, length = rows.shape
-    width = _width(rows, length)
+    width = _width(rows.data.ptr, rows.itemsize, length)
     parts = max(
         min(_BUSY_BLOCKS // places, length // (64 * _COUNTING_THREADS)), ceil_div(length, 2**31)
     )

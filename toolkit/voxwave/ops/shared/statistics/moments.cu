@@ -143,10 +143,15 @@ __device__ __forceinline__ void merge_lanes(State& s) {
     }
 }
 
+// One argument, since CuPy takes a microsecond for each.
+struct Sizes {
+    Long outer, length, inner, parts;
+};
+
 #if STAGE == 1
 extern "C" __global__ void __launch_bounds__(THREADS)
-moments(const Input* __restrict__ data, OUTPUT* __restrict__ out, const Long outer, const Long length,
-        const Long inner, const Long parts) {
+moments(const Input* __restrict__ data, OUTPUT* __restrict__ out, const Sizes sizes) {
+    const auto [outer, length, inner, parts] = sizes;
     typedef Pack<Input, WIDTH> Loaded;
     constexpr int PLACES = ROWS ? 1 : WIDTH;
     const Long thread = (Long)blockIdx.x * THREADS + threadIdx.x, across = ROWS ? 1 : inner / WIDTH;
@@ -178,8 +183,8 @@ moments(const Input* __restrict__ data, OUTPUT* __restrict__ out, const Long out
 #else
 // `parts` is LANES, or else a whole block.
 extern "C" __global__ void __launch_bounds__(THREADS)
-moments(const State* __restrict__ states, OUTPUT* __restrict__ out, const Long outer, const Long length,
-        const Long inner, const Long parts) {
+moments(const State* __restrict__ states, OUTPUT* __restrict__ out, const Sizes sizes) {
+    const auto [outer, length, inner, parts] = sizes;
     const Long thread = (Long)blockIdx.x * THREADS + threadIdx.x, place = thread / parts;
     const Long plane = place / inner, part = thread - place * parts;
     State s = Running().state();

@@ -73,15 +73,20 @@ class ReducedAxes:
         )
 
 
+def folded_shape(shape: Shape, axes: tuple[int, ...]) -> Shape | None:
+    """Return the shape as (outer, reduced, inner), or None if the axes lie apart."""
+    long = [axis for axis in axes if shape[axis] > 1] or [len(shape)]
+    if not all(axis in axes or shape[axis] == 1 for axis in range(long[0], long[-1])):
+        return None
+    outer = math.prod(shape[: long[0]])
+    inner = math.prod(shape[long[-1] + 1 :])
+    return outer, math.prod(shape) // (outer * inner), inner
+
+
 def folded(block: Block, axes: tuple[int, ...]) -> Block:
     """Return the block as (outer, reduced, inner). Axes that lie apart are copied to the end."""
-    shape = block.shape
-    long = [axis for axis in axes if shape[axis] > 1] or [len(shape)]
-    if all(axis in axes or shape[axis] == 1 for axis in range(long[0], long[-1])):
-        outer = math.prod(shape[: long[0]])
-        inner = math.prod(shape[long[-1] + 1 :])
-        return block.reshape(outer, block.size // (outer * inner), inner)
-    return as_rows(block, axes)[..., None]
+    shape = folded_shape(block.shape, axes)
+    return block.reshape(shape) if shape else as_rows(block, axes)[..., None]
 
 
 def as_rows(block: Block, axes: tuple[int, ...]) -> Block:

@@ -6,6 +6,7 @@ extremes are a reduction, and quantiles a few reductions in a row.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from voxwave.core.step import (
     BoundStep,
     Counts,
     Findings,
+    Launcher,
     Partial,
     Reduction,
     Tally,
@@ -45,6 +47,7 @@ from voxwave.ops.shared.statistics.reduced_axes import (
     as_rows,
     compute,
     folded,
+    folded_shape,
     in_whole_array,
     moments_of,
     orderable,
@@ -118,6 +121,16 @@ class OverWholeAxes(Statistical):
             out = array_module(blocks[0]).empty(shape_of(region), self.output.dtype)
         compute(blocks[0], self.along.axes, self.wanted, self.along.ignores, out)
         return out
+
+    def launcher(self, inputs: Sequence[Description], device: int) -> Launcher | None:
+        (source,) = inputs
+        name = self.wanted[0].name
+        shape = folded_shape(source.shape, self.along.axes)
+        if not shape or name not in MOMENTS or source.dtype.kind == "c":
+            return None
+        ignores = self.along.ignores
+        plan = gpu.statistic_plan(shape, source.dtype, 0, name, ignores, self.output.dtype)
+        return partial(plan.run, device) if plan.second else partial(plan.first, device)
 
 
 def cost_of(statistic: Statistic) -> float:

@@ -306,4 +306,4 @@ AREAS = {
     "cpu": ("On the CPU", CPU),
 }
 #: Tables of results.toml that the page shows whole, each under a marker of its own name.
-WHOLE = ("formats", "scaling", "windows-gpu", "windows-cpu")
+WHOLE = ("formats", "filters-sweep", "filters-gaps", "scaling", "windows-gpu", "windows-cpu")

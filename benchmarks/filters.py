@@ -1,6 +1,8 @@
 """smooth and log on arrays in memory: `python benchmarks/filters.py gpu` or `... cpu`."""
 
 import importlib.util
+import math
+import statistics
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +14,14 @@ import numpy as np
 from scipy import ndimage
 
 import voxwave
-from measuring import gpu_milliseconds, rehearse, wall_milliseconds
+from measuring import floor_milliseconds, gpu_milliseconds, rehearse, wall_milliseconds
 from reporting import Table, benchmark, cell, main, shape_text
 from voxwave.cuda.runtime import load_cupy, open_gpu
 from voxwave.system.session import cores
 
 SIGMAS, WIDE, CONFOCAL = (1, 2, 4, 8), (9, 16, 32), (2, 10, 10)
 CUBE, IMAGE, ODD = (512, 512, 512), (8192, 16384), (500, 517, 509)
+SWEPT = {"smooth": (1, 2, 4, 8), "log": (1, 2, 4, 8)}
 PEERS = {"smooth": "gaussian_filter", "log": "gaussian_laplace"}
 
 
@@ -151,6 +154,83 @@ def gpu() -> Iterator[Table]:
             rows.append(["", "cuCIM", *["not installed"] * len(SIGMAS)])
     header = [f"float32; the floor is {cell(floors[0])} ms", "by", *headings(SIGMAS)]
     yield Table("filters-gpu", header, rows)
+
+
+def random_shapes(count: int = 20, seed: int = 0) -> list[tuple[int, ...]]:
+    """Volumes of about 2²⁷ samples, with sides from 256 to 1,024."""
+    random, shapes = np.random.default_rng(seed), []
+    while len(shapes) < count:
+        y, x = (int(side) for side in 2 ** random.uniform(8, 10, 2))
+        if 256 <= (z := round(2**27 / (y * x))) <= 1024:
+            shapes.append((z, y, x))
+    return shapes
+
+
+def swept(name: str, sigmas: Sequence[float], shapes: Sequence[tuple[int, ...]]) -> list[float]:
+    """The time for each σ on its shape, as a multiple of the floor."""
+    cupy, size = load_cupy(), max(map(math.prod, shapes))
+    noise = cupy.random.default_rng(0).random(size, dtype="float32")
+    space, times = cupy.empty_like(noise), []
+    for sigma, shape in zip(sigmas, shapes, strict=True):
+        x, out = (one[: math.prod(shape)].reshape(shape) for one in (noise, space))
+        check(name, x, out, sigma, "reflect")
+        ours = partial(getattr(voxwave, name), x, sigma, out=out)
+        times.append(gpu_milliseconds(ours, 9) / floor_milliseconds(x, out))
+    return times
+
+
+def sweep_rows() -> Iterator[list[object]]:
+    shapes = random_shapes()
+    for name, sigmas in SWEPT.items():
+        for sigma in sigmas:
+            times = swept(name, [sigma] * len(shapes), shapes)
+            worst, shape = max(zip(times, shapes, strict=True))
+            yield [
+                f"{name}, σ = {sigma}",
+                statistics.geometric_mean(times),
+                worst,
+                shape_text(shape),
+            ]
+    sigmas = np.geomspace(0.5, 8, len(shapes)).round(2).tolist()
+    for name in SWEPT:
+        times = swept(name, sigmas, shapes)
+        worst, sigma, shape = max(zip(times, sigmas, shapes, strict=True))
+        where = f"{shape_text(shape)}, σ = {sigma}"
+        yield [f"{name}, σ from 0.5 to 8", statistics.geometric_mean(times), worst, where]
+
+
+def with_gaps(gap: float, is_scattered: bool, nan: str, sigma: float) -> float:
+    """The time to smooth a volume of which half is missing, as a multiple of the floor."""
+    cupy = load_cupy()
+    random = cupy.random.default_rng(0)
+    x, out = random.random(CUBE, dtype="float32"), cupy.empty(CUBE, "float32")
+    if is_scattered:
+        x = cupy.where(random.random(CUBE, dtype="float32") < 0.5, np.float32(gap), x)
+    else:
+        x[..., : CUBE[2] // 2] = gap
+    ours = partial(voxwave.smooth, x, sigma, nan=nan, out=out)
+    radius = int(4 * sigma + 0.5)
+    middle = tuple(slice(side // 2 - 2 * radius - 4, side // 2 + 2 * radius + 4) for side in CUBE)
+    with warnings.catch_warnings(action="ignore"):
+        expected = voxwave.smooth(x[middle].get(), sigma, nan=nan)
+    inner = (slice(radius, -radius),) * 3
+    np.testing.assert_allclose(ours()[middle].get()[inner], expected[inner], atol=1e-5)
+    return gpu_milliseconds(ours, 9) / floor_milliseconds(x, out)
+
+
+@benchmark("filters-sweep", "filters-gaps", device="gpu")
+def sweep() -> Iterator[Table]:
+    open_gpu()
+    header = ["20 random shapes", "geometric mean", "worst", "the worst case"]
+    yield Table("filters-sweep", header, list(sweep_rows()))
+    rows = []
+    for nan, gap in ("ignore", np.nan), ("propagate", np.nan), ("propagate", np.inf):
+        for is_scattered in False, True:
+            kind = "NaN" if np.isnan(gap) else "Inf"
+            where = "at random" if is_scattered else "on one side"
+            times = (with_gaps(gap, is_scattered, nan, sigma) for sigma in SIGMAS)
+            rows.append([f"half {kind} {where}, `{nan}`", *times])
+    yield Table("filters-gaps", ["smooth 512³", *headings(SIGMAS)], rows)
 
 
 def opencv_milliseconds(x: Any, sigma: Any, expected: Any) -> float:

@@ -7,6 +7,7 @@ from support import Device, voxwave_command
 from voxwave import DeviceError
 from voxwave.cuda.kernels import Launch
 from voxwave.cuda.runtime import open_gpu
+from voxwave.system.host import usable_cores
 
 settings.register_profile(
     "seeded",
@@ -23,6 +24,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail the GPU tests instead of skipping them"
     )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Some tests only wait, as for a cluster's timeout, and one more worker fills that time."""
+    return usable_cores() + 1
 
 
 @cache

@@ -165,7 +165,6 @@ def _status(call: Call, arguments: list[str]) -> int:
 def take_over_process() -> None:
     process.keep_libraries_to_one_thread()
     process.keep_pandas_out()
-    process.shorten_import_of_cupy()
     process.keep_failed_frees_quiet()
     if not sys.warnoptions:  # what libraries warn their programmers of is no use to our users
         warnings.simplefilter("ignore")

@@ -24,21 +24,6 @@ def keep_pandas_out() -> None:
     sys.meta_path.insert(0, _NoPandas())
 
 
-class _NoSearches:
-    def find_spec(self, name: str, *_: object) -> None:
-        # CuPy imports this just before it searches. Another release simply searches as ever.
-        if name == "cupy._version" and (environment := sys.modules.get("cupy._environment")):
-            names = vars(environment)
-            names["_detect_duplicate_installation"] = lambda: None
-            names.get("_preload_libs", {})["cutensor"] = {}  # as after a search in vain
-
-
-def shorten_import_of_cupy() -> None:
-    """Spare its searches for cuTENSOR, which we never use, and for duplicates to warn of."""
-    if not sys.warnoptions and "cutensor" not in os.environ.get("CUPY_ACCELERATORS", ""):
-        sys.meta_path.insert(0, _NoSearches())
-
-
 def keep_failed_frees_quiet() -> None:
     """Once a GPU has failed, CuPy prints a traceback for all that it frees. One error says it."""
 

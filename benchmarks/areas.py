@@ -306,4 +306,13 @@ AREAS = {
     "cpu": ("On the CPU", CPU),
 }
 #: Tables of results.toml that the page shows whole, each under a marker of its own name.
-WHOLE = ("formats", "filters-sweep", "filters-gaps", "scaling", "windows-gpu", "windows-cpu")
+WHOLE = (
+    "first-call",
+    "cluster-job-cpu",
+    "formats",
+    "filters-sweep",
+    "filters-gaps",
+    "scaling",
+    "windows-gpu",
+    "windows-cpu",
+)

@@ -114,7 +114,7 @@ def objects(put):
             voxwave.morph(objects, "ring", distance=3)
             voxwave.morph(objects, "skeleton")
         voxwave.reduce(labels, "mean,max,centroid,bbox", of=x[:, :, : mask.shape[2]])
-    voxwave.morph(put(noise((1100, 37)) > 0.001), "distance")  # long lines take the envelope
+    voxwave.morph(put(noise((4100, 37)) > 0.001), "distance")  # long lines take the envelope
     for part in x[:, :, :70], x[0, :, :70]:
         voxwave.label(part > 15_000, split_depth=0.1, fill_holes=True)
         voxwave.label(part > 15_000, seeds=part // 65_000, relief=part // 30_000)

@@ -42,8 +42,6 @@ class Metadata:
     name: str = ""
     unit: str = ""
     kind: Kind = Kind.MEASUREMENT
-    #: For labels: the names of the signal axes along which their numbers start again.
-    restarts_along: str = ""
     #: What else the file says of the measured quantity, by CF's names, such as ``long_name``.
     attributes: tuple[tuple[str, Any], ...] = ()
     channel_names: tuple[str, ...] = ()
@@ -74,6 +72,8 @@ class Metadata:
     speakers: int = 0
     #: How a spectrum was made, where that is known.
     spectrum: Spectrum | None = None
+    #: For labels: the names of the signal axes along which their numbers start again.
+    restarts_along: str = ""
     #: Whether it is a caller's plain array, whose axes mean no more than they do in NumPy.
     is_bare: bool = False
     #: Free text about the measurement, such as ImageJ's Info. It may name a person.

@@ -76,6 +76,8 @@ class Hdf5Sink(Sink):
         shape = description.shape
         if dtype.kind not in "biufcS" or dtype.char in "gG":
             raise FormatError(f"an HDF5 dataset cannot hold {dtype}; write an NPY file")
+        # This may raise, and must then leave no file open in the library.
+        self._dataset = dataset_of(description)
         self._target = _GuardedFile(destination)
         self._lock = threading.Lock()
         self._file = h5py.File(self._target, "w", rdcc_nbytes=0)
@@ -84,7 +86,6 @@ class Hdf5Sink(Sink):
         self._description = description
         self._shape = shape
         self._dtype = dtype
-        self._dataset = dataset_of(description)
         self._data = self._create(self._dataset.name, dtype)
         #: What NetCDF's readers would mask, since the dataset declares no marker of its own.
         self._masked = None

@@ -229,3 +229,14 @@ def test_indices_beyond_32_bits():
     del result
     del x
     cupy.get_default_memory_pool().free_all_blocks()
+
+
+def test_many_hot_pixels_cost_no_precision():
+    random = np.random.default_rng(0)
+    scene = ndimage.gaussian_filter(random.random((160, 160)), 4)
+    scene = 20 + 200 * (scene - scene.min()) / np.ptp(scene)
+    drift = np.array([[0, 0], [1.3, -0.6], [-2.4, 0.7], [0.6, 3.2]])
+    movie = random.poisson([ndimage.shift(scene, one)[16:-16, 16:-16] for one in drift])
+    movie[:, *random.integers(0, 128, (2, 30))] = random.integers(1000, 9000, 30)
+    _, table = voxwave.align(movie.astype("u2"), layout="TYX", shifts=True)
+    np.testing.assert_allclose(np.c_[table["shift_y"], table["shift_x"]], -drift, atol=0.1)

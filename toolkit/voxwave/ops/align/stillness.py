@@ -1,7 +1,8 @@
 """What stays in place while the scene moves, and would pull each shift towards 0.
 
-An overlay, such as a scale bar or a blank border, is left out of the match. A camera's fixed
-pattern is in every sample, so frames are then matched on other samples than their references.
+An overlay, such as a scale bar or a blank border, is left out of the match, and so are hot pixels.
+A camera's fixed pattern is in every sample, so frames are then matched on other samples than their
+references.
 """
 
 import itertools
@@ -24,6 +25,9 @@ _RUN_STEPS = (1, 2, 4, 8, 16)
 _LEAST_OUTLINE = 1 / 3
 # Where less than this share of a frame changes, it is a drawing, whose flat parts are the scene.
 _LEAST_LIVE = 0.1
+# A hot pixel passes its neighbours by so many typical changes, and by this multiple of their light.
+_HOT_EXCESS = 10
+_HOT_RATIO = 3
 # A pattern is sought in differences of this order, which leave next to nothing of a scene.
 _ORDER = 4
 _PATTERN_SAMPLES = 2**12
@@ -56,16 +60,46 @@ def stillness(picture: Callable[[int], Any], count: int) -> Stillness:
     if inner and is_same.all():
         last = picture(inner[0])
     overlay = None
-    if _may_be_overlaid(ours, is_same):
+    may_be_overlaid = _may_be_overlaid(ours, is_same)
+    least_excess = _HOT_EXCESS * _typical(abs(ours[::_ROW_STEP] - theirs[::_ROW_STEP]))
+    if may_be_overlaid or _may_be_hot(first, last, least_excess):
         lowest = np.minimum(first, last)
         highest = np.maximum(first, last)
         for other in map(picture, inner):
             np.minimum(lowest, other, out=lowest)
             np.maximum(highest, other, out=highest)
-        overlay = _overlay(lowest, highest)
+        overlay = _overlay(lowest, highest) if may_be_overlaid else None
+        if (hot := _hot_pixels(lowest, highest, least_excess)).any():
+            overlay = hot if overlay is None else overlay | hot
     if overlay is not None:
         first = np.where(overlay, np.nan, first)
     return Stillness(overlay, _share_a_pattern(first, last))
+
+
+def _typical(values: Any) -> float:
+    """Return the median of a few of them, or 0 if none is finite."""
+    some = values.ravel()[:: max(values.size // _PATTERN_SAMPLES, 1)]
+    some = some[np.isfinite(some)]
+    return float(np.sort(some)[some.size // 2]) if some.size else 0.0
+
+
+def _may_be_hot(first: Any, last: Any, least_excess: float) -> bool:
+    """Without noise it is a drawing, whose single points are the scene."""
+    if not least_excess:
+        return False
+    at = np.flatnonzero(np.diff(first.ravel()) > least_excess)
+    return bool((last.ravel()[at + 1] - last.ravel()[at] > least_excess).any())
+
+
+def _hot_pixels(lowest: Any, highest: Any, least_excess: float) -> Any:
+    """Return the samples that tower over their neighbours in every picture, as no spot can."""
+    from scipy import ndimage  # slow to import
+
+    ring = np.ones((1, 3, 3)[-lowest.ndim :], bool)
+    ring.flat[ring.size // 2] = False
+    around = ndimage.maximum_filter(highest, footprint=ring, mode="mirror")
+    least = np.maximum(_HOT_RATIO * (around - _typical(highest)), least_excess or np.inf)
+    return lowest - around > least
 
 
 def _may_be_overlaid(first: Any, is_same: Any) -> bool:

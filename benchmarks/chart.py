@@ -82,8 +82,12 @@ def _save(figure: Any, target: Path) -> None:
 def draw(results: Results, folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((11, 8), dpi=100, layout="constrained")
-    peers, devices = figure.subplots(1, 2, width_ratios=(3, 2))
+    # Each bar needs room for its line of text.
+    height = 1 + 0.17 * sum(1 + len(lines) for _, lines in AREAS.values())
+    figure = Figure((11, height), dpi=100, layout="constrained")
+    grid = figure.add_gridspec(3, 2, width_ratios=(3, 2))
+    peers = figure.add_subplot(grid[:, 0])
+    devices = figure.add_subplot(grid[0, 1])
     _draw_peers(peers, results)
     _draw_devices(devices, results["devices"].records())
     _save(figure, folder / "performance.png")

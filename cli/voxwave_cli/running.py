@@ -58,6 +58,8 @@ def run_batch(
             raise
         table = None
         first = batch.pairs[0]
+        if first.format and not is_idle:
+            call.threads(1, "import").submit(first.format.import_writer)
         if first.is_joined and first.format and not is_idle:
             table = cleanup.enter_context(Output(first.output, first.format, batch.writing))
             with table.errors():

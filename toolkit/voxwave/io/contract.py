@@ -116,6 +116,9 @@ class Format(ABC):
     #: For a complex result of real data.
     complex_advice = ""
 
+    def import_writer(self) -> None:  # noqa: B027
+        """Import what writing needs, if that is slow, so that it can overlap with other work."""
+
     def recognises(self, start: bytes) -> bool:
         return False
 

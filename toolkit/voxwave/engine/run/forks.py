@@ -6,6 +6,9 @@ import queue
 import signal
 import socket
 import threading
+import time
+from collections import deque
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
@@ -32,6 +35,10 @@ _FEWEST_PROCESSES = 4
 _FILES_A_PROCESS = 4
 # A file takes about this many times its size while it is worked on.
 _MEMORY_A_BYTE = 12
+# The driver closes one process's context at a time, and takes about this long for each.
+_CLOSING_SECONDS = 0.07
+# The pace of a batch is judged by so many files.
+_RECENT_FILES = 32
 _BROKEN = (OSError, EOFError, pickle.UnpicklingError)
 
 
@@ -118,6 +125,14 @@ class ForkingExecutor(LocalExecutor):
         self.files_at_once = own_files + sum(map(len, helpers))
         for _ in range(own_files):
             self._idle.put(None)
+        self._waiting = len(batch.pairs)
+        self._finished: deque[float] = deque(maxlen=_RECENT_FILES)
+        #: For each channel to a copy with a GPU, how long before the end it gets no more files.
+        self._notice = {
+            channel: number * _CLOSING_SECONDS
+            for number, channels in enumerate(helpers if gpu else (), 1)
+            for channel in channels
+        }
         orders = _Orders(gpu.index if gpu else None, sharers)
         for channels in helpers:
             threading.Thread(target=self._enlist, args=(channels, orders), daemon=True).start()
@@ -138,6 +153,7 @@ class ForkingExecutor(LocalExecutor):
 
     def run_file(self, run: FileRun) -> None:
         channel = self._idle.get()
+        self._waiting -= 1
         try:
             if channel is None:
                 return run.process()
@@ -150,11 +166,22 @@ class ForkingExecutor(LocalExecutor):
                     f"{run.pair.label}: its process died, perhaps for lack of memory"
                 ) from None
         finally:
-            self._idle.put(channel)
+            self._release(channel)
         run.adopt(record)
         if failure:
             raise failure.rebuilt()
         return None
+
+    def _release(self, channel: Any | None) -> None:
+        """Near the end, copies leave one by one, so that closing the GPU overlaps with work."""
+        self._finished.append(time.perf_counter())
+        if channel in self._notice and len(self._finished) == _RECENT_FILES:
+            pace = (self._finished[-1] - self._finished[0]) / (_RECENT_FILES - 1)
+            if self._waiting * pace < self._notice[channel]:
+                with suppress(*_BROKEN):
+                    _send(channel, None)
+                return
+        self._idle.put(channel)
 
 
 def _send(channel: Any, message: object) -> None:
@@ -173,10 +200,10 @@ def _serve(batch: Batch, channels: list[Any], lifeline: int, expects_gpu: bool) 
 
     def work(channel: Any, executor: LocalExecutor) -> None:
         try:
-            while True:
-                pair = batch.pairs[pickle.load(channel)]
-                _send(channel, portable(Route(batch, pair, executor, Observer()).attempt()))
-        finally:
+            while (number := pickle.load(channel)) is not None:
+                route = Route(batch, batch.pairs[number], executor, Observer())
+                _send(channel, portable(route.attempt()))
+        except BaseException:
             leave()
 
     try:
@@ -193,8 +220,9 @@ def _serve(batch: Batch, channels: list[Any], lifeline: int, expects_gpu: bool) 
             batch.inputs  # noqa: B018 - made here, so that the threads share one
             _send(channels[0], "ready")
             threads = session.threads(len(channels), "file")
-            for channel in channels[1:]:
-                threads.submit(work, channel, executor)
+            others = [threads.submit(work, channel, executor) for channel in channels[1:]]
             work(channels[0], executor)
+            wait(others)
+            leave()
     finally:
         leave()

@@ -18,8 +18,7 @@ from voxwave.ops.label.elementwise import logical
 from voxwave.ops.label.images import Images
 from voxwave.ops.label.numbering import numbered
 from voxwave.ops.label.objects import Rule
-
-_SLAB = 2**20
+from voxwave.ops.shared.row_runs import RowRuns, slab_samples, slabs_of
 
 
 class _Rows(NamedTuple):
@@ -81,7 +80,7 @@ class _Learning(Reduction[dict[int, _Rows]]):
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         samples = size_of(self._images.grown(region, self.halo))
-        return (8 if self._images.is_in_order else 24) * samples + 48 * min(samples, _SLAB)
+        return (8 if self._images.is_in_order else 24) * samples + 48 * slab_samples(samples, gpu)
 
     def cost(self) -> float:
         return 4.0
@@ -128,15 +127,16 @@ class _Sizes(_Learning):
 
     def rows_in(self, images: Sequence[Block], box: Box) -> Iterator[_Rows]:
         (labels,) = images
-        for numbers, lengths in _runs(labels):
-            yield _Rows(numbers, lengths, np.zeros(len(numbers), bool))
+        for (slab,) in slabs_of(labels):
+            runs = RowRuns.of(slab)
+            yield _Rows(runs.values, runs.lengths, np.zeros(len(runs.values), bool))
         for place, axis in enumerate(self._images.axes):
             length = self._images.shape[axis]
             for end in (0, length - 1) if self._sieve.clears_border and length > 1 else ():
                 if end in box[place]:
                     layer = labels[index_of(spliced(box, place, (range(end, end + 1),)), box)]
-                    for numbers, lengths in _runs(layer):
-                        yield _Rows(numbers, 0 * lengths, np.ones(len(numbers), bool))
+                    runs = RowRuns.of(layer)
+                    yield _Rows(runs.values, 0 * runs.lengths, np.ones(len(runs.values), bool))
 
     def paint(self, rows: _Rows) -> Any:
         return rows.numbers * (self._sieve.allows(rows.first) & ~rows.second)
@@ -175,7 +175,7 @@ class _Paint(BoundStep):
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         samples = size_of(region)
-        return (0 if self.images.is_in_order else 24) * samples + 40 * min(samples, _SLAB)
+        return (0 if self.images.is_in_order else 24) * samples + 40 * slab_samples(samples, gpu)
 
     def cost(self) -> float:
         return 4.0
@@ -186,22 +186,7 @@ class _Paint(BoundStep):
         painted = self.images.stacked(blocks[1]).copy()
         for place, image in enumerate(self.images.numbers(region).tolist()):
             numbers, paints = map(xp.asarray, self.paints[image])
-            for own, target in zip(_slabs(objects[place]), _slabs(painted[place]), strict=True):
+            for own, target in slabs_of(objects[place].reshape(-1), painted[place].reshape(-1)):
                 at = xp.flatnonzero(own)
                 target[at] = paints[xp.searchsorted(numbers, own[at])]
         return self.images.restored(painted, blocks[0].shape)
-
-
-def _slabs(values: Block) -> Iterator[Block]:
-    flat = values.reshape(-1)
-    return (flat[start : start + _SLAB] for start in range(0, flat.size, _SLAB))
-
-
-def _runs(labels: Block) -> Iterator[tuple[Any, Any]]:
-    """Yield the numbers and the lengths of runs of equal labels, on the host."""
-    xp = array_module(labels)
-    for slab in _slabs(labels):
-        is_start = xp.ones(len(slab), bool)
-        is_start[1:] = slab[1:] != slab[:-1]
-        starts = xp.flatnonzero(is_start)
-        yield to_host(slab[starts]), np.diff(to_host(starts), append=len(slab))

@@ -11,6 +11,7 @@ from voxwave.core.dtypes import DType
 from voxwave.core.regions import ceil_div
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import Kernel, Launch, by_value
+from voxwave.ops.shared.row_runs import RowRuns, slabs_of
 from voxwave.system.parallel import in_parallel
 
 #: Samples are counted in 32 bits.
@@ -20,7 +21,6 @@ ANY_SIZE = 2**62
 #: The phases of forest.cu.
 JOIN_IN_GROUPS, JOIN, FIND_ROOTS, COUNT_ROOTS, ADD_COUNTS, NUMBER = PHASES = range(6)
 _THREADS = 256
-_SLAB = 2**18
 # Below this, importing OpenCV takes longer than it saves.
 _FEWEST_FOR_OPENCV = 2**12
 
@@ -87,29 +87,20 @@ def _on_cpu(mask: Any, connectivity: int, sieve: Sieve, out: Any) -> None:
     count = _number(mask, connectivity, out)
     if not sieve.drops or not count:
         return
-    flat = out.reshape(-1)
-    slabs = [flat[start : start + _SLAB] for start in range(0, flat.size, _SLAB)]
     sizes = np.zeros(count + 1, np.int64)
-    for slab in slabs:
-        np.add.at(sizes, *_runs(slab))
-    sizes[0] = 0
+    for objects, labels in slabs_of(mask, out):
+        runs = RowRuns.of(objects)
+        np.add.at(sizes, labels.take(runs.starts), runs.lengths)
     is_kept = sieve.allows(sizes) & (sizes > 0)
     for axis in range(out.ndim) if sieve.clears_border else ():
         if out.shape[axis] > 1:
             is_kept[np.moveaxis(out, axis, 0)[:: out.shape[axis] - 1]] = False
     if not is_kept[1:].all():
         numbers = np.cumsum(is_kept, dtype=np.int32) * is_kept
-        for slab in slabs:
-            names, lengths = _runs(slab)
-            slab[:] = numbers.take(names).repeat(lengths)
-
-
-def _runs(labels: Any) -> tuple[Any, Any]:
-    """Return the label and the length of each run of equal labels."""
-    is_bound = np.ones(len(labels) + 1, bool)
-    np.not_equal(labels[1:], labels[:-1], out=is_bound[1:-1])
-    bounds = np.flatnonzero(is_bound)
-    return labels.take(bounds[:-1]), np.diff(bounds)
+        for objects, labels in slabs_of(mask, out):
+            runs = RowRuns.of(objects)
+            painted = numbers.take(labels.take(runs.starts)).repeat(runs.lengths)
+            labels[objects.astype(bool, copy=False)] = painted
 
 
 def _number(mask: Any, connectivity: int, out: Any) -> int:

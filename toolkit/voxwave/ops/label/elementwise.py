@@ -15,6 +15,7 @@ from voxwave.core.errors import DTypeError
 from voxwave.core.passes import Passes
 from voxwave.core.regions import Box, Shape, size_of
 from voxwave.core.step import BoundStep, Findings, Reduction, Tally
+from voxwave.ops.shared.distance.step import as_objects
 from voxwave.ops.shared.expressions.formula import Formula
 from voxwave.ops.shared.expressions.terms import Term
 
@@ -68,7 +69,7 @@ class FloatsAsMask(BoundStep):
         return 1.0
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
-        return (blocks[0] != 0) & (blocks[0] == blocks[0])
+        return as_objects(blocks[0]).view(MASK)
 
 
 @dataclass(eq=False)

@@ -5,22 +5,20 @@ in some cell. Pieces then belong to one object if they share a sample of such a 
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module, on_gpu, to_host
+from voxwave.core.blocks import Block, array_module, to_host
 from voxwave.core.description import Description
 from voxwave.core.errors import ShapeError
 from voxwave.core.regions import Box, Shape, ceil_div, index_of, shape_of, size_of, spliced
 from voxwave.core.scan import Scan
 from voxwave.ops.label.components import MOST_SAMPLES, Sieve
 from voxwave.ops.label.objects import Rule
+from voxwave.ops.shared.row_runs import RowRuns, slab_samples, slabs_of
 
-_SLAB = 2**22
-# On a CPU, a slab and its indices should stay in the cache.
-_HOST_SLAB = 2**16
 _NO_SAMPLE = np.iinfo(np.int64).max
 
 
@@ -53,7 +51,7 @@ class Joining(Scan[Pieces, Any]):
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         samples = size_of(self.needs(region))
-        return 16 * samples + 32 * min(samples, _SLAB)
+        return 16 * samples + 32 * slab_samples(samples, gpu)
 
     def cost(self) -> float:
         return 16.0
@@ -125,7 +123,7 @@ class Joining(Scan[Pieces, Any]):
         xp = array_module(block)
         (labels,) = self._rule.labelled(block, Sieve())
         numbers = xp.asarray(context)
-        for _, slab in _slabs(labels):
+        for (slab,) in slabs_of(labels):
             slab[...] = numbers.take(slab)
         return xp.ascontiguousarray(labels[self._own_part(cell)]).reshape(shape_of(cell))
 
@@ -136,38 +134,22 @@ class Joining(Scan[Pieces, Any]):
         return index_of(tuple(cell[axis] for axis in axes), tuple(held[axis] for axis in axes))
 
 
-def _slabs(labels: Block) -> Iterator[tuple[int, Block]]:
-    """Yield flat views of a C-contiguous array, each with its offset."""
-    flat = labels.reshape(-1)
-    length = _SLAB if on_gpu(labels) else _HOST_SLAB
-    for offset in range(0, flat.size, length):
-        yield offset, flat[offset : offset + length]
-
-
 def _sizes_and_firsts(labels: Block, count: int) -> tuple[Any, Any]:
     """Return each label's number of samples and first flat index, by way of its runs."""
-    xp = array_module(labels)
     sizes = np.zeros(count + 1, np.int64)
     firsts = np.full(count + 1, _NO_SAMPLE)
-    for offset, slab in _slabs(xp.ascontiguousarray(labels)):
-        starts = xp.flatnonzero(_starts_a_run(slab))
-        names = to_host(slab[starts])
-        starts = to_host(starts)
-        np.add.at(sizes, names, np.diff(starts, append=len(slab)))
-        np.minimum.at(firsts, names, starts + offset)
+    offset = 0
+    for (slab,) in slabs_of(labels):
+        runs = RowRuns.of(slab)
+        np.add.at(sizes, runs.values, runs.lengths)
+        np.minimum.at(firsts, runs.values, runs.starts + offset)
+        offset += slab.size
     return sizes, firsts
-
-
-def _starts_a_run(values: Block) -> Block:
-    starts = array_module(values).ones(values.shape, bool)
-    starts[..., 1:] = values[..., 1:] != values[..., :-1]
-    return starts
 
 
 def _pieces_in_layer(labels: Block, axis: int, end: int) -> Any:
     """Return the label of each run. Two cells find the same runs in a shared layer."""
-    layer = np.atleast_1d(to_host(labels[(*[slice(None)] * axis, end, ...)]))
-    return layer[(layer != 0) & _starts_a_run(layer)]
+    return RowRuns.of(to_host(labels[(*[slice(None)] * axis, end, ...)])).values
 
 
 def _touching(carries: Mapping[Box, Pieces], starts: Mapping[Box, int]) -> Any:

@@ -34,6 +34,14 @@ def fields_for(wanted: Collection[str], axes: int) -> list[str]:
     return ["label", "size", "count", "sum", *extremes, *places]
 
 
+def join_for(field: str) -> np.ufunc:
+    """Return what makes an object's field from those of its parts."""
+    kind = field.rstrip("0123456789")
+    if kind in ("min", "first", "image", "label"):
+        return np.minimum
+    return np.maximum if kind in ("max", "last") else np.add
+
+
 def of_samples(
     labels: Any,
     values: Any,
@@ -95,17 +103,9 @@ def combined(parts: Sequence[Groups]) -> Groups:
     own = {name: column[order] for name, column in every.items()}
     runs = Runs(own["image"], own["label"])
     found = {}
-    joins = {
-        "min": np.minimum,
-        "max": np.maximum,
-        "first": np.minimum,
-        "last": np.maximum,
-        "image": np.minimum,
-        "label": np.minimum,
-    }
     with np.errstate(all="ignore"):
         for name, column in own.items():
-            found[name] = runs.joined(joins.get(name.rstrip("0123456789"), np.add), column)
+            found[name] = runs.joined(join_for(name), column)
         if "spread" in own:
             apart = own["sum"] / own["count"] - runs.spread(found["sum"] / found["count"])
             found["spread"] += runs.joined(

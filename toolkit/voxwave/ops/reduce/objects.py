@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.axes import AxisKey
-from voxwave.core.blocks import Block, array_module, on_gpu
+from voxwave.core.blocks import Block, array_module
 from voxwave.core.broadcasting import Side, broadcast
 from voxwave.core.choices import SHAPE_MEASURES
 from voxwave.core.description import Description
@@ -24,7 +24,6 @@ from voxwave.ops.reduce import tallies
 from voxwave.ops.reduce.groups import (
     Groups,
     combined,
-    fields_for,
     of_samples,
     require_whole,
     statistic_by_group,
@@ -79,8 +78,8 @@ class Objects(Reduction[Pieces]):
         #: Which of its inputs holds the values, and which the labels.
         self._order = (1, 0) if step.reads_labels else (0, 1)
         summed = [one for one in step.statistics if one.name not in SHAPE_MEASURES]
-        self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, summed)
         self._axes = [joined.places[0][axis] for axis in source.object_axes(step.axes, labels)]
+        self._is_tallied = tallies.can_tally(source.dtype, labels.dtype, len(self._axes), summed)
         self._others = [axis for axis in joined.places[0] if axis not in self._axes]
         self._ignores = step.nan == "ignore" if step.nan else source.metadata.nodata is not None
         self._wanted = {
@@ -126,13 +125,12 @@ class Objects(Reduction[Pieces]):
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
         if self._shapes:
             return _SHAPE_BYTES_PER_SAMPLE * size_of(self._with_halo(region))
-        if gpu and self._is_tallied and len(self._axes) <= tallies.MOST_AXES:
-            # Labels that are too large for its table take more, and then get smaller blocks.
-            return 12 * size_of(region)
+        if self._is_tallied:
+            return tallies.scratch_bytes(size_of(region), gpu)
         return (88 + 8 * len(self._axes)) * size_of(region)
 
     def cost(self) -> float:
-        return 15.0
+        return 1.2 if self._is_tallied and not self._shapes else 15.0
 
     def apply(
         self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None
@@ -157,30 +155,34 @@ class Objects(Reduction[Pieces]):
             image = np.ravel_multi_index(
                 [starts[a] for a in self._others], [self.domain[a] for a in self._others]
             )
-            sums = shapes = None
+            sums: list[Groups] = []
+            shapes = []
             if self._sums_samples:
                 sums = self._groups(labels[(*place, *inner, ...)], values[(*place, ...)], spans)
             if self._shapes and values.size:
-                shapes = self._shapes.of_block(labels[(*place, ...)], *shape_spans)
-            for pieces, groups in zip(found, (sums, shapes), strict=True):
-                if groups and len(groups["label"]):
-                    pieces.append(groups | {"image": np.full(len(groups["label"]), image)})
+                shapes = [self._shapes.of_block(labels[(*place, ...)], *shape_spans)]
+            for pieces, parts in zip(found, (sums, shapes), strict=True):
+                pieces += [
+                    groups | {"image": np.full(len(groups["label"]), image)}
+                    for groups in parts
+                    if groups and len(groups["label"])
+                ]
         return found
 
-    def _groups(self, labels: Block, values: Block, spans: list[range]) -> Groups | None:
+    def _groups(self, labels: Block, values: Block, spans: list[range]) -> list[Groups]:
         """Return the sums of one image's part of a block."""
-        is_tallied = on_gpu(labels) and self._is_tallied and len(spans) <= tallies.MOST_AXES
-        if is_tallied and (groups := tallies.tallied(labels, values, spans)):
-            return {name: groups[name] for name in fields_for(self._wanted, len(spans))}
+        found = tallies.tallied(labels, values, spans, self._wanted) if self._is_tallied else None
+        if found is not None:
+            return found
         own = labels.ravel()
         is_inside = (own != 0) & (own == own) if own.dtype.kind == "f" else own != 0
         if not len(inside := array_module(own).flatnonzero(is_inside)):
-            return None
+            return []
         names = own[inside]
         require_whole(names)
         shape = [self.domain[axis] for axis in self._axes]
         samples = values.ravel()[inside]
-        return of_samples(names, samples, inside, spans, shape, self._wanted, self._ignores)
+        return [of_samples(names, samples, inside, spans, shape, self._wanted, self._ignores)]
 
     def merge(self, first: Pieces, second: Pieces) -> Pieces:
         first.sums.extend(second.sums)

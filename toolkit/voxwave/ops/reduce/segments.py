@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from voxwave.core.blocks import Block, array_module, to_host
+from voxwave.core.blocks import Block
 from voxwave.ops.reduce.groups import require_whole
+from voxwave.ops.shared.row_runs import RowRuns
 
 #: A move along z, y and x.
 Offset = tuple[int, ...]
@@ -25,24 +26,15 @@ class Segments(NamedTuple):
     @classmethod
     def of(cls, labels: Block, spans: Sequence[range]) -> Self:
         """Find them on the labels' device, and bring only them to the host."""
-        xp = array_module(labels)
         _, height, width = map(len, spans)
-        flat = labels.ravel()
-        is_first = xp.empty(flat.size, bool)
-        xp.not_equal(flat[1:], flat[:-1], out=is_first[1:])
-        is_first[::width] = True
-        starts = xp.flatnonzero(is_first)
-        names = to_host(flat[starts])
-        starts = to_host(starts)
-        kept = np.flatnonzero((names != 0) & (names == names))
-        if len(kept):
-            require_whole(names[kept])
-        kept = kept[np.argsort(names[kept], kind="stable")]
-        lengths = np.diff(starts, append=flat.size)[kept]
-        rows, x = np.divmod(starts[kept], width)
+        runs = RowRuns.of(labels.reshape(-1, width))
+        if len(runs.values):
+            require_whole(runs.values)
+        order = np.argsort(runs.values, kind="stable")
+        rows, x = np.divmod(runs.starts[order], width)
         z, y = np.divmod(rows, height)
         places = (at + span.start for at, span in zip((z, y, x), spans, strict=True))
-        return cls._make([names[kept].astype(np.int64), *places, lengths])
+        return cls._make([runs.values[order].astype(np.int64), *places, runs.lengths[order]])
 
     def within(self, spans: Sequence[range]) -> Self:
         start = np.maximum(self.x, spans[2].start)

@@ -30,6 +30,9 @@ class _Text(Format):
 
         return open_text(reading.file, reading.path, reading.options.text, reading.options.table)
 
+    def import_writer(self) -> None:
+        import voxwave.io.formats.text.writer  # noqa: F401
+
     def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.text.writer import TextSink
 

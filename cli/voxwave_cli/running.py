@@ -12,13 +12,13 @@ from voxwave.core.inputs import Operand
 from voxwave.core.step import Step
 from voxwave.core.units import counted
 from voxwave.cuda import driver
-from voxwave.cuda.request import MANY_FILES, DeviceRequest
+from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.batch.job import Batch
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.cluster.failure import ClusterFailure
 from voxwave.engine.plan.device import open_device, weigh_devices
 from voxwave.engine.run.executor import Executor, LocalExecutor
-from voxwave.engine.run.forks import GPU_HELPERS, Copies, ForkingExecutor, useful_processes
+from voxwave.engine.run.forks import Copies, ForkingExecutor, copies_for_gpu, useful_processes
 from voxwave.engine.run.records import FileRecord
 from voxwave.engine.run.route import run_files
 from voxwave.engine.run.timings import TimingsLog
@@ -78,9 +78,11 @@ def run_batch(
 def _start_here(batch: Batch, device: DeviceRequest) -> Executor:
     call = current_call()
     processes = useful_processes(batch) if call.owns_process and not driver.is_started() else 0
-    wants_gpu, reason = weigh_devices(device, batch.core_seconds, processes, call.is_warm)
+    wants_gpu, reason = weigh_devices(
+        device, batch.core_seconds, processes, call.is_warm, len(batch.pairs)
+    )
     if wants_gpu:
-        processes = min(processes, GPU_HELPERS) if len(batch.pairs) >= MANY_FILES else 0
+        processes = copies_for_gpu(batch, processes)
     if processes:
         call.before_work()
     copies = Copies(batch, processes, wants_gpu) if processes else None

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voxwave.cuda.request import MANY_FILES, parse_device, start_early
+from voxwave.cuda.request import FILES_A_GPU_COPY, parse_device, start_early
+from voxwave.system import process
 from voxwave_cli.call import current_call
 from voxwave_cli.input_sizes import likely_bytes
 from voxwave_cli.options import dtype_option, file_options, inputs_argument, parameters_of
@@ -87,6 +88,8 @@ class StepCommand(click.Command):
     def _run(self, **options: Any) -> None:
         options["device"] = parse_device(options["device"])
         if options["scheduler"] is None:
+            if current_call().owns_process:
+                process.keep_gpu_queues_few()
             files = () if self._is_light else filter(os.path.isfile, options["inputs"])
             # A process that has started a GPU can make no copies of itself to share a batch.
             if not _may_be_many(options["inputs"], options["from_list"]):
@@ -102,7 +105,7 @@ class StepCommand(click.Command):
 
 def _may_be_many(inputs: Sequence[str], listing: str | None) -> bool:
     count = len(inputs)
-    for name in inputs[:MANY_FILES]:
+    for name in inputs[:FILES_A_GPU_COPY]:
         with suppress(OSError), os.scandir(name) as entries:
-            count += len(list(islice(entries, MANY_FILES)))
-    return bool(listing) or count >= MANY_FILES
+            count += len(list(islice(entries, FILES_A_GPU_COPY)))
+    return bool(listing) or count >= FILES_A_GPU_COPY

@@ -22,7 +22,7 @@ from voxwave.io.publish import mapping, streams
 from voxwave.system import session
 from voxwave.cuda import request
 session.usable_cores = lambda: 8
-request.MANY_FILES = 8
+request.FILES_A_GPU_COPY = 8
 mapping.LEAST_FILE_BYTES, streams._GROWTH_BYTES = 2**22, 2**23
 mapping.FileMap._has_huge_pages = lambda _: open(os.environ["MARK"], "w").close() is None
 """

@@ -8,8 +8,8 @@ from voxwave.cuda import driver
 
 # From this much input, filters and transforms nearly always go to the GPU.
 _LIKELY_BYTES = 3 * 2**28
-#: From so many inputs, it pays to share a GPU among several processes.
-MANY_FILES = 256
+#: A GPU is shared with one more process for each so many inputs, which pay for its context.
+FILES_A_GPU_COPY = 40
 
 
 class DeviceRequest(NamedTuple):

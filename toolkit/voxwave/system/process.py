@@ -13,6 +13,11 @@ def keep_libraries_to_one_thread() -> None:
         opencv.setNumThreads(1)
 
 
+def keep_gpu_queues_few() -> None:
+    """Halve the time to open and close a GPU, most of which goes into queues that stay idle."""
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
+
+
 class _NoPandas:
     def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":

@@ -70,7 +70,7 @@ def _keyed(columns: Sequence[Column]) -> dict[tuple[str, int], Column]:
     keyed = {}
     for place, column in enumerate(columns):
         name = column.name or f"column{place}"
-        keyed[name, seen[name]] = replace(column, name=name)
+        keyed[name, seen[name]] = column if column.name else replace(column, name=name)
         seen[name] += 1
     return keyed
 

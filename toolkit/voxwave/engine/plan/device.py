@@ -13,6 +13,8 @@ from voxwave.system.session import cores
 GPU_STARTUP_SECONDS = 0.3
 #: The same in a warm server, where only the copies and the launches are left.
 WARM_GPU_SECONDS = 0.005
+#: What each file adds to that, where the CPU would share them among more processes than a GPU.
+GPU_SECONDS_A_FILE = 0.002
 #: Measured from file to file, many cores do the work of about this many: halos, memory
 #: bandwidth and the threads that read and write take the rest.
 USEFUL_CORES = 6
@@ -29,11 +31,12 @@ def weigh_devices(
     core_seconds: Callable[[], float],
     processes: int = 0,
     is_warm: bool = False,
+    files: int = 1,
 ) -> tuple[bool, str]:
     """Return whether to try a GPU, and why.
 
     ``core_seconds`` estimates the whole job's computing on one core; only ``auto`` asks. On the
-    CPU, so many ``processes`` would share it.
+    CPU, so many ``processes`` would share its ``files``.
     """
     if request.kind != "auto":
         return request.kind == "gpu", "as asked"
@@ -41,8 +44,11 @@ def weigh_devices(
         return False, "there is no NVIDIA driver"
     seconds = core_seconds() / max(min(cores(), USEFUL_CORES), processes)
     least = WARM_GPU_SECONDS if is_warm else GPU_STARTUP_SECONDS
+    least += GPU_SECONDS_A_FILE * files if processes else 0
     cost = "using a warm GPU" if is_warm else "starting a GPU"
-    reason = f"the CPU would compute for about {seconds:.2g} s, and {cost} takes about {least:g} s"
+    reason = (
+        f"the CPU would compute for about {seconds:.2g} s, and {cost} takes about {least:.2g} s"
+    )
     return seconds > least, reason
 
 

@@ -6,14 +6,12 @@ import queue
 import signal
 import socket
 import threading
-import time
-from collections import deque
-from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 from voxwave.core.errors import DeviceError
+from voxwave.cuda.request import FILES_A_GPU_COPY
 from voxwave.cuda.runtime import Gpu, load_cupy, open_gpu
 from voxwave.engine.batch.job import Batch
 from voxwave.engine.plan.memory import Allowance
@@ -25,8 +23,6 @@ from voxwave.io.operands import FileOperand
 from voxwave.io.publish.destination import is_stream
 from voxwave.system.session import Session, cores, current_session
 
-#: So many copies share a GPU with the process that made them. Each needs a context of its own.
-GPU_HELPERS = 5
 # With a GPU, a process works on several files, since each often waits for it or for the disk.
 _FILES_ON_GPU = 2
 # A card with less free memory than this for each process is not shared.
@@ -35,10 +31,6 @@ _FEWEST_PROCESSES = 4
 _FILES_A_PROCESS = 4
 # A file takes about this many times its size while it is worked on.
 _MEMORY_A_BYTE = 12
-# The driver closes one process's context at a time, and takes about this long for each.
-_CLOSING_SECONDS = 0.07
-# The pace of a batch is judged by so many files.
-_RECENT_FILES = 32
 _BROKEN = (OSError, EOFError, pickle.UnpicklingError)
 
 
@@ -65,6 +57,12 @@ def useful_processes(batch: Batch) -> int:
         return 0
     count = min(count, Allowance(None, 1).total // (_MEMORY_A_BYTE * max(largest, 1)))
     return count if count >= _FEWEST_PROCESSES else 0
+
+
+def copies_for_gpu(batch: Batch, processes: int) -> int:
+    """Return how many of so many useful processes should share a GPU with this one."""
+    # Each has two threads that keep a core busy while they wait for the GPU.
+    return min(processes // _FILES_ON_GPU + bool(processes), len(batch.pairs) // FILES_A_GPU_COPY)
 
 
 class Copies:
@@ -125,14 +123,6 @@ class ForkingExecutor(LocalExecutor):
         self.files_at_once = own_files + sum(map(len, helpers))
         for _ in range(own_files):
             self._idle.put(None)
-        self._waiting = len(batch.pairs)
-        self._finished: deque[float] = deque(maxlen=_RECENT_FILES)
-        #: For each channel to a copy with a GPU, how long before the end it gets no more files.
-        self._notice = {
-            channel: number * _CLOSING_SECONDS
-            for number, channels in enumerate(helpers if gpu else (), 1)
-            for channel in channels
-        }
         orders = _Orders(gpu.index if gpu else None, sharers)
         for channels in helpers:
             threading.Thread(target=self._enlist, args=(channels, orders), daemon=True).start()
@@ -153,7 +143,6 @@ class ForkingExecutor(LocalExecutor):
 
     def run_file(self, run: FileRun) -> None:
         channel = self._idle.get()
-        self._waiting -= 1
         try:
             if channel is None:
                 return run.process()
@@ -166,22 +155,11 @@ class ForkingExecutor(LocalExecutor):
                     f"{run.pair.label}: its process died, perhaps for lack of memory"
                 ) from None
         finally:
-            self._release(channel)
+            self._idle.put(channel)
         run.adopt(record)
         if failure:
             raise failure.rebuilt()
         return None
-
-    def _release(self, channel: Any | None) -> None:
-        """Near the end, copies leave one by one, so that closing the GPU overlaps with work."""
-        self._finished.append(time.perf_counter())
-        if channel in self._notice and len(self._finished) == _RECENT_FILES:
-            pace = (self._finished[-1] - self._finished[0]) / (_RECENT_FILES - 1)
-            if self._waiting * pace < self._notice[channel]:
-                with suppress(*_BROKEN):
-                    _send(channel, None)
-                return
-        self._idle.put(channel)
 
 
 def _send(channel: Any, message: object) -> None:
@@ -200,10 +178,10 @@ def _serve(batch: Batch, channels: list[Any], lifeline: int, expects_gpu: bool) 
 
     def work(channel: Any, executor: LocalExecutor) -> None:
         try:
-            while (number := pickle.load(channel)) is not None:
-                route = Route(batch, batch.pairs[number], executor, Observer())
-                _send(channel, portable(route.attempt()))
-        except BaseException:
+            while True:
+                pair = batch.pairs[pickle.load(channel)]
+                _send(channel, portable(Route(batch, pair, executor, Observer()).attempt()))
+        finally:
             leave()
 
     try:
@@ -220,9 +198,8 @@ def _serve(batch: Batch, channels: list[Any], lifeline: int, expects_gpu: bool) 
             batch.inputs  # noqa: B018 - made here, so that the threads share one
             _send(channels[0], "ready")
             threads = session.threads(len(channels), "file")
-            others = [threads.submit(work, channel, executor) for channel in channels[1:]]
+            for channel in channels[1:]:
+                threads.submit(work, channel, executor)
             work(channels[0], executor)
-            wait(others)
-            leave()
     finally:
         leave()

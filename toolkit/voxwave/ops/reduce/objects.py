@@ -130,7 +130,7 @@ class Objects(Reduction[Pieces]):
         return (88 + 8 * len(self._axes)) * size_of(region)
 
     def cost(self) -> float:
-        return 1.2 if self._is_tallied and not self._shapes else 15.0
+        return 4.0 if self._is_tallied and not self._shapes else 15.0
 
     def apply(
         self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None

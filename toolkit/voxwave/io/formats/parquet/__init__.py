@@ -21,6 +21,9 @@ class _Parquet(Format):
 
         return open_parquet(self, reading.file, reading.options)
 
+    def import_writer(self) -> None:
+        import voxwave.io.formats.parquet.writer  # noqa: F401
+
     def create(self, output: Writing, description: Description) -> Sink:
         from voxwave.io.formats.parquet.writer import ParquetSink
 

@@ -31,6 +31,8 @@ class _Text(Format):
         return open_text(reading.file, reading.path, reading.options.text, reading.options.table)
 
     def import_writer(self) -> None:
+        import numpy.ma  # noqa: F401 - PyArrow asks for it at its first array
+
         import voxwave.io.formats.text.writer  # noqa: F401
 
     def create(self, output: Writing, description: Description) -> Sink:

@@ -83,7 +83,9 @@ class TextSink(TableSink):
     def _text(self, values: HostArray) -> Cells:
         if values.dtype.kind == "S":
             values = np.strings.decode(values, "latin-1")
-        cells = pa.array(values.astype(object), TEXT)
+        # A column of names, such as that of a batch's files, has few distinct ones.
+        encoded = pa.array(values.astype(object), TEXT).dictionary_encode()
+        cells = encoded.dictionary
         apostrophe, quote, nothing = (pa.scalar(s, TEXT) for s in ("'", '"', ""))
         formulas = matches(cells, FORMULA) & ~matches(cells, _HARMLESS)
         cells = pc.if_else(formulas, pc.binary_join_element_wise(apostrophe, cells, nothing), cells)
@@ -91,9 +93,8 @@ class TextSink(TableSink):
         special = re.escape(self._delimiter) + ("\t" if self._delimiter == " " else "")
         fragile = matches(cells, rf'(?s).*["\r\n{special}].*' + ("|" if lone else ""))
         quoted = pc.replace_substring(cells, '"', '""')
-        return pc.if_else(
-            fragile, pc.binary_join_element_wise(quote, quoted, quote, nothing), cells
-        )
+        quoted = pc.binary_join_element_wise(quote, quoted, quote, nothing)
+        return pc.if_else(fragile, quoted, cells).take(encoded.indices)
 
 
 def _zoned_spelling(column: Column) -> Spelling:

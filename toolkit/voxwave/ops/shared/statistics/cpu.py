@@ -62,6 +62,11 @@ def moments(data: Any, wanted: Collection[str], ignores: bool) -> Moments:
 def _moments(tile: Any, start: int, wanted: Collection[str], ignores: bool) -> Moments:
     if 1 < tile.shape[2] < _NARROWEST < tile.shape[1]:
         tile = np.ascontiguousarray(tile.transpose(0, 2, 1)).transpose(0, 2, 1)
+    if ignores and {"min", "max"} <= {*wanted} <= {"count", "min", "max"}:
+        # Finite extremes show that nothing is to be left out, without another look.
+        plain = _moments(tile, start, wanted, ignores=False)
+        if np.isfinite(plain["min"]).all() and np.isfinite(plain["max"]).all():
+            return plain
     valid = np.isfinite(tile) if ignores else None
     valid = None if valid is None or valid.all() else valid
     count = np.full(tile.shape[::2], tile.shape[1]) if valid is None else valid.sum(axis=1)

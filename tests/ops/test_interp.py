@@ -348,3 +348,23 @@ def test_only_the_nan_that_reach_a_result_are_counted_and_each_once(device, here
     assert [message.partition(" held")[0] for message in result.warnings] == [
         "3 of the samples that were used"
     ]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", ["linear", "pchip", "spline"])
+@pytest.mark.parametrize(("shape", "axis"), [((40,), 0), ((40, 70), 0), ((3, 40, 5), -2)])
+def test_one_binding_serves_any_knots_on_the_gpu(method, shape, axis):
+    import cupy
+
+    random = np.random.default_rng(0)
+    y = random.random(shape)
+    queries = random.uniform(1, 38, (6, 4))
+    rising = np.arange(40) + random.random(40) / 2
+    for x in rising, rising**1.1, random.permutation(rising), rising[::-1], rising:
+        found = voxwave.interp(*map(cupy.asarray, (x, y, queries)), method=method, axis=axis)
+        expected = scipy_interp(x, y, queries, method, axis)
+        np.testing.assert_allclose(found.get(), expected, atol=1e-9)
+    with pytest.warns(voxwave.VoxwaveWarning, match="24 of 24 points lie outside"):
+        voxwave.interp(*map(cupy.asarray, (x, y, queries + 40)), method=method, axis=axis)
+    with pytest.raises(voxwave.ParameterError, match="duplicate"):
+        voxwave.interp(*map(cupy.asarray, (x.round(-1), y, queries)), method=method, axis=axis)

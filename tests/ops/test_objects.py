@@ -107,3 +107,27 @@ def test_of_input_measures_the_chains_input_without_its_missing_samples(device, 
 def test_what_cannot_be_measured_is_refused(here, options, status, message):
     np.save("x.npy", noise((5, 6)))
     assert message in refused(f"reduce x.npy -o t.csv {options}", status)
+
+
+@pytest.mark.parametrize("shape", [(300_001,), (700, 801), (5, 290, 333)])
+def test_integers_are_measured_across_slabs_as_scipy_does(shape):
+    from scipy import ndimage
+
+    random = np.random.default_rng(0)
+    size = int(np.prod(shape))
+    labels = np.resize(random.integers(-2, 40, size).repeat(random.integers(1, 9, size)), shape)
+    values = random.integers(-(2**31), 2**31, shape, "i4")
+    table = voxwave.reduce(
+        values, op="count,sum,min,max,centroid", by=labels, axes=range(len(shape))
+    )
+    names = np.setdiff1d(labels, 0)
+    np.testing.assert_array_equal(table["label"], names)
+    for column, measure in (
+        ("sum", ndimage.sum_labels),
+        ("min", ndimage.minimum),
+        ("max", ndimage.maximum),
+    ):
+        np.testing.assert_array_equal(table[column], measure(values.astype(float), labels, names))
+    centres = np.array(ndimage.center_of_mass(np.ones(shape), labels, names))
+    found = [table[name] for name in table.names if name.startswith("centroid")]
+    np.testing.assert_allclose(np.transpose(found), centres)

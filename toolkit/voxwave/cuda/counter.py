@@ -12,6 +12,8 @@ from voxwave.cuda.pinned import pinned_bytes
 from voxwave.cuda.runtime import load_cupy
 
 _BYTES = 8
+#: A kernel's argument in place of a counter's addresses.
+NO_COUNTER = by_value(np.zeros(2, np.uint64))
 
 
 class Flag:
@@ -29,42 +31,34 @@ class Flag:
 
 
 class Counter:
-    """A word of device memory, since atomic sums do not reach the host's."""
+    """A word of device memory, since atomic sums do not reach the host's.
 
-    def __init__(self) -> None:
-        cuda = load_cupy().cuda
-        # Outside any pool, since it outlives the run that first needed it.
-        self.pointer = cuda.MemoryPointer(cuda.Memory(_BYTES), 0)
-        self.address = np.uint64(self.pointer.ptr)
-
-    def read(self) -> int:
-        landing = lowered_flag()
-        stream = load_cupy().cuda.get_current_stream()
-        self.pointer.copy_to_host_async(int(landing.address), _BYTES, stream)
-        return landing.read()
-
-
-class RareCounter:
-    """A counter that is nearly always 0. A kernel that adds to it sets its flag too, so reading 0
-    takes no copy, and the next use no zeroing.
+    It is mostly 0. A kernel that adds to it sets its flag too (``counter.cuh``), so reading 0 takes
+    no copy, and the next use no zeroing.
     """
 
     def __init__(self) -> None:
-        self._counter = Counter()
+        self._cuda = cuda = load_cupy().cuda
+        # Outside any pool, since it outlives the run that first needed it.
+        self._count = cuda.MemoryPointer(cuda.Memory(_BYTES), 0)
         self._flag = Flag()
         self._is_zero = False
-        #: Two ``unsigned long long*``, as one argument: the count, and the flag.
-        self.addresses = by_value(self._counter.address, self._flag.address)
+        #: The kernel's argument.
+        self.addresses = by_value(np.uint64(self._count.ptr), self._flag.address)
 
     def zero(self) -> None:
         if not self._is_zero:
-            self._counter.pointer.memset_async(0, _BYTES)
+            self._count.memset_async(0, _BYTES)
             self._flag.word[0] = 0
         self._is_zero = False
 
     def read(self) -> int:
         self._is_zero = not self._flag.read()
-        return 0 if self._is_zero else self._counter.read()
+        if self._is_zero:
+            return 0
+        stream = self._cuda.get_current_stream()
+        self._count.copy_to_host_async(int(self._flag.address), _BYTES, stream)
+        return self._flag.read()
 
 
 class _Words(threading.local):
@@ -72,7 +66,6 @@ class _Words(threading.local):
 
     def __init__(self) -> None:
         self.counters: dict[int, Counter] = {}
-        self.rare_counters: dict[int, RareCounter] = {}
 
 
 _words = _Words()
@@ -87,12 +80,5 @@ def lowered_flag() -> Flag:
 def zeroed_counter(device: int) -> Counter:
     """``device`` must be the current one."""
     counter = _words.counters[device] = _words.counters.get(device) or Counter()
-    counter.pointer.memset_async(0, _BYTES)
-    return counter
-
-
-def zeroed_rare_counter(device: int) -> RareCounter:
-    """``device`` must be the current one."""
-    counter = _words.rare_counters[device] = _words.rare_counters.get(device) or RareCounter()
     counter.zero()
     return counter

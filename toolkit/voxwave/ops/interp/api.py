@@ -1,6 +1,7 @@
 """The public interp function."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from voxwave.core.errors import DTypeError
 from voxwave.data.array import Array
 from voxwave.data.table import Table
 from voxwave.ops.interp.places import Points
-from voxwave.ops.interp.resident import interp_resident
+from voxwave.ops.interp.resident import NeedsValues, Resident, are_resident
 from voxwave.ops.interp.step import Interp
 from voxwave.ops.shared.arrays import as_exact_block, as_plain
 from voxwave.ops.shared.calling import argument, call
@@ -66,13 +67,13 @@ def interp(
 
     The other arguments are those of ``smooth``.
     """
-    is_plain = (
-        axis is step is num is like is max_gap is dtype is precision is layout is spacing is None
-    )
-    if is_plain and join is points is None and (nan, repeats) == ("propagate", "error"):
-        result = interp_resident(x, y, xq, method or "linear", extrapolation, out)
-        if result is not None:
-            return result
+    is_plain = step is num is like is max_gap is dtype is precision is layout is spacing is None
+    is_plain &= join is points is None and (nan, repeats) == ("propagate", "error")
+    if is_plain and are_resident(x, y, xq):
+        knots = argument(1, x)[0]
+        queries = argument(2, xq)[0]
+        with suppress(NeedsValues):
+            return call(Resident, y, locals(), (x, xq))
     x = _positions(x)
     at = _positions(xq)
     if like is not None:

@@ -9,15 +9,14 @@ from voxwave.core.blocks import Block
 from voxwave.core.choices import METHODS
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import ceil_div
-from voxwave.cuda.counter import zeroed_rare_counter
+from voxwave.cuda.counter import NO_COUNTER, zeroed_counter
 from voxwave.cuda.elements import c_type
 from voxwave.cuda.kernels import DEFAULT_SHARED_MEMORY, Kernel, Launch, by_value
 from voxwave.cuda.runtime import describe_gpu, load_cupy
 from voxwave.ops.interp.rule import SPLINE_REACH, Rule, Series
 
-#: What ``Points`` counts instead of filling anything, unless the knots are finite and rise.
+#: What ``evaluate`` counts instead of filling anything, unless the knots are finite and rise.
 DISORDER = 2**63
-_NOT_COUNTED = by_value(np.zeros(2, np.uint64))
 _BEYOND = {"extrapolate": 1, "clamp": 2}
 _THREADS = 256
 _POINT_THREADS = 1024
@@ -58,8 +57,8 @@ class Points(NamedTuple):
         device = x.data.device_id
         table = None
         paired = None
-        counter = zeroed_rare_counter(device) if counts else None
-        strays = counter.addresses if counter else _NOT_COUNTED
+        counter = zeroed_counter(device) if counts else None
+        strays = counter.addresses if counter else NO_COUNTER
         if self.buckets:
             scratch = load_cupy().cuda.alloc(self.scratch_bytes)
             table = np.uint64(scratch.ptr + self.paired_bytes)
@@ -103,7 +102,7 @@ def points_for(real: DType, knots: int, count: int, rule: Rule, device: int) -> 
 
 def ascends(x: Block) -> bool:
     """Whether the knots are finite and rise strictly. Waits for the GPU."""
-    counter = zeroed_rare_counter(x.device.id)
+    counter = zeroed_counter(x.device.id)
     table = load_cupy().empty(2, np.int64)
     _buckets_launch(x.dtype, len(x), 1)(x.device.id, x, None, table, None, counter.addresses)
     return not counter.read()
@@ -121,10 +120,11 @@ def evaluate(series: Series, queries: Block, rule: Rule, out: Block, counts_outs
     index = _index_type(knots)
     buckets = _bucket_count(knots, len(queries))
     table = load_cupy().empty(buckets + 1, index)
-    _buckets_launch(y.dtype, knots, buckets)(device, x, None, table, None, _NOT_COUNTED)
+    counter = zeroed_counter(device) if counts_outside else None
+    strays = counter.addresses if counter else NO_COUNTER
+    _buckets_launch(y.dtype, knots, buckets)(device, x, None, table, None, strays)
     slopes = _slopes(series, rule) if rule.is_cubic else None
-    counter = zeroed_rare_counter(device) if counts_outside else None
-    arrays = (x, y, slopes, table, queries, out, counter.addresses if counter else _NOT_COUNTED)
+    arrays = (x, y, slopes, table, queries, out, strays)
     with np.errstate(over="ignore"):
         beyond = np.int32(_BEYOND.get(rule.beyond, 0)), y.dtype.type(rule.fill.real)
     macros, extents, threads = _series_geometry(y, out, series.ranks is not None)

@@ -6,6 +6,7 @@
 //
 // Macros: REAL, the type of the samples; INDEX, the type of a knot's number; METHOD.
 
+#include "counter.cuh"
 #include "elements.cuh"
 
 typedef REAL Real;
@@ -18,19 +19,17 @@ constexpr bool IS_CUBIC = METHOD >= PCHIP, IS_STEP = METHOD != LINEAR && !IS_CUB
 
 __device__ __forceinline__ Real not_a_number() { return __uint_as_float(0x7fc00000); }
 
-// A RareCounter of counter.py, or null, for the queries outside the range of the knots.
-struct Strays {
+// It counts the queries outside the range of the knots.
+struct Strays : Counter {
     // Mirrored in gpu.py. It stands for knots that are not finite, or do not rise strictly.
     static constexpr unsigned long long DISORDER = 1ull << 63;
-    unsigned long long *count, *flag;
 
-    __device__ __forceinline__ void add(unsigned long long some) const {
-        if (some && count && !atomicAdd(count, some)) *flag = 1;
-    }
     __device__ __forceinline__ void report_disorder() const {
         if (count) *count = DISORDER, *flag = 1;
     }
     __device__ __forceinline__ bool has_disorder() const { return count && *(volatile unsigned long long*)count >= DISORDER; }
+    // The same for what an earlier kernel found, which may be read through the cache.
+    __device__ __forceinline__ bool had_disorder() const { return count && *count >= DISORDER; }
 };
 
 // Together, so that one scattered read gets both.

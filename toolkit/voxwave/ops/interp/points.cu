@@ -54,7 +54,7 @@ points(const double* __restrict__ x, const Real* __restrict__ y, const Index* __
         }
         if (!__syncthreads_and(is_in_order)) return strays.report_disorder();
         knots.paired = shared, entries = (Index*)(shared + count);
-    } else if (strays.has_disorder()) {
+    } else if (strays.had_disorder()) {
         return;
     }
 

@@ -33,7 +33,7 @@ series(const double* __restrict__ x, const Pack<Real, WIDTH>* __restrict__ y,
     const long long lane = split(size.lanes), query = split(size.count), strip = split(size.strips);
     const long long column = strip * size.lanes * (size.along_inner ? REPEATS : 1) + lane;
     const long long row = rest * (size.along_inner ? 1 : REPEATS);
-    if (row >= size.outer) return;
+    if (row >= size.outer || strays.had_disorder()) return;
 
     const double q = queries[query];
     const Buckets buckets(x, knots, bucket_count);

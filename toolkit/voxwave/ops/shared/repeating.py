@@ -3,7 +3,6 @@
 They take longer than a kernel on a small image, and on a large one the GPU waits for them.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +12,6 @@ from voxwave.cuda.runtime import load_cupy
 from voxwave.data.sparse import SparseMatrix
 
 _ALIGNMENT = 16
-
-
-def is_plain_float(value: float) -> bool:
-    """Whether it can be a cache's key. Negative zero cannot, since it equals zero."""
-    return bool(value) or math.copysign(1, value) > 0
 
 
 class Repeat:

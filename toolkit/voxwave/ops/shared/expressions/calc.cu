@@ -7,6 +7,7 @@
 // Macros: EXPRESSION, RESULT, EACH_ARRAY, ARRAYS, NUMBER_BYTES, DIMENSIONS, WIDTH, ROWS, THREADS,
 // INDEX.
 
+#include "counter.cuh"
 #include "elements.cuh"
 #include "order.cuh"
 #include "functions.cuh"
@@ -41,7 +42,7 @@ struct Loaded {
 #define PARAMETER(n, Type, ...) const Type* start##n,
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-calc(EACH_ARRAY(PARAMETER) Result* __restrict__ out, const Arrays arrays, const Numbers numbers, Unsigned* spoiled) {
+calc(EACH_ARRAY(PARAMETER) Result* __restrict__ out, const Arrays arrays, const Numbers numbers, const Counter spoiled) {
     constexpr int FIRST = DIMENSIONS - 1, STEP = FIRST ? 1 : THREADS;
     long long offsets[ARRAYS] = {};
     Index rest = (Index)blockIdx.x * THREADS + threadIdx.x, place = 0, packs = 1;
@@ -80,5 +81,5 @@ calc(EACH_ARRAY(PARAMETER) Result* __restrict__ out, const Arrays arrays, const 
         }
         store_once((Pack<Result, WIDTH>*)out + (top + row * STEP) * packs + place, results);
     }
-    if (count && spoiled) atomicAdd(spoiled, (Unsigned)count);
+    spoiled.add(count);
 }

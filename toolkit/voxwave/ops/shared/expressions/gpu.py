@@ -9,7 +9,7 @@ import numpy as np
 from voxwave.core.blocks import Block
 from voxwave.core.dtypes import DType
 from voxwave.core.regions import ceil_div
-from voxwave.cuda.counter import Counter, zeroed_counter
+from voxwave.cuda.counter import NO_COUNTER, Counter, zeroed_counter
 from voxwave.cuda.elements import c_type, merged_axes
 from voxwave.cuda.kernels import Kernel, Launch, by_value
 from voxwave.ops.shared.expressions.terms import Term
@@ -60,7 +60,7 @@ class Compiled:
         arguments = (
             by_value(table),
             by_value(np.frombuffer(self._numbers, np.uint8)),
-            counter.address if counter else np.uint64(0),
+            counter.addresses if counter else NO_COUNTER,
         )
         chosen = self.kernel(kinds, len(axes), width, rows, packs >= 2**31)
         return Launch(chosen, ceil_div(threads, _THREADS), (_THREADS,), 0, arguments)

@@ -10,7 +10,7 @@
 // With JOINS, the warps that the rows of one plane leave over start on the next plane. Their columns
 // follow in the tile, after a gap for the two halos.
 //
-// With WEIGHS, the second array holds weights (see weighted.py). Both are filtered, and then divided.
+// With WEIGHS, total_in holds weights (see weighted.py). Both are filtered, and then divided.
 //
 // A sum rounds by how its window is cut into chunks. Tiles therefore start at multiples of 16 of the
 // whole array, wherever the block of data starts.
@@ -208,12 +208,10 @@ __device__ __forceinline__ void divide(Step& sums, const Step& weights, const St
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-tensor_cores(const Input* __restrict__ smooth_in, float* second, float* last, const __grid_constant__ Walk given) {
-    // The second array is the total so far, if that is read. Otherwise it is the new smooth, as in
-    // columns.cu, or null.
-    const float* const total_in = second;
+tensor_cores(const Input* __restrict__ smooth_in, const float* total_in, float* result, float* twin_result,
+             const __grid_constant__ Walk given) {
     const int twin = TWINS ? threadIdx.x / 32 % 2 : 0;
-    float* out = !READS_TOTAL && !twin && second ? second : last;
+    float* out = twin ? twin_result : result;
     const auto& y = given.y;
     const auto& x = given.x;
     extern __shared__ float4 shared[];

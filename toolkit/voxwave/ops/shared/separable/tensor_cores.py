@@ -46,6 +46,14 @@ class TensorTiling(NamedTuple):
     stages: int
 
 
+class _LikeColumns(Launch):
+    """It takes the arrays of columns.cu: the source, the new smooth, and the new total or None."""
+
+    def __call__(self, device: int, *arrays: Any) -> None:
+        source, smooth, total = arrays
+        super().__call__(device, source, None, smooth, total)
+
+
 class _Side(NamedTuple):
     """An axis as the kernel sees it. One without taps is only walked along."""
 
@@ -154,7 +162,10 @@ def column_launch(one: Pass, shape: Shape, source: DType, gpu: Gpu, pads: bool =
         inner = math.prod(written[axis + 1 :])
         x = _Side(inner, pitch=x.length, padding=padding(shape, written, axis))
     y = _Side(shape[axis], one, taps)
-    return _launch(math.prod(shape[:axis]), y, x, [one.smooth_fill], source, False, gpu)
+    launch = _launch(math.prod(shape[:axis]), y, x, [one.smooth_fill], source, False, gpu)
+    return _LikeColumns(
+        launch.kernel, launch.blocks, launch.threads, launch.shared_bytes, launch.arguments[-1:]
+    )
 
 
 def takes_planes(y: Stage, x: Stage, real: DType, gpu: Gpu, weighs: bool = False) -> bool:
@@ -272,4 +283,4 @@ def _launch(
     span = 16 * patches * owners + 2 * x.reach * (1 + joins)
     tiles = stages * (1 + reads_total) * (span + 8)
     shared = (tiles + (16 * patches + 4) * warps) * GRID * real.itemsize
-    return Launch(kernel, stretches.blocks, (32 * warps,), shared, (walk,))
+    return Launch(kernel, stretches.blocks, (32 * warps,), shared, (None, walk))

@@ -204,7 +204,7 @@ class Multiplier:
         codes = cupy.empty(len(columns), np.uint16)
         pages = cupy.empty((tiles.number, 32), columns.dtype)
         failed = zeroed_counter(self._device)
-        arguments = (tiles.edges, columns, codes, pages, failed.address, np.int64(tiles.number))
+        arguments = (tiles.edges, columns, codes, pages, failed.addresses, np.int64(tiles.number))
         self._launch("pages", vector, {}, 32 * tiles.number, *arguments)(self._device)
         if failed.read():
             return self._striped_form(vector, codes)
@@ -229,7 +229,7 @@ class Multiplier:
         misses = zeroed_counter(self._device)
 
         def run_phase(phase: int, *arrays: Block) -> None:
-            numbers = misses.address, np.int32(length), np.int32(count)
+            numbers = misses.addresses, np.int32(length), np.int32(count)
             layout = {"PHASE": phase, "THREADS": _THREADS}
             threads = tiles.number * _THREADS
             self._launch(

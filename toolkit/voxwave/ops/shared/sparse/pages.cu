@@ -4,11 +4,12 @@
 //
 // A warp takes a tile, and each of its lanes keeps one page.
 
+#include "counter.cuh"
 #include "tiles.cuh"
 
 extern "C" __global__ void pages(const Edge* __restrict__ edges, const Column* __restrict__ columns,
                                  unsigned short* __restrict__ codes, Column* __restrict__ all_pages,
-                                 unsigned long long* failed, const long long tiles) {
+                                 const Counter failed, const long long tiles) {
     const long long tile = ((long long)blockIdx.x * blockDim.x + threadIdx.x) / 32;
     if (tile >= tiles) return;
     const int lane = threadIdx.x % 32;
@@ -23,7 +24,7 @@ extern "C" __global__ void pages(const Edge* __restrict__ edges, const Column* _
             int keeper = __ffs(__ballot_sync(WHOLE_WARP, lane < used && own == wanted)) - 1;
             if (keeper < 0) {
                 if (used == 32) {
-                    if (!lane) atomicAdd(failed, 1ull);
+                    if (!lane) failed.add(1);
                     return;
                 }
                 keeper = used++;

@@ -11,6 +11,7 @@
 //
 // Macros: PHASE, THREADS.
 
+#include "counter.cuh"
 #include "tiles.cuh"
 
 constexpr unsigned SECTOR = 32 / sizeof(Value), SEEN_WORDS = 2048;
@@ -18,7 +19,7 @@ constexpr unsigned SECTOR = 32 / sizeof(Value), SEEN_WORDS = 2048;
 extern "C" __global__ void __launch_bounds__(THREADS)
 stripes(const Edge* __restrict__ edges, const Column* __restrict__ columns, int* runs,
       unsigned short* __restrict__ copied, unsigned short* __restrict__ codes, int* __restrict__ pages,
-      unsigned long long* misses, const int stripe_length, const int count) {
+      const Counter misses, const int stripe_length, const int count) {
     __shared__ int taken[RUN_PAGES], first_page[RUN_PAGES], starts[RUN_PAGES];
     __shared__ unsigned seen[PHASE ? 1 : SEEN_WORDS];
     const long long first = edges[blockIdx.x].entry, stop = edges[blockIdx.x + 1].entry;
@@ -36,7 +37,7 @@ stripes(const Edge* __restrict__ edges, const Column* __restrict__ columns, int*
             missed += !(atomicOr(seen + hash / 32, 1u << hash % 32) >> hash % 32 & 1);
         }
         for (int mask = 16; mask; mask /= 2) missed += __shfl_xor_sync(WHOLE_WARP, missed, mask);
-        if (threadIdx.x % 32 == 0) atomicAdd(misses, (unsigned long long)missed);
+        if (threadIdx.x % 32 == 0) misses.add(missed);
         __syncthreads();
         if (threadIdx.x < count) *own = taken[threadIdx.x];
     } else {

@@ -56,3 +56,15 @@ def test_integers_are_binned_exactly(dtype, uses_opencv):
     x = np.random.default_rng(0).integers(0, 3000, 2**19).astype(dtype)
     expected, edges = np.histogram(x.astype(float), 100)
     np.testing.assert_array_equal(bin_counts(x, edges, uses_opencv), expected)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "mirror", "nearest", "wrap", "constant"])
+@pytest.mark.parametrize("size", [(9, 9), (11, 11), (27, 27), (3, 41), (21, 5), (7, 19)])
+def test_a_ball_made_of_crosses_is_that_ball(with_opencv, mode, size):
+    y, x = np.ogrid[-1 : 1 : size[0] * 1j, -1 : 1 : size[1] * 1j]
+    ball = y**2 + x**2 <= 1 + 1e-9
+    for shape in (400, 171), (12, 70):
+        image = np.random.default_rng(0).integers(0, 2**16, shape, "u2")
+        for op, reference in ("erode", ndimage.minimum_filter), ("dilate", ndimage.maximum_filter):
+            found = voxwave.morph(image, op, size, shape="ball", mode=mode)
+            np.testing.assert_array_equal(found, reference(image, footprint=ball, mode=mode))

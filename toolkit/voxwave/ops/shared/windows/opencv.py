@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from voxwave.ops.shared.windows.tiles import ball_depths
 _WIDEST_MEDIAN = {"?": 127, "B": 127, "H": 5, "h": 5, "f": 5}
 # It compares every sample of a ball, and of a box's two sides. Beyond these, tiles.py is quicker.
 _WIDEST_BOX = 75
-_LARGEST_BALL = 13 * 13
+_LARGEST_BALL = 27 * 27
+# Below so many samples in a ball, a second pass costs more than it saves.
+_FEWEST_FOR_CROSSES = 40
 # It works sample by sample on rows that are shorter than its vectors.
 _SHORTEST_ROW = 64
 _NEGATIVE_ZERO_BITS = -(2**31)
@@ -68,7 +70,8 @@ class PlaneFilter:
             cv2.medianBlur(image, self.sizes[-1], out)
         else:
             extreme = cv2.dilate if self.kind == "dilate" else cv2.erode
-            extreme(image, self._footprint, out, borderType=cv2.BORDER_REPLICATE)
+            for footprint in _footprints(self.sizes[-2:], self.is_ball):
+                image = extreme(image, footprint, out, borderType=cv2.BORDER_REPLICATE)
 
     def of_tile(self, tile: Any) -> Any:
         """Return the filtered tile, in which the halo is wrong."""
@@ -79,8 +82,23 @@ class PlaneFilter:
         self.apply(tile.reshape(-1, tile.shape[-1]), result.reshape(-1, tile.shape[-1]))
         return result
 
-    @cached_property
-    def _footprint(self) -> Any:
-        height, width = plane = self.sizes[-2:]
-        lengths = ball_depths(plane, 1) if self.is_ball else np.full((height, 1), width)
-        return (abs(np.arange(width) - width // 2) <= lengths // 2).astype(np.uint8)
+
+@lru_cache(maxsize=8)
+def _footprints(plane: Shape, is_ball: bool) -> list[Any]:
+    """Return those that give the window in turn. A ball is a few crosses, where they cover it."""
+    import cv2  # slow to import
+
+    height, width = plane
+    lengths = ball_depths(plane, 1) if is_ball else np.full((height, 1), width)
+    window = (abs(np.arange(width) - width // 2) <= lengths // 2).astype(np.uint8)
+    if not is_ball or window.sum() < _FEWEST_FOR_CROSSES:
+        return [window]
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    edges: Any = {"borderType": cv2.BORDER_CONSTANT, "borderValue": 0}
+    fits = cv2.erode(window, cross, **edges)
+    left = window.copy()
+    centres = np.zeros_like(window)
+    while (gains := cv2.filter2D(left, -1, cross, borderType=cv2.BORDER_CONSTANT) * fits).any():
+        centres.flat[gains.argmax()] = 1
+        left = window - cv2.dilate(centres, cross, **edges)
+    return [window] if left.any() else [cross, centres]

@@ -276,3 +276,33 @@ def test_numbers_among_the_settings_lead_to_an_option_that_works():
     with pytest.raises(FormatError, match="--header LINE"):
         voxwave.read("a.csv")
     assert voxwave.read("a.csv", header=4)["v"].tolist() == [2, 3, 5]
+
+
+@pytest.mark.parametrize("mark", [",", "\t", " ", ";"])
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ('"t"_"v"|"1"_0.5_2|"2"_1_NA|"3"_1.5_4', "t,v|0.5,2|1,nan|1.5,4"),
+        ('"x"|"1"_NA|"2"_25|"3"_5', "x|nan|25|5"),
+        ('"400"_"500"|"1"_3_2|"2"_1_7|"3"_2_4', "400,500|3,2|1,7|2,4"),
+        ('"a"_"s"|"1"_3_"u v"|"2"_1_"w"|"3"_2_"w"', "a,s|3,u v|1,w|2,w"),
+        ('"a"_"s"|"g1"_1.5_"u"|"g2"_2_"w"', ",a,s|g1,1.5,u|g2,2,w"),
+        ('"a"_"b"|"g1"_1.5_3', ",a,b|g1,1.5,3"),
+        ("a_b|g1_15_2|g2_25_7", ",a,b|g1,15,2|g2,25,7"),
+    ],
+)
+def test_a_table_from_r_has_no_name_above_its_row_names(lines, expected, mark):
+    text = lines.replace("_", mark).replace("|", "\r\n") + "\r\n"
+    assert copied(text).splitlines() == expected.split("|")
+
+
+@pytest.mark.parametrize("text", ["a,s\ng1,1.5,u\ng2,2,w\n", "t,v\n1,1,5\n2,2,5\n"])
+def test_a_cell_too_many_is_not_always_a_row_name(text):
+    with pytest.raises(FormatError, match="2 names for 3 columns"):
+        read(text)
+
+
+@pytest.mark.parametrize("mark", ["\t", ", "])
+def test_names_of_two_words_are_no_row_names(mark):
+    text = "site_a_b\nOld Mill_5_3\nLong Lake_2_7\n".replace("_", mark)
+    assert copied(text) == "site,a,b\nOld Mill,5,3\nLong Lake,2,7\n"

@@ -32,6 +32,7 @@ from voxwave.io.formats.text.finding import find_layout
 from voxwave.io.formats.text.layout import Layout
 from voxwave.io.formats.text.numbers import BadCell, Cells, as_numpy
 from voxwave.io.formats.text.records import SPACE, single_spaced, unpadded
+from voxwave.io.formats.text.row_names import with_row_names_headed
 from voxwave.io.formats.text.spelling import NUMBER, is_summary
 from voxwave.io.registry import UNKNOWN_CONTENT, format_named, format_of_extension
 from voxwave.io.text_options import TextOptions
@@ -47,6 +48,7 @@ def open_text(file: IO[bytes], path: str | None, options: TextOptions, rules: Ta
     with file:
         require_memory(_MEMORY_A_BYTE * os.fstat(file.fileno()).st_size, "a table of this size")
         text = as_utf8(file.read(), options.encoding)
+    text, options = with_row_names_headed(text, options)
     layout = find_layout(text, options)
     named_as = format_of_extension(path or "")
     # Any prose would pass for a table of words, so the name or the shape must speak for it.

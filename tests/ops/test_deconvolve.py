@@ -6,6 +6,7 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, signal, special
+from scipy.io import savemat
 
 import voxwave
 from support import noise, ok, refused
@@ -153,6 +154,39 @@ def test_a_tight_crop_loses_its_offset():
     with pytest.warns(voxwave.VoxwaveWarning, match="background of 10"):
         result = voxwave.deconvolve(x, psf=bead + 100)
     assert error(result, voxwave.deconvolve(x, psf=bead)) < 0.02
+
+
+@pytest.mark.parametrize("least", [-np.inf, 0])
+def test_the_noise_around_a_bead_is_no_haze(least):
+    x, psf = gaussian((16, 40, 40), (2, 3, 3)), gaussian((21, 49, 49), (1.6, 2, 2))
+    bead = np.random.default_rng(0).normal(500 * psf, 5).clip(least)
+    result = voxwave.deconvolve(x, psf=bead, iterations=5)
+    assert error(result, by_scipy(x, psf[4:-4, 16:-16, 16:-16], 5, True)) < 0.02
+
+
+@pytest.mark.parametrize("shape", [(17, 21), (18, 20), (25,)])
+def test_a_psf_that_is_laid_out_for_an_fft(shape):
+    x, sigma = noise((30, 40)[: len(shape)]) + 0.1, (2,) * len(shape)
+    psf = np.fft.ifftshift(gaussian(shape, sigma))
+    expected = by_scipy(x, gaussian((17,) * len(shape), sigma), 4, True)
+    assert error(voxwave.deconvolve(x, psf=psf, iterations=4), expected) < 0.004
+
+
+def test_a_psf_from_matlab_needs_its_axes_named(here):
+    x, psf = noise((9, 12, 12)) + 0.1, lopsided((3, 5, 5))
+    np.save("in.npy", x)
+    savemat("psf.mat", {"psf": psf.transpose(1, 2, 0)})
+    line = "deconvolve in.npy -o out.npy --layout ZYX --iterations 3 --strict --psf"
+    ok(refused(f"{line} psf.mat").partition("as with ")[2])
+    ok(f"{line} psf.tif")
+    assert error(np.load("out.npy"), by_scipy(x, psf, 3, True)) < 1e-4
+
+
+@pytest.mark.parametrize(("wavelength", "message"), [("0.52nm", "too small"), ("520um", "wider")])
+def test_a_wavelength_in_the_wrong_unit_is_refused(wavelength, message):
+    x = Array(noise((9, 40, 40)), "ZYX", "z=0.3um,y=0.1um,x=0.1um")
+    with pytest.raises(voxwave.ParameterError, match=message):
+        voxwave.deconvolve(x, optics=f"na=1.4,wavelength={wavelength},index=1.5")
 
 
 def test_a_psf_with_no_z_spacing_has_the_inputs(here):

@@ -56,6 +56,9 @@ def deconvolve(psf: tuple[str, ...], optics: Any, is_plain: bool, **options: Any
         operand = file_operand(name, first_column="declared", missing=None)
         with operand.open_with(SegmentCache()) as source:
             one = GivenPsf.of(source.load(), source.description)
+            if source.format.name == "mat" and one.axes == "QQQ" and min(one.shape) > 1:
+                first, second, third = one.shape
+                one = one._replace(may_end_in_z=first == second or second != third)
             warnings = [text for text in source.warnings if NO_Z_STEP not in text]
             if len(warnings) < len(source.warnings):
                 one = one.without_spacing("Z")

@@ -12,6 +12,7 @@ import numpy as np
 from voxwave.core.deferred_warnings import defer_warning
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import Quantity, counted, parse_quantity
+from voxwave.ops.deconvolve.background import without_background
 
 _OPTICS_USAGE = "--optics takes na, wavelength and index, as in na=1.4,wavelength=520nm,index=1.515"
 # A centre this near to a sample is taken to be on it, which spares the PSF a resampling.
@@ -20,13 +21,12 @@ _CENTRED = 0.1
 _MOST_BRIGHT_SHARE = 0.05
 # A hot pixel is so many times as bright as its brightest neighbour.
 _HOT = 3
-# A crop this long shows a background, if the light next to its corners is at most so much higher.
-_SHORTEST_CROP = 7
-_MOST_RISE = 1.25
 # How far a computed PSF reaches: in σ; in radii of the Airy disc; and along z in first minima.
 _SIGMAS = 4
 _AIRY_RADII = 8
 _AXIAL_MINIMA = 5
+# The work grows with the square of these, and only a wrong unit makes so many.
+_MOST_FRINGES = 600
 
 
 class Optics(NamedTuple):
@@ -90,11 +90,15 @@ def born_and_wolf(optics: Optics, steps: Sequence[Quantity], radii: Sequence[int
     farthest = min(
         math.hypot(*((n + 1) * d for n, d in zip(pixels, (dy, dx), strict=True))), 2 * reach
     )
-    distances = np.arange(0, farthest + airy, airy / 64)
-
     wavenumber = 2 * math.pi / wavelength
-    lateral = wavenumber * aperture * distances
     defocus = wavenumber * aperture**2 / (2 * index) * depths
+    if max(farthest / airy, defocus[-1]) > _MOST_FRINGES:
+        raise ParameterError(
+            f"--optics give a spot of {airy:.3g}um, far too small for planes {axial[0]:g}um apart; "
+            "check the units of the wavelength and of --spacing, or take each plane with --axes yx"
+        )
+    distances = np.arange(0, farthest + airy, airy / 64)
+    lateral = wavenumber * aperture * distances
     nodes, weights = np.polynomial.legendre.leggauss(int(lateral[-1] / 2 + defocus[-1]) + 24)
     pupil = (nodes + 1) / 2
     phases = np.exp(-1j * np.outer(defocus, pupil**2)) * pupil * weights
@@ -117,7 +121,7 @@ def born_and_wolf(optics: Optics, steps: Sequence[Quantity], radii: Sequence[int
 
 def fitted(values: Any, ratios: Sequence[float], radii: Sequence[int]) -> Any:
     """Centre a given PSF, and resample it to pixels that are so many times as wide as its own."""
-    psf = _without_pedestal(values)
+    psf = without_background(_unwrapped(values))
     if not psf.max() > 0:
         raise ParameterError("the PSF has no value above 0")
     psf, spot = _one_bead(_without_hot_pixels(psf))
@@ -147,43 +151,17 @@ def trimmed(psf: Any) -> Any:
     return psf / psf.sum()
 
 
-def _without_pedestal(psf: Any) -> Any:
-    """A picture of a bead lies on the camera's offset, which would pass for a wide haze."""
-    level, noise = _wide_ground(psf) or _ground_in_corners(psf) or (0.0, 0.0)
-    if not level:
-        return psf.clip(0)
-    defer_warning(
-        f"the PSF lies on a background of {level:.4g}, which was taken off; subtract it with calc "
-        "to choose the level yourself"
-    )
-    # The noise that is left would add up to a haze too.
-    return np.where(psf - level > noise, psf - level, 0)
-
-
-def _wide_ground(psf: Any) -> tuple[float, float] | None:
-    """Return the level that most samples lie at, and how far its noise reaches."""
-    low, level, high = np.percentile(psf, [5, 50, 75])
-    is_flat = low > level / 2 and psf.max() - level > 5 * (high - low)
-    if not (is_flat and level * psf.size > psf.sum() / 5 and min(psf.shape) > 3):
-        return None
-    # The 5th percentile lies 1.64 σ down.
-    return level, 2 * (level - low)
-
-
-def _ground_in_corners(psf: Any) -> tuple[float, float] | None:
-    """In a tight crop, only the corners of the plane in focus show that the light levels off."""
-    if psf.ndim < 2 or min(psf.shape[-2:]) < _SHORTEST_CROP:
-        return None
-    *focus, y, x = np.unravel_index(psf.argmax(), psf.shape)
-    plane = psf[tuple(focus)]
-    rows, columns = np.indices(plane.shape)
-    inwards = plane.ravel()[np.argsort(-np.hypot(rows - y, columns - x), None, "stable")]
-    corners, beside = inwards[: plane.size // 10 * 2].reshape(2, -1)
-    level = float(np.median(corners))
-    is_flat = corners.std() < level / 4 and np.median(beside) < _MOST_RISE * level
-    if not (is_flat and psf.max() > 2 * level and level * plane.size > plane.sum() / 10):
-        return None
-    return level, 2 * corners.std()
+def _unwrapped(psf: Any) -> Any:
+    """A PSF that was laid out for an FFT has its peak in a corner, and goes on in the others."""
+    peak = np.unravel_index(psf.argmax(), psf.shape)
+    axes = []
+    for axis, length in enumerate(psf.shape):
+        line = psf[(*peak[:axis], slice(None), *peak[axis + 1 :])]
+        if length > 3 and peak[axis] in (0, length - 1):
+            line = (line[::-1] if peak[axis] else line) - line.min()
+            if line[-1] > max(line[0] / 100, line[1] / 2, 4 * line[length // 2]):
+                axes.append(axis)
+    return np.fft.fftshift(psf, axes) if axes else psf
 
 
 def _without_hot_pixels(psf: Any) -> Any:

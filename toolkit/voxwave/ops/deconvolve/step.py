@@ -20,6 +20,7 @@ from voxwave.ops.shared.options import AxisKeys, Flag, Precision, StepWithOption
 from voxwave.ops.shared.separable.steps import sigma_in_samples
 
 _MOST_ITERATIONS = 100_000
+_IF_PLANES = "; if the PSF's channels are planes, relabel them with convert --layout ZYX"
 
 
 class GivenPsf(NamedTuple):
@@ -30,6 +31,8 @@ class GivenPsf(NamedTuple):
     spacing: tuple[Quantity | None, ...]
     channel_names: tuple[str, ...]
     doubles: bytes
+    #: Whether it is a stack without labels whose planes may be last, as MATLAB has them.
+    may_end_in_z: bool = False
 
     @classmethod
     def of(cls, values: Any, description: Description) -> Self:
@@ -109,7 +112,14 @@ class Deconvolve(StepWithOptions):
                 raise ShapeError(
                     f"there are {counted(count, noun)} for {counted(channels, 'channel')}; give "
                     "one for all, or one for each in their order"
+                    + (_IF_PLANES if noun == "PSF" and len(self.psf or ()) == 1 else "")
                 )
+        if not self.psf and any(_is_wider_than(source, axes, one) for one in kernels):
+            option = "--optics" if self.optics else "--sigma"
+            raise ParameterError(
+                f"the blur of {option} is wider than the whole image, so nothing can be restored; "
+                "check its unit, and the input's spacing"
+            )
         kernels = [psfs.trimmed(kernel) for kernel in kernels]
         problems = [
             Problem(
@@ -155,6 +165,11 @@ class Deconvolve(StepWithOptions):
                 own = own.with_letters(source.axes)
             channel = own.channel_axis
             places = self._places(source, own)
+            if one.may_end_in_z and source.axes[min(places)] == "Z":
+                raise ShapeError(
+                    "the PSF's file does not say which axis is z, and MATLAB has it last; label "
+                    "them, as with convert psf.mat -o psf.tif --layout YXZ"
+                )
             placings.add(tuple(places))
             ratios = [_ratio(source, axis, own.spacing[its]) for axis, its in places.items()]
             rest = [axis for axis in range(values.ndim) if axis not in places.values()]
@@ -199,6 +214,12 @@ def _length_of_step(source: Description, axis: int) -> Quantity:
 def _radii(source: Description, axes: Sequence[int]) -> list[int]:
     """Light that falls further away than an image is long cannot be told from the outside's."""
     return [source.shape[axis] - 1 for axis in axes]
+
+
+def _is_wider_than(source: Description, axes: Sequence[int], psf: Any) -> bool:
+    """Whether a point at one corner of the image still lights the opposite one."""
+    is_cut = psf.size > 1 and list(psf.shape) == [2 * one + 1 for one in _radii(source, axes)]
+    return is_cut and bool(psf.flat[0] > psf.max() / 2)
 
 
 def _ratio(source: Description, axis: int, theirs: Quantity | None) -> float:

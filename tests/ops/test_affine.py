@@ -260,3 +260,39 @@ def test_shifts_keep_their_length_at_another_spacing(here):
     np.testing.assert_allclose(np.load("out.npy")[1, :, 2:], x[1, :, :-2], atol=1e-6)
     (here / "s.csv").write_text("t,shift_x,shift_x_um\n0,1,0.4\n1,5,0.8\n")
     assert "contradict" in refused("affine in.tif -o edited.npy --shifts s.csv", 1)
+
+
+@pytest.mark.parametrize(
+    "text", [",0,1\n0,0.9,0.1\n1,-0.2,1.1\n", '"","V1","V2"\n"1",0.9,0.1\n"2",-0.2,1.1\n']
+)
+def test_the_row_labels_of_a_matrix_are_no_column_of_it(here, text):
+    x = noise((20, 24))
+    np.save("in.npy", x)
+    Path("m.csv").write_text(text)
+    ok("affine in.npy -o out.npy --matrix m.csv --strict")
+    assert_close(
+        np.load("out.npy"), ndimage.affine_transform(x, [[0.9, 0.1], [-0.2, 1.1]], order=1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("0,1,2\n1,0,5\n0,1,3\n", "pandas"), ("[1, 0, 0, 5]\n[0, 1, 0, 3]\n", "brackets")],
+)
+def test_a_matrix_is_not_made_of_part_of_a_file(here, text, message):
+    np.save("in.npy", noise((5, 6, 7)))
+    Path("m.csv").write_text(text)
+    assert message in refused("affine in.npy -o out.npy --matrix m.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("shift_x_px", 2), ("Shift X", 2), ("shift_x (µm)", 1), ("shift_x", "02")]
+)
+def test_no_column_of_shifts_is_passed_over(here, name, cell):
+    x = noise((2, 8, 9))
+    voxwave.write("in.tif", Array(x, "TYX", "y=0.5um,x=0.5um"))
+    Path("s.csv").write_text(f"t,shift_y,{name}\n00,0,0\n01,1,{cell}\n", "utf-8")
+    ok("affine in.tif -o out.npy --shifts s.csv --cval 0 --strict")
+    assert_close(np.load("out.npy"), np.stack([x[0], ndimage.shift(x[1], (1, 2), order=0)]))
+    Path("s.csv").write_text("t,shift_y,shift_x_steps\n0,0,0\n1,1,2\n")
+    assert "no known unit" in refused("affine in.tif -o out.npy --shifts s.csv")

@@ -19,6 +19,7 @@ from voxwave.core.units import canonical_unit, unit_in_name
 #: The endings of the two columns that hold a complex series.
 COMPLEX_PARTS = ("real", "imag")
 _COORDINATE_NAMES = {"time", "t", "x", "date", "year", "datetime", "timestamp", "lag", FREQUENCY}
+_SAMPLES = ("", "px", "pix", "pixel", "pixels", "voxel", "voxels", "samples")
 _NAME_AND_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(.*)\]|[_/]\s*([^_/]+))")
 
 
@@ -39,6 +40,12 @@ def name_and_unit(header: str) -> tuple[str, str]:
     unit = match and canonical_unit(match[2] or match[3] or match[4] or "")
     is_bracketed = match and match[4] is None
     return (match[1] if match and (unit or is_bracketed) else header).strip().lower(), unit or ""
+
+
+def unit_after_name(rest: str) -> str | None:
+    """Return "um" for "_um" or " (µm)", "" for pixels or nothing, and None for other words."""
+    spelled = rest.strip("_-./ ()[]")
+    return "" if spelled.lower() in _SAMPLES else canonical_unit(spelled) or None
 
 
 def names_a_coordinate(header: str) -> bool:

@@ -1,14 +1,17 @@
 """The two tables that affine reads: a matrix, and the shifts of each image."""
 
+import re
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
-from voxwave.core.units import Quantity, canonical_unit
+from voxwave.core.units import Quantity
+from voxwave.data.tabulating import columns_of, unit_after_name
 
 _PREFIX = "shift_"
+_SHIFT = re.compile(r"shift[-_. ]?(axis\d+|[a-z])(?![a-z0-9])(.*)")
 # A spreadsheet may have rounded a shift by so many samples.
 _ROUNDING = 0.06
 
@@ -23,14 +26,16 @@ class Numbers(NamedTuple):
 
     @classmethod
     def of(cls, option: str, values: Any, description: Description) -> Self:
+        names: tuple[str, ...] = ()
+        if description.metadata.table and values.dtype.kind in "biufUO":
+            columns = columns_of(values, description)
+            if any(column.name for column in columns):
+                # pandas and R leave the column of row labels without a name.
+                columns = columns if columns[0].name else columns[1:]
+                names = tuple(column.name.strip().lower() for column in columns)
+            values = np.column_stack([_numbers_in(column.values) for column in columns])
         if values.dtype.kind not in "biuf":
             raise ParameterError(f"{option} must hold real numbers, not {values.dtype}")
-        names = column_names(description)
-        values = values.reshape(len(values), len(names)) if names else values
-        coordinate = description.coordinate(0)
-        if names and coordinate and coordinate.values.dtype.kind in "iuf":
-            names = (*names, coordinate.name.strip().lower())
-            values = np.column_stack([values, coordinate.values])
         return cls(values.shape, names, values.astype(np.float64).tobytes())
 
     @property
@@ -38,16 +43,25 @@ class Numbers(NamedTuple):
         return np.frombuffer(self.doubles).reshape(self.shape)
 
 
-def column_names(table: Description) -> tuple[str, ...]:
-    return tuple(name.strip().lower() for name in table.metadata.channel_names)
+def _numbers_in(cells: Any) -> Any:
+    """Digits such as 007 are read as text. Other text becomes NaN, so that no column is lost."""
+    try:
+        return cells.astype(float)
+    except (TypeError, ValueError):
+        return np.full(len(cells), np.nan)
 
 
 def matrix_on(given: Numbers, axes: list[int], are_named: bool) -> tuple[list[int], Any, Any]:
     """Return which of these axes a matrix is for, its linear part, and its offset."""
     values = given.values
     if values.ndim != 2 or not values.size or not np.isfinite(values).all():
-        raise ParameterError("--matrix must be rows of finite numbers, with no header")
+        raise ParameterError("--matrix must be rows of finite numbers, with no brackets or words")
     rows, columns = values.shape
+    if rows == columns > 2 and np.array_equal(values[0], range(columns)) and not given.names:
+        raise ParameterError(
+            "the first row of --matrix counts the columns, as pandas' header does; delete it, or "
+            "if it is meant, add a header of words above it"
+        )
     is_closed = rows == columns > 1 and np.allclose(values[-1], np.eye(rows)[-1], 0, 1e-12)
     if is_closed and rows == len(axes) and not are_named and values[:-1, -1].any():
         raise ShapeError(
@@ -59,6 +73,11 @@ def matrix_on(given: Numbers, axes: list[int], are_named: bool) -> tuple[list[in
         rows -= 1
     if columns - rows not in (0, 1) or rows > len(axes) or (are_named and rows != len(axes)):
         count = len(axes)
+        if rows == columns and np.array_equal(values[:, -1], np.eye(rows)[-1]):
+            raise ShapeError(
+                "--matrix has its offset in the last row, as MATLAB's affine2d has; save it "
+                "transposed, and for the axes in the array's order"
+            )
         raise ShapeError(
             f"--matrix is {given.shape[0]}x{columns}, but {count} axes take {count}x{count}, "
             f"{count}x{count + 1} with an offset, or that and a last row of zeros and a 1; "
@@ -72,10 +91,17 @@ def shifts_for(table: Numbers, source: Description) -> dict[int, Any]:
     """Return the shifts along each axis in samples, in arrays that broadcast to the input."""
     columns = dict(zip(table.names, table.values.T, strict=False))
     shifts = {}
-    for name in sorted(columns, key=len):  # so that samples come before lengths
-        letter, _, spelled = name.removeprefix(_PREFIX).partition("_")
-        unit = canonical_unit(spelled) if spelled else ""
-        if not name.startswith(_PREFIX) or unit is None:
+    found = [match for name in columns if (match := _SHIFT.fullmatch(name))]
+    units = {match[0]: unit_after_name(match[2]) for match in found}
+    known = {match[1] for match in found if units[match[0]] is not None}
+    for match in sorted(found, key=lambda one: bool(units[one[0]])):  # samples before lengths
+        name, letter = match[0], match[1]
+        if (unit := units[name]) is None:
+            if letter in source.column_names and letter not in known:
+                raise ParameterError(
+                    f"in --shifts, {name} has no known unit; name it {_PREFIX}{letter} for "
+                    f"samples, or as in {_PREFIX}{letter}_um"
+                )
             continue
         if letter not in source.column_names:
             raise ShapeError(

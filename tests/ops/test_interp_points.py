@@ -129,3 +129,40 @@ def test_indices_beyond_32_bits():
     assert voxwave.interp(None, x, points=[[1298.5] * 3, [1299] * 3]).tolist() == [10, 80]
     del x
     cupy.get_default_memory_pool().free_all_blocks()
+
+
+def write_globe(name, longitudes):
+    xarray = pytest.importorskip("xarray")
+    lat = ("lat", np.arange(-80.0, 81, 20), {"units": "degrees_north"})
+    field = xarray.Dataset(
+        coords={"lat": lat, "lon": ("lon", longitudes, {"units": "degrees_east"})}
+    )
+    field["v"] = 1000 * field.lat + field.lon % 360
+    field.to_netcdf(name)
+    return field["v"].values
+
+
+@pytest.mark.parametrize("names", ["lat,long", "Latitude,Longitude", "lat_deg,lon_deg", "y,x"])
+def test_the_usual_names_of_places_on_the_globe(here, names):
+    write_globe("in.nc", np.arange(0.0, 360, 10))
+    Path("p.csv").write_text(f"{names}\n5,-25\n3,7\n")
+    ok("interp in.nc -o out.npy --points p.csv --strict")
+    assert_close(np.load("out.npy"), np.array([5335.0, 3007]), 5000)
+
+
+def test_like_takes_longitudes_that_count_from_elsewhere(here):
+    write_globe("in.nc", np.arange(0.0, 360, 10))
+    expected = write_globe("like.nc", np.arange(-175.0, 180, 25))
+    ok("interp in.nc -o out.npy --like like.nc --method linear --strict")
+    assert_close(np.load("out.npy"), expected, 80000)
+
+
+def test_no_column_of_points_is_passed_over_or_misread(here):
+    voxwave.write("in.tif", Array(np.arange(20.0).reshape(4, 5), "YX", "y=0.5um,x=0.5um"))
+    line = "interp in.tif -o out.npy --points p.csv"
+    Path("p.csv").write_text("y,x (px)\n1,2\n3,0.5\n")
+    ok(line)
+    assert np.load("out.npy").tolist() == [7, 15.5]
+    for header, message in ("n,y,xpos", "none for x"), (" ,X,Y", "ImageJ"):
+        Path("p.csv").write_text(f"{header}\n1,1,2\n2,3,0.5\n")
+        assert message in refused(line)

@@ -14,6 +14,7 @@ from voxwave.core.pairing import mismatch
 from voxwave.core.passes import InTurn
 from voxwave.core.step import BoundStep, Step
 from voxwave.ops.interp.one_axis import OneAxis
+from voxwave.ops.interp.places import within_a_turn
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Like(Step):
         x = _positions(own, length)
         at = _positions(other, count)
         at = at if x.unit or x.holds_times else replace(at, unit="")
+        at = replace(at, values=within_a_turn(at.values, source, axis))
         return replace(step, x=x, at=at, onto=_named_like(own, other))
 
 

@@ -1,5 +1,6 @@
 """A table of points, and the indices of an array at which they lie."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,12 +11,16 @@ from voxwave.core.coordinates import Grid
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.units import Quantity, canonical_unit
-from voxwave.data.tabulating import columns_of
+from voxwave.data.tabulating import columns_of, unit_after_name
 
 # ``reduce --by`` names its columns so.
 _PREFIXES = ("", "centroid_")
-_LONGITUDES = ("lon", "longitude")
+_LONGITUDES = ("lon", "long", "lng", "longitude")
+_LATITUDES = ("lat", "latitude")
+# ImageJ's results start with a column without a name, or have one of these.
+_OF_IMAGEJ = {"", "Area", "Mean", "Slice"}
 _WORLD = "world_"
+_PIXELS = "px"
 # A position in units may miss a sample by so much through rounding alone.
 _ROUNDING = 1e-9
 
@@ -62,7 +67,28 @@ class Points:
                 f"as {source.column_names[-1]} or {source.column_names[-1]}_um; rename the "
                 "columns, or relabel the axes with --layout"
             )
+        self._require_clear(source, indices)
         return indices
+
+    def _require_clear(self, source: Description, indices: dict[int, Any]) -> None:
+        """Refuse columns that would be passed over, or be taken in another unit than is meant."""
+        names = [column.name.strip() for column in self.columns]
+        taken = {source.column_names[axis]: axis for axis in indices}
+        for letter, other in "xy", "yx":
+            if letter not in taken and other in taken and letter in source.column_names:
+                pattern = re.compile(rf"(?i){letter}(pos|coord|[^a-z]).*|.*[^a-z]{letter}")
+                if odd := next(filter(pattern.fullmatch, names), None):
+                    raise ShapeError(
+                        f"--points has a column for {other}, but none for {letter}; if that is "
+                        f"{odd}, name it {letter} or as in {letter}_um, and else delete it"
+                    )
+        grid = source.dimensions[taken["x"]].coordinate if "x" in taken else None
+        is_calibrated = isinstance(grid, Grid) and grid.unit and not grid.is_on_map
+        if is_calibrated and {"X", "Y"} <= set(names) and _OF_IMAGEJ & set(names):
+            raise ShapeError(
+                "in a table from ImageJ, X and Y may be pixels or lengths; name them x and y, or "
+                "as in x_um and y_um"
+            )
 
 
 def require_one_axis(names: tuple[str, ...], source: Description) -> None:
@@ -81,7 +107,7 @@ def require_one_axis(names: tuple[str, ...], source: Description) -> None:
 
 def _columns_for(columns: tuple[Column, ...], source: Description, axis: int) -> dict[str, Column]:
     """Return the columns that name an axis, by what follows its name: nothing, or a unit."""
-    stems = {source.column_names[axis], _own_name(source, axis)} - {""}
+    stems = {source.column_names[axis], _own_name(source, axis), *_geographic(source, axis)} - {""}
     for prefix in _PREFIXES:
         found: dict[str, Column] = {}
         for column in columns:
@@ -91,11 +117,32 @@ def _columns_for(columns: tuple[Column, ...], source: Description, axis: int) ->
                 if name[: len(stem)].lower() != stem or rest[:1].isalnum():
                     continue
                 rest = rest.strip("_ ()[]")
-                if not rest or canonical_unit(rest.removeprefix(_WORLD)):
-                    found.setdefault(rest, column)
+                if (unit := unit_after_name(rest.removeprefix(_WORLD))) is not None:
+                    found.setdefault(rest if unit or not rest else _PIXELS, column)
         if found:
             return found
     return {}
+
+
+def _geographic(source: Description, axis: int) -> tuple[str, ...]:
+    """Return the usual names of an axis of longitudes or of latitudes, and none for another."""
+    grid = source.dimensions[axis].coordinate
+    if isinstance(grid, Grid) and grid.is_on_map and grid.unit == "deg":
+        return {"X": _LONGITUDES, "Y": _LATITUDES}.get(source.axes[axis], ())
+    return next((one for one in (_LONGITUDES, _LATITUDES) if _own_name(source, axis) in one), ())
+
+
+def within_a_turn(degrees: Any, source: Description, axis: int) -> Any:
+    """A longitude of −20 lies on a grid that counts it as 340. Other positions stay as they are."""
+    knots = source.dimensions[axis].positions(source.shape[axis])
+    is_numeric = knots is not None and {knots.values.dtype.kind, degrees.dtype.kind} <= set("iuf")
+    if knots is None or not is_numeric or _geographic(source, axis) != _LONGITUDES:
+        return degrees
+    west, east = float(knots.values.min()), float(knots.values.max())
+    with np.errstate(invalid="ignore"):
+        turned = west + (degrees.astype(float) - west) % 360
+    is_turned = ((degrees < west) | (degrees > east)) & (turned <= east)
+    return np.where(is_turned, turned, degrees) if is_turned.any() else degrees
 
 
 def _own_name(source: Description, axis: int) -> str:
@@ -116,31 +163,27 @@ def _indices(found: dict[str, Column], source: Description, axis: int) -> Any:
         return np.array([source.channel(str(name)) for name in column.values], float)
     values = column.values.astype(float)
     grid = source.dimensions[axis].coordinate
+    name = column.name.strip().lower()
+    geographic = _geographic(source, axis)
+    if spelled == _PIXELS:
+        return values
     if spelled:
         unit = Quantity(1, canonical_unit(spelled.removeprefix(_WORLD)) or "")
         if listed and listed.unit:
-            return _among(values * _in_unit(unit, listed.unit, column), listed.values, column)
-        if isinstance(grid, Grid) and grid.unit and spelled.startswith(_WORLD):
-            return (values * _in_unit(unit, grid.unit, column) - grid.start) / grid.step
+            values = within_a_turn(values * _in_unit(unit, listed.unit, column), source, axis)
+            return _among(values, listed.values, column)
+        is_world = spelled.startswith(_WORLD) or name.startswith(geographic)
+        if isinstance(grid, Grid) and grid.unit and is_world:
+            values = within_a_turn(values * _in_unit(unit, grid.unit, column), source, axis)
+            return (values - grid.start) / grid.step
         return values / source.step_in(unit, axis)
-    name = column.name.strip().lower()
-    is_position = len(found) == 1 and not name.startswith(_PREFIXES[1])
-    if is_position and listed and name == _own_name(source, axis):
-        if name in _LONGITUDES and listed.values.dtype.kind in "iuf":
-            values = _within_a_turn(values, listed.values)
-        return _among(values, listed.values, column)
-    is_named = name != source.column_names[axis]
-    if is_position and isinstance(grid, Grid) and (grid.is_on_map or is_named):
-        return (values - grid.start) / grid.step
+    if len(found) > 1 or name.startswith(_PREFIXES[1]):
+        return values
+    if listed and (geographic or name == _own_name(source, axis)):
+        return _among(within_a_turn(values, source, axis), listed.values, column)
+    if isinstance(grid, Grid) and (grid.is_on_map or name != source.column_names[axis]):
+        return (within_a_turn(values, source, axis) - grid.start) / grid.step
     return values
-
-
-def _within_a_turn(degrees: Any, knots: Any) -> Any:
-    """A longitude of −20 lies on a grid that counts it as 340."""
-    west, east = float(knots.min()), float(knots.max())
-    with np.errstate(invalid="ignore"):
-        turned = west + (degrees - west) % 360
-    return np.where(((degrees < west) | (degrees > east)) & (turned <= east), turned, degrees)
 
 
 def _in_unit(given: Quantity, unit: str, column: Column) -> float:

@@ -33,7 +33,7 @@ def fft_with(**options):
 
 def interp_with(x=None, at=None, **options):
     defaults = {"step": None, "num": None, "axis": 1, "method": "linear", "precision": None}
-    options = {**defaults, "extrapolation": "nan", "nan": "propagate", **options}
+    options = {**defaults, "extrapolation": "nan", "nan": None, **options}
     options = {"like": None, "max_gap": None, "repeats": "error", **options}
     x, at = (None if values is None else Column("", values) for values in (x, at))
     return Interp(x=x, at=at, **options)

@@ -10,7 +10,7 @@ from scipy import interpolate
 
 import engine_runs
 import voxwave
-from support import GPU, noise
+from support import GPU, noise, ok, refused
 from voxwave import DTypeError, ParameterError, ShapeError, VoxwaveWarning
 from voxwave.core.choices import METHODS
 
@@ -368,3 +368,12 @@ def test_one_binding_serves_any_knots_on_the_gpu(method, shape, axis):
         voxwave.interp(*map(cupy.asarray, (x, y, queries + 40)), method=method, axis=axis)
     with pytest.raises(voxwave.ParameterError, match="duplicate"):
         voxwave.interp(*map(cupy.asarray, (x.round(-1), y, queries)), method=method, axis=axis)
+
+
+def test_gaps_that_are_expected_pass_strict(here):
+    x = np.array([0, 2, np.nan, 6, 8])
+    np.save("in.npy", x)
+    line = "interp in.npy -o out.npy --at 0.5,1.5,3.5 --strict"
+    assert "--nan propagate" in refused(line)
+    ok(f"{line} --nan propagate")
+    np.testing.assert_array_equal(np.load("out.npy"), np.interp([0.5, 1.5, 3.5], range(5), x))

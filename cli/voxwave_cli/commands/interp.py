@@ -57,7 +57,11 @@ from voxwave_cli.step_command import Steps
     metavar=f"[{'|'.join(EXTRAPOLATIONS)}|NUMBER]",
     help="What lies outside the samples' range.",
 )
-@choice_option("--nan", GAP_POLICIES, "fill interpolates across NaN and Inf.")
+@click.option(
+    "--nan",
+    type=click.Choice(GAP_POLICIES),
+    help="fill interpolates across NaN and Inf.  [default: propagate, with a warning]",
+)
 @click.option("--max-gap", metavar="LENGTH", help="Leave NaN across longer gaps, as in 3h.")
 @choice_option("--repeats", REPEATS, "What to make of samples at one position.")
 @precision_option

@@ -27,7 +27,7 @@ def interp(
     method: str | None = None,
     extrapolation: str | complex = "nan",
     axis: int | str | None = None,
-    nan: str = "propagate",
+    nan: str | None = None,
     step: Any = None,
     num: Any = None,
     like: Any = None,
@@ -54,7 +54,8 @@ def interp(
         extrapolation: Outside the range of ``x``: nan, with a warning; extrapolate; clamp;
             error; or a number.
         axis: By default the first signal axis, which on a bare array is axis 0.
-        nan: propagate; or fill, which interpolates across NaN and Inf.
+        nan: fill interpolates across NaN and Inf. propagate lets them spread, as they do by
+            default, but without a warning.
         step: Instead of ``xq``, a grid with this step from the first position, as 2 or "0.2um".
         num: Instead of ``xq``, this many points from the first position to the last.
             Both take several axes, as ``{"y": 512, "x": 512}``, and ``step`` takes "finest".
@@ -68,7 +69,7 @@ def interp(
     The other arguments are those of ``smooth``.
     """
     is_plain = step is num is like is max_gap is dtype is precision is layout is spacing is None
-    is_plain &= join is points is None and (nan, repeats) == ("propagate", "error")
+    is_plain &= join is points is None and (nan, repeats) == (None, "error")
     if is_plain and are_resident(x, y, xq):
         knots = argument(1, x)[0]
         queries = argument(2, xq)[0]

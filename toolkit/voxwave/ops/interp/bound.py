@@ -46,6 +46,7 @@ class BoundInterp(BoundStep):
     known_warnings: dict[str, str]
     #: On the scale of the knots.
     max_gap: float | None = None
+    expects_gaps: bool = False
     #: None leaves the counting to the kernel, for queries that are on the GPU.
     _outside: int | None = field(init=False, default=0)
 
@@ -166,10 +167,11 @@ class BoundInterp(BoundStep):
             warnings["outside"] = self._lie_outside(count) + (
                 GIVE_NAN.replace("NaN", "0") if self.output.dtype.kind in "biu" else GIVE_NAN
             )
-        if count := counts[NOT_FINITE]:
+        if (count := counts[NOT_FINITE]) and not self.expects_gaps:
             warnings[NOT_FINITE] = (
                 f"{count} of the samples that were used held NaN or Inf, which reaches the results "
-                "beside them; interp --nan fill or smooth --nan fill bridges them"
+                "beside them; interp --nan fill or smooth --nan fill bridges them, and "
+                "interp --nan propagate accepts that"
             )
         if count := counts["unfilled"]:
             warnings[NOT_FINITE] = (

@@ -52,6 +52,8 @@ class OneAxis(Step):
     onto: Coordinate | None = None
     #: Whether the step before has removed all that could alias.
     is_filtered: bool = False
+    #: Whether the user has said that missing samples are to spread, which needs no warning then.
+    expects_gaps: bool = False
 
     def _without_aliasing(self, source: Description) -> Sequence[Step]:
         """Return the steps that lower a rate by sinc, or none if that is not called for."""
@@ -175,7 +177,17 @@ class OneAxis(Step):
             gap = float(_along(self.max_gap, x, resampling.scale))
         elif self.max_gap:
             gap = self.max_gap.value / source.step_in(self.max_gap, axis)
-        return BoundInterp(source, output, axis, resampling, self.rule, fills_gaps, warnings, gap)
+        return BoundInterp(
+            source,
+            output,
+            axis,
+            resampling,
+            self.rule,
+            fills_gaps,
+            warnings,
+            gap,
+            self.expects_gaps,
+        )
 
     def _resampling(self, source: Description, axis: int) -> Resampling:
         count = source.shape[axis]

@@ -102,7 +102,7 @@ class Interp(StepWithOptions):
     axis: Annotated[AxisKey, lambda _, given: parse_axis(given)] | None
     method: Annotated[str, one_of(ALL_METHODS)] | None
     extrapolation: Annotated[str | complex, _extrapolation]
-    nan: Annotated[str, one_of(GAP_POLICIES)]
+    nan: Annotated[str, one_of(GAP_POLICIES)] | None
     max_gap: Annotated[Quantity, _gap] | None
     repeats: Annotated[str, one_of(REPEATS)]
     precision: Precision | None
@@ -183,6 +183,7 @@ class Interp(StepWithOptions):
             max_gap=self.max_gap,
             repeats=self.repeats,
             chooses_method=self.method is None,
+            expects_gaps=self.nan == "propagate",
             is_rate=self.step is not None and self.step.is_rate,
         )
         if self.points:

@@ -72,6 +72,7 @@ def make_batch(
         preview,
         known_format(reading),
     )
+    steps = _knowing_of_pictures(steps, pairs)
     if command == "convert" and pairs:
         reading = _for_copying(reading, steps, pairs)
     if all(pair.format and not pair.format.holds_nodata for pair in pairs):
@@ -105,6 +106,18 @@ def _for_copying(
     changes_type = any(step != Cast("same") for step in steps)
     unscale = True if changes_type and reading.unscale is None else reading.unscale
     return replace(reading, nodata_as_nan=False, unscale=unscale, copied_to=target)
+
+
+def _knowing_of_pictures(steps: Sequence[Step], pairs: Sequence[FilePair]) -> Sequence[Step]:
+    if not any(pair.format and pair.format.name in ("png", "jpeg") for pair in pairs):
+        return steps
+    from voxwave.ops.convert.step import Figure
+    from voxwave.ops.convert.transposing import Transpose
+
+    last = next((one for one in reversed(steps) if not isinstance(one, Cast | Figure)), None)
+    if not isinstance(last, Transpose):
+        return steps
+    return [replace(last, is_drawn=True) if one is last else one for one in steps]
 
 
 def _without_last_marker(steps: Sequence[Step]) -> Sequence[Step]:

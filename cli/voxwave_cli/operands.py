@@ -6,6 +6,7 @@ import click
 
 from voxwave.core.errors import FileError, ParameterError
 from voxwave_cli.call import current_call
+from voxwave_cli.options import in_home
 
 if TYPE_CHECKING:
     from voxwave.core.columns import Column
@@ -29,6 +30,7 @@ def file_operand(
     from voxwave.io.input_file import InputFile
     from voxwave.io.operands import FileOperand
 
+    name = in_home(name)
     names = current_call().operand_names
     if name == "-" and "-" in (*names, *given("inputs"), given("from_list")):
         raise ParameterError("stdin can be read only once; name - at most once")
@@ -42,7 +44,7 @@ def templated_operand(template: str, **reading: Any) -> "TemplatedOperand | File
 
     if "{" not in template:
         return file_operand(template, **reading)
-    return TemplatedOperand(template, _read_options(None, reading))
+    return TemplatedOperand(in_home(template), _read_options(None, reading))
 
 
 def labels_operand(template: str | None) -> "TemplatedOperand | FileOperand | None":

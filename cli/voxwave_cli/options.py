@@ -1,5 +1,6 @@
 """Options that several commands share. Each is defined once, so it means the same everywhere."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,8 +24,20 @@ from voxwave.io.registry import FORMAT_NAMES
 from voxwave_cli.call import current_call
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def in_home(name: str) -> str:
+    """Expand a leading ~/, which the shell leaves alone in a quoted template or in a --do."""
+    return os.path.expanduser(name) if name.startswith("~/") and not os.path.isdir("~") else name
+
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(in_home(value) if isinstance(value, str) else value, param, ctx)
+
+
 #: Completes as a path, and is left to the engine to check: one bad input must not stop a batch.
-PATH = click.Path(readable=False, allow_dash=True)
+PATH = _Path(readable=False, allow_dash=True)
 _TYPE_NAMES = (
     "bool",
     *(f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)),

@@ -263,7 +263,7 @@ def test_shifts_keep_their_length_at_another_spacing(here):
 
 
 @pytest.mark.parametrize(
-    "text", [",0,1\n0,0.9,0.1\n1,-0.2,1.1\n", '"","V1","V2"\n"1",0.9,0.1\n"2",-0.2,1.1\n']
+    "text", [",0,1\n0,0.9,0.1\n1,-0.213,1.117\n", '"","V1","V2"\n"1",0.9,0.1\n"2",-0.213,1.117\n']
 )
 def test_the_row_labels_of_a_matrix_are_no_column_of_it(here, text):
     x = noise((20, 24))
@@ -271,7 +271,7 @@ def test_the_row_labels_of_a_matrix_are_no_column_of_it(here, text):
     Path("m.csv").write_text(text)
     ok("affine in.npy -o out.npy --matrix m.csv --strict")
     assert_close(
-        np.load("out.npy"), ndimage.affine_transform(x, [[0.9, 0.1], [-0.2, 1.1]], order=1)
+        np.load("out.npy"), ndimage.affine_transform(x, [[0.9, 0.1], [-0.213, 1.117]], order=1)
     )
 
 
@@ -296,3 +296,11 @@ def test_no_column_of_shifts_is_passed_over(here, name, cell):
     assert_close(np.load("out.npy"), np.stack([x[0], ndimage.shift(x[1], (1, 2), order=0)]))
     Path("s.csv").write_text("t,shift_y,shift_x_steps\n0,0,0\n1,1,2\n")
     assert "no known unit" in refused("affine in.tif -o out.npy --shifts s.csv")
+
+
+def test_a_picture_is_transposed_by_the_call_that_the_refusal_gives(here):
+    x = noise((5, 7), "uint8")
+    voxwave.write("in.png", Array(x, "YX"))
+    hint = refused("convert in.png -o out.png --transpose XY").partition("give ")[2]
+    ok(f"{hint} in.png -o out.png")
+    np.testing.assert_array_equal(voxwave.read("out.png").data, x.T)

@@ -212,3 +212,18 @@ def test_a_preview_shows_the_last_result():
     ok(f"chain x.tif -o out.tif {steps} --preview a.png")
     ok(f"chain x.tif -o out.csv {steps} {do(MEASURE)} --preview b.png")
     assert new_files() == ["a.png", "b.png", "labels.tif", "out.csv", "out.tif"]
+
+
+def test_a_tilde_in_quotes_is_the_home_folder(here, monkeypatch):
+    monkeypatch.setenv("HOME", str(here / "home"))
+    ok(f"chain x.tif -o '~/{{stem}}.npy' {do('median --size 3', 'save ~/saved.tif')}")
+    ok(f"chain x.tif -o less.npy {do('calc --expr x-m --with m=~/saved.tif')}")
+    np.testing.assert_array_equal(np.load("home/x.npy"), MEDIAN)
+    np.testing.assert_array_equal(np.load("less.npy"), X.astype(float) - MEDIAN)
+
+
+def test_the_spacing_that_a_misfit_of_labels_suggests_works():
+    voxwave.write("labels.tif", Array(np.ones(X.shape, "u1"), "ZYX", "z=4um,y=1um,x=1um"))
+    line = "reduce labels.tif -o out.csv --of x.tif --op mean"
+    ok(f"{line} {refused(line).partition('as they are with ')[2]}")
+    assert voxwave.read("out.csv")["mean"] == pytest.approx(X.mean())

@@ -157,7 +157,10 @@ def output_format(name: str, given: str | None) -> "Format | None":
         raise ParameterError(f"{name} would not be compressed; pipe the output through gzip")
     if chosen and chosen.name in READ_ONLY:
         ending = usual_format(chosen.results_are).extensions[0]
-        raise ParameterError(f"{chosen.title} can be read, but not written; write NAME{ending}")
+        raise ParameterError(
+            f"{chosen.title} can be read, but not written; write NAME{ending}, or in a template "
+            f"{{stem}}{ending}"
+        )
     return chosen
 
 

@@ -74,11 +74,13 @@ def check_collisions(
         path = name if is_stream(name) else os.path.realpath(name)
         if path in writers and path != os.devnull:
             ending = split_extension(name)[1] or ".tif"
+            is_namesake = os.path.basename(writers[path].name) == os.path.basename(pair.name)
+            folder = "" if is_namesake else "DIR/, or "
             raise ParameterError(
                 f"two results of {pair.name} would both be written to {name}"
                 if writers[path] is pair
                 else f"{writers[path].name} and {pair.name} would both be written to {name}; "
-                f"give {option} DIR/, or a template such as 'out/{{parent}}_{{stem}}{ending}' "
+                f"give {option} {folder}a template such as 'out/{{parent}}_{{stem}}{ending}' "
                 f"or 'out/{{dir}}/{{stem}}{ending}'"
             )
         writers[path] = pair

@@ -98,7 +98,7 @@ def _filled(option: str, template: str, input_name: str) -> str:
         if name not in fields:
             known = ", ".join(f"{{{one}}}" for one in fields)
             raise ParameterError(
-                f"{option} knows {known}, but not {{{name}}}; write {{{{ for a brace"
+                f"a template knows {known}, but not {{{name}}}; write {{{{ for a brace"
             )
         if input_name == STDIN:
             raise ParameterError(f"stdin has no name to name the output after; give {option} FILE")

@@ -13,6 +13,8 @@ from voxwave.ops.shared.warping.moving import Move, Track
 @dataclass(frozen=True, kw_only=True)
 class Transpose(StepWithOptions):
     transpose: AxisKeys
+    #: Whether the result becomes a picture, which has x across whatever the axes' order.
+    is_drawn: bool = False
     takes_markers = True
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
@@ -24,6 +26,12 @@ class Transpose(StepWithOptions):
                 f"--transpose must name each of the axes {source.axes} once, as in {example}"
             )
         output = source.transposed(order)
+        is_turned = 0 <= output.axes.find("X") < output.axes.find("Y")
+        if self.is_drawn and is_turned and source.axes.find("X") > source.axes.find("Y"):
+            raise ShapeError(
+                "a picture always has x across, so --transpose would change nothing; to swap its "
+                "rows and columns, give affine --flip x --rotate 90deg"
+            )
         table = source.metadata.table
         if table and order[0] != 0:
             if table.text:

@@ -54,6 +54,8 @@ class ByLabel(Step):
 
     def bind(self, source: Description, *others: Description) -> "Objects":
         (other,) = others
+        if self.reads_labels:  # a misfit is told from this side, which --spacing applies to
+            broadcast([("the label image", source), ("the image of --of", other)])
         return Objects(self, other, source) if self.reads_labels else Objects(self, source, other)
 
 

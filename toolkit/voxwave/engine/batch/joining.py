@@ -33,7 +33,9 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
             if key not in order:
                 order.insert(at, key)
             at = order.index(key)
-    columns = [Column("file", np.repeat([name for name, _ in tables], counts))]
+    # As Python's strings, the rows of an input share its name.
+    names = np.array([name for name, _ in tables], object)
+    columns = [Column("file", names.repeat(counts))]
     for key in order:
         like = next(own[key] for own in found if key in own)
         blank = np.array(

@@ -244,6 +244,14 @@ def test_the_preview_gets_the_fit_of_each_round(here, device, monkeypatch):
     assert len(fits) == 5 and (np.diff(fits) < 0).all()
 
 
+def test_sums_that_overflow_are_refused(here):
+    np.save("in.npy", np.full((23, 30), 1e37, "float32"))
+    line = "deconvolve in.npy -o out.npy --sigma 1 --iterations 3 --device cpu"
+    assert "--precision float64" in refused(line)
+    ok(f"{line} --precision float64")
+    np.testing.assert_allclose(np.load("out.npy"), 1e37, rtol=1e-3)
+
+
 def test_negative_values_are_told(here, device):
     np.save("in.npy", noise((23, 30)) - 0.1)
     assert "--background" in ok(f"deconvolve in.npy -o out.npy --sigma 1 --device {device.name}")

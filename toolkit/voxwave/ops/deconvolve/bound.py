@@ -9,6 +9,7 @@ import numpy as np
 from voxwave.core.blocks import Block, array_module, on_gpu, to_host
 from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
+from voxwave.core.errors import DTypeError
 from voxwave.core.passes import Passes
 from voxwave.core.regions import (
     Box,
@@ -165,6 +166,8 @@ class BoundDeconvolve(BoundStep):
             outcome = gpu.run(*job, traces, tally.is_thorough)
         else:
             outcome = rounds.run(*job, traces)
+        if not on_gpu(source):
+            _require_no_overflow(job[1], wanted, job[3])
         if result is not target:
             copy_view(target, result)
         return outcome
@@ -202,6 +205,17 @@ class BoundDeconvolve(BoundStep):
     @staticmethod
     def _group(padded: int, gpu: bool) -> int:
         return max(_GROUP_SAMPLES[gpu] // padded, 1)
+
+
+def _require_no_overflow(images: Block, wanted: Box, results: Block) -> None:
+    """A transform that overflows spoils its whole image, so one row of each shows it."""
+    row = (slice(None), *(len(span) // 2 for span in wanted[:-1]))
+    is_valid = np.isfinite(images[(slice(None), *index_of(wanted))][row])
+    if (is_valid & ~np.isfinite(results[row])).any():
+        raise DTypeError(
+            f"sums went beyond the range of {results.dtype}; give --precision float64, or "
+            "--missing if such values mark gaps"
+        )
 
 
 def _has_light(result: Block) -> bool:

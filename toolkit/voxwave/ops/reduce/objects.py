@@ -157,8 +157,8 @@ class Objects(Reduction[Pieces]):
             image = np.ravel_multi_index(
                 [starts[a] for a in self._others], [self.domain[a] for a in self._others]
             )
-            sums: list[Groups] = []
-            shapes = []
+            sums: Sequence[Groups | None] = []
+            shapes: Sequence[Groups | None] = []
             if self._sums_samples:
                 sums = self._groups(labels[(*place, *inner, ...)], values[(*place, ...)], spans)
             if self._shapes and values.size:

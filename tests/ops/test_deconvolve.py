@@ -244,9 +244,9 @@ def test_the_preview_gets_the_fit_of_each_round(here, device, monkeypatch):
     assert len(fits) == 5 and (np.diff(fits) < 0).all()
 
 
-def test_sums_that_overflow_are_refused(here):
+def test_sums_that_overflow_are_refused(here, device):
     np.save("in.npy", np.full((23, 30), 1e37, "float32"))
-    line = "deconvolve in.npy -o out.npy --sigma 1 --iterations 3 --device cpu"
+    line = f"deconvolve in.npy -o out.npy --sigma 1 --iterations 3 --device {device.name}"
     assert "--precision float64" in refused(line)
     ok(f"{line} --precision float64")
     np.testing.assert_allclose(np.load("out.npy"), 1e37, rtol=1e-3)

@@ -158,6 +158,17 @@ def statuses(line):
     return [status for _, status in found]
 
 
+@pytest.mark.parametrize("table", ["all.csv", "all.parquet"])
+def test_a_table_that_lacks_an_input_is_not_done(table):
+    line = f"reduce plate -o {table} --op mean,max"
+    os.rename("plate/c.tif", "c.tif")
+    assert statuses(line) == ["ok"] * 2
+    assert statuses(line) == ["skipped"] * 2
+    os.rename("c.tif", "plate/c.tif")
+    assert statuses(line) == ["ok"] * 3
+    assert statuses(line) == ["skipped"] * 3
+
+
 def test_an_input_is_skipped_only_if_all_its_outputs_exist():
     line = f"chain plate -o out/ {do('median --size 3', 'save mid/', 'smooth --sigma 1')}"
     assert statuses(line) == ["ok"] * 3

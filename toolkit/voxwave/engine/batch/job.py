@@ -66,7 +66,13 @@ class Batch:
 
     @cached_property
     def _is_complete(self) -> bool:
-        return all(holds_result(name) for pair in self.pairs for name in pair.outputs)
+        """Whether all files of a batch with one table exist, and that table lacks no input."""
+        if not all(holds_result(name) for pair in self.pairs for name in pair.outputs):
+            return False
+        from voxwave.engine.batch.joining import inputs_in  # slow to import
+
+        named = inputs_in(self.pairs[0].output, self.inputs.cache)
+        return named is None or named >= {pair.name for pair in self.pairs}
 
     def core_seconds(self) -> float:
         """Estimate the batch's computing on one core, scaled up from its largest input."""

@@ -2,19 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from voxwave.core.columns import Column
+from voxwave.core.errors import VoxwaveError
 from voxwave.core.inputs import HeldArray
 from voxwave.core.regions import whole
 from voxwave.data.tabulating import Tabulation, columns_of, tabulate
 from voxwave.engine.batch.common_units import in_common_units
+from voxwave.io.cache import SegmentCache
 from voxwave.io.formats.shared.tables import row_positions
+from voxwave.io.input_file import InputFile
+from voxwave.io.opening import open_source
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.writing import Output
 
+_FILE = "file"
 _BLANKS = {"U": "", "M": "NaT", "m": "NaT"}
 
 
@@ -35,7 +42,7 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
             at = order.index(key)
     # As Python's strings, the rows of an input share its name.
     names = np.array([name for name, _ in tables], object)
-    columns = [Column("file", names.repeat(counts))]
+    columns = [Column(_FILE, names.repeat(counts))]
     for key in order:
         like = next(own[key] for own in found if key in own)
         blank = np.array(
@@ -55,6 +62,16 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
         sink.finish()
         output.commit()
     return sink.warnings
+
+
+def inputs_in(table: str, cache: SegmentCache) -> set[str] | None:
+    """Return the inputs that have rows in a joined table, or None if the file does not tell."""
+    with suppress(VoxwaveError), open_source(InputFile(table), ReadOptions(), cache) as source:
+        columns = source.description.metadata.table
+        for column in columns.text if columns else ():
+            if column.name == _FILE:
+                return set(column.values.tolist())
+    return None
 
 
 def _columns(rows: HeldArray) -> list[Column]:

@@ -169,8 +169,8 @@ def _send(channel: Any, message: object) -> None:
 
 def _serve(batch: Batch, channels: list[Any], lifeline: int, expects_gpu: bool) -> NoReturn:
     session = Session()
-    # Files that the parent has open share their position with it.
-    batch = replace(batch)
+    # Files that the parent has open share their position with it. It also does the skipping.
+    batch = replace(batch, skip_existing=False)
 
     def leave() -> NoReturn:
         session.abandon()

@@ -166,7 +166,7 @@ class BoundDeconvolve(BoundStep):
             outcome = gpu.run(*job, traces, tally.is_thorough)
         else:
             outcome = rounds.run(*job, traces)
-        if not on_gpu(source):
+        if tally.is_thorough and source.dtype.kind == "f":
             _require_no_overflow(job[1], wanted, job[3])
         if result is not target:
             copy_view(target, result)
@@ -210,12 +210,18 @@ class BoundDeconvolve(BoundStep):
 def _require_no_overflow(images: Block, wanted: Box, results: Block) -> None:
     """A transform that overflows spoils its whole image, so one row of each shows it."""
     row = (slice(None), *(len(span) // 2 for span in wanted[:-1]))
-    is_valid = np.isfinite(images[(slice(None), *index_of(wanted))][row])
-    if (is_valid & ~np.isfinite(results[row])).any():
+    given = images[(slice(None), *index_of(wanted))][row]
+    if (_are_finite(given) & ~_are_finite(results[row])).any():
         raise DTypeError(
             f"sums went beyond the range of {results.dtype}; give --precision float64, or "
             "--missing if such values mark gaps"
         )
+
+
+def _are_finite(view: Block) -> np.ndarray:
+    rows = array_module(view).empty(view.shape, view.dtype)
+    copy_view(rows, view)
+    return np.asarray(np.isfinite(to_host(rows)))
 
 
 def _has_light(result: Block) -> bool:

@@ -128,7 +128,7 @@ real_rows(Complex* spectrum, const INPUT* __restrict__ image, Real* weights, con
                     before[q] = size.old_momentum > 0 ? older[row.in_estimate + x] : 0;
                 });
                 own.each([&](Complex& v, int x, int q) {
-                    const Real next = guess(now[q], before[q], size.old_momentum, size.least_share) * fmaxf(of(v), 0) * gains[q];
+                    const Real next = guess(now[q], before[q], size.old_momentum, size.least_share) * (of(v) < 0 ? 0 : of(v)) * gains[q];
                     if (!size.is_last) older[row.in_estimate + x] = next;
                     of(v) = guess(next, now[q], size.momentum, size.least_share);
                 });

@@ -164,6 +164,23 @@ def test_the_noise_around_a_bead_is_no_haze(least):
     assert error(result, by_scipy(x, psf[4:-4, 16:-16, 16:-16], 5, True)) < 0.02
 
 
+def computed_psfs():
+    y, x = np.indices((49, 49)) - 24
+    r = np.hypot(y, x) + 1e-9
+    return {
+        "dark rings": np.rint(4095 * (2 * special.j1(r / 3) / (r / 3)) ** 2),
+        "halo": np.exp(-(r**2) / 8) + 0.02 * np.exp(-(r**2) / 900),
+        "annulus": 1.0 * (abs(r - 6) < 1.5)[17:-17, 17:-17],
+    }
+
+
+@pytest.mark.parametrize("name", computed_psfs())
+def test_a_computed_psf_is_used_as_it_is(name):
+    x, psf = noise((56, 56)) + 0.1, computed_psfs()[name]
+    result = voxwave.deconvolve(x, psf=psf, iterations=3)
+    assert error(result, by_scipy(x, psf, 3, True)) < 1e-4
+
+
 @pytest.mark.parametrize("shape", [(17, 21), (18, 20), (25,)])
 def test_a_psf_that_is_laid_out_for_an_fft(shape):
     x, sigma = noise((30, 40)[: len(shape)]) + 0.1, (2,) * len(shape)

@@ -1,5 +1,6 @@
 """Taking the camera's offset and its noise off the picture of a bead."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,43 @@ _WING_SIGMA = 3
 # A bead's height, over the spread of most samples. A tight crop may pass for a faint bead.
 _CLEAR_PEAK = 5
 _FAINT_PEAK = 3
+# Rounding may part a few samples of a computed PSF from their mirror images.
+_MIRRORED_SHARE = 0.95
 
 
 def without_background(psf: Any) -> Any:
     """A picture of a bead lies on the camera's offset, which would pass for a wide haze."""
     found = _wide_ground(psf, _CLEAR_PEAK) or _ground_in_corners(psf)
     level, noise = found or _wide_ground(psf, _FAINT_PEAK) or (0.0, 0.0)
-    if not level:
-        quiet = _without_noise(psf)
+    is_computed = _is_symmetric(psf)
+    # Without noise, a ground that is uneven is the PSF's own halo.
+    if not level or (is_computed and noise > level / 10):
+        quiet = None if is_computed else _without_noise(psf)
         return psf.clip(0) if quiet is None else quiet
     defer_warning(
         f"the PSF lies on a background of {level:.4g}, which was taken off; subtract it with calc "
         "to choose the level yourself"
     )
-    quiet = _without_noise(psf - level)
+    quiet = None if is_computed else _without_noise(psf - level)
     return np.where(psf - level > noise, psf - level, 0) if quiet is None else quiet
+
+
+def _is_symmetric(psf: Any) -> bool:
+    """Whether its planes mirror themselves, as noise never does. Dark rings may look like noise."""
+    light = psf - psf.min()
+    peak = np.unravel_index(psf.argmax(), psf.shape)
+    # The mirror lies on the peak, or halfway to a neighbour.
+    for axis, offset in itertools.product(range(psf.ndim)[-2:], (0, 1, -1)):
+        lines = np.moveaxis(light, axis, 0)
+        before = lines[: peak[axis] + (offset > 0)][::-1]
+        after = lines[peak[axis] + (offset >= 0) :]
+        if (reach := min(len(before), len(after))) < len(lines) // 4:
+            continue
+        is_lit = before[:reach] + after[:reach] > 0
+        agree = np.isclose(before[:reach], after[:reach], 1e-3, 1e-7 * light.max())[is_lit]
+        if agree.sum() > _MIRRORED_SHARE * agree.size:
+            return True
+    return False
 
 
 def _without_noise(psf: Any) -> Any:

@@ -159,7 +159,10 @@ def _unwrapped(psf: Any) -> Any:
         line = psf[(*peak[:axis], slice(None), *peak[axis + 1 :])]
         if length > 3 and peak[axis] in (0, length - 1):
             line = (line[::-1] if peak[axis] else line) - line.min()
-            if line[-1] > max(line[0] / 100, line[1] / 2, 4 * line[length // 2]):
+            goes_on = max(line[0] / 100, line[1] / 2) < line[-1] < 100 * line[1]
+            # A ring or an aperture that fills its crop also has light at both ends.
+            middle = psf.take(length // 2, axis).max() - psf.min()
+            if goes_on and line[-1] > 4 * middle:
                 axes.append(axis)
     return np.fft.fftshift(psf, axes) if axes else psf
 

@@ -288,7 +288,7 @@ def test_numbers_among_the_settings_lead_to_an_option_that_works():
         ('"a"_"s"|"1"_3_"u v"|"2"_1_"w"|"3"_2_"w"', "a,s|3,u v|1,w|2,w"),
         ('"a"_"s"|"g1"_1.5_"u"|"g2"_2_"w"', ",a,s|g1,1.5,u|g2,2,w"),
         ('"a"_"b"|"g1"_1.5_3', ",a,b|g1,1.5,3"),
-        ("a_b|g1_15_2|g2_25_7", ",a,b|g1,15,2|g2,25,7"),
+        ("a_b|g1_1.5_2|g2_25_7", ",a,b|g1,1.5,2|g2,25,7"),
     ],
 )
 def test_a_table_from_r_has_no_name_above_its_row_names(lines, expected, mark):
@@ -296,13 +296,38 @@ def test_a_table_from_r_has_no_name_above_its_row_names(lines, expected, mark):
     assert copied(text).splitlines() == expected.split("|")
 
 
-@pytest.mark.parametrize("text", ["a,s\ng1,1.5,u\ng2,2,w\n", "t,v\n1,1,5\n2,2,5\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,s\ng1,1.5,u\ng2,2,w\n",
+        "t,v\n1,1,5\n2,2,5\n",
+        "city,rain\nRome,1,5\nOslo,2,25\n",
+        "time,v\n1,2.5,0\n2,2.6,0\n",
+        "frame\tv\n1\t2.5\t0\n2\t2.6\t0\n",
+        "cell_id;mass\nA;1.5;7\nB;2.5;8\n",
+        '"a","v"\n"1","2.5","0"\n"2","2.6","0"\n',
+    ],
+)
 def test_a_cell_too_many_is_not_always_a_row_name(text):
     with pytest.raises(FormatError, match="2 names for 3 columns"):
         read(text)
+
+
+def test_a_title_above_quoted_numbers_costs_no_column():
+    text = '"Voltage trace"\n"1","2.5"\n"2","2.7"\n"3","2.9"\n'
+    assert read(text, coordinate="none").data.tolist() == [[1, 2.5], [2, 2.7], [3, 2.9]]
 
 
 @pytest.mark.parametrize("mark", ["\t", ", "])
 def test_names_of_two_words_are_no_row_names(mark):
     text = "site_a_b\nOld Mill_5_3\nLong Lake_2_7\n".replace("_", mark)
     assert copied(text) == "site,a,b\nOld Mill,5,3\nLong Lake,2,7\n"
+
+
+def test_a_coarse_clock_gives_the_rate_of_the_rows_and_not_its_own():
+    times = np.arange(2000) * 10 // 16 * 0.016
+    table = read("time (s),v\n" + "".join(f"{time:.3f},1\n" for time in times))
+    with pytest.raises(voxwave.ShapeError, match="unevenly") as refusal:
+        voxwave.fft(table)
+    step = re.search(r"--spacing t=([\d.]+)s", str(refusal.value))[1]
+    assert float(step) == pytest.approx(0.01, rel=1e-3)

@@ -138,6 +138,8 @@ class Column:
         middle = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
         # Their mean, since rounded positions make the steps differ.
         usual = steps[np.abs(steps - middle) < abs(middle) / 2]
+        if (steps == 0).mean() > 0.1:  # a clock that ticks more slowly than the rows come
+            usual = steps[np.abs(steps) < 4 * abs(middle)]
         return float(usual.mean()) if len(usual) else self.mean_step
 
     @property

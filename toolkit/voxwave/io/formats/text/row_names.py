@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from voxwave.core.errors import FormatError
-from voxwave.data.tabulating import names_a_coordinate
+from voxwave.data.tabulating import name_and_unit, names_a_coordinate
 from voxwave.io.formats.text.records import SPACE, Record, offset_of_line, records, single_spaced
 from voxwave.io.formats.text.spelling import is_comment, is_missing, is_value
 from voxwave.io.text_options import TextOptions
@@ -13,6 +13,9 @@ from voxwave.io.text_options import TextOptions
 _HEAD_BYTES = 2**16
 _SAMPLE_ROWS = 50
 _SIGNS = "\t;,|"
+_QUOTED = re.compile(rb'"[^"]*"')
+# The last words of names that would suit the first column itself.
+_OF_A_ROW = {"id", "name", "label", "index", "no", "n", "number", "row", "frame", "sample", "gene"}
 
 
 def with_row_names_headed(text: bytes, options: TextOptions) -> tuple[bytes, TextOptions]:
@@ -29,6 +32,9 @@ def with_row_names_headed(text: bytes, options: TextOptions) -> tuple[bytes, Tex
             continue
         start, below = (offset_of_line(text, row.line) for row in rows[:2])
         is_quoted = text[start : start + 1] == text[below : below + 1] == b'"'
+        # R quotes no numbers, so this is from a program that quotes everything.
+        if is_quoted and not re.search(rb"\d", _QUOTED.sub(b"", head[below:])):
+            continue
         is_divided = not options.delimiter and _has_other_delimiter(text[start:below], delimiter)
         if is_divided or not _has_row_names(rows, delimiter, is_quoted):
             continue
@@ -59,12 +65,18 @@ def _first_rows(head: bytes, delimiter: str, options: TextOptions) -> list[Recor
 
 def _has_other_delimiter(header: bytes, delimiter: str) -> bool:
     """Then the cell too many is only a blank or a comma in a cell, as in a name of two words."""
-    bare = re.sub(rb'"[^"]*"', b"", header.partition(b"\n")[0])
+    bare = _QUOTED.sub(b"", header.partition(b"\n")[0])
     return any(sign.encode() in bare for sign in _SIGNS if sign != delimiter)
 
 
 def _lacks_one_name(rows: list[Record]) -> bool:
     return all(len(row.cells) == len(rows[0].cells) + 1 for row in rows[1:])
+
+
+def _may_name_the_rows(name: str, are_counted: bool) -> bool:
+    """Then it may as well be the last column that lacks a name."""
+    last_word = re.split(r"[ ._]", name_and_unit(name)[0])[-1]
+    return last_word in _OF_A_ROW or (are_counted and names_a_coordinate(name))
 
 
 def _has_row_names(rows: list[Record], delimiter: str, is_quoted: bool) -> bool:
@@ -83,11 +95,10 @@ def _has_row_names(rows: list[Record], delimiter: str, is_quoted: bool) -> bool:
     is_counted = labels == tuple(str(n + 1) for n in range(len(labels)))
     if any(map(is_value, labels)) and (delimiter == SPACE or not is_counted):
         return False
-    cells = list(itertools.chain(*columns))
-    if delimiter == "," and "." not in "".join(cells) and is_counted:
+    if delimiter == "," and "." not in "".join(itertools.chain(*columns)):
         return False
     if kinds[-1] == {True} or delimiter == SPACE:
-        return True
+        return not _may_name_the_rows(names[0], is_counted)
     if not (is_counted and names_a_coordinate(names[0])):
         raise FormatError(
             f"line {rows[0].line} has {len(names)} names for {len(names) + 1} columns; add one "

@@ -368,6 +368,8 @@ def test_one_binding_serves_any_knots_on_the_gpu(method, shape, axis):
         voxwave.interp(*map(cupy.asarray, (x, y, queries + 40)), method=method, axis=axis)
     with pytest.raises(voxwave.ParameterError, match="duplicate"):
         voxwave.interp(*map(cupy.asarray, (x.round(-1), y, queries)), method=method, axis=axis)
+    with pytest.raises(voxwave.ParameterError, match="method must be"):
+        voxwave.interp(*map(cupy.asarray, (x, y, queries)), method="", axis=axis)
 
 
 def test_gaps_that_are_expected_pass_strict(here):

@@ -142,12 +142,22 @@ def write_globe(name, longitudes):
     return field["v"].values
 
 
-@pytest.mark.parametrize("names", ["lat,long", "Latitude,Longitude", "lat_deg,lon_deg", "y,x"])
+@pytest.mark.parametrize(
+    "names",
+    ["lat,long", "Latitude,Longitude", "lat_deg,lon_deg", "y,x", "lat (°N),lon (degrees_east)"],
+)
 def test_the_usual_names_of_places_on_the_globe(here, names):
     write_globe("in.nc", np.arange(0.0, 360, 10))
     Path("p.csv").write_text(f"{names}\n5,-25\n3,7\n")
     ok("interp in.nc -o out.npy --points p.csv --strict")
     assert_close(np.load("out.npy"), np.array([5335.0, 3007]), 5000)
+
+
+@pytest.mark.parametrize("name", ["lon (°W)", "decimalLongitude", "site_lon"])
+def test_a_longitude_of_another_name_is_not_passed_over(here, name):
+    write_globe("in.nc", np.arange(0.0, 360, 10))
+    Path("p.csv").write_text(f"lat,{name}\n5,25\n3,7\n")
+    assert "none for x" in refused("interp in.nc -o out.npy --points p.csv")
 
 
 def test_like_takes_longitudes_that_count_from_elsewhere(here):

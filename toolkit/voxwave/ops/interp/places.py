@@ -19,6 +19,8 @@ _LONGITUDES = ("lon", "long", "lng", "longitude")
 _LATITUDES = ("lat", "latitude")
 # ImageJ's results start with a column without a name, or have one of these.
 _OF_IMAGEJ = {"", "Area", "Mean", "Slice"}
+# As in "°E" and "degrees_north". West and south would turn the sign.
+_BEARING = re.compile(r"(?i)(°|deg(?:rees?)?)[_ ]?(?:e|east|n|north)")
 _WORLD = "world_"
 _PIXELS = "px"
 # A position in units may miss a sample by so much through rounding alone.
@@ -76,7 +78,10 @@ class Points:
         taken = {source.column_names[axis]: axis for axis in indices}
         for letter, other in "xy", "yx":
             if letter not in taken and other in taken and letter in source.column_names:
-                pattern = re.compile(rf"(?i){letter}(pos|coord|[^a-z]).*|.*[^a-z]{letter}")
+                usual = _geographic(source, source.column_names.index(letter))
+                like = [rf"{letter}(pos|coord|[^a-z]).*", rf".*[^a-z]{letter}"]
+                like += [rf"(.*[^a-z])?{one}([^a-z].*)?|.*{usual[-1]}.*" for one in usual]
+                pattern = re.compile("|".join(like), re.IGNORECASE)
                 if odd := next(filter(pattern.fullmatch, names), None):
                     raise ShapeError(
                         f"--points has a column for {other}, but none for {letter}; if that is "
@@ -117,6 +122,7 @@ def _columns_for(columns: tuple[Column, ...], source: Description, axis: int) ->
                 if name[: len(stem)].lower() != stem or rest[:1].isalnum():
                     continue
                 rest = rest.strip("_ ()[]")
+                rest = "deg" if _BEARING.fullmatch(rest) else rest
                 if (unit := unit_after_name(rest.removeprefix(_WORLD))) is not None:
                     found.setdefault(rest if unit or not rest else _PIXELS, column)
         if found:

@@ -46,7 +46,8 @@ class Resident(Step):
 
     def bind(self, source: Description, *others: Description) -> "_BoundResident":
         knots, queries = others
-        rule = Rule(self.method or "linear", *parse_extrapolation(self.extrapolation))
+        method = "linear" if self.method is None else self.method
+        rule = Rule(method, *parse_extrapolation(self.extrapolation))
         axis = 0 if self.axis is None else self.axis
         if type(axis) is not int or axis not in range(-len(source.shape), len(source.shape)):
             raise NeedsValues

@@ -169,6 +169,11 @@ def test_a_table_that_lacks_an_input_is_not_done(table):
     assert statuses(line) == ["skipped"] * 3
 
 
+def test_the_table_of_one_input_is_not_that_of_a_batch():
+    ok("reduce plate/a.tif -o all.csv --op mean,max")
+    assert statuses("reduce plate -o all.csv --op mean,max") == ["ok"] * 3
+
+
 def test_an_input_is_skipped_only_if_all_its_outputs_exist():
     line = f"chain plate -o out/ {do('median --size 3', 'save mid/', 'smooth --sigma 1')}"
     assert statuses(line) == ["ok"] * 3

@@ -65,12 +65,13 @@ def write_joined(output: Output, tables: Sequence[tuple[str, HeldArray]]) -> Seq
 
 
 def inputs_in(table: str, cache: SegmentCache) -> set[str] | None:
-    """Return the inputs that have rows in a joined table, or None if the file does not tell."""
+    """Return the inputs that have rows in a joined table, or None if it cannot be read back."""
     with suppress(VoxwaveError), open_source(InputFile(table), ReadOptions(), cache) as source:
         columns = source.description.metadata.table
         for column in columns.text if columns else ():
             if column.name == _FILE:
                 return set(column.values.tolist())
+        return set()  # the table of a single input names none
     return None
 
 

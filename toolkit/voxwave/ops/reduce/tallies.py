@@ -26,7 +26,7 @@ _FEW_LABELS = 2**10
 _USUAL_LABELS = 2**14
 _MOST_LABELS = 2**20
 # In noise, each sample is a run.
-_BYTES_A_RUN = 112
+_BYTES_A_RUN = 128
 # These follow Entry in tallies.cu.
 _ENTRY = np.dtype(
     [("size", "i8"), ("sum", "i8"), ("place", "i8", 3), ("high", "u4", 4), ("low", "u4", 4)]

@@ -26,7 +26,7 @@ run calc sample_data/plate -o "$out/even/" --expr '(x - d) / (f - d) * mean(f - 
     --with d=sample_data/camera/dark.tif --with f=sample_data/camera/flat.tif
 show 'labels_{stem}' chain "$out/even" -o "$out/labels/" --slice c=nuclei \
     --do 'median --size 3' --do 'morph --op tophat --size 20um' \
-    --do 'calc --expr "x > otsu(x)"' --do 'label --split --min-size 15um2'
+    --do 'calc --expr "x > otsu(x)"' --do 'label --fill-holes --split --min-size 15um2'
 show 'spots_{stem}' spots "$out/even" -o "$out/spots.csv" --slice c=spots --sigma 0.75um \
     --threshold 150 --labels "$out/labels/{name}"
 run reduce "$out/even" -o "$out/cells.csv" --slice c=nuclei --by "$out/labels/{name}" --op size,mean

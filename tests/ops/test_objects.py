@@ -109,13 +109,13 @@ def test_what_cannot_be_measured_is_refused(here, options, status, message):
     assert message in refused(f"reduce x.npy -o t.csv {options}", status)
 
 
-@pytest.mark.parametrize("shape", [(300_001,), (700, 801), (5, 290, 333)])
+@pytest.mark.parametrize("shape", [(300_001,), (900, 1101), (5, 290, 333)])
 def test_integers_are_measured_across_slabs_as_scipy_does(shape):
     from scipy import ndimage
 
     random = np.random.default_rng(0)
     size = int(np.prod(shape))
-    labels = np.resize(random.integers(-2, 40, size).repeat(random.integers(1, 9, size)), shape)
+    labels = np.resize(random.integers(-2, 1500, size).repeat(random.integers(1, 9, size)), shape)
     values = random.integers(-(2**31), 2**31, shape, "i4")
     table = voxwave.reduce(
         values, op="count,sum,min,max,centroid", by=labels, axes=range(len(shape))

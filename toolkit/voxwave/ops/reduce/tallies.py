@@ -66,7 +66,7 @@ def tallied(
     if on_gpu(labels):
         groups = _by_table(labels, values, spans)
         return [{name: groups[name] for name in fields}] if groups else None
-    found = []
+    found: list[Groups] = []
     offset = 0
     for own, samples in slabs_of(labels, values):
         if len((runs := RowRuns.of(own)).values):
@@ -74,6 +74,11 @@ def tallied(
             firsts = [at + span.start for at, span in zip(places, spans, strict=True)]
             found.append(_by_runs(runs, samples, firsts, fields))
         offset += own.size
+        # An object that lies in many slabs must not take memory for each.
+        first, *later = [len(one["label"]) for one in found] or [0]
+        if sum(later) > max(first, _FEW_LABELS):
+            parts = {name: np.concatenate([one[name] for one in found]) for name in fields}
+            found = [_by_label(parts)]
     return found
 
 
@@ -96,14 +101,16 @@ def _by_runs(runs: RowRuns, values: Any, firsts: Sequence[Any], fields: Sequence
             return (first + last) * runs.lengths // 2
         return first if field.startswith("first") else last
 
-    order = np.argsort(runs.values, kind="stable")
-    objects = Runs(runs.values[order])
+    groups = _by_label({field: of_runs(field) for field in fields})
     return {
-        field: objects.joined(join_for(field), of_runs(field)[order]).astype(
-            float if field in _OF_VALUES else np.int64
-        )
-        for field in fields
+        name: one.astype(float if name in _OF_VALUES else np.int64) for name, one in groups.items()
     }
+
+
+def _by_label(parts: Groups) -> Groups:
+    order = np.argsort(parts["label"], kind="stable")
+    objects = Runs(parts["label"][order])
+    return {name: objects.joined(join_for(name), one[order]) for name, one in parts.items()}
 
 
 def _by_table(labels: Block, values: Block, spans: Sequence[range]) -> Groups | None:

@@ -158,7 +158,8 @@ def test_the_command_and_its_table(here, device):
     with small_blocks(3):
         ok(f"align in.tif -o a.tif --using c=1 --to to.tif --shifts s.csv --preview p.png {on}")
     table = voxwave.read("s.csv", coordinate="none")
-    assert ",".join(table.names) == "t,t_s,shift_y,shift_x,shift_y_um,shift_x_um,quality,flagged"
+    names = "t,t_s,shift_y,shift_x,shift_y_um,shift_x_um,quality,error,flagged"
+    assert ",".join(table.names) == names
     assert rms(table.data[:, 2:4] - (truth - truth[1])) < 0.05
     np.testing.assert_allclose(table.data[:, 4:6], table.data[:, 2:4] * [0.5, 0.25])
     ok(f"affine in.tif -o b.tif --shifts s.csv {on}")
@@ -240,3 +241,86 @@ def test_many_hot_pixels_cost_no_precision():
     movie[:, *random.integers(0, 128, (2, 30))] = random.integers(1000, 9000, 30)
     _, table = voxwave.align(movie.astype("u2"), layout="TYX", shifts=True)
     np.testing.assert_allclose(np.c_[table["shift_y"], table["shift_x"]], -drift, atol=0.1)
+
+
+def lit(truth, light=1.0, glow=0.0, sigma=2.5, ground=0):
+    """Return noisy frames of 128², under a light and with a glow that stay in place."""
+    image = scene((148, 148), sigma=sigma) + ground
+    frames = [ndimage.shift(image, -one, mode="nearest")[10:-10, 10:-10] for one in truth]
+    return np.random.default_rng(1).poisson(np.multiply(frames, light) + glow).astype("uint16")
+
+
+def dust():
+    return 1 - planted((128, 128), 128 * noise((6, 2), "float64", seed=4), 2.5, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("to", "count", "most"), [("first", 2, 6), ("first", 4, 1.5), ("mean", 4, 6), ("file", 2, 6)]
+)
+def test_dust_does_not_pull(device, to, count, most):
+    truth = drift(count, most)
+    x = lit(truth, dust(), ground=900)
+    shifts = found(device, x, to=device.put(x[0]) if to == "file" else to)[1]
+    assert rms(shifts - shifts[0] - truth) < 0.06
+
+
+def test_dust_on_volumes():
+    truth = drift(3, [1, 4, 4], 3)
+    x = crops(scene((14, 110, 110), sigma=1.5) + 500, truth, (2, 5, 5))
+    x = x * (1 - planted((100, 100), [(20, 30), (70, 60), (40, 80)], 2.5, 0.6))
+    assert rms(voxwave.align(x, layout="TZYX", shifts=True)[1].data[:, 1:4] - truth) < 0.06
+
+
+def test_uneven_light_does_not_pull_a_soft_scene(device):
+    truth = drift(4, 8)
+    y, x = np.ogrid[-1:1:128j, -1:1:128j]
+    glow = 1500 * np.exp(-((y - 0.3) ** 2 + (x + 0.2) ** 2) / 0.15)
+    frames = lit(truth, 5 * np.exp(-(y * y + x * x)), glow, sigma=8)
+    assert rms(found(device, frames)[1] - truth) < 0.07
+
+
+def test_stripes_do_not_pull_a_soft_scene(device):
+    truth = drift(4, 4)
+    stripes = np.random.default_rng(3).normal(500, 60, (2, 128))
+    x = lit(truth, 2, stripes[0] + stripes[1, :, None], sigma=6)
+    assert rms(found(device, x)[1] - truth) < 0.07
+
+
+@pytest.mark.parametrize("most", [0, 0.2])
+def test_a_cell_that_crawls_is_no_drift(most):
+    truth = drift(4, most)
+    cell = [planted((128, 128), [(40 + 2 * t, 60 - t)], 2, 150) for t in range(4)]
+    table = voxwave.align(lit(truth, glow=np.array(cell)), shifts=True)[1]
+    assert rms(table.data[:, 1:3] - truth) < 0.05 and not table["flagged"].any()
+
+
+def test_errors_tell_the_scatter(device):
+    truth = drift(12, 5)
+    _, shifts, table = found(device, lit(truth, 0.15))
+    assert 0.6 < rms((shifts - truth)[1:]) / rms(table["error"][1:]) < 1.3
+
+
+def test_rough_shifts_are_applied_and_flagged(here, device):
+    truth = drift(4, 8)
+    voxwave.write("in.tif", Array(lit(truth, 0.05, sigma=6), "TYX"))
+    command = f"align in.tif -o out.tif --shifts s.csv --device {device.name}"
+    assert "3 of 4 frames could be placed only roughly" in ok(command)
+    table = voxwave.read("s.csv", coordinate="none")
+    assert table["flagged"].tolist() == [0, 2, 2, 2]
+    assert (abs(table.data[:, 1:3] - truth).max(1) <= 3 * table["error"]).all()
+
+
+@pytest.mark.parametrize("pattern", [0, 15])
+def test_errors_do_not_add_up_where_the_scene_lasts(pattern):
+    truth = np.outer(range(30), [0.15, -0.1])
+    glow = np.random.default_rng(3).normal(100, pattern, (128, 128))
+    x = lit(truth, 1 if pattern else 0.3, glow)
+    table = voxwave.align(x, to="previous", shifts=True)[1]
+    assert rms(table.data[:, 1:3] - truth) < 0.08 and not table["flagged"].any()
+
+
+def test_a_glow_that_drowns_the_scene_is_flagged():
+    y, x = np.ogrid[-1:1:128j, -1:1:128j]
+    glow = 6000 * np.exp(-((y - 0.3) ** 2 + (x + 0.2) ** 2) / 0.15)
+    with pytest.warns(voxwave.VoxwaveWarning, match="3 of 4 frames"):
+        voxwave.align(lit(drift(4, 8), 5 * np.exp(-(y * y + x * x)), glow, sigma=8))

@@ -8,19 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.blocks import to_host
 from voxwave.core.chain import Chain, Node
 from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray
 from voxwave.core.passes import Composite, Passes
 from voxwave.core.regions import Shape
 from voxwave.core.step import BoundStep
-from voxwave.ops.align.course import ShiftTable, bridged, without_outliers
-from voxwave.ops.align.matching import Matches
-from voxwave.ops.align.measuring import Frames, Match, WithoutOverlay
-from voxwave.ops.align.stillness import stillness
-from voxwave.ops.shared.warping.resampling import Resample
-from voxwave.ops.shared.warping.warp import Warp
+from voxwave.ops.align.course import ShiftTable, bridged
+from voxwave.ops.align.examining import Examiner
+from voxwave.ops.align.measuring import Frames, Match
 
 # A larger frame is binned. So many samples still place it to a small fraction of one.
 _MOST_SAMPLES = 2**23
@@ -78,19 +74,17 @@ class BoundAlign(Composite):
         bins, is_cramped = self._bins(passes, source)
         frames = Chain(self.layout.frames(bins), source)
         limits = [limit / size for limit, size in zip(self.limits, bins, strict=True)]
-        reference = None
+        to: str | Node
         if isinstance(self.to, Layout):
-            reference = passes.kept(Chain(self.to.frames(bins), passes.inputs[1]))
-        matcher = _Matcher(passes, frames, limits, reference)
-        if reference is not None:
-            matches = matcher.to_one(matcher.without_overlay(reference))
-        elif self.to == "first":
-            matches = matcher.to_own(0)
+            to = passes.kept(Chain(self.to.frames(bins), passes.inputs[1]))
         else:
-            matches = matcher.to_previous() if self.to == "previous" else matcher.to_mean()
+            to = self.to
+        with np.errstate(all="ignore"):
+            matches = Examiner(passes, frames, limits, to).matches()
         shifts = (bridged(matches.shifts, matches.is_found) * bins).round(_DECIMALS) + 0.0
+        matches = matches._replace(shifts=shifts, errors=matches.errors * max(bins))
         described = (self.layout.source, self._along, self.layout.axes)
-        table = ShiftTable(*described, matches._replace(shifts=shifts), is_cramped)
+        table = ShiftTable(*described, matches, is_cramped)
         rows = Chain(table, HeldArray(table.rows, table.output))
         if self.table_name is None:
             passes.held(rows)
@@ -115,128 +109,3 @@ class BoundAlign(Composite):
         is_widened &= not passes.fits(step, frames, frames)
         bins[is_widened] *= _WIDEST_FOR_MEMORY
         return tuple(bins.tolist()), bool(is_widened.any())
-
-
-class _Matcher:
-    """The ways to choose each frame's reference."""
-
-    def __init__(
-        self, passes: Passes, frames: Chain, limits: Sequence[float], reference: Node | None
-    ) -> None:
-        self._passes = passes
-        self._frames: Node = frames
-        self._limits = limits
-        self._count, *self._shape = frames.description.shape
-
-        def picture(index: int) -> Any:
-            if reference is not None and index == self._count:
-                return to_host(passes.held(reference))[0]
-            return to_host(passes.held(self._one(index)))[0]
-
-        self._overlay = None
-        self._has_pattern = False
-        # A lone frame shows what stays in place only beside its reference.
-        if (count := max(self._count, 1 + (reference is not None))) > 1:
-            self._overlay, self._has_pattern = stillness(picture, count)
-        self._frames = self.without_overlay(frames)
-
-    def without_overlay(self, frames: Node) -> Node:
-        if self._overlay is None:
-            return frames
-        return Chain(WithoutOverlay(frames.description, self._overlay), frames)
-
-    def to_one(self, reference: Node) -> Matches:
-        return without_outliers(self._matches(range(self._count), reference, 0))
-
-    def to_own(self, index: int) -> Matches:
-        matches = self.to_one(self._frame(index))
-        matches.shifts[index] = 0
-        matches.is_found[index] = True
-        return matches
-
-    def to_previous(self) -> Matches:
-        """After frames that match nothing, the next is matched with the last one before them."""
-        rows = np.zeros((self._count, len(self._limits) + 3))
-        rows[0, -3:] = 1, 0, 1
-        if self._count > 1:
-            steps = self._matches(range(1, self._count), self._frames, 0, follows=True)
-            rows[1:] = without_outliers(steps).as_rows()
-        matches = Matches.of_rows(rows)
-        is_linked = matches.is_found.copy()
-        last = 0
-        for index in range(1, self._count):
-            ends_gap = index + 1 == self._count or is_linked[index + 1]
-            if not is_linked[index] and last < index - 1:
-                again = self._matches(range(index, index + 1), self._frame(last), 0)
-                for field, value in zip(matches, again, strict=True):
-                    field[index] = value[0]
-            if matches.is_found[index]:
-                matches.shifts[index] += matches.shifts[last]
-            elif ends_gap:  # a new scene goes on from where the old one was
-                matches.shifts[index] = matches.shifts[last]
-            else:
-                continue
-            last = index
-        return matches
-
-    def to_mean(self) -> Matches:
-        """A mean of frames that drift is smeared, so they are first laid on one of them."""
-        tried = dict.fromkeys((self._count - 1) * part // 4 for part in (2, 0, 4, 1, 3))
-        rough = None
-        for index in tried:
-            own = self.to_own(index)
-            rough = own if rough is None or own.is_found.sum() > rough.is_found.sum() else rough
-            if 2 * rough.is_found.sum() > self._count:
-                break
-        assert rough
-        drift = -rough.shifts
-        drift -= drift[rough.is_found].mean(0)
-        if rough.is_found.sum() == 1 < self._count:
-            return self._to_other_half(rough)
-        if self._has_pattern:  # each frame would find its own copy of that in the mean
-            return rough._replace(shifts=-drift)
-        matches = self.to_one(self._mean(drift, rough.is_found))
-        # A faint match by chance must not overrule the one that laid a frame into the mean.
-        is_lost = ~matches.is_found | (abs(matches.shifts + drift) > 1).any(1)
-        is_lost &= rough.is_found & (rough.quality > matches.quality)
-        rough = rough._replace(shifts=-drift)
-        return Matches.of_rows(np.where(is_lost[:, None], rough.as_rows(), matches.as_rows()))
-
-    def _to_other_half(self, rough: Matches) -> Matches:
-        """Frames that are too noisy for each other may match a mean in which they have no share."""
-        unmatched = rough._replace(is_found=np.zeros(self._count, bool))
-        is_odd = np.arange(self._count) % 2 == 1
-        evens, odds = (self._mean(np.zeros_like(rough.shifts), own) for own in (~is_odd, is_odd))
-        step = Match(odds.description, range(1), self._limits, 0, False, self._has_pattern)
-        between = Matches.of_rows(to_host(self._passes.reduce(step, odds, evens)))
-        if not between.is_found[0]:
-            return unmatched
-        rows = np.where(is_odd[:, None], self.to_one(evens).as_rows(), self.to_one(odds).as_rows())
-        matches = Matches.of_rows(rows)
-        matches.shifts[:] += np.where(is_odd[:, None], -0.5, 0.5) * between.shifts
-        return matches if 2 * matches.is_found.sum() > self._count else unmatched
-
-    def _mean(self, drift: Any, is_taken: Any) -> Node:
-        drift = np.where(is_taken[:, None], drift, self._shape)  # which moves the others out
-        rank = len(self._shape)
-        axes = tuple(range(1, rank + 1))
-        drift = drift.reshape(-1, *[1] * rank, rank)
-        warp = Warp(axes, np.eye(rank), np.zeros(rank), 1, "constant", math.nan, drift)
-        described = self._frames.description
-        laid = Chain(Resample(described, described, warp), self._frames)
-        mean = Chain(Frames(described, None, axes, {}, (1,) * rank), laid)
-        return self._passes.kept(mean)
-
-    def _frame(self, index: int) -> Node:
-        return self._passes.kept(self._one(index))
-
-    def _one(self, index: int) -> Chain:
-        rank = len(self._shape)
-        one = Frames(self._frames.description, None, range(1, rank + 1), {0: index}, (1,) * rank)
-        return Chain(one, self._frames)
-
-    def _matches(self, indices: range, references: Node, to: int, follows: bool = False) -> Matches:
-        step = Match(
-            self._frames.description, indices, self._limits, to, follows, self._has_pattern
-        )
-        return Matches.of_rows(to_host(self._passes.reduce(step, self._frames, references)))

@@ -17,7 +17,13 @@ from voxwave.ops.align.matching import Matches
 _DOUBTFUL_RIVAL = 0.5
 _LEAST_SHARE = 0.4
 _NEIGHBOURS = 5
+# A direct match replaces a chain if it has this share of a link's quality, and agrees within so
+# many standard errors.
+_SAME_SCENE = 0.8
+_CONSISTENT = 4
 _LISTED = 8
+#: A shift is rough if its standard error passes this, in samples.
+ROUGH = 0.1
 
 
 def without_outliers(matches: Matches) -> Matches:
@@ -31,6 +37,22 @@ def without_outliers(matches: Matches) -> Matches:
                 around
             )
     return matches._replace(is_found=is_found)
+
+
+def shortened(chained: Matches, direct: Matches) -> Matches:
+    """Errors add up along a chain of matches. A direct match ends that, if the scene is the same.
+
+    The frames after it keep its correction.
+    """
+    corrections = direct.shifts - chained.shifts
+    is_taken = direct.is_found & chained.is_found & (direct.errors <= chained.errors)
+    is_taken &= direct.quality > _SAME_SCENE * chained.quality
+    is_taken &= abs(corrections).max(1) <= _CONSISTENT * np.hypot(chained.errors, direct.errors)
+    last = np.maximum.accumulate(np.where(is_taken, np.arange(len(is_taken)), 0))
+    variances = chained.errors**2 + (direct.errors**2 - chained.errors**2)[last]
+    return chained._replace(
+        shifts=chained.shifts + corrections[last], errors=np.sqrt(variances.clip(0))
+    )
 
 
 def bridged(shifts: Any, is_found: Any) -> Any:
@@ -65,7 +87,11 @@ class ShiftTable(BoundStep):
         places = Places(source)
         self._along = None if along is None else names[along]
         self._shifts = {names[axis]: own for axis, own in zip(axes, shifts.T, strict=True)}
-        self._flagged = np.flatnonzero(~matches.is_found).tolist() if matches else []
+        is_found = matches.is_found if matches else np.ones(count, bool)
+        errors = np.where(is_found, matches.errors if matches else 0, np.nan).round(4)
+        self._unmatched = np.flatnonzero(~is_found).tolist()
+        self._rough = np.flatnonzero(errors > ROUGH).tolist()
+        self._worst = np.fmax.reduce(errors)
         columns = places.columns(dict.fromkeys(indexed, np.arange(count)))
         columns |= {f"shift_{name}": own for name, own in self._shifts.items()}
         positions = []
@@ -74,7 +100,8 @@ class ShiftTable(BoundStep):
                 positions.append(Position(f"shift_{names[axis]}", step.unit))
                 columns[positions[-1].name] = self._shifts[names[axis]] * step.value
         columns["quality"] = matches.quality.round(4) if matches else np.zeros(count)
-        columns["flagged"] = np.isin(np.arange(count), self._flagged)
+        columns["error"] = errors
+        columns["flagged"] = ~is_found + 2 * (errors > ROUGH)
         self.rows = np.column_stack(list(columns.values())).astype(float)
         table = places.measurements(indexed, positions)
         metadata = Metadata(channel_names=tuple(columns), table=table)
@@ -90,7 +117,8 @@ class ShiftTable(BoundStep):
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         shifts = {name: own.tolist() for name, own in self._shifts.items()}
         largest = ", ".join(f"{name}={abs(own).max():.3g}" for name, own in self._shifts.items())
-        fields = {"along": self._along, "shifts": shifts, "flagged": self._flagged}
+        flagged = sorted(self._unmatched + self._rough)
+        fields = {"along": self._along, "shifts": shifts, "flagged": flagged}
         tally.findings.report = Report(fields, (), (f"shifted by up to {largest} samples",))
         return blocks[0]
 
@@ -100,17 +128,29 @@ class ShiftTable(BoundStep):
             "their finest detail; a larger --memory avoids that"
         )
         found = {"binned": cramped} if self._is_cramped else {}
-        if not self._flagged:
-            return found
-        if self._along is None:
-            return found | {
-                "unmatched": "the image could not be matched, and is not moved; another --using "
-                "or --max-shift may match it"
-            }
-        listed = ",".join(map(str, self._flagged[:_LISTED]))
-        listed += ",…" if len(self._flagged) > _LISTED else ""
-        return found | {
-            "unmatched": f"{len(self._flagged)} of {len(self.rows)} frames could not be matched, "
-            f"and take their neighbours' shift ({self._along}={listed}); another --to, --using or "
-            "--max-shift may match them"
-        }
+        if self._unmatched and self._along is None:
+            found["unmatched"] = (
+                "the image could not be matched, and is not moved; another --using or "
+                "--max-shift may match it"
+            )
+        elif self._unmatched:
+            found["unmatched"] = (
+                f"{self._counted(self._unmatched)} could not be matched, and take their "
+                f"neighbours' shift{self._listed(self._unmatched)}; another --to, --using or "
+                "--max-shift may match them"
+            )
+        if self._rough:
+            found["rough"] = (
+                f"{self._counted(self._rough)} could be placed only roughly, with an error of up "
+                f"to {self._worst:.2g} samples{self._listed(self._rough)}; too little of the scene "
+                "stands out from the noise, or from what stays in place; another --to or --using "
+                "may do better"
+            )
+        return found
+
+    def _counted(self, indices: Sequence[int]) -> str:
+        return "the image" if self._along is None else f"{len(indices)} of {len(self.rows)} frames"
+
+    def _listed(self, indices: Sequence[int]) -> str:
+        listed = ",".join(map(str, indices[:_LISTED])) + (",…" if len(indices) > _LISTED else "")
+        return "" if self._along is None else f" ({self._along}={listed})"

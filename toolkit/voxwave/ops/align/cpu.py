@@ -1,11 +1,12 @@
 """align's measurements on the CPU, on images of (count, z, y, x). gpu.py has the same functions."""
 
 import itertools
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from voxwave.core.regions import Box, Shape, index_of, spliced, tiles
+from voxwave.core.regions import Box, Shape, index_of, shape_of, spliced, tiles
 from voxwave.system.parallel import in_parallel
 
 #: The pairs of neighbours on each axis that a relief compares a sample with.
@@ -26,7 +27,7 @@ PLACING = np.dtype(
         ("reference_level", "f4"),
     ]
 )
-_TILE = 2**15
+_TILE = 2**16
 _PLANES = 12
 
 
@@ -60,27 +61,18 @@ def relief(images: Any, step: int) -> tuple[Any, Any]:
 
     With it come each image's count and sum of finite samples, and the sum of the relief's sizes.
     """
-    result = np.zeros_like(images)
+    from voxwave.ops.align import loops
 
-    def run(number: int) -> list[float]:
-        image = images[number]
-        valid = np.isfinite(image)
-        has_gaps = not valid.all()
-        pairs = np.zeros(image.shape, np.uint8)
-        for axis, arm in itertools.product(range(3), range(1, ARMS + 1)):
-            own, total, count = (np.moveaxis(a, axis, 0) for a in (image, result[number], pairs))
-            reach = arm * step
-            if 2 * reach >= len(own):
-                continue
-            with np.errstate(all="ignore"):
-                rise = own[reach:-reach] - own[: -2 * reach]
-                rise += own[reach:-reach] - own[2 * reach :]
-            is_known = np.isfinite(rise) if has_gaps else np.True_
-            total[reach:-reach] += np.where(is_known, rise, 0) if has_gaps else rise
-            count[reach:-reach] += is_known
-        result[number] /= 2 * np.maximum(pairs, 1)
-        sizes = abs(result[number]).sum(dtype=float)
-        return [valid.sum(), (image[valid] if has_gaps else image).sum(dtype=float), sizes]
+    result = np.zeros(images.shape, np.float32)
+    reaches = np.vstack([np.eye(3, dtype=int) * step * arm for arm in range(1, ARMS + 1)])
+
+    def run(number: int) -> Any:
+        # Numba would compile anew for each layout, and for an array that can be written.
+        image = np.ascontiguousarray(images[number]).view()
+        image.flags.writeable = False
+        sums = np.zeros((3, image.shape[2]))
+        loops.relief(image, result[number], reaches, np.zeros_like(sums[0], np.float32), sums)
+        return sums.sum(1)
 
     return result, np.array(in_parallel(run, range(len(images))), float)
 
@@ -138,16 +130,17 @@ def overlap_sums(frames: Any, references: Any, probes: Any, placings: Any, dims:
 
     They are those of (1, P, the differences of P) times (1, R, F, the slopes of F), in C order,
     for the faded probe P and the last ``dims`` axes. Then come the squares of each difference
-    of P; R², RF and F²; the same for their rises from row to row; and the number of those rises.
+    of P; R², RF and F²; the same for their rises from row to row, weighted by the sum of those
+    squares; and the sum of those weights.
     """
 
     def run(placing: Any) -> Any:
         number = placing["frame"]
         its = number % len(references)
-        covered = tuple(map(range, placing["low"], placing["high"]))
+        covered = tuple(map(range, placing["low"].tolist(), placing["high"].tolist()))
         total = np.zeros((2 + dims) * (3 + dims) + dims + 7)
         planes = _PLANES if dims == 3 else 1
-        rows = max(_TILE // planes // frames.shape[3], _PLANES)
+        rows = max(_TILE // planes // frames.shape[3], 2 * _PLANES)
         for box in tiles(covered, (planes, rows, _TILE)):
             with np.errstate(all="ignore"):
                 total += _sums(frames[number], references[its], probes[its], placing, box, dims)
@@ -157,51 +150,58 @@ def overlap_sums(frames: Any, references: Any, probes: Any, placings: Any, dims:
 
 
 def _sums(frame: Any, reference: Any, probe: Any, placing: Any, box: Box, dims: int) -> Any:
+    from voxwave.ops.align import loops
+
     axes = range(3 - dims, 3)
     taps = tuple(
         range(span.start + tap, span.stop + tap + 3) if axis in axes else span
         for axis, (span, tap) in enumerate(zip(box, placing["tap"].tolist(), strict=True))
     )
-    fields = [_clamped(frame, taps) - placing["frame_level"]]
+    terms = np.empty((2 + dims, *shape_of(box)), np.float32)
+    np.subtract(reference[index_of(box)], placing["reference_level"], out=terms[0])
+    fields = [np.subtract(_clamped(frame, taps), placing["frame_level"], order="C")]
     for axis in axes:
-        slope = _filtered(fields[0], placing["slopes"][axis], axis)
-        fields = [*(_filtered(one, placing["weights"][axis], axis) for one in fields), slope]
-    wanted = reference[index_of(box)] - placing["reference_level"]
-    terms = np.stack([np.ones_like(wanted), wanted, *fields]).reshape(3 + dims, -1)
+        shape = spliced(fields[0].shape, axis, (len(box[axis]),))
+        results = terms[1:] if axis == 2 else np.empty((len(fields) + 1, *shape), np.float32)
+        steps = tuple(int(own == axis) for own in range(3))
+        for field, result in zip(fields, results, strict=False):
+            loops.blend(field, result, steps, tuple(placing["weights"][axis]))
+        loops.blend(fields[0], results[-1], steps, tuple(placing["slopes"][axis]))
+        fields = list(results)
     wider = tuple(range(s.start - (a in axes), s.stop + (a in axes)) for a, s in enumerate(box))
     faded = _faded(_clamped(probe, wider), wider, placing)
-    probes = [terms[0].reshape(wanted.shape), faded[index_of(box, wider)]]
-    for axis in axes:
-        along = np.moveaxis(faded[index_of(spliced(box, axis, (wider[axis],)), wider)], axis, 0)
-        probes.append(np.moveaxis(along[2:] - along[:-2], 0, axis))
-    if not (valid := np.isfinite(terms[1] + terms[2])).all():
-        terms[:, ~valid] = 0
-    stacked = np.stack(probes).reshape(2 + dims, -1)
-    products = stacked @ terms.T
-    powers = np.square(stacked[2:]) @ terms[0]
-    squares = terms[1:3] @ terms[1:3].T
-    rows = terms[:3].reshape(3, *wanted.shape)
-    are_pairs = rows[0, :, 1:] * rows[0, :, :-1]
-    rises = (np.diff(rows[1:], axis=2) * are_pairs).reshape(2, -1)
-    upper = ([0, 0, 1], [0, 1, 1])
-    parts = (products.ravel(), powers, squares[upper], (rises @ rises.T)[upper], [are_pairs.sum()])
-    return np.concatenate(parts, dtype=float)
+    probes = np.empty_like(terms[1:])
+    probes[0] = faded[index_of(box, wider)]
+    for axis, result in zip(axes, probes[1:], strict=True):
+        along = faded[index_of(spliced(box, axis, (wider[axis],)), wider)].swapaxes(0, axis)
+        np.subtract(along[2:], along[:-2], out=result.swapaxes(0, axis))
+    factors = _factors(dims)
+    sums = np.zeros((len(factors), len(box[2])), np.float32)
+    loops.add_products(terms, probes, factors, np.zeros_like(sums), sums)
+    return sums.sum(1, float)
+
+
+@cache
+def _factors(dims: int) -> Any:
+    """Return the two rows of ``add_products`` whose products make each sum."""
+    probed, rises = 3 + dims, 5 + 2 * dims
+    upper = np.array([(0, 0), (0, 1), (1, 1)])
+    products = itertools.product(range(probed, rises), range(probed))
+    powers = [(row, row) for row in range(probed + 2, rises)]
+    weighted = np.add(upper, (rises, rises + 2))
+    return np.array([*products, *powers, *(upper + 1), *weighted, (rises + 4, 0)], np.uint64)
 
 
 def _faded(values: Any, box: Box, placing: Any) -> Any:
-    for axis, indices in enumerate(np.ix_(*box)):
-        if rate := placing["fade"][axis]:
-            inward = np.minimum(indices - placing["low"][axis], placing["high"][axis] - 1 - indices)
-            values = values * (inward.astype(np.float32) * rate).clip(0, 1)
+    values = np.array(values)
+    ends = zip(box, *(placing[name].tolist() for name in ("low", "high", "fade")), strict=True)
+    for axis, (span, low, high, rate) in enumerate(ends):
+        if rate:
+            indices = np.arange(span.start, span.stop, dtype=np.float32)
+            shares = np.maximum(np.minimum(indices - low, high - 1 - indices) * rate, 0)
+            edges = np.flatnonzero(shares < 1)
+            values.swapaxes(axis, 2)[..., edges] *= shares[edges]
     return values
-
-
-def _filtered(values: Any, taps: Any, axis: int) -> Any:
-    windows = np.lib.stride_tricks.sliding_window_view(values, 4, axis)
-    total = windows[..., 0] * taps[0]
-    for tap in range(1, 4):
-        total += windows[..., tap] * taps[tap]
-    return total
 
 
 def _clamped(image: Any, box: Box) -> Any:

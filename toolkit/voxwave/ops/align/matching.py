@@ -38,6 +38,8 @@ _CLOSE_RIVAL = 0.95
 _VERY_GOOD = 0.9
 # A peak beyond the limit that is this much higher shows that the frame has moved further.
 _BEYOND = 1.15
+#: The numbers in a row of ``Matches`` after the shifts.
+FIELDS = 4
 
 
 class Matches(NamedTuple):
@@ -47,6 +49,8 @@ class Matches(NamedTuple):
     quality: Any
     #: The next highest peak over that of the match.
     rivalry: Any
+    #: The standard error of the shift, on its least certain axis.
+    errors: Any
     is_found: Any
 
     def as_rows(self) -> Any:
@@ -54,7 +58,8 @@ class Matches(NamedTuple):
 
     @classmethod
     def of_rows(cls, rows: Any) -> "Matches":
-        return cls(rows[:, :-3].copy(), rows[:, -3].copy(), rows[:, -2].copy(), rows[:, -1] > 0)
+        quality, rivalry, errors, is_found = rows[:, -FIELDS:].T.copy()
+        return cls(rows[:, :-FIELDS].copy(), quality, rivalry, errors, is_found > 0)
 
 
 def match(frames: Block, references: Block, limits: Sequence[float]) -> Matches:
@@ -95,7 +100,10 @@ def _attempt(
     if retried is not None:
         is_found &= np.isfinite(errors)
     shifts = -offsets.clip(-most, most)[:, 3 - dims :]
-    return Matches(shifts, quality, rivalry, is_found), np.where(is_found, strength, -np.inf)
+    errors = np.where(np.isfinite(errors), errors, max(bins))  # the search's offset stands
+    return Matches(shifts, quality, rivalry, errors, is_found), np.where(
+        is_found, strength, -np.inf
+    )
 
 
 def _search(

@@ -1,7 +1,8 @@
-"""The steps that measure shifts: one makes a frame of each index, and one matches frames."""
+"""The steps that measure shifts: they make a frame of each index, clean frames, and match them."""
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from voxwave.core.regions import (
 )
 from voxwave.core.step import BoundStep, Tally
 from voxwave.ops.align import cpu, gpu
-from voxwave.ops.align.matching import match
+from voxwave.ops.align.matching import FIELDS, match
 from voxwave.ops.align.stillness import match_past_pattern
 from voxwave.ops.shared.warping.copying import copy_view
 
@@ -93,23 +94,54 @@ class Frames(BoundStep):
         return binned(images, flat + self._bins).reshape(shape_of(region))
 
 
-class WithoutOverlay(BoundStep):
-    """It makes the same samples of each frame missing."""
+class Cleaned(BoundStep):
+    """It gives each frame times a factor, less a glow. A factor of NaN leaves a sample out."""
 
-    def __init__(self, frames: Description, overlay: Any) -> None:
+    def __init__(self, frames: Description, factor: Any, glow: Any = None) -> None:
         self.output = frames
-        self._overlay = overlay
+        self._factor = factor
+        self._glow = glow
 
     def scratch_bytes(self, region: Box, gpu: bool) -> int:
-        return size_of(region[1:])
+        return 2 * _FLOAT.itemsize * size_of(region[1:])
 
     def cost(self) -> float:
-        return 1.0
+        return 2.0
 
     def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
         xp = array_module(blocks[0])
-        overlay = xp.asarray(self._overlay[index_of(region[1:])])
-        return xp.where(overlay, np.float32(np.nan), blocks[0])
+        result = blocks[0] * xp.asarray(self._factor[index_of(region[1:])], _FLOAT)
+        if self._glow is not None:
+            result -= xp.asarray(self._glow[index_of(region[1:])], _FLOAT)
+        return result
+
+
+class WithoutStripes(BoundStep):
+    """It takes from each frame its own means along some axes, and with them a camera's stripes."""
+
+    def __init__(self, frames: Description, axes: Sequence[int]) -> None:
+        """The axes are those of a frame, counted from its last."""
+        self.output = frames
+        self._axes = axes
+
+    def can_cut(self, axis: int) -> bool:
+        return axis == 0
+
+    def scratch_bytes(self, region: Box, gpu: bool) -> int:
+        return _FLOAT.itemsize * size_of(region)
+
+    def cost(self) -> float:
+        return 4.0
+
+    def apply(self, blocks: Sequence[Block], region: Box, tally: Tally, out: Block | None) -> Block:
+        (block,) = blocks
+        binned = gpu.binned if on_gpu(block) else cpu.binned
+        images = block.reshape(len(block), *[1] * (4 - block.ndim), *block.shape[1:])
+        for axis in self._axes:
+            bins = [1, 1, 1]
+            bins[axis] = images.shape[axis]
+            images = images - binned(images[:, None], tuple(bins))
+        return images.reshape(block.shape)
 
 
 class Match(BoundStep):
@@ -125,13 +157,13 @@ class Match(BoundStep):
         has_pattern: bool = False,
     ) -> None:
         """``to`` is the first one's reference. With ``follows``, each takes the next."""
-        self.output = Description.bare((len(indices), len(limits) + 3), np.dtype(float))
+        self.output = Description.bare((len(indices), len(limits) + FIELDS), np.dtype(float))
         self._shape = frames.shape
         self._indices = indices
         self._limits = limits
         self._to = to
         self._follows = follows
-        self._match = match_past_pattern if has_pattern else match
+        self._match = partial(match_past_pattern, is_chained=follows) if has_pattern else match
 
     def can_cut(self, axis: int) -> bool:
         return axis == 0

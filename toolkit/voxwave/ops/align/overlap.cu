@@ -88,12 +88,17 @@ overlap(const float* __restrict__ frames, const float* __restrict__ reference, c
             if (!isfinite(value + wanted)) continue;
 #pragma unroll
             for (int k = 0; k < PROBES * TERMS; ++k) totals[k] += probes[k / TERMS] * terms[k % TERMS];
+            float weight = 0;
 #pragma unroll
-            for (int k = 0; k < DIMS; ++k) totals[PROBES * TERMS + k] += probes[2 + k] * probes[2 + k];
+            for (int k = 0; k < DIMS; ++k) {
+                const float square = probes[2 + k] * probes[2 + k];
+                totals[PROBES * TERMS + k] += square, weight += square;
+            }
             totals[SUMS - 7] += wanted * wanted, totals[SUMS - 6] += wanted * value, totals[SUMS - 5] += value * value;
             if (!isfinite(our_rise + their_rise)) continue;
-            totals[SUMS - 4] += their_rise * their_rise, totals[SUMS - 3] += their_rise * our_rise;
-            totals[SUMS - 2] += our_rise * our_rise, totals[SUMS - 1] += 1;
+            const float theirs = weight * their_rise;
+            totals[SUMS - 4] += theirs * their_rise, totals[SUMS - 3] += theirs * our_rise;
+            totals[SUMS - 2] += weight * our_rise * our_rise, totals[SUMS - 1] += weight;
         }
     }
     write_sums(totals, sums + (long long)SUMS * blockIdx.x);

@@ -95,7 +95,7 @@ class Refinement:
             is_astray = (abs(offsets - self.starts)[active] > self.leeway * scale).any(1)
             is_lost = is_astray | np.isnan(steps).any(1)
             is_moving = (abs(steps) > _SETTLED).any(1)
-            errors = _standard_errors(products, powers, rises, free)
+            errors = _standard_errors(products, powers, rises, placings["weights"], free)
             change = abs(offsets - best.offsets)[active].max(1)
             is_better = ~is_lost & ~is_moving & (errors < _GAIN * best.errors[active])
             is_better &= change < _CONSISTENT * best.errors[active]
@@ -109,11 +109,11 @@ def _placings(offsets: Any, shape: Shape, is_free: Any, scale: int) -> Any:
     """The weights are Catmull and Rom's cubic."""
     placings = np.zeros(len(offsets), cpu.PLACING)
     below = np.floor(offsets)
-    powers = (offsets - below)[..., None] ** np.arange(4)
+    powers = np.vander((offsets - below).ravel(), 4, increasing=True)
     cubic = np.array([[0, 2, 0, 0], [-1, 0, 1, 0], [2, -5, 4, -1], [-1, 3, -3, 1]]) / 2
     placings["tap"] = below - 1
-    placings["weights"] = powers @ cubic
-    placings["slopes"] = powers[..., :3] @ (cubic[1:] * np.arange(1, 4)[:, None])
+    placings["weights"] = (powers @ cubic).reshape(-1, 3, 4)
+    placings["slopes"] = (powers[:, :3] @ (cubic[1:] * [[1], [2], [3]])).reshape(-1, 3, 4)
     lengths = np.array(shape)
     margin = (lengths > THIN) & is_free
     placings["low"] = np.maximum(np.ceil(-offsets), 0) + margin
@@ -125,16 +125,15 @@ def _placings(offsets: Any, shape: Shape, is_free: Any, scale: int) -> Any:
 
 def _newton_steps(products: Any, free: Any) -> Any:
     """Solve for the offset, the gain and the steps together. Where that fails, they are NaN."""
-    equations = products[:, [0, 1, *(2 + free)]]
-    equations = equations / abs(equations).max(2, keepdims=True)
-    matrices = equations[:, :, [0, 1, *(3 + free)]]
-    scales = abs(matrices).max(1, keepdims=True)
-    matrices = np.nan_to_num(matrices / scales)
-    is_singular = np.linalg.det(matrices) == 0
-    matrices[is_singular] = np.eye(matrices.shape[1])
-    solved = np.linalg.solve(matrices, -np.nan_to_num(equations[:, :, 2:3]))[..., 0] / scales[:, 0]
-    solved[is_singular] = np.nan
-    return solved[:, 2:]
+    rows, columns = [0, 1, *(2 + free)], [0, 1, *(3 + free), 2]
+    # The diagonal is large, so Gauss and Jordan need no pivots, and take all frames at once.
+    equations = np.ascontiguousarray(products.transpose(1, 2, 0)[np.ix_(rows, columns)])
+    for number in range(len(rows)):
+        row = equations[number] / equations[number, number]
+        equations -= equations[:, number, None] * row
+        equations[number] = row
+    steps = -equations[2:, -1].T
+    return np.where(np.isfinite(steps), steps, np.nan)
 
 
 def _correlation(sums: Any, squares: Any) -> Any:
@@ -144,10 +143,17 @@ def _correlation(sums: Any, squares: Any) -> Any:
     return np.nan_to_num(covariance / np.sqrt(spreads), posinf=0, neginf=0).clip(-1, 1)
 
 
-def _standard_errors(products: Any, powers: Any, rises: Any, free: Any) -> Any:
-    """The noise is taken from row to row, where uneven light does not pass for it."""
+def _standard_errors(products: Any, powers: Any, rises: Any, weights: Any, free: Any) -> Any:
+    """The noise is taken from row to row, where uneven light does not pass for it.
+
+    It is weighted like the samples in the fit, since bright objects have more than their ground.
+    """
     gain = products[:, 1, 2] / products[:, 1, 1]
-    theirs, both, ours, count = rises.T
-    noise = abs(ours - 2 * gain * both + gain**2 * theirs) / (2 * np.maximum(count, 1))
+    theirs, both, ours, total = rises.T
+    noise = abs(ours - 2 * gain * both + gain**2 * theirs) / (2 * np.where(total, total, 1))
+    # Interpolation has smoothed the frame's half of the noise, but the fit feels all of it.
+    kept = np.square(weights).sum(2)
+    kept[:, 1] -= (weights[:, 1, 1:] * weights[:, 1, :-1]).sum(1)
+    noise *= 2 / (1 + kept.prod(1))
     scatter = np.sqrt(noise[:, None] * powers[:, free])
     return (scatter / abs(products[:, 2 + free, 3 + free])).max(1)

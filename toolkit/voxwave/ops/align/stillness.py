@@ -33,6 +33,7 @@ _ORDER = 4
 _PATTERN_SAMPLES = 2**12
 _LEAST_CORRELATION = 0.1
 _SHORTEST_SPLIT = 48
+_STRIPE_EXCESS = 3
 # These are in samples: how well the lattices must agree, the pull that is worth mending, and how
 # near to 0 a pattern holds a frame.
 _AGREEMENT = 1.0
@@ -45,6 +46,8 @@ class Stillness(NamedTuple):
     #: Which samples of a frame belong to an overlay, if any do.
     overlay: Any
     has_pattern: bool
+    #: The axes along which the pattern has stripes, counted from the last.
+    stripes: Sequence[int] = ()
 
 
 def stillness(picture: Callable[[int], Any], count: int) -> Stillness:
@@ -73,7 +76,27 @@ def stillness(picture: Callable[[int], Any], count: int) -> Stillness:
             overlay = hot if overlay is None else overlay | hot
     if overlay is not None:
         first = np.where(overlay, np.nan, first)
-    return Stillness(overlay, _share_a_pattern(first, last))
+    if not share_a_pattern(first, last):
+        return Stillness(overlay, False)
+    stripes = [axis for axis in (-2, -1) if first.ndim > 1 and _is_striped(first, last, axis)]
+    for axis in stripes:
+        first, last = (one - _means(one, axis) for one in (first, last))
+    return Stillness(overlay, not stripes or share_a_pattern(first, last), stripes)
+
+
+def _means(picture: Any, axis: int) -> Any:
+    is_known = np.isfinite(picture)
+    total = np.where(is_known, picture, 0).sum(axis, keepdims=True)
+    return total / is_known.sum(axis, keepdims=True)
+
+
+def _is_striped(first: Any, last: Any, axis: int) -> bool:
+    """Whether most lines along the axis differ from their neighbours as a whole."""
+    if min(first.shape[-2:]) < _SHORTEST_SPLIT:
+        return False
+    fine = np.diff(first + last, _ORDER, -3 - axis)
+    by_chance = _typical(abs(fine)) / math.sqrt(first.shape[axis])
+    return _typical(abs(_means(fine, axis))) > _STRIPE_EXCESS * by_chance
 
 
 def _typical(values: Any) -> float:
@@ -151,7 +174,7 @@ def _overlay(lowest: Any, highest: Any) -> Any:
     return is_overlay[patches] if is_overlay.any() else None
 
 
-def _share_a_pattern(first: Any, last: Any) -> bool:
+def share_a_pattern(first: Any, last: Any) -> bool:
     """Whether the finest detail of two pictures is alike in the same places."""
     for axis in _split_axes(first.shape):
         step = math.ceil(first.size / _PATTERN_SAMPLES)
@@ -171,10 +194,13 @@ def _split_axes(shape: Sequence[int]) -> list[int]:
     return [axis for axis in range(len(shape))[-2:] if shape[axis] >= _SHORTEST_SPLIT]
 
 
-def match_past_pattern(frames: Block, references: Block, limits: Sequence[float]) -> Matches:
+def match_past_pattern(
+    frames: Block, references: Block, limits: Sequence[float], is_chained: bool
+) -> Matches:
     """Match even rows and columns with odd ones, which share no pixel, row or column.
 
-    The mean of all such pairs of lattices replaces the plain match where it differs.
+    The mean of all such pairs of lattices replaces the plain match where it differs. Along a chain
+    of matches even the least pull adds up.
     """
     plain = match(frames, references, limits)
     shape = frames.shape[1:]
@@ -187,16 +213,23 @@ def match_past_pattern(frames: Block, references: Block, limits: Sequence[float]
         return array_module(images).ascontiguousarray(images[(slice(None), *spans)])
 
     shifts = []
+    errors = []
+    qualities = []
     is_found = np.ones(len(frames), bool)
     for ours in map(np.array, np.ndindex(*steps)):
         theirs = steps - 1 - ours
         own = match(lattice(frames, ours), lattice(references, theirs), within)
         shifts.append(own.shifts * steps + theirs - ours)
+        errors.append(own.errors * steps.max())
+        qualities.append(own.quality)
         is_found &= own.is_found
     mean = np.mean(shifts, 0)
     is_found &= (abs(shifts - mean) < _AGREEMENT).all((0, 2))
     is_found &= (abs(mean) <= np.add(limits, 0.25)).all(1)
-    is_pulled = is_found & (abs(mean - plain.shifts) > _LEAST_PULL).any(1)
+    is_pulled = (abs(mean - plain.shifts) > _LEAST_PULL).any(1)
+    is_pulled = is_found & (is_pulled | (is_chained & (plain.quality <= _IDENTICAL)))
     is_free = (abs(plain.shifts) > _HELD).any(1) | (plain.quality > _IDENTICAL)
     plain.shifts[is_pulled] = mean[is_pulled]
+    plain.errors[is_pulled] = (np.linalg.norm(errors, axis=0) / len(errors))[is_pulled]
+    plain.quality[is_found] = np.mean(qualities, 0)[is_found]
     return plain._replace(is_found=is_found | (plain.is_found & is_free))

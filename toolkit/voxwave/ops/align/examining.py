@@ -1,0 +1,133 @@
+"""Matches that nothing has pulled which stays in place while the scene moves.
+
+Most movies need only a quick look at two frames (misfit.py). The others are searched for what is
+the same in each frame (stillness.py), and for dust and uneven light (cleaning.py).
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.blocks import to_host
+from voxwave.core.chain import Chain, Node
+from voxwave.core.description import Description
+from voxwave.core.inputs import HeldArray
+from voxwave.core.passes import Passes
+from voxwave.core.step import BoundStep
+from voxwave.ops.align.matching import Matches
+from voxwave.ops.align.measuring import Cleaned, Match, WithoutStripes
+from voxwave.ops.align.misfit import is_misfit
+from voxwave.ops.align.references import Matcher, one_frame
+from voxwave.ops.align.stillness import share_a_pattern, stillness
+
+# So many pictures show what stays in place, best if they lie so many samples apart.
+_EXAMINED = 6
+_FAR = 4
+# Frames that all lie within so many samples may be held there.
+_HELD = 2
+
+
+class Examiner:
+    def __init__(
+        self, passes: Passes, frames: Node, limits: Sequence[float], to: str | Node
+    ) -> None:
+        self._passes = passes
+        self._frames = frames
+        self._limits = limits
+        self._to = to
+        self._reference = None if isinstance(to, str) else to
+        self._count, *self._shape = frames.description.shape
+        self._has_pattern = False
+        self._held: dict[int, Any] = {}
+
+    def matches(self) -> Matches:
+        """Match all frames, and again if what stays in place has pulled them."""
+        # A lone frame shows what stays in place only beside its reference.
+        if (count := max(self._count, 1 + (self._reference is not None))) == 1:
+            return self._matched()
+        matches, suspects = None, []
+        if not share_a_pattern(self._picture(0), self._picture(count - 1)):
+            matches = self._matched()
+            suspects = self._suspects(matches)
+            # What holds all frames near their place may leave no misfit to see.
+            if not suspects and abs(matches.shifts).max() > _HELD:
+                return matches
+        overlay, self._has_pattern, stripes = stillness(self._picture, count)
+        if overlay is not None:
+            self._clean(Cleaned, np.where(overlay, np.float32(np.nan), np.float32(1)))
+        if stripes:
+            self._clean(WithoutStripes, stripes)
+        if matches is None or overlay is not None or self._has_pattern or stripes:
+            matches = self._matched()
+            suspects = self._suspects(matches)
+        if not suspects:
+            return matches
+        factor, glow, excess, doubt = self._cleaning(suspects)
+        if factor is not None:
+            self._clean(Cleaned, factor, glow)
+            matches = self._matched()
+        errors = np.hypot(excess * matches.errors, doubt * (matches.errors > 0))
+        return matches._replace(errors=errors)
+
+    def _matched(self) -> Matches:
+        matcher = Matcher(self._passes, self._frames, self._limits, self._has_pattern)
+        if self._reference is not None:
+            return matcher.to_one(self._reference)
+        if self._to == "first":
+            return matcher.to_own(0)
+        return matcher.to_previous() if self._to == "previous" else matcher.to_mean()
+
+    def _picture(self, index: int) -> Any:
+        """The reference counts as a frame after the last. The two ends are asked for twice."""
+        if index in self._held:
+            return self._held[index]
+        node = one_frame(self._frames, index) if index < self._count else self._reference
+        assert node is not None
+        picture = to_host(self._passes.held(node))[0]
+        if index in (0, self._count - 1):
+            self._held[index] = picture
+        return picture
+
+    def _clean(self, step: Callable[..., BoundStep], *arguments: Any) -> None:
+        self._held.clear()
+        self._frames = Chain(step(self._frames.description, *arguments), self._frames)
+        if (reference := self._reference) is not None:
+            self._reference = Chain(step(reference.description, *arguments), reference)
+
+    def _suspects(self, matches: Matches) -> list[int]:
+        """Return the pictures to examine, or none if a shift explains two that lie far apart."""
+        shifts = np.vstack([matches.shifts, np.zeros(len(self._shape))])
+        found = np.flatnonzero(matches.is_found)
+        if self._reference is not None:
+            found = np.append(self._count, found)
+        ends = []
+        if len(found) < 2:
+            found = np.append(found, np.setdiff1d(range(self._count), found))
+        else:
+            near, far = found[[0, -1]].tolist()
+            if abs(shifts[far] - shifts[near]).max() < _FAR:
+                along = shifts[found, np.ptp(shifts[found], axis=0).argmax()]
+                near, far = found[along.argsort()[[0, -1]]].tolist()
+            if not is_misfit(self._picture(far), self._picture(near), shifts[far] - shifts[near]):
+                return []
+            ends = [near, far]
+        spread = found[np.linspace(0, len(found) - 1, _EXAMINED).astype(int)].tolist()
+        return list(dict.fromkeys([spread[0], *ends, *spread[:0:-1]]))[:_EXAMINED]
+
+    def _cleaning(self, indices: Sequence[int]) -> tuple[Any, Any, float, float]:
+        from voxwave.ops.align import cleaning  # SciPy is slow to import
+
+        bins = cleaning.bins_for(self._shape)
+        pictures = np.array([cleaning.binned(self._picture(index), bins) for index in indices])
+        described = Description.bare(pictures.shape, pictures.dtype)
+        limits = (self._limits / bins).tolist()
+        step = Match(described, range(len(indices)), limits, 0, False, self._has_pattern)
+
+        def match(images: Any) -> Matches:
+            held = HeldArray(images, described)
+            matches = Matches.of_rows(to_host(self._passes.reduce(step, held, held)))
+            matches.shifts[0], matches.errors[0], matches.is_found[0] = 0, 0, True
+            return matches
+
+        return cleaning.cleaning(pictures, match, bins, self._shape)

@@ -14,6 +14,7 @@ from voxwave.ops.align.matching import Matches
 
 _MOST_SAMPLES = 2**17
 _ROUNDS = 5
+_GROWTH = 1.15
 # A first match with a larger error than this, in samples, is no start.
 _USABLE = 0.5
 # Shifts that differ by less than this, in samples, are the same.
@@ -85,7 +86,9 @@ def cleaning(pictures: Any, match: Callable[[Any], Matches], bins: Any, shape: A
         error = _rms(found.errors[found.is_found])
         gained = found.is_found.sum() - plain.is_found.sum()
         if gained <= 0 and error < _USABLE and change < max(same, fit.excess * error):
-            return Cleaning(excess=fit.excess, doubt=doubt)
+            return Cleaning(
+                excess=fit.excess, doubt=0 if verdict.moving > verdict.staying else doubt
+            )
         is_sound = gained >= 0 and fit.step < max(same, error, change / 3)
         is_explained = verdict.explained > _EXPLAINED
         is_large = verdict.moving >= _LEAST_MOVING * verdict.staying
@@ -114,10 +117,15 @@ def _fit(
     for _ in range(_ROUNDS):
         if (taken := found.is_found).sum() < 2:
             break
-        factor, glow = uneven_light(np.where(mask, np.nan, pictures[taken]), found.shifts[taken])
-        lit = pictures * factor - glow
-        parts = Parts(lit[taken])
-        verdict = parts.verdict(found.shifts[taken])
+        shifts = found.shifts[taken]
+        lights = [uneven_light(np.where(mask, np.nan, pictures[taken]), shifts)]
+        # Light is unknown under a mask, which may so feed itself. Then the last light stays.
+        for factor, glow in lights + ([(fit.factor, fit.glow)] if fit else []):
+            lit = pictures * factor - glow
+            parts = Parts(lit[taken])
+            verdict = parts.verdict(shifts)
+            if verdict.misfit.sum() <= _GROWTH * mask.sum():
+                break
         if verdict.moving < _RIVAL * verdict.staying:
             break
         mask = verdict.misfit | _is_dark(pictures[0], factor)

@@ -107,9 +107,9 @@ def uneven_light(pictures: Any, shifts: Any) -> tuple[Any, Any]:
         both = (own + gain * its) / 2
         here, there = (_bumps_at(at[:, is_known], shape) for at in (places, points))
         pairs.append(_Pair(here.T, there.T, gain, both, own[0] - gain * its[0]))
-    if not pairs:
+    if not pairs or not (weights := _fitted(pairs)).any():
         return np.ones(shape, np.float32), np.zeros(shape, np.float32)
-    logarithm, glow = (_field(part, shape) for part in _fitted(pairs))
+    logarithm, glow = (_field(part, shape) for part in weights)
     factor = np.exp(-logarithm)
     glow = (level + spread * glow) * factor - level
     return factor.astype(np.float32), glow.astype(np.float32)

@@ -62,7 +62,7 @@ def useful_processes(batch: Batch) -> int:
 def copies_for_gpu(batch: Batch, processes: int) -> int:
     """Return how many of so many useful processes should share a GPU with this one."""
     # Each has two threads that keep a core busy while they wait for the GPU.
-    return min(processes // _FILES_ON_GPU + bool(processes), len(batch.pairs) // FILES_A_GPU_COPY)
+    return min(max(processes // _FILES_ON_GPU - 1, 0), len(batch.pairs) // FILES_A_GPU_COPY)
 
 
 class Copies:

@@ -308,7 +308,9 @@ AREAS = {
 #: Tables of results.toml that the page shows whole, each under a marker of its own name.
 WHOLE = (
     "first-call",
+    "jobs-tenfold",
     "cluster-job-cpu",
+    "cluster-job-gpu",
     "formats",
     "filters-sweep",
     "filters-gaps",

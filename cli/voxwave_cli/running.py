@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 from voxwave.core.errors import VoxwaveError
 from voxwave.core.inputs import Operand
@@ -14,6 +13,7 @@ from voxwave.core.units import counted
 from voxwave.cuda import driver
 from voxwave.cuda.request import DeviceRequest
 from voxwave.engine.batch.job import Batch
+from voxwave.engine.batch.joining import JoinedTable
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.cluster.failure import ClusterFailure
 from voxwave.engine.plan.device import open_device, weigh_devices
@@ -61,14 +61,12 @@ def run_batch(
         if first.format and not is_idle:
             call.threads(1, "import").submit(first.format.import_writer)
         if first.is_joined and first.format and not is_idle:
-            table = cleanup.enter_context(Output(first.output, first.format, batch.writing))
-            with table.errors():
-                table.place()  # so that long work does not end in a refusal
-        records = _follow(command, batch, executor, log, reading)
+            output = cleanup.enter_context(Output(first.output, first.format, batch.writing))
+            table = JoinedTable(output)
+        statuses = _follow(command, batch, executor, log, table, reading)
         executor.dismiss()
-        statuses = Counter(record.status for record in records.values())
         if table:
-            _join(table, [records[pair] for pair in batch.pairs], given["keep_going"])
+            _publish(table, batch.pairs, given["keep_going"])
     if len(batch.pairs) > 1:
         counts = ", ".join(f"{statuses[s]} {s}" for s in ("ok", "skipped", "failed") if statuses[s])
         where = "cluster" if executor.is_remote else executor.device()[0].upper()
@@ -109,12 +107,17 @@ def _start_cluster(
 
 
 def _follow(
-    command: str, batch: Batch, executor: Executor, log: TimingsLog | None, reading: float
-) -> dict[FilePair, FileRecord]:
-    """Run the batch. ``reading`` is the time of its operands."""
+    command: str,
+    batch: Batch,
+    executor: Executor,
+    log: TimingsLog | None,
+    table: JoinedTable | None,
+    reading: float,
+) -> Counter[str]:
+    """Run the batch, and count how its inputs end. ``reading`` is the time of its operands."""
     call = current_call()
     call.before_work()
-    records = {}
+    statuses: Counter[str] = Counter()
     is_cluster_lost = False
     startup = time.perf_counter() - call.started
     with ProgressReport(command, batch.pairs) as progress:
@@ -124,8 +127,9 @@ def _follow(
             record.seconds["total"] += startup
             startup = 0.0
             reading = 0.0
-            # A table's columns would be held until the batch ends.
-            records[record.pair] = replace(record, source=None, output=None, error=None)
+            statuses[record.status] += 1
+            if table and record.rows and record.status == "ok":
+                table.add(record.pair, record.rows)
             if log:
                 log.append(record.timings(command, call.is_warm))
             if isinstance(record.error, BrokenPipeError):
@@ -136,17 +140,15 @@ def _follow(
             elif not is_cluster_lost:
                 call.error(record.error)
                 is_cluster_lost = True
-    return records
+    return statuses
 
 
-def _join(table: Output, records: Sequence[FileRecord], keeps_going: bool) -> None:
-    done = [(one.pair.name, one.rows) for one in records if one.rows and one.status == "ok"]
-    if done and (keeps_going or len(done) == len(records)):
-        from voxwave.engine.batch.joining import write_joined
-
-        current_call().shared_warnings(write_joined(table, done))
+def _publish(table: JoinedTable, pairs: Sequence[FilePair], keeps_going: bool) -> None:
+    done = [pair for pair in pairs if pair in table]
+    if done and (keeps_going or len(done) == len(pairs)):
+        current_call().shared_warnings(table.publish(done))
     elif done:
-        failed = counted(len(records) - len(done), "input")
+        failed = counted(len(pairs) - len(done), "input")
         current_call().error(
             VoxwaveError(
                 f"the table is not written, since {failed} failed; --keep-going writes the rest"

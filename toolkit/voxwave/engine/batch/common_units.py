@@ -1,6 +1,6 @@
 """Bringing the tables of a batch to the units of the first, before they are joined."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from voxwave.core.errors import FormatError
@@ -9,15 +9,42 @@ from voxwave.core.measurements import Measurements, Position, SizeUnit, with_row
 from voxwave.core.units import Quantity
 
 
-def in_common_units(tables: Sequence[tuple[str, HeldArray]]) -> list[tuple[str, HeldArray]]:
-    """Convert each input's sizes and positions, or raise if its sizes cannot be converted."""
-    _require_one_frequency_unit(tables)
-    size_unit = _common_size_unit(tables)
-    position_units: dict[str, str] = {}
-    for _, rows in tables:
-        for position in _measurements(rows).positions:
-            position_units.setdefault(_measures(position.unit), position.unit)
-    return [(name, _converted(rows, position_units, size_unit)) for name, rows in tables]
+class CommonUnits:
+    def __init__(self, tables: Sequence[tuple[str, HeldArray]]) -> None:
+        """Choose them for these inputs, or raise if their sizes cannot be converted."""
+        _require_one_frequency_unit(tables)
+        self._size_unit = _common_size_unit(tables)
+        self._position_units: dict[str, str] = {}
+        for _, rows in tables:
+            for position in _measurements(rows).positions:
+                self._position_units.setdefault(_measures(position.unit), position.unit)
+
+    def converted(self, rows: HeldArray) -> HeldArray:
+        own = _measurements(rows)
+        metadata = rows.description.metadata
+        if not own.positions and own.size_unit is None:
+            return rows
+        names = list(metadata.channel_names)
+        factors = [1.0] * len(names)
+        for position in own.positions:
+            wanted = Position(position.stem, self._position_units[_measures(position.unit)])
+            column = names.index(position.name)
+            names[column] = wanted.name
+            factors[column] = Quantity(1, position.unit).to(wanted.unit)
+        if own.size_unit and self._size_unit and len(rows.block):
+            length = Quantity(1, own.size_unit.unit).to(self._size_unit.unit)
+            for name, power in own.powers:
+                factors[names.index(name)] = length**power
+        columns = replace(own, size_unit=self._size_unit)
+        metadata = replace(metadata, channel_names=tuple(names), table=columns)
+        values = rows.block if set(factors) == {1.0} else rows.block * factors
+        return HeldArray(values, with_rows(replace(rows.description, metadata=metadata), values))
+
+
+def units_in(rows: HeldArray) -> Hashable:
+    """Return a value that is equal for tables of which ``CommonUnits`` need only see one."""
+    own = _measurements(rows)
+    return own.positions, own.size_unit, own.cycles_in, bool(len(rows.block))
 
 
 def _measurements(rows: HeldArray) -> Measurements:
@@ -59,27 +86,3 @@ def _common_size_unit(tables: Sequence[tuple[str, HeldArray]]) -> SizeUnit | Non
                 "convert --spacing calibrates an image"
             )
     return first
-
-
-def _converted(
-    rows: HeldArray, position_units: dict[str, str], size_unit: SizeUnit | None
-) -> HeldArray:
-    own = _measurements(rows)
-    metadata = rows.description.metadata
-    if not own.positions and own.size_unit is None:
-        return rows
-    names = list(metadata.channel_names)
-    factors = [1.0] * len(names)
-    for position in own.positions:
-        wanted = Position(position.stem, position_units[_measures(position.unit)])
-        column = names.index(position.name)
-        names[column] = wanted.name
-        factors[column] = Quantity(1, position.unit).to(wanted.unit)
-    if own.size_unit and size_unit and len(rows.block):
-        length = Quantity(1, own.size_unit.unit).to(size_unit.unit)
-        for name, power in own.powers:
-            factors[names.index(name)] = length**power
-    columns = replace(own, size_unit=size_unit)
-    metadata = replace(metadata, channel_names=tuple(names), table=columns)
-    values = rows.block if set(factors) == {1.0} else rows.block * factors
-    return HeldArray(values, with_rows(replace(rows.description, metadata=metadata), values))

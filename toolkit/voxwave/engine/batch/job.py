@@ -9,6 +9,7 @@ from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import VoxwaveError
 from voxwave.core.inputs import CHAIN_INPUT, Operand
 from voxwave.core.step import Step
+from voxwave.engine.batch.joining import inputs_in
 from voxwave.engine.batch.open_inputs import Inputs
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.batch.templates import TemplatedOperand
@@ -69,8 +70,6 @@ class Batch:
         """Whether all files of a batch with one table exist, and that table lacks no input."""
         if not all(holds_result(name) for pair in self.pairs for name in pair.outputs):
             return False
-        from voxwave.engine.batch.joining import inputs_in  # slow to import
-
         named = inputs_in(self.pairs[0].output, self.inputs.cache)
         return named is None or named >= {pair.name for pair in self.pairs}
 

@@ -4,7 +4,8 @@ import math
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import IO, Any
 
 import numpy as np
 
@@ -100,6 +101,33 @@ class _Positions:
         if abs(first - round(first)) > _ROUNDING:
             return np.asarray(grid.at(index))
         return (index + float(round(first))) * step.numerator / step.denominator + 0.0
+
+
+class TextInFile:
+    """The values of a long column with few distinct cells. Slices of it are set and read."""
+
+    dtype = np.dtype(object)
+
+    def __init__(self, file: IO[bytes], length: int) -> None:
+        self._numbers = PlainArray(file.fileno(), 0, (length,), np.dtype(np.uint32))
+        self._number_of: dict[str, int] = {}
+
+    def __setitem__(self, rows: slice, cells: Sequence[str]) -> None:
+        """One cell stands for all the rows."""
+        known = self._number_of
+        numbers = np.empty(rows.stop - rows.start, self._numbers.stored)
+        numbers[:] = [known.setdefault(cell, len(known)) for cell in cells]
+        self._numbers.write((range(rows.start, rows.stop),), numbers)
+
+    def __getitem__(self, rows: slice) -> HostArray:
+        """All rows must be set before any is read."""
+        numbers = np.empty(rows.stop - rows.start, self._numbers.stored)
+        self._numbers.read((range(rows.start, rows.stop),), numbers)
+        return self._distinct[numbers]
+
+    @cached_property
+    def _distinct(self) -> HostArray:
+        return np.array(list(self._number_of), object)
 
 
 def row_positions(description: Description) -> Column | None:

@@ -288,7 +288,6 @@ def test_numbers_among_the_settings_lead_to_an_option_that_works():
         ('"a"_"s"|"1"_3_"u v"|"2"_1_"w"|"3"_2_"w"', "a,s|3,u v|1,w|2,w"),
         ('"a"_"s"|"g1"_1.5_"u"|"g2"_2_"w"', ",a,s|g1,1.5,u|g2,2,w"),
         ('"a"_"b"|"g1"_1.5_3', ",a,b|g1,1.5,3"),
-        ("a_b|g1_1.5_2|g2_25_7", ",a,b|g1,1.5,2|g2,25,7"),
     ],
 )
 def test_a_table_from_r_has_no_name_above_its_row_names(lines, expected, mark):
@@ -311,6 +310,15 @@ def test_a_table_from_r_has_no_name_above_its_row_names(lines, expected, mark):
 def test_a_cell_too_many_is_not_always_a_row_name(text):
     with pytest.raises(FormatError, match="2 names for 3 columns"):
         read(text)
+
+
+@pytest.mark.parametrize("mark", [",", "\t", " ", ";"])
+def test_without_quotes_the_name_that_is_lacking_may_be_the_last(mark):
+    text = "site_rain\nRome_1.5_2\nOslo_25_7\n".replace("_", mark)
+    with pytest.raises(FormatError, match="2 names for 3 columns"):
+        read(text)
+    assert read(text, header="none").data.tolist() == [[1.5, 2], [25, 7]]
+    assert read(f'""{mark}{text}')["rain"].tolist() == [2, 7]
 
 
 def test_a_title_above_quoted_numbers_costs_no_column():

@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 
 from voxwave.core.errors import FormatError
-from voxwave.data.tabulating import name_and_unit, names_a_coordinate
 from voxwave.io.formats.text.records import SPACE, Record, offset_of_line, records, single_spaced
 from voxwave.io.formats.text.spelling import is_comment, is_missing, is_value
 from voxwave.io.text_options import TextOptions
@@ -14,8 +13,6 @@ _HEAD_BYTES = 2**16
 _SAMPLE_ROWS = 50
 _SIGNS = "\t;,|"
 _QUOTED = re.compile(rb'"[^"]*"')
-# The last words of names that would suit the first column itself.
-_OF_A_ROW = {"id", "name", "label", "index", "no", "n", "number", "row", "frame", "sample", "gene"}
 
 
 def with_row_names_headed(text: bytes, options: TextOptions) -> tuple[bytes, TextOptions]:
@@ -73,12 +70,6 @@ def _lacks_one_name(rows: list[Record]) -> bool:
     return all(len(row.cells) == len(rows[0].cells) + 1 for row in rows[1:])
 
 
-def _may_name_the_rows(name: str, are_counted: bool) -> bool:
-    """Then it may as well be the last column that lacks a name."""
-    last_word = re.split(r"[ ._]", name_and_unit(name)[0])[-1]
-    return last_word in _OF_A_ROW or (are_counted and names_a_coordinate(name))
-
-
 def _has_row_names(rows: list[Record], delimiter: str, is_quoted: bool) -> bool:
     """The cell too many may also come from a title, a last delimiter or a decimal comma."""
     names = rows[0].cells
@@ -97,11 +88,9 @@ def _has_row_names(rows: list[Record], delimiter: str, is_quoted: bool) -> bool:
         return False
     if delimiter == "," and "." not in "".join(itertools.chain(*columns)):
         return False
-    if kinds[-1] == {True} or delimiter == SPACE:
-        return not _may_name_the_rows(names[0], is_counted)
-    if not (is_counted and names_a_coordinate(names[0])):
-        raise FormatError(
-            f"line {rows[0].line} has {len(names)} names for {len(names) + 1} columns; add one "
-            "for the first column if it holds R's row names, and else for the last"
-        )
-    return False
+    # Only R's quotes tell its row names from a header that lacks its last name.
+    raise FormatError(
+        f"line {rows[0].line} has {len(names)} names for {len(names) + 1} columns; add one for the "
+        "first column if it holds row names, as R's col.names=NA does, and else for the last; "
+        "--header none takes the line as a title"
+    )

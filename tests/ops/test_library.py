@@ -220,6 +220,8 @@ def test_a_repeated_call_is_as_right_as_the_first():
         (lambda x, **out: voxwave.median(x, 3, **out), x),
         (lambda x, **out: voxwave.fft(x, axes=2, **out), x.astype("c8")),
         (lambda x, **out: voxwave.spmv(matrix, x, alpha=3, **out), x[0, 0]),
+        (lambda x, **out: voxwave.spmv(matrix, x, beta=2, y=x + 1, **out), x[0].T.copy()),
+        (lambda x, **out: voxwave.spmv(matrix, x, transpose=True, **out), x[0, 0].astype("f8")),
     ]
     for call, values in calls:
         for factor in 1, 2, 3:
@@ -239,6 +241,8 @@ def test_repeated_expressions_and_statistics_read_their_new_arrays():
         on_gpu = [GPU.put(one) for one in (x, plane, row)]
         result = voxwave.calc(on_gpu[0], "b - x * a", a=on_gpu[1], b=on_gpu[2])
         np.testing.assert_allclose(result.get(), row - x * plane, atol=1e-5)
+        for other, values in (on_gpu[1], plane), (GPU.put(x[::-1]), x[::-1]):
+            assert (voxwave.compare(on_gpu[0], "le", other).get() == (x <= values)).all()
         for op, axes in ("max", 0), ("mean", 2), ("std", None), ("sum", (0, 2)):
             result = voxwave.reduce(on_gpu[0], op, axes=axes)
             np.testing.assert_allclose(result.get(), getattr(np, op)(x.astype("f8"), axes), 1e-6)

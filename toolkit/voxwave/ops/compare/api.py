@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from voxwave.core.inputs import HeldArray
 from voxwave.data.array import Array
 from voxwave.ops.compare.step import Compare
 from voxwave.ops.shared.arrays import as_exact_block
-from voxwave.ops.shared.calling import call
+from voxwave.ops.shared.calling import Argument, argument, call
 
 # The usual types come first, since asking the abstract class is slow.
 _NUMBERS = (float, int, np.bool_, Number)
@@ -44,9 +43,9 @@ def compare(
         a = _as_array(a, chars)
     operands = []
     if not isinstance(b, _NUMBERS) or isinstance(b, np.timedelta64):
-        operands = [_as_array(b.data if isinstance(b, Array) else b, chars)]
-        described = b._describe(operands[0]) if isinstance(b, Array) else None
-        b = HeldArray(operands[0], described)
+        block = _as_array(b.data if isinstance(b, Array) else b, chars)
+        b = Argument(1, b._describe(block)) if isinstance(b, Array) else argument(1, block)[0]
+        operands = [block]
     conditions = ((relation, b),)
     return call(Compare, a, locals(), operands)
 

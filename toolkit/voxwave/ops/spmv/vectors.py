@@ -10,7 +10,7 @@ from voxwave.core.description import Description
 from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.missing import count_not_finite
 from voxwave.core.regions import Box, Selection, selection_of, size_of, whole
-from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Report, Step, Tally
+from voxwave.core.step import NOT_FINITE, BoundStep, Counts, Launcher, Report, Step, Tally
 from voxwave.ops.shared.sparse.product import NANOSECONDS_AN_ENTRY, Product, described_product
 from voxwave.ops.spmv.iteration import Iteration, Progress
 
@@ -90,6 +90,20 @@ class BoundMultiply(BoundStep):
         if tally.is_thorough and all(span and not span[0] for span in tally.share):
             tally.add("spoiled", count_not_finite(result))
         return result
+
+    def launcher(self, inputs: Sequence[Description], device: int) -> Launcher | None:
+        product = self.product
+        shape = self.output.shape
+        dtype = self.output.dtype
+        source, _, *added = inputs
+        is_converted = any(one.dtype != dtype for one in (source, *added))
+        if is_converted or product.transposes_x or not self.iteration.is_single:
+            return None
+
+        def launch(x: Block, A: Block, *rest: Block) -> None:
+            product.on(A, device, shape, dtype)(x, rest[0] if added else None, rest[-1])
+
+        return launch
 
     def may_be_spoiled(self, result: Block) -> bool:
         return count_not_finite(result) > 0

@@ -109,7 +109,7 @@ def _for_copying(
 
 
 def _knowing_of_pictures(steps: Sequence[Step], pairs: Sequence[FilePair]) -> Sequence[Step]:
-    if not any(pair.format and pair.format.name in ("png", "jpeg") for pair in pairs):
+    if not any(pair.format and pair.format.is_picture for pair in pairs):
         return steps
     from voxwave.ops.convert.step import Figure
     from voxwave.ops.convert.transposing import Transpose

@@ -158,7 +158,7 @@ def _by_name(tables: Sequence[Mapping[_Key, Column]]) -> dict[_Key, list[Column]
     order = list(tables[0])
     for own in tables[1:]:
         at = len(order)
-        for key in reversed(own):
+        for key in reversed(list(own)):
             if key not in order:
                 order.insert(at, key)
             at = order.index(key)

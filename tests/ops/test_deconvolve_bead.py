@@ -1,0 +1,99 @@
+"""deconvolve's cleaning of a measured PSF, against the truth of simulated beads."""
+
+import numpy as np
+import pytest
+from scipy import ndimage, signal
+
+import voxwave
+from support import ok, refused
+from voxwave.ops.deconvolve.background import without_background
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*lies on a background")
+
+CAMERAS = {
+    "offset": lambda counts: counts,
+    "subtracted": lambda counts: counts - 100,
+    "subtracted wrongly": lambda counts: counts - 101.5,
+    "clipped": lambda counts: (counts - 100).clip(0),
+    "resampled": lambda counts: ndimage.shift(counts, 0.4, order=1, mode="mirror"),
+    "padded": lambda counts: np.pad(counts, 2),
+}
+
+
+def wide_field(planes, side, coma=0.0, tilt=0.0, pixel=0.09):
+    """Return the PSF of NA 1.4 at 520 nm, with planes 0.2 µm apart and a peak of 1."""
+    v, u = np.ix_(*[np.fft.fftfreq(160, pixel) * 0.52 / 1.4] * 2)
+    squares = u**2 + v**2
+    z = 0.2 * (np.arange(planes) - planes // 2)[:, None, None]
+    phase = z * (7.8 * squares + tilt * u) + coma * (3 * squares - 2) * (u + v / 2)
+    light = abs(np.fft.fftshift(np.fft.ifft2((squares < 1) * np.exp(1j * phase)), (1, 2))) ** 2
+    crop = slice(80 - side // 2, 81 + side // 2)
+    return light[:, crop, crop].squeeze() / light.max()
+
+
+def confocal(shape):
+    return np.exp(-sum((at - at.mean()) ** 2 for at in np.indices(shape)) / 6)
+
+
+def recorded(photons, seed=0):
+    random = np.random.default_rng(seed)
+    return np.rint(random.poisson(photons) + random.normal(100, 3, photons.shape))
+
+
+@pytest.mark.parametrize("camera", CAMERAS)
+@pytest.mark.parametrize(("planes", "side"), [(15, 25), (25, 45)])
+def test_a_dim_bead_keeps_its_wings(camera, planes, side):
+    truth = 400 * wide_field(planes, side, coma=0.3)
+    kept = [without_background(CAMERAS[camera](recorded(truth, seed))).sum() for seed in range(4)]
+    assert np.mean(kept) == pytest.approx(truth.sum(), rel=0.06)
+
+
+def test_the_true_zeros_of_counted_photons_were_not_clipped():
+    truth = 200 * wide_field(21, 41)
+    bead = 1.0 * np.random.default_rng(0).poisson(truth + 0.1)
+    assert without_background(bead).sum() == pytest.approx(truth.sum(), rel=0.04)
+
+
+def test_a_dim_bead_takes_the_haze_off():
+    psf = wide_field(15, 25)
+    spots = ndimage.gaussian_filter(
+        1e4 * (np.random.default_rng(1).random((12, 32, 32)) < 0.003), 1
+    )
+    x = signal.fftconvolve(spots, psf / psf.sum(), "same") + 0.1
+    expected = voxwave.deconvolve(x, psf=psf, iterations=10)
+    result = voxwave.deconvolve(x, psf=recorded(500 * psf) - 100, iterations=10)
+    assert np.linalg.norm(result - expected) < 0.08 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("camera", CAMERAS)
+@pytest.mark.parametrize("shape", [(11, 13, 13), (21, 49, 49), (49, 49)])
+def test_a_bead_without_wings_gains_none(camera, shape):
+    truth = 200 * confocal(shape)
+    kept = without_background(CAMERAS[camera](recorded(truth))).sum()
+    assert kept == pytest.approx(truth.sum(), rel=0.06)
+
+
+def test_a_bead_that_fills_its_crop_is_not_its_own_background():
+    truth = 3000 * confocal((7, 7))
+    assert without_background(recorded(truth) - 100).sum() == pytest.approx(truth.sum(), rel=0.02)
+
+
+@pytest.mark.parametrize("peak", [None, 255, 4095, 65535])
+@pytest.mark.parametrize(
+    ("planes", "side", "pixel"), [(1, 15, 0.09), (1, 31, 0.04), (1, 63, 0.09), (15, 21, 0.04)]
+)
+def test_an_asymmetric_psf_without_noise_is_untouched(peak, planes, side, pixel):
+    psf = wide_field(planes, side, coma=1, tilt=3, pixel=pixel)
+    psf = np.rint(peak * psf) if peak else psf
+    np.testing.assert_array_equal(without_background(psf), psf)
+
+
+def test_a_bead_that_is_too_dim_is_refused(here):
+    np.save("in.npy", np.ones((9, 20, 20), "float32"))
+    beads = np.array([recorded(40 * wide_field(21, 41), seed) for seed in range(32)])
+    np.save("one.npy", beads[0])
+    np.save("average.npy", beads.mean(0))
+    line = "deconvolve in.npy -o out.npy --iterations 2 --psf"
+    message = refused(f"{line} one.npy")
+    assert "too dim" in message and "average of several" in message
+    ok(f"{line} average.npy")

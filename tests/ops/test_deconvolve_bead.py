@@ -80,7 +80,8 @@ def test_a_bead_that_fills_its_crop_is_not_its_own_background():
 
 @pytest.mark.parametrize("peak", [None, 255, 4095, 65535])
 @pytest.mark.parametrize(
-    ("planes", "side", "pixel"), [(1, 15, 0.09), (1, 31, 0.04), (1, 63, 0.09), (15, 21, 0.04)]
+    ("planes", "side", "pixel"),
+    [(1, 15, 0.09), (1, 21, 0.13), (1, 31, 0.04), (1, 63, 0.09), (15, 21, 0.04)],
 )
 def test_an_asymmetric_psf_without_noise_is_untouched(peak, planes, side, pixel):
     psf = wide_field(planes, side, coma=1, tilt=3, pixel=pixel)

@@ -43,8 +43,8 @@ def _within_padding(psf: Any) -> tuple[slice, ...]:
     for box in ndimage.find_objects((psf != 0).astype(np.uint8)):
         rim = np.ones(psf[box].shape, bool)
         rim[(slice(1, -1),) * psf.ndim] = False
-        # Light that fades to 0 only touches its box, but noise lines it.
-        if (psf[box][rim] != 0).mean() > 1 / 3:
+        # Light that fades to 0 touches its box with single counts, but noise lines it with more.
+        if np.isin(psf[box][rim], (0, 1)).mean() < 3 / 4:
             return tuple(box)
     return tuple(slice(length) for length in psf.shape)
 

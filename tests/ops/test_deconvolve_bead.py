@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage, signal
 
 import voxwave
@@ -73,9 +75,42 @@ def test_a_bead_without_wings_gains_none(camera, shape):
     assert kept == pytest.approx(truth.sum(), rel=0.06)
 
 
-def test_a_bead_that_fills_its_crop_is_not_its_own_background():
-    truth = 3000 * confocal((7, 7))
-    assert without_background(recorded(truth) - 100).sum() == pytest.approx(truth.sum(), rel=0.02)
+@pytest.mark.parametrize(("peak", "side"), [(300, 7), (3000, 7)])
+@pytest.mark.parametrize("offset", [0, 100])
+def test_a_bead_that_fills_its_crop_needs_its_offset_given(peak, side, offset):
+    truth = peak * confocal((side, side))
+    bead = recorded(truth) - 100 + offset
+    with pytest.raises(voxwave.ParameterError, match=r"corners.*--psf-background"):
+        without_background(bead)
+    assert without_background(bead, offset).sum() == pytest.approx(truth.sum(), rel=0.03)
+
+
+def test_each_psf_has_its_own_offset(here):
+    psf = confocal((7, 7))
+    x = np.random.default_rng(0).random((2, 20, 20), "f4")
+    voxwave.write("in.tif", voxwave.Array(x, "CYX"))
+    np.save("a.npy", psf + 3)
+    np.save("b.npy", psf + 0.5)
+    line = "deconvolve in.tif -o out.tif --strict --psf a.npy --psf b.npy --psf-background"
+    ok(f"{line} 3,0.5")
+    expected = voxwave.deconvolve(x, psf=psf, axes=(1, 2))
+    np.testing.assert_allclose(voxwave.read("out.tif").data, expected, rtol=1e-3, atol=1e-5)
+    assert "3 levels for 2 PSFs" in refused(f"{line} 1,2,3")
+    assert "for --psf" in refused("deconvolve in.tif -o out.tif --sigma 1 --psf-background 1", 2)
+
+
+@given(st.lists(st.integers(3, 15), min_size=2, max_size=3), st.sampled_from([1, 3]))
+def test_a_random_kernel_is_no_noise(shape, power):
+    kernel = np.random.default_rng(shape).random(shape) ** power
+    np.testing.assert_array_equal(without_background(kernel), kernel)
+
+
+@pytest.mark.parametrize("side", [8, 15, 21])
+def test_a_drawn_kernel_off_the_middle_is_untouched(side):
+    y, x = np.indices((side, side)) - (side - 1) / 2
+    radius = np.hypot(y - 0.3, x + 0.7)
+    for kernel in np.exp(-radius / 3), 255.0 * (radius <= side / 2):
+        np.testing.assert_array_equal(without_background(kernel), kernel)
 
 
 @pytest.mark.parametrize("peak", [None, 255, 4095, 65535])

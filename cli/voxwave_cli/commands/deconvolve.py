@@ -34,6 +34,11 @@ from voxwave_cli.step_command import StepCommand, Steps
     metavar="LEVELS",
     help="The camera's offset, or one a channel.",
 )
+@click.option(
+    "--psf-background",
+    metavar="LEVELS",
+    help="The same for --psf.  [default: measured in its corners]",
+)
 @click.option("--axes", metavar="AXES", help="As in yx or 0,-1.  [default: the signal axes]")
 @precision_option
 def deconvolve(psf: tuple[str, ...], optics: Any, is_plain: bool, **options: Any) -> Steps:

@@ -18,6 +18,7 @@ def deconvolve(
     iterations: int = 20,
     accelerate: bool = True,
     background: float | Sequence[float] = 0.0,
+    psf_background: float | Sequence[float] | None = None,
     axes: Axes | None = None,
     dtype: Any = None,
     precision: Any = None,
@@ -36,6 +37,7 @@ def deconvolve(
         iterations: The number of rounds.
         accelerate: Whether to add momentum. False gives the plain iteration.
         background: The camera's offset, which is taken off; or one a channel.
+        psf_background: The same for ``psf``. By default it is measured in the PSF's corners.
 
     The other arguments are those of ``smooth``.
     """

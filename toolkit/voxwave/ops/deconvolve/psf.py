@@ -13,6 +13,7 @@ from voxwave.core.deferred_warnings import defer_warning
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import Quantity, counted, parse_quantity
 from voxwave.ops.deconvolve.background import without_background
+from voxwave.ops.deconvolve.symmetry import is_one_spot
 
 _OPTICS_USAGE = "--optics takes na, wavelength and index, as in na=1.4,wavelength=520nm,index=1.515"
 # A centre this near to a sample is taken to be on it, which spares the PSF a resampling.
@@ -119,9 +120,11 @@ def born_and_wolf(optics: Optics, steps: Sequence[Quantity], radii: Sequence[int
     return psf if axial else psf[0]
 
 
-def fitted(values: Any, ratios: Sequence[float], radii: Sequence[int]) -> Any:
+def fitted(
+    values: Any, background: float | None, ratios: Sequence[float], radii: Sequence[int]
+) -> Any:
     """Centre a given PSF, and resample it to pixels that are so many times as wide as its own."""
-    psf = without_background(_unwrapped(values))
+    psf = without_background(_unwrapped(values), background)
     if not psf.max() > 0:
         raise ParameterError("the PSF has no value above 0")
     psf, spot = _one_bead(_without_hot_pixels(psf))
@@ -167,10 +170,16 @@ def _unwrapped(psf: Any) -> Any:
     return np.fft.fftshift(psf, axes) if axes else psf
 
 
+def _is_plain(psf: Any) -> bool:
+    """Whether it is a small or dense kernel, or has one bright spot that is no hot pixel."""
+    is_bright = psf > psf.max() / 4
+    peak = np.unravel_index(psf.argmax(), psf.shape)
+    return is_bright.mean() > _MOST_BRIGHT_SHARE or is_one_spot(is_bright, peak)
+
+
 def _without_hot_pixels(psf: Any) -> Any:
     """A lone bright sample beside a spot that holds more light is no part of that spot."""
-    is_bright = psf > psf.max() / 4
-    if psf.ndim < 2 or is_bright.mean() > _MOST_BRIGHT_SHARE:
+    if psf.ndim < 2 or _is_plain(psf):
         return psf
     from scipy import ndimage  # slow to import
 
@@ -195,13 +204,13 @@ def _without_hot_pixels(psf: Any) -> Any:
 def _one_bead(psf: Any) -> tuple[Any, Any]:
     """Return the bead that is nearest to the middle, and its bright part, to centre it on.
 
-    A small or dense kernel is just one. So are lobes that lie evenly around the middle.
+    Lobes that lie evenly around the middle are just one.
     """
-    is_bright = psf > psf.max() / 4
-    if is_bright.mean() > _MOST_BRIGHT_SHARE:
+    if _is_plain(psf):
         return psf, psf
     from scipy import ndimage  # slow to import
 
+    is_bright = psf > psf.max() / 4
     spots, _ = ndimage.label(is_bright, np.ones((3,) * psf.ndim))
     light = np.bincount(spots[is_bright], psf[is_bright])
     strong = np.flatnonzero(light > light.max() / 4)

@@ -1,5 +1,6 @@
 """The deconvolve step: its options, and the PSF that they make for each channel of an input."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -83,6 +84,7 @@ class Deconvolve(StepWithOptions):
     iterations: Annotated[int, _iterations]
     accelerate: Flag
     background: Annotated[tuple[float, ...], _backgrounds]
+    psf_background: Annotated[tuple[float, ...], _backgrounds] | None
     axes: AxisKeys | None
     precision: Precision | None
     #: Whether to report the fit of each round, for a preview.
@@ -92,6 +94,8 @@ class Deconvolve(StepWithOptions):
     def check(self) -> None:
         if sum(map(bool, (self.psf, self.sigma, self.optics))) != 1:
             raise ParameterError("give exactly one of --psf, --sigma and --optics")
+        if self.psf_background and not self.psf:
+            raise ParameterError("--psf-background is for --psf; that of the input is --background")
 
     def bind(self, source: Description, *others: Description) -> BoundDeconvolve:
         dtype = result_type(source.dtype, self.precision)
@@ -156,7 +160,7 @@ class Deconvolve(StepWithOptions):
         return axes, [psfs.born_and_wolf(one, steps, radii).transpose(order) for one in self.optics]
 
     def _given(self, source: Description, given: Sequence[GivenPsf]) -> tuple[list[int], list[Any]]:
-        kernels = []
+        pictures = []
         placings = set()
         for one in given:
             own = one.described()
@@ -177,10 +181,20 @@ class Deconvolve(StepWithOptions):
             each = values.transpose(*rest, *places.values()).reshape(-1, *shape)
             if channel is not None and (order := channels_like(source, own)):
                 each = each[list(order[channel])]
-            kernels += [psfs.fitted(psf, ratios, _radii(source, list(places))) for psf in each]
+            pictures += [(psf, ratios) for psf in each]
         if len(placings) > 1:
             raise ShapeError("the PSFs must all have the same axes")
-        return list(placings.pop()), kernels
+        levels = self.psf_background or (None,)
+        if len(levels) not in (1, len(pictures)):
+            raise ShapeError(
+                f"--psf-background has {len(levels)} levels for {counted(len(pictures), 'PSF')}; "
+                "give one for all, or one for each in their order"
+            )
+        axes = list(placings.pop())
+        return axes, [
+            psfs.fitted(psf, level, ratios, _radii(source, axes))
+            for (psf, ratios), level in zip(pictures, itertools.cycle(levels))
+        ]
 
     def _places(self, source: Description, psf: Description) -> dict[int, int]:
         """Return the PSF's axis for each of the input's that it lies on, in the input's order."""

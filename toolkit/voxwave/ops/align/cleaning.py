@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from voxwave.ops.align import cpu
 from voxwave.ops.align.dust import Parts, Verdict
-from voxwave.ops.align.light import smoothed, uneven_light
+from voxwave.ops.align.light import smoothed_picture, uneven_light
 from voxwave.ops.align.matching import Matches
 
 _MOST_SAMPLES = 2**17
@@ -150,7 +150,9 @@ def _distance(one: Matches, other: Matches) -> float:
 
 
 def _is_dark(picture: Any, factor: Any) -> Any:
-    contrast = np.nan_to_num(np.square(smoothed(picture, 2.0) - smoothed(picture, 5.0)))
+    contrast = np.nan_to_num(
+        np.square(smoothed_picture(picture, 2.0) - smoothed_picture(picture, 5.0))
+    )
     return factor * _DARK > (contrast * factor).sum() / contrast.sum()
 
 

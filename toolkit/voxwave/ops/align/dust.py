@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from voxwave.ops.align.light import moments, smoothed
+from voxwave.ops.align.light import moments, smoothed_picture
 
 _SIGMA = 1.5
 _WIDER = 3.5
@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 
 class Parts:
     def __init__(self, pictures: Any) -> None:
-        soft = np.array([smoothed(one, _SIGMA) for one in pictures])
+        soft = np.array([smoothed_picture(one, _SIGMA) for one in pictures])
         found = np.array([_brightness(one) for one in soft], np.float32)
         level, spread = found.T.reshape(2, -1, *[1] * (soft.ndim - 1))
         self._soft = (soft - level) / spread
@@ -102,22 +102,22 @@ class Parts:
         """Noise that is not white shows only in the power itself, most of which is noise."""
         point = np.zeros([min(length, 64) for length in power.shape], np.float32)
         point[tuple(length // 2 for length in point.shape)] = 1
-        white = self._variance * _power(smoothed(point, _SIGMA)[None], sigma).sum()
+        white = self._variance * _power(smoothed_picture(point, _SIGMA)[None], sigma).sum()
         return np.maximum(white, np.quantile(power.ravel()[::7], 0.25))
 
 
 def _brightness(picture: Any) -> tuple[float, float]:
     """Return its level, and the size of soft detail, in which noise and glow have little share."""
-    soft = smoothed(picture, _SIGMA)
+    soft = smoothed_picture(picture, _SIGMA)
     inner = tuple(slice(length // 12, length - length // 12) for length in soft.shape)
-    return moments(soft)[0], moments((soft - smoothed(soft, _WIDER))[inner])[1]
+    return moments(soft)[0], moments((soft - smoothed_picture(soft, _WIDER))[inner])[1]
 
 
 def _finest_power(pictures: Any) -> Any:
     """Return the variance that noise would need to give the pictures' finest detail."""
     for axis in range(1, pictures.ndim)[-2:]:
         pictures = ndimage.correlate1d(pictures, np.array([1, -2, 1]) / 6**0.5, axis)
-    return smoothed(np.nan_to_num(np.square(pictures)).mean(0), _WIDER)
+    return smoothed_picture(np.nan_to_num(np.square(pictures)).mean(0), _WIDER)
 
 
 def _power(images: Any, sigma: float, left_out: Any = False) -> Any:
@@ -127,8 +127,8 @@ def _power(images: Any, sigma: float, left_out: Any = False) -> Any:
         for axis in np.flatnonzero(np.array(image.shape) > 1):
             slopes = np.gradient(image, axis=axis)
             slopes[np.isnan(slopes) | left_out] = 0
-            total += np.square(slopes if sigma == _SIGMA else smoothed(slopes, sigma))
-    return smoothed(total, 1.5 * sigma)
+            total += np.square(slopes if sigma == _SIGMA else smoothed_picture(slopes, sigma))
+    return smoothed_picture(total, 1.5 * sigma)
 
 
 def _moved(image: Any, shift: Any) -> Any:

@@ -55,7 +55,7 @@ class _Pair(NamedTuple):
         return terms - free @ (free.T @ terms)
 
 
-def smoothed(image: Any, sigma: float) -> Any:
+def smoothed_picture(image: Any, sigma: float) -> Any:
     """Missing samples spread, since a mean of the others would not lie where its sample does."""
     sigmas = [min(sigma, length / 16) for length in image.shape]
     return ndimage.gaussian_filter(image, sigmas, mode="reflect", truncate=2.5)
@@ -76,7 +76,7 @@ def uneven_light(pictures: Any, shifts: Any) -> tuple[Any, Any]:
     the fit, so their errors are not taken for light. What the pictures do not show stays even.
     """
     shape = pictures.shape[1:]
-    soft = [smoothed(one, _SIGMA) for one in pictures]
+    soft = [smoothed_picture(one, _SIGMA) for one in pictures]
     step = max((soft[0].size / _POINTS) ** (1 / len(shape)), 1)
     grid = np.meshgrid(*(np.arange(min(2, n // 4), n, step) for n in shape), indexing="ij")
     points = np.reshape(grid, (len(shape), -1)).round()

@@ -16,7 +16,7 @@ from voxwave.core.blocks import Block, on_gpu
 from voxwave.core.regions import Shape, ceil_div
 from voxwave.ops.align import cpu, gpu
 from voxwave.ops.align.refining import Refinement
-from voxwave.ops.align.smoothing import levelled_relief, smoothed
+from voxwave.ops.align.smoothing import levelled_relief, smoothed_stack
 from voxwave.ops.shared.fourier.real import irfftn, quick_length, rfftn
 
 _SEARCH_LENGTH = 128
@@ -124,7 +124,7 @@ def _search(
     axes = tuple(axis + 1 for axis, length in enumerate(shape) if length > 1)
     sizes = tuple(quick_length(shape[axis - 1] + int(reach[axis - 1])) for axis in axes)
     spectra = rfftn(ours, sizes, axes)
-    device.correlate(spectra, rfftn(smoothed(theirs, _SEARCH_SIGMA), sizes, axes))
+    device.correlate(spectra, rfftn(smoothed_stack(theirs, _SEARCH_SIGMA), sizes, axes))
     found = device.summits(irfftn(spectra, sizes, axes), shape, reach.tolist(), limit.tolist())
     best, second, anywhere, squares = found[:, :4].T
     lag, before, after = found[:, 4:7], found[:, 7:10], found[:, 10:]

@@ -17,7 +17,7 @@ import numpy as np
 from voxwave.core.blocks import Block, on_gpu
 from voxwave.core.regions import Shape
 from voxwave.ops.align import cpu, gpu
-from voxwave.ops.align.smoothing import THIN, levelled_relief, smoothed
+from voxwave.ops.align.smoothing import THIN, levelled_relief, smoothed_stack
 
 _PROBE_SIGMA = 1.5
 _PROBE_STEP = 3
@@ -73,7 +73,7 @@ class Refinement:
     def _improve(self, best: Refined, active: Any, scale: int) -> None:
         device: Any = gpu if on_gpu(self.frames) else cpu
         relief, means = levelled_relief(self.references, _PROBE_STEP * scale, _PROBE_LEVEL)
-        probes = smoothed(relief, _PROBE_SIGMA * scale)
+        probes = smoothed_stack(relief, _PROBE_SIGMA * scale)
         del relief
         means = np.broadcast_to(means, len(self.frames))
         dims = self.dims

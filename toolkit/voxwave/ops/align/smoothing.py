@@ -30,7 +30,7 @@ def levelled_relief(images: Block, step: int, level: float) -> tuple[Block, Any]
     return relief, np.nan_to_num(sums / counts)
 
 
-def smoothed(images: Block, sigma: float) -> Block:
+def smoothed_stack(images: Block, sigma: float) -> Block:
     """Smooth (count, z, y, x) along all axes but the first."""
     region = whole(images.shape)
     return _gaussian(images.shape, sigma).apply([images], region, Tally(region, Findings()), None)

@@ -6,7 +6,7 @@ All is told by the power of slopes, in the camera's frame, beside that which noi
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from voxwave.ops.align.light import moments, smoothed_picture
 
@@ -23,6 +23,12 @@ _HARMLESS = 0.01
 # Beyond this, the misfit is more that of linear interpolation than of the scene.
 _MOST_EXCESS = 3
 _MARGIN = 1
+# Motion between specks is sought between these scales, if this share of a plane is left.
+_SOFT, _WIDEST, _LEAST_REST = 2.0, 6.0, 0.1
+# A speck is narrow. It is deeper than a multiple of the usual relief, and a share of the deepest.
+_SPECK_WIDTH, _SPECK_MARGIN, _SPECK_DEPTH, _SPECK_SHARE = 13, 5, 6, 0.1
+# Noise alone passes for motion in this share of movies.
+_CHANCE = 1e-3
 
 
 class Verdict(NamedTuple):
@@ -104,6 +110,37 @@ class Parts:
         point[tuple(length // 2 for length in point.shape)] = 1
         white = self._variance * _power(smoothed_picture(point, _SIGMA)[None], sigma).sum()
         return np.maximum(white, np.quantile(power.ravel()[::7], 0.25))
+
+
+def motion_between_specks(planes: Any, shifts: Any) -> float:
+    """Return how far the rest still moves after shifts that dark specks may hold, or else 0.
+
+    All its slopes vote together, so it need not be visible in any one plane.
+    """
+    laid = np.array([*map(_moved, (smoothed_picture(one, _SOFT) for one in planes), shifts)])
+    mean = laid.mean(0, float)
+    is_missing = ~np.isfinite(mean)
+    mean[is_missing] = moments(mean)[0]
+    relief = smoothed_picture(mean, _WIDEST) - mean
+    depth = np.minimum(ndimage.grey_closing(mean, _SPECK_WIDTH) - mean, 2 * relief)
+    is_speck = depth > max(_SPECK_DEPTH * np.median(abs(relief)), _SPECK_SHARE * depth.max())
+    rest = ~ndimage.binary_dilation(is_speck | is_missing, iterations=_SPECK_MARGIN)
+    if rest.mean() < _LEAST_REST:
+        return 0.0
+    # The probes leave out uneven light, and the changes leave out those of brightness.
+    slopes, share = rest * np.gradient(mean), smoothed_picture(rest * 1.0, _WIDEST) + 1e-6
+    probes = slopes - [rest * smoothed_picture(one, _WIDEST) / share for one in slopes]
+    light = np.linalg.qr(np.vander(mean[rest], 2))[0]
+    changes = (laid - mean)[:, rest].T
+    changes -= light @ (light.T @ changes)
+    pulls = probes[:, rest] @ changes
+    # The changes are smoothed noise, so that each pull's variance is theirs times this.
+    gains = [4 * np.pi * np.square(_SOFT * smoothed_picture(one, _SOFT)).sum() for one in probes]
+    score, freedom = np.mean(pulls**2 / np.outer(gains, changes.var(0))), 2 * (len(laid) - 1)
+    if not score * freedom > special.chdtri(freedom, _CHANCE):
+        return 0.0
+    left = pulls / (probes * slopes).sum((1, 2))[:, None]
+    return float(np.sqrt(2 * left.var(1, ddof=1).mean() * (1 - 1 / score)))
 
 
 def _brightness(picture: Any) -> tuple[float, float]:

@@ -1,7 +1,8 @@
 """Matches that nothing has pulled which stays in place while the scene moves.
 
 Most movies need only a quick look at two frames (misfit.py). The others are searched for what is
-the same in each frame (stillness.py), and for dust and uneven light (cleaning.py).
+the same in each frame (stillness.py), and for dust and uneven light (cleaning.py). Frames
+that stand on dark specks are searched for a faint motion between these (dust.py).
 """
 
 from collections.abc import Callable, Sequence
@@ -15,9 +16,10 @@ from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray
 from voxwave.core.passes import Passes
 from voxwave.core.step import BoundStep
+from voxwave.ops.align.course import bridged
 from voxwave.ops.align.matching import Matches
 from voxwave.ops.align.measuring import Cleaned, Match, WithoutStripes
-from voxwave.ops.align.misfit import is_misfit
+from voxwave.ops.align.misfit import has_dark_specks, is_misfit
 from voxwave.ops.align.references import Matcher, one_frame
 from voxwave.ops.align.stillness import share_a_pattern, stillness
 
@@ -26,6 +28,8 @@ _EXAMINED = 6
 _FAR = 4
 # Frames that all lie within so many samples may be held there.
 _HELD = 2
+# So many frames show a faint motion between specks.
+_POOLED = 24
 
 
 class Examiner:
@@ -61,12 +65,18 @@ class Examiner:
         if matches is None or overlay is not None or self._has_pattern or stripes:
             matches = self._matched()
             suspects = self._suspects(matches)
-        if not suspects:
-            return matches
-        factor, glow, excess, doubt = self._cleaning(suspects)
+        planes = self._specked_planes(matches)
+        factor, glow, excess, doubt = self._cleaning(suspects) if suspects else (None, None, 1, 0)
         if factor is not None:
             self._clean(Cleaned, factor, glow)
             matches = self._matched()
+        if planes:
+            from voxwave.ops.align import cleaning, dust
+
+            bins = cleaning.bins_for(self._shape[-2:])
+            shifts = np.vstack([bridged(matches.shifts, matches.is_found)[:, -2:] / bins, [0, 0]])
+            left = dust.motion_between_specks([*planes.values()], shifts[[*planes]])
+            doubt = max(doubt, left * bins.max())
         errors = np.hypot(excess * matches.errors, doubt * (matches.errors > 0))
         return matches._replace(errors=errors)
 
@@ -114,6 +124,21 @@ class Examiner:
             ends = [near, far]
         spread = found[np.linspace(0, len(found) - 1, _EXAMINED).astype(int)].tolist()
         return list(dict.fromkeys([spread[0], *ends, *spread[:0:-1]]))[:_EXAMINED]
+
+    def _specked_planes(self, matches: Matches) -> dict[int, Any]:
+        """Return small copies of some pictures, or none unless dark specks may hold them."""
+
+        def plane(index: int) -> Any:  # dust lies on every plane of a volume
+            return self._picture(index).reshape(-1, *self._shape[-2:]).mean(0)
+
+        found = np.flatnonzero(np.append(matches.is_found, self._reference is not None))
+        is_held = (abs(matches.shifts[matches.is_found]) < _HELD / 2).all()
+        if not (is_held and len(found) > 1 and len(self._shape) > 1 and has_dark_specks(plane(0))):
+            return {}
+        from voxwave.ops.align.cleaning import binned, bins_for  # SciPy is slow to import
+
+        taken = np.unique(found[np.linspace(0, len(found) - 1, _POOLED).astype(int)]).tolist()
+        return {index: binned(plane(index), bins_for(self._shape[-2:])) for index in taken}
 
     def _cleaning(self, indices: Sequence[int]) -> tuple[Any, Any, float, float]:
         from voxwave.ops.align import cleaning  # SciPy is slow to import

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from voxwave.core.regions import ceil_div
+from voxwave.ops.align import cpu
 
 # An axis has up to so many bins. Too short a one for the least number is not binned.
 _BINS = 64
@@ -25,6 +26,9 @@ _HARMLESS = 0.05
 _PLAIN = 4.0
 # The noise of both pictures is at most so many times that of the quieter one.
 _UNLIKE = 8
+# Dark specks prevail if they skew the curvature by so much, on a scale to 1, along sides this long.
+_SPECKED = 0.25
+_SHORTEST = 48
 
 
 def is_misfit(picture: Any, reference: Any, shift: Any) -> bool:
@@ -55,6 +59,16 @@ def is_misfit(picture: Any, reference: Any, shift: Any) -> bool:
     slopes[np.isnan(slopes)] = 0
     found = (fields[0] - fields[1], _noise(fields[2:]), slopes)
     return _differ(*found) or _disagree(*found)
+
+
+def has_dark_specks(plane: Any) -> bool:
+    """Whether its sharpest detail is small and dark, as dust is."""
+    if min(plane.shape) < _SHORTEST:
+        return False
+    bins = (1, *(max(length // 128, 4) for length in plane.shape))
+    small = cpu.binned(plane[None, None, None], bins)[0, 0]
+    cubes = (np.diff(small, 2, 0)[:, 1:-1] + np.diff(small, 2, 1)[1:-1]) ** 3
+    return bool(np.nansum(cubes) > _SPECKED * np.nansum(abs(cubes)))
 
 
 def _noise(squares: Any) -> Any:

@@ -17,6 +17,9 @@ from voxwave.ops.shared.warping.warp import Warp
 
 # Over the root of their number, the share of the frames' first errors that stays in their mean.
 _OWN_SHARE = 2
+# With a larger error and a lower quality than these, noise may put a match a sample or more off.
+_GUESS = 1 / 3
+_NOISY = 0.5
 
 
 def one_frame(frames: Node, index: int) -> Chain:
@@ -65,7 +68,7 @@ class Matcher:
                 matches.errors[index] = math.hypot(matches.errors[index], matches.errors[last])
             elif ends_gap:  # a new scene goes on from where the old one was
                 matches.shifts[index] = matches.shifts[last]
-                matches.errors[index] = 0
+                matches.errors[index] = matches.errors[last]
             else:
                 continue
             last = index
@@ -131,4 +134,6 @@ class Matcher:
         step = Match(
             self._frames.description, indices, self._limits, to, follows, self._has_pattern
         )
-        return Matches.of_rows(to_host(self._passes.reduce(step, self._frames, references)))
+        matches = Matches.of_rows(to_host(self._passes.reduce(step, self._frames, references)))
+        matches.is_found[(matches.errors > _GUESS) & (matches.quality < _NOISY)] = False
+        return matches

@@ -96,6 +96,8 @@ def cleaning(pictures: Any, match: Callable[[Any], Matches], bins: Any, shape: A
         if is_held:
             is_sound &= is_explained or verdict.moving > verdict.staying
         is_rival = is_sound != is_large and change > _PLAIN * min(error, _USABLE)
+        # A rough motion that explains next to nothing was fitted to noise.
+        is_rival &= error < _USABLE or verdict.explained > _RIVAL
         if is_rival or (fit.has_prevailed and not is_sound and change > _USABLE):
             doubt = min(change, max(shape)) * bins.max()
         if is_sound and is_large:

@@ -26,8 +26,9 @@ _PROBE_LEVEL = 30.0
 _SCALES = (1, 2, 4)
 # A shift whose standard error is below this needs no coarser probe.
 _PRECISE = 0.04
-# Uneven light pulls a coarse probe further. So its error must fall to this share of the finer
-# one's, and its result must lie within so many of those errors.
+# Uneven light pulls a coarse probe further. So it loses what is so many times as wide, its error
+# must fall to this share of the finer one's, and its result must lie within so many such errors.
+_LIGHT = 3
 _GAIN = 0.8
 _CONSISTENT = 3
 # The probe fades over so many samples at each scale, or over this share of a narrow overlap.
@@ -75,6 +76,8 @@ class Refinement:
         relief, means = levelled_relief(self.references, _PROBE_STEP * scale, _PROBE_LEVEL)
         probes = smoothed_stack(relief, _PROBE_SIGMA * scale)
         del relief
+        if scale > 1:
+            probes -= smoothed_stack(probes, _LIGHT * _PROBE_SIGMA * scale)
         means = np.broadcast_to(means, len(self.frames))
         dims = self.dims
         free = np.flatnonzero(self.is_free[-dims:])

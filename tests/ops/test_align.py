@@ -1,5 +1,7 @@
 """align, on crops of one scene at known places."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -324,3 +326,56 @@ def test_a_glow_that_drowns_the_scene_is_flagged():
     glow = 6000 * np.exp(-((y - 0.3) ** 2 + (x + 0.2) ** 2) / 0.15)
     with pytest.warns(voxwave.VoxwaveWarning, match="3 of 4 frames"):
         voxwave.align(lit(drift(4, 8), 5 * np.exp(-(y * y + x * x)), glow, sigma=8))
+
+
+def misplaced(table, truth):
+    return abs(table.data[:, 1:3] - truth).max(1)
+
+
+def dusty(image, truth):
+    """Return frames of a faint image of 148² on a bright ground, behind dust."""
+    frames = [ndimage.shift(image, -one, mode="nearest")[10:-10, 10:-10] for one in truth]
+    return np.random.default_rng(1).poisson((1000 + np.array(frames)) * dust()).astype("uint16")
+
+
+@pytest.mark.parametrize("to", ["first", "mean"])
+@pytest.mark.parametrize(("faint", "most"), [("cell", 0.5), ("texture", 3)])
+def test_a_faint_motion_between_specks_is_flagged(faint, most, to):
+    if faint == "cell":
+        image = planted((148, 148), [(70, 80)], 5, 250)
+    else:  # it has a sixth of the noise's size
+        image = 35 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(148, 148)), 2)
+    truth = drift(8, most)
+    with pytest.warns(voxwave.VoxwaveWarning, match="only roughly"):
+        table = voxwave.align(dusty(image, truth), to=to, shifts=True)[1]
+    assert table["flagged"][1:].all()
+    table = voxwave.align(dusty(image, 0 * truth), to=to, shifts=True)[1]
+    assert rms(misplaced(table, 0)) < 0.1 and not table["flagged"].any()
+
+
+def test_dark_specks_may_be_the_scene():
+    truth = drift(8, 0.5)
+    table = voxwave.align(crops(1000 - scene((140, 140)), truth, 6), shifts=True)[1]
+    assert rms(misplaced(table, truth)) < 0.1 and not table["flagged"].any()
+
+
+def test_no_frame_is_moved_by_a_guess():
+    x = lit(drift(12, 0), 0.03, 20, sigma=7)
+    with pytest.warns(voxwave.VoxwaveWarning, match="could not be matched"):
+        table = voxwave.align(x, shifts=True)[1]
+    assert misplaced(table, 0).max() < 1
+
+
+def test_a_channel_that_fades_raises_no_doubt():
+    cells = voxwave.read(Path(__file__).parents[2] / "sample_data/cells.ome.tif")
+    table = voxwave.align(cells, shifts=True)[1]
+    assert rms([table["shift_y"], table["shift_x"]]) < 0.05 and not table["flagged"].any()
+
+
+@pytest.mark.filterwarnings("ignore:.*only roughly")
+def test_errors_hold_for_a_soft_scene_under_vignetting(device):
+    truth = drift(12, 1)
+    y, x = np.ogrid[-1:1:128j, -1:1:128j]
+    frames = lit(truth, 0.5 * np.exp(-(y * y + x * x) / 2), sigma=7, ground=800)
+    _, shifts, table = found(device, frames)
+    assert rms((shifts - truth)[1:]) < 1.3 * rms(table["error"][1:])

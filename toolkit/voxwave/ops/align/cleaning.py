@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from voxwave.ops.align import cpu
 from voxwave.ops.align.dust import Parts, Verdict
-from voxwave.ops.align.light import smoothed, uneven_light
+from voxwave.ops.align.light import smoothed_picture, uneven_light
 from voxwave.ops.align.matching import Matches
 
 _MOST_SAMPLES = 2**17
@@ -96,6 +96,8 @@ def cleaning(pictures: Any, match: Callable[[Any], Matches], bins: Any, shape: A
         if is_held:
             is_sound &= is_explained or verdict.moving > verdict.staying
         is_rival = is_sound != is_large and change > _PLAIN * min(error, _USABLE)
+        # A rough motion that explains next to nothing was fitted to noise.
+        is_rival &= error < _USABLE or verdict.explained > _RIVAL
         if is_rival or (fit.has_prevailed and not is_sound and change > _USABLE):
             doubt = min(change, max(shape)) * bins.max()
         if is_sound and is_large:
@@ -150,7 +152,9 @@ def _distance(one: Matches, other: Matches) -> float:
 
 
 def _is_dark(picture: Any, factor: Any) -> Any:
-    contrast = np.nan_to_num(np.square(smoothed(picture, 2.0) - smoothed(picture, 5.0)))
+    contrast = np.nan_to_num(
+        np.square(smoothed_picture(picture, 2.0) - smoothed_picture(picture, 5.0))
+    )
     return factor * _DARK > (contrast * factor).sum() / contrast.sum()
 
 

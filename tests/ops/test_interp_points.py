@@ -167,6 +167,21 @@ def test_like_takes_longitudes_that_count_from_elsewhere(here):
     assert_close(np.load("out.npy"), expected, 80000)
 
 
+@pytest.mark.parametrize("longitudes", [(0.0, 360, 10), (-175.0, 180, 10), (350, -1, -10)])
+def test_a_global_grid_is_closed_at_its_seam(here, device, longitudes):
+    lon = np.arange(*longitudes)
+    field = write_globe("in.nc", lon)
+    wanted = np.arange(-179.5, 180)
+    expected = np.array([np.interp(wanted, lon, row, period=360) for row in field])
+    write_globe("like.nc", wanted)
+    line = f"interp in.nc --strict --device {device.name}"
+    ok(f"{line} -o out.npy --like like.nc --method linear --preview like.png")
+    assert_close(np.load("out.npy"), expected, 80000)
+    Path("p.csv").write_text("lat,lon\n" + "".join(f"0,{one}\n" for one in wanted))
+    ok(f"{line} -o out.csv --points p.csv --preview points.png")
+    assert_close(voxwave.read("out.csv", coordinate="none")["v"], expected[4], 1000)
+
+
 def test_no_column_of_points_is_passed_over_or_misread(here):
     voxwave.write("in.tif", Array(np.arange(20.0).reshape(4, 5), "YX", "y=0.5um,x=0.5um"))
     line = "interp in.tif -o out.npy --points p.csv"

@@ -15,6 +15,7 @@ from voxwave.core.passes import InTurn
 from voxwave.core.step import BoundStep, Step
 from voxwave.ops.interp.one_axis import OneAxis
 from voxwave.ops.interp.places import within_a_turn
+from voxwave.ops.interp.seam import CloseSeam, is_global
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,14 @@ class Like(Step):
                 f"the input has axes {source.axes} and --like has {self.model.axes}, so they share "
                 "none to resample; --layout relabels the input's"
             )
-        steps = [
-            self._onto(source, axis, theirs, count)
-            for axis, theirs, count in shared
-            if axis is not None and _differs(source, axis, theirs, count)
-        ]
+        steps: list[Step] = []
+        for axis, theirs, count in shared:
+            if axis is not None and _differs(source, axis, theirs, count):
+                closed = source
+                if is_global(source, axis):
+                    steps.append(CloseSeam(axis))
+                    closed = steps[-1].bind(source).output
+                steps.append(self._onto(closed, axis, theirs, count))
         return InTurn(steps, source) if steps else Copy(source)
 
     def _onto(self, source: Description, axis: int, theirs: Axis, count: int) -> OneAxis:

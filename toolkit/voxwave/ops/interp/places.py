@@ -138,13 +138,19 @@ def _geographic(source: Description, axis: int) -> tuple[str, ...]:
     return next((one for one in (_LONGITUDES, _LATITUDES) if _own_name(source, axis) in one), ())
 
 
+def longitudes(source: Description, axis: int) -> Any:
+    """Return those of an axis's samples, or None if it is no axis of longitudes."""
+    if _geographic(source, axis) != _LONGITUDES:
+        return None
+    knots = source.dimensions[axis].positions(source.shape[axis])
+    return knots.values if knots and knots.values.dtype.kind in "iuf" else None
+
+
 def within_a_turn(degrees: Any, source: Description, axis: int) -> Any:
     """A longitude of −20 lies on a grid that counts it as 340. Other positions stay as they are."""
-    knots = source.dimensions[axis].positions(source.shape[axis])
-    is_numeric = knots is not None and {knots.values.dtype.kind, degrees.dtype.kind} <= set("iuf")
-    if knots is None or not is_numeric or _geographic(source, axis) != _LONGITUDES:
+    if (knots := longitudes(source, axis)) is None or degrees.dtype.kind not in "iuf":
         return degrees
-    west, east = float(knots.values.min()), float(knots.values.max())
+    west, east = float(knots.min()), float(knots.max())
     with np.errstate(invalid="ignore"):
         turned = west + (degrees.astype(float) - west) % 360
     is_turned = ((degrees < west) | (degrees > east)) & (turned <= east)

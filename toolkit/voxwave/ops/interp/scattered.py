@@ -19,11 +19,12 @@ from voxwave.core.dtypes import gpu_can_hold, holds, require_numbers, result_typ
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.measurements import Places
 from voxwave.core.metadata import Kind, Metadata
-from voxwave.core.passes import Composite, Passes
+from voxwave.core.passes import Composite, InTurn, Passes
 from voxwave.core.regions import Box, Selection, index_of, selection_of, shape_of, size_of
 from voxwave.core.step import BoundStep, Counts, Findings, Reduction, Step, Tally
 from voxwave.ops.interp.places import Points
 from voxwave.ops.interp.rule import Rule
+from voxwave.ops.interp.seam import CloseSeam, is_global
 from voxwave.ops.shared.warping import cpu, gpu
 from voxwave.ops.shared.warping.copying import copy_view
 from voxwave.ops.shared.warping.resampling import spline_coefficients
@@ -64,6 +65,9 @@ class AtPoints(Step):
         require_numbers(source.dtype)
         if not source.size:
             raise ShapeError("the input has no samples")
+        for axis in range(len(source.shape)):
+            if is_global(source, axis) and axis in self.points.named_for(source).indices_in(source):
+                return InTurn([CloseSeam(axis), self], source)
         step = self._for_kind(source)
         sampled = _Sampled(step, source)
         return _OfSpline(sampled, source) if step.rule.method == "spline" else sampled

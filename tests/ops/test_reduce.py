@@ -229,3 +229,9 @@ def test_bad_requests():
     with pytest.raises(ShapeError, match="no samples"):
         voxwave.reduce(x[:0], "max")
     assert voxwave.reduce(x[:0], "sum", axes=0).tolist() == [0] * 4
+
+
+def test_nanoseconds_since_1970_are_binned_exactly():
+    times = 1_700_000_000_000_000_001 + np.arange(4)
+    result = voxwave.reduce(Table({"t (ns)": times, "v": [1.0, 5, 2, 3]}), "max", bin=2)
+    assert result["v"].tolist() == [1, 5, 3]

@@ -199,7 +199,7 @@ def group_rows(coordinate: Column, width: Quantity) -> tuple[Any, Column]:
     else:
         numbers, starts_of = (_by_time if coordinate.holds_times else _by_number)(coordinate, width)
     first = numbers.min()
-    count = float(numbers.max()) - float(numbers.min()) + 1
+    count = numbers.max().item() - first.item() + 1
     require_memory(int(min(64 * count, 2.0**62)), f"a table of {count:.0f} bins")
     return (numbers - first).astype(np.int64), replace(
         coordinate, values=starts_of(np.arange(int(count)) + first), place=0

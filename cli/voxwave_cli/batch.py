@@ -11,11 +11,11 @@ from voxwave.core.step import Step, steps_before_writing
 from voxwave.core.units import parse_bytes
 from voxwave.engine.batch.collisions import check_collisions
 from voxwave.engine.batch.job import Batch
-from voxwave.engine.batch.pairs import FilePair, list_inputs, make_pairs
+from voxwave.engine.batch.joining import is_joined_table
+from voxwave.engine.batch.pairs import FilePair, list_inputs, make_pairs, without_earlier_result
 from voxwave.engine.batch.templates import is_folder
 from voxwave.engine.run.timings import STDERR
 from voxwave.io.opening import known_format
-from voxwave.io.publish.destination import STDOUT
 from voxwave.io.read_options import CopyTarget, ReadOptions
 from voxwave.io.registry import output_format
 from voxwave.io.write_options import WriteOptions
@@ -55,13 +55,15 @@ def make_batch(
     )
     limit = None if given["memory"] is None else parse_bytes(given["memory"])
     others = [*call.operand_names, *([timings] if timings and timings != STDERR else [])]
-    if steps and steps[-1].gives_rows and given["output"] not in (None, STDOUT):
-        others.append(given["output"])  # a folder's table may lie in it
     names = (
         given["inputs"]
         if stand_in
         else list_inputs(given["inputs"], call.warning, listing, others, known_format(reading))
     )
+    if steps and steps[-1].gives_rows:
+        names = without_earlier_result(
+            names, given["output"], lambda name: given["force"] or is_joined_table(name)
+        )
     pairs = make_pairs(
         names,
         given["output"],
@@ -72,7 +74,7 @@ def make_batch(
         preview,
         known_format(reading),
     )
-    steps = _knowing_of_pictures(steps, pairs)
+    steps = _knowing_axis_order(steps, pairs)
     if command == "convert" and pairs:
         reading = _for_copying(reading, steps, pairs)
     if all(pair.format and not pair.format.holds_nodata for pair in pairs):
@@ -108,8 +110,9 @@ def _for_copying(
     return replace(reading, nodata_as_nan=False, unscale=unscale, copied_to=target)
 
 
-def _knowing_of_pictures(steps: Sequence[Step], pairs: Sequence[FilePair]) -> Sequence[Step]:
-    if not any(pair.format and pair.format.is_picture for pair in pairs):
+def _knowing_axis_order(steps: Sequence[Step], pairs: Sequence[FilePair]) -> Sequence[Step]:
+    order = max((pair.format.axis_order for pair in pairs if pair.format), key=len, default="")
+    if not order:
         return steps
     from voxwave.ops.convert.step import Figure
     from voxwave.ops.convert.transposing import Transpose
@@ -117,7 +120,7 @@ def _knowing_of_pictures(steps: Sequence[Step], pairs: Sequence[FilePair]) -> Se
     last = next((one for one in reversed(steps) if not isinstance(one, Cast | Figure)), None)
     if not isinstance(last, Transpose):
         return steps
-    return [replace(last, is_drawn=True) if one is last else one for one in steps]
+    return [replace(last, stored_order=order) if one is last else one for one in steps]
 
 
 def _without_last_marker(steps: Sequence[Step]) -> Sequence[Step]:
@@ -135,6 +138,8 @@ def _fitted_to_output(
         fitted[own[-1]] = steps[own[-1]].written_as(named.holds_columns if named else None)
     if any(step.gives_rows for step in fitted[:-1]):
         raise click.UsageError(
-            "a step that gives a table must be the last: no --do and no --dtype can follow it"
+            "a step that gives a table must be the last, so no --do can follow it"
+            if any(step.gives_rows for step in fitted[: own[-1]])
+            else "the result is a table, which takes no --dtype"
         )
     return [*fitted, *steps_before_writing(fitted)]

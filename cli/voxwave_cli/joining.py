@@ -16,13 +16,17 @@ class JoiningCommand(StepCommand):
 
     def _run(self, **options: Any) -> None:
         if options["join"]:
-            from voxwave.engine.batch.pairs import list_inputs
+            from voxwave.engine.batch.pairs import list_inputs, without_earlier_result
 
             call = current_call()
             listing = options["from_list"]
-            # The joined table of an earlier run may lie in the folder.
-            written = [one for one in (options["output"], options["timings"]) if one and one != "-"]
-            names = list_inputs(options["inputs"], call.warning, listing, written)
+            logs = [one for one in [options["timings"]] if one and one != "-"]
+            # Nothing tells an earlier run's table from a recording.
+            names = without_earlier_result(
+                list_inputs(options["inputs"], call.warning, listing, logs),
+                options["output"],
+                lambda _: options["force"] or options["skip_existing"],
+            )
             if len(names) < 2:
                 raise click.UsageError("--join needs at least two inputs")
             call.operand_names.extend([*names[1:], *filter(None, [listing])])

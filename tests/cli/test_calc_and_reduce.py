@@ -141,7 +141,7 @@ def test_tables_keep_their_names():
     [
         ("reduce plate/b.tif -o o.tif --op min,max", "one --op"),
         ("reduce plate -o o.tif --op max --axes y", "would both be written"),
-        ("reduce plate/b.tif -o o.csv --op max --dtype uint8", "must be the last"),
+        ("reduce plate/b.tif -o o.csv --op max --dtype uint8", "takes no --dtype"),
         ("calc plate -o o/ --expr 'x +* 2'", "column 4"),
         ("calc plate -o o/ --expr x --with plate/b.tif", "NAME=FILE"),
         ("calc plate -o o/ --expr x --with x=plate/b.tif", "taken"),

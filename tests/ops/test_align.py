@@ -379,3 +379,12 @@ def test_errors_hold_for_a_soft_scene_under_vignetting(device):
     frames = lit(truth, 0.5 * np.exp(-(y * y + x * x) / 2), sigma=7, ground=800)
     _, shifts, table = found(device, frames)
     assert rms((shifts - truth)[1:]) < 1.3 * rms(table["error"][1:])
+
+
+def test_a_folder_of_shifts_holds_tables(here):
+    scene = ndimage.gaussian_filter(np.random.default_rng(0).random((70, 70), "f4"), 2)
+    for name in "ab":
+        voxwave.write(f"in/{name}.tif", voxwave.Array(np.stack([scene[3:], scene[:-3]]), "TYX"))
+    assert "give --shifts DIR/" in refused("align in -o steady/ --shifts all.csv", 2)
+    ok("align in -o steady/ --shifts shifts/")
+    assert voxwave.read("shifts/b.csv")["shift_y"] == pytest.approx([0, -3], abs=0.02)

@@ -38,5 +38,7 @@ def align(to: str, shifts: str | None, **options: Any) -> Steps:
     from voxwave.io.write_options import WriteOptions
     from voxwave.ops.align.step import Align
 
-    table = None if shifts is None else OutputTemplate(shifts, None, WriteOptions())
+    table = None
+    if shifts is not None:
+        table = OutputTemplate(shifts, None, WriteOptions(), "--shifts", is_table=True)
     return [Align(to=to if to in REFERENCES else templated_operand(to), shifts=table, **options)]

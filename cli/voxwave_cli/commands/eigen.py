@@ -43,5 +43,5 @@ def eigen(vectors: str | None, **options: Any) -> Steps:
 
     if vectors is None and options["shape"] is not None:
         raise click.UsageError("--shape is that of the vectors, so it needs --vectors FILE")
-    output = None if vectors is None else OutputTemplate(vectors, None, WriteOptions())
+    output = None if vectors is None else OutputTemplate(vectors, None, WriteOptions(), "--vectors")
     return [Eigen(vectors=output, **options)]

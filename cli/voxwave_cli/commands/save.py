@@ -31,5 +31,5 @@ def save(
     from voxwave.ops.save.step import Save
     from voxwave.ops.shared.cast import cast_steps
 
-    output = OutputTemplate(name, format_name, WriteOptions.parse(**writing))
+    output = OutputTemplate(name, format_name, WriteOptions.parse(**writing), "save")
     return Save(output, tuple(cast_steps(dtype) or steps_before_writing(previous)))

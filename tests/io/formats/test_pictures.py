@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import voxwave
-from support import CORPUS, call_here, noise, ok, voxwave_command
+from support import CORPUS, call_here, noise, ok, refused, voxwave_command
 
 Image = pytest.importorskip("PIL.Image")
 ImageOps = pytest.importorskip("PIL.ImageOps")
@@ -232,3 +232,13 @@ def test_a_pipe_stays_png_while_that_holds_the_result():
 def test_a_public_png():
     found = voxwave.read(CORPUS / "more/cell.png")
     assert (found.data.shape, found.data.sum(), found.axes) == ((660, 550), 24669746, "YX")
+
+
+@pytest.mark.parametrize(
+    ("axes", "order", "name"), [("YX", "XY", "o.png"), ("TZYX", "ZTYX", "o.nii")]
+)
+def test_a_format_with_its_own_order_of_axes_refuses_another(axes, order, name):
+    pytest.importorskip("nibabel")
+    voxwave.write("x.tif", voxwave.Array(np.zeros((2, 3, 4, 5)[: len(axes)], "u1"), axes))
+    assert "would change nothing" in refused(f"convert x.tif -o {name} --transpose {order}")
+    ok(f"convert x.tif -o {name} --transpose {axes}")

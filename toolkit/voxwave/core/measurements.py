@@ -48,6 +48,11 @@ class Measurements(Columns):
     cycles_in: str | None = None
     #: Dates or names along an axis, each with the name of the series that holds its index.
     listed: tuple[tuple[str, Column], ...] = ()
+    #: The series that are distances along an axis, and its unit, which is empty for samples.
+    lengths: tuple[str, ...] = ()
+    length_unit: str = ""
+    #: Columns of text that are left out, since all rows would have this one cell in them.
+    implied: tuple[tuple[str, str], ...] = ()
 
 
 class Places:

@@ -101,8 +101,8 @@ class Format(ABC):
     dialects: tuple[str, ...] = ()
     #: Text may go to a terminal, and takes long to parse.
     is_text = False
-    #: A picture is one plane, which always has x across.
-    is_picture = False
+    #: The axes that it stores in this order, however an array has them.
+    axis_order = ""
     #: What it can hold: the named columns of a table, or only its series; a sparse matrix.
     holds_columns = False
     holds_series = False

@@ -13,8 +13,6 @@ from voxwave.io.publish.destination import is_stream
 from voxwave.io.publish.replacing import check_replaceable
 from voxwave.io.registry import split_extension
 
-_SIDE = "the step"
-
 
 def check_collisions(
     pairs: Sequence[FilePair],
@@ -67,7 +65,7 @@ def check_collisions(
     writers: dict[str, FilePair] = {}
     targets = [
         *(("-o", pair.output, pair) for n, pair in enumerate(pairs) if not (n and pair.is_joined)),
-        *((_SIDE, side.name, pair) for pair in pairs for side in pair.side_outputs),
+        *((side.template.option, side.name, pair) for pair in pairs for side in pair.side_outputs),
         *(("--preview", pair.preview, pair) for pair in pairs if pair.preview),
     ]
     for option, name, pair in targets:

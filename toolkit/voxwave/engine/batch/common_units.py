@@ -13,16 +13,18 @@ class CommonUnits:
     def __init__(self, tables: Sequence[tuple[str, HeldArray]]) -> None:
         """Choose them for these inputs, or raise if their sizes cannot be converted."""
         _require_one_frequency_unit(tables)
+        _require_convertible_lengths(tables)
         self._size_unit = _common_size_unit(tables)
         self._position_units: dict[str, str] = {}
         for _, rows in tables:
-            for position in _measurements(rows).positions:
-                self._position_units.setdefault(_measures(position.unit), position.unit)
+            own = _measurements(rows)
+            for unit in *(position.unit for position in own.positions), own.length_unit:
+                self._position_units.setdefault(_measures(unit), unit)
 
     def converted(self, rows: HeldArray) -> HeldArray:
         own = _measurements(rows)
         metadata = rows.description.metadata
-        if not own.positions and own.size_unit is None:
+        if not (own.positions or own.length_unit) and own.size_unit is None:
             return rows
         names = list(metadata.channel_names)
         factors = [1.0] * len(names)
@@ -31,6 +33,9 @@ class CommonUnits:
             column = names.index(position.name)
             names[column] = wanted.name
             factors[column] = Quantity(1, position.unit).to(wanted.unit)
+        for name in own.lengths if own.length_unit else ():
+            common = self._position_units[_measures(own.length_unit)]
+            factors[names.index(name)] = Quantity(1, own.length_unit).to(common)
         if own.size_unit and self._size_unit and len(rows.block):
             length = Quantity(1, own.size_unit.unit).to(self._size_unit.unit)
             for name, power in own.powers:
@@ -44,7 +49,7 @@ class CommonUnits:
 def units_in(rows: HeldArray) -> Hashable:
     """Return a value that is equal for tables of which ``CommonUnits`` need only see one."""
     own = _measurements(rows)
-    return own.positions, own.size_unit, own.cycles_in, bool(len(rows.block))
+    return own.positions, own.size_unit, own.cycles_in, own.length_unit, bool(len(rows.block))
 
 
 def _measurements(rows: HeldArray) -> Measurements:
@@ -67,6 +72,18 @@ def _require_one_frequency_unit(tables: Sequence[tuple[str, HeldArray]]) -> None
                 f"frequencies are per {first or 'sample'} for {first_name} but per "
                 f"{own or 'sample'} for {name}, so they cannot share a table; {remedy}"
                 "-o DIR/ gives each input its own"
+            )
+
+
+def _require_convertible_lengths(tables: Sequence[tuple[str, HeldArray]]) -> None:
+    units = [(name, _measurements(rows).length_unit) for name, rows in tables if len(rows.block)]
+    for name, unit in units[1:]:
+        first_name, first = units[0]
+        if _measures(unit) != _measures(first):
+            raise FormatError(
+                f"widths are in {first or 'samples'} for {first_name} but in {unit or 'samples'} "
+                f"for {name}, so they cannot share a table; -o DIR/ gives each input its own, and "
+                "--spacing gives all one step"
             )
 
 

@@ -9,7 +9,7 @@ from voxwave.core.dtypes import gpu_can_hold
 from voxwave.core.errors import VoxwaveError
 from voxwave.core.inputs import CHAIN_INPUT, Operand
 from voxwave.core.step import Step
-from voxwave.engine.batch.joining import inputs_in
+from voxwave.engine.batch.joining import inputs_in, name_in_table
 from voxwave.engine.batch.open_inputs import Inputs
 from voxwave.engine.batch.pairs import FilePair
 from voxwave.engine.batch.templates import TemplatedOperand
@@ -71,7 +71,7 @@ class Batch:
         if not all(holds_result(name) for pair in self.pairs for name in pair.outputs):
             return False
         named = inputs_in(self.pairs[0].output, self.inputs.cache)
-        return named is None or named >= {pair.name for pair in self.pairs}
+        return named is None or named >= set(map(name_in_table, self.pairs))
 
     def core_seconds(self) -> float:
         """Estimate the batch's computing on one core, scaled up from its largest input."""

@@ -110,6 +110,18 @@ def list_inputs(
     return found
 
 
+def without_earlier_result(
+    names: Sequence[str], output: str | None, is_result: Callable[[str], bool]
+) -> list[str]:
+    """A folder's table may lie in it. Any other file of that name stays an input, and is safe."""
+    path = output and os.path.abspath(output)
+    return [
+        name
+        for name in names
+        if not (isinstance(name, _InFolder) and os.path.abspath(name) == path and is_result(name))
+    ]
+
+
 def _read_list(name: str) -> list[str]:
     with (
         file_errors(f"read the list {name}"),
@@ -235,9 +247,10 @@ def _named(
 
 
 def _side_output(template: OutputTemplate, first: str, known: Format | None) -> SideOutput:
-    name, chosen = _named(template.template, template.format_name, first, known, None)
+    usual = registry.usual_format("table") if template.is_table else None
+    name, chosen = _named(template.template, template.format_name, first, known, usual)
     if not name or is_stream(name):
-        raise ParameterError(f"a step can write only to a file, which {name or 'that'} is not")
+        raise ParameterError(f"{template.option} needs a file, which {name or 'that'} is not")
     if chosen:
         check_write_options(template.writing, chosen, name)
     return SideOutput(template, name, chosen)

@@ -45,6 +45,10 @@ class OutputTemplate:
     template: str
     format_name: str | None
     writing: WriteOptions
+    #: What gave it, as messages name that.
+    option: str
+    #: Whether it is a table, so that a folder does not stand for the input's format.
+    is_table: bool = False
 
 
 def is_folder(output: str | None) -> bool:

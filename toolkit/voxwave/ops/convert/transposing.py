@@ -13,8 +13,8 @@ from voxwave.ops.shared.warping.moving import Move, Track
 @dataclass(frozen=True, kw_only=True)
 class Transpose(StepWithOptions):
     transpose: AxisKeys
-    #: Whether the result becomes a picture, which has x across whatever the axes' order.
-    is_drawn: bool = False
+    #: The axes that the result's file stores in this order, however the result has them.
+    stored_order: str = ""
     takes_markers = True
 
     def bind(self, source: Description, *others: Description) -> BoundStep:
@@ -26,11 +26,15 @@ class Transpose(StepWithOptions):
                 f"--transpose must name each of the axes {source.axes} once, as in {example}"
             )
         output = source.transposed(order)
-        is_turned = 0 <= output.axes.find("X") < output.axes.find("Y")
-        if self.is_drawn and is_turned and source.axes.find("X") > source.axes.find("Y"):
+        stored, before, after = (
+            [letter for letter in axes if letter in self.stored_order and letter in source.axes]
+            for axes in (self.stored_order, source.axes, output.axes)
+        )
+        if after not in (stored, before):
             raise ShapeError(
-                "a picture always has x across, so --transpose would change nothing; to swap its "
-                "rows and columns, give affine --flip x --rotate 90deg"
+                f"this format always has the axes in the order {self.stored_order}, so --transpose "
+                "would change nothing; write .tif or .npy, or swap rows and columns with affine "
+                "--flip x --rotate 90deg"
             )
         table = source.metadata.table
         if table and order[0] != 0:

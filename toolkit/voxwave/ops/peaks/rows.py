@@ -52,7 +52,16 @@ class Rows:
         listed += [("index", one) for _, one in self._places.measurements([lines.axis]).listed]
         titles = tuple(self._columns(np.empty(0, PEAK)))
         listed.sort(key=lambda one: titles.index(one[0]))
-        metadata = Metadata(channel_names=titles, table=replace(table, listed=tuple(listed)))
+        cycles = frequency_unit(source, lines.axis)
+        table = replace(
+            table,
+            listed=tuple(listed),
+            lengths=_MEASURED[-2:],
+            length_unit=self._ruler.unit if cycles is None else "",
+            cycles_in=cycles,
+            implied=tuple(("series", name) for name in source.metadata.channel_names[:1]),
+        )
+        metadata = Metadata(channel_names=titles, table=table)
         self.table = Description.labelled((0, len(titles)), np.dtype(float), "TC", None, metadata)
 
     def of(self, peaks: Any) -> Any:

@@ -88,7 +88,8 @@ def table_of_places(
             indexed[axis] = indices[axis]
     numbers = along.columns(indexed)
     titles = (*numbers, *names)
-    columns = replace(along.measurements(indexed), text=tuple(text))
+    implied = tuple(("c", name) for name in metadata.channel_names[:1] if is_table)
+    columns = replace(along.measurements(indexed), text=tuple(text), implied=implied)
     described = Metadata(channel_names=titles, table=columns)
     table = Description.labelled((rows, len(titles)), np.dtype(float), "TC", metadata=described)
     return table.with_coordinate(0, coordinate), list(numbers.values())

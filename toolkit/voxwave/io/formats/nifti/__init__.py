@@ -12,6 +12,7 @@ class _Nifti(Format):
     extensions = (".nii", ".nii.gz")
     compressions = ("zlib",)
     holds_one_scale = True
+    axis_order = "TZYX"
 
     def recognises(self, start: bytes) -> bool:
         header = unpacked_start(start, 348)

@@ -30,7 +30,7 @@ ALPHA = 2
 
 
 class PictureFormat(Format):
-    is_picture = True
+    axis_order = "YX"
     # Few results fit a picture's types, and a JPEG would lose more each time.
     is_written_back = False
     results_are = "image"

@@ -296,6 +296,42 @@ def test_a_cell_that_crawls_is_no_drift(most):
     assert rms(table.data[:, 1:3] - truth) < 0.05 and not table["flagged"].any()
 
 
+@pytest.mark.filterwarnings("ignore:.*only roughly")
+@pytest.mark.parametrize("to", ["first", "mean", "previous"])
+@pytest.mark.parametrize("most", [0, 6])
+def test_a_flash_that_pulls_one_frame_flags_it(device, most, to):
+    truth = drift(14, most)
+    flashes = np.zeros((14, 128, 128))
+    flashes[4] = planted((128, 128), 128 * noise((8, 2), "float64", seed=6), 4, 1200)
+    _, shifts, table = found(device, lit(truth, glow=flashes), to=to)
+    off = abs(shifts - shifts[0] - truth).max(1)
+    assert table["flagged"][4]
+    assert np.delete(off, 4).max() < 0.15
+    assert not most or np.count_nonzero(table["flagged"]) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*only roughly")
+def test_the_small_pulls_of_a_crawling_cell_do_not_add_up():
+    cell = [planted((128, 128), [(40 + 0.3 * t, 60)], 4, 250) for t in range(30)]
+    table = voxwave.align(lit(drift(30, 0), glow=np.array(cell)), to="previous", shifts=True)[1]
+    assert (misplaced(table, 0) <= np.maximum(0.1, 2 * table["error"])).all()
+
+
+def test_cells_that_only_brighten_raise_no_doubt():
+    movie = voxwave.read(Path(__file__).parents[2] / "sample_data/movies/calcium.tif")
+    table = voxwave.align(movie, shifts=True)[1]
+    assert rms([table["shift_y"], table["shift_x"]]) < 0.05 and not table["flagged"].any()
+
+
+def test_errors_tell_the_scatter_of_smoothed_frames():
+    truth = drift(12, 5)
+    frames = ndimage.gaussian_filter(lit(truth, 0.15).astype("float32"), (0, 1.5, 1.5))
+    table = voxwave.align(frames, shifts=True)[1]
+    # Half of the variance is the reference's, which all frames share.
+    scatter = 2**0.5 * rms((table.data[:, 1:3] - truth)[1:].std(0))
+    assert 0.6 < scatter / rms(table["error"][1:]) < 1.5
+
+
 def test_errors_tell_the_scatter(device):
     truth = drift(12, 5)
     _, shifts, table = found(device, lit(truth, 0.15))

@@ -21,6 +21,11 @@ _NEIGHBOURS = 5
 # many standard errors.
 _SAME_SCENE = 0.8
 _CONSISTENT = 4
+# A frame stands out if its quality lacks so many times as much as that of the better frames.
+_UNLIKE = 1.25
+# Matches with errors this large show no motion unless most pass so many of them.
+_VERY_ROUGH = 0.3
+_BY_CHANCE = 2
 _LISTED = 8
 #: A shift is rough if its standard error passes this, in samples.
 ROUGH = 0.1
@@ -39,14 +44,49 @@ def without_outliers(matches: Matches) -> Matches:
     return matches._replace(is_found=is_found)
 
 
+def unlike_the_rest(matches: Matches) -> Any:
+    """Return the frames that differ from their reference more than most do, the worst first."""
+    measured = np.flatnonzero(matches.is_found & (matches.errors > 0))
+    misfits = 1 - matches.quality[measured]
+    if not len(measured):
+        return measured
+    order = np.argsort(-misfits)
+    return measured[order[misfits[order] > _UNLIKE * np.quantile(misfits, 0.25)]]
+
+
+def widened(matches: Matches, factor: float, doubts: Any) -> Matches:
+    """Return them with larger errors. A frame that is its own reference keeps none."""
+    return matches._replace(errors=np.hypot(factor * matches.errors, doubts * (matches.errors > 0)))
+
+
+def is_only_noisier(matches: Matches, others: Matches) -> bool:
+    """Whether these are far rougher than the others, and differ from them by no more than that."""
+    both = matches.is_found & others.is_found & (matches.errors > 0)
+    if not both.any() or matches.is_found.sum() > others.is_found.sum():
+        return False
+    distances = abs(matches.shifts - others.shifts).max(1)[both]
+    error = np.median(matches.errors[both])
+    return bool(error > _VERY_ROUGH and np.median(distances) < _BY_CHANCE * error)
+
+
+def strayed(chained: Matches, direct: Matches) -> Any:
+    """Return how far a chain has left the direct matches, where that is more than chance."""
+    distances = abs(direct.shifts - chained.shifts).max(1)
+    is_plain = distances > _CONSISTENT * np.hypot(chained.errors, direct.errors)
+    return np.where(is_plain & _is_same_scene(chained, direct), distances, 0)
+
+
+def _is_same_scene(chained: Matches, direct: Matches) -> Any:
+    return direct.is_found & chained.is_found & (direct.quality > _SAME_SCENE * chained.quality)
+
+
 def shortened(chained: Matches, direct: Matches) -> Matches:
     """Errors add up along a chain of matches. A direct match ends that, if the scene is the same.
 
     The frames after it keep its correction.
     """
     corrections = direct.shifts - chained.shifts
-    is_taken = direct.is_found & chained.is_found & (direct.errors <= chained.errors)
-    is_taken &= direct.quality > _SAME_SCENE * chained.quality
+    is_taken = _is_same_scene(chained, direct) & (direct.errors <= chained.errors)
     is_taken &= abs(corrections).max(1) <= _CONSISTENT * np.hypot(chained.errors, direct.errors)
     last = np.maximum.accumulate(np.where(is_taken, np.arange(len(is_taken)), 0))
     variances = chained.errors**2 + (direct.errors**2 - chained.errors**2)[last]
@@ -143,8 +183,8 @@ class ShiftTable(BoundStep):
             found["rough"] = (
                 f"{self._counted(self._rough)} could be placed only roughly, with an error of up "
                 f"to {self._worst:.2g} samples{self._listed(self._rough)}; too little of the scene "
-                "stands out from the noise, or from what stays in place; another --to or --using "
-                "may do better"
+                "stands out from the noise, or from what changes or stays in place; another --to "
+                "or --using may do better"
             )
         return found
 

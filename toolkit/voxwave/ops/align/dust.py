@@ -65,12 +65,12 @@ class Parts:
         return _widened(is_steady & (contrast > _SIGNIFICANT * noise))
 
     def verdict(self, shifts: Any) -> Verdict:
-        laid = np.sort([_moved(*pair) for pair in zip(self._soft, shifts, strict=True)], 0)
+        laid = np.sort([moved(*pair) for pair in zip(self._soft, shifts, strict=True)], 0)
         count = np.isfinite(laid).sum(0)
         middle = [np.take_along_axis(laid, at[None], 0)[0] for at in ((count - 1) // 2, count // 2)]
         # The median has no ghosts of the dust, and the mean has no more noise than the changes.
         left, rest = (
-            (self._soft - [_moved(np.where(count > 1, scene, np.nan), -one) for one in shifts])
+            (self._soft - [moved(np.where(count > 1, scene, np.nan), -one) for one in shifts])
             / (len(shifts) - 1) ** 0.5
             for scene in (np.mean(middle, 0), np.nansum(laid, 0) / count.astype(np.float32))
         )
@@ -117,7 +117,7 @@ def motion_between_specks(planes: Any, shifts: Any) -> float:
 
     All its slopes vote together, so it need not be visible in any one plane.
     """
-    laid = np.array([*map(_moved, (smoothed_picture(one, _SOFT) for one in planes), shifts)])
+    laid = np.array([*map(moved, (smoothed_picture(one, _SOFT) for one in planes), shifts)])
     mean = laid.mean(0, float)
     is_missing = ~np.isfinite(mean)
     mean[is_missing] = moments(mean)[0]
@@ -168,7 +168,7 @@ def _power(images: Any, sigma: float, left_out: Any = False) -> Any:
     return smoothed_picture(total, 1.5 * sigma)
 
 
-def _moved(image: Any, shift: Any) -> Any:
+def moved(image: Any, shift: Any) -> Any:
     """Shift with linear weights. What moves in is missing."""
     for axis, by in enumerate(shift.tolist()):
         places = np.arange(image.shape[axis]) - by

@@ -2,7 +2,8 @@
 
 Most movies need only a quick look at two frames (misfit.py). The others are searched for what is
 the same in each frame (stillness.py), and for dust and uneven light (cleaning.py). Frames
-that stand on dark specks are searched for a faint motion between these (dust.py).
+that stand on dark specks are searched for a faint motion between these (dust.py). What
+changes in the scene is weighed too (changes.py).
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +17,15 @@ from voxwave.core.description import Description
 from voxwave.core.inputs import HeldArray
 from voxwave.core.passes import Passes
 from voxwave.core.step import BoundStep
-from voxwave.ops.align.course import bridged
+from voxwave.ops.align.course import (
+    ROUGH,
+    bridged,
+    is_only_noisier,
+    shortened,
+    strayed,
+    unlike_the_rest,
+    widened,
+)
 from voxwave.ops.align.matching import Matches
 from voxwave.ops.align.measuring import Cleaned, Match, WithoutStripes
 from voxwave.ops.align.misfit import has_dark_specks, is_misfit
@@ -30,6 +39,8 @@ _FAR = 4
 _HELD = 2
 # So many frames show a faint motion between specks.
 _POOLED = 24
+# So many of the frames that match worst are searched for changes.
+_WORST = 12
 
 
 class Examiner:
@@ -56,7 +67,7 @@ class Examiner:
             suspects = self._suspects(matches)
             # What holds all frames near their place may leave no misfit to see.
             if not suspects and abs(matches.shifts).max() > _HELD:
-                return matches
+                return self._with_changes(matches, [])
         overlay, self._has_pattern, stripes = stillness(self._picture, count)
         if overlay is not None:
             self._clean(Cleaned, np.where(overlay, np.float32(np.nan), np.float32(1)))
@@ -68,8 +79,7 @@ class Examiner:
         planes = self._specked_planes(matches)
         factor, glow, excess, doubt = self._cleaning(suspects) if suspects else (None, None, 1, 0)
         if factor is not None:
-            self._clean(Cleaned, factor, glow)
-            matches = self._matched()
+            matches = self._matched_clean(matches, factor, glow)
         if planes:
             from voxwave.ops.align import cleaning, dust
 
@@ -77,11 +87,62 @@ class Examiner:
             shifts = np.vstack([bridged(matches.shifts, matches.is_found)[:, -2:] / bins, [0, 0]])
             left = dust.motion_between_specks([*planes.values()], shifts[[*planes]])
             doubt = max(doubt, left * bins.max())
-        errors = np.hypot(excess * matches.errors, doubt * (matches.errors > 0))
-        return matches._replace(errors=errors)
+        return self._with_changes(matches, suspects, excess, doubt)
+
+    def _matched_clean(self, plain: Matches, factor: Any, glow: Any) -> Matches:
+        """A cleaning that leaves only noise has taken a still scene for dust, and is undone."""
+        before = self._frames, self._reference
+        self._clean(Cleaned, factor, glow)
+        if not is_only_noisier(cleaned := self._matched(), plain):
+            return cleaned
+        self._held.clear()
+        self._frames, self._reference = before
+        return plain
+
+    def _with_changes(
+        self, matches: Matches, suspects: Sequence[int], excess: float = 1, doubt: float = 0
+    ) -> Matches:
+        """Widen the errors by this factor and this distance, or by what changes of the scene do."""
+        pulls, roughness = self._pulls(matches, suspects)
+        excess, doubts = max(excess, roughness), np.maximum(doubt, pulls)
+        if self._to != "previous" or not (suspects or pulls.any()):
+            return widened(matches, excess, doubts)
+        direct = self._matcher().to_own(0)
+        # Each link that was pulled, however little, displaces all frames after it.
+        added = np.maximum.accumulate(np.maximum(doubts, strayed(matches, direct)))
+        chained = widened(matches, excess, added)
+        if chained.errors[chained.is_found].max() <= ROUGH:
+            return chained
+        return shortened(chained, widened(direct, excess, doubts))
+
+    def _pulls(self, matches: Matches, suspects: Sequence[int]) -> tuple[Any, float]:
+        """Return how far changes have pulled each frame, and the excess that smooth noise gives."""
+        unlike = unlike_the_rest(matches).tolist()
+        usual = [index for index in suspects if index not in unlike]
+        usual = usual or sorted(set(self._found(matches)) - set(unlike))[:1]
+        worst = unlike[:_WORST]
+        # In a chain, a frame that has changed spoils two links.
+        if not (suspects or any(self._differ(matches, index, usual[0]) for index in worst[:2])):
+            worst = []
+        if len(usual + worst) < 2:
+            return np.zeros(self._count), 1.0
+        from voxwave.ops.align.changes import changes  # SciPy is slow to import
+
+        pictures, match, bins = self._small_copies(usual + worst)
+        found = changes(pictures, match)
+        places = range(len(usual), len(pictures))
+        common = found.pull(range(1, len(usual)))
+        pulls = np.full(self._count, common)
+        # The mildest of the worst stand for those that were not examined.
+        pulls[unlike] = max(common, found.pull(places[_WORST // 2 :]))
+        pulls[worst] = [max(common, found.pull([place])) for place in places]
+        return pulls * bins.max(), found.excess
+
+    def _matcher(self) -> Matcher:
+        return Matcher(self._passes, self._frames, self._limits, self._has_pattern)
 
     def _matched(self) -> Matches:
-        matcher = Matcher(self._passes, self._frames, self._limits, self._has_pattern)
+        matcher = self._matcher()
         if self._reference is not None:
             return matcher.to_one(self._reference)
         if self._to == "first":
@@ -105,12 +166,19 @@ class Examiner:
         if (reference := self._reference) is not None:
             self._reference = Chain(step(reference.description, *arguments), reference)
 
+    def _found(self, matches: Matches) -> list[int]:
+        """Return the pictures that were matched, after a reference that is no frame."""
+        reference = [] if self._reference is None else [self._count]
+        return [*reference, *np.flatnonzero(matches.is_found).tolist()]
+
+    def _differ(self, matches: Matches, one: int, other: int) -> bool:
+        shifts = np.vstack([matches.shifts, np.zeros(len(self._shape))])
+        return is_misfit(self._picture(one), self._picture(other), shifts[one] - shifts[other])
+
     def _suspects(self, matches: Matches) -> list[int]:
         """Return the pictures to examine, or none if a shift explains two that lie far apart."""
         shifts = np.vstack([matches.shifts, np.zeros(len(self._shape))])
-        found = np.flatnonzero(matches.is_found)
-        if self._reference is not None:
-            found = np.append(self._count, found)
+        found = np.array(self._found(matches), int)
         ends = []
         if len(found) < 2:
             found = np.append(found, np.setdiff1d(range(self._count), found))
@@ -119,7 +187,7 @@ class Examiner:
             if abs(shifts[far] - shifts[near]).max() < _FAR:
                 along = shifts[found, np.ptp(shifts[found], axis=0).argmax()]
                 near, far = found[along.argsort()[[0, -1]]].tolist()
-            if not is_misfit(self._picture(far), self._picture(near), shifts[far] - shifts[near]):
+            if not self._differ(matches, far, near):
                 return []
             ends = [near, far]
         spread = found[np.linspace(0, len(found) - 1, _EXAMINED).astype(int)].tolist()
@@ -141,10 +209,16 @@ class Examiner:
         return {index: binned(plane(index), bins_for(self._shape[-2:])) for index in taken}
 
     def _cleaning(self, indices: Sequence[int]) -> tuple[Any, Any, float, float]:
-        from voxwave.ops.align import cleaning  # SciPy is slow to import
+        from voxwave.ops.align.cleaning import cleaning  # SciPy is slow to import
 
-        bins = cleaning.bins_for(self._shape)
-        pictures = np.array([cleaning.binned(self._picture(index), bins) for index in indices])
+        return cleaning(*self._small_copies(indices), self._shape)
+
+    def _small_copies(self, indices: Sequence[int]) -> tuple[Any, Callable[[Any], Matches], Any]:
+        """Return them, with what lays such copies on their first, and their bins."""
+        from voxwave.ops.align.cleaning import binned, bins_for
+
+        bins = bins_for(self._shape)
+        pictures = np.array([binned(self._picture(index), bins) for index in indices])
         described = Description.bare(pictures.shape, pictures.dtype)
         limits = (self._limits / bins).tolist()
         step = Match(described, range(len(indices)), limits, 0, False, self._has_pattern)
@@ -155,4 +229,4 @@ class Examiner:
             matches.shifts[0], matches.errors[0], matches.is_found[0] = 0, 0, True
             return matches
 
-        return cleaning.cleaning(pictures, match, bins, self._shape)
+        return pictures, match, bins

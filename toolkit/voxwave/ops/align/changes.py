@@ -1,0 +1,123 @@
+"""How far a scene that changes has pulled the matches, as cells that flash or crawl do.
+
+A few pictures are matched again without what has changed, and the two results are compared.
+Where that leaves too little, each object gets the same contrast instead, however it has flashed.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from voxwave.ops.align.dust import moved
+from voxwave.ops.align.light import smoothed_picture
+from voxwave.ops.align.matching import Matches
+
+_SIGMA = 1.5
+# A change passes so many times the usual difference, and what so small a misplacement gives.
+_SIGNIFICANT = 7.0
+_MISPLACEMENT = 0.5
+# Its faint rim reaches so many samples further.
+_RIM = 4
+# Two results differ by chance up to this multiple of their expected variance.
+_CHANCE = 3.0
+# With a larger error than this, what is left of the scene cannot vouch for a match.
+_USABLE = 0.1
+# Contrast is that of detail up to so many samples wide.
+_WIDE = 4.0
+# Interpolation alone makes noise seem up to so many times as smooth as it is.
+_SMOOTHEST = 1.5
+
+
+class Changes(NamedTuple):
+    #: For each picture, its shift without the changes less that with them.
+    pulls: Any
+    #: The variance that noise alone gives each of those.
+    chance: Any
+    #: How many times as large errors are, because the noise is alike between neighbours.
+    excess: float
+
+    def pull(self, chosen: Sequence[int]) -> float:
+        """Return how far these pictures were pulled along an axis, or 0 if chance explains it."""
+        if not chosen:
+            return 0.0
+        variance, expected = np.square(self.pulls[chosen]).mean(0).max(), self.chance[chosen].mean()
+        return float(np.sqrt(variance - expected)) if variance > _CHANCE * expected else 0.0
+
+
+def changes(pictures: Any, match: Callable[[Any], Matches]) -> Changes:
+    """``match`` lays pictures on their first."""
+    plain = match(pictures)
+    steady = pictures.copy()
+    smoothness = []
+    for index in np.flatnonzero(plain.is_found)[1:]:
+        laid = moved(pictures[0], -plain.shifts[index])
+        is_changed, difference = _compared(pictures[index], laid)
+        steady[index][is_changed] = np.nan
+        smoothness.append(_smoothness(np.where(is_changed, np.nan, difference)))
+    excess = float(np.median(smoothness or 1))
+    excess = excess if excess > _SMOOTHEST else 1.0
+    free = match(steady)
+    is_lost = ~free.is_found | (free.errors > np.maximum(_USABLE, 2 * plain.errors))
+    is_lost |= (abs(free.shifts - plain.shifts) > 1).any(1)  # it may have found another cell
+    if (is_lost := is_lost & plain.is_found).any():
+        even = match(np.array([_with_even_contrast(one) for one in pictures]))
+        free = Matches.of_rows(np.where(is_lost[:, None], even.as_rows(), free.as_rows()))
+    pulls = np.where((free.is_found & plain.is_found)[:, None], free.shifts - plain.shifts, 0)
+    # The two share most of their noise, so only the rest of it parts them.
+    return Changes(pulls, excess**2 * (free.errors**2 - plain.errors**2).clip(0), excess)
+
+
+def _with_even_contrast(picture: Any) -> Any:
+    detail = picture - smoothed_picture(picture, _WIDE)
+    power = smoothed_picture(smoothed_picture(detail, _SIGMA) ** 2, _WIDE)
+    return detail / np.sqrt(power + np.nanmedian(power))
+
+
+def _compared(picture: Any, reference: Any) -> tuple[Any, Any]:
+    """Return where more than the brightness has changed, and the difference of the two."""
+    ours, theirs = (smoothed_picture(one, _SIGMA) for one in (picture, reference))
+    our_slopes, their_slopes = (
+        np.array([np.gradient(one, axis=axis) for axis in _long_axes(one)])
+        for one in (ours, theirs)
+    )
+    if not (gain := _gain(our_slopes, their_slopes)):
+        return np.zeros(picture.shape, bool), picture - reference
+    left = ours - gain * theirs
+    left = abs(left - np.nanmedian(left))
+    misplaced = _MISPLACEMENT * abs(gain) * np.linalg.norm(their_slopes, axis=0)
+    is_changed = left > _SIGNIFICANT * np.nanmedian(left) + misplaced
+    return ndimage.maximum_filter(is_changed, 2 * _RIM + 1), picture - gain * reference
+
+
+def _gain(ours: Any, theirs: Any) -> float:
+    """Return the ratio of most of these slopes, which a few cells that flash do not move."""
+    is_known = np.isfinite(ours + theirs) & (theirs != 0)
+    if not is_known.any():
+        return 0.0
+    ours, theirs = ours[is_known], theirs[is_known]
+    ratios = ours / theirs
+    order = ratios.argsort()
+    # The smaller of the two has the say, so that what only one picture shows has none.
+    weights = np.cumsum(np.minimum(abs(ours), abs(theirs))[order] ** 2, dtype=float)
+    return float(ratios[order[np.searchsorted(weights, weights[-1] / 2)]])
+
+
+def _smoothness(difference: Any) -> float:
+    """Return its soft detail over its finest, as a multiple of that in white noise."""
+    white = np.random.default_rng(0).standard_normal(difference.shape, np.float32)
+
+    def ratio(image: Any) -> float:
+        axis = _long_axes(image)[-2:][0]
+        soft, fine = (
+            abs(np.diff(one, axis=axis)) for one in (smoothed_picture(image, _SIGMA), image)
+        )
+        is_known = np.isfinite(soft)
+        return float(np.median(soft[is_known]) / np.median(fine[is_known])) if is_known.any() else 0
+
+    return float(np.nan_to_num(np.divide(ratio(difference), ratio(white)), posinf=0))
+
+
+def _long_axes(image: Any) -> list[int]:
+    return [axis for axis, length in enumerate(image.shape) if length > 1]

@@ -47,11 +47,9 @@ def without_outliers(matches: Matches) -> Matches:
 def unlike_the_rest(matches: Matches) -> Any:
     """Return the frames that differ from their reference more than most do, the worst first."""
     measured = np.flatnonzero(matches.is_found & (matches.errors > 0))
+    measured = measured[matches.quality[measured].argsort()]
     misfits = 1 - matches.quality[measured]
-    if not len(measured):
-        return measured
-    order = np.argsort(-misfits)
-    return measured[order[misfits[order] > _UNLIKE * np.quantile(misfits, 0.25)]]
+    return measured[misfits > _UNLIKE * misfits[3 * len(misfits) // 4 :].max(initial=0)]
 
 
 def widened(matches: Matches, factor: float, doubts: Any) -> Matches:

@@ -118,6 +118,8 @@ class Examiner:
     def _pulls(self, matches: Matches, suspects: Sequence[int]) -> tuple[Any, float]:
         """Return how far changes have pulled each frame, and the excess that smooth noise gives."""
         unlike = unlike_the_rest(matches).tolist()
+        if not (unlike or suspects):
+            return np.zeros(self._count), 1.0
         usual = [index for index in suspects if index not in unlike]
         usual = usual or sorted(set(self._found(matches)) - set(unlike))[:1]
         worst = unlike[:_WORST]

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import ndimage, signal
 
 import voxwave
-from support import ok, refused
+from support import corpus, ok, refused
 from voxwave.ops.deconvolve.background import without_background
+from voxwave.ops.deconvolve.beads import one_bead
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*lies on a background")
 
@@ -133,3 +134,37 @@ def test_a_bead_that_is_too_dim_is_refused(here):
     message = refused(f"{line} one.npy")
     assert "too dim" in message and "average of several" in message
     ok(f"{line} average.npy")
+
+
+@pytest.mark.parametrize("height", [0.08, 0.3, 0.45, 0.7, 1.5])
+@pytest.mark.parametrize("shape", [(61, 61), (11, 61, 61)])
+def test_a_second_bead_is_left_out_however_dim(shape, height):
+    bead = 2000 * confocal(shape)
+    picture = recorded(bead + height * np.roll(bead, (15, -14), (-2, -1)))
+    x = ndimage.gaussian_filter(np.random.default_rng(0).random(shape) ** 20, 1.7)
+    with pytest.warns(voxwave.VoxwaveWarning, match="2 bright spots, of which only"):
+        result = voxwave.deconvolve(x, psf=picture, psf_background=100, iterations=5)
+    expected = voxwave.deconvolve(x, psf=bead, iterations=5)
+    assert np.linalg.norm(result - expected) < 0.03 * np.linalg.norm(expected)
+
+
+@given(st.sampled_from([1, 21]), st.floats(0, 1.5), st.floats(0, 3), st.floats(0.05, 0.15))
+def test_the_lobes_of_one_bead_are_no_other_beads(planes, coma, tilt, pixel):
+    psf = wide_field(planes, 63, coma, tilt, pixel)
+    np.testing.assert_array_equal(one_bead(psf)[0], psf)
+
+
+def test_two_lobes_around_the_middle_are_one_bead():
+    lobes = sum(np.roll(confocal((41, 41)), side, 1) for side in (-6, 6))
+    with pytest.warns(voxwave.VoxwaveWarning, match="taken together"):
+        voxwave.deconvolve(np.ones((50, 50)), psf=lobes, iterations=1)
+
+
+def test_a_real_picture_of_four_beads_keeps_them_all_in_its_result():
+    beads = voxwave.read(corpus("tiff/Bead_Image1_crop.tif"), slice="z=10:31")
+    with pytest.warns(voxwave.VoxwaveWarning, match="4 bright spots"):
+        result = voxwave.deconvolve(beads, psf=beads, background=1, iterations=10)
+    before, after = (one.data.max(0).astype(float) for one in (beads, result))
+    spots, count = ndimage.label(before > before.max() / 3)
+    tops = [ndimage.maximum(one, spots, range(1, count + 1)) for one in (before, after)]
+    assert count == 4 and (np.array(tops[1]) > tops[0]).all()

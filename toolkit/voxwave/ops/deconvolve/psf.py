@@ -9,19 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxwave.core.deferred_warnings import defer_warning
 from voxwave.core.errors import ParameterError
-from voxwave.core.units import Quantity, counted, parse_quantity
+from voxwave.core.units import Quantity, parse_quantity
 from voxwave.ops.deconvolve.background import without_background
-from voxwave.ops.deconvolve.symmetry import is_one_spot
+from voxwave.ops.deconvolve.beads import one_bead, without_hot_pixels
 
 _OPTICS_USAGE = "--optics takes na, wavelength and index, as in na=1.4,wavelength=520nm,index=1.515"
 # A centre this near to a sample is taken to be on it, which spares the PSF a resampling.
 _CENTRED = 0.1
-# In a picture of beads, no more than this share of the samples is bright.
-_MOST_BRIGHT_SHARE = 0.05
-# A hot pixel is so many times as bright as its brightest neighbour.
-_HOT = 3
 # How far a computed PSF reaches: in σ; in radii of the Airy disc; and along z in first minima.
 _SIGMAS = 4
 _AIRY_RADII = 8
@@ -127,7 +122,7 @@ def fitted(
     psf = without_background(_unwrapped(values), background)
     if not psf.max() > 0:
         raise ParameterError("the PSF has no value above 0")
-    psf, spot = _one_bead(_without_hot_pixels(psf))
+    psf, spot = one_bead(without_hot_pixels(psf))
     for axis, (centre, ratio, most) in enumerate(zip(_centre(spot), ratios, radii, strict=True)):
         length = psf.shape[axis]
         radius = min(math.ceil((max(centre, length - 1 - centre) + 0.5) / ratio - 0.5 - 1e-6), most)
@@ -168,75 +163,6 @@ def _unwrapped(psf: Any) -> Any:
             if goes_on and line[-1] > 4 * middle:
                 axes.append(axis)
     return np.fft.fftshift(psf, axes) if axes else psf
-
-
-def _is_plain(psf: Any) -> bool:
-    """Whether it is a small or dense kernel, or has one bright spot that is no hot pixel."""
-    is_bright = psf > psf.max() / 4
-    peak = np.unravel_index(psf.argmax(), psf.shape)
-    return is_bright.mean() > _MOST_BRIGHT_SHARE or is_one_spot(is_bright, peak)
-
-
-def _without_hot_pixels(psf: Any) -> Any:
-    """A lone bright sample beside a spot that holds more light is no part of that spot."""
-    if psf.ndim < 2 or _is_plain(psf):
-        return psf
-    from scipy import ndimage  # slow to import
-
-    neighbours = np.ones((3,) * psf.ndim, bool)
-    neighbours[(1,) * psf.ndim] = False
-    # A hot pixel is in every plane, so only the neighbours in its own count.
-    in_plane = neighbours[(slice(1, 2),) * (psf.ndim - 2)]
-    around = ndimage.maximum_filter(psf, footprint=in_plane, mode="mirror")
-    smooth = np.minimum(psf, around)
-    is_hot = (psf > _HOT * around) & (psf > smooth.max() / 4)
-    # A PSF that is sampled coarsely has such a peak of its own.
-    top = np.unravel_index(smooth.argmax(), psf.shape)[-2:]
-    is_hot[(..., *(slice(max(index - 1, 0), index + 2) for index in top))] = False
-    if not is_hot.any() or smooth.sum() < psf[is_hot].max():
-        return psf
-    defer_warning(
-        f"the PSF has {counted(int(is_hot.sum()), 'hot sample')}, whose light was left out"
-    )
-    return np.where(is_hot, smooth, psf)
-
-
-def _one_bead(psf: Any) -> tuple[Any, Any]:
-    """Return the bead that is nearest to the middle, and its bright part, to centre it on.
-
-    Lobes that lie evenly around the middle are just one.
-    """
-    if _is_plain(psf):
-        return psf, psf
-    from scipy import ndimage  # slow to import
-
-    is_bright = psf > psf.max() / 4
-    spots, _ = ndimage.label(is_bright, np.ones((3,) * psf.ndim))
-    light = np.bincount(spots[is_bright], psf[is_bright])
-    strong = np.flatnonzero(light > light.max() / 4)
-    middle = (np.array(psf.shape) - 1) / 2
-    if len(strong) > 1 and (abs(_centre(psf) - middle) < 1).all():
-        defer_warning(
-            f"the PSF shows {len(strong)} bright spots, which are taken together as the image of "
-            "one point; if they are beads, cut out one with convert --slice"
-        )
-        return psf, psf
-    centres = np.array(ndimage.center_of_mass(psf, spots, strong))
-    chosen = np.linalg.norm(centres - middle, axis=1).argmin()
-    if len(strong) > 1:
-        defer_warning(
-            f"the PSF shows {len(strong)} bright spots, of which only that nearest to the middle "
-            "is used; to choose, cut out one with convert --slice"
-        )
-        grid = np.ix_(*map(np.arange, psf.shape))
-
-        def squared_distances(centre: Any) -> Any:
-            return sum((indices - at) ** 2 for indices, at in zip(grid, centre, strict=True))
-
-        own = squared_distances(centres[chosen])
-        for centre in centres:
-            psf = psf * (own <= squared_distances(centre))
-    return psf, psf * (spots == strong[chosen])
 
 
 def _centre(psf: Any) -> list[float]:

@@ -1,0 +1,141 @@
+"""Keeping one bead of a picture, without the others and without hot pixels."""
+
+from typing import Any
+
+import numpy as np
+
+from voxwave.core.deferred_warnings import defer_warning
+from voxwave.core.units import counted
+from voxwave.ops.deconvolve.symmetry import is_mirrored, is_one_spot
+
+# In a picture of beads, no more than this share of the samples is bright.
+_MOST_BRIGHT_SHARE = 0.05
+# A hot pixel is so many times as bright as its brightest neighbour.
+_HOT = 3
+# A bead's own lobes stay below this share of its height, over their squared distance in widths.
+_LOBES = 1.2
+# Whatever its distance, a spot counts above the second of these shares, and never below the first.
+_FAINTEST, _BRIGHT = 0.04, 0.45
+# A faint bead's top is at most so many times as large or as small as the brightest one's.
+_ALIKE = 4
+_MOST_SPOTS = 200
+# The sigma, in samples, of the smoothing under which spots are sought.
+_CALM = 0.8
+
+
+def without_hot_pixels(psf: Any) -> Any:
+    """A lone bright sample beside a spot that holds more light is no part of that spot."""
+    is_bright = psf > psf.max() / 4
+    if psf.ndim < 2 or _is_dense(psf) or is_one_spot(is_bright, _peak(psf)):
+        return psf
+    from scipy import ndimage  # slow to import
+
+    neighbours = np.ones((3,) * psf.ndim, bool)
+    neighbours[(1,) * psf.ndim] = False
+    # A hot pixel is in every plane, so only the neighbours in its own count.
+    in_plane = neighbours[(slice(1, 2),) * (psf.ndim - 2)]
+    around = ndimage.maximum_filter(psf, footprint=in_plane, mode="mirror")
+    smooth = np.minimum(psf, around)
+    is_hot = (psf > _HOT * around) & (psf > smooth.max() / 4)
+    # A PSF that is sampled coarsely has such a peak of its own.
+    top = np.unravel_index(smooth.argmax(), psf.shape)[-2:]
+    is_hot[(..., *(slice(max(index - 1, 0), index + 2) for index in top))] = False
+    if not is_hot.any() or smooth.sum() < psf[is_hot].max():
+        return psf
+    defer_warning(
+        f"the PSF has {counted(int(is_hot.sum()), 'hot sample')}, whose light was left out"
+    )
+    return np.where(is_hot, smooth, psf)
+
+
+def one_bead(psf: Any) -> tuple[Any, Any]:
+    """Return the bead that is nearest to the middle, and its bright part, to centre it on.
+
+    Lobes that lie evenly around the middle are just one.
+    """
+    if _is_dense(psf):
+        return psf, psf
+    peak = _peak(psf)
+    if is_one_spot(psf > _least_height(psf, peak), peak):
+        return psf, psf
+    from scipy import ndimage  # slow to import
+
+    # Noise would break a ring into spots.
+    calm = ndimage.gaussian_filter(psf, _CALM)
+    spots = _tops(calm, calm > _least_height(calm, _peak(calm)))
+    numbers = range(1, spots.max() + 1)
+    middle = (np.array(psf.shape) - 1) / 2
+    centres = np.array(ndimage.center_of_mass(psf, spots, numbers))
+    distances = np.linalg.norm(centres - middle, axis=1)
+    chosen = distances.argmin()
+    if len(centres) == 1:
+        return psf, psf * (spots > 0)
+    is_centred = (abs(ndimage.center_of_mass(psf * (spots > 0)) - middle) < 1).all()
+    if is_centred and (distances[chosen] > 1 or is_mirrored(psf)):
+        defer_warning(
+            f"the PSF shows {len(centres)} bright spots, which are taken together as the image of "
+            "one point; if they are beads, cut out one with convert --slice"
+        )
+        return psf, psf
+    defer_warning(
+        f"the PSF shows {len(centres)} bright spots, of which only that nearest to the middle "
+        "is used; to choose, cut out one with convert --slice"
+    )
+    grid = np.ix_(*map(np.arange, psf.shape))
+
+    def squared_distances(centre: Any) -> Any:
+        return sum((indices - at) ** 2 for indices, at in zip(grid, centre, strict=True))
+
+    own = squared_distances(centres[chosen])
+    for centre in centres:
+        psf = psf * (own <= squared_distances(centre))
+    return psf, psf * (spots == numbers[chosen])
+
+
+def _peak(psf: Any) -> tuple[Any, ...]:
+    return np.unravel_index(psf.argmax(), psf.shape)
+
+
+def _is_dense(psf: Any) -> bool:
+    """Whether it is a small or dense kernel, and so no picture of beads."""
+    return bool((psf > psf.max() / 4).mean() > _MOST_BRIGHT_SHARE)
+
+
+def _least_height(psf: Any, peak: tuple[Any, ...]) -> Any:
+    """Return for each place in a plane how high a spot must be, to be no lobe of the brightest."""
+    plane = psf[peak[:-2]]
+    is_top = plane >= plane.max() / 2
+    squares = np.zeros(plane.shape)
+    for axis, at in enumerate(np.indices(plane.shape, sparse=True)):
+        line = [*peak[-2:]]
+        line[axis] = slice(None)
+        squares += ((at - peak[-2:][axis]) / is_top[tuple(line)].sum()) ** 2
+    return plane.max() * (_LOBES / squares.clip(1)).clip(_FAINTEST, _BRIGHT)
+
+
+def _tops(psf: Any, is_bright: Any) -> Any:
+    """Number the upper half of each spot that stands by itself, from the brightest on."""
+    from scipy import ndimage  # slow to import
+
+    is_summit = is_bright & (psf == ndimage.maximum_filter(psf, 3))
+    summits = np.argwhere(is_summit)[np.argsort(-psf[is_summit], kind="stable")[:_MOST_SPOTS]]
+    spots = np.zeros(psf.shape, np.int32)
+    count = usual = 0
+    highest = psf.max()
+    reach = np.array(psf.shape)
+    for summit in summits:
+        low = (summit - reach).clip(0)
+        box = tuple(map(slice, low, summit + reach + 1))
+        height = psf[tuple(summit)]
+        parts, _ = ndimage.label(psf[box] >= height / 2, np.ones((3,) * psf.ndim))
+        top = parts == parts[tuple(summit - low)]
+        size = int(top.sum())
+        if not count:
+            usual = size
+            reach = _ALIKE * (np.ptp(np.nonzero(top), axis=1) + 1)
+        # A ring is far larger than a bead, and a speck of noise is smaller.
+        is_alike = 1 / _ALIKE <= size / usual <= (_ALIKE if 2 * height < highest else np.inf)
+        if is_alike and psf[box][top].max() == height and not spots[box][top].any():
+            count += 1
+            spots[box][top] = count
+    return spots

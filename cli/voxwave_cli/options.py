@@ -129,7 +129,7 @@ reading_options = together(
     click.option(
         "--unscale/--no-unscale",
         default=None,
-        help="Apply a declared scale even in a copy, or read the stored values.",
+        help="Apply a declared scale even in a copy. --no-unscale reads the stored values.",
     ),
     click.option("--raw", metavar="TYPE,SHAPE", help="Read a file without a header: int16,-1,16."),
     click.option("--offset", metavar="BYTES", help="Where its samples start."),
@@ -215,7 +215,7 @@ file_options = together(
     ),
     click.option("--memory", metavar="SIZE", help="Bound the working memory, as in 512M."),
     click.option(
-        "--timings", type=PATH, help="Append a JSON line an input; CSV for .csv; - is stderr."
+        "--timings", type=PATH, help="Append one JSON line per input; CSV for .csv; - is stderr."
     ),
     message_options,
 )

@@ -2,12 +2,14 @@
 
 import ast
 import re
+import shutil
 
 import click
 import numpy as np
 import pytest
 import tifffile
 
+import voxwave
 from support import ROOT, noise, ok, refused
 from voxwave_cli.main import cli
 
@@ -18,8 +20,9 @@ MATRIX = ROOT / "sample_data/matrices/membrane.mtx"
 def test_the_channels_of_a_colour_image():
     tifffile.imwrite("rgb.tif", image := noise((8, 9, 3), "u1"), photometric="rgb")
     assert "write s in place of c" in refused("convert rgb.tif -o out.npy --slice c=2")
-    ok("convert rgb.tif -o out.npy --slice s=2")
-    np.testing.assert_array_equal(np.load("out.npy"), image[..., 2])
+    for colour in 2, "blue":
+        ok(f"convert rgb.tif -o out.npy --slice s={colour}")
+        np.testing.assert_array_equal(np.load("out.npy"), image[..., 2])
     for cuts in "c=1,0", "y=0:4,s=1,0,x=2":
         assert "give --columns 1,0\n" in refused(f"convert rgb.tif -o out.npy --slice {cuts}", 2)
     ok("convert rgb.tif -o out.npy --columns 1,0")
@@ -139,3 +142,39 @@ def test_the_tolerance_holds_for_the_type_that_is_written():
     ok(f"{line} --tolerance 1e-4")
     assert np.load("out.npy").dtype == np.float32
     ok(f"{line} --tolerance 1e-8 --dtype float64")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "hint", "right"),
+    [
+        ("convert a.tif --slice z=1,3", "z=1:4", "convert a.tif --slice z=1:4"),
+        ("convert a.tif --slice z=6", "0 to 5", "convert a.tif --slice z=5"),
+        ("smooth a.tif --sigma 2 um", "as in 2um", "smooth a.tif --sigma 2um --spacing 1um"),
+        ("smooth a.tif --sigma 2px", "none for samples", "smooth a.tif --sigma 2"),
+        (
+            "smooth a.tif --sigma 2um",
+            "--spacing z=1um,y=1um,x=1um,",
+            "smooth a.tif --sigma 2um --spacing z=1um,y=1um,x=1um",
+        ),
+        (
+            "chain a.tif --do median --size 3",
+            "--do 'median --size",
+            "chain a.tif --do 'median --size 3'",
+        ),
+        ("align a.tif --along z --to frist", "first, ", "align a.tif --along z --to first"),
+        ("filter a.wav --bandpass 50-200Hz", "5Hz,20Hz", "filter a.wav --bandpass 50Hz,200Hz"),
+        ("convert a.wav --slice t=50Hz..200Hz", "--bandpass", "filter a.wav --bandpass 50Hz,200Hz"),
+    ],
+)
+def test_slips_of_the_hand(wrong, hint, right):
+    voxwave.write("a.tif", voxwave.Array(np.stack([noise((40, 50))] * 6), "ZYX"))
+    shutil.copy(ROOT / "sample_data/signals/hum.wav", "a.wav")
+    status = 1 if hint in ("0 to 5", "--bandpass") or "--spacing" in hint else 2
+    assert hint in refused(f"{wrong} -o out.npy", status)
+    ok(f"{right} -o out.npy")
+
+
+def test_one_frequency_of_a_spectrum():
+    ok(f"fft {ROOT}/sample_data/signals/hum.wav -o all.csv --real --spectrum amplitude")
+    ok("convert all.csv -o one.npy --slice t=440.1Hz")
+    assert np.load("one.npy").item() == pytest.approx(0.3, abs=0.01)

@@ -1,3 +1,4 @@
+import os
 from typing import Any
 
 import click
@@ -38,6 +39,8 @@ def align(to: str, shifts: str | None, **options: Any) -> Steps:
     from voxwave.io.write_options import WriteOptions
     from voxwave.ops.align.step import Align
 
+    if to not in REFERENCES and to.isalpha() and not os.path.exists(to):
+        raise click.UsageError(f"--to takes {', '.join(REFERENCES)} or a file, and {to} is none")
     table = None
     if shifts is not None:
         table = OutputTemplate(shifts, None, WriteOptions(), "--shifts", is_table=True)

@@ -7,7 +7,21 @@ from voxwave_cli.options import precision_option
 from voxwave_cli.step_command import StepCommand, Steps, errors_in_line
 
 
-@click.command(cls=StepCommand)
+class _Chain(StepCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        before = {word: args[place - 2 : place] for place, word in enumerate(args) if place > 1}
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            match before.get(error.option_name):
+                case ["--do", name]:
+                    raise click.UsageError(
+                        f"put a step and its options in quotes: --do '{name} {error.option_name} …'"
+                    ) from error
+            raise
+
+
+@click.command(cls=_Chain)
 @click.option(
     "--do",
     "lines",

@@ -14,14 +14,14 @@ from voxwave_cli.step_command import StepCommand, Steps
     type=PATH,
     multiple=True,
     metavar="FILE",
-    help="The image of a point. Repeat it for one a channel.",
+    help="The image of a point. Give it once, or once per channel.",
 )
 @click.option("--sigma", metavar="WIDTHS", help="Or a Gaussian: 2, or z=0.4um,y=0.1um,x=0.1um.")
 @click.option(
     "--optics",
     multiple=True,
     metavar="VALUES",
-    help="Or a wide field: na=1.4,wavelength=520nm,index=1.515.",
+    help="Or wide-field optics: na=1.4,wavelength=520nm,index=1.515.",
 )
 @click.option("--iterations", default=20, show_default=True, metavar="N", help="How many rounds.")
 @click.option(
@@ -32,7 +32,7 @@ from voxwave_cli.step_command import StepCommand, Steps
     default="0",
     show_default=True,
     metavar="LEVELS",
-    help="The camera's offset, or one a channel.",
+    help="The camera's offset, or one per channel.",
 )
 @click.option(
     "--psf-background",

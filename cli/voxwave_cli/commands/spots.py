@@ -16,7 +16,7 @@ from voxwave_cli.step_command import StepCommand, Steps
     default="auto",
     show_default=True,
     metavar="HEIGHT|auto",
-    help="The least height above background, in the image's own units; or one a channel.",
+    help="The least height above background, in the image's own units; or one per channel.",
 )
 @click.option("--dark", is_flag=True, help="Find dark spots.")
 @click.option("--min-distance", metavar="LENGTHS", help="Of nearer spots, keep the strongest.")

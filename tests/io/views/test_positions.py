@@ -240,3 +240,24 @@ def test_reduce_says_that_it_leaves_padded_digits_out():
     Path("a.csv").write_text("time,speed,heading,note\n0,1,090,calm\n1,3,180,gust\n")
     status, said = call_here("reduce a.csv --op mean -o b.csv")
     assert status == 0 and "'heading'" in said and "note" not in said
+
+
+@pytest.mark.parametrize("first", [0, -180])
+def test_longitudes_may_count_from_either_end(tmp_path, first):
+    xarray = pytest.importorskip("xarray")
+    lon = first + np.arange(0.0, 360, 10)
+    field = xarray.DataArray(np.tile(lon % 360, (2, 1)), {"lat": [0.0, 10], "lon": lon}, name="v")
+    field.lon.attrs["units"] = "degrees_east"
+    field.to_netcdf(name := tmp_path / "a.nc")
+
+    def taken(cut):
+        return np.atleast_1d(voxwave.read(name, slice=cut).data[0]).tolist()
+
+    assert taken("x=-60..-30") == taken("x=300deg:330deg") == [300, 310, 320]
+    assert taken("x=-20deg") == taken("x=340deg") == [340]
+    assert len(taken("x=-180..180")) == len(taken("x=0..360")) == 36
+    seam = first + 360
+    with pytest.raises(voxwave.ShapeError, match=f"x={seam - 20}.. and x=..{first + 20},"):
+        taken(f"x={first - 20}..{first + 20}")
+    parts = taken(f"x={seam - 20}..") + taken(f"x=..{first + 20}")
+    assert parts == [(seam + step) % 360 for step in (-20, -10, 0, 10)]

@@ -18,6 +18,8 @@ from voxwave.core.zones import Zone
 
 #: The name of a spectrum's coordinate.
 FREQUENCY = "frequency"
+#: The usual names of a coordinate of longitudes.
+LONGITUDES = ("lon", "long", "lng", "longitude")
 # How far a row may lie from an even grid, in steps, if rounding does not account for it.
 _EVEN_TOLERANCE = 0.03
 

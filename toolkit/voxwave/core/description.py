@@ -146,6 +146,8 @@ class Description:
         """Return the index of a channel, by its name or its number."""
         axis = self.channel_axis
         names = self.metadata.channel_names
+        if axis is not None and self.axes[axis] == "S":
+            names = names or self.metadata.colour_names
         if axis is None and not (self.metadata.table or self.metadata.encoding or names):
             raise ShapeError(
                 f"there is no channel {key!r}, since the axes are {self.axes}; --layout labels one "
@@ -193,9 +195,14 @@ class Description:
                     f"times and frequencies need the spacing of axis {name}, which is unknown; "
                     f"give its rate or its step, as in --spacing {name}=250Hz or {name}=4ms"
                 )
+            lacking = [
+                f"{own}=1{length.unit}"
+                for index, own in enumerate(self.names)
+                if own == name or (own in "zyx" and self.distance(index) is None)
+            ]
             raise ParameterError(
                 f"{length} needs the spacing of axis {name}, which is unknown; "
-                f"give it, as in --spacing {name}=1{length.unit}, or give the length in samples"
+                f"give it, as in --spacing {','.join(lacking)}, or give the length in samples"
             )
         if (coordinate := self.coordinate(axis)) and not self.spacing[axis]:
             coordinate.unit_for(length.unit, name)

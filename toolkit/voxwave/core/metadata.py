@@ -9,6 +9,9 @@ from voxwave.core.columns import Columns
 from voxwave.core.dtypes import DType
 from voxwave.core.spectra import Spectrum
 
+#: The ``photometric`` of a colour image.
+RGB = 2
+
 
 class Kind(Enum):
     """What the values are."""
@@ -114,6 +117,10 @@ class Metadata:
             encoding="f64" if dtype.itemsize > 4 else "f32",
             stored_encoding=self.stored_encoding or self.encoding,
         )
+
+    @property
+    def colour_names(self) -> tuple[str, ...]:
+        return ("red", "green", "blue") if self.photometric == RGB else ()
 
     def without_colours(self) -> Self:
         """Return the metadata of a result whose samples no longer mean the input's colours."""

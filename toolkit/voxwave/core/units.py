@@ -99,7 +99,10 @@ def unit_name(unit: str) -> str:
 def _known_unit(spelling: str) -> str:
     unit = canonical_unit(spelling)
     if unit is None:
-        raise ParameterError(f"unknown unit {spelling!r}; use one of {', '.join(_UNITS)}")
+        remedy = f"use one of {', '.join(_UNITS)}, or none for samples"
+        if re.match(r"-\d", spelling):
+            remedy = "a comma parts two values, and each takes its unit, as in 5Hz,20Hz"
+        raise ParameterError(f"unknown unit {spelling!r}; {remedy}")
     return unit
 
 

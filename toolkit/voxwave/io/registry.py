@@ -166,5 +166,6 @@ def output_format(name: str, given: str | None) -> "Format | None":
 
 def unknown_format(name: str) -> ParameterError:
     return ParameterError(
-        f"the name {name} gives no format; end it in .tif, .npy or .csv, say, or give --format"
+        f"the name {name} gives no format; end it in .tif, .npy or .csv, say, or give --format; "
+        "the name of a folder ends in /"
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from voxwave.core.errors import FormatError, ParameterError, file_errors
 from voxwave.core.step import Step
+from voxwave.core.units import canonical_unit
 from voxwave.engine.batch.templates import (
     OutputTemplate,
     TemplatedOperand,
@@ -105,6 +106,8 @@ def list_inputs(
                 for one in _folder_contents(name, warn, known)
                 if os.path.abspath(one) not in taken
             ]
+        elif found and canonical_unit(name) and not os.path.exists(name):
+            raise ParameterError(f"there is no file {name}; a unit takes no space, as in 2{name}")
         else:
             found.append(name)
     return found

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxwave.core.axes import PerAxis
-from voxwave.core.columns import FREQUENCY, Column
+from voxwave.core.columns import FREQUENCY, LONGITUDES, Column
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
 from voxwave.core.units import Quantity, parse_number, parse_quantity
 
 # In samples: a bound this near to one is on it.
 _TOLERANCE = 1e-6
+_HERTZ = re.compile(r"(?i)(.*?)\s*(k?)hz")
+_LISTED_INDICES = re.compile(r"(\w)=(\d+),(?:\d+,)*(\d+)(?:,\w=.*)?$")
 _LISTED_CHANNELS = re.compile(r"(?:^|,)[cs]=([^,=:]+(?:,[^,=:]+)+)(?=,|$)", re.IGNORECASE)
 
 
@@ -35,11 +37,16 @@ def parse_slice(given: Any) -> PerAxis[Cut]:
             f"--slice takes one index or one range of an axis; for several channels, give "
             f"--columns {listed[1]}"
         )
+    if isinstance(given, str) and (listed := _LISTED_INDICES.search(given)):
+        low, high = sorted(map(int, listed.groups()[1:]))
+        raise ParameterError(
+            f"--slice takes one index or one range of an axis, as in {listed[1]}={low}:{high + 1}"
+        )
     cuts = PerAxis.parse("slice", given, _parse_cut)
     if cuts.keys is None:
         raise ParameterError(f"a slice names its axes, as in c=0,z=10:20, not {given}")
     for key, cut in zip(cuts.keys, cuts.values, strict=True):
-        if isinstance(cut, str) and key not in ("c", "s"):
+        if isinstance(cut, str) and key not in ("c", "s") and not _HERTZ.fullmatch(cut):
             raise ParameterError(
                 f"{cut!r} is not an index, START:STOP, or START:STOP:STEP with STEP > 0; bounds "
                 f"may be lengths, as in 2um:5um, and dates go as FROM..TO"
@@ -81,10 +88,24 @@ def drops_axis(cut: Cut) -> bool:
 def span_of(cut: Cut, full: Description, axis: int) -> range:
     length = full.shape[axis]
     own = _listed(full, axis)
-    if isinstance(cut, Between):
+    texts = cut if isinstance(cut, Between) else [cut] * (axis != full.channel_axis)
+    for text in texts:
+        is_hertz = isinstance(text, str) and _HERTZ.fullmatch(text)
+        if is_hertz and (not own or _in_hertz(str(text), own) is None):
+            raise ShapeError(
+                f"axis {full.names[axis]} has no frequencies in Hz, so {text} is no position on "
+                "it; filter --bandpass keeps a band of a signal, and fft gives its spectrum"
+            )
+    if own and isinstance(cut, str) and (hertz := _in_hertz(cut, own)) is not None:
+        span = _nearest(own.values, hertz)
+    elif isinstance(cut, Between):
         span = _between(cut, own, full.names[axis]) if own else _distances(cut, full, axis)
+    elif own and isinstance(cut, Quantity):
+        _require_order(own)
+        values, at = _measured(own, cut, full.names[axis])
+        span = _nearest(values, _on_globe(own, full.names[axis], at, at)[0])
     elif isinstance(cut, Quantity):
-        index = _nearest(cut, own, full.names[axis]) if own else round(_index(cut, full, axis))
+        index = round(_index(cut, full, axis))
         span = range(index, index + 1) if 0 <= index < length else range(0)
     elif isinstance(cut, int | str):
         index = full.channel(cut) if isinstance(cut, str) else cut
@@ -97,7 +118,7 @@ def span_of(cut: Cut, full: Description, axis: int) -> range:
     if not span and (length or drops_axis(cut)):
         raise ShapeError(
             f"--slice takes nothing from axis {full.names[axis]}, whose indices are "
-            f"0:{length}{_extent(full, axis)}"
+            f"0 to {length - 1}{_extent(full, axis)}"
         )
     return span
 
@@ -157,13 +178,33 @@ def _measured(own: Column, given: Quantity, name: str) -> tuple[Any, float]:
     return abs(values.astype(float) - float(values[0])) if own.calendar else values, at
 
 
-def _nearest(position: Quantity, own: Column, name: str) -> int:
-    """Return -1 for a position beyond its ends."""
-    values, at = _measured(own, position, name)
-    _require_order(own)
+def _nearest(values: Any, at: float) -> range:
+    """Return no sample for a position beyond the ends."""
     distances = np.abs(values.astype(float) - at)
     is_inside = values.min() <= at <= values.max() or distances.min() <= _rounding(values, at)
-    return int(distances.argmin()) if is_inside else -1
+    index = int(distances.argmin())
+    return range(index, index + int(is_inside))
+
+
+def _on_globe(own: Column, name: str, start: Any, stop: Any) -> tuple[Any, Any]:
+    """Count longitudes as the file does, from 0 or from −180. Other bounds stay as they are."""
+    if own.name.strip().lower() not in LONGITUDES or own.holds_times or None in (start, stop):
+        return start, stop
+    west, east = float(own.values.min()), float(own.values.max())
+    low, high = sorted((start, stop))
+    turns = [turn for turn in (0, -360, 360) if low + turn <= east and high + turn >= west]
+    # A range leaves out its end, so one that only touches the first longitude takes nothing.
+    turns = [turn for turn in turns if high + turn > west or low == high]
+    if high - low >= 360 and len(turns) > 1:
+        return None, None
+    if len(turns) > 1 and not west <= low <= high <= east:
+        parts = f"{name}={low + max(turns):g}.. and {name}=..{high + min(turns):g}"
+        raise ShapeError(
+            f"the longitudes run from {west:g} to {east:g}, and this range crosses their end; cut "
+            f"its two parts, {parts}, or resample with interp --like"
+        )
+    turn = turns[0] if turns else 0
+    return start + turn, stop + turn
 
 
 def _positions(cut: tuple[int | Quantity | None, ...], own: Column, name: str) -> range:
@@ -179,7 +220,7 @@ def _positions(cut: tuple[int | Quantity | None, ...], own: Column, name: str) -
         raise ShapeError(
             f"the coordinate {own.label} falls, so give both bounds a unit, or neither"
         )
-    inside = _within(values, *ends)
+    inside = _within(values, *_on_globe(own, name, *ends))
     allowed = range(len(values))[slice(*indices)]
     assert not isinstance(step, Quantity)
     return range(max(inside.start, allowed.start), min(inside.stop, allowed.stop), step or 1)
@@ -194,7 +235,7 @@ def _between(cut: Between, own: Column, name: str) -> range:
         if isinstance(at, Quantity):
             values, at = _measured(own, at, name)
         ends.append(at)
-    return _within(values, *ends)
+    return _within(values, *_on_globe(own, name, *ends))
 
 
 def _position(text: str, own: Column) -> Any:
@@ -224,7 +265,7 @@ def _position(text: str, own: Column) -> Any:
 
 def _in_hertz(text: str, own: Column) -> float | None:
     """Return a frequency such as 8Hz, if that is the coordinate's unit."""
-    match = re.fullmatch(r"(?i)(.*?)\s*(k?)hz", text)
+    match = _HERTZ.fullmatch(text)
     number = parse_number(match[1]) if match else None
     if not match or not isinstance(number, int | float):
         return None

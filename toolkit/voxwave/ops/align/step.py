@@ -45,7 +45,7 @@ class Align(Sampling):
         if isinstance(self.to, str) and self.to not in REFERENCES:
             raise ParameterError(f"to must be {', '.join(REFERENCES)} or an image, not {self.to!r}")
         if self.using and self.using.keys is None:
-            raise ParameterError("using names an axis and an index on it, as in c=DAPI or c=0")
+            raise ParameterError("--using names an axis and an index on it, as in c=DAPI or c=0")
 
     @property
     def operands(self) -> Sequence[Operand]:

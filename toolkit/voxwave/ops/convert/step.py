@@ -13,7 +13,7 @@ from voxwave.core.coordinates import Axis
 from voxwave.core.description import Description
 from voxwave.core.errors import DTypeError, ParameterError, ShapeError
 from voxwave.core.inputs import HostArray, Operand
-from voxwave.core.metadata import Kind, Metadata
+from voxwave.core.metadata import RGB, Kind, Metadata
 from voxwave.core.passes import Passes
 from voxwave.core.planes import FIGURE, PlaneAxes, plane_axes, plane_of, stack_error
 from voxwave.core.regions import Box, Selection, index_of, selection_of, size_of, whole
@@ -23,7 +23,6 @@ from voxwave.ops.convert.colors import color_table, is_rgb, label_colors, own_ta
 from voxwave.ops.convert.ranges import ALL_VALUES, Limit, Range, levels, limits_of, parse_ranges
 from voxwave.ops.convert.scale_bar import scale_bar
 
-_RGB = 2
 _ALPHAS = ((1,), (2,))
 _YELLOW = (255, 255, 0)
 _RED = (255, 0, 0)
@@ -104,7 +103,7 @@ class BoundFigure(BoundStep):
             (*plane.shape[:2], 3),
             np.dtype(np.uint8),
             (*sides, Axis("S")),
-            Metadata(name=FIGURE, photometric=_RGB),
+            Metadata(name=FIGURE, photometric=RGB),
         )
 
     def prepare(self, passes: Passes) -> Chain:

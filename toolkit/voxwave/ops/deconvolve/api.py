@@ -31,12 +31,12 @@ def deconvolve(
     Args:
         x: A NumPy array, a CUDA array or an ``Array``.
         psf: The image of a point. It is centred, normalised and resampled to the spacing of ``x``.
-            For one a channel, give a list of arrays, or an ``Array`` with channels.
+            For one per channel, give a list of arrays, or an ``Array`` with channels.
         sigma: Or a Gaussian's σ, as for ``smooth``.
         optics: Or a wide-field microscope: "na=1.4,wavelength=520nm,index=1.515", or a list.
         iterations: The number of rounds.
         accelerate: Whether to add momentum. False gives the plain iteration.
-        background: The camera's offset, which is taken off; or one a channel.
+        background: The camera's offset, which is taken off; or one per channel.
         psf_background: The same for ``psf``. By default it is measured in the PSF's corners.
 
     The other arguments are those of ``smooth``.

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from voxwave.core.columns import Column
+from voxwave.core.columns import LONGITUDES, Column
 from voxwave.core.coordinates import Grid
 from voxwave.core.description import Description
 from voxwave.core.errors import ParameterError, ShapeError
@@ -15,7 +15,6 @@ from voxwave.data.tabulating import columns_of, unit_after_name
 
 # ``reduce --by`` names its columns so.
 _PREFIXES = ("", "centroid_")
-_LONGITUDES = ("lon", "long", "lng", "longitude")
 _LATITUDES = ("lat", "latitude")
 # ImageJ's results start with a column without a name, or have one of these.
 _OF_IMAGEJ = {"", "Area", "Mean", "Slice"}
@@ -134,13 +133,13 @@ def _geographic(source: Description, axis: int) -> tuple[str, ...]:
     """Return the usual names of an axis of longitudes or of latitudes, and none for another."""
     grid = source.dimensions[axis].coordinate
     if isinstance(grid, Grid) and grid.is_on_map and grid.unit == "deg":
-        return {"X": _LONGITUDES, "Y": _LATITUDES}.get(source.axes[axis], ())
-    return next((one for one in (_LONGITUDES, _LATITUDES) if _own_name(source, axis) in one), ())
+        return {"X": LONGITUDES, "Y": _LATITUDES}.get(source.axes[axis], ())
+    return next((one for one in (LONGITUDES, _LATITUDES) if _own_name(source, axis) in one), ())
 
 
 def longitudes(source: Description, axis: int) -> Any:
     """Return those of an axis's samples, or None if it is no axis of longitudes."""
-    if _geographic(source, axis) != _LONGITUDES:
+    if _geographic(source, axis) != LONGITUDES:
         return None
     knots = source.dimensions[axis].positions(source.shape[axis])
     return knots.values if knots and knots.values.dtype.kind in "iuf" else None

@@ -127,7 +127,7 @@ class FindSpots(StepWithOptions):
         ):
             raise ShapeError(
                 f"--threshold has {len(self.threshold)} values, for axes {source.axes} of shape "
-                f"{source.shape}; give one, or one a channel"
+                f"{source.shape}; give one, or one per channel"
             )
         labels = LabelImage.on(source, others[0], warnings) if others else None
         warnings |= self._depth_warnings(

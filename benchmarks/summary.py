@@ -54,7 +54,7 @@ def _tables(found: list[Comparison], jobs: list[str]) -> str:
     for job, one in zip(jobs, found, strict=True):
         times = (f"{time} {one.line.unit}" for time in (one.ours, one.theirs))
         rows[one.result.hardware].append([job, *times, one.line.peer, ratio_text(one.speed_up)])
-    header = ["job", "voxwave", "peer", "the peer", "speed-up"]
+    header = ["job", "voxwave", "peer's time", "peer", "speed-up"]
     return "\n\n".join(
         f"On {hardware}:\n\n{Table('', header, own).markdown()}" for hardware, own in rows.items()
     )

@@ -24,6 +24,9 @@ _RIM = 4
 _CHANCE = 3.0
 # With a larger error than this, what is left of the scene cannot vouch for a match.
 _USABLE = 0.1
+# A rough second match excuses no more variance than this, and none at all leaves this doubt.
+_MOST_CHANCE = 0.07**2
+_UNCONFIRMED = 0.5
 # Contrast is that of detail up to so many samples wide.
 _WIDE = 4.0
 # Interpolation alone makes noise seem up to so many times as smooth as it is.
@@ -64,9 +67,10 @@ def changes(pictures: Any, match: Callable[[Any], Matches]) -> Changes:
     if (is_lost := is_lost & plain.is_found).any():
         even = match(np.array([_with_even_contrast(one) for one in pictures]))
         free = Matches.of_rows(np.where(is_lost[:, None], even.as_rows(), free.as_rows()))
-    pulls = np.where((free.is_found & plain.is_found)[:, None], free.shifts - plain.shifts, 0)
+    pulls = np.where(free.is_found[:, None], free.shifts - plain.shifts, _UNCONFIRMED)
     # The two share most of their noise, so only the rest of it parts them.
-    return Changes(pulls, excess**2 * (free.errors**2 - plain.errors**2).clip(0), excess)
+    chance = (excess**2 * (free.errors**2 - plain.errors**2)).clip(0, _MOST_CHANCE)
+    return Changes(pulls * plain.is_found[:, None], chance, excess)
 
 
 def _with_even_contrast(picture: Any) -> Any:

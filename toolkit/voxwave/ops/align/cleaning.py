@@ -92,6 +92,8 @@ def cleaning(pictures: Any, match: Callable[[Any], Matches], bins: Any, shape: A
         is_sound = gained >= 0 and fit.step < max(same, error, change / 3)
         is_explained = verdict.explained > _EXPLAINED
         is_large = verdict.moving >= _LEAST_MOVING * verdict.staying
+        # Dust is dark. Bright things that stay, and outweigh the rest, are rather the scene.
+        is_large &= verdict.moving > verdict.staying or _is_shadow(pictures[0], verdict.misfit)
         is_held = _rms(plain.shifts[plain.is_found]) < _rms(found.shifts[found.is_found]) / 2
         if is_held:
             is_sound &= is_explained or verdict.moving > verdict.staying
@@ -149,6 +151,11 @@ def _rms(values: Any) -> float:
 def _distance(one: Matches, other: Matches) -> float:
     both = (one.is_found & other.is_found)[1:]
     return _rms((one.shifts - other.shifts)[1:][both]) if both.any() else math.inf
+
+
+def _is_shadow(picture: Any, mask: Any) -> bool:
+    relief = smoothed_picture(picture, 1.5) - smoothed_picture(picture, 5.0)
+    return not np.nansum(relief[mask].astype(float) ** 3) > 0
 
 
 def _is_dark(picture: Any, factor: Any) -> Any:

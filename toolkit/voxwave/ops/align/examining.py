@@ -26,6 +26,7 @@ from voxwave.ops.align.course import (
     unlike_the_rest,
     widened,
 )
+from voxwave.ops.align.jumps import without_false_jumps
 from voxwave.ops.align.matching import Matches
 from voxwave.ops.align.measuring import Cleaned, Match, WithoutStripes
 from voxwave.ops.align.misfit import has_dark_specks, is_misfit
@@ -146,10 +147,12 @@ class Examiner:
     def _matched(self) -> Matches:
         matcher = self._matcher()
         if self._reference is not None:
-            return matcher.to_one(self._reference)
-        if self._to == "first":
-            return matcher.to_own(0)
-        return matcher.to_previous() if self._to == "previous" else matcher.to_mean()
+            matches = matcher.to_one(self._reference)
+        elif self._to == "first":
+            matches = matcher.to_own(0)
+        else:
+            matches = matcher.to_previous() if self._to == "previous" else matcher.to_mean()
+        return without_false_jumps(matches, self._picture, self._to == "previous")
 
     def _picture(self, index: int) -> Any:
         """The reference counts as a frame after the last. The two ends are asked for twice."""

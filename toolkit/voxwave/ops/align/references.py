@@ -91,6 +91,8 @@ class Matcher:
         if rough.is_found.sum() == 1 < self._count:
             return self._to_other_half(rough)
         rough = rough._replace(shifts=-drift)
+        # Beside the mean, the frame that the others were laid on is no surer than they are.
+        rough.errors[rough.errors == 0] = np.median(rough.errors[rough.is_found])
         if self._has_pattern:  # each frame would find its own copy of that in the mean
             return rough
         matches = self.to_one(self._mean(drift, rough.is_found))

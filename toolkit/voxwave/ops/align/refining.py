@@ -98,7 +98,8 @@ class Refinement:
             is_astray = (abs(offsets - self.starts)[active] > self.leeway * scale).any(1)
             is_lost = is_astray | np.isnan(steps).any(1)
             is_moving = (abs(steps) > _SETTLED).any(1)
-            errors = _standard_errors(products, powers, rises, placings["weights"], free)
+            noise = _noise(products, squares, rises)
+            errors = _standard_errors(products, powers, noise, placings["weights"], free)
             change = abs(offsets - best.offsets)[active].max(1)
             is_better = ~is_lost & ~is_moving & (errors < _GAIN * best.errors[active])
             is_better &= change < _CONSISTENT * best.errors[active]
@@ -146,17 +147,24 @@ def _correlation(sums: Any, squares: Any) -> Any:
     return np.nan_to_num(covariance / np.sqrt(spreads), posinf=0, neginf=0).clip(-1, 1)
 
 
-def _standard_errors(products: Any, powers: Any, rises: Any, weights: Any, free: Any) -> Any:
-    """The noise is taken from row to row, where uneven light does not pass for it.
+def _noise(products: Any, squares: Any, rises: Any) -> Any:
+    """Return the variance of the misfit from row to row, where uneven light does not pass for it.
 
     It is weighted like the samples in the fit, since bright objects have more than their ground.
+    A frame of one row has only its whole misfit to show.
     """
     gain = products[:, 1, 2] / products[:, 1, 1]
     theirs, both, ours, total = rises.T
-    noise = abs(ours - 2 * gain * both + gain**2 * theirs) / (2 * np.where(total, total, 1))
+    count, _, level = products[:, 0, :3].T
+    unexplained = 1 - _correlation(products[:, 0, :3], squares) ** 2
+    whole = unexplained * abs(squares[:, 2] - level**2 / count) / count
+    return np.where(total, abs(ours - 2 * gain * both + gain**2 * theirs) / (2 * total), whole)
+
+
+def _standard_errors(products: Any, powers: Any, noise: Any, weights: Any, free: Any) -> Any:
     # Interpolation has smoothed the frame's half of the noise, but the fit feels all of it.
     kept = np.square(weights).sum(2)
     kept[:, 1] -= (weights[:, 1, 1:] * weights[:, 1, :-1]).sum(1)
-    noise *= 2 / (1 + kept.prod(1))
+    noise = noise * 2 / (1 + kept.prod(1))
     scatter = np.sqrt(noise[:, None] * powers[:, free])
     return (scatter / abs(products[:, 2 + free, 3 + free])).max(1)

@@ -99,6 +99,7 @@ class Align(Sampling):
                 f"a frame has one to three axes, but the axes are {source.axes}; name those to "
                 "shift with --axes"
             )
+        axes = [axis for axis in axes if source.shape[axis] > 1] or axes
         source.require_no_mixing(axes, self.axes is not None)
         source.require_even(axes)
         return axes

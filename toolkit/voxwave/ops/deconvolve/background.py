@@ -23,11 +23,12 @@ def without_background(psf: Any, level: float | None = None) -> Any:
 
     ``level`` is the offset, if it is known.
     """
-    lowest = psf.min() - (level or 0)
-    if lowest >= 0 and (
-        level is not None or (lowest <= _NEGLIGIBLE * psf.mean() and is_mirrored(psf))
-    ):
-        return psf - (level or 0)
+    if level is not None and psf.min() >= level:
+        return psf - level
+    # Zeros may be padding around an offset.
+    is_faded = abs(psf[psf != 0]).min(initial=np.inf) <= _NEGLIGIBLE * psf.mean()
+    if level is None and psf.min() >= 0 and is_faded and is_mirrored(psf):
+        return psf
     box = _within_padding(psf)
     light = np.zeros_like(psf)
     light[box] = _own_light(psf[box], level)

@@ -12,6 +12,8 @@ from voxwave.ops.deconvolve.symmetry import is_mirrored, is_one_spot
 _MOST_BRIGHT_SHARE = 0.05
 # A hot pixel is so many times as bright as its brightest neighbour.
 _HOT = 3
+# On a bead whose upper half covers so many samples of a plane, it needs only this many times.
+_WIDE_TOP, _SPIKE = 12, 1.5
 # A bead's own lobes stay below this share of its height, over their squared distance in widths.
 _LOBES = 1.2
 # Whatever its distance, a spot counts above the second of these shares, and never below the first.
@@ -25,8 +27,12 @@ _CALM = 0.8
 
 def without_hot_pixels(psf: Any) -> Any:
     """A lone bright sample beside a spot that holds more light is no part of that spot."""
-    is_bright = psf > psf.max() / 4
-    if psf.ndim < 2 or _is_dense(psf) or is_one_spot(is_bright, _peak(psf)):
+    if psf.ndim < 2 or _is_drawn(psf):
+        return psf
+    peak = _peak(psf)
+    beside = psf[(*peak[:-2], *(slice(max(at - 1, 0), at + 2) for at in peak[-2:]))]
+    is_spike = (beside > psf.max() / _SPIKE).sum() == 1
+    if not is_spike and is_one_spot(psf > psf.max() / 4, peak):
         return psf
     from scipy import ndimage  # slow to import
 
@@ -40,6 +46,8 @@ def without_hot_pixels(psf: Any) -> Any:
     # A PSF that is sampled coarsely has such a peak of its own.
     top = np.unravel_index(smooth.argmax(), psf.shape)[-2:]
     is_hot[(..., *(slice(max(index - 1, 0), index + 2) for index in top))] = False
+    if (smooth > smooth.max() / 2).sum((-2, -1)).max() >= _WIDE_TOP:
+        is_hot |= psf > _SPIKE * smooth.max()
     if not is_hot.any() or smooth.sum() < psf[is_hot].max():
         return psf
     defer_warning(
@@ -53,7 +61,7 @@ def one_bead(psf: Any) -> tuple[Any, Any]:
 
     Lobes that lie evenly around the middle are just one.
     """
-    if _is_dense(psf):
+    if _is_drawn(psf):
         return psf, psf
     peak = _peak(psf)
     if is_one_spot(psf > _least_height(psf, peak), peak):
@@ -96,9 +104,10 @@ def _peak(psf: Any) -> tuple[Any, ...]:
     return np.unravel_index(psf.argmax(), psf.shape)
 
 
-def _is_dense(psf: Any) -> bool:
-    """Whether it is a small or dense kernel, and so no picture of beads."""
-    return bool((psf > psf.max() / 4).mean() > _MOST_BRIGHT_SHARE)
+def _is_drawn(psf: Any) -> bool:
+    """Whether it is a small or dense kernel, or a flat shape, and so no picture of beads."""
+    is_flat = np.count_nonzero(psf) == np.count_nonzero(psf == psf.max())
+    return is_flat or bool((psf > psf.max() / 4).mean() > _MOST_BRIGHT_SHARE)
 
 
 def _least_height(psf: Any, peak: tuple[Any, ...]) -> Any:

@@ -1,5 +1,6 @@
 """align, on crops of one scene at known places."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -424,3 +425,71 @@ def test_a_folder_of_shifts_holds_tables(here):
     assert "give --shifts DIR/" in refused("align in -o steady/ --shifts all.csv", 2)
     ok("align in -o steady/ --shifts shifts/")
     assert voxwave.read("shifts/b.csv")["shift_y"] == pytest.approx([0, -3], abs=0.02)
+
+
+def cells(places, blur=0.8, heights=1, side=128):
+    """Return the light of round cells, 10 samples wide."""
+    y, x = np.ogrid[:side, :side]
+    discs = [1 / (1 + np.exp((np.hypot(y - a, x - b) - 5) / blur)) for a, b in places]
+    return 30 + 300 * np.tensordot(np.broadcast_to(heights, len(discs)), discs, 1)
+
+
+def assert_right_or_flagged(frames, truth=0, **options):
+    with warnings.catch_warnings(action="ignore", category=voxwave.VoxwaveWarning):
+        table = voxwave.align(np.float32(frames), shifts=True, **options)[1]
+    assert (misplaced(table, truth)[table["flagged"] == 0] < 0.2).all()
+    return table
+
+
+def test_errors_of_a_line_tell_its_scatter(device):
+    random = np.random.default_rng(0)
+    line = ndimage.gaussian_filter(random.normal(size=1040), 3)
+    truth = drift(40, 3, 1)
+    frames = [ndimage.shift(line / line.std(), -one)[20:-20] for one in truth]
+    x = np.float32(frames + random.normal(0, 0.1, (40, 1000)))
+    _, shifts, table = found(device, x, layout="TX")
+    assert 0.5 < 2**0.5 * (shifts - truth)[1:].std() / rms(table["error"][1:]) < 1.5
+
+
+def test_an_axis_of_one_sample_changes_nothing():
+    x = lit(drift(4, 6), dust(), ground=900)
+    thick = voxwave.align(x[:, None], layout="TZYX", axes="zyx")
+    np.testing.assert_array_equal(thick[:, 0], voxwave.align(x))
+
+
+@pytest.mark.parametrize("to", ["first", "previous"])
+def test_half_a_frame_is_not_laid_on_another_cell(to):
+    image = cells([(60, 30), (80, 100), (25, 45)], heights=[1.5, 0.7, 1])
+    x = np.float32(np.random.default_rng(0).poisson([image] * 6))
+    x[3, :, :64] = np.nan
+    assert misplaced(assert_right_or_flagged(x, to=to), 0).max() < 0.3
+
+
+@pytest.mark.parametrize("to", ["first", "previous"])
+def test_a_jolt_of_the_stage_is_followed(to):
+    truth = np.zeros((6, 2))
+    truth[3] = 14, -11.5
+    table = voxwave.align(crops(scene((160, 160)), truth, 16), to=to, shifts=True)[1]
+    assert misplaced(table, truth).max() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_still_cells_are_not_taken_for_dust(seed):
+    places = 10 + 108 * noise((4, 2), "float64", seed=seed)
+    frames = [cells(places + np.outer([1, 0, 0, 0], [0.25 * t, 0])) for t in range(12)]
+    table = assert_right_or_flagged(np.random.default_rng(0).poisson(frames))
+    assert misplaced(table, 0).max() < 1.5
+
+
+@pytest.mark.parametrize("change", ["focus", "bleaching"])
+def test_a_scene_that_changes_all_over(change):
+    places, rates = 128 * noise((25, 2), "float64"), 2 * noise((25,), "float64", seed=1)
+    truth = drift(6, 4)
+    frames = [
+        cells(
+            places - shift,
+            *((0.8 + 1.5 * t, 1) if change == "focus" else (0.8, np.exp(-rates * t))),
+        )
+        for shift, t in zip(truth, np.linspace(0, 1, 6), strict=True)
+    ]
+    assert_right_or_flagged(np.random.default_rng(0).poisson(frames), truth)

@@ -168,3 +168,20 @@ def test_a_real_picture_of_four_beads_keeps_them_all_in_its_result():
     spots, count = ndimage.label(before > before.max() / 3)
     tops = [ndimage.maximum(one, spots, range(1, count + 1)) for one in (before, after)]
     assert count == 4 and (np.array(tops[1]) > tops[0]).all()
+
+
+def test_an_offset_without_noise_is_found_inside_padding():
+    bead = 200 * confocal((21, 21))
+    light = without_background(np.pad(bead + 1000, 3))
+    assert light.sum() == pytest.approx(bead.sum(), rel=0.01)
+
+
+def test_a_hot_pixel_on_the_bead_itself():
+    bead = 1000 * confocal((41, 41))
+    picture = bead.copy()
+    picture[20, 22] += 2000
+    x = ndimage.gaussian_filter(np.random.default_rng(0).random((40, 40)) ** 20, 1.7)
+    with pytest.warns(voxwave.VoxwaveWarning, match="1 hot sample"):
+        result = voxwave.deconvolve(x, psf=picture)
+    expected = voxwave.deconvolve(x, psf=bead)
+    assert np.linalg.norm(result - expected) < 0.1 * np.linalg.norm(expected)

@@ -29,8 +29,12 @@ _MOST_CHANCE = 0.07**2
 _UNCONFIRMED = 0.5
 # Contrast is that of detail up to so many samples wide.
 _WIDE = 4.0
+# The match feels noise at about this sigma.
+_PROBED = 2.0
 # Interpolation alone makes noise seem up to so many times as smooth as it is.
 _SMOOTHEST = 1.5
+# A difference that is so many times as smooth may be changes all over, of which none stands out.
+_EVERYWHERE = 3.0
 
 
 class Changes(NamedTuple):
@@ -64,8 +68,9 @@ def changes(pictures: Any, match: Callable[[Any], Matches]) -> Changes:
     free = match(steady)
     is_lost = ~free.is_found | (free.errors > np.maximum(_USABLE, 2 * plain.errors))
     is_lost |= (abs(free.shifts - plain.shifts) > 1).any(1)  # it may have found another cell
-    if (is_lost := is_lost & plain.is_found).any():
+    if (is_lost & plain.is_found).any() or excess > _EVERYWHERE:
         even = match(np.array([_with_even_contrast(one) for one in pictures]))
+        is_lost |= (excess > _EVERYWHERE) & even.is_found & (even.errors < _USABLE)
         free = Matches.of_rows(np.where(is_lost[:, None], even.as_rows(), free.as_rows()))
     pulls = np.where(free.is_found[:, None], free.shifts - plain.shifts, _UNCONFIRMED)
     # The two share most of their noise, so only the rest of it parts them.
@@ -114,11 +119,12 @@ def _smoothness(difference: Any) -> float:
 
     def ratio(image: Any) -> float:
         axis = _long_axes(image)[-2:][0]
-        soft, fine = (
-            abs(np.diff(one, axis=axis)) for one in (smoothed_picture(image, _SIGMA), image)
-        )
-        is_known = np.isfinite(soft)
-        return float(np.median(soft[is_known]) / np.median(fine[is_known])) if is_known.any() else 0
+        soft, fine = (np.diff(one, axis=axis) for one in (smoothed_picture(image, _PROBED), image))
+        if not (is_known := np.isfinite(soft)).any():
+            return 0
+        # An even slope is light, and no noise.
+        soft, fine = (abs(one[is_known] - np.median(one[is_known])) for one in (soft, fine))
+        return float(np.median(soft) / np.median(fine))
 
     return float(np.nan_to_num(np.divide(ratio(difference), ratio(white)), posinf=0))
 

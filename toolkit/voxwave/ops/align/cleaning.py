@@ -27,6 +27,8 @@ _EXPLAINED = 0.6
 # It is large if what moves has this share of the size of what stays, and is ignored below the next.
 _LEAST_MOVING = 0.2
 _RIVAL = 0.06
+# Bright things may be left out of the match if they cover less than this share of a picture.
+_FEW = 0.1
 # One that is only sound or only large leaves a doubt, if it differs by so many errors.
 _PLAIN = 3
 
@@ -92,8 +94,9 @@ def cleaning(pictures: Any, match: Callable[[Any], Matches], bins: Any, shape: A
         is_sound = gained >= 0 and fit.step < max(same, error, change / 3)
         is_explained = verdict.explained > _EXPLAINED
         is_large = verdict.moving >= _LEAST_MOVING * verdict.staying
-        # Dust is dark. Bright things that stay, and outweigh the rest, are rather the scene.
-        is_large &= verdict.moving > verdict.staying or _is_shadow(pictures[0], verdict.misfit)
+        # Dust is dark. Bright things that stay are rather the scene, unless they are few.
+        is_few = verdict.moving > verdict.staying and verdict.misfit.mean() < _FEW
+        is_large &= is_few or _is_shadow(pictures[0], verdict.misfit)
         is_held = _rms(plain.shifts[plain.is_found]) < _rms(found.shifts[found.is_found]) / 2
         if is_held:
             is_sound &= is_explained or verdict.moving > verdict.staying

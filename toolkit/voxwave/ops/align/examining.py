@@ -42,6 +42,8 @@ _HELD = 2
 _POOLED = 24
 # So many of the frames that match worst are searched for changes.
 _WORST = 12
+# A frame fits badly below this share of the usual quality.
+_ODD = 0.7
 
 
 class Examiner:
@@ -95,7 +97,9 @@ class Examiner:
         before = self._frames, self._reference
         self._clean(Cleaned, factor, glow)
         if not is_only_noisier(cleaned := self._matched(), plain):
-            return cleaned
+            # A frame that still fits badly has been moved by a cleaning that does not suit it.
+            is_odd = cleaned.quality < _ODD * np.median(cleaned.quality)
+            return widened(cleaned, 1, is_odd * abs(cleaned.shifts - plain.shifts).max(1))
         self._held.clear()
         self._frames, self._reference = before
         return plain

@@ -14,6 +14,7 @@ from voxwave.ops.align.dust import moved
 from voxwave.ops.align.light import smoothed_picture
 from voxwave.ops.align.matching import Matches
 
+_ONE = np.float32(1)
 _SIGMA = 1.5
 # A change passes so many times the usual difference, and what so small a misplacement gives.
 _SIGNIFICANT = 7.0
@@ -78,15 +79,29 @@ def changes(pictures: Any, match: Callable[[Any], Matches]) -> Changes:
     return Changes(pulls * plain.is_found[:, None], chance, excess)
 
 
+def _smoothed_over_gaps(image: Any, sigma: float) -> Any:
+    """Missing samples stay missing, and do not spread."""
+    is_known = np.isfinite(image)
+    if is_known.all():
+        return smoothed_picture(image, sigma)
+    total, share = (smoothed_picture(np.where(is_known, one, 0), sigma) for one in (image, _ONE))
+    return np.where(is_known, total / share, np.nan)
+
+
+def _median(image: Any) -> float:
+    known = image[np.isfinite(image)]
+    return float(np.median(known)) if known.size else np.nan
+
+
 def _with_even_contrast(picture: Any) -> Any:
-    detail = picture - smoothed_picture(picture, _WIDE)
-    power = smoothed_picture(smoothed_picture(detail, _SIGMA) ** 2, _WIDE)
-    return detail / np.sqrt(power + np.nanmedian(power))
+    detail = picture - _smoothed_over_gaps(picture, _WIDE)
+    power = _smoothed_over_gaps(_smoothed_over_gaps(detail, _SIGMA) ** 2, _WIDE)
+    return detail / np.sqrt(power + _median(power))
 
 
 def _compared(picture: Any, reference: Any) -> tuple[Any, Any]:
     """Return where more than the brightness has changed, and the difference of the two."""
-    ours, theirs = (smoothed_picture(one, _SIGMA) for one in (picture, reference))
+    ours, theirs = (_smoothed_over_gaps(one, _SIGMA) for one in (picture, reference))
     our_slopes, their_slopes = (
         np.array([np.gradient(one, axis=axis) for axis in _long_axes(one)])
         for one in (ours, theirs)
@@ -94,9 +109,9 @@ def _compared(picture: Any, reference: Any) -> tuple[Any, Any]:
     if not (gain := _gain(our_slopes, their_slopes)):
         return np.zeros(picture.shape, bool), picture - reference
     left = ours - gain * theirs
-    left = abs(left - np.nanmedian(left))
+    left = abs(left - _median(left))
     misplaced = _MISPLACEMENT * abs(gain) * np.linalg.norm(their_slopes, axis=0)
-    is_changed = left > _SIGNIFICANT * np.nanmedian(left) + misplaced
+    is_changed = left > _SIGNIFICANT * _median(left) + misplaced
     return ndimage.maximum_filter(is_changed, 2 * _RIM + 1), picture - gain * reference
 
 
@@ -119,12 +134,10 @@ def _smoothness(difference: Any) -> float:
 
     def ratio(image: Any) -> float:
         axis = _long_axes(image)[-2:][0]
-        soft, fine = (np.diff(one, axis=axis) for one in (smoothed_picture(image, _PROBED), image))
-        if not (is_known := np.isfinite(soft)).any():
-            return 0
+        slopes = (np.diff(one, axis=axis) for one in (_smoothed_over_gaps(image, _PROBED), image))
         # An even slope is light, and no noise.
-        soft, fine = (abs(one[is_known] - np.median(one[is_known])) for one in (soft, fine))
-        return float(np.median(soft) / np.median(fine))
+        soft, fine = (_median(abs(one - _median(one))) for one in slopes)
+        return float(np.divide(soft, fine))
 
     return float(np.nan_to_num(np.divide(ratio(difference), ratio(white)), posinf=0))
 

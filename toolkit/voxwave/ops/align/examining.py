@@ -188,7 +188,7 @@ class Examiner:
         """Return the pictures to examine, or none if a shift explains two that lie far apart."""
         shifts = np.vstack([matches.shifts, np.zeros(len(self._shape))])
         found = np.array(self._found(matches), int)
-        ends = []
+        ends: list[int] = []
         if len(found) < 2:
             found = np.append(found, np.setdiff1d(range(self._count), found))
         else:
@@ -196,9 +196,10 @@ class Examiner:
             if abs(shifts[far] - shifts[near]).max() < _FAR:
                 along = shifts[found, np.ptp(shifts[found], axis=0).argmax()]
                 near, far = found[along.argsort()[[0, -1]]].tolist()
-            if not self._differ(matches, far, near):
+            # The links of a chain may all be spoiled alike, and its two ends still agree.
+            pairs = [[near, far]] + [found[:2].tolist()] * (self._to == "previous")
+            if not (ends := next((one for one in pairs if self._differ(matches, *one[::-1])), [])):
                 return []
-            ends = [near, far]
         spread = found[np.linspace(0, len(found) - 1, _EXAMINED).astype(int)].tolist()
         return list(dict.fromkeys([spread[0], *ends, *spread[:0:-1]]))[:_EXAMINED]
 

@@ -33,6 +33,13 @@ _SHORTEST = 48
 
 def is_misfit(picture: Any, reference: Any, shift: Any) -> bool:
     """Whether they differ by more than noise and brightness, in small bins or in large ones."""
+    if picture.shape[-1] < min(_SHORTEST, max(picture.shape)):  # noise is measured along the last
+        order = np.argsort(picture.shape)
+        picture, reference, shift = (
+            picture.transpose(order),
+            reference.transpose(order),
+            shift[order],
+        )
     low = np.maximum(np.ceil(shift), 0)
     lengths = np.array(picture.shape) - np.ceil(abs(shift)).astype(int) - 1
     sizes = np.array([len(_FINEST) * ceil_div(n, len(_FINEST) * _BINS) for n in picture.shape])

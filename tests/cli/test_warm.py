@@ -277,7 +277,8 @@ for number in range(int(sys.argv[1])):
                 for measure in (psutil.Process.num_fds, lambda p: p.memory_info().rss)
             ]
         )
-    assert sizes[1][0] == sizes[0][0] and sizes[1][1] < sizes[0][1] + 2**22
+    # The server may not yet have closed the connection that asked for its status.
+    assert sizes[1][0] <= sizes[0][0] + 1 and sizes[1][1] < sizes[0][1] + 2**22
 
 
 def test_an_idle_server_ends(here):

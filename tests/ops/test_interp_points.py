@@ -107,7 +107,7 @@ def test_a_map_is_sampled_in_its_own_coordinates():
         ("--points other.csv", 1, "no column that is named"),
         ("--points points.csv --method pchip", 2, "takes --method"),
         ("--points points.csv --axis y", 2, "none of --x"),
-        ("--points units.csv", 1, "--spacing x="),
+        ("--points units.csv", 1, "--spacing y=1um,x=1um"),
     ],
 )
 def test_refusals(here, options, status, message):

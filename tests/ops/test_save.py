@@ -130,7 +130,7 @@ def test_one_call_does_what_two_do(device, name):
         ("x.tif -o out.tif --do 'save plate/a.tif' --do 'compare --gt plate/a.tif'", "input"),
         ("x.tif -o out.zarr --do 'save out.zarr/a.tif'", "lies in the output"),
         ("x.tif -o out.tif --do 'save t.csv' --timings t.csv", "--timings"),
-        ("x.tif -o out.tif --do 'save -'", "only to a file"),
+        ("x.tif -o out.tif --do 'save -'", "save needs a file"),
         ("x.tif -o out.tif --do 'save a.npy --compress zstd'", "cannot be compressed"),
         ("x.tif -o out.tif --do 'save a.xyz'", "a.xyz"),
         ("x.tif -o out.tif --do save", "FILE"),

@@ -332,8 +332,8 @@ def test_it_ends_a_chain_and_nothing_may_follow(here):
     assert [float(r["x"]) for r in rows_of(command_here(line).stdout.decode())] == list(
         expected["x"]
     )
-    for more in "--do 'log --sigma 1'", "--dtype uint8":
-        assert "follow" in command_here(f"{line} {more}", status=2).stderr
+    for more, message in ("--do 'log --sigma 1'", "follow"), ("--dtype uint8", "no --dtype"):
+        assert message in command_here(f"{line} {more}", status=2).stderr
 
 
 def test_the_bead_of_a_public_stack_is_its_strongest_spot():

@@ -240,7 +240,7 @@ def test_a_slice_keeps_what_still_holds():
     assert_same(part.data, x[1::3, 1:, -2, 2::2])
     assert (part.axes, part.spacing, part.channel_names) == ("ZCX", {"z": (6, "um")}, ("b", "c"))
     for empty in "z=9", "z=5:2":
-        with pytest.raises(ShapeError, match="0:9"):
+        with pytest.raises(ShapeError, match="0 to 8"):
             voxwave.read("a.ome.tif", slice=empty)
 
 

@@ -33,8 +33,8 @@ class Transpose(StepWithOptions):
         if after not in (stored, before):
             raise ShapeError(
                 f"this format always has the axes in the order {self.stored_order}, so --transpose "
-                "would change nothing; write .tif or .npy, or swap rows and columns with affine "
-                "--flip x --rotate 90deg"
+                "would change nothing; write .tif or .npy, or to swap rows and columns, give "
+                "affine --flip x --rotate 90deg"
             )
         table = source.metadata.table
         if table and order[0] != 0:

@@ -10,12 +10,14 @@ from voxwave.core.inputs import HostArray
 from voxwave.io.formats.text.numbers import Cells
 
 TEXT = pa.large_string()
+#: Arrow's usual pool would keep some 20 MiB for each thread that has spelled a batch.
+POOL = pa.system_memory_pool()
 
 
 def joined_lines(columns: list[Cells], between: str) -> Any:
     delimiter, newline, nothing = (pa.scalar(s, TEXT) for s in (between, "\n", ""))
-    columns[-1] = pc.binary_join_element_wise(columns[-1], nothing, newline)
-    lines = pc.binary_join_element_wise(*columns, delimiter)
+    columns[-1] = pc.binary_join_element_wise(columns[-1], nothing, newline, memory_pool=POOL)
+    lines = pc.binary_join_element_wise(*columns, delimiter, memory_pool=POOL)
     _, offsets, data = lines.buffers()
     return data[: np.frombuffer(offsets, np.int64)[len(lines)]]
 
@@ -24,10 +26,12 @@ def number_cells(values: HostArray) -> Cells:
     """Return the fewest digits that give each value back as a float64, or as an integer."""
     if values.dtype.kind in "biu":
         whole = values.view(np.uint8) if values.dtype.kind == "b" else values
-        return pc.cast(pa.array(whole.astype(whole.dtype.newbyteorder("="))), TEXT)
+        return pc.cast(
+            pa.array(whole.astype(whole.dtype.newbyteorder("="))), TEXT, memory_pool=POOL
+        )
     with np.errstate(all="ignore"):
         doubles = values.astype(np.float64)
-    cells = pc.cast(pa.array(doubles), TEXT)
+    cells = pc.cast(pa.array(doubles), TEXT, memory_pool=POOL)
     # Whole numbers are spelled in full, since they may be counts or times in an integer type.
     whole = (np.abs(doubles) >= 1e10) & (np.abs(doubles) <= 2**64) & (values == np.rint(values))
     in_full = whole | (

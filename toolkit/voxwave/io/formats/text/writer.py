@@ -14,6 +14,7 @@ from voxwave.core.inputs import HostArray
 from voxwave.core.zones import offset_text
 from voxwave.io.formats.shared.tables import TableSink
 from voxwave.io.formats.text.formatting import (
+    POOL,
     TEXT,
     clock_cell,
     date_cells,
@@ -27,7 +28,7 @@ from voxwave.io.publish.destination import Destination
 from voxwave.system.parallel import in_parallel
 from voxwave.system.session import cores
 
-_BATCH_CELLS = 2**17
+_BATCH_CELLS = 2**15
 # A number, or signs and digits as in +/+, can call nothing in a spreadsheet.
 _HARMLESS = rf"\s*(?:{NUMBER}|[-+][-+/\d\s.,()]*)\s*"
 #: Gives the cells of a range of rows.
@@ -84,7 +85,9 @@ class TextSink(TableSink):
         if values.dtype.kind == "S":
             values = np.strings.decode(values, "latin-1")
         # A column of names, such as that of a batch's files, has few distinct ones.
-        encoded = pa.array(values.astype(object), TEXT).dictionary_encode()
+        encoded = pc.dictionary_encode(
+            pa.array(values.astype(object), TEXT, memory_pool=POOL), memory_pool=POOL
+        )
         cells = encoded.dictionary
         apostrophe, quote, nothing = (pa.scalar(s, TEXT) for s in ("'", '"', ""))
         formulas = matches(cells, FORMULA) & ~matches(cells, _HARMLESS)
@@ -94,7 +97,7 @@ class TextSink(TableSink):
         fragile = matches(cells, rf'(?s).*["\r\n{special}].*' + ("|" if lone else ""))
         quoted = pc.replace_substring(cells, '"', '""')
         quoted = pc.binary_join_element_wise(quote, quoted, quote, nothing)
-        return pc.if_else(fragile, quoted, cells).take(encoded.indices)
+        return pc.take(pc.if_else(fragile, quoted, cells), encoded.indices, memory_pool=POOL)
 
 
 def _zoned_spelling(column: Column) -> Spelling:

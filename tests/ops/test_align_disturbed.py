@@ -237,3 +237,11 @@ def test_a_scene_that_changes_all_over(change):
         for shift, t in zip(truth, np.linspace(0, 1, 6), strict=True)
     ]
     assert_right_or_flagged(np.random.default_rng(0).poisson(frames), truth)
+
+
+@pytest.mark.filterwarnings("ignore:.*only roughly")
+@pytest.mark.parametrize("width", [10, 25])
+def test_a_jolt_of_a_soft_scene_is_followed(width):
+    frames = [100 + planted((200, 200), [(100, 95 + shift)], width, 3000) for shift in (0, 10)]
+    table = voxwave.align(np.random.default_rng(0).poisson(frames), shifts=True)[1]
+    assert table["shift_x"][1] == pytest.approx(-10, abs=0.5)

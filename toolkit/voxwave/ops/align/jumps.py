@@ -49,7 +49,9 @@ def _is_needless(step: Any, picture: Any, before: Any) -> bool:
     ours, theirs = (
         smoothed_picture(one, 2) - smoothed_picture(one, 6) for one in (picture, before)
     )
-    return _likeness(ours, theirs) > _likeness(moved(ours, step), theirs) - _AS_GOOD
+    still, halfway, jumped = (_likeness(moved(ours, part * step), theirs) for part in (0, 0.5, 1))
+    # A soft scene is much alike all the way. Rival matches have a valley between them.
+    return still > max(halfway + _AS_GOOD, jumped - _AS_GOOD)
 
 
 def _likeness(one: Any, other: Any) -> float:

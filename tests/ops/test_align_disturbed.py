@@ -245,3 +245,13 @@ def test_a_jolt_of_a_soft_scene_is_followed(width):
     frames = [100 + planted((200, 200), [(100, 95 + shift)], width, 3000) for shift in (0, 10)]
     table = voxwave.align(np.random.default_rng(0).poisson(frames), shifts=True)[1]
     assert table["shift_x"][1] == pytest.approx(-10, abs=0.5)
+
+
+@pytest.mark.parametrize("shape", [(400,), (3, 200), (12, 20, 20)])
+def test_a_small_frame_that_fits_badly_is_flagged(shape):
+    image = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 2)
+    x = image / image.std() + np.random.default_rng(1).normal(0, 0.02, (6, *shape))
+    x[3] += planted(shape, [np.array(shape) / 2], 3, 4)
+    with pytest.warns(voxwave.VoxwaveWarning, match="1 of 6 frames"):
+        table = voxwave.align(np.float32(x), layout="T" + "ZYX"[-len(shape) :], shifts=True)[1]
+    assert np.flatnonzero(table["flagged"]).tolist() == [3]

@@ -31,6 +31,7 @@ from voxwave.ops.align.matching import Matches
 from voxwave.ops.align.measuring import Cleaned, Match, WithoutStripes
 from voxwave.ops.align.misfit import has_dark_specks, is_misfit
 from voxwave.ops.align.references import Matcher, one_frame
+from voxwave.ops.align.small_frames import doubts_of_size
 from voxwave.ops.align.stillness import share_a_pattern, stillness
 
 # So many pictures show what stays in place, best if they lie so many samples apart.
@@ -109,6 +110,7 @@ class Examiner:
     ) -> Matches:
         """Widen the errors by this factor and this distance, or by what changes of the scene do."""
         pulls, roughness = self._pulls(matches, suspects)
+        pulls = np.maximum(pulls, doubts_of_size(matches, self._shape))
         excess, doubts = max(excess, roughness), np.maximum(doubt, pulls)
         if self._to != "previous" or not (suspects or pulls.any()):
             return widened(matches, excess, doubts)

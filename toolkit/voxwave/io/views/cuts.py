@@ -88,18 +88,14 @@ def drops_axis(cut: Cut) -> bool:
 def span_of(cut: Cut, full: Description, axis: int) -> range:
     length = full.shape[axis]
     own = _listed(full, axis)
-    texts = cut if isinstance(cut, Between) else [cut] * (axis != full.channel_axis)
-    for text in texts:
-        is_hertz = isinstance(text, str) and _HERTZ.fullmatch(text)
-        if is_hertz and (not own or _in_hertz(str(text), own) is None):
-            raise ShapeError(
-                f"axis {full.names[axis]} has no frequencies in Hz, so {text} is no position on "
-                "it; filter --bandpass keeps a band of a signal, and fft gives its spectrum"
-            )
-    if own and isinstance(cut, str) and (hertz := _in_hertz(cut, own)) is not None:
-        span = _nearest(own.values, hertz)
-    elif isinstance(cut, Between):
+    if isinstance(cut, Between):
+        for text in filter(_HERTZ.fullmatch, cut):
+            _frequency(text, own, full.names[axis])
         span = _between(cut, own, full.names[axis]) if own else _distances(cut, full, axis)
+    elif isinstance(cut, str) and axis != full.channel_axis and _HERTZ.fullmatch(cut):
+        hertz = _frequency(cut, own, full.names[axis])
+        assert own
+        span = _nearest(own.values, hertz)
     elif own and isinstance(cut, Quantity):
         _require_order(own)
         values, at = _measured(own, cut, full.names[axis])
@@ -261,6 +257,15 @@ def _position(text: str, own: Column) -> Any:
     if given.utc_offset is None and (own.zone or own.utc_offset):
         return own.from_local(given.values[0])
     return given.values[0]
+
+
+def _frequency(text: str, own: Column | None, name: str) -> float:
+    if not own or (hertz := _in_hertz(text, own)) is None:
+        raise ShapeError(
+            f"axis {name} has no frequencies in Hz, so {text} is no position on it; filter "
+            "--bandpass keeps a band of a signal, and fft gives its spectrum"
+        )
+    return hertz
 
 
 def _in_hertz(text: str, own: Column) -> float | None:

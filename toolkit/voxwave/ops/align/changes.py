@@ -58,13 +58,14 @@ def changes(pictures: Any, match: Callable[[Any], Matches]) -> Changes:
     """``match`` lays pictures on their first."""
     plain = match(pictures)
     steady = pictures.copy()
-    smoothness = []
+    softness = []
     for index in np.flatnonzero(plain.is_found)[1:]:
         laid = moved(pictures[0], -plain.shifts[index])
         is_changed, difference = _compared(pictures[index], laid)
         steady[index][is_changed] = np.nan
-        smoothness.append(_smoothness(np.where(is_changed, np.nan, difference)))
-    excess = float(np.median(smoothness or 1))
+        softness.append(_softness(np.where(is_changed, np.nan, difference)))
+    white = _softness(np.random.default_rng(0).standard_normal(pictures.shape[1:], np.float32))
+    excess = float(np.median(np.nan_to_num(np.divide(softness or white, white), posinf=0)))
     excess = excess if excess > _SMOOTHEST else 1.0
     free = match(steady)
     is_lost = ~free.is_found | (free.errors > np.maximum(_USABLE, 2 * plain.errors))
@@ -103,7 +104,7 @@ def _compared(picture: Any, reference: Any) -> tuple[Any, Any]:
     """Return where more than the brightness has changed, and the difference of the two."""
     ours, theirs = (_smoothed_over_gaps(one, _SIGMA) for one in (picture, reference))
     our_slopes, their_slopes = (
-        np.array([np.gradient(one, axis=axis) for axis in _long_axes(one)])
+        np.array([np.gradient(one, axis=axis) for axis in range(one.ndim)])
         for one in (ours, theirs)
     )
     if not (gain := _gain(our_slopes, their_slopes)):
@@ -128,19 +129,10 @@ def _gain(ours: Any, theirs: Any) -> float:
     return float(ratios[order[np.searchsorted(weights, weights[-1] / 2)]])
 
 
-def _smoothness(difference: Any) -> float:
-    """Return its soft detail over its finest, as a multiple of that in white noise."""
-    white = np.random.default_rng(0).standard_normal(difference.shape, np.float32)
-
-    def ratio(image: Any) -> float:
-        axis = _long_axes(image)[-2:][0]
-        slopes = (np.diff(one, axis=axis) for one in (_smoothed_over_gaps(image, _PROBED), image))
-        # An even slope is light, and no noise.
-        soft, fine = (_median(abs(one - _median(one))) for one in slopes)
-        return float(np.divide(soft, fine))
-
-    return float(np.nan_to_num(np.divide(ratio(difference), ratio(white)), posinf=0))
-
-
-def _long_axes(image: Any) -> list[int]:
-    return [axis for axis, length in enumerate(image.shape) if length > 1]
+def _softness(image: Any) -> float:
+    """Return its soft detail over its finest."""
+    axis = max(image.ndim - 2, 0)
+    slopes = (np.diff(one, axis=axis) for one in (_smoothed_over_gaps(image, _PROBED), image))
+    # An even slope is light, and no noise.
+    soft, fine = (_median(abs(one - _median(one))) for one in slopes)
+    return float(np.divide(soft, fine))

@@ -98,7 +98,7 @@ class Refinement:
             is_astray = (abs(offsets - self.starts)[active] > self.leeway * scale).any(1)
             is_lost = is_astray | np.isnan(steps).any(1)
             is_moving = (abs(steps) > _SETTLED).any(1)
-            noise = _noise(products, squares, rises)
+            noise = _noise(products, squares, rises, quality)
             errors = _standard_errors(products, powers, noise, placings["weights"], free)
             change = abs(offsets - best.offsets)[active].max(1)
             is_better = ~is_lost & ~is_moving & (errors < _GAIN * best.errors[active])
@@ -147,7 +147,7 @@ def _correlation(sums: Any, squares: Any) -> Any:
     return np.nan_to_num(covariance / np.sqrt(spreads), posinf=0, neginf=0).clip(-1, 1)
 
 
-def _noise(products: Any, squares: Any, rises: Any) -> Any:
+def _noise(products: Any, squares: Any, rises: Any, quality: Any) -> Any:
     """Return the variance of the misfit from row to row, where uneven light does not pass for it.
 
     It is weighted like the samples in the fit, since bright objects have more than their ground.
@@ -156,8 +156,7 @@ def _noise(products: Any, squares: Any, rises: Any) -> Any:
     gain = products[:, 1, 2] / products[:, 1, 1]
     theirs, both, ours, total = rises.T
     count, _, level = products[:, 0, :3].T
-    unexplained = 1 - _correlation(products[:, 0, :3], squares) ** 2
-    whole = unexplained * abs(squares[:, 2] - level**2 / count) / count
+    whole = (1 - quality**2) * abs(squares[:, 2] - level**2 / count) / count
     return np.where(total, abs(ours - 2 * gain * both + gain**2 * theirs) / (2 * total), whole)
 
 

@@ -27,7 +27,7 @@ _CALM = 0.8
 
 def without_hot_pixels(psf: Any) -> Any:
     """A lone bright sample beside a spot that holds more light is no part of that spot."""
-    if psf.ndim < 2 or _is_drawn(psf):
+    if psf.ndim < 2 or _is_kernel(psf):
         return psf
     peak = _peak(psf)
     beside = psf[(*peak[:-2], *(slice(max(at - 1, 0), at + 2) for at in peak[-2:]))]
@@ -61,7 +61,7 @@ def one_bead(psf: Any) -> tuple[Any, Any]:
 
     Lobes that lie evenly around the middle are just one.
     """
-    if _is_drawn(psf):
+    if _is_kernel(psf):
         return psf, psf
     peak = _peak(psf)
     if is_one_spot(psf > _least_height(psf, peak), peak):
@@ -104,7 +104,7 @@ def _peak(psf: Any) -> tuple[Any, ...]:
     return np.unravel_index(psf.argmax(), psf.shape)
 
 
-def _is_drawn(psf: Any) -> bool:
+def _is_kernel(psf: Any) -> bool:
     """Whether it is a small or dense kernel, or a flat shape, and so no picture of beads."""
     is_flat = np.count_nonzero(psf) == np.count_nonzero(psf == psf.max())
     return is_flat or bool((psf > psf.max() / 4).mean() > _MOST_BRIGHT_SHARE)

@@ -271,14 +271,14 @@ for number in range(int(sys.argv[1])):
         )
         time.sleep(1.5)  # it rests
         family = [psutil.Process(pid) for pid in (status()["pid"], *status()["workers"])]
+        time.sleep(0.5)  # it closes the connection that asked for its status
         sizes.append(
             [
                 max(map(measure, family))
                 for measure in (psutil.Process.num_fds, lambda p: p.memory_info().rss)
             ]
         )
-    # The server may not yet have closed the connection that asked for its status.
-    assert sizes[1][0] <= sizes[0][0] + 1 and sizes[1][1] < sizes[0][1] + 2**22
+    assert sizes[1][0] == sizes[0][0] and sizes[1][1] < sizes[0][1] + 2**22
 
 
 def test_an_idle_server_ends(here):

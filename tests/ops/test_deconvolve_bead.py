@@ -160,6 +160,15 @@ def test_two_lobes_around_the_middle_are_one_bead():
         voxwave.deconvolve(np.ones((50, 50)), psf=lobes, iterations=1)
 
 
+def test_two_recorded_spots_around_the_middle_are_refused(here):
+    np.save("psf.npy", recorded(sum(np.roll(900 * confocal((41, 41)), n, 1) for n in (-6, 6))))
+    np.save("in.npy", np.ones((50, 50)))
+    line = "deconvolve in.npy -o out.npy --iterations 1 --psf"
+    assert "evenly around its middle" in refused(f"{line} psf.npy", 1)
+    ok("calc psf.npy -o clean.npy --expr 'maximum(x - 100, 0)'")
+    assert "taken together" in ok(f"{line} clean.npy --psf-background 0")
+
+
 def test_a_real_picture_of_four_beads_keeps_them_all_in_its_result():
     beads = voxwave.read(corpus("tiff/Bead_Image1_crop.tif"), slice="z=10:31")
     with pytest.warns(voxwave.VoxwaveWarning, match="4 bright spots"):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from voxwave.core.deferred_warnings import defer_warning
+from voxwave.core.errors import ParameterError
 from voxwave.core.units import counted
 from voxwave.ops.deconvolve.symmetry import is_mirrored, is_one_spot
 
@@ -56,10 +57,10 @@ def without_hot_pixels(psf: Any) -> Any:
     return np.where(is_hot, smooth, psf)
 
 
-def one_bead(psf: Any) -> tuple[Any, Any]:
+def one_bead(psf: Any, is_recorded: bool = False) -> tuple[Any, Any]:
     """Return the bead that is nearest to the middle, and its bright part, to centre it on.
 
-    Lobes that lie evenly around the middle are just one.
+    Lobes that lie evenly around the middle are just one, unless a camera has recorded them.
     """
     if _is_kernel(psf):
         return psf, psf
@@ -80,6 +81,12 @@ def one_bead(psf: Any) -> tuple[Any, Any]:
         return psf, psf * (spots > 0)
     is_centred = (abs(ndimage.center_of_mass(psf * (spots > 0)) - middle) < 1).all()
     if is_centred and (distances[chosen] > 1 or is_mirrored(psf)):
+        if is_recorded:
+            raise ParameterError(
+                f"the PSF shows {len(centres)} bright spots evenly around its middle; if they are "
+                "beads, cut out one with convert --slice; if they are lobes of one PSF, take off "
+                "its offset with calc --expr 'maximum(x - OFFSET, 0)', and give --psf-background 0"
+            )
         defer_warning(
             f"the PSF shows {len(centres)} bright spots, which are taken together as the image of "
             "one point; if they are beads, cut out one with convert --slice"

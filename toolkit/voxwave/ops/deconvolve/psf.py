@@ -119,10 +119,12 @@ def fitted(
     values: Any, background: float | None, ratios: Sequence[float], radii: Sequence[int]
 ) -> Any:
     """Centre a given PSF, and resample it to pixels that are so many times as wide as its own."""
-    psf = without_background(_unwrapped(values), background)
+    given = _unwrapped(values)
+    psf = without_background(given, background)
     if not psf.max() > 0:
         raise ParameterError("the PSF has no value above 0")
-    psf, spot = one_bead(without_hot_pixels(psf))
+    is_recorded = not np.array_equal(psf, given)
+    psf, spot = one_bead(without_hot_pixels(psf), is_recorded)
     for axis, (centre, ratio, most) in enumerate(zip(_centre(spot), ratios, radii, strict=True)):
         length = psf.shape[axis]
         radius = min(math.ceil((max(centre, length - 1 - centre) + 0.5) / ratio - 0.5 - 1e-6), most)

@@ -1,5 +1,8 @@
 """Blocks, chains and memory, with the engine run in this process."""
 
+import time
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
@@ -12,17 +15,23 @@ from support import ALL_MODES, GPU, assert_close, noise
 from voxwave.core.units import parse_bytes
 from voxwave.cuda.request import DeviceRequest
 from voxwave.cuda.runtime import Gpu
+from voxwave.engine.batch.job import Batch
+from voxwave.engine.batch.pairs import make_pairs
 from voxwave.engine.plan import device as device_choice
 from voxwave.engine.plan.blocks import Planner
 from voxwave.engine.plan.demand import cuttable_axes
 from voxwave.engine.plan.memory import DEFAULT_MEMORY
 from voxwave.engine.run import gpu_lanes
+from voxwave.engine.run.executor import LocalExecutor
 from voxwave.engine.run.lanes import GpuLane
+from voxwave.engine.run.route import run_files
 from voxwave.engine.run.timings import Stopwatch
+from voxwave.io.read_options import ReadOptions
 from voxwave.io.write_options import WriteOptions
 from voxwave.ops.log.step import Log
 from voxwave.ops.shared.cast import cast_steps
 from voxwave.ops.smooth.step import Smooth
+from voxwave.system.session import Session
 
 pytestmark = pytest.mark.usefixtures("here")
 SHARED = {"axes": None, "cval": 0.5, "precision": None, "truncate": 4, "kernel": "corrected"}
@@ -204,3 +213,16 @@ def test_overlapping_stretches_of_a_stage_count_once():
     for seconds in 100, 300, 200:
         stopwatch.add("read", seconds)
     assert stopwatch.seconds()["read"] == pytest.approx(300, abs=1)
+
+
+def test_a_long_batch_starts_only_a_few_inputs_ahead_of_their_reports():
+    names = [f"{number}.npy" for number in range(60)]
+    for name in names:
+        np.save(name, np.zeros(3))
+    batch = Batch(make_pairs(names, "out/"), [], ReadOptions())
+    with Session(), batch.inputs:
+        records = run_files(batch, LocalExecutor(None, None, 1))
+        first = next(records)
+        time.sleep(0.3)  # in which all could be done
+        assert len(list(Path("out").iterdir())) < 10
+        assert [one.pair.name for one in (first, *records)] == names

@@ -4,9 +4,11 @@ import math
 import time
 import traceback
 from collections.abc import Hashable, Iterator
-from concurrent.futures import as_completed
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
+from queue import SimpleQueue
 from typing import Any
 
 from voxwave.core.chain import Chain, warnings_of
@@ -40,16 +42,29 @@ from voxwave.io.sink import Sink
 from voxwave.io.writing import Output, commit_together, following_format, left_out
 from voxwave.system.session import current_session
 
+# So many inputs a thread are under way or unreported. With all of them, memory would grow.
+_AHEAD = 4
+
 
 def run_files(
     batch: Batch, executor: Executor, observer: Observer | None = None
 ) -> Iterator[FileRecord]:
     """Yield each input's record as it finishes. What is left stops with the session."""
     files = current_session().threads(executor.files_at_once, "file")
-    routes = (Route(batch, pair, executor, observer or Observer()) for pair in batch.pairs)
+    waiting = iter(batch.pairs)
+    finished: SimpleQueue[Future[FileRecord]] = SimpleQueue()
+
+    def start(count: int) -> None:
+        for pair in islice(waiting, count):
+            route = Route(batch, pair, executor, observer or Observer())
+            files.submit(route.attempt).add_done_callback(finished.put)
+
     current_session().batches += 1
-    for future in as_completed([files.submit(route.attempt) for route in routes]):
-        yield future.result()
+    start(_AHEAD * executor.files_at_once)
+    for _ in batch.pairs:
+        record = finished.get().result()
+        start(1)
+        yield record
     current_session().batches -= 1
 
 
@@ -60,7 +75,7 @@ class Route(FileRun):
         self._forget()
 
     def _forget(self) -> None:
-        """Let go of the input, since a batch holds its runs until it ends."""
+        """Let go of the input, since an error or a cycle of references may keep this run."""
         self.answers = []
         self._source: Input | None = None
         #: The side results by their names, and under None the main one.

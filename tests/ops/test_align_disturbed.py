@@ -113,9 +113,25 @@ def test_cells_that_only_brighten_raise_no_doubt():
     assert rms([table["shift_y"], table["shift_x"]]) < 0.05 and not table["flagged"].any()
 
 
-def test_errors_tell_the_scatter_of_smoothed_frames():
+@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("seed", [4, 5])
+def test_the_seams_of_a_thin_mean_do_not_pull_unnoticed(count, seed):
+    random = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(random.normal(size=(6, 60, 60)), 2, mode="wrap")
+    starts = random.integers(0, 7, (count, 2))
+    masks = [field[:, y : y + 48, x : x + 48] > field.std() / 2 for y, x in starts]
+    # Each frame numbers its objects anew, so the mean differs from all of them.
+    x = np.array([ndimage.label(mask)[0] for mask in masks], "float32")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", voxwave.VoxwaveWarning)
+        table = voxwave.align(x, layout="TZYX", to="mean", shifts=True)[1]
+    assert ((abs(table["shift_z"]) < 0.3) | (table["flagged"] > 0)).all()
+
+
+@pytest.mark.parametrize("sigma", [1.5, 2.5])
+def test_errors_tell_the_scatter_of_smoothed_frames(sigma):
     truth = drift(12, 5)
-    frames = ndimage.gaussian_filter(lit(truth, 0.15).astype("float32"), (0, 1.5, 1.5))
+    frames = ndimage.gaussian_filter(lit(truth, 0.15).astype("float32"), (0, sigma, sigma))
     table = voxwave.align(frames, shifts=True)[1]
     # Half of the variance is the reference's, which all frames share.
     scatter = 2**0.5 * rms((table.data[:, 1:3] - truth)[1:].std(0))

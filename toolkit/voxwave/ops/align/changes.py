@@ -30,12 +30,14 @@ _MOST_CHANCE = 0.07**2
 _UNCONFIRMED = 0.5
 # Contrast is that of detail up to so many samples wide.
 _WIDE = 4.0
-# The match feels noise at about this sigma.
-_PROBED = 2.0
+# A fine match feels noise at about this sigma. Very smooth noise calls for a coarse match.
+_PROBED, _COARSE = 2.0, 3.5
 # Interpolation alone makes noise seem up to so many times as smooth as it is.
 _SMOOTHEST = 1.5
 # A difference that is so many times as smooth may be changes all over, of which none stands out.
 _EVERYWHERE = 3.0
+# Noise that is so many times as smooth has been filtered, by a sigma of a sample or so.
+_FILTERED = 4.5
 
 
 class Changes(NamedTuple):
@@ -58,14 +60,14 @@ def changes(pictures: Any, match: Callable[[Any], Matches]) -> Changes:
     """``match`` lays pictures on their first."""
     plain = match(pictures)
     steady = pictures.copy()
-    softness = []
+    noises = []
     for index in np.flatnonzero(plain.is_found)[1:]:
         laid = moved(pictures[0], -plain.shifts[index])
         is_changed, difference = _compared(pictures[index], laid)
         steady[index][is_changed] = np.nan
-        softness.append(_softness(np.where(is_changed, np.nan, difference)))
-    white = _softness(np.random.default_rng(0).standard_normal(pictures.shape[1:], np.float32))
-    excess = float(np.median(np.nan_to_num(np.divide(softness or white, white), posinf=0)))
+        noises.append(np.where(is_changed, np.nan, difference))
+    if (excess := _excess(noises, _PROBED)) > _FILTERED:
+        excess = max(excess, _excess(noises, _COARSE))
     excess = excess if excess > _SMOOTHEST else 1.0
     free = match(steady)
     is_lost = ~free.is_found | (free.errors > np.maximum(_USABLE, 2 * plain.errors))
@@ -129,10 +131,19 @@ def _gain(ours: Any, theirs: Any) -> float:
     return float(ratios[order[np.searchsorted(weights, weights[-1] / 2)]])
 
 
-def _softness(image: Any) -> float:
+def _excess(noises: Sequence[Any], sigma: float) -> float:
+    """Return how many times as soft as white noise these are."""
+    if not noises:
+        return 1.0
+    white = np.random.default_rng(0).standard_normal(noises[0].shape, np.float32)
+    ratios = np.divide([_softness(one, sigma) for one in noises], _softness(white, sigma))
+    return float(np.median(np.nan_to_num(ratios, posinf=0)))
+
+
+def _softness(image: Any, sigma: float) -> float:
     """Return its soft detail over its finest."""
     axis = max(image.ndim - 2, 0)
-    slopes = (np.diff(one, axis=axis) for one in (_smoothed_over_gaps(image, _PROBED), image))
+    slopes = (np.diff(one, axis=axis) for one in (_smoothed_over_gaps(image, sigma), image))
     # An even slope is light, and no noise.
     soft, fine = (_median(abs(one - _median(one))) for one in slopes)
     return float(np.divide(soft, fine))

@@ -67,11 +67,16 @@ def is_only_noisier(matches: Matches, others: Matches) -> bool:
     return bool(error > _VERY_ROUGH and np.median(distances) < _BY_CHANCE * error)
 
 
+def departures(matches: Matches, others: Matches) -> Any:
+    """Return how far two matches of each frame lie apart, where that is more than chance."""
+    distances = abs(others.shifts - matches.shifts).max(1)
+    is_plain = distances > _CONSISTENT * np.hypot(matches.errors, others.errors)
+    return np.where(is_plain & matches.is_found & others.is_found, distances, 0)
+
+
 def strayed(chained: Matches, direct: Matches) -> Any:
-    """Return how far a chain has left the direct matches, where that is more than chance."""
-    distances = abs(direct.shifts - chained.shifts).max(1)
-    is_plain = distances > _CONSISTENT * np.hypot(chained.errors, direct.errors)
-    return np.where(is_plain & _is_same_scene(chained, direct), distances, 0)
+    """Return how far a chain has left the direct matches, while the scene is the same."""
+    return departures(chained, direct) * _is_same_scene(chained, direct)
 
 
 def _is_same_scene(chained: Matches, direct: Matches) -> Any:

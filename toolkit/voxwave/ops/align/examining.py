@@ -48,6 +48,9 @@ _ODD = 0.7
 
 
 class Examiner:
+    #: That of the latest matches.
+    _matcher: Matcher
+
     def __init__(
         self, passes: Passes, frames: Node, limits: Sequence[float], to: str | Node
     ) -> None:
@@ -95,14 +98,14 @@ class Examiner:
 
     def _matched_clean(self, plain: Matches, factor: Any, glow: Any) -> Matches:
         """A cleaning that leaves only noise has taken a still scene for dust, and is undone."""
-        before = self._frames, self._reference
+        before = self._frames, self._reference, self._matcher
         self._clean(Cleaned, factor, glow)
         if not is_only_noisier(cleaned := self._matched(), plain):
             # A frame that still fits badly has been moved by a cleaning that does not suit it.
             is_odd = cleaned.quality < _ODD * np.median(cleaned.quality)
             return widened(cleaned, 1, is_odd * abs(cleaned.shifts - plain.shifts).max(1))
         self._held.clear()
-        self._frames, self._reference = before
+        self._frames, self._reference, self._matcher = before
         return plain
 
     def _with_changes(
@@ -114,7 +117,7 @@ class Examiner:
         excess, doubts = max(excess, roughness), np.maximum(doubt, pulls)
         if self._to != "previous" or not (suspects or pulls.any()):
             return widened(matches, excess, doubts)
-        direct = self._matcher().to_own(0)
+        direct = self._matcher.to_first
         # Each link that was pulled, however little, displaces all frames after it.
         added = np.maximum.accumulate(np.maximum(doubts, strayed(matches, direct)))
         chained = widened(matches, excess, added)
@@ -147,15 +150,14 @@ class Examiner:
         pulls[worst] = [max(common, found.pull([place])) for place in places]
         return pulls * bins.max(), found.excess
 
-    def _matcher(self) -> Matcher:
-        return Matcher(self._passes, self._frames, self._limits, self._has_pattern)
-
     def _matched(self) -> Matches:
-        matcher = self._matcher()
+        self._matcher = matcher = Matcher(
+            self._passes, self._frames, self._limits, self._has_pattern
+        )
         if self._reference is not None:
             matches = matcher.to_one(self._reference)
         elif self._to == "first":
-            matches = matcher.to_own(0)
+            matches = matcher.to_first
         else:
             matches = matcher.to_previous() if self._to == "previous" else matcher.to_mean()
         return without_false_jumps(matches, self._picture, self._to == "previous")

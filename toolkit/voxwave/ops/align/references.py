@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from voxwave.core.blocks import to_host
 from voxwave.core.chain import Chain, Node
 from voxwave.core.passes import Passes
-from voxwave.ops.align.course import ROUGH, shortened, without_outliers
+from voxwave.ops.align.course import ROUGH, departures, shortened, widened, without_outliers
 from voxwave.ops.align.matching import FIELDS, Matches
 from voxwave.ops.align.measuring import Frames, Match
 from voxwave.ops.shared.warping.resampling import Resample
@@ -20,6 +21,8 @@ _OWN_SHARE = 2
 # With a larger error and a lower quality than these, noise may put a match a sample or more off.
 _GUESS = 1 / 3
 _NOISY = 0.5
+# Smoothed noise alone parts two matches by up to so many samples.
+_SEAM = 0.25
 
 
 def one_frame(frames: Node, index: int) -> Chain:
@@ -47,6 +50,11 @@ class Matcher:
         matches.is_found[index] = True
         return matches
 
+    @cached_property
+    def to_first(self) -> Matches:
+        """It is kept, since a chain of matches is checked against it more than once."""
+        return self.to_own(0)
+
     def to_previous(self) -> Matches:
         """After frames that match nothing, the next is matched with the last one before them."""
         rows = np.zeros((self._count, len(self._limits) + FIELDS))
@@ -73,7 +81,7 @@ class Matcher:
                 continue
             last = index
         if matches.errors[matches.is_found].max() > ROUGH:
-            return shortened(matches, self.to_own(0))
+            return shortened(matches, self.to_first)
         return matches
 
     def to_mean(self) -> Matches:
@@ -93,7 +101,8 @@ class Matcher:
         rough = rough._replace(shifts=-drift)
         # Beside the mean, the frame that the others were laid on is no surer than they are.
         rough.errors[rough.errors == 0] = np.median(rough.errors[rough.is_found])
-        if self._has_pattern:  # each frame would find its own copy of that in the mean
+        # Each frame would find its own copy of a pattern in the mean, or be half of that mean.
+        if self._has_pattern or rough.is_found.sum() == 2 == self._count:
             return rough
         matches = self.to_one(self._mean(drift, rough.is_found))
         # A faint match by chance must not overrule the one that laid a frame into the mean.
@@ -102,6 +111,9 @@ class Matcher:
         # Each frame finds its own noise in the mean, where its first match has put it.
         share = min(_OWN_SHARE / math.sqrt(rough.is_found.sum()), math.sqrt(0.5))
         np.hypot(matches.errors, share * np.median(rough.errors[rough.is_found]), matches.errors)
+        # Where few frames cover it, the mean has seams, which may pull.
+        pulls = departures(matches, rough)
+        matches = widened(matches, 1, pulls * (pulls > _SEAM))
         return Matches.of_rows(np.where(is_lost[:, None], rough.as_rows(), matches.as_rows()))
 
     def _to_other_half(self, rough: Matches) -> Matches:

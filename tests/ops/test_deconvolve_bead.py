@@ -86,6 +86,30 @@ def test_a_bead_that_fills_its_crop_needs_its_offset_given(peak, side, offset):
     assert without_background(bead, offset).sum() == pytest.approx(truth.sum(), rel=0.03)
 
 
+@pytest.mark.parametrize("peak", [1000, 20000])
+@pytest.mark.parametrize(
+    ("planes", "side", "pixel"), [(15, 7, 0.09), (15, 9, 0.09), (31, 11, 0.09), (15, 11, 0.05)]
+)
+def test_a_wide_field_bead_whose_rings_fill_its_crop_needs_its_offset(peak, planes, side, pixel):
+    truth = peak * wide_field(planes, side, coma=0.3, pixel=pixel)
+    with pytest.raises(voxwave.ParameterError, match=r"corners.*--psf-background"):
+        without_background(recorded(truth))
+    assert without_background(recorded(truth), 100).sum() == pytest.approx(truth.sum(), rel=0.04)
+
+
+def test_a_real_bead_that_is_dark_far_from_focus_shows_its_offset():
+    bead = voxwave.read(corpus("tiff/Bead_Image1_crop.tif"), slice="y=58:106,x=52:104").data
+    offset = np.median(bead[0])
+    assert without_background(1.0 * bead).sum() == pytest.approx((bead - offset).sum(), rel=0.06)
+
+
+@given(st.sampled_from([(61,), (31, 31)]), st.integers(0, 20), st.sampled_from([2.0**-12, 2.0**9]))
+def test_clipped_noise_is_restored_in_any_unit(shape, seed, unit):
+    truth = 1000 * confocal(shape)
+    bead = (recorded(truth, seed) - 100).clip(0)
+    assert without_background(unit * bead).sum() / unit == pytest.approx(truth.sum(), rel=0.06)
+
+
 def test_each_psf_has_its_own_offset(here):
     psf = confocal((7, 7))
     x = np.random.default_rng(0).random((2, 20, 20), "f4")
@@ -152,6 +176,34 @@ def test_a_second_bead_is_left_out_however_dim(shape, height):
 def test_the_lobes_of_one_bead_are_no_other_beads(planes, coma, tilt, pixel):
     psf = wide_field(planes, 63, coma, tilt, pixel)
     np.testing.assert_array_equal(one_bead(psf)[0], psf)
+
+
+@pytest.mark.parametrize(("height", "distance"), [(0.2, 5), (0.3, 8), (0.7, 4), (1, 6)])
+def test_a_bead_that_touches_another_is_pointed_out(height, distance):
+    bead = 2000 * confocal((41, 41))
+    picture = recorded(bead + height * np.roll(bead, distance, 1))
+    with pytest.warns(voxwave.VoxwaveWarning, match="a shoulder or a second hump"):
+        voxwave.deconvolve(np.ones((50, 50)), psf=picture, psf_background=100, iterations=1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("pixel", [0.04, 0.09, 0.2])
+def test_coma_is_no_other_bead(pixel):
+    bead = ndimage.shift(3000 * wide_field(15, 45, 1, 2, pixel), (0, 0.3, 0.5), order=1)
+    flat = voxwave.deconvolve(np.ones((9, 9, 9)), psf=recorded(bead), psf_background=100)
+    np.testing.assert_allclose(flat, 1, rtol=0.01)
+
+
+@pytest.mark.parametrize("shape", [(25,), (1, 31), (11, 11), (21, 1, 21)])
+def test_a_recorded_line_or_small_crop_loses_its_hot_sample(shape):
+    bead = 2000 * confocal(shape) ** 2
+    picture = recorded(bead)
+    picture.flat[picture.size // 2 + 4] += 4000
+    x = np.random.default_rng(0).random(shape) ** 4 + 0.1
+    with pytest.warns(voxwave.VoxwaveWarning, match="1 hot sample"):
+        result = voxwave.deconvolve(x, psf=picture, psf_background=100, iterations=5)
+    expected = voxwave.deconvolve(x, psf=bead, iterations=5)
+    assert np.linalg.norm(result - expected) < 0.08 * np.linalg.norm(expected)
 
 
 def test_two_lobes_around_the_middle_are_one_bead():

@@ -64,14 +64,18 @@ def _own_light(psf: Any, known: float | None) -> Any:
     is_flat = psf.max() - found.level <= 1e-6 * found.level
     if is_flat or abs(psf[dark]).mean() <= _NEGLIGIBLE * psf.mean():
         return psf.clip(0)
-    is_tight = found.doubt > _MOST_DOUBT * (psf.mean() - found.level)
-    if is_tight and known is None and found.is_recorded():
+    is_own_light = found.is_own_light()
+    if found.is_recorded():
+        tail = max(found.doubt, found.rings)
+    else:
+        tail = 0 if is_own_light else found.rings
+    if known is None and tail > _MOST_DOUBT * (psf.mean() - found.level):
         raise ParameterError(
             "the light of the PSF's bead reaches the corners, where it cannot be told from the "
             "camera's offset; cut a wider crop, or give that offset with --psf-background, as 0 if "
             "it was subtracted"
         )
-    if found.is_own_light():
+    if is_own_light:
         return psf.clip(0)
     noise = wings.noise_of(psf, dark)
     if wings.is_clipped(psf[dark]):

@@ -24,11 +24,21 @@ _ALIKE = 4
 _MOST_SPOTS = 200
 # The sigma, in samples, of the smoothing under which spots are sought.
 _CALM = 0.8
+# A spot's summit lies above the first share of its height, and its sides differ by up to the next.
+_SUMMIT, _LOPSIDED = 0.6, 0.12
+_AS_IT_IS = (
+    "take off its offset with calc --expr 'maximum(x - OFFSET, 0)', and give --psf-background 0"
+)
 
 
-def without_hot_pixels(psf: Any) -> Any:
-    """A lone bright sample beside a spot that holds more light is no part of that spot."""
-    if psf.ndim < 2 or _is_kernel(psf):
+def without_hot_pixels(psf: Any, is_recorded: bool) -> Any:
+    """A lone bright sample beside a spot that holds much light is no part of that spot.
+
+    In a line or a small kernel it may be an echo, unless a camera has recorded it.
+    """
+    if psf.size > 1 and 1 in psf.shape:
+        return without_hot_pixels(psf.squeeze(), is_recorded).reshape(psf.shape)
+    if psf.size == 1 or (not is_recorded and (psf.ndim < 2 or _is_kernel(psf))):
         return psf
     peak = _peak(psf)
     beside = psf[(*peak[:-2], *(slice(max(at - 1, 0), at + 2) for at in peak[-2:]))]
@@ -45,11 +55,11 @@ def without_hot_pixels(psf: Any) -> Any:
     smooth = np.minimum(psf, around)
     is_hot = (psf > _HOT * around) & (psf > smooth.max() / 4)
     # A PSF that is sampled coarsely has such a peak of its own.
-    top = np.unravel_index(smooth.argmax(), psf.shape)[-2:]
+    top = _peak(ndimage.uniform_filter(smooth, in_plane.shape))[-2:]
     is_hot[(..., *(slice(max(index - 1, 0), index + 2) for index in top))] = False
-    if (smooth > smooth.max() / 2).sum((-2, -1)).max() >= _WIDE_TOP:
+    if (smooth > smooth.max() / 2).sum(tuple(range(psf.ndim)[-2:])).max() >= _WIDE_TOP:
         is_hot |= psf > _SPIKE * smooth.max()
-    if not is_hot.any() or smooth.sum() < psf[is_hot].max():
+    if not is_hot.any() or smooth.sum() < psf[is_hot].max() / (_HOT if is_recorded else 1):
         return psf
     defer_warning(
         f"the PSF has {counted(int(is_hot.sum()), 'hot sample')}, whose light was left out"
@@ -84,8 +94,8 @@ def one_bead(psf: Any, is_recorded: bool = False) -> tuple[Any, Any]:
         if is_recorded:
             raise ParameterError(
                 f"the PSF shows {len(centres)} bright spots evenly around its middle; if they are "
-                "beads, cut out one with convert --slice; if they are lobes of one PSF, take off "
-                "its offset with calc --expr 'maximum(x - OFFSET, 0)', and give --psf-background 0"
+                "beads, cut out one with convert --slice; if they are lobes of one PSF, "
+                + _AS_IT_IS
             )
         defer_warning(
             f"the PSF shows {len(centres)} bright spots, which are taken together as the image of "
@@ -105,6 +115,25 @@ def one_bead(psf: Any, is_recorded: bool = False) -> tuple[Any, Any]:
     for centre in centres:
         psf = psf * (own <= squared_distances(centre))
     return psf, psf * (spots == numbers[chosen])
+
+
+def warn_if_lopsided(psf: Any) -> None:
+    """A bead that touches the brightest cannot be cut off, nor be told from an aberration."""
+    from scipy import ndimage  # slow to import
+
+    plane = psf[_peak(psf)[:-2]]
+    calm = ndimage.gaussian_filter(plane, _CALM)
+    centre = np.array(ndimage.center_of_mass((calm - _SUMMIT * calm.max()).clip(0)))
+    excess = plane - ndimage.affine_transform(plane, -np.ones(plane.ndim), 2 * centre, cval=np.nan)
+    excess = np.nan_to_num(excess)
+    shoulder = ndimage.gaussian_filter(excess, _CALM)
+    noise = (excess - shoulder)[calm > calm.max() / 4].std()
+    dip = calm.max() - ndimage.map_coordinates(calm, centre[:, None], mode="nearest")[0]
+    if max(shoulder.max(), dip) > _LOPSIDED * calm.max() + noise:
+        defer_warning(
+            "the PSF has a shoulder or a second hump, which is kept; if that is another bead, "
+            f"choose a lone one; if it is an aberration, {_AS_IT_IS}"
+        )
 
 
 def _peak(psf: Any) -> tuple[Any, ...]:

@@ -11,6 +11,11 @@ from voxwave.ops.deconvolve.wings import FEWEST_DARK, SURE
 
 # Noise changes by 6 times its variance in second differences. A tail changes by less than this.
 _SMOOTH = 0.25
+# A stack's defocused light leaves the crop if its rim has this share of the mean light.
+_LIT_RIM = 0.2
+# At a radius r, Airy's rings have this share of a plane's light, times the spot's width over r³.
+# That is 1/π³ in focus, and more in the planes beside it.
+_RINGS = 0.045
 
 
 def is_drawn(psf: Any) -> bool:
@@ -38,6 +43,8 @@ class Ground:
         self._rise = step if rises else 0.0
         #: How much of the level may be a tail. Few samples cannot show that it has levelled off.
         self.doubt = min(step if self._is_scant else self._rise, psf.min())
+        #: How much of it may be the rings of a wide-field PSF, which are too even to show a rise.
+        self.rings = min(_missing_rings(psf - self.level, radius, depth), self.level)
 
     def is_own_light(self) -> bool:
         """Whether it is a tail, a lobe, a halo or a part of a kernel that has no peak."""
@@ -77,6 +84,20 @@ class Ground:
         bends = np.concatenate([np.diff(dark, 2, axis).ravel() for axis in range(dark.ndim)[-2:]])
         bends = bends[np.isfinite(bends)]
         return bool(bends.size and np.mean(bends**2) < _SMOOTH * self._dark.var())
+
+
+def _missing_rings(light: Any, radius: Any, depth: Any) -> float:
+    """Return how much darker the corners are in focus than the bead's rings would make them."""
+    rim, corners = np.percentile(radius, [75, 90])
+    outer = light[radius >= rim]
+    least = max(_LIT_RIM * light.mean(), SURE * outer.std() / math.sqrt(outer.size))
+    if not depth.any() or outer.mean() < least:
+        return 0.0
+    focus = light[depth == 0]
+    width = 2 * math.sqrt((focus > focus.max() / 2).sum() / math.pi)
+    # Within two widths, the corners hold the spot itself, which tells nothing of its rings.
+    seen = focus[radius[depth == 0] >= corners].mean() if corners > 2 * width else 0
+    return float(_RINGS * focus.sum() * width / corners**3 - seen)
 
 
 def _finest_noise(psf: Any) -> float:

@@ -92,14 +92,15 @@ def unclipped(psf: Any, core: Any) -> Any:
 
     is_lit = psf > 0
     # What lay below half a count was rounded to 0.
-    edge = psf[is_lit].min() / 2
+    count = psf[is_lit].min()
+    edge = count / 2
     free, lit, excess = (
         ndimage.uniform_filter(1.0 * ~core * one, 5)[~is_lit].clip(1e-9)
-        for one in (1, is_lit, (psf - edge).clip(0))
+        for one in (1, is_lit, (psf - edge).clip(0) / count)
     )
     share = (lit / free).clip(0.01, 0.99)
     restored = psf.copy()
-    restored[~is_lit] = edge - excess / lit / mean_excess(share) * mean_excess(1 - share)
+    restored[~is_lit] = edge - count * excess / lit / mean_excess(share) * mean_excess(1 - share)
     return restored
 
 

@@ -202,12 +202,12 @@ def first_call(folder: Path) -> Iterator[Table]:
 @benchmark("jobs-tenfold", device="gpu")
 def tenfold(folder: Path) -> Iterator[Table]:
     rows, out = [], folder / "out"
-    for job, make in (
-        ("3,840 images of 2048²", lambda path: make_plate(path, 3840)),
-        ("a volume of 5120×1024×1024", lambda path: make_volume(path, 10)),
-    ):
-        source = make(folder / "source")
-        [own] = measure([one_call(source, out)], out, 1, warm_up=False)
+    plates = [(f"{384 * n:,} images of 2048²", make_plate, 384 * n) for n in (1, 10)]
+    # From the second on, a volume is labelled in parts, which loads more libraries.
+    volumes = [(f"a volume of {512 * n}×1024×1024", make_volume, n) for n in (1, 5, 10)]
+    for job, make, size in *plates, *volumes:
+        source = make(folder / "source", size)
+        [own] = measure([one_call(source, out)], out, 1)
         table = voxwave.read(out / "cells.csv", coordinate="none")
         labels = voxwave.read(out / "labels" / "0000.tif", slice="0=0:64").data
         sizes = np.bincount(labels.ravel())[1:]

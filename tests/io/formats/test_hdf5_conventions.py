@@ -265,6 +265,16 @@ def test_unlimited_axes_and_unwritten_chunks(unlimited, compression):
     np.testing.assert_array_equal(voxwave.read("a.h5").data, data)
 
 
+def test_threads_read_written_and_unwritten_chunks_side_by_side():
+    data = np.full((1024, 1024), 7, "f4")
+    with h5py.File("a.h5", "w") as file:
+        stored = file.create_dataset("a", data.shape, "f4", chunks=(128, 128), fillvalue=7)
+        for start in range(0, 1024, 256):
+            stored[:, start : start + 128] = data[:, start : start + 128] = noise((1024, 128))
+    for _ in range(100):
+        assert np.array_equal(voxwave.read("a.h5").data, data)
+
+
 def test_a_dataset_may_have_no_chunk_at_all():
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("a", (256, 256), "f4", chunks=(128, 128), fillvalue=7)

@@ -126,7 +126,8 @@ class DatasetSource(Source):
         try:
             if not self._has_chunks:  # h5py would then reserve memory for a random size.
                 return b""
-            skipped, data = self._dataset.id.read_direct_chunk(tuple(span.start for span in cell))
+            with tree.library_lock():
+                skipped, data = self._dataset.id.read_direct_chunk(tuple(s.start for s in cell))
         except (OSError, RuntimeError, ValueError):
             return b""
         return b"" if skipped else data

@@ -27,6 +27,11 @@ def library() -> Any:
     return load_extra("hdf5", "HDF5")
 
 
+def library_lock() -> Any:
+    """Return h5py's lock. Before 3.16, its calls for raw chunks do not take it, and can crash."""
+    return library()._objects.phil
+
+
 def damage_as_errors() -> AbstractContextManager[None]:
     return damage_reported("the HDF5 file is damaged or cut short")
 

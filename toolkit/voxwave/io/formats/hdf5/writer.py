@@ -1,7 +1,6 @@
 """Writing one chunked dataset, with dimension scales that make the file NetCDF-4 too."""
 
 import json
-import threading
 import zlib
 from contextlib import suppress
 from typing import Any
@@ -17,7 +16,7 @@ from voxwave.core.metadata import Kind
 from voxwave.core.regions import Box, Shape, cells, index_of, intersect, whole
 from voxwave.data.cf.writing import dataset_of
 from voxwave.io.formats.hdf5.fills import copy_samples, default_fill, spare_value
-from voxwave.io.formats.hdf5.tree import chunk_groups, library
+from voxwave.io.formats.hdf5.tree import chunk_groups, library, library_lock
 from voxwave.io.formats.hdf5.variables import write_variables
 from voxwave.io.formats.shared.conventions import scaling_attributes
 from voxwave.io.formats.shared.record import KEY, record_of
@@ -79,7 +78,6 @@ class Hdf5Sink(Sink):
         # This may raise, and must then leave no file open in the library.
         self._dataset = dataset_of(description)
         self._target = _GuardedFile(destination)
-        self._lock = threading.Lock()
         self._file = h5py.File(self._target, "w", rdcc_nbytes=0)
         self._chunks = chunks if shape and description.size else None
         self._deflates = compress == "zlib" and bool(self._chunks)
@@ -141,8 +139,7 @@ class Hdf5Sink(Sink):
             common = intersect(chunk, box)
             part = data[index_of(common, box)]
             if common != intersect(chunk, whole(self._shape)):
-                with self._lock:
-                    self._data[index_of(common)] = part
+                self._data[index_of(common)] = part
                 return
             if common != chunk:
                 part = np.pad(
@@ -150,7 +147,7 @@ class Hdf5Sink(Sink):
                 )
             packed: Any = np.ascontiguousarray(part, self._dtype).reshape(-1).view(np.uint8)
             packed = zlib.compress(packed, 1) if self._deflates else packed
-            with self._lock:
+            with library_lock():
                 self._data.id.write_direct_chunk(tuple(span.start for span in chunk), packed)
 
         if self._masked is not None and (data == self._masked).any():

@@ -1,5 +1,7 @@
 """deconvolve's cleaning of a measured PSF, against the truth of simulated beads."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -179,11 +181,14 @@ def test_the_lobes_of_one_bead_are_no_other_beads(planes, coma, tilt, pixel):
 
 
 @pytest.mark.parametrize(("height", "distance"), [(0.2, 5), (0.3, 8), (0.7, 4), (1, 6)])
-def test_a_bead_that_touches_another_is_pointed_out(height, distance):
+def test_a_bead_that_touches_another_is_refused(height, distance):
     bead = 2000 * confocal((41, 41))
     picture = recorded(bead + height * np.roll(bead, distance, 1))
-    with pytest.warns(voxwave.VoxwaveWarning, match="a shoulder or a second hump"):
+    with pytest.raises(voxwave.ParameterError, match="a shoulder or a second hump"):
         voxwave.deconvolve(np.ones((50, 50)), psf=picture, psf_background=100, iterations=1)
+    with warnings.catch_warnings(action="ignore"):
+        kept = voxwave.deconvolve(np.ones((50, 50)), psf=(picture - 100).clip(0), psf_background=0)
+    np.testing.assert_allclose(kept, 1, rtol=0.01)
 
 
 @pytest.mark.filterwarnings("error")

@@ -117,7 +117,7 @@ def one_bead(psf: Any, is_recorded: bool = False) -> tuple[Any, Any]:
     return psf, psf * (spots == numbers[chosen])
 
 
-def warn_if_lopsided(psf: Any) -> None:
+def require_lone_bead(psf: Any) -> None:
     """A bead that touches the brightest cannot be cut off, nor be told from an aberration."""
     from scipy import ndimage  # slow to import
 
@@ -130,9 +130,9 @@ def warn_if_lopsided(psf: Any) -> None:
     noise = (excess - shoulder)[calm > calm.max() / 4].std()
     dip = calm.max() - ndimage.map_coordinates(calm, centre[:, None], mode="nearest")[0]
     if max(shoulder.max(), dip) > _LOPSIDED * calm.max() + noise:
-        defer_warning(
-            "the PSF has a shoulder or a second hump, which is kept; if that is another bead, "
-            f"choose a lone one; if it is an aberration, {_AS_IT_IS}"
+        raise ParameterError(
+            "the PSF has a shoulder or a second hump; if that is another bead, choose a lone one; "
+            f"if it is an aberration, {_AS_IT_IS}"
         )
 
 

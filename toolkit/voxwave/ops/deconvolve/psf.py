@@ -12,7 +12,7 @@ import numpy as np
 from voxwave.core.errors import ParameterError
 from voxwave.core.units import Quantity, parse_quantity
 from voxwave.ops.deconvolve.background import without_background
-from voxwave.ops.deconvolve.beads import one_bead, warn_if_lopsided, without_hot_pixels
+from voxwave.ops.deconvolve.beads import one_bead, require_lone_bead, without_hot_pixels
 
 _OPTICS_USAGE = "--optics takes na, wavelength and index, as in na=1.4,wavelength=520nm,index=1.515"
 # A centre this near to a sample is taken to be on it, which spares the PSF a resampling.
@@ -126,7 +126,7 @@ def fitted(
     is_recorded = not np.array_equal(psf, given)
     psf, spot = one_bead(without_hot_pixels(psf, is_recorded), is_recorded)
     if is_recorded:
-        warn_if_lopsided(psf)
+        require_lone_bead(psf)
     for axis, (centre, ratio, most) in enumerate(zip(_centre(spot), ratios, radii, strict=True)):
         length = psf.shape[axis]
         radius = min(math.ceil((max(centre, length - 1 - centre) + 0.5) / ratio - 0.5 - 1e-6), most)

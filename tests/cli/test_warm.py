@@ -230,7 +230,6 @@ def test_a_malformed_request_is_dropped_and_harms_no_other(server):
     for sent in b"\xff" * 64, b".\0\0\0\3abc", b".\xff\0\0\0", b"\0\0\0\0", b"":
         for is_greeted in False, True:
             assert_dropped(sent, is_greeted)
-            wait_until(lambda: not status()["busy"])
             assert was_warm()[0] and status()["workers"] == workers, (sent, is_greeted)
 
 
@@ -254,13 +253,13 @@ def test_a_silent_visitor_holds_up_no_call(server):
 
 
 def test_memory_and_descriptors_do_not_grow(server):
-    code = """import sys, time
+    code = """import sys
 from voxwave_cli.warm.client import call_server
 for number in range(int(sys.argv[1])):
     name = "a.npy" if number % 5 else "missing.npy"
     status = call_server(["smooth", name, "-o", "b.tif", "--sigma", str(1 + number / 999)])
-    assert status == (number % 5 == 0)
-    time.sleep(0.002)"""
+    assert status == (number % 5 == 0)"""
+    first = status()
     sizes = []
     for count in 150, int(os.environ.get("VOXWAVE_WARM_CALLS", 300)):
         subprocess.run(
@@ -269,9 +268,10 @@ for number in range(int(sys.argv[1])):
             check=True,
             stderr=subprocess.DEVNULL,
         )
+        # However fast one call follows another, it needs no second worker.
+        assert status()["workers"] == first["workers"]
         time.sleep(1.5)  # it rests
-        family = [psutil.Process(pid) for pid in (status()["pid"], *status()["workers"])]
-        time.sleep(0.5)  # it closes the connection that asked for its status
+        family = [psutil.Process(pid) for pid in (first["pid"], *first["workers"])]
         sizes.append(
             [
                 max(map(measure, family))

@@ -62,13 +62,18 @@ def work(server: socket.socket, opens_gpu: bool) -> NoReturn:
             if not (passed := socket.recv_fds(server, 1, 1)[1]):
                 break
             with socket.socket(fileno=passed[0]) as client:
-                _serve(client, server)
-            server.send(b"%d 0" % driver.is_started())
+                status = _serve(client, server)
+                # The server hears first, or the caller's next call would start a second worker.
+                with suppress(OSError):
+                    server.send(b"%d 0" % driver.is_started())
+                if status is not None:
+                    _tell_status(client, status)
     finally:
         os._exit(0)
 
 
-def _serve(client: socket.socket, server: socket.socket) -> None:
+def _serve(client: socket.socket, server: socket.socket) -> int | None:
+    """Return the call's exit status, or None if the request could not be read."""
     with ExitStack() as caller:
         try:
             client.settimeout(_REQUEST_SECONDS)
@@ -76,17 +81,19 @@ def _serve(client: socket.socket, server: socket.socket) -> None:
             take_file_limit(protocol.peer_process(client))
             caller.enter_context(_as_the_caller(request := _read_request(client, caller)))
         except (OSError, EOFError, ValueError, LookupError):
-            return
+            return None
         with Call() as call, _stopping_with(call, client, server):
             call.is_warm = True
             status = run(call, request.arguments)
-            if call.batches or (
-                status and not contexts_work()
-            ):  # only a new process is sure to be sound
+            # After these, only a new process is sure to be sound.
+            if call.batches or (status and not contexts_work()):
                 call.abandon()
-                with suppress(OSError):
-                    client.sendall(protocol.packed(protocol.DONE, b"%d" % status))
+                _tell_status(client, status)
                 os._exit(0)
+    return status
+
+
+def _tell_status(client: socket.socket, status: int) -> None:
     with suppress(OSError):
         client.sendall(protocol.packed(protocol.DONE, b"%d" % status))
 
